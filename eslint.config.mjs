@@ -1,0 +1,70 @@
+import js from '@eslint/js';
+import globals from 'globals';
+import typescript from 'typescript-eslint';
+
+/** Imports run one way: each folder may use only those before it. */
+const LAYERS = ['model', 'workflows', 'store', 'activities', 'workers', 'client'];
+const SOURCE = LAYERS.map((layer) => `${layer}/**/*.ts`);
+
+const folders = (names) => `^(\\.\\./)+(${names.join('|')})(/|$)`;
+const above = (layer) => ({
+  regex: folders([...LAYERS.slice(LAYERS.indexOf(layer) + 1), 'test', 'bench']),
+  message: `${layer}/ imports only from the folders before it: ${LAYERS.join(' < ')}.`,
+});
+const restrict = (files, ...patterns) => ({
+  files,
+  rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
+});
+const onlyWorkflowMessages = {
+  regex: '^(\\.\\./)+workflows(?!/messages$)',
+  message: 'Workflow code runs only in its sandbox. Outside it, use workflows/messages.',
+};
+
+export default typescript.config(
+  { ignores: ['dist', '.tenure'] },
+  js.configs.recommended,
+  typescript.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: SOURCE,
+    extends: [typescript.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/consistent-type-imports': ['error', { fixStyle: 'inline-type-imports' }],
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/switch-exhaustiveness-check': [
+        'error',
+        { considerDefaultExhaustiveForUnions: true },
+      ],
+      // An async function without an await is how a throw becomes a rejection.
+      '@typescript-eslint/require-await': 'off',
+    },
+  },
+  ...['store', 'activities', 'workers', 'client'].map((layer) =>
+    restrict([`${layer}/**`], above(layer), onlyWorkflowMessages),
+  ),
+  restrict(['model/**'], above('model'), {
+    regex: '^(node:|@temporalio/)',
+    message: 'model/ holds schemas and pure rules.',
+  }),
+  restrict(
+    ['workflows/**'],
+    {
+      regex: folders(['store', 'workers', 'client', 'test', 'bench']),
+      message: 'Workflows are deterministic.',
+    },
+    {
+      regex: folders(['activities']),
+      allowTypeImports: true,
+      message: 'Workflows import only the types of activities.',
+    },
+    {
+      regex: '^(?!\\.|@temporalio/(workflow|common)$)',
+      message: 'Workflows use no package but the workflow SDK.',
+    },
+  ),
+  restrict(['client/*.ts'], {
+    regex: `${folders(LAYERS.slice(1, -1))}|^\\./(api|cli)`,
+    message: 'The library speaks HTTP, and needs only model/.',
+  }),
+);

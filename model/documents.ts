@@ -1,0 +1,41 @@
+import { LineCounter, parseAllDocuments } from 'yaml';
+import { messageOf, TenureError } from './problem';
+
+export interface SourceDocument {
+  /** The file, and the document's number if the file has several. */
+  origin: string;
+  value: unknown;
+}
+
+/** The documents of a YAML or JSON file, without the empty ones. */
+export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[] {
+  const text = decode(bytes, file);
+  const lineCounter = new LineCounter();
+  // A pretty error quotes the source, which may hold a secret.
+  const documents = parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true });
+  return documents.flatMap((document, index) => {
+    const origin = documents.length > 1 ? `${file}, document ${index + 1}` : file;
+    const [error] = [...document.errors, ...document.warnings];
+    if (error)
+      throw new TenureError(
+        400,
+        `${origin}, line ${lineCounter.linePos(error.pos[0]).line}: ${error.message}`,
+      );
+    try {
+      const value: unknown = document.toJS();
+      // An anchor can contain itself, which no JSON can.
+      JSON.stringify(value);
+      return value === null ? [] : [{ origin, value }];
+    } catch (error) {
+      throw new TenureError(400, `${origin}: ${messageOf(error).split('\n')[0]}`);
+    }
+  });
+}
+
+function decode(bytes: Uint8Array, file: string): string {
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new TenureError(400, `${file}: is not UTF-8 text; save it as UTF-8`);
+  }
+}

@@ -1,0 +1,45 @@
+import type { Phase } from './phases';
+import type { MachineRecord } from './record';
+import { type Requirement, selects } from './selector';
+
+export interface MachineFilter {
+  phase?: Phase;
+  provider?: string;
+  cluster?: string;
+  labels?: Requirement[];
+}
+
+export function matches({ phase, provider, labels = [] }: MachineFilter, record: MachineRecord): boolean {
+  return (
+    (!phase || record.status.phase === phase) &&
+    (!provider || record.spec.provider === provider) &&
+    selects(labels, record.metadata.labels)
+  );
+}
+
+/**
+ * The words under which the visibility store finds a machine. They are hashes, so that nothing a user
+ * wrote is ever part of a query. They only narrow a search down: {@link matches} has the last word.
+ */
+export function keysOf({ metadata, spec, status }: MachineRecord): string[] {
+  const labels = Object.entries(metadata.labels).map(([key, value]) => ({ key, value, negated: false }));
+  return keysFor({ phase: status.phase, provider: spec.provider, labels });
+}
+
+/** The words that every machine passing the filter has. */
+export function keysFor({ labels = [], ...fields }: MachineFilter): string[] {
+  return [
+    ...Object.entries(fields).flatMap(([field, value]) => (value ? [`${field}:${value}`] : [])),
+    ...labels.flatMap(({ key, value, negated }) =>
+      negated || value === undefined ? [] : [`${key}=${value.trim()}`],
+    ),
+  ].map(shortHash);
+}
+
+/** 32-bit FNV-1a, which needs nothing that a workflow lacks. Its values are stored: it must never change. */
+export function shortHash(text: string): string {
+  let hash = 0x811c9dc5;
+  for (let index = 0; index < text.length; index++)
+    hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  return (hash >>> 0).toString(16).padStart(8, '0');
+}

@@ -1,0 +1,10 @@
+/** What Tenure refuses to go beyond. `docs/reference.md` states the same figures. */
+export const LIMITS = {
+  requestBytes: 256 * 1024,
+  userDataBytes: 64 * 1024,
+  labels: 32,
+  labelValueLength: 256,
+  selectorTerms: 32,
+  pageSize: 500,
+  fileBytes: 16 * 1024 * 1024,
+} as const;

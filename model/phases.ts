@@ -1,0 +1,43 @@
+export const PHASES = ['Pending', 'Provisioning', 'Running', 'Deleting', 'Deleted', 'Failed'] as const;
+export type Phase = (typeof PHASES)[number];
+
+export const FAILURE_REASONS = [
+  'InvalidSpec',
+  'ProviderRejected',
+  'CreateTimeout',
+  'InstanceFailed',
+  'InstanceGone',
+  'JoinFailed',
+  'TeardownFailed',
+  'Interrupted',
+] as const;
+export type FailureReason = (typeof FAILURE_REASONS)[number];
+
+/**
+ * The few states that every provider maps its own onto.
+ * `held` has never booted. `remnant` can never run again, but still takes up a disk or the like.
+ */
+export const INSTANCE_STATES = [
+  'held',
+  'starting',
+  'running',
+  'stopped',
+  'failed',
+  'terminating',
+  'remnant',
+  'gone',
+] as const;
+export type InstanceState = (typeof INSTANCE_STATES)[number];
+
+const AHEAD: Record<Phase, readonly Phase[]> = {
+  Pending: ['Provisioning', 'Running', 'Failed', 'Deleting', 'Deleted'],
+  Provisioning: ['Running', 'Failed', 'Deleting', 'Deleted'],
+  Running: ['Failed', 'Deleting', 'Deleted'],
+  Failed: ['Deleting', 'Deleted'],
+  Deleting: ['Failed', 'Deleted'],
+  Deleted: [],
+};
+
+export function canReach(from: Phase, to: Phase): boolean {
+  return from === to || AHEAD[from].includes(to);
+}

@@ -1,0 +1,44 @@
+export interface FieldError {
+  /** The path of the field, such as `spec.instance.cpu`; empty for the document as a whole. */
+  field: string;
+  message: string;
+}
+
+/** An RFC 9457 problem document. */
+export interface Problem {
+  type: string;
+  title: string;
+  status: number;
+  detail: string;
+  errors?: FieldError[];
+}
+
+/** A request that was refused or could not be served, with the HTTP status that says which. */
+export class TenureError extends Error {
+  override readonly name = 'TenureError';
+
+  constructor(
+    readonly status: number,
+    message: string,
+    readonly errors: FieldError[] = [],
+  ) {
+    super(message);
+  }
+
+  static invalid(errors: FieldError[]): TenureError {
+    return new TenureError(400, errors.map(describeFieldError).join('; '), errors);
+  }
+}
+
+export function describeFieldError({ field, message }: FieldError): string {
+  return field ? `${field}: ${message}` : message;
+}
+
+export function messageOf(error: unknown): string {
+  return String((error as Error | undefined)?.message ?? error);
+}
+
+/** The system's code for a failed call, such as `ENOENT`. */
+export function codeOf(error: unknown): unknown {
+  return (error as { code?: unknown } | undefined)?.code;
+}

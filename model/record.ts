@@ -1,0 +1,109 @@
+import type { Failure, Machine, MachineSpec, MachineStatus, Metadata } from './machine';
+
+/** What a machine has made, or may have: all that its teardown needs beyond its spec. */
+export interface Footprint {
+  /** True while nothing can exist for the machine: before its first change, and after a whole undo. */
+  clean: boolean;
+  /** The provider's account and installation at the time of the create. */
+  scope?: string;
+  /** The one instance that may boot. */
+  instance?: { id: string; createdAt: number };
+}
+
+export interface Deletion {
+  force: boolean;
+  abandon: boolean;
+}
+
+/** Options can be added to a delete, and never taken back. */
+export function escalated(deletion: Deletion | undefined, request: Partial<Deletion>): Deletion {
+  return {
+    force: Boolean(deletion?.force || request.force),
+    abandon: Boolean(deletion?.abandon || request.abandon),
+  };
+}
+
+export type SagaKind = 'create' | 'delete';
+
+/** A machine as its workflows store it. Stored records outlive releases: fields may be added, never changed. */
+export interface MachineRecord {
+  metadata: Metadata;
+  spec: MachineSpec;
+  status: MachineStatus;
+  footprint: Footprint;
+  deletion?: Deletion;
+  /** The sagas that are running for it, oldest first. The first has its latest progress. */
+  sagas: SagaKind[];
+}
+
+/** The part of a record that a saga changes. */
+export type Progress = Pick<MachineRecord, 'status' | 'footprint'>;
+
+export function newRecord(metadata: Metadata, spec: MachineSpec): MachineRecord {
+  return {
+    metadata,
+    spec,
+    status: { phase: 'Pending', waitingFor: '', addresses: [], leftovers: [], steps: [] },
+    footprint: { clean: true },
+    sagas: [],
+  };
+}
+
+/** Takes in a saga's progress. The phase and the failure are the machine workflow's to decide. */
+export function absorb(record: MachineRecord, progress: Progress | undefined): void {
+  if (!progress) return;
+  record.footprint = progress.footprint;
+  record.status = { ...progress.status, phase: record.status.phase, failure: record.status.failure };
+}
+
+/** Takes in the last report of a saga that was terminated. A create may have got further than that. */
+export function absorbTerminated(
+  record: MachineRecord,
+  saga: SagaKind,
+  progress: Progress | undefined,
+): void {
+  absorb(record, progress);
+  if (saga === 'create') record.footprint.clean = false;
+}
+
+export function fail(record: MachineRecord, failure: Failure): void {
+  record.status.phase = 'Failed';
+  record.status.failure = failure;
+  record.status.waitingFor = '';
+}
+
+/** Fails a machine whose workflow was terminated. */
+export function interrupt(record: MachineRecord, workflowId: string): void {
+  fail(record, {
+    reason: 'Interrupted',
+    message: `The workflow ${workflowId} was terminated, so Tenure stopped where it was. Delete the machine to tear down whatever it had made.`,
+  });
+}
+
+export function toMachine({ metadata, spec, status }: MachineRecord): Machine {
+  return { apiVersion: 'tenure/v1', kind: 'Machine', metadata, spec, status };
+}
+
+/** Why a name cannot take one more machine, if it cannot. */
+export function nameConflict(machines: MachineRecord[]): string | undefined {
+  const rival = machines.find(({ status }) => status.phase !== 'Deleting');
+  if (!rival) return undefined;
+  const { name, uid } = rival.metadata;
+  return rival.status.phase === 'Pending'
+    ? `Machine ${uid} is already waiting for the name ${name}. Delete it first.`
+    : `The name ${name} is held by machine ${uid}, which is ${rival.status.phase}. Delete it first.`;
+}
+
+export function successorWaitsFor(holder: MachineRecord, successor: MachineRecord): string {
+  if (holder === successor) return '';
+  const { name, uid } = holder.metadata;
+  const waiting = `Waiting for machine ${uid}, which holds the name, to be deleted.`;
+  return holder.status.phase === 'Failed'
+    ? `${waiting} Its teardown has stopped; resume it with: tenure delete machine ${name} --uid ${uid}`
+    : waiting;
+}
+
+/** The machine that a request means: the one with that UID, or else the name's newest. */
+export function addressed(machines: MachineRecord[], uid: string | undefined): MachineRecord | undefined {
+  return uid ? machines.find(({ metadata }) => metadata.uid === uid) : machines.at(-1);
+}
