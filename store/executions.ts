@@ -1,0 +1,92 @@
+import {
+  ApplicationFailure,
+  type Client,
+  type WorkflowExecutionDescription,
+  WorkflowNotFoundError,
+  WorkflowUpdateFailedError,
+} from '@temporalio/client';
+import { mapFromPayloads } from '@temporalio/common';
+import type { Rejection } from '../workflows/messages';
+
+export interface Visible {
+  workflowId: string;
+  runId: string;
+  memo: Record<string, unknown>;
+}
+
+/** The newest run with this ID, read consistently, or nothing if Temporal has none. */
+export async function describe(
+  client: Client,
+  id: string,
+): Promise<WorkflowExecutionDescription | undefined> {
+  return unlessMissing(client.workflow.getHandle(id).describe());
+}
+
+/** The call's result, or nothing if its workflow does not exist or has closed. */
+export async function unlessMissing<Result>(call: Promise<Result>): Promise<Result | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return undefined;
+    throw error;
+  }
+}
+
+export function isOpen(run: WorkflowExecutionDescription): boolean {
+  return run.status.name === 'RUNNING' || run.status.name === 'CONTINUED_AS_NEW';
+}
+
+/** Whether the run was ended from outside, without the chance to finish its work. */
+export function wasTerminated(run: WorkflowExecutionDescription): boolean {
+  return !isOpen(run) && run.status.name !== 'COMPLETED';
+}
+
+export type Answer<Result> =
+  { result: Result } | { rejected: Exclude<Rejection, 'Unchanged'>; message: string };
+
+/** A workflow's answer to an Update, or nothing if the workflow is not open. */
+export async function answerTo<Result>(update: Promise<Result>): Promise<Answer<Result> | undefined> {
+  try {
+    return await unlessMissing(update.then((result) => ({ result })));
+  } catch (error) {
+    if (!(error instanceof WorkflowUpdateFailedError && error.cause instanceof ApplicationFailure))
+      throw error;
+    const { type, message, details } = error.cause;
+    if (type === 'Unchanged') return { result: details?.[0] as Result };
+    if (type === 'Conflict' || type === 'NotFound') return { rejected: type, message };
+    throw error;
+  }
+}
+
+/** One page of the visibility store, which lags a moment behind {@link describe}. */
+export async function visiblePage(
+  client: Client,
+  query: string,
+  pageSize: number,
+  pageToken = '',
+): Promise<{ runs: Visible[]; nextPageToken: string }> {
+  const { executions, nextPageToken } = await client.workflowService.listWorkflowExecutions({
+    namespace: client.options.namespace,
+    query,
+    pageSize,
+    nextPageToken: Buffer.from(pageToken, 'base64url'),
+  });
+  const runs = executions.map(({ execution, memo }) => ({
+    workflowId: execution!.workflowId!,
+    runId: execution!.runId!,
+    memo: mapFromPayloads(client.options.loadedDataConverter.payloadConverter, memo?.fields) ?? {},
+  }));
+  return { runs, nextPageToken: Buffer.from(nextPageToken).toString('base64url') };
+}
+
+/** Every run that the visibility store has for the query. */
+export async function allVisible(client: Client, query: string): Promise<Visible[]> {
+  const runs: Visible[] = [];
+  for await (const { workflowId, runId, memo = {} } of client.workflow.list({ query, pageSize: 200 })) {
+    runs.push({ workflowId, runId, memo });
+  }
+  return runs;
+}
+
+export const openOfType = (type: string): string =>
+  `WorkflowType = '${type}' AND ExecutionStatus = 'Running'`;

@@ -1,0 +1,41 @@
+import type { Client } from '@temporalio/client';
+import type { ProviderReport } from '../model/provider';
+import { ping, SEARCH_ATTRIBUTES, TASK_QUEUE, workflowId } from '../workflows/messages';
+import { allVisible, describe, isOpen, openOfType } from './executions';
+
+/** The `watch/<provider>` workflows. */
+export class WatcherStore {
+  constructor(private readonly client: Client) {}
+
+  /** Starts a watcher for each of these providers that has none. */
+  async ensure(providers: string[]): Promise<void> {
+    const open = new Set((await allVisible(this.client, openOfType('watch'))).map((run) => run.workflowId));
+    for (const provider of providers.filter((name) => !open.has(workflowId.watch(name)))) {
+      await this.client.workflow.start('watch', {
+        workflowId: workflowId.watch(provider),
+        workflowIdConflictPolicy: 'USE_EXISTING',
+        taskQueue: TASK_QUEUE,
+        args: [provider],
+        typedSearchAttributes: [{ key: SEARCH_ATTRIBUTES.provider, value: provider }],
+        staticSummary: `Watches the instances of provider ${provider}`,
+      });
+    }
+  }
+
+  /** The latest reports on these providers, and on any that has left the configuration but still has machines. */
+  async reports(configured: string[]): Promise<ProviderReport[]> {
+    const listed = await allVisible(this.client, openOfType('watch'));
+    const ids = new Set([...configured.map(workflowId.watch), ...listed.map((run) => run.workflowId)]);
+    const runs = await Promise.all([...ids].map((id) => describe(this.client, id)));
+    return runs.flatMap(
+      (run) => (run && isOpen(run) && (run.memo?.report as ProviderReport | undefined)) || [],
+    );
+  }
+
+  /** Resolves once a worker has answered for one of these providers' watchers. */
+  async pingWorker(configured: string[]): Promise<void> {
+    await Promise.any(
+      configured.map((name) => this.client.workflow.getHandle(workflowId.watch(name)).query(ping)),
+    );
+  }
+}

@@ -1,0 +1,84 @@
+import { setHandler } from '@temporalio/workflow';
+import { milliseconds } from '../model/duration';
+import type { Failure } from '../model/machine';
+import { escalated, type MachineRecord } from '../model/record';
+import { tell, withCancelAs } from './cancellation';
+import {
+  checkProvider,
+  createInstance,
+  destroyInstance,
+  startInstance,
+  waitForAddress,
+} from './instance-steps';
+import { cancel, type DeleteRequest, type SagaEnd, workflowId } from './messages';
+import { Saga, type Step } from './saga';
+import { tearDown, type TeardownStep } from './teardown';
+
+/** The saga: each step beside its undo. Undos run from the bottom up. */
+export const CREATE_STEPS: { step: Step; undo?: TeardownStep }[] = [
+  { step: checkProvider },
+  { step: createInstance, undo: destroyInstance },
+  { step: startInstance },
+  { step: waitForAddress },
+];
+
+/** `create/<uid>`: takes a machine to Running, or leaves nothing of it. */
+export async function createMachine(machine: MachineRecord): Promise<SagaEnd> {
+  const { name, uid } = machine.metadata;
+  const saga = new Saga(machine);
+
+  const onCancel = (request?: DeleteRequest | null): void => {
+    // Only the delete saga names the UID. Anyone else's cancel has yet to become a delete.
+    const fromDelete = request?.uid === uid;
+    if (!fromDelete) tell(workflowId.machine(name), cancel, { uid });
+    machine.deletion = escalated(machine.deletion, fromDelete ? request : {});
+  };
+  setHandler(cancel, onCancel, { description: 'Stops the create, undoes it, and deletes the machine.' });
+
+  return withCancelAs(onCancel, async () => {
+    const undos: TeardownStep[] = [];
+    const failure = await goForward(saga, undos);
+    if (!machine.deletion && (!failure || machine.spec.onFailure === 'keep')) return saga.end(failure);
+
+    const failedStep = machine.status.step;
+    const stuck = await tearDown(saga, 'undo', undos);
+    if (machine.deletion || !failure) return saga.end(stuck);
+    machine.status.step = failedStep;
+    return saga.end(
+      stuck
+        ? { ...failure, message: `${failure.message} The rollback failed too. ${stuck.message}` }
+        : failure,
+    );
+  });
+}
+
+/** Runs the steps until the last is done, one fails, time runs out, or the machine is deleted. */
+async function goForward(saga: Saga, undos: TeardownStep[]): Promise<Failure | undefined> {
+  const { machine, timeout } = saga;
+  const shouldStop = (): boolean => machine.deletion !== undefined || timeout.expired;
+  timeout.start(milliseconds(machine.spec.timeouts.create));
+
+  for (const { step, undo } of CREATE_STEPS) {
+    if (step.applies?.(machine) === false) continue;
+    if (machine.deletion) return undefined;
+    if (timeout.expired) return timedOut(saga);
+    if (undo) {
+      // Before the step, not after: a step whose reply is lost may still have happened.
+      undos.unshift(undo);
+      machine.footprint.clean = false;
+    }
+    const result = await saga.perform(step, 'create', shouldStop);
+    if (result.outcome === 'failed') return result.failure;
+    if (result.outcome === 'stopped') return timedOut(saga);
+  }
+  machine.status.step = undefined;
+  return undefined;
+}
+
+function timedOut({ machine, obstacle }: Saga): Failure {
+  const cause = obstacle ? ` ${obstacle.waitingFor}` : '';
+  return {
+    reason: 'CreateTimeout',
+    message: `The create ran out of its ${machine.spec.timeouts.create} in the step ${machine.status.step}.${cause} Fix the cause or raise spec.timeouts.create, then replace the machine.`,
+  };
+}

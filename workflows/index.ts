@@ -1,0 +1,4 @@
+export { createMachine } from './create';
+export { deleteMachine } from './delete';
+export { machine } from './machine';
+export { watch } from './watch';

@@ -1,0 +1,62 @@
+import type { Step } from './saga';
+import type { TeardownStep } from './teardown';
+
+export const checkProvider: Step = {
+  name: 'checkProvider',
+  summary: "Check the provider's credentials, and note which account they open",
+  async run(saga) {
+    saga.machine.footprint.scope = await saga.call((activities) => activities.checkProvider(saga.subject));
+  },
+};
+
+export const createInstance: Step = {
+  name: 'createInstance',
+  summary: 'Create the instance, without booting it',
+  async run(saga) {
+    const { metadata, spec, footprint, status } = saga.machine;
+    const id = await saga.make((activities) =>
+      activities.createInstance(saga.subject, {
+        fields: spec.instance,
+        labels: metadata.labels,
+        userData: spec.userData,
+        again: saga.retrying,
+      }),
+    );
+    // A repeated call may have made a second instance. The history now says which one alone may boot.
+    footprint.instance = { id, createdAt: Date.now() };
+    Object.assign(status, { instanceId: id, instanceState: 'held' });
+  },
+};
+
+export const startInstance: Step = {
+  name: 'startInstance',
+  summary: 'Boot the instance',
+  async run(saga) {
+    await saga.make((activities) => activities.startInstance(saga.subject));
+    saga.machine.status.instanceState = 'starting';
+  },
+};
+
+export const waitForAddress: Step = {
+  name: 'waitForAddress',
+  summary: 'Wait for the instance to run and have an address',
+  async run(saga) {
+    const addresses = await saga.wait((activities, vigil) => activities.waitForAddress(saga.subject, vigil));
+    Object.assign(saga.machine.status, { instanceState: 'running', addresses });
+  },
+};
+
+export const destroyInstance: TeardownStep = {
+  name: 'destroyInstance',
+  summary: 'Destroy the instance, and wait until it is gone',
+  async run(saga) {
+    const { status, footprint } = saga.machine;
+    await saga.call((activities) => activities.destroyInstance(saga.subject));
+    if (footprint.instance) status.instanceState = 'terminating';
+    await saga.wait((activities, vigil) => activities.waitUntilGone(saga.subject, vigil));
+    if (footprint.instance) status.instanceState = 'gone';
+    status.addresses = [];
+  },
+  leftover: ({ metadata, spec, footprint }) =>
+    `${footprint.instance ? `Instance ${footprint.instance.id}` : `Any instance tagged ${metadata.uid}`} on provider ${spec.provider}, with its disks`,
+};

@@ -1,0 +1,126 @@
+import { condition, sleep } from '@temporalio/workflow';
+import type { Phase } from '../model/phases';
+import { absorb, absorbTerminated, escalated, fail, interrupt, type MachineRecord } from '../model/record';
+import { tell } from './cancellation';
+import { runSaga } from './children';
+import {
+  createEnded,
+  type DeleteRequest,
+  escalate,
+  type Observation,
+  type SagaEnd,
+  workflowId,
+} from './messages';
+
+/** One machine's way through its phases, inside `machine/<name>`. */
+export class Lifecycle {
+  /** A signal to a saga that has not started yet would be lost. */
+  private readonly listening = { create: false, delete: false };
+  private newsForDelete: { escalated?: boolean; createEnd?: SagaEnd } = {};
+
+  constructor(
+    readonly record: MachineRecord,
+    private readonly changed: () => void,
+  ) {}
+
+  /** Carries on from the phase that the record is in, until the machine is Deleted. */
+  async run(mayCreate: () => boolean): Promise<void> {
+    await condition(() => !this.is('Pending') || mayCreate());
+    if (this.is('Pending')) void this.create();
+    while (!this.is('Deleted')) {
+      await condition(
+        () => this.is('Deleting') && (this.listening.create || !this.record.sagas.includes('create')),
+      );
+      await this.delete();
+    }
+  }
+
+  /** Whether the request asks for anything that is not already under way. */
+  isNews(request: DeleteRequest): boolean {
+    const { deletion } = this.record;
+    return !this.is('Deleting') || JSON.stringify(escalated(deletion, request)) !== JSON.stringify(deletion);
+  }
+
+  requestDelete(request: DeleteRequest): void {
+    if (!this.isNews(request)) return;
+    const { record } = this;
+    record.deletion = escalated(record.deletion, request);
+    record.metadata.deletionTimestamp ??= new Date().toISOString();
+    Object.assign(record.status, { phase: 'Deleting', failure: undefined, waitingFor: '' });
+    this.informDelete({ escalated: true });
+    this.changed();
+  }
+
+  observe({ instanceState, addresses }: Observation): void {
+    if (!this.is('Running')) return;
+    const { status, spec } = this.record;
+    Object.assign(status, { instanceState, addresses });
+    if (instanceState === 'gone' || instanceState === 'remnant') {
+      fail(this.record, {
+        reason: 'InstanceGone',
+        message: `Instance ${status.instanceId} on provider ${spec.provider} is gone, and Tenure did not delete it. It is never made again: delete this machine and create a new one.`,
+      });
+    }
+    this.changed();
+  }
+
+  private is(phase: Phase): boolean {
+    return this.record.status.phase === phase;
+  }
+
+  private async create(): Promise<void> {
+    const { record } = this;
+    Object.assign(record.status, { phase: 'Provisioning', waitingFor: '' });
+    record.sagas = ['create'];
+    this.changed();
+
+    const end = await runSaga('create', record, () => (this.listening.create = true));
+    if (end.terminated) absorbTerminated(record, 'create', end.progress);
+    else absorb(record, end.progress);
+    record.sagas = record.sagas.filter((saga) => saga !== 'create');
+
+    if (record.deletion) {
+      this.informDelete({
+        createEnd: { ...end, progress: { status: record.status, footprint: record.footprint } },
+      });
+    } else if (end.cancelled || end.duplicate) {
+      // A duplicate is a repeated request that overtook its machine's deletion. A UID gets no second create.
+      this.requestDelete({});
+    } else if (end.terminated) interrupt(record, workflowId.create(record.metadata.uid));
+    else if (end.failure) fail(record, end.failure);
+    else record.status.phase = 'Running';
+    this.changed();
+  }
+
+  private async delete(): Promise<void> {
+    const { record } = this;
+    record.sagas.push('delete');
+    this.changed();
+
+    const end = await runSaga('delete', record, () => {
+      this.listening.delete = true;
+      this.informDelete({});
+    });
+    this.listening.delete = false;
+    this.newsForDelete = {};
+    record.sagas = record.sagas.filter((saga) => saga !== 'delete');
+    if (record.sagas.length === 0) absorb(record, end.progress);
+
+    if (end.duplicate) await sleep('500ms', { summary: "Wait for a terminated run's delete to close" });
+    else if (end.terminated) interrupt(record, workflowId.delete(record.metadata.uid));
+    else if (end.failure) fail(record, end.failure);
+    else record.status.phase = 'Deleted';
+    this.changed();
+  }
+
+  /** Passes on what the delete saga's input did not have yet. */
+  private informDelete(news: typeof this.newsForDelete): void {
+    const { metadata, sagas, deletion } = this.record;
+    if (!sagas.includes('delete')) return;
+    const { escalated, createEnd } = Object.assign(this.newsForDelete, news);
+    if (!this.listening.delete) return;
+    if (escalated) tell(workflowId.delete(metadata.uid), escalate, deletion!);
+    if (createEnd) tell(workflowId.delete(metadata.uid), createEnded, createEnd);
+    this.newsForDelete = {};
+  }
+}

@@ -1,0 +1,144 @@
+import {
+  condition,
+  continueAsNew,
+  log,
+  setCurrentDetails,
+  setHandler,
+  upsertMemo,
+  upsertSearchAttributes,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { Phase } from '../model/phases';
+import { addressed, type MachineRecord, nameConflict, successorWaitsFor } from '../model/record';
+import { withCancelAs } from './cancellation';
+import { Lifecycle } from './lifecycle';
+import {
+  cancel,
+  createRequest,
+  deleteRequest,
+  nameAttributes,
+  type NameState,
+  observed,
+  rejection,
+} from './messages';
+import { asText } from './saga';
+
+/** `machine/<name>`: holds a name for one machine at a time, and ends when the name is free. */
+export async function machine(state: NameState): Promise<void> {
+  let changed = false;
+  let cancelled = false;
+  const onChange = (): void => void (changed = true);
+  const lives = state.machines.map((record) => new Lifecycle(record, onChange));
+  const arrivals = [...lives];
+  const announced = new Map(state.machines.map(({ metadata, status }) => [metadata.uid, status.phase]));
+
+  const records = (): MachineRecord[] =>
+    lives.map(({ record }) => record).filter(({ status }) => status.phase !== 'Deleted');
+  const lifeOf = (uid: string | undefined): Lifecycle | undefined => {
+    const wanted = addressed(records(), uid);
+    return lives.find(({ record }) => record === wanted);
+  };
+  // The Cancel button works once in a run, so it calls for a new run as a long history does.
+  const runIsSpent = (): boolean => cancelled || workflowInfo().continueAsNewSuggested;
+  const canRenew = (): boolean =>
+    runIsSpent() && records().every(({ sagas, status }) => sagas.length === 0 && status.phase !== 'Deleting');
+
+  setHandler(
+    createRequest,
+    (record) => {
+      const life = new Lifecycle(record, onChange);
+      lives.push(life);
+      arrivals.push(life);
+      record.status.waitingFor = successorWaitsFor(records()[0]!, record);
+      onChange();
+      return record;
+    },
+    {
+      validator({ metadata }) {
+        const repeated = lifeOf(metadata.uid);
+        if (repeated) throw rejection('Unchanged', 'It exists already.', repeated.record);
+        const conflict = nameConflict(records());
+        if (conflict) throw rejection('Conflict', conflict);
+        // A run cannot be renewed while a saga is its child, and must keep room to finish.
+        if (workflowInfo().continueAsNewSuggested && !canRenew()) {
+          throw rejection(
+            'Conflict',
+            `Too many machines have queued for ${metadata.name}. Wait until its holder is deleted.`,
+          );
+        }
+      },
+    },
+  );
+  setHandler(
+    deleteRequest,
+    (request) => {
+      const life = lifeOf(request.uid)!;
+      life.requestDelete(request);
+      return life.record;
+    },
+    {
+      validator(request) {
+        const life = lifeOf(request.uid);
+        if (!life) throw rejection('NotFound', 'No such machine has this name.');
+        if (!life.isNews(request)) throw rejection('Unchanged', 'It is being deleted already.', life.record);
+      },
+    },
+  );
+  setHandler(cancel, (request) => lifeOf(request?.uid)?.requestDelete(request ?? {}), {
+    description: 'Deletes the machine.',
+  });
+  setHandler(observed, (observation) => lifeOf(observation.uid)?.observe(observation));
+
+  const onCancel = (): void => {
+    cancelled = true;
+    lifeOf(undefined)?.requestDelete({});
+  };
+  await withCancelAs(onCancel, async () => {
+    describe(records());
+    for (;;) {
+      for (const life of arrivals.splice(0))
+        void life.run(() => records()[0] === life.record && !runIsSpent());
+      await condition(() => changed || canRenew());
+      if (changed) {
+        changed = false;
+        publish(
+          lives.map(({ record }) => record),
+          announced,
+        );
+        lives.splice(0, lives.length, ...lives.filter(({ record }) => record.status.phase !== 'Deleted'));
+      }
+      if (lives.length === 0) return;
+      if (canRenew()) await continueAsNew<typeof machine>({ machines: records() });
+    }
+  });
+}
+
+/** Writes the records to where reads and lists find them, and logs each new phase. */
+function publish(all: MachineRecord[], announced: Map<string, Phase>): void {
+  const machines = all.filter(({ status }) => status.phase !== 'Deleted');
+  for (const record of machines) {
+    if (record.status.phase === 'Pending') record.status.waitingFor = successorWaitsFor(machines[0]!, record);
+  }
+  for (const { metadata, status } of all) {
+    if (announced.get(metadata.uid) === status.phase) continue;
+    announced.set(metadata.uid, status.phase);
+    log.info(`${metadata.name} is ${status.phase}`, {
+      machine: metadata.name,
+      uid: metadata.uid,
+      ...status.failure,
+    });
+  }
+  upsertMemo({ machines } satisfies NameState);
+  upsertSearchAttributes(nameAttributes(machines[0] ?? all[0]!, machines));
+  describe(machines);
+}
+
+function describe(machines: MachineRecord[]): void {
+  const lines = machines.map(({ metadata, status: { phase, failure, waitingFor } }) =>
+    [
+      `**${phase}** (${metadata.uid})`,
+      asText(failure ? `${failure.reason}: ${failure.message}` : waitingFor),
+    ].join(' '),
+  );
+  setCurrentDetails(lines.join('\n\n'));
+}

@@ -1,0 +1,90 @@
+// How workflows are named, found and spoken to. Open workflows depend on every string in here.
+import { ApplicationFailure, defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
+import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
+import { keysOf } from '../model/filter';
+import type { Failure } from '../model/machine';
+import type { InstanceState } from '../model/phases';
+import type { Deletion, MachineRecord, Progress } from '../model/record';
+
+export const TASK_QUEUE = 'tenure';
+
+export const workflowId = {
+  machine: (name: string): string => `machine/${name}`,
+  create: (uid: string): string => `create/${uid}`,
+  delete: (uid: string): string => `delete/${uid}`,
+  watch: (provider: string): string => `watch/${provider}`,
+};
+
+export const SEARCH_ATTRIBUTES = {
+  name: defineSearchAttributeKey('TenureName', 'KEYWORD'),
+  phase: defineSearchAttributeKey('TenurePhase', 'KEYWORD'),
+  provider: defineSearchAttributeKey('TenureProvider', 'KEYWORD'),
+  keys: defineSearchAttributeKey('TenureKeys', 'KEYWORD_LIST'),
+};
+
+export function sagaAttributes({ metadata, spec }: MachineRecord): SearchAttributePair[] {
+  return [
+    { key: SEARCH_ATTRIBUTES.name, value: metadata.name },
+    { key: SEARCH_ATTRIBUTES.provider, value: spec.provider },
+  ];
+}
+
+/** The attributes of `machine/<name>`. Lists find the holder and its successor alike by the keys. */
+export function nameAttributes(holder: MachineRecord, machines: MachineRecord[]): SearchAttributePair[] {
+  return [
+    ...sagaAttributes(holder),
+    { key: SEARCH_ATTRIBUTES.phase, value: holder.status.phase },
+    { key: SEARCH_ATTRIBUTES.keys, value: [...new Set(machines.flatMap(keysOf))] },
+  ];
+}
+
+/** The input and the memo of `machine/<name>`: the holder, then whoever waits for the name. */
+export type NameState = { machines: MachineRecord[] };
+
+/** How a saga ended. One that failed carries this in its failure's details. */
+export interface SagaEnd {
+  progress?: Progress;
+  failure?: Failure;
+  /** The machine is to be deleted, whether or not its workflow has heard so yet. */
+  cancelled?: boolean;
+}
+
+/** The result of `delete/<uid>`, which keeps the machine readable for as long as Temporal retains it. */
+export interface DeleteEnd {
+  deleted: MachineRecord;
+}
+
+export interface DeleteRequest extends Partial<Deletion> {
+  uid?: string;
+}
+
+export interface Observation {
+  uid: string;
+  instanceState: InstanceState;
+  addresses: string[];
+}
+
+/**
+ * The types of failure with which an Update is turned away, leaving no trace in the history.
+ * `Unchanged` is no error: its details hold the answer.
+ */
+export type Rejection = 'Unchanged' | 'Conflict' | 'NotFound';
+
+export function rejection(type: Rejection, message: string, ...details: unknown[]): ApplicationFailure {
+  return ApplicationFailure.nonRetryable(message, type, ...details);
+}
+
+export const createRequest = defineUpdate<MachineRecord, [MachineRecord]>('create');
+export const deleteRequest = defineUpdate<MachineRecord, [DeleteRequest]>('delete');
+
+/** To `machine/<name>` or `create/<uid>`. People send it with no arguments. */
+export const cancel = defineSignal<[request?: DeleteRequest | null]>('cancel');
+/** To `machine/<name>`, from its provider's watcher. */
+export const observed = defineSignal<[Observation]>('observed');
+/** To `delete/<uid>`: `force` or `abandon` was added. */
+export const escalate = defineSignal<[Deletion]>('escalate');
+/** To `delete/<uid>`, which cannot await a sibling by itself. */
+export const createEnded = defineSignal<[SagaEnd]>('createEnded');
+
+/** To `watch/<provider>`. Any answer shows that a worker is running. */
+export const ping = defineQuery<true>('ping');

@@ -1,0 +1,198 @@
+import {
+  ActivityCancellationType,
+  ActivityFailure,
+  type ActivityOptions,
+  ApplicationFailure,
+  CancellationScope,
+  condition,
+  proxyActivities,
+  setCurrentDetails,
+  sleep,
+  upsertMemo,
+} from '@temporalio/workflow';
+import type { Activities } from '../activities';
+import type { Failure, StepRun } from '../model/machine';
+import { FAILURE_REASONS } from '../model/phases';
+import type { MachineRecord, Progress } from '../model/record';
+import { type Obstacle, type Sighting, troubled, type Vigil } from '../model/sighting';
+import { type Subject, subjectOf } from '../model/subject';
+import { Countdown } from './countdown';
+import type { SagaEnd } from './messages';
+
+export interface Step {
+  name: string;
+  /** What the Temporal UI shows beside the step's activities. */
+  summary: string;
+  /** Whether the machine needs this step at all. */
+  applies?(machine: MachineRecord): boolean;
+  run(saga: Saga): Promise<void>;
+}
+
+export type StepOutcome = { outcome: 'done' | 'stopped' } | { outcome: 'failed'; failure: Failure };
+
+const STEPS_KEPT = 60;
+/** A wait this old is probably a long one: it heartbeats less, and so is slower to survive a worker's crash. */
+const SETTLED_AFTER_MS = 15_000;
+
+/** Runs one machine's steps: retries them, stops them, and keeps their progress readable in the memo. */
+export class Saga {
+  /** What holds up the current step, or held up the last one when it was stopped. */
+  obstacle?: Obstacle;
+  readonly timeout = new Countdown('Timeout');
+  private current!: { step: Step; run: StepRun };
+
+  constructor(readonly machine: MachineRecord) {}
+
+  get progress(): Progress {
+    return { status: this.machine.status, footprint: this.machine.footprint };
+  }
+
+  get subject(): Subject {
+    return subjectOf(this.machine);
+  }
+
+  /** Whether an earlier try of the current step may have had an effect. */
+  get retrying(): boolean {
+    return this.current.run.retries > 0;
+  }
+
+  /** Runs a step until it is done, fails for good, or `shouldStop` holds. */
+  async perform(step: Step, stage: StepRun['stage'], shouldStop: () => boolean): Promise<StepOutcome> {
+    const { status } = this.machine;
+    const run: StepRun = { name: step.name, stage, startedAt: new Date().toISOString(), retries: 0 };
+    this.current = { step, run };
+    status.step = step.name;
+    status.steps = [...status.steps, run].slice(-STEPS_KEPT);
+    this.report(undefined);
+
+    const scope = new CancellationScope();
+    void condition(() => run.outcome !== undefined || shouldStop()).then(() => run.outcome ?? scope.cancel());
+    const result = await scope
+      .run(() => step.run(this))
+      .then(
+        (): StepOutcome => ({ outcome: 'done' }),
+        (error: unknown): StepOutcome => {
+          const failure = permanentFailure(error);
+          if (failure) return { outcome: 'failed', failure };
+          if (scope.consideredCancelled) return { outcome: 'stopped' };
+          throw error;
+        },
+      );
+    run.outcome = result.outcome;
+    run.finishedAt = new Date().toISOString();
+    return result;
+  }
+
+  /** Calls an activity until it succeeds. Stopping the step drops the call. */
+  call<Result>(invoke: (activities: Activities) => Promise<Result>): Promise<Result> {
+    return this.persist(invoke, { cancellationType: ActivityCancellationType.TRY_CANCEL });
+  }
+
+  /** Like {@link call}, for a call that makes something: stopping the step awaits it, so that its undo comes after it. */
+  make<Result>(invoke: (activities: Activities) => Promise<Result>): Promise<Result> {
+    return this.persist(invoke, { cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED });
+  }
+
+  /** Waits in an activity that comes back only when the wait is over, or has a new obstacle to show. */
+  async wait<Result>(
+    invoke: (activities: Activities, vigil: Vigil) => Promise<Sighting<Result>>,
+  ): Promise<Result> {
+    const began = Date.now();
+    for (let round = 0; ; round++) {
+      const settled = Date.now() - began >= SETTLED_AFTER_MS;
+      const vigil: Vigil = {
+        known: this.obstacle?.waitingFor ?? '',
+        // A wait that is over within a moment is not worth a word. One that keeps changing is reported
+        // ever more rarely, which bounds its history.
+        quietMs: 250 * (round + 1),
+        limitMs: Math.max(
+          1_000,
+          Math.min(settled ? 86_400_000 : SETTLED_AFTER_MS, this.timeout.remainingMs + 500),
+        ),
+      };
+      const sighting = await this.persist((activities) => invoke(activities, vigil), {
+        cancellationType: ActivityCancellationType.TRY_CANCEL,
+        startToCloseTimeout: vigil.limitMs + 600_000,
+        heartbeatTimeout: settled ? '40s' : '10s',
+      });
+      if (sighting.kind === 'done') return sighting.result;
+      if (sighting.waitingFor !== vigil.known) this.report(sighting);
+    }
+  }
+
+  /** Shows what holds up the current step, in the API and in the Temporal UI. */
+  report(obstacle: Obstacle | undefined): void {
+    this.obstacle = obstacle;
+    this.machine.status.waitingFor = obstacle?.waitingFor ?? '';
+    upsertMemo({ progress: this.progress });
+    setCurrentDetails(
+      `**${this.current.step.summary}**${obstacle ? `\n\n${asText(obstacle.waitingFor)}` : ''}`,
+    );
+  }
+
+  /** Ends the saga's workflow. A failure fails it, so that the Temporal UI shows the reason. */
+  end(failure?: Failure): SagaEnd {
+    this.machine.status.waitingFor = '';
+    const end = { progress: this.progress, failure, cancelled: this.machine.deletion && true };
+    upsertMemo({ progress: this.progress });
+    setCurrentDetails('');
+    if (failure)
+      throw ApplicationFailure.nonRetryable(`${failure.reason}: ${failure.message}`, failure.reason, end);
+    return end;
+  }
+
+  /**
+   * Retries in rounds with capped, jittered back-off. The error that ends a round reaches the history and
+   * `waitingFor`; the server makes the ever more attempts within a round, which cost no history.
+   */
+  private async persist<Result>(
+    invoke: (activities: Activities) => Promise<Result>,
+    options: Partial<ActivityOptions>,
+  ): Promise<Result> {
+    const { step, run } = this.current;
+    for (let round = 0; ; round++) {
+      const delayMs = Math.round(Math.min(15_000, 500 * 2 ** round) * (0.5 + Math.random() / 2));
+      const maximumAttempts = Math.max(1, round - 3);
+      const activities = proxyActivities<Activities>({
+        summary: (this.obstacle?.waitingFor ?? step.summary).slice(0, 100),
+        // Calls queue at their provider's limit, so it is the heartbeat that notices a dead worker.
+        startToCloseTimeout: '10m',
+        heartbeatTimeout: '10s',
+        retry: {
+          initialInterval: delayMs,
+          backoffCoefficient: 1,
+          maximumAttempts,
+          // A teardown has no better course than to try again, whatever the error.
+          nonRetryableErrorTypes: run.stage === 'delete' ? [] : [...FAILURE_REASONS],
+        },
+        ...options,
+      });
+      try {
+        const result = await invoke(activities);
+        if (round > 0) this.obstacle = undefined;
+        return result;
+      } catch (error) {
+        if (!(error instanceof ActivityFailure) || CancellationScope.current().consideredCancelled)
+          throw error;
+        if (run.stage !== 'delete' && permanentFailure(error)) throw error;
+        run.retries += maximumAttempts;
+        // Anything else is a worker that went away, which says nothing about the machine.
+        if (error.cause instanceof ApplicationFailure) this.report(troubled(error.cause.message));
+        await sleep(delayMs, { summary: 'Back off' });
+      }
+    }
+  }
+}
+
+/** An activity names a failure reason as its error's type when trying again cannot help. */
+function permanentFailure(error: unknown): Failure | undefined {
+  if (!(error instanceof ActivityFailure && error.cause instanceof ApplicationFailure)) return undefined;
+  const { type, message } = error.cause;
+  const reason = FAILURE_REASONS.find((known) => known === type);
+  return reason && { reason, message };
+}
+
+/** The Temporal UI reads details as Markdown, and a provider's words must stay text. */
+export function asText(sentence: string): string {
+  return sentence.replace(/\s+/g, ' ').replace(/[\\`*_[\]<>&#|~!]/g, '\\$&');
+}

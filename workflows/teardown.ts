@@ -1,0 +1,86 @@
+import { condition } from '@temporalio/workflow';
+import { milliseconds } from '../model/duration';
+import type { Failure } from '../model/machine';
+import type { MachineRecord } from '../model/record';
+import type { Saga, Step, StepOutcome } from './saga';
+
+export interface TeardownStep extends Step {
+  /** Names what stays behind if the step is not done. */
+  leftover?(machine: MachineRecord): string;
+}
+
+/** How long `abandon` lets a step try, as long as it meets no error. */
+const ABANDON_GRACE_MS = 15_000;
+
+/**
+ * Runs teardown steps in order, for a rollback and a delete alike. Returns why it could not finish, if
+ * it could not. `force` and `abandon` are read from the record at every turn: they can be added at any time.
+ */
+export async function tearDown(
+  saga: Saga,
+  stage: 'undo' | 'delete',
+  steps: TeardownStep[],
+): Promise<Failure | undefined> {
+  const { machine } = saga;
+  const abandoning = (): boolean => machine.deletion?.abandon ?? false;
+  const leftoversOf = (undone: TeardownStep[]): string[] =>
+    undone
+      .filter((step) => step.applies?.(machine) ?? true)
+      .flatMap((step) => step.leftover?.(machine) ?? []);
+
+  saga.timeout.stop();
+  machine.status.leftovers = [];
+  for (const [index, step] of steps.entries()) {
+    const needless = (): boolean => step.applies?.(machine) === false;
+    if (needless()) continue;
+    const hopeless = (): boolean => saga.timeout.expired || (abandoning() && saga.obstacle?.kind === 'error');
+    const result = await timed(saga, abandoning, () =>
+      saga.perform(step, stage, () => needless() || hopeless()),
+    );
+    if (result.outcome === 'done' || needless()) continue;
+
+    if (abandoning()) {
+      machine.status.leftovers.push(...leftoversOf([step]));
+      continue;
+    }
+    machine.status.leftovers.push(...leftoversOf(steps.slice(index)));
+    const cause =
+      result.outcome === 'failed'
+        ? `failed: ${result.failure.message}`
+        : `did not finish within ${machine.spec.timeouts.delete}. ${saga.obstacle?.waitingFor ?? 'Its call got no answer.'}`;
+    return {
+      reason: 'TeardownFailed',
+      message: `The step ${step.name} ${cause} Fix the cause and delete the machine again, or delete it with abandon to free its name.`,
+    };
+  }
+  saga.timeout.stop();
+  machine.footprint.clean = machine.status.leftovers.length === 0;
+  machine.status.step = undefined;
+  return undefined;
+}
+
+/** Keeps the timeout running during a step, except while something legitimate holds it up. */
+async function timed(
+  saga: Saga,
+  abandoning: () => boolean,
+  perform: () => Promise<StepOutcome>,
+): Promise<StepOutcome> {
+  const timeoutMs = milliseconds(saga.machine.spec.timeouts.delete);
+  const allowance = (): number | undefined => {
+    if (saga.obstacle?.kind === 'hold') return undefined;
+    return abandoning() ? Math.min(timeoutMs, ABANDON_GRACE_MS) : timeoutMs;
+  };
+  saga.obstacle = undefined;
+  let granted = allowance();
+  if (abandoning() || !saga.timeout.running) saga.timeout.start(granted!);
+
+  let over = false;
+  const performing = perform().finally(() => (over = true));
+  for (;;) {
+    await condition(() => over || allowance() !== granted);
+    if (over) return performing;
+    granted = allowance();
+    if (granted === undefined) saga.timeout.stop();
+    else saga.timeout.start(granted);
+  }
+}

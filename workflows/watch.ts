@@ -1,0 +1,39 @@
+import {
+  continueAsNew,
+  log,
+  proxyActivities,
+  setCurrentDetails,
+  setHandler,
+  upsertMemo,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { Activities } from '../activities';
+import type { ProviderReport } from '../model/provider';
+import { ping } from './messages';
+import { asText } from './saga';
+
+const { watchProvider } = proxyActivities<Activities>({
+  summary: "Compare the provider's instances with its machines, until there is news",
+  startToCloseTimeout: '30d',
+  heartbeatTimeout: '5s',
+  retry: { initialInterval: '500ms', maximumInterval: '2s' },
+});
+
+/**
+ * `watch/<provider>`: keeps one survey of the provider going, and holds its latest report.
+ * It ends when the provider has left the configuration and has no machines.
+ */
+export async function watch(provider: string, known?: ProviderReport): Promise<void> {
+  setHandler(ping, () => true);
+  while (!workflowInfo().continueAsNewSuggested) {
+    const report = await watchProvider(provider, known);
+    if (!report) return;
+    if (report.state !== (known?.state ?? 'Ready')) {
+      log.info(`provider ${provider} is ${report.state}`, { provider, cause: report.message });
+    }
+    known = report;
+    upsertMemo({ report });
+    setCurrentDetails(`**${report.state}** ${asText(report.message)}`);
+  }
+  await continueAsNew<typeof watch>(provider, known);
+}
