@@ -1,0 +1,90 @@
+import type { Subject } from '../model/subject';
+import { callLimit } from './providers/call-limit';
+import type { Instance, Provider, ProviderContext } from './providers/provider';
+import { PROVIDER_TYPES, type ProviderSettings } from './providers/types';
+import { SharedPoll } from './shared-poll';
+
+/** A provider's instances by machine UID. */
+export type Inventory = Map<string, Instance[]>;
+
+/** The provider's settings have changed under a machine, so that its answers say nothing about it. */
+export class ScopeChanged extends Error {}
+
+/** A configured provider, with what all its machines share in one process, and the rules for believing it. */
+export class Platform {
+  readonly inventory: SharedPoll<Inventory>;
+  private readonly scopes: SharedPoll<string>;
+
+  constructor(
+    readonly name: string,
+    readonly settings: ProviderSettings,
+    readonly provider: Provider<unknown>,
+  ) {
+    this.scopes = new SharedPoll(() => provider.scope());
+    this.inventory = new SharedPoll(async () => {
+      const inventory: Inventory = new Map();
+      for (const instance of await provider.list()) {
+        inventory.set(instance.uid, [...(inventory.get(instance.uid) ?? []), instance]);
+      }
+      return inventory;
+    });
+  }
+
+  scope(): Promise<string> {
+    return this.scopes.next(0);
+  }
+
+  async assertScope({ scope }: Pick<Subject, 'scope'>): Promise<void> {
+    const now = await this.scope();
+    if (scope === undefined || scope === now) return;
+    throw new ScopeChanged(
+      `Provider ${this.name} was ${scope} when the machine was created, and is now ${now}. Tenure draws no conclusion from what it does not find there: restore the provider's configuration.`,
+    );
+  }
+
+  /**
+   * Looks directly at the machine's instance. Finding no trace of it counts as `vanished` only in the
+   * account where it was made, and once reads have had time to catch up.
+   */
+  async lookUp(subject: Subject): Promise<Instance | 'vanished' | 'unseen'> {
+    const { id, createdAt } = subject.instance!;
+    const overdue = Date.now() - createdAt >= this.provider.readLagMs;
+    const instance = await this.provider.get(subject.uid, id);
+    if (instance) return instance;
+    await this.assertScope(subject);
+    return overdue ? 'vanished' : 'unseen';
+  }
+}
+
+export function isGone(found: Instance | 'vanished' | 'unseen'): boolean {
+  return typeof found === 'string'
+    ? found === 'vanished'
+    : found.state === 'gone' || found.state === 'remnant';
+}
+
+/** The providers of the configuration. */
+export class Platforms {
+  private constructor(readonly byName: Map<string, Platform>) {}
+
+  static async open(
+    providers: Record<string, ProviderSettings>,
+    shared: Omit<ProviderContext, 'name' | 'limited'>,
+  ): Promise<Platforms> {
+    const opening = Object.entries(providers).map(async ([name, settings]) => {
+      const context = { ...shared, name, limited: callLimit(settings.concurrency) };
+      return [
+        name,
+        new Platform(name, settings, await PROVIDER_TYPES[settings.type]!.open(settings, context)),
+      ] as const;
+    });
+    return new Platforms(new Map(await Promise.all(opening)));
+  }
+
+  get(name: string): Platform {
+    const platform = this.byName.get(name);
+    if (platform) return platform;
+    throw new Error(
+      `Provider ${name} is no longer in the configuration. Tenure leaves its instances alone until it is put back.`,
+    );
+  }
+}

@@ -1,0 +1,53 @@
+import { z } from 'zod';
+import { credential, duration, mapping, size } from '../../../model/fields';
+import { commonSettings, type ProviderType } from '../provider';
+
+const settings = mapping({
+  ...commonSettings,
+  endpoint: z
+    .url({ protocol: /^https?$/, error: 'must be a URL such as http://one.example:2633/RPC2', abort: true })
+    .refine(
+      (url) => !new URL(url).username && !new URL(url).password,
+      'must hold no credentials; give them as auth',
+    ),
+  auth: credential,
+  ca: credential.optional(),
+  timeout: duration('100ms', '5m').default('30s'),
+});
+export type OpenNebulaSettings = z.output<typeof settings>;
+
+/** These are the characters that OpenNebula refuses in a name. */
+const NAME = String.raw`[^&|:\\";/'#{}$<>\p{Cc}]{1,128}`;
+
+function reference(pattern: string, error: string): z.ZodType<string | number> {
+  return z.union(
+    [
+      z
+        .int({ error })
+        .min(0, error)
+        .max(2 ** 31 - 1, error),
+      z.string().regex(new RegExp(`^${pattern}$`, 'u'), error),
+    ],
+    { error },
+  );
+}
+
+const fields = mapping({
+  template: reference(NAME, "must be a template's name or ID"),
+  cpu: z.number().min(0.01).max(4096).optional(),
+  vcpu: z.int().min(1).max(4096).optional(),
+  memory: size.optional(),
+  diskSize: size.optional(),
+  networks: z
+    .array(reference(`(?:${NAME}/)?${NAME}`, "must be a network's name, owner/name or ID"))
+    .min(1)
+    .max(32)
+    .optional(),
+});
+export type OpenNebulaFields = z.output<typeof fields>;
+
+export const opennebula: ProviderType<OpenNebulaSettings, OpenNebulaFields> = {
+  settings,
+  fields,
+  open: async (given, context) => new (await import('./provider')).OpenNebulaProvider(given, context),
+};

@@ -1,0 +1,176 @@
+import { createHash } from 'node:crypto';
+import { isIP } from 'node:net';
+import {
+  type Instance,
+  type InstanceRequest,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+} from '../provider';
+import type { OpenNebulaFields, OpenNebulaSettings } from '.';
+import { CODES, refused, Rpc } from './rpc';
+import { acceptsTerminate, sharedState, stateName } from './states';
+import { extraTemplate, isId, TAGS } from './template';
+import { elements, textAt, type Xml } from './xml';
+
+const ALL_VISIBLE = -2;
+const NOT_DONE = -1;
+const RECOVER_BY_RETRY = 2;
+const PAGE = 500;
+const PAGE_OVERLAP = 20;
+/** The daemon's own probes run less often than this. */
+const MONITORING_MAX_AGE_MS = 5_000;
+
+export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
+  readonly readLagMs = 15_000;
+  private readonly rpc: Rpc;
+  private monitoring = { readAt: 0, byId: new Map<string | undefined, Xml>() };
+
+  constructor(
+    private readonly settings: OpenNebulaSettings,
+    private readonly context: ProviderContext,
+  ) {
+    this.rpc = new Rpc(settings, context);
+  }
+
+  async scope(): Promise<string> {
+    const user = await this.rpc.read('USER', 'one.user.info', -1);
+    // OpenNebula has no ID of its own, but gives each user a random token, which a new installation would
+    // not repeat. The zones of a federation share their users, so the endpoint counts too.
+    const token = textAt(user, 'TEMPLATE', 'TOKEN_PASSWORD') ?? '';
+    const fingerprint = createHash('sha256').update(token).digest('hex').slice(0, 8);
+    return `user ${textAt(user, 'NAME')} (${fingerprint}) at ${this.settings.endpoint}`;
+  }
+
+  async create(request: InstanceRequest<OpenNebulaFields>): Promise<string> {
+    const id = await this.templateId(request.fields.template);
+    const template = await this.rpc.read('VMTEMPLATE', 'one.template.info', id);
+    const extra = extraTemplate(elements(template, 'TEMPLATE')[0], request, this.context.installation);
+    // There is no idempotency token, so the VM is made on hold: a second one would never boot.
+    return this.rpc.call('make', 'one.template.instantiate', id, request.name, true, extra, false);
+  }
+
+  start({ id }: Instance): Promise<void> {
+    return this.act('make', 'release', id);
+  }
+
+  async get(uid: string, id: string): Promise<Instance | undefined> {
+    const vm = await this.rpc.read('VM', 'one.vm.info', Number(id)).catch((error: unknown) => {
+      if (refused(error, CODES.noSuchObject)) return undefined;
+      throw error;
+    });
+    if (vm === undefined) return undefined;
+    const instance = toInstance(vm, elements(vm, 'MONITORING')[0]);
+    if (this.isOurs(vm) && instance.uid === uid) return instance;
+    if (instance.state === 'gone') return undefined;
+    throw new Error(
+      `VM ${id} exists at ${this.settings.endpoint}, but without this machine's tags, so Tenure leaves it alone. Either the provider now points at another installation, or the VM's ${TAGS.installation} or ${TAGS.uid} was changed.`,
+    );
+  }
+
+  async list(): Promise<Instance[]> {
+    const vms = (await this.allVms()).filter((vm) => this.isOurs(vm));
+    const needsGuest = (vm: Xml): boolean => {
+      const { state, addresses } = toInstance(vm, undefined);
+      return state === 'running' && addresses.length === 0;
+    };
+    // On a network that OpenNebula leases no addresses in, only the guest knows its own, and lists leave that out.
+    if (Date.now() - this.monitoring.readAt > MONITORING_MAX_AGE_MS && vms.some(needsGuest)) {
+      const latest = elements(
+        await this.rpc.read('MONITORING_DATA', 'one.vmpool.monitoring', ALL_VISIBLE, 0),
+        'MONITORING',
+      );
+      this.monitoring = {
+        readAt: Date.now(),
+        byId: new Map(latest.map((each) => [textAt(each, 'ID'), each])),
+      };
+    }
+    return vms.map((vm) => toInstance(vm, this.monitoring.byId.get(textAt(vm, 'ID'))));
+  }
+
+  async destroy({ id, detail }: Instance): Promise<void> {
+    const state = detail.split(':')[0]!;
+    // Terminating here would mark the VM DONE whether or not its disks leave the host.
+    if (state === 'EPILOG_FAILURE')
+      await this.rpc.call('other', 'one.vm.recover', Number(id), RECOVER_BY_RETRY);
+    // Never `recover` with delete, which can leave the VM running on its host.
+    else if (acceptsTerminate(state)) await this.act('other', 'terminate-hard', id);
+  }
+
+  private async act(purpose: 'make' | 'other', action: string, id: string): Promise<void> {
+    await this.rpc.call(purpose, 'one.vm.action', action, Number(id)).catch((error: unknown) => {
+      // The VM has moved on since it was seen. The next look shows where to.
+      if (refused(error, CODES.refusedAction) && /wrong state|not available for state/i.test(String(error)))
+        return;
+      throw refused(error, CODES.noSuchObject) ? new Error(`VM ${id} is not visible at the moment.`) : error;
+    });
+  }
+
+  private isOurs(vm: Xml): boolean {
+    return textAt(vm, 'USER_TEMPLATE', TAGS.installation) === this.context.installation;
+  }
+
+  private async templateId(reference: string | number): Promise<number> {
+    if (isId(reference)) return Number(reference);
+    const pool = await this.rpc.read('VMTEMPLATE_POOL', 'one.templatepool.info', ALL_VISIBLE, -1, -1);
+    const ids = elements(pool, 'VMTEMPLATE')
+      .filter((each) => textAt(each, 'NAME') === reference)
+      .map((each) => textAt(each, 'ID'));
+    if (ids.length === 1) return Number(ids[0]);
+    throw new PermanentError(
+      'ProviderRejected',
+      ids.length === 0
+        ? `OpenNebula has no template named "${reference}" that this user may use. Correct spec.instance.template.`
+        : `OpenNebula has several templates named "${reference}" (IDs ${ids.join(', ')}). Give one's ID as spec.instance.template.`,
+    );
+  }
+
+  /**
+   * Pages go by offset, so a VM that vanishes between two of them shifts another out of sight. A page
+   * counts only if it overlaps what came before; if it does not, the next try starts further back.
+   */
+  private async allVms(): Promise<Xml[]> {
+    const vms = new Map<string | undefined, Xml>();
+    for (let offset = 0; ;) {
+      const page = elements(
+        await this.rpc.read('VM_POOL', 'one.vmpool.infoextended', ALL_VISIBLE, offset, -PAGE, NOT_DONE),
+        'VM',
+      );
+      if (offset > 0 && !page.some((vm) => vms.has(textAt(vm, 'ID')))) {
+        offset = Math.max(0, offset - PAGE / 2);
+        continue;
+      }
+      for (const vm of page) vms.set(textAt(vm, 'ID'), vm);
+      if (page.length < PAGE) return [...vms.values()];
+      offset += PAGE - PAGE_OVERLAP;
+    }
+  }
+}
+
+function toInstance(vm: Xml, monitoring: Xml | undefined): Instance {
+  const name = stateName(Number(textAt(vm, 'STATE')), Number(textAt(vm, 'LCM_STATE')));
+  const state = sharedState(name);
+  const complaint = state === 'failed' ? 'ERROR' : name === 'PENDING' && 'SCHED_MESSAGE';
+  const explanation = complaint && textAt(vm, 'USER_TEMPLATE', complaint);
+  const valid = (addresses: (string | undefined)[]): string[] =>
+    [...new Set(addresses)].filter((each): each is string => isIP(each ?? '') !== 0);
+  const leased = valid(
+    elements(vm, 'TEMPLATE', 'NIC').flatMap((nic) =>
+      ['IP', 'IP6', 'IP6_GLOBAL', 'IP6_ULA'].map((key) => textAt(nic, key)),
+    ),
+  );
+  const reported = valid(
+    ['GUEST_IP', 'GUEST_IP_ADDRESSES'].flatMap((key) => textAt(monitoring, key)?.split(',') ?? []),
+  ).filter((address) => !/^(127\.|169\.254\.|fe80:|::1$)/i.test(address));
+  return {
+    id: textAt(vm, 'ID')!,
+    uid: textAt(vm, 'USER_TEMPLATE', TAGS.uid) ?? '',
+    name: textAt(vm, 'USER_TEMPLATE', TAGS.name) ?? '',
+    state,
+    // Its messages begin with the time, which would make every repetition look like news.
+    detail: explanation
+      ? `${name}: ${explanation.replace(/^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: /, '').slice(0, 500)}`
+      : name,
+    addresses: state === 'gone' ? [] : leased.length > 0 ? leased : reported,
+  };
+}

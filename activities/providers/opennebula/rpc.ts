@@ -1,0 +1,143 @@
+import { Agent, request } from 'undici';
+import { milliseconds } from '../../../model/duration';
+import { codeOf, messageOf } from '../../../model/problem';
+import { PermanentError, type ProviderContext } from '../provider';
+import type { OpenNebulaSettings } from '.';
+import { elements, parseXml, textAt, writeXml, type Xml } from './xml';
+
+/** `Request::ErrorCode` in OpenNebula's source. */
+export const CODES = {
+  authentication: 0x100,
+  authorization: 0x200,
+  noSuchObject: 0x400,
+  refusedAction: 0x800,
+  wrongCall: 0x1000,
+  allocation: 0x4000,
+} as const;
+
+/** A failure that trying again will not cure. The rest (internal, locked, replication) come and go. */
+export class Refusal extends PermanentError {
+  constructor(
+    readonly code: number,
+    message: string,
+  ) {
+    super('ProviderRejected', message);
+  }
+}
+
+export function refused(error: unknown, code: number): boolean {
+  return error instanceof Refusal && error.code === code;
+}
+
+type Argument = string | number | boolean;
+
+/** OpenNebula's XML-RPC endpoint. */
+export class Rpc {
+  private connections?: { ca: string | undefined; agent: Agent };
+
+  constructor(
+    private readonly settings: OpenNebulaSettings,
+    private readonly context: ProviderContext,
+  ) {}
+
+  /** Calls a method that answers with a document. A document without the expected root is an error, never an empty result. */
+  async read(root: string, method: string, ...args: Argument[]): Promise<Xml> {
+    const [document] = elements(parseXml(await this.call('other', method, ...args)), root);
+    if (document === undefined) throw new Error(`OpenNebula's answer to ${method} has no ${root}.`);
+    return document;
+  }
+
+  async call(purpose: 'make' | 'other', method: string, ...args: Argument[]): Promise<string> {
+    const auth = await this.context.secrets.line(this.settings.auth);
+    const call = writeXml('methodCall', {
+      methodName: method,
+      params: { param: [auth, ...args].map(parameter) },
+    });
+    const body = await this.context.limited(purpose, () =>
+      this.post(`<?xml version="1.0" encoding="UTF-8"?>${call}`),
+    );
+
+    const [response] = elements(parseXml(body), 'methodResponse');
+    const fault = elements(response, 'fault', 'value', 'struct', 'member').find(
+      (member) => textAt(member, 'name') === 'faultString',
+    );
+    if (fault)
+      throw new Refusal(
+        CODES.wrongCall,
+        `OpenNebula refused ${method}: ${scalar(elements(fault, 'value')[0])}`,
+      );
+
+    const values = elements(response, 'params', 'param', 'value', 'array', 'data', 'value');
+    const [success, result = '', code] = values.map(scalar);
+    if (success === '1') return result;
+    if (success !== '0') throw new Error(`${this.settings.endpoint} did not answer as OpenNebula does.`);
+    const message = `OpenNebula says: ${result}`;
+    if (Number(code) === CODES.authentication) {
+      throw new Refusal(
+        CODES.authentication,
+        `${message} Check the provider's auth, which must be user:password.`,
+      );
+    }
+    throw (Object.values(CODES) as number[]).includes(Number(code))
+      ? new Refusal(Number(code), message)
+      : new Error(message);
+  }
+
+  private async post(body: string): Promise<string> {
+    const { endpoint, timeout } = this.settings;
+    const dispatcher = await this.agent();
+    const signal = AbortSignal.timeout(milliseconds(timeout));
+    let status: number;
+    try {
+      const response = await request(endpoint, {
+        method: 'POST',
+        headers: { 'content-type': 'text/xml' },
+        body,
+        dispatcher,
+        signal,
+      });
+      const text = await response.body.text();
+      if (response.statusCode === 200) return text;
+      status = response.statusCode;
+    } catch (error) {
+      const cause = signal.aborted
+        ? `no answer within ${timeout}`
+        : messageOf(error) || String(codeOf(error));
+      throw new Error(`Cannot reach OpenNebula at ${endpoint}: ${cause}`, { cause: error });
+    }
+    const message = `${endpoint} answered with HTTP ${status}.`;
+    if (status >= 500 || status === 408 || status === 429) throw new Error(message);
+    throw new Refusal(
+      CODES.wrongCall,
+      `${message} Check the provider's endpoint, which usually ends in /RPC2.`,
+    );
+  }
+
+  private async agent(): Promise<Agent> {
+    const ca = this.settings.ca && (await this.context.secrets.text(this.settings.ca));
+    if (!this.connections || this.connections.ca !== ca) {
+      void this.connections?.agent.close();
+      // The daemon serves few connections at a time, and counts idle ones among them.
+      this.connections = {
+        ca,
+        agent: new Agent({ connect: { ca }, keepAliveTimeout: 2_000, keepAliveMaxTimeout: 2_000 }),
+      };
+    }
+    return this.connections.agent;
+  }
+}
+
+function parameter(argument: Argument): Xml {
+  if (typeof argument === 'string') return { value: { string: argument } };
+  return {
+    value: typeof argument === 'number' ? { i4: String(argument) } : { boolean: argument ? '1' : '0' },
+  };
+}
+
+/** The text of a `<value>` of any scalar type, `<i8>` among them. One without a type is a string. */
+function scalar(value: Xml | undefined): string | undefined {
+  if (typeof value !== 'object') return value;
+  return ['string', 'boolean', 'i4', 'int', 'i8']
+    .map((type) => textAt(value, type))
+    .find((text) => text !== undefined);
+}

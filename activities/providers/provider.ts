@@ -1,0 +1,81 @@
+import { z } from 'zod';
+import { duration } from '../../model/fields';
+import type { InstanceState } from '../../model/phases';
+import type { Secrets } from '../secrets';
+
+/** An instance that carries this installation's tag. */
+export interface Instance {
+  id: string;
+  /** The machine UID and name in its tags. */
+  uid: string;
+  name: string;
+  state: InstanceState;
+  /** Its state in the platform's own words. */
+  detail: string;
+  addresses: string[];
+}
+
+export interface InstanceRequest<Fields = Record<string, unknown>> {
+  uid: string;
+  name: string;
+  labels: Record<string, string>;
+  fields: Fields;
+  userData?: string;
+}
+
+/**
+ * A platform that has instances. It never returns or touches one without this installation's tag, and
+ * throws when it cannot tell: no error may come back as "not there".
+ */
+export interface Provider<Fields = Record<string, unknown>> {
+  /** How long a new instance may be missing from reads. */
+  readonly readLagMs: number;
+  /** Names the account and installation that the credentials open. Absence counts only where this is unchanged. */
+  scope(): Promise<string>;
+  /** Makes an instance, tagged in the same call, and returns its ID. However often this runs for a UID, nothing boots twice. */
+  create(request: InstanceRequest<Fields>): Promise<string>;
+  /** Boots an instance that was seen `held`. */
+  start(instance: Instance): Promise<void>;
+  /** Looks directly. Nothing means no trace; `gone` means that the platform says it was deleted. */
+  get(uid: string, id: string): Promise<Instance | undefined>;
+  /** Every instance that is not gone. */
+  list(): Promise<Instance[]>;
+  /** Takes the instance one move nearer to gone, or does nothing if its state allows none. Called until it is gone. */
+  destroy(instance: Instance): Promise<void>;
+}
+
+/** An error that trying again will not cure. Any other error is taken to be passing. */
+export class PermanentError extends Error {
+  constructor(
+    readonly reason: 'InvalidSpec' | 'ProviderRejected' | 'InstanceFailed' | 'InstanceGone' | 'JoinFailed',
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export interface ProviderContext {
+  /** The provider's name in the configuration. */
+  name: string;
+  installation: string;
+  dataDir: string;
+  secrets: Secrets;
+  /** Runs one call to the platform within the provider's limit on concurrent calls. */
+  limited<Result>(purpose: 'make' | 'other', call: () => Promise<Result>): Promise<Result>;
+}
+
+export interface ProviderType<Settings = unknown, Fields = unknown> {
+  /** Its entry in the configuration. */
+  settings: z.ZodType<Settings>;
+  /** A machine's `spec.instance`. */
+  fields: z.ZodType<Fields>;
+  /** Loads the provider's code only now, so that one that is not configured costs nothing. */
+  open(settings: Settings, context: ProviderContext): Promise<Provider<Fields>>;
+}
+
+/** The settings that every provider has. */
+export const commonSettings = {
+  type: z.string(),
+  watchInterval: duration('100ms', '1h').default('10s'),
+  concurrency: z.int().min(1).max(1000).default(8),
+};

@@ -1,0 +1,13 @@
+import { local } from './local';
+import { opennebula } from './opennebula';
+import type { ProviderType } from './provider';
+
+/** Every provider type, by the name that the configuration gives as `type`. */
+export const PROVIDER_TYPES: Record<string, ProviderType> = { local, opennebula };
+
+/** One entry of the configuration's `providers`, checked by its type's schema. */
+export interface ProviderSettings {
+  type: string;
+  watchInterval: string;
+  concurrency: number;
+}

@@ -1,0 +1,44 @@
+import { ApplicationFailure, asyncLocalStorage, CancelledFailure, Context } from '@temporalio/activity';
+import { messageOf } from '../model/problem';
+import { PermanentError } from './providers/provider';
+
+type Activity = (...args: never[]) => Promise<unknown>;
+
+const HEARTBEAT_MS = 1_500;
+const MESSAGE_LENGTH = 1_000;
+
+/** Aborts when the current activity attempt is no longer wanted. There is none outside an activity. */
+export function attemptSignal(): AbortSignal | undefined {
+  return asyncLocalStorage.getStore()?.cancellationSignal;
+}
+
+/** An error as one sentence of bounded length. */
+export function sentenceOf(error: unknown): string {
+  const text = messageOf(error).trim().slice(0, MESSAGE_LENGTH);
+  return /[.!?]$/.test(text) ? text : `${text}.`;
+}
+
+/**
+ * Makes activities heartbeat, and fail with a sentence and nothing else: an error's causes and fields may
+ * hold credentials, and would reach the history. A permanent error's type is its failure reason.
+ */
+export function supervised<All extends Record<keyof All, Activity>>(activities: All): All {
+  const supervise =
+    (activity: Activity): Activity =>
+    async (...args) => {
+      const context = Context.current();
+      const pulse = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+      try {
+        return await activity(...args);
+      } catch (error) {
+        if (context.cancellationSignal.aborted) throw new CancelledFailure('No longer wanted.');
+        const type = error instanceof PermanentError ? error.reason : 'PassingError';
+        throw Object.assign(ApplicationFailure.create({ message: sentenceOf(error), type }), { stack: '' });
+      } finally {
+        clearInterval(pulse);
+      }
+    };
+  return Object.fromEntries(
+    Object.entries<Activity>(activities).map(([name, activity]) => [name, supervise(activity)]),
+  ) as All;
+}

@@ -1,0 +1,42 @@
+import { readFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import type { Credential } from '../model/fields';
+import { codeOf } from '../model/problem';
+import { PermanentError } from './providers/provider';
+
+/** Reads secrets anew at each use, so that they can be rotated. */
+export class Secrets {
+  constructor(
+    private readonly secretsDir: string,
+    private readonly baseDir: string,
+  ) {}
+
+  async text(reference: Credential): Promise<string> {
+    if ('env' in reference) {
+      const value = process.env[reference.env];
+      if (!value)
+        throw new PermanentError('ProviderRejected', `The environment variable ${reference.env} is not set.`);
+      return value;
+    }
+    const [path, what] =
+      'file' in reference
+        ? [resolve(this.baseDir, reference.file), `The file ${reference.file}`]
+        : [join(this.secretsDir, reference.secret), `The secret ${reference.secret}`];
+    try {
+      return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    } catch (error) {
+      const cause = { ENOENT: 'does not exist', ERR_ENCODING_INVALID_ENCODED_DATA: 'is not UTF-8 text' }[
+        String(codeOf(error))
+      ];
+      throw new PermanentError(
+        'ProviderRejected',
+        `${what} ${cause ?? `cannot be read: ${String(codeOf(error))}`} (${path}).`,
+      );
+    }
+  }
+
+  /** A password or token, without the line break that an editor puts after it. */
+  async line(reference: Credential): Promise<string> {
+    return (await this.text(reference)).trim();
+  }
+}

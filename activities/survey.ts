@@ -1,0 +1,93 @@
+import type { Orphan } from '../model/provider';
+import type { MachineRecord } from '../model/record';
+import { subjectOf } from '../model/subject';
+import type { Store } from '../store';
+import type { Inventory, Platform } from './platform';
+import type { Instance } from './providers/provider';
+import { sentenceOf } from './runtime';
+
+export interface Findings {
+  orphans: Orphan[];
+  /** Why the provider's answers cannot be relied on, if they cannot. */
+  trouble?: string;
+}
+
+/**
+ * One round of a provider's watcher: tells Running machines what became of their instances, and deals
+ * with instances that no machine claims. `machines` must have been read before this begins, so that the
+ * provider's list is the newer of the two.
+ */
+export async function survey(platform: Platform, store: Store, machines: MachineRecord[]): Promise<Findings> {
+  const inventory = await platform.inventory.next(500);
+  const troubles: string[] = [];
+  const noting = (error: unknown): void => void troubles.push(sentenceOf(error));
+
+  await checkRunning(platform, store, machines, inventory, noting).catch(noting);
+
+  const byUid = new Map(machines.map((record) => [record.metadata.uid, record]));
+  const orphans: Orphan[] = [];
+  for (const instance of [...inventory.values()].flat()) {
+    if (fateOf(instance, byUid.get(instance.uid)) === 'keep') continue;
+    // The list of machines lags. Nothing is destroyed or reported on less than a consistent read.
+    const fate = fateOf(
+      instance,
+      await store.machines.read(byUid.get(instance.uid)?.metadata.name ?? instance.name, instance.uid),
+    );
+    if (fate === 'destroy' && instance.state !== 'terminating')
+      await platform.provider.destroy(instance).catch(noting);
+    if (fate === 'report') {
+      const { id, name, uid, state } = instance;
+      orphans.push({ provider: platform.name, instanceId: id, name, uid, state });
+    }
+  }
+  return { orphans, trouble: troubles[0] };
+}
+
+/** What becomes of an instance with this installation's tag, given the machine with its UID. */
+export function fateOf(
+  instance: Instance,
+  machine: MachineRecord | undefined,
+): 'keep' | 'destroy' | 'report' {
+  if (!machine) return 'report';
+  const { status, footprint } = machine;
+  if (status.phase === 'Deleted' || (status.phase === 'Failed' && footprint.clean)) return 'destroy';
+  if (!footprint.instance || footprint.instance.id === instance.id) return 'keep';
+  return instance.state === 'held' || instance.state === 'remnant' ? 'destroy' : 'report';
+}
+
+async function checkRunning(
+  platform: Platform,
+  store: Store,
+  machines: MachineRecord[],
+  inventory: Inventory,
+  noting: (error: unknown) => void,
+): Promise<void> {
+  const running = machines.filter(({ status }) => status.phase === 'Running');
+  const sightings = await Promise.all(
+    running.map(async (record) => {
+      const listed = inventory
+        .get(record.metadata.uid)
+        ?.find(({ id }) => id === record.footprint.instance?.id);
+      return { record, found: listed ?? (await platform.lookUp(subjectOf(record)).catch(noting)) };
+    }),
+  );
+
+  if (inventory.size === 0) {
+    const exists = sightings.filter(
+      ({ found }) => typeof found === 'object' && found.state !== 'gone',
+    ).length;
+    const traceless = sightings.filter(({ found }) => typeof found === 'string').length;
+    if (exists > 0) noting(`It lists no instances, although ${exists} exist.`);
+    // Platforms lose their memory more often than every machine is deleted and purged at once.
+    if (traceless > 1)
+      return noting(`It lists no instances, and has no trace of ${traceless} that were running.`);
+  }
+
+  for (const { record, found } of sightings) {
+    if (!found || found === 'unseen') continue;
+    const { state, addresses } = found === 'vanished' ? { state: 'gone' as const, addresses: [] } : found;
+    const { metadata, status } = record;
+    if (state === status.instanceState && addresses.join() === status.addresses.join()) continue;
+    await store.machines.observe(metadata.name, { uid: metadata.uid, instanceState: state, addresses });
+  }
+}

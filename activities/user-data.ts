@@ -1,0 +1,24 @@
+import { LIMITS } from '../model/limits';
+import type { MachineSpec } from '../model/machine';
+import { messageOf } from '../model/problem';
+import { PermanentError } from './providers/provider';
+import type { Secrets } from './secrets';
+
+/** A machine's own user data as text. */
+export async function resolveUserData(
+  userData: MachineSpec['userData'],
+  secrets: Secrets,
+): Promise<string | undefined> {
+  if (typeof userData !== 'object') return userData;
+  const text = await secrets.text(userData).catch((error: unknown) => {
+    throw new PermanentError('InvalidSpec', messageOf(error));
+  });
+  if (Buffer.byteLength(text) > LIMITS.userDataBytes) {
+    throw new PermanentError(
+      'InvalidSpec',
+      `The secret ${userData.secret} is over the ${LIMITS.userDataBytes / 1024} KiB that user data may have.`,
+    );
+  }
+  // A script whose first line ends in CR names an interpreter that does not exist.
+  return text.replaceAll('\r\n', '\n');
+}
