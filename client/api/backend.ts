@@ -1,0 +1,79 @@
+import { isGrpcServiceError } from '@temporalio/client';
+import type { Admission } from '../../activities/admission';
+import { TenureError } from '../../model/problem';
+import type { Store } from '../../store';
+import type { TemporalTarget } from '../../workers/temporal';
+
+const DEADLINE_MS = 8_000;
+const PING_DEADLINE_MS = 5_000;
+/** How long one answer from a worker vouches for it. */
+const WORKER_TRUSTED_MS = 1_000;
+
+/** The API's way to Temporal, which answers or refuses within seconds. */
+export class Backend {
+  private worker = { answeredAt: 0, asking: undefined as Promise<void> | undefined };
+
+  constructor(
+    private readonly store: Store,
+    readonly admission: Admission,
+    private readonly target: Pick<TemporalTarget, 'namespace' | 'uiUrl'>,
+  ) {}
+
+  /** Does the work if a worker is running. Without one, reads would be stale, and nothing would act on a write. */
+  use<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
+    return this.useAtOnce(async (store) => {
+      await this.workerAnswers();
+      return work(store);
+    });
+  }
+
+  /** For work that needs a worker's answer anyway. */
+  async useAtOnce<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
+    const signal = AbortSignal.timeout(DEADLINE_MS);
+    const late = new Promise<never>((_, reject) =>
+      signal.addEventListener('abort', () => reject(unavailable())),
+    );
+    try {
+      return await Promise.race([this.store.until(signal, () => work(this.store)), late]);
+    } catch (error) {
+      throw signal.aborted || comesFromTemporal(error) ? unavailable() : error;
+    }
+  }
+
+  /** Where the Temporal UI lists the workflows with this name, which has no character that a query minds. */
+  historyUrl(name: string): string | undefined {
+    const { uiUrl, namespace } = this.target;
+    const query = encodeURIComponent(`TenureName="${name}"`);
+    return (
+      uiUrl &&
+      `${uiUrl.replace(/\/+$/, '')}/namespaces/${encodeURIComponent(namespace)}/workflows?query=${query}`
+    );
+  }
+
+  private async workerAnswers(): Promise<void> {
+    const { worker } = this;
+    if (Date.now() - worker.answeredAt < WORKER_TRUSTED_MS) return;
+    // Its own deadline, because requests that came later share it.
+    worker.asking ??= this.store
+      .until(AbortSignal.timeout(PING_DEADLINE_MS), () =>
+        this.store.watchers.pingWorker(Object.keys(this.admission.providers)),
+      )
+      .then(
+        () => void (worker.answeredAt = Date.now()),
+        () => Promise.reject(unavailable()),
+      )
+      .finally(() => (worker.asking = undefined));
+    await worker.asking;
+  }
+}
+
+function unavailable(): TenureError {
+  return new TenureError(
+    503,
+    'Temporal is unreachable, or no Tenure worker is running. A change may or may not have been made: try again.',
+  );
+}
+
+function comesFromTemporal(error: unknown): boolean {
+  return error instanceof Error && (isGrpcServiceError(error) || comesFromTemporal(error.cause));
+}

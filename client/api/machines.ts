@@ -1,0 +1,147 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import { manifestDifferences } from '../../model/difference';
+import { name, oneOf, uid } from '../../model/fields';
+import { LIMITS } from '../../model/limits';
+import { type Machine, machine as machineSchema, machineManifest } from '../../model/machine';
+import { PHASES } from '../../model/phases';
+import { TenureError } from '../../model/problem';
+import { type MachineRecord, nameConflict, newRecord, toMachine } from '../../model/record';
+import { parseSelector } from '../../model/selector';
+import type { Backend } from './backend';
+import { found, refusals } from './problems';
+import { type Api, byName, flag, listOf, query } from './routing';
+
+const machine = machineSchema.meta({ id: 'Machine' });
+
+export function machineRoutes(api: Api, backend: Backend): void {
+  const present = (record: MachineRecord): Machine =>
+    toMachine({
+      ...record,
+      status: { ...record.status, historyUrl: backend.historyUrl(record.metadata.name) },
+    });
+  const what = (named: string, withUid: string | undefined): string =>
+    `machine ${named}${withUid ? ` with the UID ${withUid}` : ''}`;
+
+  api.post(
+    '/machines',
+    {
+      schema: {
+        operationId: 'createMachine',
+        summary: 'Create a machine, or queue it behind a holder of its name that is being deleted',
+        headers: z.looseObject({ 'idempotency-key': z.string().min(1).max(255).optional() }),
+        querystring: query({ dryRun: flag }),
+        body: machineManifest,
+        response: { 202: machine, ...refusals(409, 413) },
+      },
+    },
+    async ({ body: { metadata, spec }, headers, query: { dryRun } }, reply) => {
+      const key = headers['idempotency-key'];
+      const record = newRecord(
+        {
+          name: metadata.name,
+          uid: key ? uidFor(metadata.name, key) : randomUUID(),
+          labels: metadata.labels,
+          creationTimestamp: new Date().toISOString(),
+        },
+        spec,
+      );
+      const errors = await backend.admission.machine(spec, 'spec');
+      if (errors.length > 0) throw TenureError.invalid(errors);
+
+      const accepted = await backend.use(async ({ machines }) => {
+        const earlier = key && (await machines.read(metadata.name, record.metadata.uid));
+        if (earlier) return earlier;
+        if (!dryRun) return machines.create(record);
+        const conflict = nameConflict(await machines.holders(metadata.name));
+        if (conflict) throw new TenureError(409, conflict);
+        return record;
+      });
+      const changed = manifestDifferences(accepted, record);
+      if (changed.length > 0)
+        throw new TenureError(
+          409,
+          `This Idempotency-Key was used before, with another ${changed.join(', ')}.`,
+        );
+      return reply
+        .code(202)
+        .header('location', `/v1/machines/${metadata.name}?uid=${accepted.metadata.uid}`)
+        .send(present(accepted));
+    },
+  );
+
+  api.get(
+    '/machines',
+    {
+      schema: {
+        operationId: 'listMachines',
+        summary: 'List machines; may lag a moment behind a single read',
+        querystring: query({
+          phase: oneOf(...PHASES).optional(),
+          provider: name.optional(),
+          pool: name.optional(),
+          cluster: name.optional(),
+          labelSelector: z.string().default(''),
+          limit: z.coerce
+            .number()
+            .int()
+            .min(1)
+            .default(LIMITS.pageSize)
+            .describe(`No page has more than ${LIMITS.pageSize}.`),
+          continue: z.string().optional(),
+        }),
+        response: { 200: listOf(machine), ...refusals() },
+      },
+    },
+    async ({ query: { phase, provider, pool, cluster, labelSelector, limit, continue: position } }) => {
+      const labels = [...parseSelector(labelSelector), ...parseSelector(pool ? `tenure/pool=${pool}` : '')];
+      const page = await backend.use(({ lists }) =>
+        lists.page({ phase, provider, cluster, labels }, Math.min(limit, LIMITS.pageSize), position),
+      );
+      return { items: page.records.map(present), continue: page.continue };
+    },
+  );
+
+  api.get(
+    '/machines/:name',
+    {
+      schema: {
+        operationId: 'getMachine',
+        summary: "Read the name's newest machine, or the one with a UID, also when that is Deleted",
+        params: byName,
+        querystring: query({ uid: uid.optional() }),
+        response: { 200: machine, ...refusals(404) },
+      },
+    },
+    async ({ params, query }) =>
+      present(
+        found(
+          await backend.use(({ machines }) => machines.read(params.name, query.uid)),
+          what(params.name, query.uid),
+        ),
+      ),
+  );
+
+  api.delete(
+    '/machines/:name',
+    {
+      schema: {
+        operationId: 'deleteMachine',
+        summary: "Delete the name's newest machine, or the one with a UID, in any phase",
+        params: byName,
+        querystring: query({ uid: uid.optional(), force: flag, abandon: flag }, { blankMeansUnset: false }),
+        response: { 202: machine, ...refusals(404) },
+      },
+    },
+    async ({ params, query }, reply) => {
+      const record = await backend.useAtOnce(({ machines }) => machines.delete(params.name, query));
+      return reply.code(202).send(present(found(record, what(params.name, query.uid))));
+    },
+  );
+}
+
+/** The same key and name give the same UID (a version 8 UUID), so a repeated request finds its own machine. */
+function uidFor(machineName: string, key: string): string {
+  const hex = createHash('sha256').update(`${machineName}\n${key}`).digest('hex');
+  return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*$/, '$1-$2-8$3-8$4-$5');
+}

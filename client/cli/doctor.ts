@@ -1,0 +1,13 @@
+import { loadConfig } from '../../workers/config';
+import { examine } from '../../workers/doctor';
+import { print, remark, Table } from './output';
+
+export async function doctor(options: { config?: string }): Promise<void> {
+  const findings = await examine(await loadConfig(options.config), remark);
+  print(
+    ...new Table().format(
+      findings.map(({ ok, subject, message }) => [ok ? 'ok' : 'FAILED', subject, message]),
+    ),
+  );
+  if (findings.some(({ ok }) => !ok)) process.exitCode = 1;
+}

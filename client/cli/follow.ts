@@ -1,0 +1,96 @@
+import logUpdate from 'log-update';
+import pLimit from 'p-limit';
+import { formatDuration } from '../../model/duration';
+import type { Machine } from '../../model/machine';
+import type { Phase } from '../../model/phases';
+import { messageOf } from '../../model/problem';
+import type { Tenure } from '../tenure';
+import { print, Table } from './output';
+
+/** Each wait polls, so a large batch is followed a part at a time. */
+const FOLLOWED_AT_ONCE = 16;
+
+/** Shows machines' steps until each has reached the phase, or cannot: live on a terminal, and as plain lines in a pipe. */
+export async function followMachines(
+  tenure: Tenure,
+  machines: Machine[],
+  phase: Phase,
+  timeoutMs = Infinity,
+): Promise<void> {
+  const view = process.stdout.isTTY ? liveView() : plainView();
+  const deadline = Date.now() + timeoutMs;
+  const limit = pLimit(FOLLOWED_AT_ONCE);
+  const results = await Promise.allSettled(
+    machines.map(({ metadata: { name, uid } }) =>
+      limit(() => {
+        const left = machines.length > FOLLOWED_AT_ONCE ? deadline - Date.now() : timeoutMs;
+        return tenure.machines.waitFor(name, phase, { uid, timeoutMs: left, onProgress: view.show });
+      }).finally(() => view.finish(uid)),
+    ),
+  );
+  const failures = results.flatMap((result) =>
+    result.status === 'rejected' ? [messageOf(result.reason)] : [],
+  );
+  if (failures.length > 0) throw new Error(failures.join('\n'));
+}
+
+interface View {
+  show: (machine: Machine) => void;
+  finish: (uid: string) => void;
+}
+
+/** What there is to say about a machine, beyond its phase and step. */
+function detailOf({ status }: Machine): string {
+  if (status.phase === 'Running') return status.addresses.join(', ');
+  const leftovers = status.leftovers.length > 0 ? `left behind: ${status.leftovers.join('; ')}` : '';
+  return status.failure?.reason ?? (status.waitingFor || leftovers);
+}
+
+function plainView(): View {
+  const last = new Map<string, string>();
+  return {
+    show(machine) {
+      const { metadata, status } = machine;
+      const line = [`machine/${metadata.name}`, status.phase, status.step, detailOf(machine)]
+        .filter(Boolean)
+        .join(' ');
+      if (last.get(metadata.uid) !== line) print(line);
+      last.set(metadata.uid, line);
+    },
+    finish() {},
+  };
+}
+
+function liveView(): View {
+  const live = new Map<string, Machine>();
+  const table = new Table();
+  const row = (machine: Machine): string[] => {
+    const { metadata, status } = machine;
+    const step = status.steps.at(-1);
+    const elapsed =
+      step && !step.finishedAt
+        ? formatDuration(Math.max(1_000, Date.now() - Date.parse(step.startedAt)))
+        : '';
+    return [
+      `machine/${metadata.name}`,
+      status.phase.padEnd(12),
+      [status.step, elapsed, detailOf(machine)].filter(Boolean).join('  '),
+    ];
+  };
+  const draw = (): void => logUpdate(table.format([...live.values()].map(row)).join('\n'));
+  return {
+    show(machine) {
+      live.set(machine.metadata.uid, machine);
+      draw();
+    },
+    // A finished machine's row moves above the live ones, and stays.
+    finish(uid) {
+      const machine = live.get(uid);
+      live.delete(uid);
+      logUpdate.clear();
+      if (machine) print(...table.format([row(machine)]));
+      if (live.size > 0) draw();
+      else logUpdate.done();
+    },
+  };
+}

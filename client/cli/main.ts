@@ -1,0 +1,140 @@
+#!/usr/bin/env node
+// Each command loads its own code, so that a quick one does not pay for the server's.
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import { DURATION_PATTERN, milliseconds } from '../../model/duration';
+import { PHASES } from '../../model/phases';
+import { codeOf, messageOf, TenureError } from '../../model/problem';
+import { Tenure } from '../tenure';
+import type { ApplyOptions } from './apply';
+import type { DeleteCommandOptions } from './delete';
+import { findService } from './discovery';
+import type { GetOptions } from './get';
+import { printError } from './output';
+import type { ServeOptions } from './serve';
+import type { WaitCommandOptions } from './wait';
+
+const { version } = JSON.parse(readFileSync(require.resolve('../../../package.json'), 'utf8')) as {
+  version: string;
+};
+
+const program = new Command('tenure')
+  .description('Creates, watches and deletes machines, as durable sagas on Temporal.')
+  .version(version)
+  .option('--config <file>', 'the configuration (default: tenure.yaml, if there is one)')
+  .configureHelp({ showGlobalOptions: true })
+  .exitOverride();
+
+const config = (): { config?: string } => program.opts();
+const connect = async (): Promise<Tenure> => new Tenure(await findService(config().config));
+
+const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+function choice(flags: string, description: string, words: readonly string[]): Option {
+  return new Option(flags, `${description}: ${words.join(', ')}`).argParser((given) => {
+    const word = words.find((each) => each.toLowerCase() === given.toLowerCase());
+    if (!word) throw new InvalidArgumentError(`It must be one of ${words.join(', ')}.`);
+    return word;
+  });
+}
+
+const timeout = (): Option =>
+  new Option('--timeout <duration>', 'how long to wait (default: for ever)').argParser((given) => {
+    if (!DURATION_PATTERN.test(given))
+      throw new InvalidArgumentError('It must be a duration such as 500ms, 30s or 1h30m.');
+    return milliseconds(given);
+  });
+const files = (): Option =>
+  new Option('-f, --filename <path>', 'a YAML or JSON file, a folder, or - for standard input').argParser(
+    collect,
+  );
+const uid = (): Option => new Option('--uid <uid>', "this machine, rather than the name's newest");
+
+program
+  .command('serve')
+  .description('run the API, a worker and, unless an address is set, an embedded Temporal server')
+  .option('--apply <path>', 'apply these manifests once it is ready', collect)
+  .action(async (options: ServeOptions) =>
+    (await import('./serve')).serve('serve', { ...options, ...config() }),
+  );
+
+for (const role of ['api', 'worker'] as const) {
+  program
+    .command(role)
+    .description(`run only ${role === 'api' ? 'the API' : 'a worker'}, against a Temporal cluster`)
+    .action(async () => (await import('./serve')).serve(role, config()));
+}
+
+program
+  .command('apply')
+  .description('create what the manifests describe; all are checked before any is sent')
+  .addOption(files().makeOptionMandatory())
+  .option('--wait', 'follow the machines until they are Running')
+  .addOption(timeout())
+  .option('--dry-run', 'check only')
+  .action(async (options: ApplyOptions & { filename: string[] }) => {
+    const manifests = await (await import('./manifests')).readManifests(options.filename);
+    await (await import('./apply')).applyManifests(await connect(), manifests, options);
+  });
+
+program
+  .command('get')
+  .description('list or show machines, providers or orphans')
+  .argument('<resource...>', 'a kind, and optionally names')
+  .option('-l, --selector <labels>', 'such as team=platform,tier!=db')
+  .addOption(choice('--phase <phase>', 'only machines in a phase', PHASES))
+  .option('--provider <name>', "only a provider's machines")
+  .addOption(uid())
+  .addOption(choice('-o, --output <format>', 'the format', ['json', 'yaml', 'wide', 'name']))
+  .option('-w, --watch', 'go on, and print each change')
+  .action(async (words: string[], options: GetOptions) =>
+    (await import('./get')).get(await connect(), words, options),
+  );
+
+program
+  .command('describe')
+  .description("show a machine's status, its steps with their times, and the link to its history")
+  .argument('<resource...>', 'machine NAME')
+  .addOption(uid())
+  .action(async (words: string[], options: { uid?: string }) =>
+    (await import('./describe')).describe(await connect(), words, options),
+  );
+
+program
+  .command('delete')
+  .description('delete machines, in any phase')
+  .argument('[resource...]', 'machine NAME')
+  .addOption(files())
+  .addOption(uid())
+  .option('--force', 'skip drain and hooks')
+  .option('--abandon', 'give up on what cannot be reached, record it as leftovers, and free the name')
+  .option('--wait', 'follow the teardown to its end')
+  .addOption(timeout())
+  .action(async (words: string[], options: DeleteCommandOptions) =>
+    (await import('./delete')).remove(await connect(), words, options),
+  );
+
+program
+  .command('wait')
+  .description('wait for a phase; fails at once when it can no longer be reached')
+  .argument('<resource...>', 'machine NAME')
+  .addOption(choice('--for <phase>', 'the phase', PHASES).makeOptionMandatory())
+  .addOption(uid())
+  .addOption(timeout())
+  .action(async (words: string[], options: WaitCommandOptions) =>
+    (await import('./wait')).wait(await connect(), words, options),
+  );
+
+program
+  .command('doctor')
+  .description("check Temporal, and each provider's endpoint and credentials")
+  .action(async () => (await import('./doctor')).doctor(config()));
+
+// A reader such as `head` may leave before the output ends.
+process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1));
+
+program.parseAsync().catch((error: unknown) => {
+  if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
+  printError(messageOf(error));
+  process.exitCode = error instanceof TenureError && [400, 413].includes(error.status) ? 2 : 1;
+});

@@ -1,0 +1,50 @@
+import { formatDuration } from '../../model/duration';
+
+/** Text from a label or a provider must not move the cursor, or break a table's row. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) =>
+    character === '\n' ? '\\n' : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+export function print(...lines: string[]): void {
+  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
+}
+
+/** For what is not the command's result. */
+export function remark(line: string): void {
+  process.stderr.write(`${printable(line)}\n`);
+}
+
+export function printError(message: string): void {
+  for (const line of message.split('\n')) remark(`error: ${line}`);
+}
+
+/** Aligns rows into columns, which only ever widen, so that rows printed later line up with earlier ones. */
+export class Table {
+  private readonly widths: number[] = [];
+
+  format(rows: string[][]): string[] {
+    const cells = rows.map((row) => row.map(printable));
+    for (const row of cells)
+      row.forEach((cell, column) => (this.widths[column] = Math.max(this.widths[column] ?? 0, cell.length)));
+    return cells.map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(this.widths[column]!))
+        .join('   ')
+        .trimEnd(),
+    );
+  }
+}
+
+export function age(timestamp: string | undefined, until = Date.now()): string {
+  return timestamp ? formatDuration(Math.max(1_000, until - Date.parse(timestamp))) : '';
+}
+
+export async function printData(format: 'json' | 'yaml', data: unknown): Promise<void> {
+  const text =
+    format === 'json'
+      ? `${JSON.stringify(data, null, 2)}\n`
+      : (await import('yaml')).stringify(data, { lineWidth: 0, aliasDuplicateObjects: false });
+  process.stdout.write(text);
+}

@@ -1,0 +1,112 @@
+import type { Machine } from '../../model/machine';
+import { TenureError } from '../../model/problem';
+import type { Orphan, ProviderStatus } from '../../model/provider';
+import type { MachineQuery } from '../machines';
+import type { Tenure } from '../tenure';
+import { age } from './output';
+
+export interface Selection extends MachineQuery {
+  uid?: string;
+}
+
+/** How `tenure get` fetches and shows one kind of resource. */
+export interface Resource<Item = unknown> {
+  list(tenure: Tenure, selection: Selection): Promise<Item[]>;
+  /** Without it, the item is picked from the list. */
+  get?(tenure: Tenure, name: string, selection: Selection): Promise<Item>;
+  name(item: Item): string;
+  /** What tells it from an earlier item of the same name. */
+  key(item: Item): string;
+  /** A heading that ends in `*` is shown only by `-o wide`. */
+  columns: Record<string, (item: Item) => string | number | undefined>;
+}
+
+/** The one thing that an operator should know about a machine. */
+export function headline({ status }: Machine): string {
+  if (status.failure) return status.failure.reason;
+  if (status.phase === 'Running' && status.instanceState !== 'running')
+    return `Its instance is ${status.instanceState}.`;
+  return status.waitingFor || (status.step ?? '');
+}
+
+const machines: Resource<Machine> = {
+  list: (tenure, { phase, provider, pool, cluster, labelSelector }) =>
+    tenure.machines.list({ phase, provider, pool, cluster, labelSelector }),
+  get: (tenure, name, { uid }) => tenure.machines.get(name, { uid }),
+  name: ({ metadata }) => metadata.name,
+  key: ({ metadata }) => metadata.uid,
+  columns: {
+    NAME: ({ metadata }) => metadata.name,
+    PHASE: ({ status }) => status.phase,
+    PROVIDER: ({ spec }) => spec.provider,
+    INSTANCE: ({ status }) => status.instanceId,
+    ADDRESS: ({ status }) => status.addresses[0],
+    AGE: ({ metadata }) => age(metadata.creationTimestamp),
+    'STATE*': ({ status }) => status.instanceState,
+    'UID*': ({ metadata }) => metadata.uid,
+    'LABELS*': ({ metadata }) => formatLabels(metadata.labels),
+    DETAIL: headline,
+  },
+};
+
+const providers: Resource<ProviderStatus> = {
+  list: (tenure) => tenure.providers.list(),
+  name: ({ name }) => name,
+  key: ({ name }) => name,
+  columns: {
+    NAME: ({ name }) => name,
+    TYPE: ({ type }) => type,
+    STATE: ({ state }) => state,
+    MACHINES: ({ machines }) => machines,
+    ORPHANS: ({ orphans }) => orphans,
+    DETAIL: ({ message }) => message,
+  },
+};
+
+const orphans: Resource<Orphan> = {
+  list: (tenure) => tenure.orphans.list(),
+  name: ({ provider, instanceId }) => `${provider}/${instanceId}`,
+  key: ({ provider, instanceId }) => `${provider}/${instanceId}`,
+  columns: {
+    NAME: ({ provider, instanceId }) => `${provider}/${instanceId}`,
+    STATE: ({ state }) => state,
+    MACHINE: ({ name }) => name,
+    UID: ({ uid }) => uid,
+  },
+};
+
+const BY_KIND = { machine: machines, provider: providers, orphan: orphans };
+
+export type Kind = keyof typeof BY_KIND;
+
+/** Each resource is only ever handed its own items. */
+export const RESOURCES = BY_KIND as Record<Kind, Resource>;
+
+export function formatLabels(labels: Record<string, string>): string {
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(',');
+}
+
+/** Reads `machines a b` and `machine/a`, singular and plural alike, in any letter case. */
+export function parseTarget<Allowed extends Kind>(
+  words: string[],
+  allowed: readonly Allowed[],
+): { kind: Allowed; names: string[] } {
+  const [first = '', ...rest] = words;
+  const [type = '', ...name] = first.split('/');
+  const kind = allowed.find((each) => [each, `${each}s`].includes(type.toLowerCase()));
+  if (!kind) {
+    const choices = allowed.map((each) => `${each}s`).join(', ');
+    throw new TenureError(
+      400,
+      `${type ? `"${type}" is not a resource that this command takes` : 'Name a resource'}; it takes ${choices}`,
+    );
+  }
+  const others = rest.map((word) =>
+    name.length > 0 && word.startsWith(`${type}/`) ? word.slice(type.length + 1) : word,
+  );
+  const names = name.length > 0 ? [name.join('/'), ...others] : others;
+  if (names.includes('')) throw new TenureError(400, 'A name cannot be empty.');
+  return { kind, names };
+}

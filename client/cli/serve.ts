@@ -1,0 +1,66 @@
+import { messageOf } from '../../model/problem';
+import { loadConfig } from '../../workers/config';
+import { createLogger } from '../../workers/log';
+import { Tenure } from '../tenure';
+import { applyManifests } from './apply';
+import { readManifests } from './manifests';
+import { print, printError } from './output';
+import { type Role, Service } from './service';
+
+export interface ServeOptions {
+  config?: string;
+  apply?: string[];
+}
+
+/** Runs until Ctrl-C or SIGTERM, which stops everything that it started, and no machine. */
+export async function serve(role: Role, options: ServeOptions): Promise<never> {
+  const config = await loadConfig(options.config);
+  const manifests = options.apply && (await readManifests(options.apply));
+  const log = createLogger();
+  const service = new Service(config, log);
+
+  const interrupted = untilInterrupted();
+  try {
+    const starting = service.start(role).then(() => true);
+    if (await Promise.race([starting, interrupted])) {
+      const addresses = (): void => print(...describe(service));
+      addresses();
+      if (manifests) {
+        applyManifests(new Tenure(service.access!), manifests, { wait: true })
+          .catch((error: unknown) => printError(messageOf(error)))
+          .then(
+            () => print('', ...describe(service), '', 'In another terminal, try: npx tenure get machines'),
+            () => {},
+          );
+      }
+      await Promise.race([interrupted, service.failure]);
+    }
+    log.info('Stopping; machines keep running');
+  } finally {
+    await service.stop();
+  }
+  return process.exit(0);
+}
+
+function describe({ access, target }: Service): string[] {
+  return [
+    access
+      ? `Tenure is ready at  ${access.url}  (routes: ${access.url}/openapi.json)`
+      : 'The Tenure worker is ready',
+    target.uiUrl ? `Temporal UI         ${target.uiUrl}` : `Temporal            ${target.connection.address}`,
+  ];
+}
+
+/** Resolves at the first signal. Someone who sends another a while later does not want to wait. */
+function untilInterrupted(): Promise<false> {
+  return new Promise((resolve) => {
+    let firstAt: number | undefined;
+    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
+      process.on(signal, () => {
+        // Under npm one Ctrl-C arrives twice.
+        if (Date.now() - (firstAt ??= Date.now()) > 1_000) process.exit(1);
+        resolve(false);
+      });
+    }
+  });
+}

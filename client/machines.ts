@@ -1,0 +1,149 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { manifestDifferences } from '../model/difference';
+import { formatDuration } from '../model/duration';
+import type { Machine, MachineManifest } from '../model/machine';
+import { canReach, type Phase } from '../model/phases';
+import { TenureError } from '../model/problem';
+import { type Http, type Page, unless } from './http';
+
+export interface CreateOptions {
+  /** A request that is repeated with the same key and name gives the same machine. */
+  idempotencyKey?: string;
+  /** Checks everything, and makes nothing. */
+  dryRun?: boolean;
+}
+
+export interface DeleteOptions {
+  /** Touches no other holder of the name. */
+  uid?: string;
+  /** Skips drain and hooks. */
+  force?: boolean;
+  /** Gives up on what cannot be reached, and names it as leftovers. */
+  abandon?: boolean;
+}
+
+export interface MachineQuery {
+  phase?: Phase;
+  provider?: string;
+  pool?: string;
+  cluster?: string;
+  labelSelector?: string;
+}
+
+export interface WaitOptions {
+  /** By default, the machine that is the name's newest when the wait begins. */
+  uid?: string;
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  /** Called with each reading of the machine. */
+  onProgress?(machine: Machine): void;
+}
+
+export interface ApplyResult<Resource> {
+  outcome: 'created' | 'configured' | 'unchanged';
+  resource: Resource;
+}
+
+/** A wait that ran out of time, or whose phase can no longer be reached. */
+export class WaitError extends Error {
+  override readonly name = 'WaitError';
+
+  constructor(
+    message: string,
+    /** The machine as it was last read. */
+    readonly machine: Machine,
+  ) {
+    super(message);
+  }
+}
+
+const POLL_MS = 250;
+
+export class Machines {
+  constructor(private readonly http: Http) {}
+
+  create(manifest: MachineManifest, { idempotencyKey, dryRun }: CreateOptions = {}): Promise<Machine> {
+    return this.http.send('POST', ['machines'], {
+      body: manifest,
+      query: { dryRun },
+      headers: { 'idempotency-key': idempotencyKey },
+    });
+  }
+
+  /** Creates the machine unless it exists just so. One that exists with another spec is refused with 409. */
+  async apply(
+    manifest: MachineManifest,
+    { dryRun }: Pick<CreateOptions, 'dryRun'> = {},
+  ): Promise<ApplyResult<Machine>> {
+    const created = await unless(409, this.create(manifest, { dryRun }));
+    if (created) return { outcome: 'created', resource: created };
+    const existing = await unless(404, this.get(manifest.metadata.name));
+    if (!existing || existing.status.phase === 'Deleting') {
+      // Its holder has begun to leave, or else the refusal has another cause, which this shows.
+      return { outcome: 'created', resource: await this.create(manifest, { dryRun }) };
+    }
+    const { machineManifest } = await import('../model/machine');
+    const changed = manifestDifferences(existing, machineManifest.parse(manifest));
+    if (changed.length === 0) return { outcome: 'unchanged', resource: existing };
+    throw new TenureError(
+      409,
+      `Machine ${existing.metadata.name} exists with another ${changed.join(', ')}. A machine's spec and labels never change: to replace it, delete it and apply again.`,
+    );
+  }
+
+  /** The name's newest machine, or the one with this UID, also when that is Deleted. */
+  get(name: string, { uid }: { uid?: string } = {}): Promise<Machine> {
+    return this.http.send('GET', ['machines', name], { query: { uid } });
+  }
+
+  page(query: MachineQuery & { limit?: number; continue?: string } = {}): Promise<Page<Machine>> {
+    return this.http.send('GET', ['machines'], { query });
+  }
+
+  /** Every machine that matches, by name and then by age. */
+  async list(query: MachineQuery = {}): Promise<Machine[]> {
+    const byUid = new Map<string, Machine>();
+    let position: string | undefined;
+    do {
+      const page = await this.page({ ...query, continue: position });
+      for (const machine of page.items) byUid.set(machine.metadata.uid, machine);
+      position = page.continue;
+    } while (position);
+    const order = ({ metadata }: Machine): string =>
+      `${metadata.name.replace(/\d+/g, (digits) => digits.padStart(10, '0'))} ${metadata.creationTimestamp}`;
+    return [...byUid.values()].sort((one, other) => (order(one) < order(other) ? -1 : 1));
+  }
+
+  delete(name: string, options: DeleteOptions = {}): Promise<Machine> {
+    return this.http.send('DELETE', ['machines', name], { query: options });
+  }
+
+  /** Waits for a phase, through outages of the service. Throws a {@link WaitError} as soon as the machine cannot get there by itself. */
+  async waitFor(name: string, phase: Phase, options: WaitOptions = {}): Promise<Machine> {
+    const { timeoutMs = Infinity, signal } = options;
+    const deadline = Date.now() + timeoutMs;
+    let machine = await this.get(name, options);
+    for (;;) {
+      options.onProgress?.(machine);
+      const { status, metadata } = machine;
+      if (status.phase === phase) return machine;
+      // Only a request leaves Failed. After a delete, that means that the teardown has stopped.
+      const halted = status.phase === 'Failed' && metadata.deletionTimestamp !== undefined;
+      const failure = status.failure ? ` ${status.failure.reason}: ${status.failure.message}` : '';
+      if (halted || !canReach(status.phase, phase)) {
+        throw new WaitError(
+          `Machine ${name} is ${status.phase}, and will not become ${phase}.${failure}`,
+          machine,
+        );
+      }
+      if (Date.now() >= deadline) {
+        throw new WaitError(
+          `Machine ${name} is still ${status.phase} after ${formatDuration(timeoutMs)}. ${status.waitingFor}`.trim(),
+          machine,
+        );
+      }
+      await sleep(Math.min(POLL_MS, deadline - Date.now()), undefined, { signal });
+      machine = (await unless(503, this.get(name, metadata))) ?? machine;
+    }
+  }
+}

@@ -1,0 +1,92 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { z } from 'zod';
+import { PROVIDER_TYPES, type ProviderSettings } from '../activities/providers/types';
+import { Secrets } from '../activities/secrets';
+import { check, errorsOf } from '../model/check';
+import { parseDocuments } from '../model/documents';
+import { mapping, name, oneOf } from '../model/fields';
+import { describeFieldError, messageOf, TenureError } from '../model/problem';
+
+const DEFAULT_FILE = 'tenure.yaml';
+
+const port = z.int().min(1, 'must be a port, 1 to 65535').max(65_535, 'must be a port, 1 to 65535');
+
+const NOT_AN_ADDRESS = 'must be host:port, such as 127.0.0.1:7400';
+const hostAndPort = z.string({ error: NOT_AN_ADDRESS }).transform((text, context) => {
+  const [, bracketed, plain, digits] = /^(?:\[([0-9a-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(text) ?? [];
+  if (digits === undefined || Number(digits) > 65_535)
+    context.addIssue({ code: 'custom', message: NOT_AN_ADDRESS });
+  return { host: bracketed ?? (plain || '0.0.0.0'), port: Number(digits) };
+});
+
+const schema = mapping({
+  listen: hostAndPort.prefault('127.0.0.1:7400'),
+  dataDir: z.string().min(1).default('.tenure'),
+  secretsDir: z.string().min(1).default('secrets'),
+  temporal: mapping({
+    address: z.string().min(1).optional(),
+    namespace: z.string().min(1).optional(),
+    uiUrl: z.url({ protocol: /^https?$/, error: 'must be a URL' }).optional(),
+    port: port.default(7233),
+    uiPort: port.default(8233),
+    binary: z.string().min(1).optional(),
+  }).prefault({}),
+  providers: z
+    .record(name, z.looseObject({ type: oneOf(...(Object.keys(PROVIDER_TYPES) as [string, ...string[]])) }))
+    .refine((providers) => Object.keys(providers).length > 0, 'must have at least one provider')
+    .default({ local: { type: 'local' } }),
+});
+
+/** The configuration, with every path made absolute. */
+export interface Config extends Omit<z.output<typeof schema>, 'providers'> {
+  providers: Record<string, ProviderSettings>;
+  secrets: Secrets;
+}
+
+/** Reads the given file, or else `tenure.yaml` in the current folder if there is one. */
+export async function loadConfig(given?: string): Promise<Config> {
+  const file = given ?? (existsSync(DEFAULT_FILE) ? DEFAULT_FILE : undefined);
+  if (!file) return parseConfig({}, '.');
+  const bytes = await readFile(file).catch((error: unknown) => {
+    throw new TenureError(400, `Cannot read the configuration: ${messageOf(error)}`);
+  });
+  const documents = parseDocuments(bytes, file);
+  if (documents.length > 1)
+    throw new TenureError(400, `${file}: must be one document, and has ${documents.length}`);
+  return parseConfig(documents[0]?.value ?? {}, dirname(file)).catch((error: unknown) => {
+    if (!(error instanceof TenureError)) throw error;
+    throw new TenureError(
+      400,
+      error.errors.map((each) => `${file}: ${describeFieldError(each)}`).join('\n'),
+      error.errors,
+    );
+  });
+}
+
+export async function parseConfig(input: unknown, baseDir: string): Promise<Config> {
+  const { listen, temporal, ...given } = check(schema, input);
+  const providers: Record<string, ProviderSettings> = {};
+  const errors = await Promise.all(
+    Object.entries(given.providers).map(([provider, settings]) =>
+      errorsOf(() => {
+        providers[provider] = check(PROVIDER_TYPES[settings.type]!.settings, settings, [
+          'providers',
+          provider,
+        ]) as ProviderSettings;
+      }),
+    ),
+  );
+  if (errors.flat().length > 0) throw TenureError.invalid(errors.flat());
+
+  const secretsDir = resolve(baseDir, given.secretsDir);
+  return {
+    listen,
+    dataDir: resolve(baseDir, given.dataDir),
+    secretsDir,
+    temporal: { ...temporal, binary: temporal.binary && resolve(baseDir, temporal.binary) },
+    providers,
+    secrets: new Secrets(secretsDir, resolve(baseDir)),
+  };
+}

@@ -1,0 +1,56 @@
+import { Platforms } from '../activities/platform';
+import { messageOf } from '../model/problem';
+import { installationOf, missingSearchAttributes } from '../store/namespace';
+import type { Config } from './config';
+import { connect, temporalTarget } from './temporal';
+import { findTemporal } from './temporal-binary';
+
+export interface Finding {
+  subject: string;
+  ok: boolean;
+  message: string;
+}
+
+/** Checks Temporal and each provider's endpoint and credentials. It changes nothing in any of them. */
+export async function examine(config: Config, announce: (message: string) => void): Promise<Finding[]> {
+  const target = temporalTarget(config);
+  let installation: string | undefined;
+
+  const temporal = await finding('temporal', async () => {
+    const client = await connect(target).catch((error: unknown) => {
+      if (!target.embedded) throw error;
+    });
+    if (!client)
+      return `not running; tenure serve will start ${await findTemporal({ setting: config.temporal.binary, announce })}`;
+    try {
+      installation = await installationOf(client);
+      const missing = (await missingSearchAttributes(client)).map(({ name }) => name);
+      const lacks =
+        missing.length > 0 ? `; Tenure will try to add the search attributes ${missing.join(', ')}` : '';
+      return `namespace ${target.namespace} at ${target.connection.address}${lacks}`;
+    } finally {
+      await client.connection.close();
+    }
+  });
+
+  const { providers, dataDir, secrets } = config;
+  const platforms = await Platforms.open(providers, {
+    dataDir,
+    secrets,
+    installation: installation ?? 'not-yet-known',
+  });
+  const checks = [...platforms.byName.values()].map(({ name, provider }) =>
+    finding(`provider ${name}`, async () => {
+      const [scope, instances] = [await provider.scope(), await provider.list()];
+      return installation ? `${scope}, with ${instances.length} of this installation's instances` : 'answers';
+    }),
+  );
+  return [temporal, ...(await Promise.all(checks))];
+}
+
+function finding(subject: string, check: () => Promise<string>): Promise<Finding> {
+  return check().then(
+    (message) => ({ subject, ok: true, message }),
+    (error: unknown) => ({ subject, ok: false, message: messageOf(error) }),
+  );
+}

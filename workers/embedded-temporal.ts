@@ -1,0 +1,131 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, openSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { holdFifo, knock, makeFifo } from '../activities/fifo';
+import { messageOf } from '../model/problem';
+import type { Logger } from './log';
+import { assertPortFree } from './ports';
+
+export interface EmbeddedOptions {
+  binary: string;
+  dataDir: string;
+  port: number;
+  uiPort: number;
+  namespace?: string;
+  log: Logger;
+}
+
+/** Becomes the server, beside a watchdog that kills it when our end of its input closes: that is, when we die. */
+const WATCHDOG = 'exec 4<&0; (read -r _ <&4; kill -KILL 0) 3<&- >/dev/null & exec "$@" </dev/null 4<&-';
+
+const SETTINGS = [
+  ...['journal_mode=WAL', 'synchronous=FULL'].flatMap((pragma) => ['--sqlite-pragma', pragma]),
+  // At the default rate these queues add half a second to every workflow.
+  ...['transfer', 'timer', 'visibility'].flatMap((queue) => [
+    '--dynamic-config-value',
+    `history.${queue}ProcessorMaxPollRPS=200`,
+  ]),
+];
+
+/** `temporal server start-dev` as a child process on loopback, which is started again if it dies. */
+export class EmbeddedTemporal {
+  readonly address: string;
+  readonly uiUrl: string;
+  private server?: ChildProcess;
+  private stopping = false;
+
+  constructor(private readonly options: EmbeddedOptions) {
+    this.address = `127.0.0.1:${options.port}`;
+    this.uiUrl = `http://127.0.0.1:${options.uiPort}`;
+  }
+
+  get pid(): number | undefined {
+    return this.server?.pid;
+  }
+
+  async start(): Promise<void> {
+    await (
+      await this.spawn()
+    ).serving;
+  }
+
+  /** Returns as soon as the process exists, so that the caller can do other work while it comes up. */
+  async spawn(): Promise<{ serving: Promise<void> }> {
+    const { binary, dataDir, port, uiPort, namespace = 'default' } = this.options;
+    const lock = join(dataDir, 'temporal.lock');
+    const logFile = join(dataDir, 'temporal.log');
+    await makeFifo(lock);
+    // The server of a `serve` that was killed a moment ago may not have gone yet.
+    for (let tries = 0; knock(lock); tries++) {
+      if (tries === 100)
+        throw new Error(`A Temporal server is still using the data folder ${dataDir}. Stop it first.`);
+      await sleep(50);
+    }
+    await assertPortFree('127.0.0.1', port, 'temporal.port');
+    await assertPortFree('127.0.0.1', uiPort, 'temporal.uiPort');
+    if (this.stopping) return { serving: Promise.resolve() };
+
+    const args = [
+      ...['server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--ui-port', String(uiPort)],
+      ...[
+        '--db-filename',
+        join(dataDir, 'temporal.db'),
+        '--namespace',
+        namespace,
+        '--log-level',
+        'error',
+        ...SETTINGS,
+      ],
+    ];
+    const descriptors = [openSync(logFile, 'w'), holdFifo(lock)];
+    // In its own process group, so that Ctrl-C reaches it only after the worker has finished its calls.
+    const server = (this.server = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', binary, ...args], {
+      detached: true,
+      env: { PATH: process.env.PATH, HOME: process.env.HOME, TEMPORAL_VERSION_CHECK_DISABLED: '1' },
+      stdio: ['pipe', 'pipe', ...descriptors],
+    }));
+    descriptors.forEach((descriptor) => closeSync(descriptor));
+
+    return { serving: this.untilServing(server, logFile) };
+  }
+
+  private async untilServing(server: ChildProcess, logFile: string): Promise<void> {
+    // It prints its addresses once it serves.
+    const lines = createInterface(server.stdout!);
+    const serving = await Promise.race([
+      once(lines, 'line').then(() => true),
+      once(server, 'exit').then(() => false),
+    ]);
+    if (!serving)
+      throw new Error(`Temporal did not start: ${(await readFile(logFile, 'utf8')).trim().slice(-1_000)}`);
+    server.once('exit', (code, signal) => void this.restart(signal ?? `status ${code}`));
+  }
+
+  async stop(): Promise<void> {
+    this.stopping = true;
+    const { server } = this;
+    if (!server || server.exitCode !== null || server.signalCode !== null) return;
+    // Everything that it accepted is on disk, so one that is slow to go can be killed.
+    const impatience = setTimeout(() => server.kill('SIGKILL'), 3_000);
+    server.kill('SIGTERM');
+    await once(server, 'exit');
+    clearTimeout(impatience);
+  }
+
+  private async restart(cause: string): Promise<void> {
+    const { log } = this.options;
+    if (!this.stopping) log.warn(`Temporal ended (${cause}); starting it again`);
+    while (!this.stopping) {
+      try {
+        return await this.start();
+      } catch (error) {
+        log.error(messageOf(error));
+        await sleep(5_000, undefined, { ref: false });
+      }
+    }
+  }
+}

@@ -1,0 +1,19 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { codeOf, messageOf } from '../model/problem';
+
+/** Refuses before anything is started, and says which setting picks another port. */
+export async function assertPortFree(host: string, port: number, setting: string): Promise<void> {
+  const probe = createServer().listen(port, host);
+  try {
+    await once(probe, 'listening');
+  } catch (error) {
+    const cause =
+      codeOf(error) === 'EADDRINUSE' ? 'is already in use' : `cannot be used (${messageOf(error)})`;
+    throw new Error(
+      `Port ${port} on ${host} ${cause}. Free it, or set another as ${setting} in the configuration.`,
+      { cause: error },
+    );
+  }
+  await once(probe.close(), 'close');
+}

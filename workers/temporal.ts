@@ -1,0 +1,66 @@
+import { Client, Connection, type TLSConfig } from '@temporalio/client';
+import { msToTs } from '@temporalio/common';
+import { loadClientConnectConfig } from '@temporalio/envconfig';
+import { messageOf } from '../model/problem';
+import type { Config } from './config';
+
+export interface TemporalTarget {
+  namespace: string;
+  connection: {
+    address: string;
+    tls?: TLSConfig | boolean | null;
+    apiKey?: string;
+    metadata?: Record<string, string>;
+  };
+  /** Whether it is the server that `tenure serve` runs. */
+  embedded: boolean;
+  uiUrl?: string;
+}
+
+const RETENTION_DAYS = 30;
+
+/** The cluster that the environment or else the configuration names, and otherwise the embedded one. */
+export function temporalTarget({ temporal }: Config): TemporalTarget {
+  const { connectionOptions, namespace: fromEnvironment } = loadClientConnectConfig({ disableFile: true });
+  const namespace = fromEnvironment || (temporal.namespace ?? 'default');
+  const address = connectionOptions.address || temporal.address;
+  if (address) {
+    const connection = { ...connectionOptions, address } as TemporalTarget['connection'];
+    return { namespace, connection, embedded: false, uiUrl: temporal.uiUrl };
+  }
+  const uiUrl = temporal.uiUrl ?? `http://127.0.0.1:${temporal.uiPort}`;
+  return { namespace, connection: { address: `127.0.0.1:${temporal.port}` }, embedded: true, uiUrl };
+}
+
+export async function connect({ connection, namespace, embedded }: TemporalTarget): Promise<Client> {
+  const lazy = Connection.lazy({
+    ...connection,
+    connectTimeout: '5s',
+    // gRPC would otherwise wait up to two minutes before it notices that Temporal is back.
+    channelArgs: { 'grpc.initial_reconnect_backoff_ms': 100, 'grpc.max_reconnect_backoff_ms': 1_000 },
+  });
+  try {
+    await lazy.ensureConnected();
+    await lazy.workflowService.describeNamespace({ namespace });
+  } catch (error) {
+    await lazy.close();
+    const advice = embedded ? ' Start tenure serve, or set TEMPORAL_ADDRESS.' : '';
+    throw new Error(
+      `Cannot use the namespace ${namespace} of Temporal at ${connection.address}: ${messageOf(error)}.${advice}`,
+      { cause: error },
+    );
+  }
+  return new Client({ connection: lazy, namespace });
+}
+
+/** The embedded server would keep a Deleted machine's history for a day only. */
+export async function extendRetention(client: Client): Promise<void> {
+  const { namespace } = client.options;
+  const { config } = await client.workflowService.describeNamespace({ namespace });
+  const seconds = RETENTION_DAYS * 86_400;
+  if (Number(config?.workflowExecutionRetentionTtl?.seconds) >= seconds) return;
+  await client.workflowService.updateNamespace({
+    namespace,
+    config: { workflowExecutionRetentionTtl: msToTs(seconds * 1_000) },
+  });
+}

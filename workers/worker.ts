@@ -1,0 +1,73 @@
+import { join } from 'node:path';
+import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { createActivities } from '../activities';
+import { Platforms } from '../activities/platform';
+import type { Store } from '../store';
+import { installationOf } from '../store/namespace';
+import { TASK_QUEUE } from '../workflows/messages';
+import type { Config } from './config';
+import type { Logger } from './log';
+import { routeSdkLog } from './sdk-log';
+import type { TemporalTarget } from './temporal';
+import { keepUp } from './upkeep';
+
+export interface RunningWorker {
+  /** Rejects if the worker dies. */
+  ended: Promise<void>;
+  /** Finishes the calls in flight, and hands the waits back. */
+  stop(): Promise<void>;
+}
+
+export interface WorkerSetup {
+  config: Config;
+  target: TemporalTarget;
+  store: Store;
+  log: Logger;
+  overrides?: Partial<WorkerOptions>;
+}
+
+export async function startWorker({
+  config,
+  target,
+  store,
+  log,
+  overrides,
+}: WorkerSetup): Promise<RunningWorker> {
+  const { providers, dataDir, secrets } = config;
+  routeSdkLog(log);
+  const platforms = await Platforms.open(providers, {
+    dataDir,
+    secrets,
+    installation: await installationOf(store.client),
+  });
+  const connection = await NativeConnection.connect(target.connection);
+  const worker = await Worker.create({
+    connection,
+    namespace: target.namespace,
+    taskQueue: TASK_QUEUE,
+    workflowBundle: { codePath: join(__dirname, '..', 'workflow-bundle.js') },
+    activities: createActivities({ platforms, secrets, store }),
+    // A waiting activity costs a timer. Slots are therefore no limit: each provider has its own, on calls.
+    maxConcurrentActivityTaskExecutions: 50_000,
+    maxCachedWorkflows: 1_000,
+    // How long a request can wait for a worker that was killed before another takes it.
+    stickyQueueScheduleToStartTimeout: '2s',
+    ...overrides,
+  });
+  await store.watchers.ensure(Object.keys(providers));
+
+  const stopping = new AbortController();
+  const upkeep = keepUp(store, Object.keys(providers), log, stopping.signal);
+  const ended = worker.run().finally(async () => {
+    stopping.abort();
+    await upkeep;
+    await connection.close();
+  });
+  return {
+    ended,
+    async stop() {
+      if (worker.getState() === 'RUNNING') worker.shutdown();
+      await ended;
+    },
+  };
+}
