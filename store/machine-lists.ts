@@ -1,5 +1,5 @@
-import { type Client, isGrpcServiceError } from '@temporalio/client';
-import { keysFor, type MachineFilter, matches } from '../model/filter';
+import type { Client } from '@temporalio/client';
+import { keysFor, type MachineFilter, matches, shortHash } from '../model/filter';
 import { TenureError } from '../model/problem';
 import { absorb, type MachineRecord, type Progress } from '../model/record';
 import { type NameState, SEARCH_ATTRIBUTES, workflowId } from '../workflows/messages';
@@ -13,7 +13,6 @@ export interface MachinePage {
 
 /** Pages of the store are always this long, so that a position in one means the same whatever the limit. */
 const STORE_PAGE = 100;
-const INVALID_ARGUMENT = 3;
 
 /** Lists of machines, from Temporal's visibility store. They lag a moment behind single reads. */
 export class MachineLists {
@@ -25,28 +24,21 @@ export class MachineLists {
   }
 
   async page(filter: MachineFilter, limit: number, position = ''): Promise<MachinePage> {
-    const [, lastUid = '', firstToken = ''] =
-      /^([0-9a-f-]*)\.([\w-]*)$/.exec(position || '.') ?? badPosition();
     const records: MachineRecord[] = [];
-    let after = lastUid;
-    let token = firstToken;
+    let { after, token } = readPosition(position);
     do {
-      const page = await visiblePage(this.client, queryFor(filter), STORE_PAGE, token).catch(
-        (error: unknown) => {
-          if (position && isGrpcServiceError(error) && Number(error.code) === INVALID_ARGUMENT) badPosition();
-          throw error;
-        },
-      );
+      const page = await visiblePage(this.client, queryFor(filter), STORE_PAGE, token);
       const found = recordsIn(page.runs, filter);
       // If the last machine of the previous page has gone, some are listed twice rather than skipped.
       const rest = found.slice(found.findIndex(({ metadata }) => metadata.uid === after) + 1);
       const taken = rest.slice(0, limit - records.length);
       records.push(...(await this.withProgress(taken)));
-      if (taken.length < rest.length) return { records, continue: `${taken.at(-1)!.metadata.uid}.${token}` };
+      if (taken.length < rest.length)
+        return { records, continue: writePosition(taken.at(-1)!.metadata.uid, token) };
       after = '';
       token = page.nextPageToken;
     } while (token && records.length < limit);
-    return { records, continue: token && `.${token}` };
+    return { records, continue: token && writePosition('', token) };
   }
 
   private async withProgress(records: MachineRecord[]): Promise<MachineRecord[]> {
@@ -84,7 +76,14 @@ function recordsIn(runs: Visible[], filter: MachineFilter): MachineRecord[] {
     .filter((record) => matches(filter, record));
 }
 
-function badPosition(): never {
+/** A page of the store and a machine in it, with a checksum: the store takes a mangled token for an error of its own. */
+function writePosition(after: string, token: string): string {
+  return `${after}.${token}.${shortHash(after + token)}`;
+}
+
+function readPosition(position: string): { after: string; token: string } {
+  const [after = '', token = ''] = position.split('.');
+  if (!position || position === writePosition(after, token)) return { after, token };
   throw TenureError.invalid([
     { field: 'continue', message: 'must be the value that the previous page gave' },
   ]);

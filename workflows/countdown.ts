@@ -1,12 +1,11 @@
 import { CancellationScope, sleep } from '@temporalio/workflow';
+import { formatDuration } from '../model/duration';
 
 /** A timeout that can be stopped and started afresh. */
 export class Countdown {
   expired = false;
   private endsAt = Infinity;
   private timer?: CancellationScope;
-
-  constructor(private readonly summary: string) {}
 
   get running(): boolean {
     return this.endsAt !== Infinity;
@@ -16,13 +15,15 @@ export class Countdown {
     return this.endsAt - Date.now();
   }
 
-  start(durationMs: number): void {
+  start(durationMs: number, purpose: string): void {
     this.stop();
     this.endsAt = Date.now() + durationMs;
     // The timer must outlive the step that happens to start it.
     void CancellationScope.nonCancellable(async () => {
       const timer = (this.timer = new CancellationScope());
-      await timer.run(() => sleep(durationMs, { summary: this.summary }));
+      await timer.run(() =>
+        sleep(durationMs, { summary: `${formatDuration(durationMs)} for the ${purpose}` }),
+      );
       if (this.timer === timer) this.expired = true;
     }).catch(() => {});
   }

@@ -56,7 +56,7 @@ export async function createMachine(machine: MachineRecord): Promise<SagaEnd> {
 async function goForward(saga: Saga, undos: TeardownStep[]): Promise<Failure | undefined> {
   const { machine, timeout } = saga;
   const shouldStop = (): boolean => machine.deletion !== undefined || timeout.expired;
-  timeout.start(milliseconds(machine.spec.timeouts.create));
+  timeout.start(milliseconds(machine.spec.timeouts.create), 'create');
 
   for (const { step, undo } of CREATE_STEPS) {
     if (step.applies?.(machine) === false) continue;

@@ -1,7 +1,7 @@
 import {
   condition,
-  continueAsNew,
   log,
+  makeContinueAsNewFunc,
   setCurrentDetails,
   setHandler,
   upsertMemo,
@@ -108,9 +108,15 @@ export async function machine(state: NameState): Promise<void> {
         lives.splice(0, lives.length, ...lives.filter(({ record }) => record.status.phase !== 'Deleted'));
       }
       if (lives.length === 0) return;
-      if (canRenew()) await continueAsNew<typeof machine>({ machines: records() });
+      if (canRenew()) await renew({ machines: records() });
     }
   });
+}
+
+function renew(state: NameState): Promise<never> {
+  // Left to itself, the next run would get the memo that this one started with.
+  const typedSearchAttributes = nameAttributes(state.machines[0]!, state.machines);
+  return makeContinueAsNewFunc<typeof machine>({ memo: state, typedSearchAttributes })(state);
 }
 
 /** Writes the records to where reads and lists find them, and logs each new phase. */

@@ -38,7 +38,7 @@ const SETTLED_AFTER_MS = 15_000;
 export class Saga {
   /** What holds up the current step, or held up the last one when it was stopped. */
   obstacle?: Obstacle;
-  readonly timeout = new Countdown('Timeout');
+  readonly timeout = new Countdown();
   private current!: { step: Step; run: StepRun };
 
   constructor(readonly machine: MachineRecord) {}
@@ -136,9 +136,13 @@ export class Saga {
     const end = { progress: this.progress, failure, cancelled: this.machine.deletion && true };
     upsertMemo({ progress: this.progress });
     setCurrentDetails('');
-    if (failure)
-      throw ApplicationFailure.nonRetryable(`${failure.reason}: ${failure.message}`, failure.reason, end);
-    return end;
+    if (!failure) return end;
+    const error = ApplicationFailure.nonRetryable(
+      `${failure.reason}: ${failure.message}`,
+      failure.reason,
+      end,
+    );
+    throw Object.assign(error, { stack: '' });
   }
 
   /**

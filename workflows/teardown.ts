@@ -72,7 +72,7 @@ async function timed(
   };
   saga.obstacle = undefined;
   let granted = allowance();
-  if (abandoning() || !saga.timeout.running) saga.timeout.start(granted!);
+  if (abandoning() || !saga.timeout.running) saga.timeout.start(granted!, 'teardown');
 
   let over = false;
   const performing = perform().finally(() => (over = true));
@@ -81,6 +81,6 @@ async function timed(
     if (over) return performing;
     granted = allowance();
     if (granted === undefined) saga.timeout.stop();
-    else saga.timeout.start(granted);
+    else saga.timeout.start(granted, 'teardown');
   }
 }

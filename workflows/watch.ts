@@ -1,6 +1,6 @@
 import {
-  continueAsNew,
   log,
+  makeContinueAsNewFunc,
   proxyActivities,
   setCurrentDetails,
   setHandler,
@@ -35,5 +35,8 @@ export async function watch(provider: string, known?: ProviderReport): Promise<v
     upsertMemo({ report });
     setCurrentDetails(`**${report.state}** ${asText(report.message)}`);
   }
-  await continueAsNew<typeof watch>(provider, known);
+  await makeContinueAsNewFunc<typeof watch>({
+    memo: { report: known },
+    typedSearchAttributes: workflowInfo().typedSearchAttributes,
+  })(provider, known);
 }

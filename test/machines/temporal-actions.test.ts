@@ -1,0 +1,188 @@
+import type { Machine } from '../../client';
+import { eventually, gate, until } from '../support/waiting';
+import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
+
+const world = servedWithOpenNebula();
+const it = test.concurrent;
+
+const workflow = (kind: string, { metadata }: Machine) =>
+  world.site.temporal.workflow.getHandle(`${kind}/${kind === 'machine' ? metadata.name : metadata.uid}`);
+
+async function stuck(name: string) {
+  return world.site.shows(await world.site.create(name, stuckOnOne()), {
+    waitingFor: expect.stringContaining('get an address'),
+  });
+}
+
+describe('cancel means delete', () => {
+  it.each([
+    ['signal', 'create'],
+    ['signal', 'machine'],
+    ['button', 'create'],
+    ['button', 'machine'],
+  ])('the %s on %s/… deletes a machine in mid-create', async (how, kind) => {
+    const machine = await stuck(`${how}-${kind}`);
+    await (how === 'signal' ? workflow(kind, machine).signal('cancel') : workflow(kind, machine).cancel());
+    await world.site.reaches(machine, 'Deleted');
+    expect(world.one.existing(`${how}-${kind}`)).toEqual([]);
+    await world.site.expectNoOpenWorkflow(machine);
+  });
+
+  it("the button works again for the name's next machine", async () => {
+    const { site, one } = world;
+    const shutdown = gate();
+    one.behaviours.set('again', { stays: { SHUTDOWN: shutdown.opened } });
+    const first = await site.running('again', onOne());
+    await workflow('machine', first).cancel();
+    await site.reaches(first, 'Deleting');
+    const second = await site.create('again', onOne());
+    shutdown.open();
+    await site.reaches(second, 'Running');
+    await workflow('machine', second).cancel();
+    await site.reaches(second, 'Deleted');
+    expect(one.existing('again')).toEqual([]);
+  });
+
+  it('the button on delete/… does not stop the delete', async () => {
+    const { site, one } = world;
+    const shutdown = gate();
+    one.behaviours.set('unstoppable', { stays: { SHUTDOWN: shutdown.opened } });
+    const machine = await site.delete(await site.running('unstoppable', onOne()));
+    await eventually(() => workflow('delete', machine).cancel());
+    shutdown.open();
+    expect((await site.reaches(machine, 'Deleted')).status.leftovers).toEqual([]);
+  });
+});
+
+describe('terminate neither destroys a VM nor loses one', () => {
+  async function expectInterrupted(machine: Machine) {
+    const { site, one } = world;
+    const { name } = machine.metadata;
+    await site.shows(machine, {
+      phase: 'Failed',
+      failure: { reason: 'Interrupted' },
+      instanceId: String(one.named(name)[0]!.id),
+    });
+    await expect(site.create(name, onOne())).rejects.toMatchObject({ status: 409 });
+    expect(one.existing(name)).toHaveLength(1);
+  }
+
+  async function expectDeletable(machine: Machine) {
+    await world.site.deleted(machine);
+    expect(world.one.existing(machine.metadata.name)).toEqual([]);
+    await world.site.expectNoOpenWorkflow(machine);
+  }
+
+  it.each(['create', 'machine'])('on %s/… in mid-create', async (kind) => {
+    const machine = await stuck(`creating-${kind}`);
+    await workflow(kind, machine).terminate();
+    await expectInterrupted(machine);
+    await expectDeletable(machine);
+  });
+
+  it.each(['delete', 'machine'])('on %s/… in mid-delete', async (kind) => {
+    const { site, one } = world;
+    const shutdown = gate();
+    one.behaviours.set(`deleting-${kind}`, { stays: { SHUTDOWN: shutdown.opened } });
+    const machine = await site.delete(await site.running(`deleting-${kind}`, onOne()));
+    await site.shows(machine, { waitingFor: expect.stringContaining('SHUTDOWN') });
+    await workflow(kind, machine).terminate();
+    await expectInterrupted(machine);
+    shutdown.open();
+    await expectDeletable(machine);
+  });
+
+  it('on delete/… while the create is being undone', async () => {
+    const { site, one } = world;
+    const shutdown = gate();
+    one.behaviours.set('undoing', { stays: { SHUTDOWN: shutdown.opened } });
+    const machine = await site.delete(await stuck('undoing'));
+    await site.shows(machine, { waitingFor: expect.stringContaining('SHUTDOWN') });
+    await workflow('delete', machine).terminate();
+    await expectInterrupted(machine);
+    await site.delete(machine);
+    shutdown.open();
+    await expectDeletable(machine);
+  });
+
+  it('on a Running machine, whose first request after that is a create or a delete', async () => {
+    const { site } = world;
+    const machine = await site.running('running', onOne());
+    await workflow('machine', machine).terminate();
+    await expect(site.create('running', onOne())).rejects.toMatchObject({ status: 409 });
+    await workflow('machine', machine).terminate();
+    await expectDeletable(machine);
+  });
+
+  it('on a machine that nobody asks for, which comes back before its history can expire', async () => {
+    const { site } = world;
+    const machine = await site.running('forgotten', onOne());
+    await workflow('machine', machine).terminate();
+    await until(async () => (await site.workflowStatus('machine/forgotten')) === 'RUNNING');
+    await expectInterrupted(machine);
+  });
+
+  it("on a name with a successor, which goes on waiting for the holder's teardown", async () => {
+    const { site, one } = world;
+    const shutdown = gate();
+    one.behaviours.set('heir', { stays: { SHUTDOWN: shutdown.opened } });
+    const holder = await site.delete(await site.running('heir', onOne()));
+    const heir = await site.create('heir', onOne());
+    await workflow('machine', holder).terminate();
+    await expectInterrupted(holder);
+    expect((await site.read(heir)).status.phase).toBe('Pending');
+    shutdown.open();
+    await site.delete(holder);
+    await site.reaches(heir, 'Running');
+    expect(one.collisions).not.toContain('heir');
+  });
+
+  it('on a watcher, which is started again', async () => {
+    await world.site.temporal.workflow.getHandle('watch/local').terminate();
+    await eventually(async () => expect(await world.site.workflowStatus('watch/local')).toBe('RUNNING'));
+  });
+});
+
+describe('histories stay small', () => {
+  const length = async (kind: string, machine: Machine) =>
+    (await workflow(kind, machine).describe()).historyLength;
+
+  it('a stuck create, a Running machine and a repeated delete add nothing to them', async () => {
+    const { site, one } = world;
+    one.behaviours.set('quiet-deleting', { stays: { SHUTDOWN: gate().opened } });
+    const [running, deleting] = await Promise.all(
+      ['quiet', 'quiet-deleting'].map((name) => site.running(name, onOne())),
+    );
+    await site.shows(await site.delete(deleting!), { waitingFor: expect.stringContaining('SHUTDOWN') });
+    const waiting = await stuck('quiet-stuck');
+
+    const before = [await length('machine', running!), await length('machine', deleting!)];
+    const createBefore = await length('create', waiting);
+    const lists = one.count('one.vmpool.infoextended');
+    for (let repeat = 0; repeat < 20; repeat++) await site.delete(deleting!);
+    await until(() => one.count('one.vmpool.infoextended') > lists + 8);
+    expect([await length('machine', running!), await length('machine', deleting!)]).toEqual(before);
+    // A wait is renewed once, when it settles in.
+    expect(await length('create', waiting)).toBeLessThanOrEqual(createBefore + 6);
+  });
+
+  test("a machine's workflow continues as new, with its record, before its history grows large", async () => {
+    const { site } = world;
+    const machine = await site.running('long-lived', onOne({ userData: 'x'.repeat(60_000) }));
+    const firstRun = (await workflow('machine', machine).describe()).runId;
+    await until(async () => {
+      const observation = {
+        uid: machine.metadata.uid,
+        instanceState: 'running',
+        addresses: machine.status.addresses,
+      };
+      await workflow('machine', machine).signal('observed', observation);
+      await site
+        .delete({ ...machine, metadata: { ...machine.metadata, uid: crypto.randomUUID() } })
+        .catch(() => {});
+      return (await workflow('machine', machine).describe()).runId !== firstRun;
+    }, 100_000);
+    expect(await site.read(machine)).toEqual(machine);
+    await site.deleted(machine);
+  });
+});

@@ -1,0 +1,148 @@
+import { randomUUID } from 'node:crypto';
+import type { Instance, Provider } from '../../activities/providers/provider';
+import { Platforms } from '../../activities/platform';
+import { PROVIDER_TYPES } from '../../activities/providers/types';
+import { parseConfig } from '../../workers/config';
+import { eventually, until } from '../support/waiting';
+
+export interface Subject {
+  /** A folder for its data and secrets. */
+  dir: string;
+  settings: { type: string; [setting: string]: unknown };
+  /** A `spec.instance` that boots and gets an address. */
+  fields: object;
+  /** The user data and labels as the instance got them. */
+  received(instance: Instance): Promise<{ userData: string; labels: Record<string, string> }>;
+  deleteOutOfBand(instance: Instance): Promise<void>;
+}
+
+export async function openProvider(
+  { dir, settings }: Pick<Subject, 'dir' | 'settings'>,
+  installation: string = randomUUID(),
+) {
+  const { providers, dataDir, secrets } = await parseConfig({ providers: { subject: settings } }, dir);
+  return (await Platforms.open(providers, { dataDir, secrets, installation })).get('subject').provider;
+}
+
+/** What every provider must do. */
+export function providerContract(subject: () => Subject) {
+  let provider: Provider<unknown>;
+
+  const look = ({ uid, id }: Pick<Instance, 'uid' | 'id'>) => provider.get(uid, id);
+
+  async function create(request: object = {}) {
+    const { settings, fields } = subject();
+    const full = {
+      uid: randomUUID(),
+      name: 'contract',
+      labels: {},
+      fields: PROVIDER_TYPES[settings.type]!.fields.parse(fields),
+      ...request,
+    };
+    const id = await provider.create(full);
+    return until(() => look({ uid: full.uid, id }));
+  }
+
+  async function boot(request?: object) {
+    const instance = await create(request);
+    if (instance.state === 'held') await provider.start(instance);
+    return eventually(async () => {
+      const now = await look(instance);
+      expect(now?.state).toBe('running');
+      return now!;
+    });
+  }
+
+  function destroy(instance: Instance) {
+    return until(async () => {
+      const now = await look(instance);
+      if (!now || now.state === 'gone') return true;
+      await provider.destroy(now);
+      return false;
+    });
+  }
+
+  describe('the provider contract', () => {
+    beforeEach(async () => void (provider = await openProvider(subject())));
+    afterEach(async () => void (await Promise.all((await provider.list()).map(destroy))));
+
+    test('a started instance runs, has an address, and is found by its UID', async () => {
+      const uid = randomUUID();
+      const instance = await boot({ uid, name: 'web-1' });
+      expect(instance).toMatchObject({ uid, name: 'web-1', addresses: [expect.any(String)] });
+      expect(await provider.list()).toEqual([instance]);
+    });
+
+    test('a create that is repeated boots no second instance', async () => {
+      const { uid } = await boot();
+      await create({ uid });
+      const booted = (await provider.list()).filter(({ state }) => state !== 'held');
+      expect(booted).toHaveLength(1);
+    });
+
+    test('starting twice is starting once', async () => {
+      const held = await create();
+      await Promise.all([provider.start(held), provider.start(held)]);
+      await eventually(async () => expect(await provider.list()).toMatchObject([{ state: 'running' }]));
+    });
+
+    test.each([
+      ['before it has booted', create],
+      ['while it runs', boot],
+    ])('an instance is destroyed %s, and destroying it again does no harm', async (_, make) => {
+      const instance = await make();
+      await destroy(instance);
+      await provider.destroy(instance);
+      expect(await provider.list()).toEqual([]);
+    });
+
+    test('a late start does not bring a destroyed instance back', async () => {
+      const held = await create();
+      await destroy(held);
+      await provider.start(held);
+      expect(await provider.list()).toEqual([]);
+    });
+
+    test('destroying one instance leaves another of the same name', async () => {
+      const [doomed, spared] = [await boot(), await boot()];
+      await destroy(doomed);
+      expect(await provider.list()).toEqual([spared]);
+    });
+
+    test("one installation never sees another's instances", async () => {
+      const { uid, id } = await boot();
+      const stranger = await openProvider(subject());
+      expect(await stranger.list()).toEqual([]);
+      expect(await stranger.get(uid, id).catch(() => undefined)).toBeUndefined();
+    });
+
+    test("an instance's ID is no use without its UID", async () => {
+      const { id } = await boot();
+      expect(await provider.get(randomUUID(), id).catch(() => undefined)).toBeUndefined();
+    });
+
+    test('an instance that was deleted out of band reads as gone, and what remains can be destroyed', async () => {
+      const instance = await boot();
+      await subject().deleteOutOfBand(instance);
+      await eventually(async () =>
+        expect([undefined, 'gone', 'remnant']).toContain((await look(instance))?.state),
+      );
+      await destroy(instance);
+      expect(await provider.list()).toEqual([]);
+    });
+
+    test('labels and user data arrive as the text that they are', async () => {
+      const awkward = `a "b" 'c' <d/> &amp; & $NAME $(reboot) \`e\` \\ é\r\nline two\\`;
+      const request = {
+        labels: { note: awkward, 'example.com/n': '007' },
+        userData: `#!/bin/sh\n]]> ${awkward}\n`,
+      };
+      const received = await subject().received(await boot(request));
+      expect(received).toEqual(request);
+    });
+
+    test('its scope is the same each time', async () => {
+      expect(await provider.scope()).toBe(await provider.scope());
+    });
+  });
+}

@@ -1,0 +1,187 @@
+import { randomUUID } from 'node:crypto';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { sharedState, stateName } from '../../activities/providers/opennebula/states';
+import { PermanentError } from '../../activities/providers/provider';
+import { OpenNebula } from '../stand-ins/opennebula/server';
+import { eventually, gate, until } from '../support/waiting';
+import { openProvider, providerContract } from './contract';
+
+const dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
+let one: OpenNebula;
+
+beforeEach(async () => {
+  await one?.close();
+  one = await OpenNebula.start();
+  writeFileSync(join(dir, 'auth'), `\uFEFF${one.auth}\r\n`);
+});
+afterAll(() => one.close().then(() => rmSync(dir, { recursive: true })));
+
+const subject = (settings = {}) => ({
+  dir,
+  settings: { type: 'opennebula', endpoint: one.endpoint, auth: { file: 'auth' }, ...settings },
+});
+const request = (fields = {}, rest = {}) => ({
+  uid: randomUUID(),
+  name: 'vm',
+  labels: {},
+  fields: { template: 'ubuntu', ...fields },
+  ...rest,
+});
+
+async function made(fields = {}, rest = {}) {
+  const provider = await openProvider(subject());
+  const given = request(fields, rest);
+  const id = await provider.create(given);
+  return { provider, vm: one.vms.get(Number(id))!, look: async () => (await provider.get(given.uid, id))! };
+}
+
+providerContract(() => ({
+  ...subject(),
+  fields: { template: 'ubuntu' },
+  async received({ id }) {
+    const vm = one.vms.get(Number(id))!;
+    return {
+      userData: vm.userData,
+      labels: Object.fromEntries(vm.vectors('TENURE_LABEL').map(({ KEY, VALUE }) => [KEY, VALUE])),
+    };
+  },
+  deleteOutOfBand: async ({ id }) => one.vms.get(Number(id))!.act('terminate'),
+}));
+
+describe("the operator's template", () => {
+  test('keeps its context, disks and network when the machine adds user data and a disk size', async () => {
+    const { vm } = await made(
+      { diskSize: '20Gi', memory: '4Gi', cpu: 0.5, vcpu: 2 },
+      { userData: '#cloud-config\n' },
+    );
+    expect(vm.vectors('CONTEXT')).toEqual([
+      {
+        NETWORK: 'YES',
+        SSH_PUBLIC_KEY: '<USER[SSH_PUBLIC_KEY]>',
+        START_SCRIPT: 'echo "a<b" && true',
+        SET_HOSTNAME: 'vm',
+        USER_DATA: btoa('#cloud-config\n'),
+        USERDATA_ENCODING: 'base64',
+      },
+    ]);
+    expect(vm.vectors('DISK')).toEqual([
+      { IMAGE: 'Ubuntu 24.04', IMAGE_UNAME: 'oneadmin', SIZE: '20480' },
+      { TYPE: 'swap', SIZE: '1024' },
+    ]);
+    expect(vm.vectors('NIC')).toMatchObject([{ NETWORK: 'public', MODEL: 'virtio' }]);
+    expect(['MEMORY', 'CPU', 'VCPU'].map((name) => vm.single(name))).toEqual(['4096', '0.5', '2']);
+  });
+
+  test('gives up its networks for those that the machine names', async () => {
+    const { vm } = await made({ template: 0, networks: ['oneadmin/vlan', 0] });
+    expect(vm.vectors('NIC')).toMatchObject([
+      { NETWORK: 'vlan', NETWORK_UNAME: 'oneadmin' },
+      { NETWORK_ID: '0' },
+    ]);
+  });
+
+  test('cannot be added to by a label that closes a CDATA section', async () => {
+    const { vm, look } = await made(
+      {},
+      { labels: { a: ']]></VALUE></TENURE_LABEL><TENURE_UID>x</TENURE_UID>' } },
+    );
+    expect((await look()).uid).toBe(vm.single('TENURE_UID'));
+  });
+
+  test('must be the only one of its name', async () => {
+    one.templates.push(one.templates[0]!);
+    await expect(made()).rejects.toThrow('several templates named "ubuntu" (IDs 0, 1)');
+  });
+});
+
+describe('errors', () => {
+  test.each([
+    ['authentication', { code: 0x100, message: 'no' }, true],
+    ['a quota', { code: 0x200, message: 'no' }, true],
+    ['allocation', { code: 0x4000, message: 'no' }, true],
+    ['a wrong path', { http: 404 }, true],
+    ['a leader election', { code: 0x2000, message: 'no' }, false],
+    ['a lock', { code: 0x8000, message: 'no' }, false],
+    ['replication', { code: 0x10000, message: 'no' }, false],
+    ['a proxy without a backend', { http: 502 }, false],
+    ['an answer that is not XML-RPC', { http: 200 }, false],
+    ['a dropped connection', 'connection' as const, false],
+  ])('%s is sorted as permanent or not, and never read as gone', async (_, fails, permanent) => {
+    const { provider, look } = await made();
+    one.inject({ fails });
+    expect((await provider.create(request()).catch((error) => error)) instanceof PermanentError).toBe(
+      permanent,
+    );
+    await expect(look()).rejects.toThrow();
+    await expect(provider.list()).rejects.toThrow();
+  });
+
+  test('a VM that lost its tags is an error, and not gone', async () => {
+    const { vm, look } = await made();
+    vm.userTemplate = [];
+    await expect(look()).rejects.toThrow("without this machine's tags");
+  });
+
+  test('a call that hangs ends at the timeout', async () => {
+    one.inject({ landsAfter: () => gate().opened });
+    await expect((await openProvider(subject({ timeout: '100ms' }))).list()).rejects.toThrow(
+      'no answer within 100ms',
+    );
+  });
+});
+
+test.each([
+  [3, 11, 'EPILOG', 'terminating'],
+  [3, 12, 'SHUTDOWN', 'terminating'],
+  [3, 16, 'UNKNOWN', 'stopped'],
+  [3, 18, 'SHUTDOWN_POWEROFF', 'stopped'],
+  [3, 20, 'BOOT_POWEROFF', 'starting'],
+  [3, 39, 'PROLOG_FAILURE', 'failed'],
+  [3, 57, 'DISK_SNAPSHOT', 'running'],
+  [3, 69, 'BACKUP', 'running'],
+  [3, 99, 'STATE_3_99', 'stopped'],
+  [6, 0, 'DONE', 'gone'],
+  [9, 0, 'UNDEPLOYED', 'stopped'],
+  [11, 0, 'CLONING_FAILURE', 'failed'],
+])('state %i/%i is %s, which counts as %s', (state, lcmState, name, shared) => {
+  expect([stateName(state, lcmState), sharedState(name)]).toEqual([name, shared]);
+});
+
+test('on a network without leases, the address is the one that the guest reports', async () => {
+  const { provider, vm, look } = await made({ networks: ['vlan'] });
+  vm.enter('RUNNING');
+  expect((await look()).addresses).toEqual([]);
+  vm.guestAddresses = '127.0.0.1,fe80::1,192.0.2.7';
+  expect((await look()).addresses).toEqual(['192.0.2.7']);
+  expect(await provider.list()).toMatchObject([{ addresses: ['192.0.2.7'] }]);
+});
+
+test('a list misses no VM when many vanish between its pages', async () => {
+  const installation = randomUUID();
+  const tags = `<T><TENURE_INSTALLATION>${installation}</TENURE_INSTALLATION></T>`;
+  const vms = Array.from({ length: 1100 }, (_, index) =>
+    one.instantiate('tenure', 0, `vm-${index}`, true, tags),
+  );
+  one.inject({ times: 1, repliesAfter: async () => vms.splice(-100).forEach((vm) => vm.act('terminate')) });
+
+  const listed = await (await openProvider(subject(), installation)).list();
+  expect(listed.map(({ id }) => Number(id))).toEqual(expect.arrayContaining(vms.map(({ id }) => id)));
+});
+
+test('calls keep to the limit, and creates that hang leave room for a delete', async () => {
+  const provider = await openProvider(subject({ concurrency: 4 }));
+  await provider.create(request());
+  const [doomed] = await provider.list();
+  const hanging = gate();
+  one.inject({ method: 'one.template.instantiate', landsAfter: () => hanging.opened });
+  const creates = Array.from({ length: 20 }, () => provider.create(request()));
+  await until(() => one.count('one.template.info') === 21 && one.count('one.template.instantiate') === 4);
+
+  await provider.destroy(doomed!);
+  await eventually(() => expect(one.vms.get(0)!.state).toBe('DONE'));
+  hanging.open();
+  await Promise.all(creates);
+  expect(one.mostCallsAtOnce).toBe(4);
+});

@@ -1,0 +1,62 @@
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { findTemporal } from '../../workers/temporal-binary';
+
+let dir: string;
+let env: NodeJS.ProcessEnv;
+beforeEach(() => {
+  dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
+  env = { PATH: join(dir, 'bin'), XDG_CACHE_HOME: dir };
+});
+afterEach(() => rmSync(dir, { recursive: true }));
+
+function script(path: string, body = 'echo temporal') {
+  mkdirSync(dirname(join(dir, path)), { recursive: true });
+  writeFileSync(join(dir, path), `#!/bin/sh\nPATH=/usr/bin:/bin\n${body}\n`, { mode: 0o755 });
+  return join(dir, path);
+}
+
+test('a setting comes before PATH, and a wrong one is not passed over', async () => {
+  const [onPath, setting] = [script('bin/temporal'), script('elsewhere/temporal')];
+  expect(await findTemporal({ env })).toBe(onPath);
+  expect(await findTemporal({ env, setting })).toBe(setting);
+  await expect(findTemporal({ env, setting: join(dir, 'typo') })).rejects.toThrow(
+    'typo is set as the temporal program',
+  );
+});
+
+test('it is installed once, from conda-forge alone, where there is a conda', async () => {
+  script(
+    'bin/conda',
+    `echo "$@" >> ${dir}/calls; mkdir -p "$5/bin"; cp ${script('package/temporal')} "$5/bin"`,
+  );
+  expect(await findTemporal({ env })).toBe(join(dir, 'tenure/temporal/bin/temporal'));
+  await findTemporal({ env });
+  expect(readFileSync(join(dir, 'calls'), 'utf8')).toMatch(
+    /^create .* --override-channels --channel conda-forge temporalio-cli\n$/,
+  );
+});
+
+test('it is downloaded otherwise, and a download that is cut short leaves nothing', async () => {
+  script('package/temporal');
+  const archive = execFileSync('tar', ['-czf', '-', '-C', join(dir, 'package'), 'temporal']);
+  const server = createServer((request, response) =>
+    response.end(request.url === '/whole' ? archive : archive.subarray(0, 40)),
+  );
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const base = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+
+  await expect(findTemporal({ env, downloadUrl: `${base}/short` })).rejects.toThrow(
+    /Could not install Temporal[^]*temporal\.binary/,
+  );
+  expect(readdirSync(join(dir, 'tenure'))).toEqual([]);
+  expect(execFileSync(await findTemporal({ env, downloadUrl: `${base}/whole` }), { encoding: 'utf8' })).toBe(
+    'temporal\n',
+  );
+  server.close();
+});

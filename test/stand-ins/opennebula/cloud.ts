@@ -1,0 +1,192 @@
+// The objects of an OpenNebula installation and the calls on them, after `src/rm` in its source.
+import { randomBytes } from 'node:crypto';
+import { type Behaviour, Refusal, Vm } from './vm';
+import { isWellFormed, parseTemplate, type Template, templateXml } from './wire';
+
+const VM_ATTRIBUTES = ['CPU', 'VCPU', 'MEMORY', 'DISK', 'NIC', 'CONTEXT', 'GRAPHICS', 'OS'];
+/** `public` leases addresses. `vlan` is an Ethernet range, with a MAC address and no more. */
+const NETWORKS = ['public', 'vlan'];
+
+export class Cloud {
+  readonly vms = new Map<number, Vm>();
+  /** The disks on the hosts. */
+  readonly disks = new Set<string>();
+  /** Names that two VMs have had at one time. */
+  readonly collisions = new Set<string>();
+  /** How VMs of a name behave. `*` is for all the others. */
+  readonly behaviours = new Map<string, Behaviour>();
+  readonly listeners: ((vm: Vm) => void)[] = [];
+  users: Record<string, { password: string; token: string }> = {};
+  templates: { name: string; template: Template }[] = [
+    {
+      name: 'ubuntu',
+      template: [
+        [
+          'CONTEXT',
+          { NETWORK: 'YES', SSH_PUBLIC_KEY: '$USER[SSH_PUBLIC_KEY]', START_SCRIPT: 'echo "a<b" && true' },
+        ],
+        ['CPU', '1'],
+        ['DISK', { IMAGE: 'Ubuntu 24.04', IMAGE_UNAME: 'oneadmin' }],
+        ['DISK', { TYPE: 'swap', SIZE: '1024' }],
+        ['GRAPHICS', { LISTEN: '0.0.0.0', TYPE: 'VNC' }],
+        ['MEMORY', '768'],
+        ['NIC', { NETWORK: 'public', MODEL: 'virtio' }],
+      ],
+    },
+  ];
+  quota = Infinity;
+  listsNothing = false;
+  /** Names whose VMs no read can see. */
+  readonly hidden = new Set<string>();
+  private nextId = 0;
+
+  constructor() {
+    for (const user of ['tenure', 'other'])
+      this.users[user] = {
+        password: `pw-${randomBytes(8).toString('hex')}`,
+        token: randomBytes(32).toString('hex'),
+      };
+  }
+
+  /** Every VM that ever had the name. */
+  named(name: string) {
+    return [...this.vms.values()].filter((vm) => vm.name === name);
+  }
+
+  existing(name: string) {
+    return this.named(name).filter((vm) => vm.state !== 'DONE');
+  }
+
+  boots(name: string) {
+    return this.named(name).reduce((sum, vm) => sum + vm.boots, 0);
+  }
+
+  handle(method: string, [session, ...args]: unknown[]): string | number | undefined {
+    const [user = '', password] = String(session).split(':');
+    if (!password || this.users[user]?.password !== password)
+      throw new Refusal(0x100, "User couldn't be authenticated, aborting call.");
+    const numbers = args as number[];
+    const visible = () =>
+      [...this.vms.values()].filter((vm) => vm.owner === user && !this.hidden.has(vm.name));
+
+    switch (method) {
+      case 'one.user.info':
+        return `<USER><ID>2</ID><NAME>${user}</NAME>${templateXml('TEMPLATE', [['TOKEN_PASSWORD', this.users[user]!.token]])}</USER>`;
+      case 'one.templatepool.info':
+        return `<VMTEMPLATE_POOL>${this.templates.map((_, id) => this.templateXml(id)).join('')}</VMTEMPLATE_POOL>`;
+      case 'one.template.info':
+        return this.templateXml(numbers[0]!);
+      case 'one.template.instantiate':
+        return this.instantiate(user, ...(args as [number, string, boolean, string])).id;
+      case 'one.vm.info':
+        return this.vm(user, numbers[0]!).xml(true);
+      case 'one.vm.action':
+        this.vm(user, numbers[1]!).act(args[0] as string);
+        return numbers[1]!;
+      case 'one.vm.recover':
+        this.vm(user, numbers[0]!).recover(numbers[1]!);
+        return numbers[0]!;
+      case 'one.vmpool.monitoring':
+        return `<MONITORING_DATA>${visible()
+          .filter((vm) => vm.state === 'RUNNING')
+          .map((vm) => vm.monitoringXml)
+          .join('')}</MONITORING_DATA>`;
+      case 'one.vmpool.infoextended': {
+        const [, start, end, state] = numbers as [number, number, number, number];
+        if (args[4]) throw new Refusal(0x2000, 'JSON query search is not supported by the SQL backend');
+        // Newest first, as API_LIST_ORDER has it by default. An end below -1 is a page size.
+        const all = this.listsNothing
+          ? []
+          : visible()
+              .filter((vm) => state === -2 || vm.state !== 'DONE')
+              .reverse();
+        return `<VM_POOL>${(end < -1 ? all.slice(start, start - end) : all).map((vm) => vm.xml(false)).join('')}</VM_POOL>`;
+      }
+      default:
+        return undefined;
+    }
+  }
+
+  instantiate(user: string, templateId: number, name: string, hold: boolean, extraXml = '<TEMPLATE/>') {
+    this.templateXml(templateId);
+    const extra = parseTemplate(extraXml);
+    // `Template::merge`: a name in the extra template removes every attribute of that name first.
+    const merged = structuredClone([
+      ...this.templates[templateId]!.template.filter(([key]) => !extra.some(([given]) => given === key)),
+      ...extra,
+    ]);
+    if (
+      this.quota !== Infinity &&
+      [...this.vms.values()].filter((vm) => vm.state !== 'DONE').length >= this.quota
+    ) {
+      throw new Refusal(0x200, `User [2] : user [2] limit of ${this.quota} reached for VMS quota in VM..`);
+    }
+    if (!isWellFormed(templateXml('TEMPLATE', merged)))
+      throw new Refusal(0x4000, 'Error allocating a new virtual machine. Error transforming the VM to XML.');
+
+    const id = this.nextId++;
+    for (const [key, value] of merged) {
+      if (typeof value === 'string') continue;
+      if (key === 'NIC') this.lease(value, id);
+      if (key === 'CONTEXT')
+        for (const part of Object.keys(value))
+          value[part] = value[part]!.replace(/\$\w+(\[\w+\])?/g, (variable) => `<${variable.slice(1)}>`);
+    }
+    const own = ([key]: Template[number]) => VM_ATTRIBUTES.includes(key);
+    if (this.existing(name).length > 0) this.collisions.add(name);
+    const behaviour = { ...(this.behaviours.get(name) ?? this.behaviours.get('*')) };
+    const vm = new Vm(
+      id,
+      name,
+      user,
+      merged.filter(own),
+      merged.filter((each) => !own(each)),
+      behaviour,
+      (moved) => this.moved(moved),
+    );
+    this.vms.set(id, vm);
+    vm.enter(hold ? 'HOLD' : 'PENDING');
+    return vm;
+  }
+
+  private lease(nic: Record<string, string>, id: number) {
+    const network = nic.NETWORK_ID
+      ? NETWORKS[Number(nic.NETWORK_ID)]
+      : NETWORKS.find((name) => name === nic.NETWORK);
+    if (!network) {
+      throw new Refusal(
+        0x4000,
+        `Error allocating a new virtual machine. User 2 does not own a network with name: ${nic.NETWORK} . Set NETWORK_UNAME or NETWORK_UID of owner in NIC.`,
+      );
+    }
+    nic.MAC = '02:00:c0:00:02:01';
+    if (network === 'public') nic.IP = `127.18.${id >> 8}.${id & 255}`;
+  }
+
+  /** The prolog copies disks to the host. Only an epilog that succeeds removes them, and never a persistent image. */
+  private moved(vm: Vm) {
+    for (const [index, disk] of vm.vectors('DISK').entries()) {
+      if (vm.state === 'PROLOG') this.disks.add(`${vm.name}/${vm.id}/${index}`);
+      if (vm.state === 'DONE' && disk.PERSISTENT !== 'YES' && !vm.behaviour.epilogFailures)
+        this.disks.delete(`${vm.name}/${vm.id}/${index}`);
+    }
+    for (const listener of this.listeners) listener(vm);
+  }
+
+  disksOf(name: string) {
+    return [...this.disks].filter((disk) => disk.startsWith(`${name}/`));
+  }
+
+  private vm(user: string, id: number) {
+    const vm = this.vms.get(id);
+    if (!vm || this.hidden.has(vm.name)) throw new Refusal(0x400, `Error getting virtual machine [${id}].`);
+    if (vm.owner !== user) throw new Refusal(0x200, `User [3] : Not authorized to perform USE VM [${id}].`);
+    return vm;
+  }
+
+  private templateXml(id: number) {
+    const found = this.templates[id];
+    if (!found) throw new Refusal(0x400, `Error getting virtual machine template [${id}].`);
+    return `<VMTEMPLATE><ID>${id}</ID><UID>0</UID><NAME>${found.name}</NAME>${templateXml('TEMPLATE', found.template)}</VMTEMPLATE>`;
+  }
+}

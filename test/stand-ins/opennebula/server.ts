@@ -1,0 +1,117 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { Cloud } from './cloud';
+import { Refusal } from './vm';
+import { failure, fault, parseCall, success } from './wire';
+
+export interface Call {
+  method: string;
+  args: unknown[];
+  at: number;
+  /** The name of the VM that the call is about, if it is about one. */
+  vm?: string;
+}
+
+export interface Fault {
+  method?: string;
+  /** For `one.vm.action`. */
+  action?: string;
+  vm?: string;
+  /** How many calls it hits; all of them by default. */
+  times?: number;
+  /** The call lands only after this, whether or not its caller still waits. */
+  landsAfter?: () => Promise<unknown>;
+  /** The call lands, and is answered only after this. */
+  repliesAfter?: () => Promise<unknown>;
+  losesReply?: boolean;
+  fails?: { code: number; message: string } | { http: number } | 'connection';
+}
+
+/** OpenNebula's XML-RPC endpoint on loopback, with faults on demand. */
+export class OpenNebula extends Cloud {
+  readonly calls: Call[] = [];
+  mostCallsAtOnce = 0;
+  endpoint = '';
+  private callsInFlight = 0;
+  private faults: Fault[] = [];
+  private readonly server = createServer((request, response) => void this.serve(request, response));
+
+  static async start() {
+    const one = new OpenNebula();
+    await once(one.server.listen(0, '127.0.0.1'), 'listening');
+    one.endpoint = `http://127.0.0.1:${(one.server.address() as AddressInfo).port}/RPC2`;
+    return one;
+  }
+
+  get auth() {
+    return `tenure:${this.users.tenure!.password}`;
+  }
+
+  /** Returns how to lift the fault again. */
+  inject(fault: Fault) {
+    this.faults.push(fault);
+    return () => void (this.faults = this.faults.filter((each) => each !== fault));
+  }
+
+  callsAbout(name: string) {
+    return this.calls.filter((call) => call.vm === name);
+  }
+
+  count(method: string) {
+    return this.calls.filter((call) => call.method === method).length;
+  }
+
+  async close() {
+    this.server.closeAllConnections();
+    await once(this.server.close(), 'close');
+  }
+
+  private async serve(request: IncomingMessage, response: ServerResponse) {
+    const body = await text(request).catch(() => undefined);
+    if (body === undefined) return;
+    if (request.url !== '/RPC2') return void response.writeHead(404).end();
+    const { method, args } = parseCall(body);
+    const id = args[method === 'one.vm.action' ? 2 : 1] as number;
+    const vm =
+      method === 'one.template.instantiate'
+        ? String(args[2])
+        : method.startsWith('one.vm.')
+          ? this.vms.get(id)?.name
+          : undefined;
+    this.calls.push({ method, args: args.slice(1), at: Date.now(), vm });
+
+    const hit = this.faults.find(
+      (each) =>
+        each.times !== 0 &&
+        (each.method ?? method) === method &&
+        (each.vm ?? vm) === vm &&
+        (each.action ?? args[1]) === args[1],
+    );
+    if (hit?.times) hit.times--;
+    if (hit?.fails === 'connection') return void response.destroy();
+    if (hit?.fails && 'http' in hit.fails) return void response.writeHead(hit.fails.http).end();
+
+    this.mostCallsAtOnce = Math.max(this.mostCallsAtOnce, ++this.callsInFlight);
+    await hit?.landsAfter?.();
+    const answer = hit?.fails
+      ? failure(`[${method}] ${hit.fails.message}`, hit.fails.code)
+      : this.answer(method, args);
+    await hit?.repliesAfter?.();
+    this.callsInFlight--;
+    if (hit?.losesReply) response.destroy();
+    else response.writeHead(200, { 'content-type': 'text/xml; charset=utf-8' }).end(answer);
+  }
+
+  private answer(method: string, args: unknown[]) {
+    try {
+      const result = this.handle(method, args);
+      return result === undefined ? fault(-506, `Method '${method}' not defined`) : success(result);
+    } catch (error) {
+      return error instanceof Refusal
+        ? failure(`[${method}] ${error.message}`, error.code)
+        : failure(`[${method}] Parse error: XML Template malformed.`, 0x2000);
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import { join } from 'node:path';
+import type { ActivityInterceptorsFactory } from '@temporalio/worker';
+import { pino } from 'pino';
+import type { StepRun } from '../../client';
+import { Store } from '../../store';
+import { loadConfig } from '../../workers/config';
+import { startWorker } from '../../workers/worker';
+import { type Installation, ROOT } from './installation';
+
+export type Tamper = (step: StepRun, run: () => Promise<unknown>) => Promise<unknown>;
+
+/** A real worker in this process, whose activities a test can get between, machine by machine. */
+export async function startFaultyWorker(site: Installation) {
+  const tampers = new Map<string, Tamper>();
+  const store = new Store(site.temporal);
+
+  const intercept: ActivityInterceptorsFactory = (context) => ({
+    inbound: {
+      async execute(input, next) {
+        const tamper = tampers.get((input.args[0] as { name?: string })?.name ?? '');
+        if (!tamper) return next(input);
+        const [saga, uid] = context.info.workflowExecution!.workflowId.split('/');
+        const progress = await store.machines.readProgress(saga as 'create', uid!);
+        return tamper(progress!.status.steps.at(-1)!, () => next(input));
+      },
+    },
+  });
+
+  const worker = await startWorker({
+    config: await loadConfig(join(site.dir, 'tenure.yaml')),
+    target: { namespace: 'default', embedded: false, connection: { address: site.env.TEMPORAL_ADDRESS! } },
+    store,
+    log: pino({ level: 'silent' }),
+    overrides: {
+      workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') },
+      interceptors: { activity: [intercept] },
+      // Every task replays its whole history, so any code that is not deterministic fails here.
+      maxCachedWorkflows: 0,
+    },
+  });
+  return { tampers, stop: worker.stop };
+}

@@ -1,0 +1,192 @@
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { Client, Connection } from '@temporalio/client';
+import { pino } from 'pino';
+import { stringify } from 'yaml';
+import { knock } from '../../activities/fifo';
+import { type Machine, type Phase, Tenure } from '../../client';
+import { EmbeddedTemporal } from '../../workers/embedded-temporal';
+import { findTemporal } from '../../workers/temporal-binary';
+import { freePort } from './ports';
+import { Program } from './program';
+import { eventually, until } from './waiting';
+
+export const ROOT = join(__dirname, '..', '..');
+export const TOKEN = 'token-for-tests';
+
+export function manifest(name: string, spec: object, labels?: Record<string, string>) {
+  return { apiVersion: 'tenure/v1', kind: 'Machine', metadata: { name, labels }, spec } as never;
+}
+
+/** Tenure as a user runs it: the built program, in a folder of its own, on a real Temporal server. */
+export class Installation {
+  readonly dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
+  readonly programs: Program[] = [];
+  env: NodeJS.ProcessEnv = {
+    PATH: process.env.PATH,
+    HOME: this.dir,
+    TENURE_TOKEN: TOKEN,
+    TENURE_TEMPORAL_BINARY: process.env.TENURE_TEMPORAL_BINARY,
+  };
+  readonly url: string;
+  readonly tenure: Tenure;
+  readonly temporal: Client;
+  private outside?: EmbeddedTemporal;
+
+  private constructor(readonly ports: { api: number; temporal: number; ui: number }) {
+    this.url = `http://127.0.0.1:${ports.api}`;
+    this.tenure = new Tenure({ url: this.url, token: TOKEN });
+    const channelArgs = { 'grpc.max_reconnect_backoff_ms': 500 };
+    this.temporal = new Client({
+      connection: Connection.lazy({ address: `127.0.0.1:${ports.temporal}`, channelArgs }),
+    });
+  }
+
+  static async create() {
+    return new Installation({ api: await freePort(), temporal: await freePort(), ui: await freePort() });
+  }
+
+  configure(providers: object, file = 'tenure.yaml', port = this.ports.api) {
+    const temporal = { port: this.ports.temporal, uiPort: this.ports.ui };
+    this.write(file, stringify({ listen: `127.0.0.1:${port}`, temporal, providers }));
+    return this;
+  }
+
+  write(file: string, content: string | Buffer) {
+    mkdirSync(dirname(join(this.dir, file)), { recursive: true });
+    writeFileSync(join(this.dir, file), content);
+    return join(this.dir, file);
+  }
+
+  spawn(args: string[], options: object = {}) {
+    const program = new Program(process.execPath, [join(ROOT, 'dist/client/cli/main.js'), ...args], {
+      cwd: this.dir,
+      env: this.env,
+      ...options,
+    });
+    this.programs.push(program);
+    return program;
+  }
+
+  cli(...args: string[]) {
+    return this.spawn(args).ended;
+  }
+
+  start(role: 'serve' | 'api' | 'worker' = 'serve', ...args: string[]) {
+    return this.spawn([role, ...args]).printed(/is ready/);
+  }
+
+  /** Starts a Temporal server that outlives Tenure's processes, and points them at it. */
+  async startOutsideTemporal() {
+    const { temporal: port, ui: uiPort } = this.ports;
+    this.outside = new EmbeddedTemporal({
+      binary: await findTemporal(),
+      dataDir: this.dir,
+      port,
+      uiPort,
+      log: pino({ level: 'silent' }),
+    });
+    await this.outside.start();
+    this.env.TEMPORAL_ADDRESS = this.outside.address;
+    return this.outside;
+  }
+
+  request(method: string, path: string, body?: unknown, headers: object = {}) {
+    return fetch(this.url + path, {
+      method,
+      headers: { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json', ...headers },
+      body: typeof body === 'object' ? JSON.stringify(body) : (body as string),
+    });
+  }
+
+  create(name: string, spec: object, labels?: Record<string, string>) {
+    return this.tenure.machines.create(manifest(name, spec, labels));
+  }
+
+  async running(name: string, spec: object, labels?: Record<string, string>) {
+    return this.reaches(await this.create(name, spec, labels), 'Running');
+  }
+
+  read({ metadata }: Machine) {
+    return this.tenure.machines.get(metadata.name, metadata);
+  }
+
+  delete({ metadata: { name, uid } }: Machine, options: object = {}) {
+    return this.tenure.machines.delete(name, { uid, ...options });
+  }
+
+  async deleted(machine: Machine, options: object = {}) {
+    return this.reaches(await this.delete(machine, options), 'Deleted');
+  }
+
+  reaches({ metadata: { name, uid } }: Machine, phase: Phase) {
+    return this.tenure.machines.waitFor(name, phase, { uid, timeoutMs: 90_000 });
+  }
+
+  /** Waits until the machine's status matches. */
+  shows(machine: Machine, status: object) {
+    return eventually(async () => {
+      const current = await this.read(machine);
+      expect(current.status).toMatchObject(status);
+      return current;
+    });
+  }
+
+  /** Waits until the machine's create has asked its current activity to stop. */
+  untilCreateStops({ metadata }: Machine) {
+    return until(async () => {
+      const { events } = await this.temporal.workflow.getHandle(`create/${metadata.uid}`).fetchHistory();
+      return events!.some((event) => event.activityTaskCancelRequestedEventAttributes);
+    });
+  }
+
+  async workflowStatus(id: string) {
+    const run = await this.temporal.workflow
+      .getHandle(id)
+      .describe()
+      .catch(() => undefined);
+    return run?.status.name;
+  }
+
+  async expectNoOpenWorkflow({ metadata: { name, uid } }: Machine) {
+    await eventually(async () => {
+      const statuses = await Promise.all(
+        [`machine/${name}`, `create/${uid}`, `delete/${uid}`].map((id) => this.workflowStatus(id)),
+      );
+      expect(statuses).not.toContain('RUNNING');
+    });
+  }
+
+  /** Every history in the namespace and every line that was logged, as text. */
+  async everythingRecorded() {
+    const texts = this.programs.map(({ stdout, stderr }) => stdout + stderr);
+    for await (const { workflowId, runId } of this.temporal.workflow.list()) {
+      const history = await this.temporal.workflow.getHandle(workflowId, runId).fetchHistory();
+      const strings = (value: unknown): string[] =>
+        value instanceof Uint8Array || Buffer.isBuffer(value)
+          ? [Buffer.from(value).toString()]
+          : typeof value === 'object' && value
+            ? Object.values(value).flatMap(strings)
+            : [String(value)];
+      texts.push(strings(history).join('\n'));
+    }
+    return texts.join('\n');
+  }
+
+  async close() {
+    await this.temporal.connection.close();
+    await Promise.all(this.programs.map((program) => program.stop('SIGKILL')));
+    await this.outside?.stop();
+    stopLocalInstances(join(this.dir, '.tenure'));
+    await eventually(() => rmSync(this.dir, { recursive: true, force: true }));
+  }
+}
+
+export function stopLocalInstances(dataDir: string) {
+  const instances = join(dataDir, 'instances');
+  if (!existsSync(instances)) return;
+  for (const file of readdirSync(instances, { recursive: true }) as string[]) {
+    if (file.endsWith('console')) knock(join(instances, file), 'stop\n');
+  }
+}

@@ -1,0 +1,7 @@
+/** `describe`, unless this machine lacks something that the suite needs. In CI nothing may be missing. */
+export function describeUnlessMissing(missing: string | false | undefined, name: string, suite: () => void) {
+  if (!missing) return describe(name, suite);
+  if (process.env.CI) return test(name, () => Promise.reject(new Error(`CI lacks ${missing}.`)));
+  process.stderr.write(`Skipping "${name}": it needs ${missing}.\n`);
+  return test.skip(name, () => {});
+}

@@ -1,0 +1,41 @@
+import { OpenNebula } from '../stand-ins/opennebula/server';
+import { Installation } from './installation';
+
+export const onOne = (spec: object = {}, instance: object = {}) => ({
+  provider: 'one',
+  instance: { template: 'ubuntu', ...instance },
+  ...spec,
+});
+
+/** A VM that runs and never gets an address. */
+export const stuckOnOne = (spec: object = {}) => onOne(spec, { networks: ['vlan'] });
+
+export function oneSettings(one: OpenNebula, settings: object = {}) {
+  return {
+    type: 'opennebula',
+    endpoint: one.endpoint,
+    auth: { secret: 'one-auth' },
+    watchInterval: '500ms',
+    ...settings,
+  };
+}
+
+/** An installation with the providers `one` and `local`, which has not been started yet. */
+export async function withOpenNebula(settings: object = {}) {
+  const one = await OpenNebula.start();
+  const site = await Installation.create();
+  site.write('secrets/one-auth', `${one.auth}\n`);
+  site.configure({ one: oneSettings(one, settings), local: { type: 'local', watchInterval: '500ms' } });
+  return { one, site, close: () => Promise.all([site.close(), one.close()]) };
+}
+
+/** The same, served for the whole of a test file. */
+export function servedWithOpenNebula(settings: object = {}) {
+  const world = {} as Awaited<ReturnType<typeof withOpenNebula>>;
+  beforeAll(async () => {
+    Object.assign(world, await withOpenNebula(settings));
+    await world.site.start();
+  });
+  afterAll(() => world.close());
+  return world;
+}
