@@ -1,6 +1,11 @@
 import { check, errorsOf } from '../model/check';
+import { type ClusterSpec, secretsOf } from '../model/cluster';
+import type { Host } from '../model/host';
 import type { MachineSpec } from '../model/machine';
 import { type FieldError, messageOf } from '../model/problem';
+import { joinCa } from './bootstrap';
+import { userDataFault } from './bootstrap/render';
+import { parseKubeconfig } from './kubernetes/kubeconfig';
 import { PROVIDER_TYPES, type ProviderSettings } from './providers/types';
 import type { Secrets } from './secrets';
 import { resolveUserData } from './user-data';
@@ -12,15 +17,22 @@ export class Admission {
     private readonly secrets: Secrets,
   ) {}
 
-  /** `at` is the spec's path in its document. */
-  async machine(spec: MachineSpec, at: string): Promise<FieldError[]> {
-    return [
-      ...(await this.instance(spec, at)),
-      ...(await unreadable(`${at}.userData`, resolveUserData(spec.userData, this.secrets))),
-    ];
+  /** The hosts in the configuration, as they are when no machine has them. */
+  get hosts(): Host[] {
+    return Object.entries(this.providers).flatMap(([provider, settings]) =>
+      (PROVIDER_TYPES[settings.type]!.hosts?.(settings) ?? []).map(({ name, address, labels }): Host => ({
+        provider,
+        name,
+        address,
+        labels,
+        state: 'Free',
+        message: '',
+      })),
+    );
   }
 
-  private async instance({ provider, instance }: MachineSpec, at: string): Promise<FieldError[]> {
+  /** `at` is the spec's path in its document. */
+  async machine({ provider, instance, userData, cluster }: MachineSpec, at: string): Promise<FieldError[]> {
     if (!Object.hasOwn(this.providers, provider)) {
       const known = Object.keys(this.providers).join(', ');
       return [
@@ -30,15 +42,45 @@ export class Admission {
         },
       ];
     }
-    return errorsOf(() =>
-      check(PROVIDER_TYPES[this.providers[provider]!.type]!.fields, instance, [`${at}.instance`]),
+    const settings = this.providers[provider]!;
+    const type = PROVIDER_TYPES[settings.type]!;
+    const fields = (): unknown => check(type.fields, instance, [`${at}.instance`]);
+    const wrongFields = await errorsOf(fields);
+    return [
+      ...(wrongFields.length > 0
+        ? wrongFields
+        : await faultAt(`${at}.instance`, () => type.mismatch?.(settings, fields()))),
+      ...(await faultAt(`${at}.userData`, async () =>
+        userDataFault(
+          await resolveUserData(userData, this.secrets),
+          type.userDataForm ?? 'cloud-init',
+          cluster !== undefined,
+        ),
+      )),
+    ];
+  }
+
+  async cluster(spec: ClusterSpec): Promise<FieldError[]> {
+    const { secrets } = this;
+    const checks = secretsOf(spec).map(([field, reference]) =>
+      faultAt(field, async () => {
+        const text = await secrets.text(reference);
+        if (field === 'spec.kubeconfig') await joinCa(spec, parseKubeconfig(text, reference.secret), secrets);
+        else if (field === 'spec.serverToken')
+          return /^\S+$/.test(text.trim()) ? undefined : `the secret ${reference.secret} must hold one token`;
+        else if (!text.includes('-----BEGIN ')) return `the secret ${reference.secret} must be in PEM form`;
+        return undefined;
+      }),
     );
+    return (await Promise.all(checks)).flat();
   }
 }
 
-function unreadable(field: string, reading: Promise<unknown>): Promise<FieldError[]> {
-  return reading.then(
-    () => [],
-    (error: unknown) => [{ field, message: messageOf(error) }],
-  );
+/** A check finds a fault by returning it, or by throwing. */
+async function faultAt(
+  field: string,
+  find: () => string | undefined | Promise<string | undefined>,
+): Promise<FieldError[]> {
+  const message = await Promise.resolve().then(find).catch(messageOf);
+  return message ? [{ field, message }] : [];
 }

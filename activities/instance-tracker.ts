@@ -30,6 +30,7 @@ export class InstanceTracker {
   private readonly lookups = new Sparing<Tracked['own']>();
   private readonly destroys = new Map<string, Sparing<void>>();
   private timesListed = 0;
+  private glance: { busy: boolean; seen?: Tracked } = { busy: false };
 
   constructor(
     private readonly platform: Platform,
@@ -52,9 +53,21 @@ export class InstanceTracker {
     return { own: await this.lookups.run(String(this.timesListed), confirm), others };
   }
 
+  /** What was seen last, at once, for a wait that has something faster to keep pace with. It starts the next look. */
+  latest(): Tracked | undefined {
+    if (!this.glance.busy) {
+      this.glance.busy = true;
+      this.next().then(
+        (seen) => (this.glance = { busy: false, seen }),
+        () => (this.glance = { busy: false }),
+      );
+    }
+    return this.glance.seen;
+  }
+
   /** A delete that was accepted can still fail, and a state that refused one can pass. */
   async destroyAgain(instance: Instance): Promise<void> {
-    if (instance.state === 'terminating') return;
+    if (instance.state === 'terminating' || instance.state === 'quarantined') return;
     const destroys = this.destroys.get(instance.id) ?? new Sparing<void>();
     this.destroys.set(instance.id, destroys);
     await destroys.run(instance.detail, () => this.platform.provider.destroy(instance));

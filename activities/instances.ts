@@ -3,11 +3,14 @@ import type { MachineSpec } from '../model/machine';
 import { messageOf } from '../model/problem';
 import { done, type Sighting, underWay, type Vigil } from '../model/sighting';
 import type { Subject } from '../model/subject';
-import { InstanceTracker } from './instance-tracker';
-import { isGone, type Platform, type Platforms } from './platform';
-import { PermanentError } from './providers/provider';
+import type { Dependencies } from '.';
+import { prepareJoin } from './bootstrap';
+import { render } from './bootstrap/render';
+import { isNodeOf, refusalsFail } from './kubernetes/cluster-access';
+import { InstanceTracker, type Tracked } from './instance-tracker';
+import { isGone, type Platform } from './platform';
+import { type Instance, PermanentError } from './providers/provider';
 import { PROVIDER_TYPES } from './providers/types';
-import type { Secrets } from './secrets';
 import { resolveUserData } from './user-data';
 import { keepWatch } from './vigil';
 
@@ -15,6 +18,7 @@ export interface CreateRequest {
   fields: Record<string, unknown>;
   labels: Record<string, string>;
   userData: MachineSpec['userData'];
+  node: MachineSpec['node'];
   /** An earlier try may have made an instance. */
   again: boolean;
 }
@@ -27,32 +31,36 @@ export interface InstanceActivities {
   startInstance(subject: Subject): Promise<void>;
   waitForAddress(subject: Subject, vigil: Vigil): Promise<Sighting<string[]>>;
   destroyInstance(subject: Subject): Promise<void>;
-  waitUntilGone(subject: Subject, vigil: Vigil): Promise<Sighting>;
+  /** Names the leftover if the instance is a host that had to be quarantined. */
+  waitUntilGone(subject: Subject, vigil: Vigil): Promise<Sighting<string | null>>;
 }
 
-const BOOT_POLL_MS = 1_000;
+export const BOOT_POLL_MS = 1_000;
 /** A successor may be waiting. */
 const TEARDOWN_POLL_MS = 600;
 
-export function instanceActivities(platforms: Platforms, secrets: Secrets): InstanceActivities {
+export function instanceActivities({ platforms, secrets, clusters }: Dependencies): InstanceActivities {
   return {
     checkProvider: async (subject) => platforms.get(subject.provider).scope(),
 
-    async createInstance(subject, { fields, labels, userData, again }) {
+    async createInstance(subject, { fields, labels, userData, node, again }) {
       const platform = platforms.get(subject.provider);
       const { uid, name } = subject;
       await platform.assertScope(subject);
-      if (again) {
+      const type = PROVIDER_TYPES[platform.settings.type]!;
+      // A provider that hands out hosts finds its earlier claim itself, and may have to finish preparing it.
+      if (again && !type.hosts) {
         const listed = (await platform.inventory.next(TEARDOWN_POLL_MS)).get(uid);
         const earlier = listed?.find(({ state }) => state !== 'remnant');
         if (earlier) return earlier.id;
       }
+      const join = subject.cluster && (await refusalsFail(prepareJoin(subject, node, clusters)));
       return platform.provider.create({
         uid,
         name,
         labels,
         fields: checkedFields(platform, fields),
-        userData: await resolveUserData(userData, secrets),
+        userData: render(type.userDataForm ?? 'cloud-init', await resolveUserData(userData, secrets), join),
       });
     },
 
@@ -68,15 +76,16 @@ export function instanceActivities(platforms: Platforms, secrets: Secrets): Inst
       const tracker = new InstanceTracker(platforms.get(subject.provider), subject, BOOT_POLL_MS);
       const label = `instance ${subject.instance!.id}`;
       return keepWatch(vigil, async () => {
-        const { own } = await tracker.next();
-        if (isGone(own)) throw goneDuringCreate(subject);
-        if (typeof own === 'string') return underWay(`Waiting for ${label} to become visible.`);
-        if (own.state === 'failed') {
-          throw new PermanentError(
-            'InstanceFailed',
-            `Instance ${own.id} failed to boot (${own.detail}). Look at the provider's log for it, then replace the machine.`,
-          );
-        }
+        const own = bootingInstance(subject, (await tracker.next()).own);
+        if (!own) return underWay(`Waiting for ${label} to become visible.`);
+        // Some providers never learn an address. A Node that has registered proves more than one would.
+        const nodes =
+          subject.cluster &&
+          (await clusters
+            .of(subject)
+            .nodes.next(0)
+            .catch(() => undefined));
+        if (isNodeOf(nodes?.get(subject.name), subject)) return done(own.addresses);
         if (own.state !== 'running') return underWay(`Waiting for ${label} to run; it is ${own.detail}.`);
         return own.addresses.length > 0
           ? done(own.addresses)
@@ -100,14 +109,32 @@ export function instanceActivities(platforms: Platforms, secrets: Secrets): Inst
         const { own, others } = await tracker.next();
         const left = typeof own === 'string' || own.state === 'gone' ? others : [own, ...others];
         await Promise.all(left.map((instance) => tracker.destroyAgain(instance)));
-        if (left[0])
-          return underWay(`Waiting for instance ${left[0].id} to be gone; it is ${left[0].detail}.`);
-        return own === 'unseen'
-          ? underWay(`Waiting for instance ${subject.instance!.id} to become visible.`)
-          : done(null);
+        const going = left.find(({ state }) => state !== 'quarantined');
+        if (going)
+          return underWay(
+            `Waiting for instance ${going.id} to be gone; it is ${going.detail.replace(/\.$/, '')}.`,
+          );
+        if (own === 'unseen')
+          return underWay(`Waiting for instance ${subject.instance!.id} to become visible.`);
+        return done(
+          left[0]
+            ? `Host ${left[0].id} of provider ${subject.provider}, in quarantine: ${left[0].detail}`
+            : null,
+        );
       });
     },
   };
+}
+
+/** The instance of a machine that is being created, if it is visible. Throws if it can never come up. */
+export function bootingInstance(subject: Subject, own: Tracked['own']): Instance | undefined {
+  if (isGone(own)) throw goneDuringCreate(subject);
+  if (typeof own === 'string') return undefined;
+  if (own.state !== 'failed') return own;
+  throw new PermanentError(
+    own.scriptFailed && subject.cluster ? 'JoinFailed' : 'InstanceFailed',
+    `Instance ${own.id} failed to come up (${own.detail}). Find the cause, with onFailure: keep if need be, then replace the machine.`,
+  );
 }
 
 /** The API checked them too, but against its own configuration. */

@@ -14,6 +14,8 @@ export class ScopeChanged extends Error {}
 export class Platform {
   readonly inventory: SharedPoll<Inventory>;
   private readonly scopes: SharedPoll<string>;
+  private readonly busy = new Set<string>();
+  private readonly failed = new Set<string>();
 
   constructor(
     readonly name: string,
@@ -28,6 +30,20 @@ export class Platform {
       }
       return inventory;
     });
+  }
+
+  /** Works on an instance without holding up the watcher's round, once at a time. Returns whether the last try failed. */
+  inBackground(instanceId: string, work: () => Promise<void>): boolean {
+    const failed = this.failed.has(instanceId);
+    if (this.busy.has(instanceId)) return failed;
+    this.busy.add(instanceId);
+    void work()
+      .then(
+        () => this.failed.delete(instanceId),
+        () => this.failed.add(instanceId),
+      )
+      .finally(() => this.busy.delete(instanceId));
+    return failed;
   }
 
   scope(): Promise<string> {

@@ -35,6 +35,11 @@ export class Secrets {
     }
   }
 
+  /** A script, key or certificate, with the line ends that its readers expect. */
+  async lines(reference: Credential): Promise<string> {
+    return (await this.text(reference)).replaceAll('\r\n', '\n');
+  }
+
   /** A password or token, without the line break that an editor puts after it. */
   async line(reference: Credential): Promise<string> {
     return (await this.text(reference)).trim();

@@ -2,7 +2,7 @@ const LONGEST_PAUSE_MS = 5_000;
 
 /** One read that serves everyone who waits for it, so that the load does not grow with their number. */
 export class SharedPoll<Value> {
-  private waiting: { resolve(value: Value): void; reject(error: unknown): void }[] = [];
+  private waiting: { resolve: (value: Value) => void; reject: (error: unknown) => void }[] = [];
   private pauseMs = Infinity;
   private leastPauseMs = 0;
   private lastEnd = 0;

@@ -2,6 +2,9 @@ import type { Orphan } from '../model/provider';
 import type { MachineRecord } from '../model/record';
 import { subjectOf } from '../model/subject';
 import type { Store } from '../store';
+import type { Dependencies } from '.';
+import type { Clusters } from './kubernetes/cluster-access';
+import { liftFence } from './kubernetes/fence';
 import type { Inventory, Platform } from './platform';
 import type { Instance } from './providers/provider';
 import { sentenceOf } from './runtime';
@@ -17,7 +20,11 @@ export interface Findings {
  * with instances that no machine claims. `machines` must have been read before this begins, so that the
  * provider's list is the newer of the two.
  */
-export async function survey(platform: Platform, store: Store, machines: MachineRecord[]): Promise<Findings> {
+export async function survey(
+  platform: Platform,
+  { store, clusters }: Dependencies,
+  machines: MachineRecord[],
+): Promise<Findings> {
   const inventory = await platform.inventory.next(500);
   const troubles: string[] = [];
   const noting = (error: unknown): void => void troubles.push(sentenceOf(error));
@@ -26,16 +33,21 @@ export async function survey(platform: Platform, store: Store, machines: Machine
 
   const byUid = new Map(machines.map((record) => [record.metadata.uid, record]));
   const orphans: Orphan[] = [];
-  for (const instance of [...inventory.values()].flat()) {
-    if (fateOf(instance, byUid.get(instance.uid)) === 'keep') continue;
+  const strays = [...inventory.values()]
+    .flat()
+    .filter((instance) => fateOf(instance, byUid.get(instance.uid)) !== 'keep');
+  for (const instance of strays) {
     // The list of machines lags. Nothing is destroyed or reported on less than a consistent read.
-    const fate = fateOf(
-      instance,
-      await store.machines.read(byUid.get(instance.uid)?.metadata.name ?? instance.name, instance.uid),
+    const machine = await store.machines.read(
+      byUid.get(instance.uid)?.metadata.name ?? instance.name,
+      instance.uid,
     );
-    if (fate === 'destroy' && instance.state !== 'terminating')
-      await platform.provider.destroy(instance).catch(noting);
-    if (fate === 'report') {
+    const fate = fateOf(instance, machine);
+    const resists =
+      fate === 'destroy' &&
+      instance.state !== 'terminating' &&
+      platform.inBackground(instance.id, () => removeStray(platform, clusters, instance, machine));
+    if (fate === 'report' || resists) {
       const { id, name, uid, state } = instance;
       orphans.push({ provider: platform.name, instanceId: id, name, uid, state });
     }
@@ -43,11 +55,31 @@ export async function survey(platform: Platform, store: Store, machines: Machine
   return { orphans, trouble: troubles[0] };
 }
 
+/** A host that was fenced, and now is clean, may be used for anything again. */
+async function removeStray(
+  { provider }: Platform,
+  clusters: Clusters,
+  instance: Instance,
+  machine: MachineRecord | undefined,
+): Promise<void> {
+  await provider.destroy(instance);
+  if (
+    instance.state !== 'quarantined' ||
+    !machine?.footprint.cluster ||
+    (await provider.get(instance.uid, instance.id))
+  )
+    return;
+  const subject = subjectOf(machine);
+  await liftFence(await clusters.of(subject).apiFor(subject), subject);
+}
+
 /** What becomes of an instance with this installation's tag, given the machine with its UID. */
 export function fateOf(
   instance: Instance,
   machine: MachineRecord | undefined,
 ): 'keep' | 'destroy' | 'report' {
+  // A host can be off for longer than Temporal remembers its machine.
+  if (instance.state === 'quarantined') return 'destroy';
   if (!machine) return 'report';
   const { status, footprint } = machine;
   if (status.phase === 'Deleted' || (status.phase === 'Failed' && footprint.clean)) return 'destroy';

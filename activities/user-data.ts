@@ -10,7 +10,7 @@ export async function resolveUserData(
   secrets: Secrets,
 ): Promise<string | undefined> {
   if (typeof userData !== 'object') return userData;
-  const text = await secrets.text(userData).catch((error: unknown) => {
+  const text = await secrets.lines(userData).catch((error: unknown) => {
     throw new PermanentError('InvalidSpec', messageOf(error));
   });
   if (Buffer.byteLength(text) > LIMITS.userDataBytes) {
@@ -19,6 +19,5 @@ export async function resolveUserData(
       `The secret ${userData.secret} is over the ${LIMITS.userDataBytes / 1024} KiB that user data may have.`,
     );
   }
-  // A script whose first line ends in CR names an interpreter that does not exist.
-  return text.replaceAll('\r\n', '\n');
+  return text;
 }

@@ -1,22 +1,23 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
 import { milliseconds } from '../model/duration';
-import type { ProviderReport } from '../model/provider';
-import type { Store } from '../store';
-import type { Platforms } from './platform';
+import type { Orphan, ProviderReport } from '../model/provider';
+import type { Dependencies } from '.';
 import { sentenceOf } from './runtime';
-import { type Findings, survey } from './survey';
+import { fateOf, type Findings, survey } from './survey';
 
 export interface WatcherActivities {
   /** Surveys the provider once an interval, until the report changes. Null when there is nothing left to watch. */
   watchProvider(name: string, known: ProviderReport | undefined): Promise<ProviderReport | null>;
+  destroyOrphan(orphan: Orphan): Promise<void>;
 }
 
 /** Keeps a report within Temporal's limit on a payload. */
 const ORPHANS_LISTED = 1_000;
 const UNCONFIGURED_INTERVAL = '5s';
 
-export function watcherActivities(platforms: Platforms, store: Store): WatcherActivities {
+export function watcherActivities(dependencies: Dependencies): WatcherActivities {
+  const { platforms, store } = dependencies;
   const lastRound = new Map<string, number>();
 
   async function round(name: string, known: ProviderReport | undefined): Promise<ProviderReport | null> {
@@ -29,7 +30,7 @@ export function watcherActivities(platforms: Platforms, store: Store): WatcherAc
     if (!settings && machines.length === 0) return null;
     let findings: Findings;
     try {
-      findings = await survey(platforms.get(name), store, machines);
+      findings = await survey(platforms.get(name), dependencies, machines);
     } catch (error) {
       findings = { orphans: known?.orphans ?? [], trouble: sentenceOf(error) };
     }
@@ -46,6 +47,21 @@ export function watcherActivities(platforms: Platforms, store: Store): WatcherAc
   }
 
   return {
+    async destroyOrphan({ provider: providerName, instanceId, name, uid }) {
+      const { provider } = platforms.get(providerName);
+      for (; ; await sleep(1_000)) {
+        const instance = await provider.get(uid, instanceId);
+        // The operator saw a report, which may be old by now.
+        if (
+          !instance ||
+          instance.state === 'gone' ||
+          fateOf(instance, await store.machines.read(name, uid)) === 'keep'
+        )
+          return;
+        if (instance.state !== 'terminating') await provider.destroy(instance);
+      }
+    },
+
     async watchProvider(name, known) {
       for (;;) {
         const report = await round(name, known);

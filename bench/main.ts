@@ -1,12 +1,12 @@
 // Measures the built program on a real Temporal server. `npm run bench -- machines` runs one part.
 import { cpus } from 'node:os';
-import { findTemporal } from '../workers/temporal-binary';
+import installPrograms from '../test/support/programs';
 import { machines } from './machines';
 
 const PARTS: Record<string, () => Promise<void>> = { machines };
 
 async function main(): Promise<void> {
-  process.env.TENURE_TEMPORAL_BINARY = await findTemporal({ announce: console.log });
+  await installPrograms();
   console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}\n`);
   const wanted = process.argv.slice(2);
   for (const [name, part] of Object.entries(PARTS)) {

@@ -1,9 +1,13 @@
+export type { Cluster, ClusterManifest, ClusterSpec, ClusterStatus } from '../model/cluster';
+export type { Host } from '../model/host';
+export type { Pool, PoolManifest, PoolSpec, PoolStatus } from '../model/pool';
 export type {
   Failure,
   Machine,
   MachineManifest,
   MachineSpec,
   MachineStatus,
+  NodeHealth,
   StepRun,
 } from '../model/machine';
 export { FAILURE_REASONS, type FailureReason, type InstanceState, type Phase, PHASES } from '../model/phases';
@@ -11,6 +15,7 @@ export { type FieldError, type Problem, TenureError } from '../model/problem';
 export type { Orphan, ProviderStatus } from '../model/provider';
 export type { ClientOptions, Page } from './http';
 export {
+  type ApplyOptions,
   type ApplyResult,
   type CreateOptions,
   type DeleteOptions,
@@ -19,4 +24,5 @@ export {
   WaitError,
   type WaitOptions,
 } from './machines';
+export { Owners, type OwnerWaitOptions, Pools } from './owners';
 export { Tenure } from './tenure';

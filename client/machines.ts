@@ -6,11 +6,16 @@ import { canReach, type Phase } from '../model/phases';
 import { TenureError } from '../model/problem';
 import { type Http, type Page, unless } from './http';
 
-export interface CreateOptions {
+export interface ApplyOptions {
+  /** Checks everything, and changes nothing. */
+  dryRun?: boolean;
+  /** In a dry run: does not look for the cluster, which is about to be created. */
+  assumeCluster?: boolean;
+}
+
+export interface CreateOptions extends ApplyOptions {
   /** A request that is repeated with the same key and name gives the same machine. */
   idempotencyKey?: string;
-  /** Checks everything, and makes nothing. */
-  dryRun?: boolean;
 }
 
 export interface DeleteOptions {
@@ -62,25 +67,25 @@ const POLL_MS = 250;
 export class Machines {
   constructor(private readonly http: Http) {}
 
-  create(manifest: MachineManifest, { idempotencyKey, dryRun }: CreateOptions = {}): Promise<Machine> {
+  create(
+    manifest: MachineManifest,
+    { idempotencyKey, dryRun, assumeCluster }: CreateOptions = {},
+  ): Promise<Machine> {
     return this.http.send('POST', ['machines'], {
       body: manifest,
-      query: { dryRun },
+      query: { dryRun, assumeCluster },
       headers: { 'idempotency-key': idempotencyKey },
     });
   }
 
   /** Creates the machine unless it exists just so. One that exists with another spec is refused with 409. */
-  async apply(
-    manifest: MachineManifest,
-    { dryRun }: Pick<CreateOptions, 'dryRun'> = {},
-  ): Promise<ApplyResult<Machine>> {
-    const created = await unless(409, this.create(manifest, { dryRun }));
+  async apply(manifest: MachineManifest, options: ApplyOptions = {}): Promise<ApplyResult<Machine>> {
+    const created = await unless(409, this.create(manifest, options));
     if (created) return { outcome: 'created', resource: created };
     const existing = await unless(404, this.get(manifest.metadata.name));
     if (!existing || existing.status.phase === 'Deleting') {
       // Its holder has begun to leave, or else the refusal has another cause, which this shows.
-      return { outcome: 'created', resource: await this.create(manifest, { dryRun }) };
+      return { outcome: 'created', resource: await this.create(manifest, options) };
     }
     const { machineManifest } = await import('../model/machine');
     const changed = manifestDifferences(existing, machineManifest.parse(manifest));
@@ -116,6 +121,10 @@ export class Machines {
 
   delete(name: string, options: DeleteOptions = {}): Promise<Machine> {
     return this.http.send('DELETE', ['machines', name], { query: options });
+  }
+
+  releaseHook(name: string, hook: string, { uid }: { uid?: string } = {}): Promise<Machine> {
+    return this.http.send('DELETE', ['machines', name, 'hooks', hook], { query: { uid } });
   }
 
   /** Waits for a phase, through outages of the service. Throws a {@link WaitError} as soon as the machine cannot get there by itself. */

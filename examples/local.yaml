@@ -19,3 +19,15 @@ spec:
   userData: |
     #cloud-config
     packages: [postgresql]
+---
+# Kill one of this pool's instances, and it is replaced: its process ID is in `tenure get machines`.
+apiVersion: tenure/v1
+kind: Pool
+metadata:
+  name: worker
+spec:
+  replicas: 3
+  naming: ordinal
+  template:
+    provider: local
+    instance: { bootDelay: 1s }

@@ -9,10 +9,14 @@ export interface MachineFilter {
   labels?: Requirement[];
 }
 
-export function matches({ phase, provider, labels = [] }: MachineFilter, record: MachineRecord): boolean {
+export function matches(
+  { phase, provider, cluster, labels = [] }: MachineFilter,
+  record: MachineRecord,
+): boolean {
   return (
     (!phase || record.status.phase === phase) &&
     (!provider || record.spec.provider === provider) &&
+    (!cluster || record.spec.cluster === cluster) &&
     selects(labels, record.metadata.labels)
   );
 }
@@ -23,7 +27,7 @@ export function matches({ phase, provider, labels = [] }: MachineFilter, record:
  */
 export function keysOf({ metadata, spec, status }: MachineRecord): string[] {
   const labels = Object.entries(metadata.labels).map(([key, value]) => ({ key, value, negated: false }));
-  return keysFor({ phase: status.phase, provider: spec.provider, labels });
+  return keysFor({ phase: status.phase, provider: spec.provider, cluster: spec.cluster, labels });
 }
 
 /** The words that every machine passing the filter has. */

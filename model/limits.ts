@@ -4,6 +4,8 @@ export const LIMITS = {
   userDataBytes: 64 * 1024,
   labels: 32,
   labelValueLength: 256,
+  hooks: 16,
+  replicas: 2_000,
   selectorTerms: 32,
   pageSize: 500,
   fileBytes: 16 * 1024 * 1024,

@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { duration, labels, mapping, name, oneOf, secretReference, timestamp, uid } from './fields';
+import { duration, labelKey, labels, mapping, name, oneOf, secretReference, timestamp, uid } from './fields';
 import { LIMITS } from './limits';
 import { FAILURE_REASONS, INSTANCE_STATES, PHASES } from './phases';
+import { isServer, ROLES } from './roles';
 
 const inlineUserData = z
   .string()
@@ -10,7 +11,27 @@ const inlineUserData = z
     `must be at most ${LIMITS.userDataBytes / 1024} KiB`,
   );
 
-export const machineSpec = mapping({
+const nodeLabelValue = z
+  .string()
+  .regex(
+    /^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$/,
+    'must be a Kubernetes label value: at most 63 letters, digits, "-", "_" and "."',
+  );
+
+const hookNames = z.array(labelKey).max(LIMITS.hooks).optional();
+
+function withoutTenureKeys(given: Record<string, string>, context: z.RefinementCtx): void {
+  for (const key of Object.keys(given).filter((key) => key.startsWith('tenure/'))) {
+    context.addIssue({
+      code: 'custom',
+      path: [key],
+      message: 'labels under tenure/ are set by Tenure alone',
+    });
+  }
+}
+
+// A new field must be optional and have no default: a pool would take the default for a new template, and roll out.
+const specFields = mapping({
   provider: name.describe('A provider from the configuration.'),
   instance: z.record(z.string(), z.unknown()).default({}).describe("The provider's own fields."),
   userData: z
@@ -20,32 +41,75 @@ export const machineSpec = mapping({
   timeouts: mapping({
     create: duration('1ms', '24h').default('20m'),
     delete: duration('1ms', '24h').default('30m'),
+    drain: duration('1ms', '30d')
+      .optional()
+      .describe('After this, the teardown goes on whatever pods are left.'),
+    detach: duration('1ms', '30d')
+      .optional()
+      .describe('After this, the teardown goes on whatever volumes are attached.'),
   }).prefault({}),
   onFailure: oneOf('rollback', 'keep')
     .default('rollback')
     .describe('Whether a failed create is undone, or its instance kept for a look.'),
+  cluster: name.optional().describe('The Cluster to join.'),
+  roles: z
+    .array(oneOf(...ROLES))
+    .min(1)
+    .max(ROLES.length)
+    .optional()
+    .describe('In a cluster, worker by default.'),
+  node: mapping({
+    labels: z
+      .record(labelKey, nodeLabelValue)
+      .refine(
+        (given) => Object.keys(given).length <= LIMITS.labels,
+        `must be at most ${LIMITS.labels} labels`,
+      )
+      .superRefine(withoutTenureKeys)
+      .optional(),
+    taints: z
+      .array(
+        mapping({
+          key: labelKey,
+          value: nodeLabelValue.optional(),
+          effect: oneOf('NoSchedule', 'PreferNoSchedule', 'NoExecute'),
+        }),
+      )
+      .max(LIMITS.labels)
+      .optional(),
+  }).optional(),
+  hooks: mapping({ preDrain: hookNames, preTerminate: hookNames })
+    .optional()
+    .describe('Names that each hold the teardown until they are released.'),
 });
+
+export const machineSpec = specFields
+  .superRefine(({ cluster, roles, node, hooks }, context) => {
+    const refuse = (field: string, message: string): void =>
+      context.addIssue({ code: 'custom', path: [field], message });
+    if (!cluster && isServer(roles)) refuse('roles', 'needs a cluster');
+    if (!cluster && node) refuse('node', 'needs a cluster');
+    const repeats = (names: string[]): boolean => new Set(names).size < names.length;
+    if (repeats(Object.values(hooks ?? {}).flat())) refuse('hooks', 'must each have a name of their own');
+    if (repeats(node?.taints?.map(({ key, effect }) => `${key}:${effect}`) ?? []))
+      refuse('node', 'has two taints with one key and effect');
+  })
+  .overwrite((spec) =>
+    spec.cluster
+      ? { ...spec, roles: ROLES.filter((role) => (spec.roles ?? ['worker']).includes(role)) }
+      : spec,
+  );
 export type MachineSpec = z.output<typeof machineSpec>;
 
 /** Fields that Tenure sets. They are passed over, so that the output of `get` can be applied. */
 const setByTenure = z.unknown().optional().describe('Set by Tenure; ignored in a request.');
-
-const ownLabels = labels.superRefine((given, context) => {
-  for (const key of Object.keys(given).filter((key) => key.startsWith('tenure/'))) {
-    context.addIssue({
-      code: 'custom',
-      path: [key],
-      message: 'labels under tenure/ are set by Tenure alone',
-    });
-  }
-});
 
 /** The fields around the spec of any resource that a user writes. */
 export const envelope = {
   apiVersion: oneOf('tenure/v1'),
   metadata: mapping({
     name,
-    labels: ownLabels.default({}),
+    labels: labels.superRefine(withoutTenureKeys).default({}),
     uid: setByTenure,
     creationTimestamp: setByTenure,
     deletionTimestamp: setByTenure,
@@ -78,6 +142,16 @@ const stepRun = z.object({
 });
 export type StepRun = z.output<typeof stepRun>;
 
+const nodeHealth = z.object({
+  healthy: z.boolean().describe('The Node exists and is Ready.'),
+  gone: z.boolean(),
+  message: z.string(),
+  problems: z
+    .array(z.object({ type: z.string(), status: z.string(), since: timestamp }))
+    .describe('Its conditions that are not as they should be.'),
+});
+export type NodeHealth = z.output<typeof nodeHealth>;
+
 const machineStatus = z.object({
   phase: z.enum(PHASES),
   step: z.string().optional().describe('The step under way, or the one that failed.'),
@@ -87,6 +161,8 @@ const machineStatus = z.object({
   instanceState: z.enum(INSTANCE_STATES).optional(),
   addresses: z.array(z.string()),
   leftovers: z.array(z.string()).describe('What Tenure could not remove, a sentence each.'),
+  node: nodeHealth.optional(),
+  hooks: z.array(z.string()).optional().describe('The hooks that have not been released.'),
   steps: z.array(stepRun),
   historyUrl: z.string().optional().describe("The machine's workflows in the Temporal UI."),
 });

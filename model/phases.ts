@@ -16,6 +16,7 @@ export type FailureReason = (typeof FAILURE_REASONS)[number];
 /**
  * The few states that every provider maps its own onto.
  * `held` has never booted. `remnant` can never run again, but still takes up a disk or the like.
+ * `quarantined` is a host that could not be cleaned, and that its provider keeps from other machines.
  */
 export const INSTANCE_STATES = [
   'held',
@@ -25,6 +26,7 @@ export const INSTANCE_STATES = [
   'failed',
   'terminating',
   'remnant',
+  'quarantined',
   'gone',
 ] as const;
 export type InstanceState = (typeof INSTANCE_STATES)[number];

@@ -1,3 +1,5 @@
+import type { ClusterSpec } from './cluster';
+import type { EtcdFootprint } from './quorum';
 import type { Failure, Machine, MachineSpec, MachineStatus, Metadata } from './machine';
 
 /** What a machine has made, or may have: all that its teardown needs beyond its spec. */
@@ -8,11 +10,21 @@ export interface Footprint {
   scope?: string;
   /** The one instance that may boot. */
   instance?: { id: string; createdAt: number };
+  addresses?: string[];
+  /** A copy of its Cluster, so that its teardown needs no parent. The ID is that of the `kube-system` namespace. */
+  cluster?: { spec: ClusterSpec; id: string };
+  /** The hardware ID that its kubelet reported. */
+  systemUuid?: string;
+  etcd?: EtcdFootprint;
+  /** It got far enough to run workloads, so its teardown drains it and waits for its hooks. */
+  served?: boolean;
 }
 
 export interface Deletion {
   force: boolean;
   abandon: boolean;
+  /** Its cluster is being deleted, so nothing there needs care, and nothing there may hold it up. */
+  withCluster?: boolean;
 }
 
 /** Options can be added to a delete, and never taken back. */
@@ -20,6 +32,7 @@ export function escalated(deletion: Deletion | undefined, request: Partial<Delet
   return {
     force: Boolean(deletion?.force || request.force),
     abandon: Boolean(deletion?.abandon || request.abandon),
+    withCluster: deletion?.withCluster || request.withCluster || undefined,
   };
 }
 
@@ -32,6 +45,8 @@ export interface MachineRecord {
   status: MachineStatus;
   footprint: Footprint;
   deletion?: Deletion;
+  /** The pool that made it, and the revision of the pool's template. */
+  owner?: { name: string; uid: string; revision: string };
   /** The sagas that are running for it, oldest first. The first has its latest progress. */
   sagas: SagaKind[];
 }
@@ -40,20 +55,22 @@ export interface MachineRecord {
 export type Progress = Pick<MachineRecord, 'status' | 'footprint'>;
 
 export function newRecord(metadata: Metadata, spec: MachineSpec): MachineRecord {
+  const hooks = spec.hooks && Object.values(spec.hooks).flat();
   return {
     metadata,
     spec,
-    status: { phase: 'Pending', waitingFor: '', addresses: [], leftovers: [], steps: [] },
+    status: { phase: 'Pending', waitingFor: '', addresses: [], leftovers: [], hooks, steps: [] },
     footprint: { clean: true },
     sagas: [],
   };
 }
 
-/** Takes in a saga's progress. The phase and the failure are the machine workflow's to decide. */
+/** Takes in a saga's progress. The phase, the failure and the hooks are the machine workflow's to decide. */
 export function absorb(record: MachineRecord, progress: Progress | undefined): void {
   if (!progress) return;
   record.footprint = progress.footprint;
-  record.status = { ...progress.status, phase: record.status.phase, failure: record.status.failure };
+  const { phase, failure, hooks } = record.status;
+  record.status = { ...progress.status, phase, failure, hooks };
 }
 
 /** Takes in the last report of a saga that was terminated. A create may have got further than that. */

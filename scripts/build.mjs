@@ -1,6 +1,6 @@
 // Compiles the source, and bundles the workflows now so that no worker has to at start-up.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, readdirSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 
@@ -12,6 +12,11 @@ try {
   });
 } catch {
   process.exit(1);
+}
+for (const script of readdirSync(path('activities'), { recursive: true }).filter((file) =>
+  file.endsWith('.sh'),
+)) {
+  copyFileSync(path(`activities/${script}`), path(`dist/activities/${script}`));
 }
 chmodSync(path('dist/client/cli/main.js'), 0o755);
 

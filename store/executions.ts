@@ -1,12 +1,14 @@
 import {
   ApplicationFailure,
   type Client,
+  WorkflowExecutionAlreadyStartedError,
   type WorkflowExecutionDescription,
   WorkflowNotFoundError,
+  type WorkflowStartOptions,
   WorkflowUpdateFailedError,
 } from '@temporalio/client';
 import { mapFromPayloads } from '@temporalio/common';
-import type { Rejection } from '../workflows/messages';
+import { type Rejection, TASK_QUEUE } from '../workflows/messages';
 
 export interface Visible {
   workflowId: string;
@@ -39,6 +41,40 @@ export function isOpen(run: WorkflowExecutionDescription): boolean {
 /** Whether the run was ended from outside, without the chance to finish its work. */
 export function wasTerminated(run: WorkflowExecutionDescription): boolean {
   return !isOpen(run) && run.status.name !== 'COMPLETED';
+}
+
+export type ReusePolicy = 'ALLOW_DUPLICATE' | 'ALLOW_DUPLICATE_FAILED_ONLY';
+
+/** Returns false if someone else was first. */
+export async function startUnlessTaken(
+  client: Client,
+  type: string,
+  options: Omit<WorkflowStartOptions, 'taskQueue'>,
+): Promise<boolean> {
+  try {
+    await client.workflow.start(type, { ...options, taskQueue: TASK_QUEUE });
+    return true;
+  } catch (error) {
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
+    throw error;
+  }
+}
+
+/**
+ * The open run with this ID, if there is one. Terminating runs no code, and must lose nothing: a terminated
+ * run is first started again from its memo, under a policy that keeps a slow caller from reviving what has since ended.
+ */
+export async function openRun(
+  client: Client,
+  id: string,
+  revive: (memo: Record<string, unknown>, policy: ReusePolicy) => Promise<boolean | 'spent'>,
+): Promise<WorkflowExecutionDescription | undefined> {
+  for (;;) {
+    const run = await describe(client, id);
+    if (!run || isOpen(run)) return run;
+    if (!wasTerminated(run)) return undefined;
+    if ((await revive(run.memo ?? {}, 'ALLOW_DUPLICATE_FAILED_ONLY')) === 'spent') return undefined;
+  }
 }
 
 export type Answer<Result> =

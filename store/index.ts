@@ -1,19 +1,29 @@
 import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
-import { allVisible } from './executions';
+import type { ClusterRecord } from '../model/owner';
+import type { PoolRecord } from '../model/pool-members';
+import { ClaimStore } from './claims';
+import { allVisible, describe, isOpen } from './executions';
 import { MachineLists } from './machine-lists';
 import { MachineStore } from './machines';
+import { OwnerStore } from './owners';
 import { WatcherStore } from './watchers';
 
 /** Everything that Tenure knows, which all lives in one Temporal namespace. */
 export class Store {
   readonly machines: MachineStore;
   readonly lists: MachineLists;
+  readonly pools: OwnerStore<PoolRecord>;
+  readonly clusters: OwnerStore<ClusterRecord>;
+  readonly claims: ClaimStore;
   readonly watchers: WatcherStore;
 
   constructor(readonly client: Client) {
     this.machines = new MachineStore(client);
     this.lists = new MachineLists(client);
+    this.pools = new OwnerStore(client, 'pool');
+    this.clusters = new OwnerStore(client, 'cluster');
+    this.claims = new ClaimStore(client);
     this.watchers = new WatcherStore(client);
   }
 
@@ -24,12 +34,37 @@ export class Store {
     return this.client.withAbortSignal(signal, work);
   }
 
+  async isOpen(workflowId: string): Promise<boolean> {
+    const run = await describe(this.client, workflowId);
+    return run !== undefined && isOpen(run);
+  }
+
+  /** Why the cluster takes no machine, if it takes none. */
+  async clusterRefusal(name: string): Promise<string | undefined> {
+    const cluster = await this.clusters.read(name);
+    if (!cluster) return `There is no cluster ${name}.`;
+    return cluster.deletion && `The cluster ${name} is being deleted, and takes no new machine.`;
+  }
+
   /** Starts terminated workflows again, and a missing watcher for any provider. `handled` remembers the runs that need no second look. */
   async reviveTerminated(providers: string[], handled: Set<string>): Promise<void> {
-    const query = `ExecutionStatus = 'Terminated' AND WorkflowType IN ('machine')`;
-    for (const { workflowId, runId } of await allVisible(this.client, query)) {
+    // Reading one revives it.
+    const readers: Record<string, (name: string, more: string) => Promise<unknown>> = {
+      machine: (name) => this.machines.holders(name),
+      pool: (name) => this.pools.read(name),
+      cluster: (name) => this.clusters.read(name),
+      host: (provider, host) => this.claims.read(provider, host),
+    };
+    const types = Object.keys(readers)
+      .map((type) => `'${type}'`)
+      .join(', ');
+    for (const { workflowId, runId } of await allVisible(
+      this.client,
+      `ExecutionStatus = 'Terminated' AND WorkflowType IN (${types})`,
+    )) {
       if (handled.has(runId)) continue;
-      await this.machines.openRun(workflowId.slice(workflowId.indexOf('/') + 1));
+      const [type = '', name = '', more = ''] = workflowId.split('/');
+      await readers[type]?.(name, more);
       handled.add(runId);
     }
     await this.watchers.ensure(providers);

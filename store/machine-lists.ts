@@ -23,6 +23,15 @@ export class MachineLists {
     return recordsIn(await allVisible(this.client, queryFor(filter)), filter);
   }
 
+  /** Whether lists show this machine yet. */
+  async has({ name, uid }: { name: string; uid: string }): Promise<boolean> {
+    const runs = await allVisible(
+      this.client,
+      `WorkflowId = '${workflowId.machine(name)}' AND ExecutionStatus = 'Running'`,
+    );
+    return recordsIn(runs, {}).some(({ metadata }) => metadata.uid === uid);
+  }
+
   async page(filter: MachineFilter, limit: number, position = ''): Promise<MachinePage> {
     const records: MachineRecord[] = [];
     let { after, token } = readPosition(position);

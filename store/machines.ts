@@ -1,8 +1,4 @@
-import {
-  type Client,
-  WorkflowExecutionAlreadyStartedError,
-  type WorkflowExecutionDescription,
-} from '@temporalio/client';
+import { type Client, type WorkflowExecutionDescription } from '@temporalio/client';
 import { TenureError } from '../model/problem';
 import {
   absorb,
@@ -22,10 +18,18 @@ import {
   type NameState,
   type Observation,
   observed,
-  TASK_QUEUE,
+  releaseRequest,
   workflowId,
 } from '../workflows/messages';
-import { answerTo, describe, isOpen, unlessMissing, wasTerminated } from './executions';
+import {
+  answerTo,
+  describe,
+  openRun,
+  type ReusePolicy,
+  startUnlessTaken,
+  unlessMissing,
+  wasTerminated,
+} from './executions';
 
 /** Consistent reads of single machines, and every request to one. */
 export class MachineStore {
@@ -81,31 +85,40 @@ export class MachineStore {
   }
 
   async delete(name: string, request: DeleteRequest): Promise<MachineRecord | undefined> {
-    for (;;) {
-      const answer = await answerTo(this.handle(name).executeUpdate(deleteRequest, { args: [request] }));
-      if (answer && 'result' in answer) return answer.result;
-      if (answer || !(await this.openRun(name)))
-        return request.uid ? this.readDeleted(name, request.uid) : undefined;
-    }
+    const record = await this.update(name, () =>
+      this.handle(name).executeUpdate(deleteRequest, { args: [request] }),
+    );
+    return record ?? (request.uid ? this.readDeleted(name, request.uid) : undefined);
+  }
+
+  /** Returns nothing if there is no such machine, or it has no such hook. */
+  releaseHook(name: string, uid: string | undefined, hook: string): Promise<MachineRecord | undefined> {
+    return this.update(name, () =>
+      this.handle(name).executeUpdate(releaseRequest, { args: [{ uid, hook }] }),
+    );
   }
 
   async observe(name: string, observation: Observation): Promise<void> {
     await unlessMissing(this.handle(name).signal(observed, observation));
   }
 
-  /**
-   * The workflow that holds the name, if it is held. A terminated one is started again first, from its
-   * memo: terminating runs no code, so this is where its machine becomes Failed and keeps the name.
-   */
-  async openRun(name: string): Promise<WorkflowExecutionDescription | undefined> {
+  private async update(name: string, send: () => Promise<MachineRecord>): Promise<MachineRecord | undefined> {
     for (;;) {
-      const run = await describe(this.client, workflowId.machine(name));
-      if (!run || isOpen(run)) return run;
-      if (!wasTerminated(run)) return undefined;
-      const { machines } = run.memo as NameState;
-      await Promise.all(machines.map((record, index) => this.markInterrupted(record, index === 0)));
-      await this.start(machines, 'ALLOW_DUPLICATE_FAILED_ONLY');
+      const answer = await answerTo(send());
+      if (answer) return 'result' in answer ? answer.result : undefined;
+      if (!(await this.openRun(name))) return undefined;
     }
+  }
+
+  /** The workflow that holds the name. If it was terminated, this is where its machine becomes Failed and keeps the name. */
+  private openRun(name: string): Promise<WorkflowExecutionDescription | undefined> {
+    return openRun(this.client, workflowId.machine(name), async (memo, policy) => {
+      const { machines } = memo as NameState;
+      await Promise.all(machines.map((record, index) => this.markInterrupted(record, index === 0)));
+      // A run that was terminated while it told a pool of its last machine's end has nothing left to hold.
+      if (machines.length === 0) return 'spent';
+      return this.start(machines, policy);
+    });
   }
 
   private async markInterrupted(record: MachineRecord, holdsName: boolean): Promise<void> {
@@ -115,28 +128,17 @@ export class MachineStore {
     if (holdsName) interrupt(record, workflowId.machine(name));
   }
 
-  /** Returns false if someone else was first. */
-  private async start(
-    machines: MachineRecord[],
-    workflowIdReusePolicy: 'ALLOW_DUPLICATE' | 'ALLOW_DUPLICATE_FAILED_ONLY',
-  ): Promise<boolean> {
+  private start(machines: MachineRecord[], workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
     const holder = machines[0]!;
     const state: NameState = { machines };
-    try {
-      await this.client.workflow.start('machine', {
-        workflowId: workflowId.machine(holder.metadata.name),
-        workflowIdReusePolicy,
-        taskQueue: TASK_QUEUE,
-        args: [state],
-        memo: state,
-        typedSearchAttributes: nameAttributes(holder, machines),
-        staticSummary: `Holds the name ${holder.metadata.name}. Cancel deletes the machine.`,
-      });
-      return true;
-    } catch (error) {
-      if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
-      throw error;
-    }
+    return startUnlessTaken(this.client, 'machine', {
+      workflowId: workflowId.machine(holder.metadata.name),
+      workflowIdReusePolicy,
+      args: [state],
+      memo: state,
+      typedSearchAttributes: nameAttributes(holder, machines),
+      staticSummary: `Holds the name ${holder.metadata.name}. Cancel deletes the machine.`,
+    });
   }
 
   private handle(name: string): ReturnType<Client['workflow']['getHandle']> {

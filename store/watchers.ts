@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
-import type { ProviderReport } from '../model/provider';
+import type { Orphan, ProviderReport } from '../model/provider';
 import { ping, SEARCH_ATTRIBUTES, TASK_QUEUE, workflowId } from '../workflows/messages';
-import { allVisible, describe, isOpen, openOfType } from './executions';
+import { allVisible, describe, isOpen, openOfType, startUnlessTaken } from './executions';
 
 /** The `watch/<provider>` workflows. */
 export class WatcherStore {
@@ -30,6 +30,14 @@ export class WatcherStore {
     return runs.flatMap(
       (run) => (run && isOpen(run) && (run.memo?.report as ProviderReport | undefined)) || [],
     );
+  }
+
+  /** Starts the deletion of an orphan, unless that is under way. */
+  async deleteOrphan(orphan: Orphan): Promise<void> {
+    await startUnlessTaken(this.client, 'deleteOrphan', {
+      workflowId: workflowId.orphan(orphan.provider, orphan.instanceId),
+      args: [orphan],
+    });
   }
 
   /** Resolves once a worker has answered for one of these providers' watchers. */

@@ -1,5 +1,6 @@
 import { Platforms } from '../activities/platform';
 import { messageOf } from '../model/problem';
+import type { ClaimStore } from '../store/claims';
 import { installationOf, missingSearchAttributes } from '../store/namespace';
 import type { Config } from './config';
 import { connect, temporalTarget } from './temporal';
@@ -34,13 +35,16 @@ export async function examine(config: Config, announce: (message: string) => voi
   });
 
   const { providers, dataDir, secrets } = config;
+  // A provider that keeps claims has an `examine` that needs none.
   const platforms = await Platforms.open(providers, {
+    claims: undefined as unknown as ClaimStore,
     dataDir,
     secrets,
     installation: installation ?? 'not-yet-known',
   });
   const checks = [...platforms.byName.values()].map(({ name, provider }) =>
     finding(`provider ${name}`, async () => {
+      if (provider.examine) return provider.examine();
       const [scope, instances] = [await provider.scope(), await provider.list()];
       return installation ? `${scope}, with ${instances.length} of this installation's instances` : 'answers';
     }),

@@ -14,7 +14,7 @@ export interface Search {
   setting?: string;
   env?: NodeJS.ProcessEnv;
   downloadUrl?: string;
-  announce?(message: string): void;
+  announce?: (message: string) => void;
 }
 
 const OFFICIAL_DOWNLOAD = `https://temporal.download/cli/archive/latest?platform=${process.platform}&arch=${process.arch === 'x64' ? 'amd64' : process.arch}`;

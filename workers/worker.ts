@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
+import { Clusters } from '../activities/kubernetes/cluster-access';
 import { Platforms } from '../activities/platform';
 import type { Store } from '../store';
 import { installationOf } from '../store/namespace';
@@ -38,6 +39,7 @@ export async function startWorker({
   const platforms = await Platforms.open(providers, {
     dataDir,
     secrets,
+    claims: store.claims,
     installation: await installationOf(store.client),
   });
   const connection = await NativeConnection.connect(target.connection);
@@ -46,7 +48,7 @@ export async function startWorker({
     namespace: target.namespace,
     taskQueue: TASK_QUEUE,
     workflowBundle: { codePath: join(__dirname, '..', 'workflow-bundle.js') },
-    activities: createActivities({ platforms, secrets, store }),
+    activities: createActivities({ platforms, clusters: new Clusters(secrets), secrets, store }),
     // A waiting activity costs a timer. Slots are therefore no limit: each provider has its own, on calls.
     maxConcurrentActivityTaskExecutions: 50_000,
     maxCachedWorkflows: 1_000,

@@ -9,14 +9,18 @@ export function withCancelAs<Result>(onCancel: () => void, body: () => Promise<R
   return CancellationScope.nonCancellable(body);
 }
 
-/** Signals a workflow that may have ended by now, in which case it has no use for the news. */
+/**
+ * Signals a workflow that may have ended by now, in which case it has no use for the news.
+ * A signal is lost if its sender ends first: `delivered` says when that is safe.
+ */
 export function tell<Args extends unknown[]>(
   id: string,
   signal: SignalDefinition<Args>,
   ...args: Args
-): void {
+): { delivered: Promise<void> } {
   // Handlers run in the root scope, which stays cancelled once the Cancel button was pressed.
-  CancellationScope.nonCancellable(() => getExternalWorkflowHandle(id).signal(signal, ...args)).catch(
-    () => {},
+  const sending = CancellationScope.nonCancellable(() =>
+    getExternalWorkflowHandle(id).signal(signal, ...args),
   );
+  return { delivered: sending.catch(() => {}) };
 }

@@ -11,15 +11,35 @@ import {
   waitForAddress,
 } from './instance-steps';
 import { cancel, type DeleteRequest, type SagaEnd, workflowId } from './messages';
+import { cordonNode, drainNode, waitForVolumes } from './drain-steps';
+import { removeEtcdMember, removeLateEtcdMember, waitForEtcdMember, waitForEtcdTurn } from './etcd-steps';
+import {
+  checkCluster,
+  deleteNode,
+  fenceNode,
+  issueJoinToken,
+  labelNode,
+  revokeJoinToken,
+  waitForNode,
+  waitForNodeName,
+} from './node-steps';
 import { Saga, type Step } from './saga';
 import { tearDown, type TeardownStep } from './teardown';
 
-/** The saga: each step beside its undo. Undos run from the bottom up. */
-export const CREATE_STEPS: { step: Step; undo?: TeardownStep }[] = [
+/** The saga: each step beside its undo. Undos run from the bottom line up, and along each line. */
+export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
   { step: checkProvider },
-  { step: createInstance, undo: destroyInstance },
+  { step: checkCluster },
+  { step: waitForNodeName },
+  { step: issueJoinToken, undo: [revokeJoinToken, fenceNode, deleteNode] },
+  { step: waitForEtcdTurn, undo: [removeLateEtcdMember] },
+  { step: createInstance, undo: [removeEtcdMember, destroyInstance] },
   { step: startInstance },
   { step: waitForAddress },
+  { step: waitForNode, undo: [cordonNode, drainNode, waitForVolumes] },
+  { step: waitForEtcdMember },
+  { step: labelNode },
+  { step: revokeJoinToken },
 ];
 
 /** `create/<uid>`: takes a machine to Running, or leaves nothing of it. */
@@ -59,26 +79,26 @@ async function goForward(saga: Saga, undos: TeardownStep[]): Promise<Failure | u
   timeout.start(milliseconds(machine.spec.timeouts.create), 'create');
 
   for (const { step, undo } of CREATE_STEPS) {
-    if (step.applies?.(machine) === false) continue;
     if (machine.deletion) return undefined;
-    if (timeout.expired) return timedOut(saga);
     if (undo) {
       // Before the step, not after: a step whose reply is lost may still have happened.
-      undos.unshift(undo);
+      undos.unshift(...undo);
       machine.footprint.clean = false;
     }
+    if (step.applies?.(machine) === false) continue;
+    if (timeout.expired) return timedOut(saga, step);
     const result = await saga.perform(step, 'create', shouldStop);
     if (result.outcome === 'failed') return result.failure;
-    if (result.outcome === 'stopped') return timedOut(saga);
+    if (result.outcome === 'stopped') return timedOut(saga, step);
   }
   machine.status.step = undefined;
   return undefined;
 }
 
-function timedOut({ machine, obstacle }: Saga): Failure {
+function timedOut({ machine, obstacle }: Saga, step: Step): Failure {
   const cause = obstacle ? ` ${obstacle.waitingFor}` : '';
   return {
-    reason: 'CreateTimeout',
-    message: `The create ran out of its ${machine.spec.timeouts.create} in the step ${machine.status.step}.${cause} Fix the cause or raise spec.timeouts.create, then replace the machine.`,
+    reason: step.lateReason?.(machine) ?? 'CreateTimeout',
+    message: `The create ran out of its ${machine.spec.timeouts.create} in the step ${step.name}.${cause} Fix the cause or raise spec.timeouts.create, then replace the machine.`,
   };
 }

@@ -1,13 +1,35 @@
-import { condition, setCurrentDetails, setHandler } from '@temporalio/workflow';
+import { condition, setHandler } from '@temporalio/workflow';
 import { absorb, type MachineRecord } from '../model/record';
 import { tell, withCancelAs } from './cancellation';
+import { showDetails } from './details';
+import {
+  cordonNode,
+  drainNode,
+  waitForPreDrainHooks,
+  waitForPreTerminateHooks,
+  waitForVolumes,
+} from './drain-steps';
+import { removeEtcdMember, removeLateEtcdMember } from './etcd-steps';
 import { destroyInstance } from './instance-steps';
-import { cancel, createEnded, type DeleteEnd, escalate, type SagaEnd, workflowId } from './messages';
+import { amend, cancel, createEnded, type DeleteEnd, type SagaEnd, workflowId } from './messages';
+import { deleteNode, fenceNode, revokeJoinToken } from './node-steps';
 import { Saga } from './saga';
 import { tearDown, type TeardownStep } from './teardown';
 
 /** The teardown, in order. Each step can run again, so a failed teardown resumes from the top. */
-export const DELETE_STEPS: TeardownStep[] = [destroyInstance];
+export const DELETE_STEPS: TeardownStep[] = [
+  waitForPreDrainHooks,
+  cordonNode,
+  drainNode,
+  waitForVolumes,
+  waitForPreTerminateHooks,
+  removeEtcdMember,
+  destroyInstance,
+  removeLateEtcdMember,
+  revokeJoinToken,
+  fenceNode,
+  deleteNode,
+];
 
 /** `delete/<uid>`: stops a running create, waits for its undo, and tears down what remains. */
 export async function deleteMachine(machine: MachineRecord): Promise<DeleteEnd> {
@@ -20,15 +42,16 @@ export async function deleteMachine(machine: MachineRecord): Promise<DeleteEnd> 
   };
   setHandler(createEnded, (end) => void (create = end));
   stopCreate();
-  setHandler(escalate, (deletion) => {
+  setHandler(amend, ({ deletion, hooks }) => {
     machine.deletion = deletion;
+    machine.status.hooks = hooks;
     stopCreate();
   });
 
   // Cancel means delete, and that is what is happening.
   const carryOn = (): void => {};
   return withCancelAs(carryOn, async () => {
-    setCurrentDetails(`**Wait for ${workflowId.create(uid)} to undo what it did**`);
+    showDetails([`Wait for ${workflowId.create(uid)} to undo what it did`]);
     await condition(() => create !== undefined);
     const { progress, failure, cancelled } = create!;
     absorb(machine, progress);

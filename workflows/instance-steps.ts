@@ -19,6 +19,7 @@ export const createInstance: Step = {
         fields: spec.instance,
         labels: metadata.labels,
         userData: spec.userData,
+        node: spec.node,
         again: saga.retrying,
       }),
     );
@@ -42,7 +43,9 @@ export const waitForAddress: Step = {
   summary: 'Wait for the instance to run and have an address',
   async run(saga) {
     const addresses = await saga.wait((activities, vigil) => activities.waitForAddress(saga.subject, vigil));
-    Object.assign(saga.machine.status, { instanceState: 'running', addresses });
+    const { status, footprint, spec } = saga.machine;
+    Object.assign(status, { instanceState: 'running', addresses });
+    Object.assign(footprint, { addresses, served: !spec.cluster });
   },
 };
 
@@ -53,8 +56,9 @@ export const destroyInstance: TeardownStep = {
     const { status, footprint } = saga.machine;
     await saga.call((activities) => activities.destroyInstance(saga.subject));
     if (footprint.instance) status.instanceState = 'terminating';
-    await saga.wait((activities, vigil) => activities.waitUntilGone(saga.subject, vigil));
-    if (footprint.instance) status.instanceState = 'gone';
+    const quarantine = await saga.wait((activities, vigil) => activities.waitUntilGone(saga.subject, vigil));
+    if (footprint.instance) status.instanceState = quarantine ? 'quarantined' : 'gone';
+    if (quarantine) status.leftovers.push(quarantine);
     status.addresses = [];
   },
   leftover: ({ metadata, spec, footprint }) =>

@@ -4,9 +4,9 @@ import { absorb, absorbTerminated, escalated, fail, interrupt, type MachineRecor
 import { tell } from './cancellation';
 import { runSaga } from './children';
 import {
+  amend,
   createEnded,
   type DeleteRequest,
-  escalate,
   type Observation,
   type SagaEnd,
   workflowId,
@@ -16,7 +16,7 @@ import {
 export class Lifecycle {
   /** A signal to a saga that has not started yet would be lost. */
   private readonly listening = { create: false, delete: false };
-  private newsForDelete: { escalated?: boolean; createEnd?: SagaEnd } = {};
+  private newsForDelete: { amended?: boolean; createEnd?: SagaEnd } = {};
 
   constructor(
     readonly record: MachineRecord,
@@ -47,14 +47,22 @@ export class Lifecycle {
     record.deletion = escalated(record.deletion, request);
     record.metadata.deletionTimestamp ??= new Date().toISOString();
     Object.assign(record.status, { phase: 'Deleting', failure: undefined, waitingFor: '' });
-    this.informDelete({ escalated: true });
+    this.informDelete({ amended: true });
     this.changed();
   }
 
-  observe({ instanceState, addresses }: Observation): void {
+  releaseHook(hook: string): void {
+    const { status } = this.record;
+    status.hooks = status.hooks?.filter((held) => held !== hook);
+    this.informDelete({ amended: true });
+    this.changed();
+  }
+
+  observe({ instanceState, addresses, node }: Observation): void {
     if (!this.is('Running')) return;
     const { status, spec } = this.record;
-    Object.assign(status, { instanceState, addresses });
+    if (instanceState) Object.assign(status, { instanceState, addresses });
+    if (node) status.node = node;
     if (instanceState === 'gone' || instanceState === 'remnant') {
       fail(this.record, {
         reason: 'InstanceGone',
@@ -115,11 +123,11 @@ export class Lifecycle {
 
   /** Passes on what the delete saga's input did not have yet. */
   private informDelete(news: typeof this.newsForDelete): void {
-    const { metadata, sagas, deletion } = this.record;
+    const { metadata, status, sagas, deletion } = this.record;
     if (!sagas.includes('delete')) return;
-    const { escalated, createEnd } = Object.assign(this.newsForDelete, news);
+    const { amended, createEnd } = Object.assign(this.newsForDelete, news);
     if (!this.listening.delete) return;
-    if (escalated) tell(workflowId.delete(metadata.uid), escalate, deletion!);
+    if (amended) tell(workflowId.delete(metadata.uid), amend, { deletion: deletion!, hooks: status.hooks });
     if (createEnd) tell(workflowId.delete(metadata.uid), createEnded, createEnd);
     this.newsForDelete = {};
   }

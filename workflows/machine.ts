@@ -1,27 +1,19 @@
-import {
-  condition,
-  log,
-  makeContinueAsNewFunc,
-  setCurrentDetails,
-  setHandler,
-  upsertMemo,
-  upsertSearchAttributes,
-  workflowInfo,
-} from '@temporalio/workflow';
-import type { Phase } from '../model/phases';
+import { condition, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
 import { addressed, type MachineRecord, nameConflict, successorWaitsFor } from '../model/record';
 import { withCancelAs } from './cancellation';
 import { Lifecycle } from './lifecycle';
 import {
   cancel,
   createRequest,
+  type DeleteRequest,
   deleteRequest,
   nameAttributes,
   type NameState,
   observed,
   rejection,
+  releaseRequest,
 } from './messages';
-import { asText } from './saga';
+import { Publisher } from './publisher';
 
 /** `machine/<name>`: holds a name for one machine at a time, and ends when the name is free. */
 export async function machine(state: NameState): Promise<void> {
@@ -30,7 +22,6 @@ export async function machine(state: NameState): Promise<void> {
   const onChange = (): void => void (changed = true);
   const lives = state.machines.map((record) => new Lifecycle(record, onChange));
   const arrivals = [...lives];
-  const announced = new Map(state.machines.map(({ metadata, status }) => [metadata.uid, status.phase]));
 
   const records = (): MachineRecord[] =>
     lives.map(({ record }) => record).filter(({ status }) => status.phase !== 'Deleted');
@@ -54,7 +45,7 @@ export async function machine(state: NameState): Promise<void> {
       return record;
     },
     {
-      validator({ metadata }) {
+      validator({ metadata }: MachineRecord) {
         const repeated = lifeOf(metadata.uid);
         if (repeated) throw rejection('Unchanged', 'It exists already.', repeated.record);
         const conflict = nameConflict(records());
@@ -77,10 +68,32 @@ export async function machine(state: NameState): Promise<void> {
       return life.record;
     },
     {
-      validator(request) {
+      validator(request: DeleteRequest) {
         const life = lifeOf(request.uid);
         if (!life) throw rejection('NotFound', 'No such machine has this name.');
         if (!life.isNews(request)) throw rejection('Unchanged', 'It is being deleted already.', life.record);
+      },
+    },
+  );
+  setHandler(
+    releaseRequest,
+    ({ uid, hook }) => {
+      const life = lifeOf(uid)!;
+      life.releaseHook(hook);
+      return life.record;
+    },
+    {
+      validator({ uid, hook }: { uid?: string; hook: string }) {
+        const record = lifeOf(uid)?.record;
+        if (
+          !record ||
+          !Object.values(record.spec.hooks ?? {})
+            .flat()
+            .includes(hook)
+        )
+          throw rejection('NotFound', 'No such hook.');
+        if (!record.status.hooks?.includes(hook))
+          throw rejection('Unchanged', 'It is released already.', record);
       },
     },
   );
@@ -94,19 +107,17 @@ export async function machine(state: NameState): Promise<void> {
     lifeOf(undefined)?.requestDelete({});
   };
   await withCancelAs(onCancel, async () => {
-    describe(records());
+    const publisher = new Publisher(records());
     for (;;) {
       for (const life of arrivals.splice(0))
         void life.run(() => records()[0] === life.record && !runIsSpent());
-      await condition(() => changed || canRenew());
+      await condition(() => changed || (publisher.idle && (lives.length === 0 || canRenew())));
       if (changed) {
         changed = false;
-        publish(
-          lives.map(({ record }) => record),
-          announced,
-        );
+        publisher.publish(lives.map(({ record }) => record));
         lives.splice(0, lives.length, ...lives.filter(({ record }) => record.status.phase !== 'Deleted'));
       }
+      if (!publisher.idle) continue;
       if (lives.length === 0) return;
       if (canRenew()) await renew({ machines: records() });
     }
@@ -117,34 +128,4 @@ function renew(state: NameState): Promise<never> {
   // Left to itself, the next run would get the memo that this one started with.
   const typedSearchAttributes = nameAttributes(state.machines[0]!, state.machines);
   return makeContinueAsNewFunc<typeof machine>({ memo: state, typedSearchAttributes })(state);
-}
-
-/** Writes the records to where reads and lists find them, and logs each new phase. */
-function publish(all: MachineRecord[], announced: Map<string, Phase>): void {
-  const machines = all.filter(({ status }) => status.phase !== 'Deleted');
-  for (const record of machines) {
-    if (record.status.phase === 'Pending') record.status.waitingFor = successorWaitsFor(machines[0]!, record);
-  }
-  for (const { metadata, status } of all) {
-    if (announced.get(metadata.uid) === status.phase) continue;
-    announced.set(metadata.uid, status.phase);
-    log.info(`${metadata.name} is ${status.phase}`, {
-      machine: metadata.name,
-      uid: metadata.uid,
-      ...status.failure,
-    });
-  }
-  upsertMemo({ machines } satisfies NameState);
-  upsertSearchAttributes(nameAttributes(machines[0] ?? all[0]!, machines));
-  describe(machines);
-}
-
-function describe(machines: MachineRecord[]): void {
-  const lines = machines.map(({ metadata, status: { phase, failure, waitingFor } }) =>
-    [
-      `**${phase}** (${metadata.uid})`,
-      asText(failure ? `${failure.reason}: ${failure.message}` : waitingFor),
-    ].join(' '),
-  );
-  setCurrentDetails(lines.join('\n\n'));
 }

@@ -2,8 +2,10 @@
 import { ApplicationFailure, defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
 import { keysOf } from '../model/filter';
-import type { Failure } from '../model/machine';
-import type { InstanceState } from '../model/phases';
+import type { Claim } from '../model/host';
+import type { Failure, MachineStatus } from '../model/machine';
+import type { OwnerChange } from '../model/owner-changes';
+import type { Member } from '../model/pool-members';
 import type { Deletion, MachineRecord, Progress } from '../model/record';
 
 export const TASK_QUEUE = 'tenure';
@@ -12,6 +14,10 @@ export const workflowId = {
   machine: (name: string): string => `machine/${name}`,
   create: (uid: string): string => `create/${uid}`,
   delete: (uid: string): string => `delete/${uid}`,
+  cluster: (name: string): string => `cluster/${name}`,
+  pool: (name: string): string => `pool/${name}`,
+  host: (provider: string, host: string): string => `host/${provider}/${host}`,
+  orphan: (provider: string, instanceId: string): string => `orphan/${provider}/${instanceId}`,
   watch: (provider: string): string => `watch/${provider}`,
 };
 
@@ -58,10 +64,15 @@ export interface DeleteRequest extends Partial<Deletion> {
   uid?: string;
 }
 
-export interface Observation {
+/** What a provider's or a cluster's watcher saw of a Running machine. */
+export interface Observation extends Partial<Pick<MachineStatus, 'instanceState' | 'addresses' | 'node'>> {
   uid: string;
-  instanceState: InstanceState;
-  addresses: string[];
+}
+
+/** What can change about a delete that is under way. */
+export interface Amendment {
+  deletion: Deletion;
+  hooks?: string[];
 }
 
 /**
@@ -77,12 +88,24 @@ export function rejection(type: Rejection, message: string, ...details: unknown[
 export const createRequest = defineUpdate<MachineRecord, [MachineRecord]>('create');
 export const deleteRequest = defineUpdate<MachineRecord, [DeleteRequest]>('delete');
 
+export const releaseRequest = defineUpdate<MachineRecord, [{ uid?: string; hook: string }]>('releaseHook');
+/** To `pool/<name>` or `cluster/<name>`. It answers with the new record. */
+export const changeRequest = defineUpdate<unknown, [OwnerChange]>('change');
+/** To `host/<provider>/<host>`: the claim's new stage, or `null` to end it. */
+export const claimRequest = defineUpdate<
+  null,
+  [uid: string, change: Pick<Claim, 'stage' | 'message'> | null]
+>('change');
+
+/** To `pool/<name>`, from one of its machines. */
+export const memberChanged = defineSignal<[poolUid: string, member: Member]>('memberChanged');
+
 /** To `machine/<name>` or `create/<uid>`. People send it with no arguments. */
 export const cancel = defineSignal<[request?: DeleteRequest | null]>('cancel');
-/** To `machine/<name>`, from its provider's watcher. */
+/** To `machine/<name>`, from a watcher. */
 export const observed = defineSignal<[Observation]>('observed');
-/** To `delete/<uid>`: `force` or `abandon` was added. */
-export const escalate = defineSignal<[Deletion]>('escalate');
+/** To `delete/<uid>`: an option was added, or a hook released. */
+export const amend = defineSignal<[Amendment]>('amend');
 /** To `delete/<uid>`, which cannot await a sibling by itself. */
 export const createEnded = defineSignal<[SagaEnd]>('createEnded');
 

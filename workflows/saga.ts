@@ -6,17 +6,17 @@ import {
   CancellationScope,
   condition,
   proxyActivities,
-  setCurrentDetails,
   sleep,
   upsertMemo,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities';
 import type { Failure, StepRun } from '../model/machine';
-import { FAILURE_REASONS } from '../model/phases';
+import { FAILURE_REASONS, type FailureReason } from '../model/phases';
 import type { MachineRecord, Progress } from '../model/record';
 import { type Obstacle, type Sighting, troubled, type Vigil } from '../model/sighting';
 import { type Subject, subjectOf } from '../model/subject';
 import { Countdown } from './countdown';
+import { showDetails } from './details';
 import type { SagaEnd } from './messages';
 
 export interface Step {
@@ -25,6 +25,8 @@ export interface Step {
   summary: string;
   /** Whether the machine needs this step at all. */
   applies?(machine: MachineRecord): boolean;
+  /** The reason to fail with if the create's time runs out in this step, rather than `CreateTimeout`. */
+  lateReason?(machine: MachineRecord): FailureReason | undefined;
   run(saga: Saga): Promise<void>;
 }
 
@@ -125,9 +127,7 @@ export class Saga {
     this.obstacle = obstacle;
     this.machine.status.waitingFor = obstacle?.waitingFor ?? '';
     upsertMemo({ progress: this.progress });
-    setCurrentDetails(
-      `**${this.current.step.summary}**${obstacle ? `\n\n${asText(obstacle.waitingFor)}` : ''}`,
-    );
+    showDetails([this.current.step.summary, obstacle?.waitingFor]);
   }
 
   /** Ends the saga's workflow. A failure fails it, so that the Temporal UI shows the reason. */
@@ -135,7 +135,7 @@ export class Saga {
     this.machine.status.waitingFor = '';
     const end = { progress: this.progress, failure, cancelled: this.machine.deletion && true };
     upsertMemo({ progress: this.progress });
-    setCurrentDetails('');
+    showDetails();
     if (!failure) return end;
     const error = ApplicationFailure.nonRetryable(
       `${failure.reason}: ${failure.message}`,
@@ -194,9 +194,4 @@ function permanentFailure(error: unknown): Failure | undefined {
   const { type, message } = error.cause;
   const reason = FAILURE_REASONS.find((known) => known === type);
   return reason && { reason, message };
-}
-
-/** The Temporal UI reads details as Markdown, and a provider's words must stay text. */
-export function asText(sentence: string): string {
-  return sentence.replace(/\s+/g, ' ').replace(/[\\`*_[\]<>&#|~!]/g, '\\$&');
 }

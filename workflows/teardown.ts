@@ -7,6 +7,8 @@ import type { Saga, Step, StepOutcome } from './saga';
 export interface TeardownStep extends Step {
   /** Names what stays behind if the step is not done. */
   leftover?(machine: MachineRecord): string;
+  /** It works in the cluster, so it is given up on as with `abandon` when the cluster is being deleted. */
+  inCluster?: boolean;
 }
 
 /** How long `abandon` lets a step try, as long as it meets no error. */
@@ -22,7 +24,6 @@ export async function tearDown(
   steps: TeardownStep[],
 ): Promise<Failure | undefined> {
   const { machine } = saga;
-  const abandoning = (): boolean => machine.deletion?.abandon ?? false;
   const leftoversOf = (undone: TeardownStep[]): string[] =>
     undone
       .filter((step) => step.applies?.(machine) ?? true)
@@ -33,6 +34,8 @@ export async function tearDown(
   for (const [index, step] of steps.entries()) {
     const needless = (): boolean => step.applies?.(machine) === false;
     if (needless()) continue;
+    const abandoning = (): boolean =>
+      Boolean(machine.deletion?.abandon || (step.inCluster && machine.deletion?.withCluster));
     const hopeless = (): boolean => saga.timeout.expired || (abandoning() && saga.obstacle?.kind === 'error');
     const result = await timed(saga, abandoning, () =>
       saga.perform(step, stage, () => needless() || hopeless()),
@@ -78,7 +81,11 @@ async function timed(
   const performing = perform().finally(() => (over = true));
   for (;;) {
     await condition(() => over || allowance() !== granted);
-    if (over) return performing;
+    if (over) {
+      // A step's own short allowance must not run out in the next.
+      if (abandoning()) saga.timeout.stop();
+      return performing;
+    }
     granted = allowance();
     if (granted === undefined) saga.timeout.stop();
     else saga.timeout.start(granted, 'teardown');

@@ -1,22 +1,27 @@
 import {
+  type ActivityOptions,
   log,
   makeContinueAsNewFunc,
   proxyActivities,
-  setCurrentDetails,
   setHandler,
   upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities';
 import type { ProviderReport } from '../model/provider';
+import { showDetails } from './details';
 import { ping } from './messages';
-import { asText } from './saga';
 
-const { watchProvider } = proxyActivities<Activities>({
-  summary: "Compare the provider's instances with its machines, until there is news",
+/** For an activity that runs until it has news, and moves to another worker within seconds if its own dies. */
+export const WATCHING = {
   startToCloseTimeout: '30d',
   heartbeatTimeout: '5s',
   retry: { initialInterval: '500ms', maximumInterval: '2s' },
+} satisfies ActivityOptions;
+
+const { watchProvider } = proxyActivities<Activities>({
+  ...WATCHING,
+  summary: "Compare the provider's instances with its machines, until there is news",
 });
 
 /**
@@ -33,7 +38,7 @@ export async function watch(provider: string, known?: ProviderReport): Promise<v
     }
     known = report;
     upsertMemo({ report });
-    setCurrentDetails(`**${report.state}** ${asText(report.message)}`);
+    showDetails([report.state, report.message]);
   }
   await makeContinueAsNewFunc<typeof watch>({
     memo: { report: known },

@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { duration } from '../../model/fields';
 import type { InstanceState } from '../../model/phases';
+import type { ClaimStore } from '../../store/claims';
+import type { UserDataForm } from '../bootstrap/render';
 import type { Secrets } from '../secrets';
 
 /** An instance that carries this installation's tag. */
@@ -13,6 +15,8 @@ export interface Instance {
   /** Its state in the platform's own words. */
   detail: string;
   addresses: string[];
+  /** It is `failed` because its user data or its join ended with an error. Few platforms can tell. */
+  scriptFailed?: boolean;
 }
 
 export interface InstanceRequest<Fields = Record<string, unknown>> {
@@ -42,6 +46,8 @@ export interface Provider<Fields = Record<string, unknown>> {
   list(): Promise<Instance[]>;
   /** Takes the instance one move nearer to gone, or does nothing if its state allows none. Called until it is gone. */
   destroy(instance: Instance): Promise<void>;
+  /** What `tenure doctor` checks, if `scope` and `list` do not prove the credentials. */
+  examine?(): Promise<string>;
 }
 
 /** An error that trying again will not cure. Any other error is taken to be passing. */
@@ -60,6 +66,8 @@ export interface ProviderContext {
   installation: string;
   dataDir: string;
   secrets: Secrets;
+  /** For a provider whose instances are hosts that it hands out. */
+  claims: ClaimStore;
   /** Runs one call to the platform within the provider's limit on concurrent calls. */
   limited<Result>(purpose: 'make' | 'other', call: () => Promise<Result>): Promise<Result>;
 }
@@ -69,6 +77,12 @@ export interface ProviderType<Settings = unknown, Fields = unknown> {
   settings: z.ZodType<Settings>;
   /** A machine's `spec.instance`. */
   fields: z.ZodType<Fields>;
+  /** `cloud-init`, unless it says otherwise. */
+  userDataForm?: UserDataForm;
+  /** Why these fields can never be met with these settings, if they cannot. */
+  mismatch?(settings: Settings, fields: Fields): string | undefined;
+  /** The hosts that it hands out, if it has any. */
+  hosts?(settings: Settings): { name: string; address: string; labels: Record<string, string> }[];
   /** Loads the provider's code only now, so that one that is not configured costs nothing. */
   open(settings: Settings, context: ProviderContext): Promise<Provider<Fields>>;
 }

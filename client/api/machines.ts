@@ -1,16 +1,17 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { manifestDifferences } from '../../model/difference';
-import { name, oneOf, uid } from '../../model/fields';
-import { LIMITS } from '../../model/limits';
+import { labelKey, name, oneOf, uid } from '../../model/fields';
 import { type Machine, machine as machineSchema, machineManifest } from '../../model/machine';
 import { PHASES } from '../../model/phases';
+import { POOL_LABEL } from '../../model/pool-members';
 import { TenureError } from '../../model/problem';
 import { type MachineRecord, nameConflict, newRecord, toMachine } from '../../model/record';
 import { parseSelector } from '../../model/selector';
+import { admit, refuseIfClusterCloses } from './admit';
 import type { Backend } from './backend';
 import { found, refusals } from './problems';
-import { type Api, byName, flag, listOf, query } from './routing';
+import { type Api, byName, dryRunQuery, flag, listOf, pageQuery, query } from './routing';
 
 const machine = machineSchema.meta({ id: 'Machine' });
 
@@ -30,12 +31,12 @@ export function machineRoutes(api: Api, backend: Backend): void {
         operationId: 'createMachine',
         summary: 'Create a machine, or queue it behind a holder of its name that is being deleted',
         headers: z.looseObject({ 'idempotency-key': z.string().min(1).max(255).optional() }),
-        querystring: query({ dryRun: flag }),
+        querystring: dryRunQuery,
         body: machineManifest,
         response: { 202: machine, ...refusals(409, 413) },
       },
     },
-    async ({ body: { metadata, spec }, headers, query: { dryRun } }, reply) => {
+    async ({ body: { metadata, spec }, headers, query: { dryRun, assumeCluster } }, reply) => {
       const key = headers['idempotency-key'];
       const record = newRecord(
         {
@@ -46,17 +47,24 @@ export function machineRoutes(api: Api, backend: Backend): void {
         },
         spec,
       );
-      const errors = await backend.admission.machine(spec, 'spec');
-      if (errors.length > 0) throw TenureError.invalid(errors);
-
-      const accepted = await backend.use(async ({ machines }) => {
-        const earlier = key && (await machines.read(metadata.name, record.metadata.uid));
-        if (earlier) return earlier;
-        if (!dryRun) return machines.create(record);
-        const conflict = nameConflict(await machines.holders(metadata.name));
-        if (conflict) throw new TenureError(409, conflict);
-        return record;
-      });
+      const accept = async (): Promise<MachineRecord> => {
+        await admit(backend, spec, 'spec', dryRun && assumeCluster);
+        if (dryRun) {
+          const conflict = nameConflict(await backend.use(({ machines }) => machines.holders(metadata.name)));
+          if (conflict) throw new TenureError(409, conflict);
+          return record;
+        }
+        const created = await backend.use(({ machines }) => machines.create(record));
+        const request = { uid: created.metadata.uid, withCluster: true };
+        await refuseIfClusterCloses(backend, spec.cluster, () =>
+          backend.use(({ machines }) => machines.delete(metadata.name, request)),
+        );
+        return created;
+      };
+      const earlier = key
+        ? await backend.use(({ machines }) => machines.read(metadata.name, record.metadata.uid))
+        : undefined;
+      const accepted = earlier ?? (await accept());
       const changed = manifestDifferences(accepted, record);
       if (changed.length > 0)
         throw new TenureError(
@@ -81,22 +89,15 @@ export function machineRoutes(api: Api, backend: Backend): void {
           provider: name.optional(),
           pool: name.optional(),
           cluster: name.optional(),
-          labelSelector: z.string().default(''),
-          limit: z.coerce
-            .number()
-            .int()
-            .min(1)
-            .default(LIMITS.pageSize)
-            .describe(`No page has more than ${LIMITS.pageSize}.`),
-          continue: z.string().optional(),
+          ...pageQuery,
         }),
         response: { 200: listOf(machine), ...refusals() },
       },
     },
     async ({ query: { phase, provider, pool, cluster, labelSelector, limit, continue: position } }) => {
-      const labels = [...parseSelector(labelSelector), ...parseSelector(pool ? `tenure/pool=${pool}` : '')];
+      const labels = [...parseSelector(labelSelector), ...parseSelector(pool ? `${POOL_LABEL}=${pool}` : '')];
       const page = await backend.use(({ lists }) =>
-        lists.page({ phase, provider, cluster, labels }, Math.min(limit, LIMITS.pageSize), position),
+        lists.page({ phase, provider, cluster, labels }, limit, position),
       );
       return { items: page.records.map(present), continue: page.continue };
     },
@@ -136,6 +137,23 @@ export function machineRoutes(api: Api, backend: Backend): void {
     async ({ params, query }, reply) => {
       const record = await backend.useAtOnce(({ machines }) => machines.delete(params.name, query));
       return reply.code(202).send(present(found(record, what(params.name, query.uid))));
+    },
+  );
+
+  api.delete(
+    '/machines/:name/hooks/:hook',
+    {
+      schema: {
+        operationId: 'releaseHook',
+        summary: "Release a hook, so that it does not hold the machine's teardown",
+        params: byName.extend({ hook: labelKey }),
+        querystring: query({ uid: uid.optional() }, { blankMeansUnset: false }),
+        response: { 202: machine, ...refusals(404) },
+      },
+    },
+    async ({ params: { name, hook }, query: { uid } }, reply) => {
+      const record = await backend.useAtOnce(({ machines }) => machines.releaseHook(name, uid, hook));
+      return reply.code(202).send(present(found(record, `hook ${hook} on a ${what(name, uid)}`)));
     },
   );
 }

@@ -1,7 +1,21 @@
-import { orphan, type ProviderReport, type ProviderStatus, providerStatus } from '../../model/provider';
+import { z } from 'zod';
+import { name } from '../../model/fields';
+import { type Claim, type Host, host } from '../../model/host';
+import {
+  orphan as orphanSchema,
+  type ProviderReport,
+  type ProviderStatus,
+  providerStatus,
+} from '../../model/provider';
 import type { Backend } from './backend';
-import { refusals } from './problems';
+import { found, refusals } from './problems';
 import { type Api, listOf } from './routing';
+
+const orphan = orphanSchema.meta({ id: 'Orphan' });
+
+function stateOf({ stage }: Claim): Host['state'] {
+  return stage === 'quarantined' ? 'Quarantined' : stage === 'cleaning' ? 'Cleaning' : 'Claimed';
+}
 
 export function providerRoutes(api: Api, backend: Backend): void {
   const { providers } = backend.admission;
@@ -41,9 +55,50 @@ export function providerRoutes(api: Api, backend: Backend): void {
       schema: {
         operationId: 'listOrphans',
         summary: "List the instances that have this installation's tag and no machine",
-        response: { 200: listOf(orphan.meta({ id: 'Orphan' })), ...refusals() },
+        response: { 200: listOf(orphan), ...refusals() },
       },
     },
     async () => ({ items: (await reports()).flatMap(({ orphans }) => orphans), continue: '' }),
+  );
+
+  api.delete(
+    '/orphans/:provider/:instanceId',
+    {
+      schema: {
+        operationId: 'deleteOrphan',
+        summary: 'Destroy an instance that is listed as an orphan',
+        params: z.object({ provider: name, instanceId: z.string() }),
+        response: { 202: orphan, ...refusals(404) },
+      },
+    },
+    async ({ params: { provider, instanceId } }, reply) => {
+      const listed = (await reports()).flatMap(({ orphans }) => orphans);
+      const doomed = found(
+        listed.find((each) => each.provider === provider && each.instanceId === instanceId),
+        `orphan ${provider}/${instanceId}`,
+      );
+      await backend.use(({ watchers }) => watchers.deleteOrphan(doomed));
+      return reply.code(202).send(doomed);
+    },
+  );
+
+  api.get(
+    '/hosts',
+    {
+      schema: {
+        operationId: 'listHosts',
+        summary: 'List the bare-metal hosts, and which machine has each',
+        response: { 200: listOf(host.meta({ id: 'Host' })), ...refusals() },
+      },
+    },
+    async () => {
+      const hosts = new Map(backend.admission.hosts.map((each) => [`${each.provider}/${each.name}`, each]));
+      for (const claim of await backend.use(({ claims }) => claims.list())) {
+        const { provider, host: name, machine, message } = claim;
+        const configured = hosts.get(`${provider}/${name}`) ?? { provider, name, address: '', labels: {} };
+        hosts.set(`${provider}/${name}`, { ...configured, state: stateOf(claim), machine, message });
+      }
+      return { items: [...hosts.values()], continue: '' };
+    },
   );
 }

@@ -3,6 +3,7 @@ import type { FastifyBaseLogger, FastifyInstance } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import { z } from 'zod';
 import { mapping, name } from '../../model/fields';
+import { LIMITS } from '../../model/limits';
 
 export type Api = FastifyInstance<
   Server,
@@ -36,3 +37,20 @@ export function listOf<Item extends z.ZodType>(
 ): z.ZodObject<{ items: z.ZodArray<Item>; continue: z.ZodString }> {
   return z.object({ items: z.array(item), continue: z.string().describe('Empty on the last page.') });
 }
+
+export const dryRunQuery = query({
+  dryRun: flag.describe('Check everything, and change nothing.'),
+  assumeCluster: flag.describe('In a dry run: do not look for the cluster, which is about to be created.'),
+});
+
+export const pageQuery = {
+  labelSelector: z.string().default(''),
+  limit: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .default(LIMITS.pageSize)
+    .describe(`No page has more than ${LIMITS.pageSize}.`)
+    .overwrite((limit) => Math.min(limit, LIMITS.pageSize)),
+  continue: z.string().optional(),
+};

@@ -13,13 +13,18 @@ import { TenureError } from '../../model/problem';
 import type { Logger } from '../../workers/log';
 import type { Backend } from './backend';
 import { machineRoutes } from './machines';
+import { ownerRoutes, poolRoutes } from './owners';
 import { sendProblem } from './problems';
 import { providerRoutes } from './providers';
 import type { Api } from './routing';
 
 export async function createApi(backend: Backend, tokens: string[], log: Logger): Promise<Api> {
+  const loggerInstance: FastifyBaseLogger = log.child(
+    {},
+    { level: log.level === 'silent' ? 'silent' : 'warn' },
+  );
   const api = fastify({
-    loggerInstance: log.child({}, { level: log.level === 'silent' ? 'silent' : 'warn' }) as FastifyBaseLogger,
+    loggerInstance,
     bodyLimit: LIMITS.requestBytes,
     routerOptions: { maxParamLength: 1_024 },
     frameworkErrors: sendProblem,
@@ -40,10 +45,9 @@ export async function createApi(backend: Backend, tokens: string[], log: Logger)
       `There is no route ${request.method} ${request.url.split('?')[0]}. See /openapi.json.`,
     );
   });
-  // Clients that set a content type on every request send it with a DELETE too, which has no body.
-  api.addHook('onRequest', async ({ method, headers }) => {
-    if (method === 'DELETE' && !Number(headers['content-length']) && !headers['transfer-encoding'])
-      delete headers['content-type'];
+  // Clients that set a content type on every request send it with those that have no body too.
+  api.addHook('onRequest', async ({ headers }) => {
+    if (!Number(headers['content-length']) && !headers['transfer-encoding']) delete headers['content-type'];
   });
 
   await api.register(swagger, {
@@ -73,6 +77,9 @@ export async function createApi(backend: Backend, tokens: string[], log: Logger)
     async (v1: Api) => {
       v1.addHook('onRequest', authenticate(tokens));
       machineRoutes(v1, backend);
+      ownerRoutes(v1, backend, 'pool');
+      poolRoutes(v1, backend);
+      ownerRoutes(v1, backend, 'cluster');
       providerRoutes(v1, backend);
     },
     { prefix: '/v1' },

@@ -1,17 +1,22 @@
 import pLimit from 'p-limit';
+import type { Cluster } from '../../model/cluster';
 import type { Machine } from '../../model/machine';
+import type { Pool } from '../../model/pool';
 import { describeFieldError, TenureError } from '../../model/problem';
+import { roleErrors } from '../../model/roles';
 import type { ApplyResult } from '../machines';
 import type { Tenure } from '../tenure';
-import { followMachines } from './follow';
-import { labelOf, type SourcedManifest } from './manifests';
+import { allOver, followMachines, followPool } from './follow';
+import { labelOf, type Manifest, type SourcedManifest } from './manifests';
 import { print } from './output';
 
-export interface ApplyOptions {
+export interface ApplyCommandOptions {
   wait?: boolean;
   dryRun?: boolean;
   timeout?: number;
 }
+
+type Result = ApplyResult<Machine | Pool | Cluster>;
 
 const REQUESTS_AT_ONCE = 8;
 
@@ -19,46 +24,90 @@ const REQUESTS_AT_ONCE = 8;
 export async function applyManifests(
   tenure: Tenure,
   manifests: SourcedManifest[],
-  options: ApplyOptions,
+  options: ApplyCommandOptions,
 ): Promise<void> {
-  const checked = await applyEach(tenure, manifests, true);
+  const clusters = manifests.filter(({ manifest }) => manifest.kind === 'Cluster');
+  const rest = manifests.filter(({ manifest }) => manifest.kind !== 'Cluster');
+
+  const checked = await applyEach(
+    [...clusters, ...rest],
+    (manifest) => check(tenure, manifest, clusters),
+    false,
+  );
   if (options.dryRun)
     return print(...checked.map(({ outcome, resource }) => `${labelOf(resource)} ${outcome} (dry run)`));
 
-  const applied = await applyEach(tenure, manifests, false);
-  if (options.wait)
-    await followMachines(
-      tenure,
-      applied.map(({ resource }) => resource),
-      'Running',
-      options.timeout,
-    );
+  await applyEach(clusters, (manifest) => send(tenure, manifest, {}), true);
+  const applied = (await applyEach(rest, (manifest) => send(tenure, manifest, {}), true)).map(
+    ({ resource }) => resource,
+  );
+  if (!options.wait) return;
+  await allOver([
+    () =>
+      followMachines(
+        tenure,
+        applied.filter((each) => each.kind === 'Machine'),
+        'Running',
+        options.timeout,
+      ),
+    ...applied
+      .filter(({ kind }) => kind === 'Pool')
+      .map(
+        ({ metadata }) =>
+          () =>
+            followPool(tenure, metadata.name, options.timeout),
+      ),
+  ]);
+}
+
+function send(
+  tenure: Tenure,
+  manifest: Manifest,
+  options: { dryRun?: boolean; assumeCluster?: boolean },
+): Promise<Result> {
+  switch (manifest.kind) {
+    case 'Machine':
+      return tenure.machines.apply(manifest, options);
+    case 'Pool':
+      return tenure.pools.apply(manifest, options);
+    case 'Cluster':
+      return tenure.clusters.apply(manifest, options);
+  }
+}
+
+/** The service does not know a cluster that comes in the same apply, so the roles are checked against that here. */
+async function check(tenure: Tenure, manifest: Manifest, clusters: SourcedManifest[]): Promise<Result> {
+  if (manifest.kind === 'Cluster') return send(tenure, manifest, { dryRun: true });
+  const [spec, at] =
+    manifest.kind === 'Pool' ? [manifest.spec.template, 'spec.template'] : [manifest.spec, 'spec'];
+  const cluster = clusters.find((each) => each.manifest.metadata.name === spec.cluster)?.manifest;
+  const errors = cluster?.kind === 'Cluster' ? roleErrors(cluster.spec, spec, at) : [];
+  if (errors.length > 0) throw TenureError.invalid(errors);
+  return send(tenure, manifest, { dryRun: true, assumeCluster: cluster !== undefined });
 }
 
 async function applyEach(
-  tenure: Tenure,
   manifests: SourcedManifest[],
-  dryRun: boolean,
-): Promise<ApplyResult<Machine>[]> {
+  apply: (manifest: Manifest) => Promise<Result>,
+  announce: boolean,
+): Promise<Result[]> {
   const limit = pLimit(REQUESTS_AT_ONCE);
-  const results: ApplyResult<Machine>[] = [];
+  const results: Result[] = [];
   const refusals: { origin: string; error: TenureError }[] = [];
   let outage: unknown;
 
   const requests = manifests.map(({ origin, manifest }) =>
-    limit(() => (outage ? undefined : tenure.machines.apply(manifest, { dryRun }))).catch(
-      (error: unknown) => {
-        if (error instanceof TenureError && [400, 409, 413].includes(error.status))
-          refusals.push({ origin, error });
-        else outage ??= error;
-      },
-    ),
+    limit(() => (outage ? undefined : apply(manifest))).catch((error: unknown) => {
+      if (error instanceof TenureError && [400, 409, 413].includes(error.status))
+        refusals.push({ origin, error });
+      else outage ??= error;
+    }),
   );
   for (const request of requests) {
     const result = await request;
     if (!result) continue;
     results.push(result);
-    if (!dryRun) print(`${labelOf(result.resource)} ${result.outcome}`);
+    if (announce) print(`${labelOf(result.resource)} ${result.outcome}`);
   }
 
   if (outage) throw outage as Error;

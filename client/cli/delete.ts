@@ -1,57 +1,127 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createInterface } from 'node:readline';
+import type { Cluster } from '../../model/cluster';
+import type { Pool } from '../../model/pool';
+import { unless } from '../http';
 import type { Machine } from '../../model/machine';
-import { messageOf, TenureError } from '../../model/problem';
+import { count, type OwnerKind } from '../../model/owner';
+import { TenureError } from '../../model/problem';
+import type { Orphan } from '../../model/provider';
 import type { DeleteOptions } from '../machines';
+import type { Owners } from '../owners';
 import type { Tenure } from '../tenure';
-import { followMachines } from './follow';
+import { allOver, followMachines, linePrinter } from './follow';
 import { print } from './output';
 import { parseTarget } from './resources';
 
 export interface DeleteCommandOptions extends DeleteOptions {
   filename?: string[];
+  yes?: boolean;
   wait?: boolean;
   timeout?: number;
 }
 
 interface Target {
+  kind: 'machine' | OwnerKind | 'orphan';
   name: string;
   uid?: string;
 }
 
 export async function remove(tenure: Tenure, words: string[], options: DeleteCommandOptions): Promise<void> {
-  const { force, abandon } = options;
-  const deleting: Machine[] = [];
-  const failures: string[] = [];
-  for (const { name, uid } of await targetsOf(words, options)) {
-    try {
-      const machine = await tenure.machines.delete(name, { uid, force, abandon });
-      print(`machine/${name} ${machine.status.phase.toLowerCase()}`);
-      deleting.push(machine);
-    } catch (error) {
-      // One that is gone already is no reason to keep the others.
-      if (!(error instanceof TenureError && error.status === 404)) throw error;
-      failures.push(error.message);
+  const { force, abandon, timeout } = options;
+  const targets = await targetsOf(words, options);
+  await confirm(tenure, targets, options.yes);
+
+  const machines: Machine[] = [];
+  const waits = [() => followMachines(tenure, machines, 'Deleted', timeout)];
+  const request = async ({ kind, name, uid }: Target): Promise<void> => {
+    if (kind === 'machine') machines.push(await tenure.machines.delete(name, { uid, force, abandon }));
+    else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, timeout));
+    else {
+      const owners = (kind === 'pool' ? tenure.pools : tenure.clusters) as Owners<Pool | Cluster, never>;
+      const owner = await owners.delete(name, { uid, force, abandon });
+      const show = linePrinter(`${kind}/${name}`);
+      const onProgress = ({ status }: typeof owner): void =>
+        show('waitingFor' in status ? status.waitingFor : status.message);
+      waits.push(() =>
+        owners.waitUntilDeleted(owner, { timeoutMs: timeout, onProgress }).then(() => show('Deleted')),
+      );
     }
-  }
-  if (options.wait) {
-    await followMachines(tenure, deleting, 'Deleted', options.timeout).catch((error: unknown) =>
-      failures.push(messageOf(error)),
-    );
-  }
-  if (failures.length > 0) throw new Error(failures.join('\n'));
+    print(`${kind}/${name} ${kind === 'machine' ? machines.at(-1)!.status.phase.toLowerCase() : 'deleting'}`);
+  };
+  // One that is gone already is no reason to keep the others.
+  await allOver([
+    ...targets.map((target) => () => request(target)),
+    async () => options.wait && allOver(waits),
+  ]);
 }
 
 async function targetsOf(words: string[], { filename, uid }: DeleteCommandOptions): Promise<Target[]> {
   if (filename) {
     if (words.length > 0 || uid !== undefined)
       throw new TenureError(400, 'Give either -f or a name, not both.');
-    const { readManifests } = await import('./manifests');
-    return (await readManifests(filename)).map(({ manifest, uid }) => ({
+    const manifests = await (await import('./manifests')).readManifests(filename);
+    const targets = manifests.map(({ manifest, uid }) => ({
+      kind: manifest.kind.toLowerCase() as Target['kind'],
       name: manifest.metadata.name,
       uid,
     }));
+    // A cluster's delete takes its pools and machines, which would then not be found.
+    return targets.sort((one, other) => Number(one.kind === 'cluster') - Number(other.kind === 'cluster'));
   }
-  const { names } = parseTarget(words, ['machine']);
-  if (names.length === 0) throw new TenureError(400, 'Name what to delete: tenure delete machine NAME');
-  if (uid !== undefined && names.length > 1) throw new TenureError(400, '--uid goes with one name.');
-  return names.map((name) => ({ name, uid }));
+  const { kind, names } = parseTarget(words, ['machine', 'pool', 'cluster', 'orphan']);
+  if (names.length === 0) throw new TenureError(400, `Name what to delete: tenure delete ${kind} NAME`);
+  if (uid !== undefined && (names.length > 1 || kind === 'orphan'))
+    throw new TenureError(400, '--uid goes with one machine, pool or cluster.');
+  return names.map((name) => ({ kind, name, uid }));
+}
+
+/** Says how many machines will go with each pool and cluster, and asks. */
+async function confirm(tenure: Tenure, targets: Target[], yes = false): Promise<void> {
+  let atStake = 0;
+  for (const { kind, name } of targets.filter(({ kind }) => kind === 'pool' || kind === 'cluster')) {
+    const listed = (await tenure.machines.list({ [kind]: name })).length;
+    // A list lags, and a pool knows of machines that it has only just made.
+    const known = (
+      await unless<Pool | Cluster>(404, (kind === 'pool' ? tenure.pools : tenure.clusters).get(name))
+    )?.status.machines;
+    if (known === undefined) continue;
+    print(`Deleting ${kind}/${name} deletes ${count(kind === 'pool' ? known : listed, 'machine')}.`);
+    atStake++;
+  }
+  if (atStake === 0 || yes) return;
+
+  process.stderr.write('Go on? [y/N] ');
+  let answer = '';
+  for await (answer of createInterface(process.stdin)) break;
+  process.stdin.destroy();
+  if (!process.stdin.isTTY) process.stderr.write('\n');
+  if (!/^y(es)?$/i.test(answer.trim()))
+    throw new Error('Nothing was deleted. To delete without being asked, add --yes.');
+}
+
+/** Takes `provider/instance`, or an instance's ID alone if only one provider has it. Returns how to wait for its end. */
+async function deleteOrphan(
+  tenure: Tenure,
+  name: string,
+  timeoutMs = Infinity,
+): Promise<() => Promise<void>> {
+  const matching = async (): Promise<Orphan[]> =>
+    (await tenure.orphans.list()).filter(({ provider, instanceId }) =>
+      [instanceId, `${provider}/${instanceId}`].includes(name),
+    );
+  const [orphan, ...others] = await matching();
+  if (!orphan) throw new TenureError(404, `There is no orphan ${name}.`);
+  if (others.length > 0)
+    throw new TenureError(
+      400,
+      `Several providers have an orphan ${name}. Name it as ${orphan.provider}/${name}.`,
+    );
+  await tenure.orphans.delete(orphan.provider, orphan.instanceId);
+  return async () => {
+    for (const deadline = Date.now() + timeoutMs; (await matching()).length > 0; await sleep(500)) {
+      if (Date.now() > deadline) throw new Error(`The orphan ${name} has not gone yet.`);
+    }
+    print(`orphan/${name} Deleted`);
+  };
 }

@@ -1,14 +1,16 @@
 import { formatDuration } from '../../model/duration';
 import type { Machine, StepRun } from '../../model/machine';
-import { TenureError } from '../../model/problem';
 import type { Tenure } from '../tenure';
+import { get } from './get';
 import { age, print, Table } from './output';
-import { formatLabels, parseTarget } from './resources';
+import { formatLabels, parseOne } from './resources';
 
 export async function describe(tenure: Tenure, words: string[], options: { uid?: string }): Promise<void> {
-  const { names } = parseTarget(words, ['machine']);
-  if (names.length !== 1) throw new TenureError(400, 'Name one machine: tenure describe machine NAME');
-  print(...describeMachine(await tenure.machines.get(names[0]!, options)));
+  const { kind, name } = parseOne(words, ['machine', 'pool', 'cluster']);
+  if (kind === 'machine') return print(...describeMachine(await tenure.machines.get(name, options)));
+  await get(tenure, [kind, name], { output: 'wide' });
+  print('');
+  await get(tenure, ['machines'], { [kind]: name });
 }
 
 function describeMachine({ metadata, spec, status }: Machine): string[] {
@@ -21,12 +23,15 @@ function describeMachine({ metadata, spec, status }: Machine): string[] {
     Created: when(metadata.creationTimestamp),
     'Delete asked': when(metadata.deletionTimestamp),
     Provider: spec.provider,
+    Cluster: spec.cluster && `${spec.cluster} (${spec.roles?.join(', ')})`,
     Phase: status.phase,
     Step: status.step,
     'Waiting for': status.waitingFor,
     Failure: status.failure && `${status.failure.reason}: ${status.failure.message}`,
     Instance: status.instanceId && `${status.instanceId} (${status.instanceState})`,
     Addresses: status.addresses.join(', '),
+    Node: status.node && (status.node.message || 'Ready'),
+    Hooks: status.hooks?.join(', '),
     Leftovers: status.leftovers,
     History: status.historyUrl,
   };

@@ -94,3 +94,26 @@ function liveView(): View {
     },
   };
 }
+
+/** Prints what a pool is doing until it has settled, or cannot. */
+export async function followPool(tenure: Tenure, name: string, timeoutMs?: number): Promise<void> {
+  const show = linePrinter(`pool/${name}`);
+  await tenure.pools.waitUntilSettled(name, { timeoutMs, onProgress: ({ status }) => show(status.message) });
+}
+
+/** Prints a sentence about something, unless it is empty or has just been printed. */
+export function linePrinter(label: string): (sentence: string) => void {
+  let last = '';
+  return (sentence) => {
+    if (sentence && sentence !== last) print(`${label} ${sentence}`);
+    last = sentence;
+  };
+}
+
+/** Runs every job in turn, and only then fails, for all that did. */
+export async function allOver(jobs: (() => Promise<unknown>)[]): Promise<void> {
+  const errors: unknown[] = [];
+  for (const job of jobs) await job().catch((error: unknown) => errors.push(error));
+  if (errors.length > 1) throw new Error([...new Set(errors.map(messageOf))].join('\n'));
+  if (errors.length > 0) throw errors[0];
+}

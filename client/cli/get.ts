@@ -17,11 +17,14 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
   const { kind, names } = parseTarget(words, Object.keys(RESOURCES) as Kind[]);
   const { output, watch, selector, ...rest } = options;
   const selection = { ...rest, labelSelector: selector };
-  const filtered = [selector, rest.phase, rest.provider, rest.pool, rest.cluster].some(
+  const filtered = [rest.phase, rest.provider, rest.pool, rest.cluster].some(
     (filter) => filter !== undefined,
   );
   if (filtered && (kind !== 'machine' || names.length > 0))
-    throw new TenureError(400, 'Filters apply only to the list of machines.');
+    throw new TenureError(400, 'That filter applies only to the list of machines.');
+  if (selector !== undefined && (!['machine', 'pool', 'cluster'].includes(kind) || names.length > 0)) {
+    throw new TenureError(400, 'A selector applies only to a list of machines, pools or clusters.');
+  }
 
   const resource: Resource = RESOURCES[kind];
   const fetchNamed = async (name: string): Promise<unknown> => {

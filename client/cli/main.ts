@@ -6,11 +6,13 @@ import { DURATION_PATTERN, milliseconds } from '../../model/duration';
 import { PHASES } from '../../model/phases';
 import { codeOf, messageOf, TenureError } from '../../model/problem';
 import { Tenure } from '../tenure';
-import type { ApplyOptions } from './apply';
+import type { ApplyCommandOptions } from './apply';
 import type { DeleteCommandOptions } from './delete';
 import { findService } from './discovery';
 import type { GetOptions } from './get';
-import { printError } from './output';
+import { print, printError } from './output';
+import type { PoolCommandOptions } from './pools';
+import { parseOne } from './resources';
 import type { ServeOptions } from './serve';
 import type { WaitCommandOptions } from './wait';
 
@@ -69,21 +71,23 @@ program
   .command('apply')
   .description('create what the manifests describe; all are checked before any is sent')
   .addOption(files().makeOptionMandatory())
-  .option('--wait', 'follow the machines until they are Running')
+  .option('--wait', 'follow the machines until they are Running, and the pools until they have settled')
   .addOption(timeout())
   .option('--dry-run', 'check only')
-  .action(async (options: ApplyOptions & { filename: string[] }) => {
+  .action(async (options: ApplyCommandOptions & { filename: string[] }) => {
     const manifests = await (await import('./manifests')).readManifests(options.filename);
     await (await import('./apply')).applyManifests(await connect(), manifests, options);
   });
 
 program
   .command('get')
-  .description('list or show machines, providers or orphans')
+  .description('list or show machines, pools, clusters, providers, hosts or orphans')
   .argument('<resource...>', 'a kind, and optionally names')
   .option('-l, --selector <labels>', 'such as team=platform,tier!=db')
   .addOption(choice('--phase <phase>', 'only machines in a phase', PHASES))
   .option('--provider <name>', "only a provider's machines")
+  .option('--pool <name>', "only a pool's machines")
+  .option('--cluster <name>', "only a cluster's machines")
   .addOption(uid())
   .addOption(choice('-o, --output <format>', 'the format', ['json', 'yaml', 'wide', 'name']))
   .option('-w, --watch', 'go on, and print each change')
@@ -94,7 +98,7 @@ program
 program
   .command('describe')
   .description("show a machine's status, its steps with their times, and the link to its history")
-  .argument('<resource...>', 'machine NAME')
+  .argument('<resource...>', 'machine, pool or cluster, and its name')
   .addOption(uid())
   .action(async (words: string[], options: { uid?: string }) =>
     (await import('./describe')).describe(await connect(), words, options),
@@ -102,8 +106,9 @@ program
 
 program
   .command('delete')
-  .description('delete machines, in any phase')
-  .argument('[resource...]', 'machine NAME')
+  .description('delete machines in any phase, pools and clusters with their machines, or orphans')
+  .argument('[resource...]', 'machine, pool, cluster or orphan, and names')
+  .option('-y, --yes', 'delete a pool or cluster without being asked')
   .addOption(files())
   .addOption(uid())
   .option('--force', 'skip drain and hooks')
@@ -124,6 +129,47 @@ program
   .action(async (words: string[], options: WaitCommandOptions) =>
     (await import('./wait')).wait(await connect(), words, options),
   );
+
+program
+  .command('release')
+  .description("release a hook, so that it does not hold the machine's teardown")
+  .argument('<resource...>', 'machine NAME')
+  .requiredOption('--hook <name>', 'the hook')
+  .addOption(uid())
+  .action(async (words: string[], options: { hook: string; uid?: string }) => {
+    const { name } = parseOne(words, ['machine']);
+    await (await connect()).machines.releaseHook(name, options.hook, options);
+    print(`machine/${name} hook ${options.hook} released`);
+  });
+
+program
+  .command('scale')
+  .description("set a pool's replicas")
+  .argument('<resource...>', 'pool NAME')
+  .requiredOption('--replicas <count>', 'how many machines')
+  .option('--wait', 'follow the pool until it has settled')
+  .addOption(timeout())
+  .action(async (words: string[], options: PoolCommandOptions & { replicas: string }) =>
+    (await import('./pools')).scale(await connect(), words, options),
+  );
+
+const rollout = program.command('rollout').description("follow or steer a pool's rollout");
+for (const [action, description] of [
+  ['status', 'follow the pool until it has settled; fails if it cannot'],
+  ['restart', 'replace every machine, within the limits of a rollout'],
+  ['pause', 'stop replacing machines of an older template'],
+  ['resume', 'go on replacing them'],
+] as const) {
+  rollout
+    .command(action)
+    .description(description)
+    .argument('<resource...>', 'pool NAME')
+    .option('--wait', 'follow the pool until it has settled')
+    .addOption(timeout())
+    .action(async (words: string[], options: PoolCommandOptions) =>
+      (await import('./pools')).rollout(await connect(), action, words, options),
+    );
+}
 
 program
   .command('doctor')

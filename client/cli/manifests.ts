@@ -4,13 +4,15 @@ import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { z } from 'zod';
 import { check, errorsOf } from '../../model/check';
+import { clusterManifest } from '../../model/cluster';
 import { parseDocuments, type SourceDocument } from '../../model/documents';
 import { oneOf } from '../../model/fields';
 import { LIMITS } from '../../model/limits';
 import { machineManifest } from '../../model/machine';
+import { poolManifest } from '../../model/pool';
 import { codeOf, describeFieldError, messageOf, TenureError } from '../../model/problem';
 
-const SCHEMAS = { Machine: machineManifest };
+const SCHEMAS = { Machine: machineManifest, Pool: poolManifest, Cluster: clusterManifest };
 
 export type Manifest = z.output<(typeof SCHEMAS)[keyof typeof SCHEMAS]>;
 

@@ -1,4 +1,7 @@
+import type { Cluster } from '../../model/cluster';
+import type { Host } from '../../model/host';
 import type { Machine } from '../../model/machine';
+import type { Pool } from '../../model/pool';
 import { TenureError } from '../../model/problem';
 import type { Orphan, ProviderStatus } from '../../model/provider';
 import type { MachineQuery } from '../machines';
@@ -26,6 +29,8 @@ export function headline({ status }: Machine): string {
   if (status.failure) return status.failure.reason;
   if (status.phase === 'Running' && status.instanceState !== 'running')
     return `Its instance is ${status.instanceState}.`;
+  if (status.phase === 'Running' && status.node)
+    return status.node.message && `${status.node.healthy ? '' : 'Unhealthy. '}${status.node.message}`;
   return status.waitingFor || (status.step ?? '');
 }
 
@@ -42,10 +47,61 @@ const machines: Resource<Machine> = {
     INSTANCE: ({ status }) => status.instanceId,
     ADDRESS: ({ status }) => status.addresses[0],
     AGE: ({ metadata }) => age(metadata.creationTimestamp),
+    'CLUSTER*': ({ spec }) => spec.cluster,
+    'ROLES*': ({ spec }) => spec.cluster && spec.roles?.join(),
     'STATE*': ({ status }) => status.instanceState,
     'UID*': ({ metadata }) => metadata.uid,
     'LABELS*': ({ metadata }) => formatLabels(metadata.labels),
     DETAIL: headline,
+  },
+};
+
+const pools: Resource<Pool> = {
+  list: (tenure, selection) => tenure.pools.list(selection),
+  get: (tenure, name) => tenure.pools.get(name),
+  name: ({ metadata }) => metadata.name,
+  key: ({ metadata }) => metadata.uid,
+  columns: {
+    NAME: ({ metadata }) => metadata.name,
+    DESIRED: ({ status }) => status.desired,
+    READY: ({ status }) => status.ready,
+    UPDATED: ({ status }) => status.updated,
+    FAILED: ({ status }) => status.failed,
+    AGE: ({ metadata }) => age(metadata.creationTimestamp),
+    'PROVIDER*': ({ spec }) => spec.template.provider,
+    'CLUSTER*': ({ spec }) => spec.template.cluster,
+    'NAMING*': ({ spec }) => spec.naming,
+    DETAIL: ({ status }) => status.message,
+  },
+};
+
+const clusters: Resource<Cluster> = {
+  list: (tenure, selection) => tenure.clusters.list(selection),
+  get: (tenure, name) => tenure.clusters.get(name),
+  name: ({ metadata }) => metadata.name,
+  key: ({ metadata }) => metadata.uid,
+  columns: {
+    NAME: ({ metadata }) => metadata.name,
+    DISTRIBUTION: ({ spec }) => spec.distribution,
+    STATE: ({ status }) => (status.phase === 'Deleting' ? status.phase : status.state),
+    MACHINES: ({ status }) => status.machines,
+    AGE: ({ metadata }) => age(metadata.creationTimestamp),
+    DETAIL: ({ status }) => status.waitingFor || status.message,
+  },
+};
+
+const hosts: Resource<Host> = {
+  list: (tenure) => tenure.hosts.list(),
+  name: ({ name }) => name,
+  key: ({ provider, name }) => `${provider}/${name}`,
+  columns: {
+    NAME: ({ name }) => name,
+    PROVIDER: ({ provider }) => provider,
+    ADDRESS: ({ address }) => address,
+    STATE: ({ state }) => state,
+    MACHINE: ({ machine }) => machine?.name,
+    'LABELS*': ({ labels }) => formatLabels(labels),
+    DETAIL: ({ message }) => message,
   },
 };
 
@@ -75,7 +131,14 @@ const orphans: Resource<Orphan> = {
   },
 };
 
-const BY_KIND = { machine: machines, provider: providers, orphan: orphans };
+const BY_KIND = {
+  machine: machines,
+  pool: pools,
+  cluster: clusters,
+  provider: providers,
+  host: hosts,
+  orphan: orphans,
+};
 
 export type Kind = keyof typeof BY_KIND;
 
@@ -109,4 +172,13 @@ export function parseTarget<Allowed extends Kind>(
   const names = name.length > 0 ? [name.join('/'), ...others] : others;
   if (names.includes('')) throw new TenureError(400, 'A name cannot be empty.');
   return { kind, names };
+}
+
+export function parseOne<Allowed extends Kind>(
+  words: string[],
+  allowed: readonly Allowed[],
+): { kind: Allowed; name: string } {
+  const { kind, names } = parseTarget(words, allowed);
+  if (names.length !== 1) throw new TenureError(400, `Name one ${kind}.`);
+  return { kind, name: names[0]! };
 }

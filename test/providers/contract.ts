@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Instance, Provider } from '../../activities/providers/provider';
 import { Platforms } from '../../activities/platform';
 import { PROVIDER_TYPES } from '../../activities/providers/types';
+import type { ClaimStore } from '../../store/claims';
 import { parseConfig } from '../../workers/config';
 import { eventually, until } from '../support/waiting';
 
@@ -9,26 +10,35 @@ export interface Subject {
   /** A folder for its data and secrets. */
   dir: string;
   settings: { type: string; [setting: string]: unknown };
+  /** For a provider that hands out hosts. */
+  claims?: ClaimStore;
   /** A `spec.instance` that boots and gets an address. */
   fields: object;
   /** The user data and labels as the instance got them. */
-  received(instance: Instance): Promise<{ userData: string; labels: Record<string, string> }>;
-  deleteOutOfBand(instance: Instance): Promise<void>;
+  received?(instance: Instance): Promise<{ userData: string; labels: Record<string, string> }>;
+  deleteOutOfBand?(instance: Instance): Promise<void>;
 }
 
 export async function openProvider(
-  { dir, settings }: Pick<Subject, 'dir' | 'settings'>,
+  { dir, settings, claims }: Pick<Subject, 'dir' | 'settings' | 'claims'>,
   installation: string = randomUUID(),
 ) {
   const { providers, dataDir, secrets } = await parseConfig({ providers: { subject: settings } }, dir);
-  return (await Platforms.open(providers, { dataDir, secrets, installation })).get('subject').provider;
+  return (await Platforms.open(providers, { dataDir, secrets, installation, claims })).get('subject')
+    .provider;
 }
 
 /** What every provider must do. */
-export function providerContract(subject: () => Subject) {
+export function providerContract(subject: () => Subject, { handsOutHosts = false } = {}) {
+  // A host is not made: it has no tags of its own to show, and cannot be deleted.
+  const unlessHosts = handsOutHosts ? () => {} : test;
   let provider: Provider<unknown>;
+  const made: Instance[] = [];
 
   const look = ({ uid, id }: Pick<Instance, 'uid' | 'id'>) => provider.get(uid, id);
+
+  const listShows = (instances: Instance[]) =>
+    eventually(async () => expect(await provider.list()).toEqual(instances));
 
   async function create(request: object = {}) {
     const { settings, fields } = subject();
@@ -40,7 +50,9 @@ export function providerContract(subject: () => Subject) {
       ...request,
     };
     const id = await provider.create(full);
-    return until(() => look({ uid: full.uid, id }));
+    const instance = await until(() => look({ uid: full.uid, id }));
+    made.push(instance);
+    return instance;
   }
 
   async function boot(request?: object) {
@@ -64,20 +76,24 @@ export function providerContract(subject: () => Subject) {
 
   describe('the provider contract', () => {
     beforeEach(async () => void (provider = await openProvider(subject())));
-    afterEach(async () => void (await Promise.all((await provider.list()).map(destroy))));
+    afterEach(async () => {
+      await Promise.all(made.splice(0).map(destroy));
+      await listShows([]);
+    });
 
     test('a started instance runs, has an address, and is found by its UID', async () => {
       const uid = randomUUID();
       const instance = await boot({ uid, name: 'web-1' });
       expect(instance).toMatchObject({ uid, name: 'web-1', addresses: [expect.any(String)] });
-      expect(await provider.list()).toEqual([instance]);
+      await listShows([instance]);
     });
 
     test('a create that is repeated boots no second instance', async () => {
       const { uid } = await boot();
       await create({ uid });
-      const booted = (await provider.list()).filter(({ state }) => state !== 'held');
-      expect(booted).toHaveLength(1);
+      await eventually(async () =>
+        expect((await provider.list()).filter(({ state }) => state !== 'held')).toHaveLength(1),
+      );
     });
 
     test('starting twice is starting once', async () => {
@@ -93,23 +109,23 @@ export function providerContract(subject: () => Subject) {
       const instance = await make();
       await destroy(instance);
       await provider.destroy(instance);
-      expect(await provider.list()).toEqual([]);
+      await listShows([]);
     });
 
     test('a late start does not bring a destroyed instance back', async () => {
       const held = await create();
       await destroy(held);
       await provider.start(held);
-      expect(await provider.list()).toEqual([]);
+      await listShows([]);
     });
 
     test('destroying one instance leaves another of the same name', async () => {
       const [doomed, spared] = [await boot(), await boot()];
       await destroy(doomed);
-      expect(await provider.list()).toEqual([spared]);
+      await listShows([spared]);
     });
 
-    test("one installation never sees another's instances", async () => {
+    unlessHosts("one installation never sees another's instances", async () => {
       const { uid, id } = await boot();
       const stranger = await openProvider(subject());
       expect(await stranger.list()).toEqual([]);
@@ -121,23 +137,26 @@ export function providerContract(subject: () => Subject) {
       expect(await provider.get(randomUUID(), id).catch(() => undefined)).toBeUndefined();
     });
 
-    test('an instance that was deleted out of band reads as gone, and what remains can be destroyed', async () => {
-      const instance = await boot();
-      await subject().deleteOutOfBand(instance);
-      await eventually(async () =>
-        expect([undefined, 'gone', 'remnant']).toContain((await look(instance))?.state),
-      );
-      await destroy(instance);
-      expect(await provider.list()).toEqual([]);
-    });
+    unlessHosts(
+      'an instance that was deleted out of band reads as gone, and what remains can be destroyed',
+      async () => {
+        const instance = await boot();
+        await subject().deleteOutOfBand!(instance);
+        await eventually(async () =>
+          expect([undefined, 'gone', 'remnant']).toContain((await look(instance))?.state),
+        );
+        await destroy(instance);
+        await listShows([]);
+      },
+    );
 
-    test('labels and user data arrive as the text that they are', async () => {
+    unlessHosts('labels and user data arrive as the text that they are', async () => {
       const awkward = `a "b" 'c' <d/> &amp; & $NAME $(reboot) \`e\` \\ é\r\nline two\\`;
       const request = {
         labels: { note: awkward, 'example.com/n': '007' },
         userData: `#!/bin/sh\n]]> ${awkward}\n`,
       };
-      const received = await subject().received(await boot(request));
+      const received = await subject().received!(await boot(request));
       expect(received).toEqual(request);
     });
 

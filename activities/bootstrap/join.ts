@@ -1,0 +1,64 @@
+import { X509Certificate } from 'node:crypto';
+import { stringify } from 'yaml';
+import type { ClusterSpec } from '../../model/cluster';
+import type { MachineSpec } from '../../model/machine';
+import { isServer, type Role, UID_LABEL } from '../../model/roles';
+
+/** What a host has to do to join, in a form that cloud-init and SSH can both deliver. It holds secrets. */
+export interface Join {
+  /** Readable by root alone. */
+  files: { path: string; content: string }[];
+  /** Shell commands, run as root after the files are written. */
+  script: string;
+}
+
+export interface JoinRequest {
+  name: string;
+  uid: string;
+  roles: Role[];
+  node: MachineSpec['node'];
+  cluster: ClusterSpec;
+  /** Where the host reaches the cluster, as `host:port`. */
+  address: string;
+  ca: string;
+  /** The API server's version, such as `v1.34.3+rke2r1`. */
+  version: string;
+  /** The machine's own join token, where it has one. */
+  token?: string;
+  secret: (reference: { secret: string }) => Promise<string>;
+}
+
+export type Taint = NonNullable<NonNullable<MachineSpec['node']>['taints']>[number];
+
+/** The labels that a kubelet registers with. It refuses to start with most of those under Kubernetes' own domains. */
+export function kubeletLabels({ uid, node }: JoinRequest): string[] {
+  return Object.entries({ ...node?.labels, [UID_LABEL]: uid })
+    .filter(([key]) => !/(^|\.)(kubernetes|k8s)\.io\//.test(key))
+    .map(([key, value]) => `${key}=${value}`);
+}
+
+/** The machine's own taints, and the one that keeps workloads off a server that is no worker. */
+export function taintsOf({ roles, node }: JoinRequest): Taint[] {
+  const own = node?.taints ?? [];
+  if (!isServer(roles) || roles.includes('worker')) return own;
+  const reserved: Taint = roles.includes('control-plane')
+    ? { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' }
+    : { key: 'node-role.kubernetes.io/etcd', effect: 'NoExecute' };
+  return [reserved, ...own.filter(({ key, effect }) => key !== reserved.key || effect !== reserved.effect)];
+}
+
+/** Kubernetes and cloud-init read YAML 1.1, in which a bare `no` or `1e3` is not text. */
+export function toYaml(value: unknown): string {
+  return stringify(value, {
+    version: '1.1',
+    defaultStringType: 'QUOTE_DOUBLE',
+    defaultKeyType: 'PLAIN',
+    lineWidth: 0,
+  });
+}
+
+export function certificatesIn(pem: string): X509Certificate[] {
+  return (pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map(
+    (each) => new X509Certificate(each),
+  );
+}

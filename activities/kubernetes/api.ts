@@ -1,0 +1,156 @@
+import { createInterface } from 'node:readline';
+import { Agent, type Dispatcher, request } from 'undici';
+import { codeOf, messageOf } from '../../model/problem';
+import type { Kubeconfig } from './kubeconfig';
+import type { KubeObject } from './objects';
+
+interface Status {
+  message?: string;
+  details?: { causes?: { reason?: string; message?: string }[] };
+}
+
+/** An answer from the API server that is not a success. */
+export class KubeError extends Error {
+  constructor(
+    readonly code: number,
+    readonly status: Status,
+  ) {
+    super(`Kubernetes says: ${status.message ?? `HTTP ${code}`}`);
+  }
+}
+
+export function answered(error: unknown, ...codes: number[]): error is KubeError {
+  return error instanceof KubeError && codes.includes(error.code);
+}
+
+/** The call's result, or nothing if it is answered with one of these codes. */
+export function tolerating<Result>(codes: number[], call: Promise<Result>): Promise<Result | undefined> {
+  return call.catch((error: unknown) => {
+    if (answered(error, ...codes)) return undefined;
+    throw error;
+  });
+}
+
+export interface WatchEvent<Item> {
+  type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
+  object: Item;
+}
+
+interface Call {
+  body?: unknown;
+  query?: Record<string, string | undefined>;
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+const TIMEOUT_MS = 10_000;
+/** Short, so that a dead connection or an expired credential shows soon. */
+const WATCH_SECONDS = 20;
+
+/** The few calls that Tenure makes to a Kubernetes API server. */
+export class KubeApi {
+  private readonly agent: Agent;
+
+  constructor(readonly kubeconfig: Kubeconfig) {
+    this.agent = new Agent({ connect: kubeconfig.tls, connections: 32 });
+  }
+
+  async call<Result>(method: Dispatcher.HttpMethod, path: string, call: Call = {}): Promise<Result> {
+    return (await (
+      await this.open(method, path, { signal: AbortSignal.timeout(TIMEOUT_MS), ...call })
+    ).json()) as Result;
+  }
+
+  find<Result>(path: string): Promise<Result | undefined> {
+    return tolerating([404], this.call<Result>('GET', path));
+  }
+
+  /** Changes an object, and never a newer one that has taken its name. */
+  async patch(
+    { metadata }: KubeObject,
+    path: string,
+    change: { metadata?: object; spec?: object },
+  ): Promise<void> {
+    const body = { ...change, metadata: { ...change.metadata, uid: metadata.uid } };
+    await this.call('PATCH', path, { body, headers: { 'content-type': 'application/merge-patch+json' } });
+  }
+
+  /** Deletes an object, and never a newer one that has taken its name. */
+  async delete({ metadata }: KubeObject, path: string): Promise<void> {
+    await tolerating(
+      [404, 409],
+      this.call('DELETE', path, { body: { preconditions: { uid: metadata.uid } } }),
+    );
+  }
+
+  async list<Item>(path: string, call: Call = {}): Promise<{ items: Item[]; resourceVersion: string }> {
+    const items: Item[] = [];
+    for (let position: string | undefined; ;) {
+      const page = await this.call<{
+        items: Item[] | null;
+        metadata: { continue?: string; resourceVersion: string };
+      }>('GET', path, {
+        ...call,
+        query: { ...call.query, limit: '500', continue: position },
+      });
+      items.push(...(page.items ?? []));
+      position = page.metadata.continue;
+      if (!position) return { items, resourceVersion: page.metadata.resourceVersion };
+    }
+  }
+
+  /** The changes since a version, for some seconds. */
+  async *watch<Item>(path: string, resourceVersion: string, call: Call): AsyncGenerator<WatchEvent<Item>> {
+    const query = {
+      ...call.query,
+      watch: 'true',
+      allowWatchBookmarks: 'true',
+      timeoutSeconds: String(WATCH_SECONDS),
+      resourceVersion,
+    };
+    const body = await this.open('GET', path, {
+      ...call,
+      query,
+      signal: AbortSignal.timeout(WATCH_SECONDS * 1_000 + 5_000),
+    });
+    body.on('error', () => {});
+    try {
+      for await (const line of createInterface(body)) yield JSON.parse(line) as WatchEvent<Item>;
+    } finally {
+      body.destroy();
+    }
+  }
+
+  private async open(
+    method: Dispatcher.HttpMethod,
+    path: string,
+    { body, query = {}, headers, signal }: Call,
+  ): Promise<Dispatcher.ResponseData['body']> {
+    const { server, token } = this.kubeconfig;
+    const response = await request(server + path, {
+      method,
+      query: Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)),
+      headers: {
+        accept: 'application/json',
+        'content-type': 'application/json',
+        'user-agent': 'tenure',
+        ...(token && { authorization: `Bearer ${token}` }),
+        ...headers,
+      },
+      body: JSON.stringify(body),
+      dispatcher: this.agent,
+      signal,
+    }).catch((error: unknown) => {
+      throw new Error(`Cannot reach the cluster at ${server}: ${messageOf(error) || String(codeOf(error))}`, {
+        cause: error,
+      });
+    });
+    if (response.statusCode < 300) return response.body;
+    const status = (await response.body.json().catch(() => undefined)) as
+      (Status & { kind?: string }) | undefined;
+    // A proxy's 404 says nothing about the object.
+    if (status?.kind !== 'Status' && path.startsWith('/api/'))
+      throw new Error(`${server} answered with HTTP ${response.statusCode}.`);
+    throw new KubeError(response.statusCode, status ?? {});
+  }
+}

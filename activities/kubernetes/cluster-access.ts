@@ -1,0 +1,99 @@
+import type { ClusterSpec } from '../../model/cluster';
+import { messageOf } from '../../model/problem';
+import { UID_LABEL } from '../../model/roles';
+import type { Subject } from '../../model/subject';
+import { PermanentError } from '../providers/provider';
+import type { Secrets } from '../secrets';
+import { answered, KubeApi } from './api';
+import { parseKubeconfig } from './kubeconfig';
+import { Mirror } from './mirror';
+import type { KubeObject, Node, Pod, VolumeAttachment } from './objects';
+
+export const SECRETS = '/api/v1/namespaces/kube-system/secrets';
+export const nodePath = (name: string): string => `/api/v1/nodes/${name}`;
+
+export function isNodeOf(node: Node | undefined, { uid }: { uid: string }): node is Node {
+  return node?.metadata.labels?.[UID_LABEL] === uid;
+}
+
+/** One kubeconfig's way into its cluster, shared by all its machines in a process. */
+export class ClusterAccess {
+  private readonly connect = (): Promise<KubeApi> => this.api();
+  readonly nodes = new Mirror<Node>(this.connect, '/api/v1/nodes', {
+    slim: (node) => ({ ...node, status: { ...node.status, images: undefined } }),
+  });
+  readonly pods = new Mirror<Pod>(this.connect, '/api/v1/pods', {
+    slim: ({ metadata, spec, status }) => ({
+      metadata,
+      spec: { nodeName: spec.nodeName },
+      status: { phase: status?.phase },
+    }),
+  });
+  readonly budgets = new Mirror(this.connect, '/apis/policy/v1/poddisruptionbudgets', { metadataOnly: true });
+  readonly attachments = new Mirror<VolumeAttachment>(
+    this.connect,
+    '/apis/storage.k8s.io/v1/volumeattachments',
+  );
+  readonly secretNames = new Mirror(this.connect, SECRETS, { metadataOnly: true });
+  private current?: { text: string; api: KubeApi };
+
+  constructor(
+    private readonly secrets: Secrets,
+    private readonly secret: string,
+  ) {}
+
+  /** Reads the kubeconfig anew, so that a rotated one counts at once. */
+  async api(): Promise<KubeApi> {
+    const text = await this.secrets.text({ secret: this.secret });
+    if (this.current?.text !== text)
+      this.current = { text, api: new KubeApi(parseKubeconfig(text, this.secret)) };
+    return this.current.api;
+  }
+
+  /** A cluster has no ID of its own, but its `kube-system` namespace lives exactly as long as it does. */
+  async id(): Promise<string> {
+    return (await (await this.api()).call<KubeObject>('GET', '/api/v1/namespaces/kube-system')).metadata.uid;
+  }
+
+  /** The API, once it is certain to be the cluster that the machine joined. In another, "not found" would mean nothing. */
+  async apiFor({ cluster }: Pick<Subject, 'cluster'>): Promise<KubeApi> {
+    if ((await this.id()) === cluster!.id) return this.api();
+    throw new Error(
+      `The secret ${this.secret} now leads to another cluster than the one that the machine joined. Restore it.`,
+    );
+  }
+
+  /** The machine's own Node, read directly. Another machine's Node of the same name is none. */
+  async nodeOf(subject: Pick<Subject, 'name' | 'uid' | 'cluster'>): Promise<Node | undefined> {
+    const node = await (await this.api()).find<Node>(nodePath(subject.name));
+    if (isNodeOf(node, subject)) return node;
+    await this.apiFor(subject);
+    return undefined;
+  }
+}
+
+export class Clusters {
+  private readonly bySecret = new Map<string, ClusterAccess>();
+
+  constructor(readonly secrets: Secrets) {}
+
+  get({ kubeconfig: { secret } }: ClusterSpec): ClusterAccess {
+    if (!this.bySecret.has(secret)) this.bySecret.set(secret, new ClusterAccess(this.secrets, secret));
+    return this.bySecret.get(secret)!;
+  }
+
+  of({ cluster }: Pick<Subject, 'cluster'>): ClusterAccess {
+    return this.get(cluster!.spec);
+  }
+}
+
+/** Credentials that are refused or missing fail a join at once. */
+export function refusalsFail<Result>(call: Promise<Result>): Promise<Result> {
+  return call.catch((error: unknown) => {
+    if (!answered(error, 401, 403) && !(error instanceof PermanentError)) throw error;
+    throw new PermanentError(
+      'JoinFailed',
+      `${messageOf(error).replace(/\.?$/, '.')} Check the cluster's secrets, and their permissions.`,
+    );
+  });
+}

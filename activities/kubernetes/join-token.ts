@@ -1,0 +1,63 @@
+import { createHash, randomInt } from 'node:crypto';
+import { UID_LABEL } from '../../model/roles';
+import type { Subject } from '../../model/subject';
+import { PermanentError } from '../providers/provider';
+import { type KubeApi, tolerating } from './api';
+import { SECRETS } from './cluster-access';
+import type { Secret } from './objects';
+
+/** The cluster's clock may be ahead of ours. */
+const CLOCK_ALLOWANCE_MS = 60_000;
+
+/** The token's public half follows from the UID, so that it can be revoked from the UID alone. */
+export function tokenId(uid: string): string {
+  return (createHash('sha256').update(uid).digest().readUInt32BE() % 36 ** 6).toString(36).padStart(6, '0');
+}
+
+const pathOf = (uid: string): string => `${SECRETS}/bootstrap-token-${tokenId(uid)}`;
+
+async function ownSecret(api: KubeApi, uid: string): Promise<Secret | undefined> {
+  const secret = await api.find<Secret>(pathOf(uid));
+  return secret?.metadata.labels?.[UID_LABEL] === uid ? secret : undefined;
+}
+
+/** Makes a bootstrap token. Its secret half is kept in the cluster and nowhere else. */
+export async function issueToken(
+  api: KubeApi,
+  { uid, name, cluster }: Subject,
+  goodUntil: number,
+): Promise<void> {
+  const body = {
+    type: 'bootstrap.kubernetes.io/token',
+    metadata: { name: `bootstrap-token-${tokenId(uid)}`, labels: { [UID_LABEL]: uid } },
+    stringData: {
+      description: `Lets the Tenure machine ${name} join`,
+      'token-id': tokenId(uid),
+      'token-secret': Array.from({ length: 16 }, () => randomInt(36).toString(36)).join(''),
+      expiration: new Date(goodUntil + CLOCK_ALLOWANCE_MS).toISOString().replace(/\.\d+/, ''),
+      'usage-bootstrap-authentication': 'true',
+      'usage-bootstrap-signing': 'true',
+      'auth-extra-groups': `system:bootstrappers:${cluster!.spec.distribution}:default-node-token`,
+    },
+  };
+  if ((await tolerating([409], api.call('POST', SECRETS, { body }))) || (await ownSecret(api, uid))) return;
+  throw new PermanentError(
+    'JoinFailed',
+    `Another join token has the ID ${tokenId(uid)}, by chance. Replace the machine.`,
+  );
+}
+
+export async function readToken(api: KubeApi, uid: string): Promise<string> {
+  const secret = (await ownSecret(api, uid))?.data?.['token-secret'];
+  if (!secret)
+    throw new PermanentError(
+      'JoinFailed',
+      "The machine's join token was deleted in the cluster. Replace the machine.",
+    );
+  return `${tokenId(uid)}.${atob(secret)}`;
+}
+
+export async function revokeToken(api: KubeApi, uid: string): Promise<void> {
+  const secret = await ownSecret(api, uid);
+  if (secret) await api.delete(secret, pathOf(uid));
+}

@@ -1,0 +1,124 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ClusterSpec } from '../../model/cluster';
+import type { NodeHealth } from '../../model/machine';
+import type { Footprint } from '../../model/record';
+import { roleErrors } from '../../model/roles';
+import { done, type Sighting, underWay, type Vigil } from '../../model/sighting';
+import type { Subject } from '../../model/subject';
+import type { Dependencies } from '..';
+import { InstanceTracker } from '../instance-tracker';
+import { BOOT_POLL_MS, bootingInstance } from '../instances';
+import { PermanentError } from '../providers/provider';
+import { attemptSignal } from '../runtime';
+import { keepWatch } from '../vigil';
+import { isNodeOf, nodePath, refusalsFail } from './cluster-access';
+import { healthOf, notReadyCause } from './health';
+import { issueToken, revokeToken } from './join-token';
+import { isReady } from './objects';
+
+export interface JoinActivities {
+  /** Returns the machine's copy of its cluster, or null if that is gone or going. */
+  checkCluster(subject: Subject, name: string): Promise<Footprint['cluster'] | null>;
+  waitForNodeName(subject: Subject, vigil: Vigil): Promise<Sighting>;
+  issueJoinToken(subject: Subject, goodUntil: number): Promise<void>;
+  waitForNode(subject: Subject, vigil: Vigil): Promise<Sighting<{ systemUuid?: string; health: NodeHealth }>>;
+  labelNode(subject: Subject, labels: Record<string, string>): Promise<void>;
+  revokeJoinToken(subject: Subject): Promise<void>;
+}
+
+/** RKE2 and k3s keep a Secret of this name, by which they refuse another host of the same node name. */
+export function passwordSecretName({ distribution }: ClusterSpec, node: string): string | undefined {
+  return distribution === 'kubeadm' ? undefined : `${node}.node-password.${distribution}`;
+}
+
+export function joinActivities({ clusters, platforms, store }: Dependencies): JoinActivities {
+  return {
+    async checkCluster(subject, name) {
+      // A cluster's delete marks the cluster and then lists its machines. We get listed and then look for
+      // the mark, so at least one of us sees the other.
+      while (!(await store.lists.has(subject))) await sleep(100, undefined, { signal: attemptSignal() });
+      const cluster = await store.clusters.read(name);
+      if (!cluster || cluster.deletion) return null;
+
+      const [refusal] = roleErrors(cluster.spec, { roles: subject.roles, cluster: name }, 'spec');
+      if (refusal) throw new PermanentError('InvalidSpec', `${refusal.field}: ${refusal.message}`);
+      return { spec: cluster.spec, id: await refusalsFail(clusters.get(cluster.spec).id()) };
+    },
+
+    waitForNodeName(subject, vigil) {
+      const access = clusters.of(subject);
+      const password = passwordSecretName(subject.cluster!.spec, subject.name);
+      return keepWatch(vigil, async () => {
+        const [nodes, secrets] = await Promise.all([
+          access.nodes.next(),
+          password ? access.secretNames.next() : undefined,
+        ]);
+        if (nodes.has(subject.name)) {
+          return underWay(
+            `A Node named ${subject.name} exists that is not this machine's, and blocks the join. If its host is gone, delete it with kubectl.`,
+          );
+        }
+        return secrets?.has(`kube-system/${password}`)
+          ? underWay(
+              `The Secret kube-system/${password} of an earlier host blocks the join. If that host is gone, delete it with kubectl.`,
+            )
+          : done(null);
+      });
+    },
+
+    issueJoinToken: (subject, goodUntil) =>
+      refusalsFail(
+        clusters
+          .of(subject)
+          .apiFor(subject)
+          .then((api) => issueToken(api, subject, goodUntil)),
+      ),
+
+    waitForNode(subject, vigil) {
+      const tracker = new InstanceTracker(platforms.get(subject.provider), subject, BOOT_POLL_MS);
+      const instance = `Instance ${subject.instance!.id}`;
+      return keepWatch(vigil, async () => {
+        const node = (await clusters.of(subject).nodes.next()).get(subject.name);
+        if (isNodeOf(node, subject) && isReady(node))
+          return done({ systemUuid: node.status?.nodeInfo?.systemUUID, health: healthOf(node) });
+        const seen = tracker.latest();
+        if (seen) bootingInstance(subject, seen.own);
+
+        if (!node) {
+          return underWay(
+            `${instance} runs, but no Node has registered. Look at the join's output on it, and check that it can reach the cluster.`,
+          );
+        }
+        return underWay(
+          isNodeOf(node, subject)
+            ? `The Node ${subject.name} has registered, but is not Ready: ${notReadyCause(node)}`
+            : `${instance} runs, but the Node named ${subject.name} is not this machine's, and blocks the join.`,
+        );
+      });
+    },
+
+    async labelNode(subject, given) {
+      const access = clusters.of(subject);
+      const node = await refusalsFail(access.nodeOf(subject));
+      if (!node)
+        throw new PermanentError(
+          'JoinFailed',
+          `The Node ${subject.name} was Ready, and then deleted. Replace the machine.`,
+        );
+      const value = subject.cluster!.spec.distribution === 'kubeadm' ? '' : 'true';
+      const labels = {
+        ...Object.fromEntries(subject.roles!.map((role) => [`node-role.kubernetes.io/${role}`, value])),
+        ...given,
+      };
+      await refusalsFail((await access.api()).patch(node, nodePath(subject.name), { metadata: { labels } }));
+    },
+
+    revokeJoinToken: (subject) =>
+      refusalsFail(
+        clusters
+          .of(subject)
+          .apiFor(subject)
+          .then((api) => revokeToken(api, subject.uid)),
+      ),
+  };
+}

@@ -1,0 +1,61 @@
+// The parts of Kubernetes' objects that Tenure reads.
+
+export interface KubeObject {
+  metadata: {
+    name: string;
+    namespace?: string;
+    uid: string;
+    resourceVersion: string;
+    creationTimestamp: string;
+    deletionTimestamp?: string;
+    finalizers?: string[];
+    labels?: Record<string, string>;
+    annotations?: Record<string, string>;
+    ownerReferences?: { kind: string; name: string; controller?: boolean }[];
+  };
+}
+
+export interface Condition {
+  type: string;
+  status: string;
+  message?: string;
+  lastTransitionTime?: string | null;
+}
+
+export interface Node extends KubeObject {
+  status?: {
+    conditions?: Condition[];
+    addresses?: { type: string; address: string }[];
+    nodeInfo?: { systemUUID?: string };
+    volumesAttached?: { name: string }[];
+  };
+}
+
+export interface Pod extends KubeObject {
+  spec: {
+    nodeName?: string;
+    volumes?: { name: string; persistentVolumeClaim?: { claimName: string }; ephemeral?: object }[];
+  };
+  status?: { phase?: string };
+}
+
+export interface VolumeAttachment extends KubeObject {
+  spec: { nodeName: string; source: { persistentVolumeName?: string } };
+}
+
+export interface Secret extends KubeObject {
+  data?: Record<string, string>;
+}
+
+export function keyOf({ metadata: { namespace, name } }: KubeObject): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
+export function conditionOf(node: Node, type: string): Condition | undefined {
+  return node.status?.conditions?.find((condition) => condition.type === type);
+}
+
+export const isReady = (node: Node): boolean => conditionOf(node, 'Ready')?.status === 'True';
+
+/** The node controller has stopped hearing from its kubelet. */
+export const isUnreachable = (node: Node): boolean => conditionOf(node, 'Ready')?.status === 'Unknown';

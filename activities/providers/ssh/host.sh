@@ -1,0 +1,81 @@
+# What Tenure does on a host, as root. Each action is a function, and says its result with `say`.
+# The caller sets `uid`, and `script` for `prepare`.
+
+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+state=/var/lib/tenure
+boot=$(cat /proc/sys/kernel/random/boot_id)
+
+say() { printf 'tenure: %s\n' "$*"; }
+
+carries_uid() { [ "$(readlink "$state/uid" 2>/dev/null)" = "$uid" ]; }
+
+# Says why the host cannot be given to this machine, if it cannot.
+inspect() {
+  carries_uid && return
+  if [ -L "$state/uid" ]; then
+    say "it carries the UID of machine $(readlink "$state/uid")"
+    return
+  fi
+  for file in /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client-current.pem /var/lib/etcd/member \
+    /var/lib/rancher/*/agent/kubelet.kubeconfig /var/lib/rancher/*/server/db; do
+    if [ -e "$file" ]; then
+      say "it is or was a node that Tenure did not make: it has $file"
+      return
+    fi
+  done
+  return 0
+}
+
+# Marks the host as this machine's, and leaves the script for `start`.
+prepare() {
+  refusal=$(inspect)
+  if [ -n "$refusal" ]; then
+    printf '%s\n' "$refusal"
+    return
+  fi
+  umask 077
+  mkdir -p "$state"
+  # A symbolic link is made whole or not at all, and only once.
+  carries_uid || ln -s "$uid" "$state/uid" || return
+  [ -L "$state/started" ] && return
+  printf %s "$script" >"$state/script.$$" && mv "$state/script.$$" "$state/script"
+}
+
+# Runs the script once, apart from this connection, so that it survives the connection's end.
+start() {
+  if ! carries_uid; then
+    echo "the host does not carry this machine's UID" >&2
+    return 1
+  fi
+  cd "$state" || return
+  # The runner itself decides whether it is the first, so no moment exists at which a lost connection loses the start.
+  setsid sh -c 'ln -s "$1 $$" started 2>/dev/null || exit
+    sh script >log 2>&1
+    echo $? >status.new; rm -f script user-data; mv status.new status' tenure-join "$boot" </dev/null >/dev/null 2>&1 &
+  for _ in $(seq 100); do
+    [ -L started ] && return
+    sleep 0.1
+  done
+  return 1
+}
+
+# Prints the ID of the script's runner while that lives. After a reboot the ID means nothing.
+runner() {
+  set -- $(readlink "$state/started" 2>/dev/null)
+  [ "${1:-}" = "$boot" ] && grep -qs tenure-join "/proc/$2/cmdline" && echo "$2"
+}
+
+# Says `running`, `done`, or how the script failed.
+progress() {
+  if ! carries_uid; then
+    say "the host no longer carries this machine's UID"
+  elif [ -n "$(runner)" ]; then
+    say running
+  elif [ ! -e "$state/status" ]; then
+    say "$(cat "$state/stage" 2>/dev/null || echo 'the script') was cut short, perhaps by a reboot"
+  elif [ "$(cat "$state/status")" = 0 ]; then
+    say done
+  else
+    say "$(cat "$state/stage" 2>/dev/null || echo 'the script') ended with status $(cat "$state/status"); its output is in $state/log"
+  fi
+}

@@ -1,0 +1,200 @@
+import { randomUUID } from 'node:crypto';
+import type { z } from 'zod';
+import { cluster, clusterManifest, type ClusterStatus } from '../../model/cluster';
+import { mapping, uid } from '../../model/fields';
+import type { Metadata } from '../../model/machine';
+import type { ClusterRecord, OwnerKind } from '../../model/owner';
+import { changeConflict, type OwnerChange } from '../../model/owner-changes';
+import { pool, poolManifest, type PoolSpec, type PoolStatus, replicas } from '../../model/pool';
+import type { PoolRecord } from '../../model/pool-members';
+import { plan } from '../../model/pool-plan';
+import { statusOf } from '../../model/pool-status';
+import { TenureError } from '../../model/problem';
+import { parseSelector, selects } from '../../model/selector';
+import type { Store } from '../../store';
+import type { OwnerStore } from '../../store/owners';
+import { admit, refuseIfClusterCloses } from './admit';
+import type { Backend } from './backend';
+import { found, refusals } from './problems';
+import { type Api, byName, dryRunQuery, flag, listOf, pageQuery, query } from './routing';
+
+type Owner = PoolRecord | ClusterRecord;
+
+const SCHEMAS = {
+  pool: { Kind: 'Pool', manifest: poolManifest, resource: pool.meta({ id: 'Pool' }) as z.ZodType },
+  cluster: {
+    Kind: 'Cluster',
+    manifest: clusterManifest,
+    resource: cluster.meta({ id: 'Cluster' }) as z.ZodType,
+  },
+};
+
+const storeOf = (store: Store, kind: OwnerKind): OwnerStore<Owner> =>
+  kind === 'pool' ? store.pools : store.clusters;
+
+function present(kind: OwnerKind, { metadata, spec, status }: Owner): object {
+  return { apiVersion: 'tenure/v1', kind: SCHEMAS[kind].Kind, metadata, spec, status };
+}
+
+async function change(
+  backend: Backend,
+  kind: OwnerKind,
+  name: string,
+  request: OwnerChange,
+): Promise<object> {
+  return present(
+    kind,
+    found(await backend.use((store) => storeOf(store, kind).change(name, request)), `${kind} ${name}`),
+  );
+}
+
+/** The routes that pools and clusters have alike. */
+export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
+  const { Kind, manifest, resource } = SCHEMAS[kind];
+
+  api.put(
+    `/${kind}s/:name`,
+    {
+      schema: {
+        operationId: `put${Kind}`,
+        summary: `Create or update a ${kind}`,
+        params: byName,
+        querystring: dryRunQuery,
+        body: manifest,
+        response: { 202: resource, ...refusals(409, 413) },
+      },
+    },
+    async ({ params: { name }, body, query: { dryRun, assumeCluster } }, reply) => {
+      if (body.metadata.name !== name)
+        throw TenureError.invalid([{ field: 'metadata.name', message: 'must be the name in the path' }]);
+      const metadata: Metadata = {
+        name,
+        uid: randomUUID(),
+        labels: body.metadata.labels,
+        creationTimestamp: new Date().toISOString(),
+      };
+      let record: Owner;
+      if (body.kind === 'Pool') {
+        await admit(backend, body.spec.template, 'spec.template', dryRun && assumeCluster);
+        record = newPool(metadata, body.spec);
+      } else {
+        const errors = await backend.admission.cluster(body.spec);
+        if (errors.length > 0) throw TenureError.invalid(errors);
+        const status: ClusterStatus = {
+          phase: 'Running',
+          state: 'Unknown',
+          message: 'Not checked yet.',
+          waitingFor: '',
+          machines: 0,
+        };
+        record = { metadata, spec: body.spec, status };
+      }
+
+      const accepted = await backend.use(async (store) => {
+        if (!dryRun) return storeOf(store, kind).put(record);
+        const existing = await storeOf(store, kind).read(name);
+        const conflict = existing && changeConflict(kind, existing, { action: 'put', ...record });
+        if (conflict) throw new TenureError(409, conflict);
+        return record;
+      });
+      if (body.kind === 'Pool' && !dryRun) {
+        await refuseIfClusterCloses(backend, body.spec.template.cluster, () =>
+          change(backend, kind, name, { action: 'delete' }),
+        );
+      }
+      return reply.code(202).send(present(kind, accepted));
+    },
+  );
+
+  api.get(
+    `/${kind}s`,
+    {
+      schema: {
+        operationId: `list${Kind}s`,
+        summary: `List the ${kind}s; may lag a moment behind a single read`,
+        querystring: query(pageQuery),
+        response: { 200: listOf(resource), ...refusals() },
+      },
+    },
+    async ({ query: { labelSelector, limit, continue: after = '' } }) => {
+      const requirements = parseSelector(labelSelector);
+      const all = await backend.use((store) => storeOf(store, kind).list());
+      const rest = all.filter(
+        ({ metadata }) => metadata.name > after && selects(requirements, metadata.labels),
+      );
+      const page = rest.slice(0, limit);
+      return {
+        items: page.map((each) => present(kind, each)),
+        continue: rest.length > limit ? page.at(-1)!.metadata.name : '',
+      };
+    },
+  );
+
+  api.get(
+    `/${kind}s/:name`,
+    {
+      schema: {
+        operationId: `get${Kind}`,
+        summary: `Read a ${kind}`,
+        params: byName,
+        response: { 200: resource, ...refusals(404) },
+      },
+    },
+    async ({ params: { name } }) =>
+      present(kind, found(await backend.use((store) => storeOf(store, kind).read(name)), `${kind} ${name}`)),
+  );
+
+  api.delete(
+    `/${kind}s/:name`,
+    {
+      schema: {
+        operationId: `delete${Kind}`,
+        summary: `Delete a ${kind} and all its machines; again, to resume teardowns that have failed`,
+        params: byName,
+        querystring: query({ uid: uid.optional(), force: flag, abandon: flag }, { blankMeansUnset: false }),
+        response: { 202: resource, ...refusals(404) },
+      },
+    },
+    async ({ params, query }, reply) =>
+      reply.code(202).send(await change(backend, kind, params.name, { action: 'delete', ...query })),
+  );
+}
+
+const ROLLOUT_ACTIONS = {
+  pause: "Stop a pool's rollout where it is",
+  resume: "Let a pool's rollout go on",
+  restart: "Replace all of a pool's machines, within its rollout's limits",
+} as const;
+
+export function poolRoutes(api: Api, backend: Backend): void {
+  const response = { 202: SCHEMAS.pool.resource, ...refusals(404, 409) };
+  api.put(
+    '/pools/:name/scale',
+    {
+      schema: {
+        operationId: 'scalePool',
+        summary: "Set a pool's replicas",
+        params: byName,
+        body: mapping({ replicas }),
+        response,
+      },
+    },
+    async ({ params, body }, reply) =>
+      reply.code(202).send(await change(backend, 'pool', params.name, { action: 'scale', ...body })),
+  );
+  for (const action of ['pause', 'resume', 'restart'] as const) {
+    api.post(
+      `/pools/:name/${action}`,
+      {
+        schema: { operationId: `${action}Pool`, summary: ROLLOUT_ACTIONS[action], params: byName, response },
+      },
+      async ({ params }, reply) =>
+        reply.code(202).send(await change(backend, 'pool', params.name, { action })),
+    );
+  }
+}
+
+function newPool(metadata: Metadata, spec: PoolSpec): PoolRecord {
+  const state = { record: { metadata, spec, status: {} as PoolStatus }, members: [], slots: [] };
+  return { metadata, spec, status: statusOf(state, plan(state, Date.now(), false)) };
+}

@@ -1,0 +1,43 @@
+import { TenureError } from '../../model/problem';
+import type { Tenure } from '../tenure';
+import { followPool } from './follow';
+import { print } from './output';
+import { parseOne } from './resources';
+
+export interface PoolCommandOptions {
+  wait?: boolean;
+  timeout?: number;
+}
+
+export async function scale(
+  tenure: Tenure,
+  words: string[],
+  options: PoolCommandOptions & { replicas: string },
+): Promise<void> {
+  const { name } = parseOne(withKind(words), ['pool']);
+  if (!/^-?\d+$/.test(options.replicas)) throw new TenureError(400, '--replicas must be a whole number.');
+  await tenure.pools.scale(name, Number(options.replicas));
+  print(`pool/${name} scaled`);
+  if (options.wait) await followPool(tenure, name, options.timeout);
+}
+
+const DONE = { pause: 'paused', resume: 'resumed', restart: 'restarted' };
+
+export async function rollout(
+  tenure: Tenure,
+  action: keyof typeof DONE | 'status',
+  words: string[],
+  options: PoolCommandOptions,
+): Promise<void> {
+  const { name } = parseOne(withKind(words), ['pool']);
+  if (action !== 'status') {
+    await tenure.pools.rollout(name, action);
+    print(`pool/${name} ${DONE[action]}`);
+  }
+  if (action === 'status' || options.wait) await followPool(tenure, name, options.timeout);
+}
+
+/** These commands take nothing but a pool, so its name alone will do. */
+function withKind(words: string[]): string[] {
+  return words.length === 1 && !words[0]!.includes('/') ? ['pool', ...words] : words;
+}

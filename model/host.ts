@@ -1,0 +1,24 @@
+import { z } from 'zod';
+
+export const host = z.object({
+  provider: z.string(),
+  name: z.string(),
+  address: z.string(),
+  labels: z.record(z.string(), z.string()),
+  state: z.enum(['Free', 'Claimed', 'Cleaning', 'Quarantined']),
+  machine: z
+    .object({ name: z.string(), uid: z.string() })
+    .optional()
+    .describe('The machine that has, or last had, the host.'),
+  message: z.string(),
+});
+export type Host = z.output<typeof host>;
+
+/** One machine's hold on one host. */
+export interface Claim {
+  provider: string;
+  host: string;
+  machine: { name: string; uid: string };
+  stage: 'claimed' | 'joining' | 'joined' | 'failed' | 'cleaning' | 'quarantined';
+  message: string;
+}

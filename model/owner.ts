@@ -1,0 +1,28 @@
+import type { ClusterSpec, ClusterStatus } from './cluster';
+import type { Metadata } from './machine';
+import type { Deletion } from './record';
+
+export type OwnerKind = 'pool' | 'cluster';
+
+/** A pool or a cluster as its workflow stores it. */
+export interface OwnerRecord<Spec, Status> {
+  metadata: Metadata;
+  spec: Spec;
+  status: Status;
+  deletion?: Deletion;
+  /** How many times it has been asked to delete. Each time resumes the teardowns that have failed. */
+  deleteRequests?: number;
+  servedRequests?: number;
+}
+
+export type ClusterRecord = OwnerRecord<ClusterSpec, ClusterStatus>;
+
+/** A few names, and how many more there are. */
+export function someOf(names: string[], shown = 5): string {
+  const rest = names.length - shown;
+  return `${names.slice(0, shown).join(', ')}${rest > 0 ? ` and ${rest} more` : ''}`;
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}

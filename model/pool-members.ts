@@ -1,0 +1,134 @@
+import { milliseconds } from './duration';
+import { shortHash } from './filter';
+import type { Failure, NodeHealth } from './machine';
+import type { OwnerRecord } from './owner';
+import type { PoolSpec, PoolStatus } from './pool';
+import type { MachineRecord } from './record';
+
+export const POOL_LABEL = 'tenure/pool';
+
+export interface PoolRecord extends OwnerRecord<PoolSpec, PoolStatus> {
+  paused?: boolean;
+  restarts?: number;
+}
+
+/** What a pool knows about one of its machines. A pool carries all of these at once, so they are small. */
+export interface Member {
+  name: string;
+  uid: string;
+  revision: string;
+  createdAt: number;
+  /** `stuck` is a teardown that has failed. */
+  state: 'starting' | 'running' | 'failed' | 'leaving' | 'stuck' | 'deleted';
+  /** How it failed: on its way up, or later with its instance confirmed gone, or later and perhaps still serving. */
+  fault?: 'create' | 'gone' | 'unknown';
+  /** Only while there is something wrong with its Node. */
+  node?: Omit<NodeHealth, 'message'>;
+  /** Only in its message to the pool. */
+  failure?: Failure;
+}
+
+/** A run of machines that failed to come up. */
+export interface Backoff {
+  revision: string;
+  failures: number;
+  failedAt: number;
+  until: number;
+  failure: Failure;
+}
+
+export interface PoolState {
+  record: PoolRecord;
+  members: Member[];
+  /** With ordinal naming: the names that the pool keeps filled. */
+  slots: string[];
+  backoff?: Backoff;
+}
+
+export function memberOf({ metadata, status, footprint, owner, deletion }: MachineRecord): Member {
+  const { phase, failure } = status;
+  const states = {
+    Pending: 'starting',
+    Provisioning: 'starting',
+    Running: 'running',
+    Deleting: 'leaving',
+    Deleted: 'deleted',
+  } as const;
+  const state = phase === 'Failed' ? (deletion ? 'stuck' : 'failed') : states[phase];
+  const afterServing =
+    failure?.reason === 'InstanceGone' ? 'gone' : failure?.reason === 'Interrupted' ? 'unknown' : undefined;
+  return {
+    name: metadata.name,
+    uid: metadata.uid,
+    revision: owner?.revision ?? '',
+    createdAt: Date.parse(metadata.creationTimestamp),
+    state,
+    fault: state === 'failed' ? (footprint.served && afterServing) || 'create' : undefined,
+    node: state === 'running' ? troubleOf(status.node) : undefined,
+    failure: state === 'failed' ? failure : undefined,
+  };
+}
+
+export function troubleOf(node: NodeHealth | undefined): Member['node'] {
+  return node && (!node.healthy || node.problems.length > 0)
+    ? { healthy: node.healthy, gone: node.gone, problems: node.problems }
+    : undefined;
+}
+
+/** The same template always has the same revision, so applying an old one again is a rollback. */
+export function revisionOf({ spec, restarts = 0 }: PoolRecord): string {
+  const sorted = (_: string, value: unknown): unknown =>
+    typeof value === 'object' && value && !Array.isArray(value)
+      ? Object.fromEntries(Object.entries(value).sort(([one], [other]) => (one < other ? -1 : 1)))
+      : value;
+  return shortHash(`${restarts} ${JSON.stringify(spec.template, sorted)}`);
+}
+
+export const isLeaving = ({ state }: Member): boolean => state === 'leaving' || state === 'stuck';
+export const isReady = ({ state, node }: Member): boolean => state === 'running' && node?.healthy !== false;
+
+/** When a machine that may still be serving has been unhealthy for too long. Nothing if it is not unhealthy. */
+export function overdueAt({ fault, node }: Member, { unhealthyAfter }: PoolSpec): number | undefined {
+  if (fault === 'unknown' || node?.gone) return 0;
+  const timeouts = new Map(
+    Object.entries({ Ready: '5m', ...unhealthyAfter }).map(([type, timeout]) => [
+      type.toLowerCase(),
+      timeout,
+    ]),
+  );
+  const deadlines = (node?.problems ?? []).flatMap(({ type, since }) => {
+    const timeout = timeouts.get(type.toLowerCase());
+    return timeout ? [Date.parse(since) + milliseconds(timeout)] : [];
+  });
+  return deadlines.length > 0 ? Math.min(...deadlines) : undefined;
+}
+
+const FIRST_BACKOFF_MS = 5_000;
+const LONGEST_BACKOFF_MS = 600_000;
+
+/** Takes in a machine's news. */
+export function hear(pool: PoolState, { failure, ...news }: Member, now: number): void {
+  const index = pool.members.findIndex(({ uid }) => uid === news.uid);
+  const known = pool.members[index];
+  if (news.state === 'deleted') {
+    if (known) pool.members.splice(index, 1);
+    return;
+  }
+  if (known && isLeaving(known) && !isLeaving(news)) return;
+  // One that leaves is remembered as it was, because an unhealthy one still counts as such.
+  const member = known && isLeaving(news) ? { ...known, state: news.state } : news;
+  if (known) pool.members[index] = member;
+  else pool.members.push(member);
+
+  const revision = revisionOf(pool.record);
+  if (news.revision !== revision || known?.state === news.state) return;
+  const backoff = pool.backoff?.revision === revision ? pool.backoff : undefined;
+  // Machines that were made together fail together, and count once.
+  if (backoff && news.createdAt < backoff.failedAt) return;
+  if (news.state === 'running') pool.backoff = undefined;
+  if (news.fault === 'create' && failure) {
+    const failures = (backoff?.failures ?? 0) + 1;
+    const until = now + Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (failures - 1));
+    pool.backoff = { revision, failures, failedAt: now, until, failure };
+  }
+}

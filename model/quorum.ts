@@ -1,0 +1,74 @@
+export interface EtcdMember {
+  id: string;
+  /** Empty until the member has started for the first time. */
+  name: string;
+  learner: boolean;
+  healthy: boolean;
+  /** Its removal has been asked for, and not confirmed yet. */
+  leaving?: boolean;
+  /** The `tenure/uid` of its Node: empty if the Node has none, and missing if there is no Node. */
+  machine?: string;
+  hosts: string[];
+}
+
+/** What a machine knows about its own member. */
+export interface EtcdFootprint {
+  /** The members from before its join, none of which can be its own. */
+  before: string[];
+  memberId?: string;
+}
+
+export function ownMember(
+  members: EtcdMember[],
+  {
+    uid,
+    name,
+    addresses = [],
+    etcd,
+  }: { uid: string; name: string; addresses?: string[]; etcd?: EtcdFootprint },
+): EtcdMember | undefined {
+  if (etcd?.memberId) return members.find(({ id }) => id === etcd.memberId);
+  return members
+    .filter(({ id }) => !etcd?.before.includes(id))
+    .find((member) => {
+      if (member.machine !== undefined) return member.machine === uid;
+      return member.name ? member.name === name : member.hosts.some((host) => addresses.includes(host));
+    });
+}
+
+export const labelOf = ({ id, name }: EtcdMember): string => name || id;
+
+const majority = (voters: number): number => Math.floor(voters / 2) + 1;
+
+/** Why the member must not be removed now, if it must not. */
+export function removalObstacle(members: EtcdMember[], member: EtcdMember): string | undefined {
+  const rival = members.find((other) => other.leaving && other !== member);
+  if (rival) return `Waiting for the etcd member ${labelOf(rival)} to leave first.`;
+  if (member.learner) return undefined;
+
+  const voters = members.filter(({ learner }) => !learner);
+  const others = voters.filter((voter) => voter !== member);
+  if (others.length === 0) {
+    return `${labelOf(member)} is the cluster's last etcd member, and the cluster's data would go with it. Add another etcd machine, or delete the cluster.`;
+  }
+  const healthy = (group: EtcdMember[]): number => group.filter((voter) => voter.healthy).length;
+  // The change itself needs today's quorum, and what remains needs its own.
+  if (healthy(voters) >= majority(voters.length) && healthy(others) >= majority(others.length))
+    return undefined;
+  const down = others.filter((voter) => !voter.healthy).map(labelOf);
+  return down.length > 0
+    ? `Removing the etcd member ${labelOf(member)} would leave no quorum while ${down.join(', ')} is unhealthy. Repair or delete that first.`
+    : `etcd has no quorum without its unhealthy member ${labelOf(member)}, so it cannot remove it. Repair that member, or restore etcd.`;
+}
+
+/** Why no member may be added now, if none may. etcd itself refuses one while a member is down. */
+export function joinObstacle(members: EtcdMember[], name: string): string | undefined {
+  if (members.some((member) => member.name === name)) {
+    return `An etcd member named ${name} exists already, and blocks the join. Remove it if its host is gone.`;
+  }
+  const unsettled = members.find(({ healthy, learner, leaving }) => !healthy || learner || leaving);
+  return (
+    unsettled &&
+    `Waiting for the etcd member ${labelOf(unsettled)} to be healthy or gone, before another joins.`
+  );
+}

@@ -1,0 +1,54 @@
+import type { Client } from '@temporalio/client';
+import type { Claim } from '../model/host';
+import { claimRequest, workflowId } from '../workflows/messages';
+import { allVisible, answerTo, openOfType, openRun, startUnlessTaken, type ReusePolicy } from './executions';
+
+/** Which machine has which host. Temporal allows one open workflow with an ID: that is the lock. */
+export class ClaimStore {
+  constructor(private readonly client: Client) {}
+
+  /** Returns false if another machine has the host. */
+  async take(claim: Claim): Promise<boolean> {
+    for (;;) {
+      const held = await this.read(claim.provider, claim.host);
+      if (held) return held.machine.uid === claim.machine.uid;
+      if (await this.start(claim, 'ALLOW_DUPLICATE')) return true;
+    }
+  }
+
+  async read(provider: string, host: string): Promise<Claim | undefined> {
+    const run = await openRun(this.client, workflowId.host(provider, host), (memo, policy) =>
+      this.start(memo.claim as Claim, policy),
+    );
+    return run?.memo?.claim as Claim | undefined;
+  }
+
+  /** Lags a moment behind {@link read}. */
+  async list(provider?: string): Promise<Claim[]> {
+    const claims = (await allVisible(this.client, openOfType('host'))).map(({ memo }) => memo.claim as Claim);
+    return claims.filter((claim) => (provider ?? claim.provider) === claim.provider);
+  }
+
+  /** Moves this machine's claim on, or ends it. Another machine's is left alone. */
+  async change(
+    provider: string,
+    host: string,
+    uid: string,
+    change: Pick<Claim, 'stage' | 'message'> | null,
+  ): Promise<void> {
+    const handle = this.client.workflow.getHandle(workflowId.host(provider, host));
+    while (!(await answerTo(handle.executeUpdate(claimRequest, { args: [uid, change] })))) {
+      if (!(await this.read(provider, host))) return;
+    }
+  }
+
+  private start(claim: Claim, workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
+    return startUnlessTaken(this.client, 'host', {
+      workflowId: workflowId.host(claim.provider, claim.host),
+      workflowIdReusePolicy,
+      args: [claim],
+      memo: { claim },
+      staticSummary: `Holds the host ${claim.host} for machine ${claim.machine.name}`,
+    });
+  }
+}

@@ -1,0 +1,193 @@
+import type { Machine } from '../../client';
+import { type Json, KUBERNETES_MISSING } from '../support/kubernetes';
+import { describeUnlessMissing } from '../support/needs';
+import { until } from '../support/waiting';
+import { asNode, PODS, servedWithKubernetes } from '../support/with-kubernetes';
+
+describeUnlessMissing(KUBERNETES_MISSING, 'taking a node out', () => {
+  const world = servedWithKubernetes();
+  const it = test.concurrent;
+
+  const waitsFor = (machine: Machine, words: RegExp) =>
+    world.site.shows(machine, { phase: 'Deleting', waitingFor: expect.stringMatching(words) });
+  const evictions = (pod: string) =>
+    world.cluster
+      .requests()
+      .filter(({ requestURI }) => requestURI.includes(`/pods/${pod}`) && requestURI.includes('eviction'));
+  const container = { containers: [{ name: 'app', image: 'app' }] };
+
+  it('a dead kubelet, whose evicted pods stay Terminating, does not hold the drain', async () => {
+    const { site, cluster, kubelets, pod, traces } = world;
+    const machine = await site.running('dead', asNode());
+    await pod('dead', 'zombie');
+    kubelets.get('dead')!.stop();
+    await site.deleted(machine);
+    expect((await cluster.find(`${PODS}/zombie`)).metadata.deletionTimestamp).toBeDefined();
+    expect(await traces('dead')).toEqual([]);
+  });
+
+  it('goes through hooks, cordon, drain, volumes, hooks, instance and Node in order, and names what holds it', async () => {
+    const { site, one, cluster, kubelets, pod } = world;
+    const machine = await site.running(
+      'orderly',
+      asNode({ hooks: { preDrain: ['example.com/backup', 'early'], preTerminate: ['dns'] } }),
+    );
+    await pod('orderly', 'web');
+    kubelets.get('orderly')!.conduct.keepsPods = true;
+    const attachment = '/apis/storage.k8s.io/v1/volumeattachments';
+    await cluster.create(attachment, {
+      metadata: { name: 'csi-1' },
+      spec: { attacher: 'csi', nodeName: 'orderly', source: { persistentVolumeName: 'pv-web' } },
+    });
+    await site.tenure.machines.releaseHook('orderly', 'early');
+
+    await waitsFor(
+      await site.delete(machine),
+      /pre-drain hook example.com\/backup\. Release it with: tenure release/,
+    );
+    expect((await cluster.node('orderly')).spec.unschedulable).toBeUndefined();
+    expect(await site.cli('release', 'machine', 'orderly', '--hook', 'typo')).toMatchObject({ status: 1 });
+    expect(await site.cli('release', 'machine', 'orderly', '--hook', 'example.com/backup')).toMatchObject({
+      status: 0,
+    });
+
+    await waitsFor(machine, /the pod default\/web to end/);
+    expect((await cluster.node('orderly')).spec.unschedulable).toBe(true);
+    kubelets.get('orderly')!.conduct.keepsPods = false;
+    await waitsFor(machine, /the volume pv-web to detach/);
+    await cluster.admin.call('DELETE', `${attachment}/csi-1`);
+    await waitsFor(machine, /pre-terminate hook dns/);
+    expect(one.existing('orderly')).toMatchObject([{ state: 'RUNNING' }]);
+
+    await site.tenure.machines.releaseHook('orderly', 'dns');
+    const { status } = await site.reaches(machine, 'Deleted');
+    expect(status.steps.filter(({ stage }) => stage === 'delete').map(({ name }) => name)).toEqual([
+      'waitForPreDrainHooks',
+      'cordonNode',
+      'drainNode',
+      'waitForVolumes',
+      'waitForPreTerminateHooks',
+      'destroyInstance',
+      'revokeJoinToken',
+      'deleteNode',
+    ]);
+  });
+
+  it('waits for a disruption budget beyond the delete timeout and in spite of abandon, without asking again, until it relaxes', async () => {
+    const { site, one, pod, budget } = world;
+    const machine = await site.running('budgeted', asNode({ timeouts: { delete: '8s' } }));
+    await pod('budgeted', 'db');
+    const { relax } = await budget('db');
+    const { metadata } = await waitsFor(
+      await site.delete(machine, { abandon: true }),
+      /pod default\/db: The disruption budget db-budget/,
+    );
+
+    await until(() => Date.now() > Date.parse(metadata.deletionTimestamp!) + 18_000);
+    await waitsFor(machine, /db-budget/);
+    expect(one.existing('budgeted')).toHaveLength(1);
+    expect(evictions('db/').length).toBeLessThanOrEqual(3);
+    await relax();
+    expect((await site.reaches(machine, 'Deleted')).status.leftovers).toEqual([]);
+  });
+
+  it('force, added later, goes on past a budget and past hooks', async () => {
+    const { site, pod, budget, traces } = world;
+    const machine = await site.running('forced', asNode({ hooks: { preTerminate: ['never'] } }));
+    await pod('forced', 'precious');
+    await budget('precious');
+    await waitsFor(await site.delete(machine), /precious-budget/);
+    await site.deleted(machine, { force: true });
+    expect(await traces('forced')).toEqual([]);
+  });
+
+  it('the drain and detach timeouts go on past a budget and a volume', async () => {
+    const { site, cluster, pod, budget } = world;
+    const machine = await site.running('impatient', asNode({ timeouts: { drain: '2s', detach: '2s' } }));
+    await pod('impatient', 'stubborn');
+    await budget('stubborn');
+    await cluster.patch('/api/v1/nodes/impatient/status', {
+      status: { volumesAttached: [{ name: 'kubernetes.io/csi/x^1', devicePath: '' }] },
+    });
+    expect((await site.deleted(machine)).status.leftovers).toEqual([]);
+  });
+
+  it('a pod that tolerates the cordon and returns after each eviction does not hold the drain', async () => {
+    const { site, cluster } = world;
+    const machine = await site.running('sticky', asNode());
+    const template = {
+      metadata: { labels: { app: 'boomerang' } },
+      spec: { ...container, nodeName: 'sticky', tolerations: [{ operator: 'Exists' }] },
+    };
+    await cluster.create('/apis/apps/v1/namespaces/default/replicasets', {
+      metadata: { name: 'boomerang' },
+      spec: { selector: { matchLabels: { app: 'boomerang' } }, template },
+    });
+    const pods = async () =>
+      (await cluster.admin.list<Json>(PODS, { query: { labelSelector: 'app=boomerang' } })).items.map(
+        ({ metadata }) => metadata.name,
+      );
+    const first = await until(async () => (await pods())[0]);
+    await site.deleted(machine);
+    expect(await pods()).toEqual([expect.not.stringMatching(first)]);
+  });
+
+  it('leaves DaemonSet and mirror pods and their volumes, and evicts finished and orphaned ones', async () => {
+    const { site, cluster, pod } = world;
+    const machine = await site.running('mixed', asNode());
+    const labels = { app: 'agent' };
+    const daemonSet = await cluster.create('/apis/apps/v1/namespaces/default/daemonsets', {
+      metadata: { name: 'agent' },
+      spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: container } },
+    });
+    const ownedBy = (name: string) => ({
+      ownerReferences: [
+        { apiVersion: 'apps/v1', kind: 'DaemonSet', name, uid: daemonSet.metadata.uid, controller: true },
+      ],
+    });
+    const storage = { accessModes: ['ReadWriteOnce'] };
+    await cluster.create('/api/v1/persistentvolumes', {
+      metadata: { name: 'pv-agent' },
+      spec: { ...storage, capacity: { storage: '1Gi' }, csi: { driver: 'csi', volumeHandle: 'h' } },
+    });
+    await cluster.create('/api/v1/namespaces/default/persistentvolumeclaims', {
+      metadata: { name: 'agent' },
+      spec: { ...storage, volumeName: 'pv-agent', resources: { requests: { storage: '1Gi' } } },
+    });
+    await cluster.create('/apis/storage.k8s.io/v1/volumeattachments', {
+      metadata: { name: 'csi-2' },
+      spec: { attacher: 'csi', nodeName: 'mixed', source: { persistentVolumeName: 'pv-agent' } },
+    });
+    await cluster.patch('/api/v1/nodes/mixed/status', {
+      status: { volumesAttached: [{ name: 'kubernetes.io/csi/csi^h', devicePath: '' }] },
+    });
+    await pod('mixed', 'daemon', {
+      metadata: ownedBy('agent'),
+      spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'agent' } }] },
+    });
+    await pod('mixed', 'orphaned', { metadata: ownedBy('deleted') });
+    await pod('mixed', 'mirror', { metadata: { annotations: { 'kubernetes.io/config.mirror': 'hash' } } });
+    await pod('mixed', 'finished');
+    await cluster.patch(`${PODS}/finished/status`, { status: { phase: 'Succeeded' } });
+
+    await site.deleted(machine);
+    const left = await Promise.all(
+      ['daemon', 'mirror', 'orphaned', 'finished'].map((name) => cluster.find(`${PODS}/${name}`)),
+    );
+    expect(left.map(Boolean)).toEqual([true, true, false, false]);
+  });
+
+  it('a Node with a finalizer is waited for, by name', async () => {
+    const { site, cluster } = world;
+    const machine = await site.running('finalized', asNode());
+    await cluster.patch('/api/v1/nodes/finalized', { metadata: { finalizers: ['example.com/hold'] } });
+    await waitsFor(await site.delete(machine), /finalizers example.com\/hold/);
+    await cluster.patch('/api/v1/nodes/finalized', { metadata: { finalizers: [] } });
+    await site.reaches(machine, 'Deleted');
+    expect(await world.traces('finalized')).toEqual([]);
+  });
+
+  test('Tenure was forbidden nothing', () => {
+    expect(world.cluster.requests().filter(({ responseStatus }) => responseStatus?.code === 403)).toEqual([]);
+  });
+});

@@ -1,0 +1,173 @@
+import { randomInt } from 'node:crypto';
+import type { Machine } from '../../client';
+import { startEtcdController } from '../stand-ins/node/etcd-controller';
+import { Etcd } from '../support/etcd';
+import { KUBERNETES_MISSING } from '../support/kubernetes';
+import { describeUnlessMissing } from '../support/needs';
+import { newKey } from '../support/pki';
+import { gate, until } from '../support/waiting';
+import { asNode, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
+
+describeUnlessMissing(KUBERNETES_MISSING, 'etcd members', () => {
+  const world = servedWithKubernetes();
+  const waitsFor = (machine: Machine, words: RegExp) =>
+    world.site.shows(machine, { waitingFor: expect.stringMatching(words) });
+
+  describe('of a kubeadm cluster', () => {
+    const seed = `127.19.${randomInt(255)}.1`;
+    const machines: Record<string, Machine> = {};
+    const keys: string[] = [];
+    let etcd: Etcd;
+    let [joining, mostJoining] = [0, 0];
+
+    const server = asNode({ cluster: 'stacked', roles: ['control-plane'] });
+    async function join(...names: string[]) {
+      for (const name of names) {
+        world.conducts.set(name, {
+          async onJoin({ address }) {
+            mostJoining = Math.max(mostJoining, ++joining);
+            await etcd.join(name, address);
+            joining--;
+          },
+        });
+      }
+      await Promise.all(names.map(async (name) => (machines[name] = await world.site.running(name, server))));
+    }
+
+    beforeAll(async () => {
+      const { site, cluster, one } = world;
+      etcd = new Etcd(cluster.dir);
+      await etcd.join('seed', seed);
+      await cluster.create('/api/v1/nodes', {
+        metadata: { name: 'seed', labels: { 'node-role.kubernetes.io/control-plane': '' } },
+        status: { addresses: [{ type: 'InternalIP', address: seed }] },
+      });
+      one.listeners.push((vm) => vm.state === 'SHUTDOWN' && etcd.signal(vm.name, 'SIGKILL'));
+
+      const secret = (name: string, content: string) => {
+        site.write(`secrets/${name}`, content);
+        if (content.includes('PRIVATE')) keys.push(content.split('\n')[1]!);
+        return { secret: name };
+      };
+      await putCluster(site, 'stacked', {
+        etcd: {
+          ca: secret('etcd-ca', etcd.ca.cert),
+          cert: secret('etcd-cert', etcd.client.cert),
+          key: secret('etcd-key', etcd.client.key),
+        },
+        certificates: {
+          caKey: secret('ca-key', cluster.ca.key),
+          frontProxyCa: secret('proxy-ca', cluster.ca.cert),
+          frontProxyCaKey: secret('proxy-key', newKey()),
+          etcdCaKey: secret('etcd-ca-key', etcd.ca.key),
+          serviceAccountKey: secret('sa-key', newKey()),
+        },
+      });
+    });
+    afterAll(() => etcd.stop());
+
+    test('three that are asked for together join one at a time, with the certificates from the secrets', async () => {
+      await join('cp-1', 'cp-2', 'cp-3');
+      expect([await etcd.names(), mostJoining]).toEqual([['cp-1', 'cp-2', 'cp-3', 'seed'], 1]);
+      expect(world.kubelets.get('cp-1')!.disk.get('/etc/kubernetes/pki/etcd/ca.key')).toBe(etcd.ca.key);
+      expect((await world.cluster.node('cp-1')).spec.taints).toContainEqual({
+        key: 'node-role.kubernetes.io/control-plane',
+        effect: 'NoSchedule',
+      });
+      await etcd.remove('seed');
+    });
+
+    test('a healthy one is not removed while that would break quorum, whatever the flags, and a dead one is', async () => {
+      const { site, one } = world;
+      etcd.signal('cp-3', 'SIGKILL');
+      await site.delete(machines['cp-2']!, { force: true });
+      await waitsFor(machines['cp-2']!, /no quorum while cp-3 is unhealthy/);
+      await site.delete(machines['cp-2']!, { abandon: true });
+      expect([await etcd.names(), one.existing('cp-2').length]).toEqual([['cp-1', 'cp-2', 'cp-3'], 1]);
+
+      await site.deleted(machines['cp-3']!);
+      expect((await site.reaches(machines['cp-2']!, 'Deleted')).status.leftovers).toEqual([]);
+      expect(await etcd.names()).toEqual(['cp-1']);
+    });
+
+    test('the last one is refused, with the reason', async () => {
+      const { site, one } = world;
+      await site.delete(machines['cp-1']!, { force: true });
+      await waitsFor(machines['cp-1']!, /cp-1 is the cluster's last etcd member.*delete the cluster/);
+      expect([await etcd.names(), one.existing('cp-1').length]).toEqual([['cp-1'], 1]);
+
+      await join('cp-4');
+      await site.reaches(machines['cp-1']!, 'Deleted');
+      expect(await etcd.names()).toEqual(['cp-4']);
+    });
+
+    test('a create that is rolled back takes its half-added member with it', async () => {
+      const { site, conducts, traces } = world;
+      const added = gate();
+      conducts.set('half', {
+        notReady: 'waiting for etcd',
+        onJoin: ({ address }) => etcd.join('half', address, { start: false }).then(added.open),
+      });
+      const machine = await site.create('half', server);
+      await added.opened;
+      await site.shows(machine, { step: 'waitForNode' });
+      await site.deleted(machine);
+      expect([await etcd.names(), await traces('half')]).toEqual([['cp-4'], []]);
+    });
+
+    test('two of three that are deleted together go one at a time, and the leader hands over first', async () => {
+      const { site } = world;
+      await join('cp-5', 'cp-6');
+      await etcd.makeLeader('cp-4');
+      const log = () => etcd.processes.get('cp-4')!.program.stderr;
+      const before = log().length;
+
+      await Promise.all(['cp-4', 'cp-5'].map((name) => site.deleted(machines[name]!)));
+      expect(await etcd.names()).toEqual(['cp-6']);
+      expect(await etcd.ctl('put still writable')).toBe('OK\n');
+      expect(log().slice(before)).toMatch(/finished leadership transfer|leadership transfer finished/);
+    });
+
+    test('one whose member is gone already is deleted all the same, and no key has reached a history', async () => {
+      const { site, cluster } = world;
+      await join('cp-7');
+      await etcd.remove('cp-7');
+      expect((await site.deleted(machines['cp-7']!)).status.leftovers).toEqual([]);
+      expect(await etcd.names()).toEqual(['cp-6']);
+      expect(
+        await cluster.find('/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/tenure-etcd'),
+      ).toBeUndefined();
+
+      const recorded = await site.everythingRecorded();
+      expect(keys.filter((key) => recorded.includes(key))).toEqual([]);
+      expect(cluster.requests().filter(({ responseStatus }) => responseStatus?.code === 403)).toEqual([]);
+    });
+  });
+
+  test.each(['rke2', 'k3s'])(
+    'of %s leave through their annotation, one at a time, and never the last',
+    async (distribution) => {
+      const { site, cluster, one } = world;
+      const controller = startEtcdController(cluster, distribution);
+      await putCluster(site, distribution, { distribution, serverToken: { secret: 'server-token' } });
+      const names = [1, 2, 3].map((index) => `${distribution}-${index}`);
+      const [first, second, last] = await Promise.all(
+        names.map((name) => site.running(name, asNode({ cluster: distribution, roles: ['etcd'] }))),
+      );
+
+      controller.paused = true;
+      await waitsFor(await site.delete(first!), new RegExp(`member ${names[0]} to be removed`));
+      await waitsFor(await site.delete(second!), new RegExp(`member ${names[0]} to leave first`));
+      expect(names.flatMap((name) => one.existing(name))).toHaveLength(3);
+      controller.paused = false;
+      await Promise.all([first!, second!].map((machine) => site.reaches(machine, 'Deleted')));
+      await waitsFor(await site.delete(last!), /last etcd member/);
+      expect(controller).toMatchObject({ removed: names.slice(0, 2), mostAtOnce: 1 });
+
+      await site.tenure.clusters.delete(distribution);
+      await site.reaches(last!, 'Deleted');
+      await until(async () => (await world.traces(names[2]!)).length === 0);
+      controller.stopped = true;
+    },
+  );
+});

@@ -1,0 +1,50 @@
+import { startFaultyWorker } from '../support/faulty-worker';
+import { KUBERNETES_MISSING } from '../support/kubernetes';
+import { describeUnlessMissing } from '../support/needs';
+import { sagaTests } from '../support/saga-tests';
+import { startEtcdController } from '../stand-ins/node/etcd-controller';
+import { asNode, type KubernetesWorld, putCluster, withKubernetes } from '../support/with-kubernetes';
+
+describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
+  let world: KubernetesWorld;
+  let worker: Awaited<ReturnType<typeof startFaultyWorker>>;
+  let controller: ReturnType<typeof startEtcdController>;
+  const server = asNode({ cluster: 'k3s', roles: ['etcd'] });
+
+  beforeAll(async () => {
+    world = await withKubernetes({ watchInterval: '1h' });
+    await world.site.startOutsideTemporal();
+    await world.site.start('api');
+    worker = await startFaultyWorker(world.site);
+    controller = startEtcdController(world.cluster, 'k3s');
+    await putCluster(world.site, 'prod');
+    await putCluster(world.site, 'k3s', { distribution: 'k3s', serverToken: { secret: 'server-token' } });
+    await world.site.running('founder', server);
+  });
+  afterAll(async () => {
+    controller.stopped = true;
+    await worker.stop();
+    await world.close();
+  });
+
+  const subject = (spec: object) => () => ({
+    ...world,
+    tampers: worker.tampers,
+    spec,
+    boots: (name: string) => world.one.boots(name),
+  });
+  const machine = (spec: object, distribution: string, footprint = {}) =>
+    ({
+      spec,
+      status: { instanceState: 'running' },
+      footprint: { cluster: { spec: { distribution } }, served: true, ...footprint },
+    }) as never;
+  const plainNode = machine(asNode(), 'kubeadm');
+
+  describe('as a worker', () => sagaTests(subject(asNode()), (step) => step.applies?.(plainNode) ?? true));
+
+  describe('as an etcd member', () => {
+    const member = machine(server, 'k3s', { etcd: { memberId: '1' } });
+    sagaTests(subject(server), (step) => Boolean(step.applies?.(member) && !step.applies(plainNode)));
+  });
+});

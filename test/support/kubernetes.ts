@@ -1,0 +1,212 @@
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { KubeApi } from '../../activities/kubernetes/api';
+import { ROOT } from './installation';
+import { Authority, newKey } from './pki';
+import { freePort } from './ports';
+import { Program } from './program';
+import { eventually, until } from './waiting';
+
+export const KUBERNETES_MISSING =
+  !process.env.TENURE_TEST_KUBERNETES && 'Linux and micromamba or conda, to install Kubernetes and etcd';
+
+export const kubernetesProgram = (name: string) => join(process.env.TENURE_TEST_KUBERNETES!, name);
+
+export const flags = (given: Record<string, unknown>) =>
+  Object.entries(given).map(([name, value]) => `--${name}=${value}`);
+
+// eslint-disable-next-line @typescript-eslint/no-explicit-any
+export type Json = any;
+
+/** A real etcd, kube-apiserver and kube-controller-manager on loopback, set up for joins as kubeadm sets them up. */
+export class Kubernetes {
+  readonly dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
+  readonly ca = new Authority(this.dir, 'kubernetes');
+  readonly serverToken = randomBytes(16).toString('hex');
+  readonly admin: KubeApi;
+  /** The token of the account in `deploy/cluster-access.yaml`. */
+  tenureToken = '';
+  private readonly adminToken = randomBytes(16).toString('hex');
+  private readonly programs: Program[] = [];
+
+  private constructor(readonly server: string) {
+    this.admin = this.api({ token: this.adminToken });
+  }
+
+  static async start(apiServerFlags: Record<string, unknown> = {}) {
+    const port = await freePort();
+    const cluster = new Kubernetes(`https://127.0.0.1:${port}`);
+    await cluster.run(port, apiServerFlags);
+    return cluster;
+  }
+
+  api({ token, cert, key }: { token?: string; cert?: string; key?: string }) {
+    return new KubeApi({
+      server: this.server,
+      token,
+      tls: { ca: this.ca.cert, cert, key, rejectUnauthorized: true },
+    });
+  }
+
+  kubeconfig(token = this.tenureToken, server = this.server) {
+    return stringify({
+      apiVersion: 'v1',
+      kind: 'Config',
+      'current-context': 'test',
+      contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
+      clusters: [{ name: 'test', cluster: { server, 'certificate-authority-data': btoa(this.ca.cert) } }],
+      users: [{ name: 'test', user: { token } }],
+    });
+  }
+
+  async kubectl(args: string, input?: object) {
+    const all = [
+      '--kubeconfig',
+      join(this.dir, 'admin'),
+      '--cache-dir',
+      join(this.dir, 'cache'),
+      ...args.split(' '),
+    ];
+    const { status, stdout, stderr } = await new Program(kubernetesProgram('kubectl'), all, {
+      input: JSON.stringify(input),
+    }).ended;
+    if (status !== 0) throw new Error(stderr);
+    return stdout;
+  }
+
+  find(path: string) {
+    return this.admin.find<Json>(path);
+  }
+
+  create(path: string, body: object) {
+    return this.admin.call<Json>('POST', path, { body });
+  }
+
+  patch(path: string, body: object) {
+    return this.admin.call<Json>('PATCH', path, {
+      body,
+      headers: { 'content-type': 'application/merge-patch+json' },
+    });
+  }
+
+  node(name: string) {
+    return this.find(`/api/v1/nodes/${name}`);
+  }
+
+  async joinTokens(name: string): Promise<Json[]> {
+    const { items } = await this.admin.list<Json>('/api/v1/namespaces/kube-system/secrets', {
+      query: { fieldSelector: 'type=bootstrap.kubernetes.io/token' },
+    });
+    return items.filter(({ data }) => atob(data.description).includes(` ${name} `));
+  }
+
+  /** Every request that Tenure has made, from the API server's audit log. */
+  requests(): { verb: string; requestURI: string; responseStatus?: { code: number } }[] {
+    return readFileSync(join(this.dir, 'audit'), 'utf8')
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
+  }
+
+  async stop() {
+    await Promise.all(this.programs.map((program) => program.stop('SIGKILL')));
+    rmSync(this.dir, { recursive: true, force: true });
+  }
+
+  private file(name: string, content: string) {
+    writeFileSync(join(this.dir, name), content);
+    return join(this.dir, name);
+  }
+
+  private spawn(name: string, given: Record<string, unknown>) {
+    this.programs.push(new Program(kubernetesProgram(name), flags(given)));
+  }
+
+  private async run(port: number, apiServerFlags: Record<string, unknown>) {
+    const [client, peer] = [`http://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
+    this.spawn('etcd', {
+      'data-dir': join(this.dir, 'etcd'),
+      'listen-client-urls': client,
+      'advertise-client-urls': client,
+      'listen-peer-urls': peer,
+      'initial-advertise-peer-urls': peer,
+      'initial-cluster': `default=${peer}`,
+    });
+    const serving = this.ca.issue('/CN=kube-apiserver');
+    const accountKey = this.file('accounts.key', newKey());
+    const auditRules = [{ level: 'Metadata', users: ['system:serviceaccount:kube-system:tenure'] }];
+    this.spawn('kube-apiserver', {
+      'etcd-servers': client,
+      'bind-address': '127.0.0.1',
+      'advertise-address': '127.0.0.1',
+      'endpoint-reconciler-type': 'none',
+      'secure-port': port,
+      'tls-cert-file': serving.certFile,
+      'tls-private-key-file': serving.keyFile,
+      'client-ca-file': this.ca.certFile,
+      'token-auth-file': this.file('tokens', `${this.adminToken},admin,admin,system:masters\n`),
+      'enable-bootstrap-token-auth': true,
+      'authorization-mode': 'Node,RBAC',
+      'enable-admission-plugins': 'NodeRestriction',
+      'service-account-issuer': this.server,
+      'service-account-key-file': accountKey,
+      'service-account-signing-key-file': accountKey,
+      'service-cluster-ip-range': '10.96.0.0/24',
+      'audit-log-path': join(this.dir, 'audit'),
+      'audit-policy-file': this.file(
+        'audit-policy',
+        stringify({
+          apiVersion: 'audit.k8s.io/v1',
+          kind: 'Policy',
+          omitStages: ['RequestReceived'],
+          rules: auditRules,
+        }),
+      ),
+      ...apiServerFlags,
+    });
+    const kubeconfig = this.file('admin', this.kubeconfig(this.adminToken));
+    await until(() =>
+      this.find(
+        '/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/rolebindings/system:controller:token-cleaner',
+      ),
+    );
+    this.spawn('kube-controller-manager', {
+      kubeconfig,
+      'secure-port': 0,
+      'leader-elect': false,
+      controllers:
+        'csrapproving,csrsigning,nodelifecycle,disruption,replicaset,serviceaccount,serviceaccount-token',
+      'cluster-signing-cert-file': this.ca.certFile,
+      'cluster-signing-key-file': this.ca.keyFile,
+      'service-account-private-key-file': accountKey,
+      'node-monitor-period': '1s',
+      'node-monitor-grace-period': '20s',
+      'kube-api-qps': 200,
+    });
+
+    const subjects = ['kubeadm', 'rke2', 'k3s'].map((each) => ({
+      kind: 'Group',
+      name: `system:bootstrappers:${each}:default-node-token`,
+    }));
+    for (const role of [
+      'system:node-bootstrapper',
+      'system:certificates.k8s.io:certificatesigningrequests:nodeclient',
+    ]) {
+      await this.create('/apis/rbac.authorization.k8s.io/v1/clusterrolebindings', {
+        metadata: { name: `join:${role}` },
+        roleRef: { kind: 'ClusterRole', name: role },
+        subjects,
+      });
+    }
+    await eventually(() => this.kubectl(`apply -f ${join(ROOT, 'deploy/cluster-access.yaml')}`));
+    this.tenureToken = atob(
+      await until(
+        async () => (await this.find('/api/v1/namespaces/kube-system/secrets/tenure-token')).data?.token,
+      ),
+    );
+    await until(() => this.find('/api/v1/namespaces/default/serviceaccounts/default'));
+  }
+}

@@ -1,0 +1,116 @@
+import { type Conduct, diskFrom, Kubelet } from '../stand-ins/node/kubelet';
+import type { Installation } from './installation';
+import { type Json, Kubernetes } from './kubernetes';
+import { until } from './waiting';
+import { onOne, withOpenNebula } from './with-opennebula';
+
+export const asNode = (spec: object = {}) => onOne({ cluster: 'prod', ...spec });
+
+export function putCluster(site: Installation, name: string, spec: object = {}) {
+  const full = { distribution: 'kubeadm', kubeconfig: { secret: 'kubeconfig' }, ...spec };
+  return site.tenure.clusters.put({
+    apiVersion: 'tenure/v1',
+    kind: 'Cluster',
+    metadata: { name },
+    spec: full as never,
+  });
+}
+
+/** An installation whose OpenNebula VMs boot into kubelets of a real cluster. It has not been started yet. */
+export async function withKubernetes(settings: object = {}, apiServerFlags = {}) {
+  const [{ one, site, close }, cluster] = await Promise.all([
+    withOpenNebula(settings),
+    Kubernetes.start(apiServerFlags),
+  ]);
+  site.write('secrets/kubeconfig', cluster.kubeconfig());
+  site.write('secrets/server-token', `${cluster.serverToken}\n`);
+
+  /** How the hosts of a name behave, and the newest of them. */
+  const conducts = new Map<string, Conduct>();
+  const kubelets = new Map<string, Kubelet>();
+  const byVm = new Map<number, Kubelet>();
+  one.listeners.push((vm) => {
+    const address = vm.vectors('NIC')[0]?.IP;
+    if (vm.state !== 'RUNNING' || !address) return byVm.get(vm.id)?.stop();
+    if (!vm.userData) return;
+    if (!byVm.has(vm.id)) {
+      byVm.set(
+        vm.id,
+        new Kubelet(cluster, diskFrom(vm.userData), address, {
+          ...(conducts.get(vm.name) ?? conducts.get('*')),
+        }),
+      );
+      kubelets.set(vm.name, byVm.get(vm.id)!);
+    }
+    byVm.get(vm.id)!.start();
+  });
+
+  /** Makes a pod on a Node, and waits until its kubelet runs it. */
+  async function pod(nodeName: string, name: string, { metadata = {}, spec = {} }: Json = {}) {
+    await cluster.create(PODS, {
+      metadata: { name, labels: { app: name }, ...metadata },
+      spec: { nodeName, containers: [{ name: 'app', image: 'app' }], ...spec },
+    });
+    await until(async () => (await cluster.find(`${PODS}/${name}`)).status.phase === 'Running');
+  }
+
+  async function budget(app: string) {
+    await cluster.create(BUDGETS, {
+      metadata: { name: `${app}-budget` },
+      spec: { minAvailable: 1, selector: { matchLabels: { app } } },
+    });
+    await until(async () => (await cluster.find(`${BUDGETS}/${app}-budget`)).status.currentHealthy);
+    return { relax: () => cluster.patch(`${BUDGETS}/${app}-budget`, { spec: { minAvailable: 0 } }) };
+  }
+
+  /** Everything that the cluster and the provider have for a machine's name. */
+  async function traces(name: string) {
+    const paths = [
+      `/api/v1/nodes/${name}`,
+      `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`,
+      ...['rke2', 'k3s'].map(
+        (each) => `/api/v1/namespaces/kube-system/secrets/${name}.node-password.${each}`,
+      ),
+    ];
+    const objects = await Promise.all(paths.map((path) => cluster.find(path)));
+    return [
+      ...objects.filter(Boolean),
+      ...(await cluster.joinTokens(name)),
+      ...one.existing(name),
+      ...one.disksOf(name),
+    ];
+  }
+
+  return {
+    one,
+    site,
+    cluster,
+    conducts,
+    kubelets,
+    pod,
+    budget,
+    traces,
+    async close() {
+      for (const kubelet of byVm.values()) kubelet.stop();
+      await Promise.all([close(), cluster.stop()]);
+    },
+  };
+}
+
+export const PODS = '/api/v1/namespaces/default/pods';
+const BUDGETS = '/apis/policy/v1/namespaces/default/poddisruptionbudgets';
+
+export type KubernetesWorld = Awaited<ReturnType<typeof withKubernetes>>;
+
+/** The same, served for the whole of a test file, with the kubeadm Cluster `prod`. */
+export function servedWithKubernetes(prepare?: (world: KubernetesWorld) => unknown) {
+  const world = {} as KubernetesWorld;
+  beforeAll(async () => {
+    Object.assign(world, await withKubernetes());
+    await prepare?.(world);
+    await world.site.start();
+    await putCluster(world.site, 'prod');
+  });
+  afterAll(() => world.close());
+  return world;
+}

@@ -1,0 +1,67 @@
+import {
+  CancellationScope,
+  log,
+  makeContinueAsNewFunc,
+  proxyActivities,
+  upsertMemo,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { Activities } from '../activities';
+import type { ClusterRecord } from '../model/owner';
+import { withCancelAs } from './cancellation';
+import { showDetails } from './details';
+import { serveChanges } from './owner';
+import { WATCHING } from './watch';
+
+const { watchNodes } = proxyActivities<Activities>({
+  ...WATCHING,
+  summary: "Tell the cluster's machines how their Nodes are, until there is news",
+});
+const { dismantleCluster } = proxyActivities<Activities>({
+  ...WATCHING,
+  summary: "Delete the cluster's pools and machines, workers first",
+});
+
+/** `cluster/<name>`: holds a Cluster, watches its Nodes, and when it is deleted goes last. */
+export async function cluster({ record }: { record: ClusterRecord }): Promise<void> {
+  const { name } = record.metadata;
+  let round: CancellationScope | undefined;
+
+  const onCancel = serveChanges('cluster', record, () => {
+    if (record.deletion) record.status.phase = 'Deleting';
+    round?.cancel();
+  });
+
+  /** Returns true when the cluster has nothing left. */
+  async function act(): Promise<boolean> {
+    const { spec, status, deletion, deleteRequests } = record;
+    if (!deletion) {
+      const seen = await watchNodes(name, spec, status);
+      if (seen.state !== status.state)
+        log.info(`cluster ${name} is ${seen.state}`, { cluster: name, cause: seen.message });
+      Object.assign(status, seen);
+      return false;
+    }
+    const left = await dismantleCluster(name, {
+      deletion,
+      resume: record.servedRequests !== deleteRequests,
+      known: status.waitingFor,
+    });
+    record.servedRequests = deleteRequests;
+    Object.assign(status, left);
+    return left === null;
+  }
+
+  await withCancelAs(onCancel, async () => {
+    while (!workflowInfo().continueAsNewSuggested) {
+      showDetails([record.status.phase, record.status.waitingFor || record.status.message]);
+      const scope = (round = new CancellationScope());
+      const over = await scope.run(act).catch((error: unknown) => {
+        if (!scope.consideredCancelled) throw error;
+      });
+      if (over) return log.info(`cluster ${name} is deleted`, { cluster: name });
+      upsertMemo({ status: record.status });
+    }
+    await makeContinueAsNewFunc<typeof cluster>({ memo: { record } })({ record });
+  });
+}

@@ -1,0 +1,84 @@
+import { CancellationScope, condition } from '@temporalio/workflow';
+import { milliseconds } from '../model/duration';
+import type { MachineRecord } from '../model/record';
+import { heldBy } from '../model/sighting';
+import type { TeardownStep } from './teardown';
+
+/** Only what may be running workloads is drained. */
+function drains({ footprint, status, deletion }: MachineRecord): boolean {
+  const alive = status.instanceState !== 'gone' && status.instanceState !== 'remnant';
+  return Boolean(
+    footprint.cluster && footprint.served && alive && !deletion?.force && !deletion?.withCluster,
+  );
+}
+
+function hooksStep(name: string, moment: 'preDrain' | 'preTerminate', words: string): TeardownStep {
+  const holding = ({ spec, status }: MachineRecord): string[] =>
+    spec.hooks?.[moment]?.filter((hook) => status.hooks?.includes(hook)) ?? [];
+  return {
+    name,
+    summary: `Wait for the ${words} hooks to be released`,
+    applies: ({ spec, footprint, deletion }) =>
+      Boolean(
+        spec.hooks?.[moment]?.length &&
+        footprint.served &&
+        !deletion?.force &&
+        !(moment === 'preDrain' && deletion?.withCluster),
+      ),
+    async run(saga) {
+      const { machine } = saga;
+      for (let hooks = holding(machine); hooks.length > 0; hooks = holding(machine)) {
+        const release = `tenure release machine ${machine.metadata.name} --uid ${machine.metadata.uid} --hook ${hooks[0]}`;
+        saga.report(heldBy(`Waiting for the ${words} hook ${hooks.join(', ')}. Release it with: ${release}`));
+        await condition(() => holding(machine).length < hooks.length);
+      }
+    },
+  };
+}
+
+export const waitForPreDrainHooks = hooksStep('waitForPreDrainHooks', 'preDrain', 'pre-drain');
+export const waitForPreTerminateHooks = hooksStep(
+  'waitForPreTerminateHooks',
+  'preTerminate',
+  'pre-terminate',
+);
+
+export const cordonNode: TeardownStep = {
+  name: 'cordonNode',
+  summary: 'Keep new pods off the Node',
+  applies: drains,
+  run: (saga) => saga.call((activities) => activities.cordonNode(saga.subject)),
+};
+
+export const drainNode: TeardownStep = {
+  name: 'drainNode',
+  summary: "Evict the Node's pods, within their disruption budgets",
+  applies: drains,
+  run: (saga) =>
+    atMost(saga.machine.spec.timeouts.drain, async () => {
+      // Listed once: a pod that tolerates the cordon would come back after each eviction.
+      const pods = await saga.call((activities) => activities.listPodsToEvict(saga.subject));
+      if (pods.length > 0)
+        await saga.wait((activities, vigil) => activities.evictPods(saga.subject, pods, vigil));
+    }),
+};
+
+export const waitForVolumes: TeardownStep = {
+  name: 'waitForVolumes',
+  summary: "Wait for the evicted pods' volumes to detach",
+  applies: drains,
+  run: (saga) =>
+    atMost(saga.machine.spec.timeouts.detach, async () => {
+      await saga.wait((activities, vigil) => activities.waitForVolumes(saga.subject, vigil));
+    }),
+};
+
+/** Lets the teardown go on when an optional timeout runs out. */
+async function atMost(timeout: string | undefined, work: () => Promise<void>): Promise<void> {
+  if (!timeout) return work();
+  const step = CancellationScope.current();
+  const limited = new CancellationScope({ cancellable: true, timeout: milliseconds(timeout) });
+  await limited.run(work).catch((error: unknown) => {
+    if (step.consideredCancelled || !limited.consideredCancelled) throw error;
+  });
+}

@@ -1,0 +1,51 @@
+import type { MachineRecord } from '../model/record';
+import { runsEtcd } from '../model/roles';
+import type { Step } from './saga';
+import type { TeardownStep } from './teardown';
+
+const isMember = ({ footprint, spec }: MachineRecord): boolean =>
+  Boolean(footprint.cluster && runsEtcd(footprint.cluster.spec, spec.roles));
+const mayHaveMember = ({ footprint, deletion }: MachineRecord): boolean =>
+  footprint.etcd !== undefined && !deletion?.withCluster;
+
+export const waitForEtcdTurn: Step = {
+  name: 'waitForEtcdTurn',
+  summary: 'Wait until etcd is healthy, and no other member is joining or leaving',
+  applies: isMember,
+  lateReason: () => 'JoinFailed',
+  async run(saga) {
+    saga.machine.footprint.etcd = {
+      before: await saga.wait((activities, vigil) => activities.waitForEtcdTurn(saga.subject, vigil)),
+    };
+  },
+};
+
+export const waitForEtcdMember: Step = {
+  name: 'waitForEtcdMember',
+  summary: "Wait for the machine's etcd member to vote",
+  applies: isMember,
+  lateReason: () => 'JoinFailed',
+  async run(saga) {
+    saga.machine.footprint.etcd!.memberId = await saga.wait((activities, vigil) =>
+      activities.waitForEtcdMember(saga.subject, vigil),
+    );
+  },
+};
+
+export const removeEtcdMember: TeardownStep = {
+  name: 'removeEtcdMember',
+  summary: 'Remove the etcd member, if quorum survives',
+  applies: mayHaveMember,
+  async run(saga) {
+    await saga.wait((activities, vigil) => activities.removeEtcdMember(saga.subject, vigil));
+  },
+  leftover: ({ metadata, spec }) => `Any etcd member of ${metadata.name} in cluster ${spec.cluster}`,
+};
+
+/** A host that was still joining can add its member between the first removal and its own end. */
+export const removeLateEtcdMember: TeardownStep = {
+  ...removeEtcdMember,
+  name: 'removeLateEtcdMember',
+  summary: 'Remove an etcd member that the host added at the last moment',
+  applies: (machine) => mayHaveMember(machine) && !machine.footprint.etcd?.memberId,
+};

@@ -1,0 +1,108 @@
+import { escalated, type MachineRecord } from '../model/record';
+import { usesJoinToken } from '../model/roles';
+import type { Step } from './saga';
+import type { TeardownStep } from './teardown';
+
+const joins = ({ footprint }: MachineRecord): boolean => footprint.cluster !== undefined;
+const hasToken = ({ footprint, spec }: MachineRecord): boolean =>
+  Boolean(footprint.cluster && usesJoinToken(footprint.cluster.spec, spec.roles));
+const joinFailed = (): 'JoinFailed' => 'JoinFailed';
+
+export const checkCluster: Step = {
+  name: 'checkCluster',
+  summary: 'Copy the Cluster, and check its credentials',
+  applies: ({ spec }) => spec.cluster !== undefined,
+  lateReason: joinFailed,
+  async run(saga) {
+    const { machine } = saga;
+    const cluster = await saga.call((activities) =>
+      activities.checkCluster(saga.subject, machine.spec.cluster!),
+    );
+    if (cluster) machine.footprint.cluster = cluster;
+    // The request raced with the cluster's delete.
+    else machine.deletion = escalated(machine.deletion, { withCluster: true });
+  },
+};
+
+export const waitForNodeName: Step = {
+  name: 'waitForNodeName',
+  summary: "Make sure that nothing in the cluster has the machine's name",
+  applies: joins,
+  lateReason: joinFailed,
+  async run(saga) {
+    await saga.wait((activities, vigil) => activities.waitForNodeName(saga.subject, vigil));
+  },
+};
+
+export const issueJoinToken: Step = {
+  name: 'issueJoinToken',
+  summary: "Make a join token that is good until the create's timeout",
+  applies: hasToken,
+  lateReason: joinFailed,
+  async run(saga) {
+    const goodUntil = Date.now() + saga.timeout.remainingMs;
+    await saga.make((activities) => activities.issueJoinToken(saga.subject, goodUntil));
+  },
+};
+
+export const waitForNode: Step = {
+  name: 'waitForNode',
+  summary: "Wait for this machine's Node to be Ready",
+  applies: joins,
+  lateReason: joinFailed,
+  async run(saga) {
+    const { status, footprint } = saga.machine;
+    const { systemUuid, health } = await saga.wait((activities, vigil) =>
+      activities.waitForNode(saga.subject, vigil),
+    );
+    Object.assign(footprint, { systemUuid, served: true });
+    status.node = health;
+  },
+};
+
+export const labelNode: Step = {
+  name: 'labelNode',
+  summary: 'Set the labels that a kubelet may not set itself',
+  applies: joins,
+  lateReason: joinFailed,
+  run: (saga) =>
+    saga.call((activities) => activities.labelNode(saga.subject, saga.machine.spec.node?.labels ?? {})),
+};
+
+export const revokeJoinToken: TeardownStep = {
+  name: 'revokeJoinToken',
+  summary: 'Revoke the join token',
+  applies: hasToken,
+  inCluster: true,
+  run: (saga) => saga.call((activities) => activities.revokeJoinToken(saga.subject)),
+  leftover: ({ metadata, spec }) =>
+    `Any join token labelled tenure/uid=${metadata.uid} in cluster ${spec.cluster}, until it expires`,
+};
+
+const unfenced = ({ spec }: MachineRecord): string =>
+  `Its kubelet's credentials, which are not fenced in cluster ${spec.cluster}`;
+
+export const fenceNode: TeardownStep = {
+  name: 'fenceNode',
+  summary: 'Keep the host that could not be cleaned from registering again',
+  applies: (machine) =>
+    joins(machine) && machine.footprint.instance !== undefined && machine.status.instanceState !== 'gone',
+  inCluster: true,
+  async run(saga) {
+    const refusal = await saga.call((activities) => activities.fenceNode(saga.subject));
+    if (refusal) saga.machine.status.leftovers.push(`${unfenced(saga.machine)}: ${refusal}`);
+  },
+  leftover: unfenced,
+};
+
+export const deleteNode: TeardownStep = {
+  name: 'deleteNode',
+  summary: 'Delete the Node and what belongs to it',
+  applies: joins,
+  inCluster: true,
+  async run(saga) {
+    await saga.wait((activities, vigil) => activities.deleteNode(saga.subject, vigil));
+    saga.machine.status.node = undefined;
+  },
+  leftover: ({ metadata, spec }) => `Any Node labelled tenure/uid=${metadata.uid} in cluster ${spec.cluster}`,
+};

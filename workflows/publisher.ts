@@ -1,0 +1,75 @@
+import { log, upsertMemo, upsertSearchAttributes } from '@temporalio/workflow';
+import type { Phase } from '../model/phases';
+import { memberOf } from '../model/pool-members';
+import { type MachineRecord, successorWaitsFor } from '../model/record';
+import { tell } from './cancellation';
+import { showDetails } from './details';
+import { memberChanged, nameAttributes, type NameState, workflowId } from './messages';
+
+/** Makes a name's machines known: to reads and lists, the log, the Temporal UI and their pools. */
+export class Publisher {
+  private readonly loggedPhases = new Map<string, Phase>();
+  private readonly toldPools = new Map<string, string>();
+  private undelivered = 0;
+  private delivery = Promise.resolve();
+
+  constructor(machines: MachineRecord[]) {
+    for (const record of machines) {
+      this.loggedPhases.set(record.metadata.uid, record.status.phase);
+      // A run that takes over from a terminated one starts with news.
+      if (record.status.phase === 'Pending')
+        this.toldPools.set(record.metadata.uid, JSON.stringify(memberOf(record)));
+      else this.tellPool(record);
+    }
+    this.describe(machines);
+  }
+
+  /** Whether the run can end without losing a message. */
+  get idle(): boolean {
+    return this.undelivered === 0;
+  }
+
+  /** `all` includes the machines that have just become Deleted. */
+  publish(all: MachineRecord[]): void {
+    const machines = all.filter(({ status }) => status.phase !== 'Deleted');
+    for (const record of all) {
+      const { metadata, status } = record;
+      if (status.phase === 'Pending') status.waitingFor = successorWaitsFor(machines[0]!, record);
+      if (this.loggedPhases.get(metadata.uid) !== status.phase) {
+        log.info(`${metadata.name} is ${status.phase}`, {
+          machine: metadata.name,
+          uid: metadata.uid,
+          ...status.failure,
+        });
+      }
+      this.loggedPhases.set(metadata.uid, status.phase);
+      this.tellPool(record);
+    }
+    upsertMemo({ machines } satisfies NameState);
+    upsertSearchAttributes(nameAttributes(machines[0] ?? all[0]!, machines));
+    this.describe(machines);
+  }
+
+  private tellPool(record: MachineRecord): void {
+    const { owner, metadata } = record;
+    if (!owner) return;
+    const member = memberOf(record);
+    if (this.toldPools.get(metadata.uid) === JSON.stringify(member)) return;
+    this.toldPools.set(metadata.uid, JSON.stringify(member));
+    this.undelivered++;
+    // One after the other, because two signals that are in flight together can overtake each other.
+    this.delivery = this.delivery.then(async () => {
+      await tell(workflowId.pool(owner.name), memberChanged, owner.uid, member).delivered;
+      this.undelivered--;
+    });
+  }
+
+  private describe(machines: MachineRecord[]): void {
+    showDetails(
+      ...machines.map(({ metadata, status: { phase, failure, waitingFor } }): [string, string] => [
+        `${phase} (${metadata.uid})`,
+        failure ? `${failure.reason}: ${failure.message}` : waitingFor,
+      ]),
+    );
+  }
+}
