@@ -1,0 +1,312 @@
+import { join } from 'node:path';
+import type { Machine } from '../../client';
+import { Store } from '../../store';
+import { providerContract } from '../providers/contract';
+import { Kubelet } from '../stand-ins/node/kubelet';
+import { KUBERNETES_MISSING } from '../support/kubernetes';
+import { describeUnlessMissing } from '../support/needs';
+import { HOSTS_MISSING, newSshKey, TestHost } from '../support/test-host';
+import { eventually, until } from '../support/waiting';
+import { putCluster, servedWithKubernetes } from '../support/with-kubernetes';
+
+const NAMES = [
+  'clean',
+  'k3s',
+  'off',
+  'spare',
+  'busy',
+  'flaky',
+  'failing',
+  'foreign',
+  'used',
+  'impostor',
+  'unprivileged',
+  'doomed',
+  'pair-a',
+  'pair-b',
+  'contract-a',
+  'contract-b',
+];
+
+describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
+  const hosts: Record<string, TestHost> = {};
+  const kubelets: Record<string, Kubelet> = {};
+  let power: NodeJS.Timeout;
+
+  const entry = (name: string) => ({
+    name,
+    address: '127.0.0.1',
+    port: hosts[name]!.port,
+    user: { k3s: 'ops', unprivileged: 'guest' }[name] ?? 'root',
+    key: { secret: 'ssh-key' },
+    hostKey: hosts[name === 'impostor' ? 'clean' : name]!.hostKey,
+    labels: { rack: name.split('-')[0] },
+  });
+
+  const world = servedWithKubernetes(async ({ site, cluster }) => {
+    const { publicKey } = newSshKey(join(site.dir, 'secrets/ssh-key'));
+    for (const name of NAMES) {
+      hosts[name] = await TestHost.start(publicKey);
+      kubelets[name] = new Kubelet(cluster, hosts[name], '127.0.0.1');
+    }
+    // A host's kubelet talks to the cluster for as long as its service runs.
+    power = setInterval(
+      () =>
+        NAMES.forEach((name) =>
+          kubelets[name]![
+            ['kubelet', 'k3s-agent'].some((unit) => hosts[name]!.isActive(unit)) ? 'start' : 'stop'
+          ](),
+        ),
+      50,
+    );
+    site.configure({
+      metal: {
+        type: 'ssh',
+        watchInterval: '1s',
+        hosts: NAMES.filter((name) => !name.startsWith('contract')).map(entry),
+      },
+    });
+  });
+  afterAll(async () => {
+    clearInterval(power);
+    for (const name of NAMES) kubelets[name]?.stop();
+    await Promise.all(Object.values(hosts).map((host) => host.stop()));
+  });
+
+  const it = test.concurrent;
+  const on = (host: string, spec: object = {}) => ({
+    provider: 'metal',
+    instance: { host },
+    cluster: 'prod',
+    ...spec,
+  });
+  const hostShows = (name: string, status: object) =>
+    eventually(async () =>
+      expect((await world.site.tenure.hosts.list()).find((host) => host.name === name)).toMatchObject(status),
+    );
+
+  /** Every part of a node that is on the host, found without Tenure's own checks. */
+  async function partsOn(name: string) {
+    const found = await hosts[name]!.run(`
+      ps -eo comm= | grep -E '^(kubelet|k3s-agent|container)$'
+      grep -o '/var/lib/kubelet[^ ]*' /proc/self/mountinfo
+      find /var/lib/kubelet /var/lib/etcd /var/lib/tenure /etc/kubernetes /etc/cni /etc/rancher /etc/systemd/enabled ! -type d
+      ip -o link | grep -o cni0
+      iptables-save | grep -o KUBE-SERVICES`);
+    return found.split('\n').filter(Boolean);
+  }
+
+  it('a host that is removed and rebooted has no kubelet, container or credential, and keeps its volumes and its own rules', async () => {
+    const { site, cluster, traces } = world;
+    const host = hosts.clean!;
+    await host.run('iptables -A INPUT -p tcp --dport 81 -j DROP');
+    const awkward = `'"$(touch /srv/injected)" \\ \`x\``;
+    const machine = await site.running(
+      'metal-1',
+      on('clean', { userData: `#!/bin/sh\ncat > /srv/greeting <<'END'\n${awkward}\nEND\n` }),
+    );
+    expect([host.get('/srv/greeting'), host.get('/srv/injected')]).toEqual([`${awkward}\n`, undefined]);
+    expect(await partsOn('clean')).toEqual(
+      expect.arrayContaining([
+        'kubelet',
+        'container',
+        'cni0',
+        'KUBE-SERVICES',
+        '/etc/kubernetes/kubelet.conf',
+        '/var/lib/etcd/member/wal',
+      ]),
+    );
+    await hostShows('clean', { state: 'Claimed', machine: { name: 'metal-1' } });
+
+    expect((await site.deleted(machine)).status.leftovers).toEqual([]);
+    expect([await partsOn('clean'), await traces('metal-1'), host.get('/srv/volume/data')]).toEqual([
+      [],
+      [],
+      'precious\n',
+    ]);
+    expect(await host.run('iptables-save')).toContain('--dport 81');
+    await host.powerOff();
+    await host.powerOn();
+    expect([await partsOn('clean'), await cluster.node('metal-1')]).toEqual([[], undefined]);
+    await hostShows('clean', { state: 'Free' });
+  });
+
+  it("through sudo, a k3s agent is cleaned, but not the operator's images or local volumes", async () => {
+    await putCluster(world.site, 'edge', { distribution: 'k3s' });
+    await world.site.deleted(await world.site.running('agent', on('k3s', { cluster: 'edge' })));
+    expect(await partsOn('k3s')).toEqual([]);
+    expect((await hosts.k3s!.run('find /var/lib/rancher -type f | sort')).trim().split('\n')).toEqual([
+      '/var/lib/rancher/k3s/agent/images/airgap.tar',
+      '/var/lib/rancher/k3s/storage/pvc-1',
+    ]);
+  });
+
+  it('a host that was off when it was removed is kept out and given to nobody, and is cleaned when it is back', async () => {
+    const { site, cluster } = world;
+    const machine = await site.running('sleeper', on('off'));
+    await hosts.off!.powerOff();
+    const { status } = await site.deleted(machine);
+    expect(status.leftovers).toEqual([expect.stringMatching(/^Host off .* in quarantine/)]);
+    expect(status.steps.slice(-2)).toMatchObject([{ name: 'fenceNode' }, { name: 'deleteNode' }]);
+    await eventually(async () =>
+      expect((await site.cli('get', 'hosts')).stdout).toMatch(
+        /^off +metal +127.0.0.1 +Quarantined +sleeper/m,
+      ),
+    );
+
+    const waiting = await site.shows(await site.create('next', on('off')), {
+      waitingFor: expect.stringContaining('No host is free'),
+    });
+    await site.running('sleeper', on('spare'));
+    // It comes back with its kubelet first, and its sshd later.
+    const authorized = hosts.off!.get('/etc/ssh/authorized')!;
+    hosts.off!.set('/etc/ssh/authorized', '');
+    await hosts.off!.powerOn();
+    await until(() =>
+      kubelets.off!.refusals.some((refusal) => refusal.includes('Tenure has removed this host')),
+    );
+    expect((await cluster.node('sleeper')).status.nodeInfo.systemUUID).toBe(kubelets.spare!.systemUuid);
+
+    hosts.off!.set('/etc/ssh/authorized', authorized);
+    await site.reaches(waiting, 'Running');
+    expect((await cluster.node('next')).status.nodeInfo.systemUUID).toBe(kubelets.off!.systemUuid);
+    await eventually(async () =>
+      expect(
+        (await cluster.find('/api/v1/namespaces/kube-system/configmaps/tenure-fence')).data ?? {},
+      ).not.toHaveProperty([`uid.${machine.metadata.uid}`]),
+    );
+  });
+
+  it('nothing is deleted through a volume that cannot be unmounted, and the machine names it', async () => {
+    const { site } = world;
+    const machine = await site.running('clinging', on('busy', { timeouts: { delete: '12s' } }));
+    await hosts.busy!.run(
+      'cd "/var/lib/kubelet/pods/p1/volumes/my data"; setsid sleep infinity </dev/null >/dev/null 2>&1 & echo $! > /srv/holder',
+    );
+    await site.delete(machine);
+    await site.shows(machine, {
+      failure: {
+        reason: 'TeardownFailed',
+        message: expect.stringContaining('still has the mount /var/lib/kubelet/pods/p1/volumes/my'),
+      },
+    });
+    expect(hosts.busy!.get('/srv/volume/data')).toBe('precious\n');
+    await hostShows('busy', { state: 'Cleaning' });
+
+    await hosts.busy!.run('kill $(cat /srv/holder)');
+    await site.deleted(machine);
+    expect([await partsOn('busy'), hosts.busy!.get('/srv/volume/data')]).toEqual([[], 'precious\n']);
+  });
+
+  it('a join survives dropped connections, and runs once', async () => {
+    const host = hosts.flaky!;
+    host.set('/srv/hold-join', '');
+    const machine = await world.site.create('persistent', on('flaky'));
+    await until(() => host.get('/srv/joins'), 60_000);
+    const dropping = setInterval(() => host.dropConnections(), 5);
+    await world.site
+      .shows(machine, { waitingFor: expect.stringMatching(/not answering|error/) })
+      .finally(() => clearInterval(dropping));
+    host.remove('/srv/hold-join');
+    await world.site.reaches(machine, 'Running');
+    expect(host.get('/srv/joins')).toBe('join --config /etc/kubernetes/tenure-join.yaml\n');
+    await eventually(async () =>
+      expect(await host.run(`grep -rlF '${kubelets.flaky!.token}' /etc /var`)).toBe(''),
+    );
+  });
+
+  it('a join that ends in an error is JoinFailed at once, and its host is free again', async () => {
+    hosts.failing!.set('/srv/fail-join', '');
+    const { status } = await world.site.reaches(await world.site.create('refused', on('failing')), 'Failed');
+    expect(status.failure).toEqual({
+      reason: 'JoinFailed',
+      message: expect.stringContaining('the join ended with status 3'),
+    });
+    expect(await partsOn('failing')).toEqual([]);
+    await hostShows('failing', { state: 'Free' });
+  });
+
+  it("a host that does not carry the machine's UID is never cleaned", async () => {
+    const machine = await world.site.running('displaced', on('foreign'));
+    await hosts.foreign!.run('ln -sfn someone-else /var/lib/tenure/uid');
+    const before = await partsOn('foreign');
+    const { status } = await world.site.deleted(machine);
+    expect(status.leftovers).toEqual([expect.stringContaining("does not carry this machine's UID")]);
+    expect(await partsOn('foreign')).toEqual(before);
+  });
+
+  it.each([
+    ['used', 'a node that Tenure did not make'],
+    ['impostor', 'its host key is not the one in the configuration'],
+    ['unprivileged', 'sudo: a password is required'],
+  ])('the %s host is refused untouched: %s', async (name, words) => {
+    if (name === 'used') hosts.used!.set('/etc/kubernetes/kubelet.conf', 'theirs');
+    const { status } = await world.site.reaches(await world.site.create(name, on(name)), 'Failed');
+    expect(status).toMatchObject({
+      leftovers: [],
+      failure: { reason: 'ProviderRejected', message: expect.stringContaining(words) },
+    });
+    expect(await partsOn(name)).toEqual(name === 'used' ? ['/etc/kubernetes/kubelet.conf'] : []);
+  });
+
+  it('two machines never get the same host, also when a claim is terminated in Temporal', async () => {
+    const { site } = world;
+    const spec = { provider: 'metal', instance: { selector: { rack: 'pair' } } };
+    const machines = await Promise.all([1, 2, 3].map((index) => site.create(`racked-${index}`, spec)));
+    const running = async () =>
+      (await Promise.all(machines.map((machine) => site.read(machine)))).filter(
+        ({ status }) => status.phase === 'Running',
+      );
+    const hostsOf = (all: Machine[]) => all.map(({ status }) => status.instanceId).sort();
+    await eventually(async () => expect(hostsOf(await running())).toEqual(['pair-a', 'pair-b']));
+
+    await site.temporal.workflow.getHandle('host/metal/pair-a').terminate();
+    await until(async () => (await site.workflowStatus('host/metal/pair-a')) === 'RUNNING');
+    const [leaver, ...staying] = await running();
+    expect(staying).toHaveLength(1);
+    await site.deleted(leaver!);
+    await eventually(async () => expect(hostsOf(await running())).toEqual(['pair-a', 'pair-b']));
+  });
+
+  it("a cluster's delete cleans its hosts, though its API server cannot be reached", async () => {
+    const { site, cluster } = world;
+    site.write('secrets/dying', cluster.kubeconfig());
+    const doomed = await putCluster(site, 'dying', { kubeconfig: { secret: 'dying' } });
+    await site.running('last-one', on('doomed', { cluster: 'dying' }));
+    site.write('secrets/dying', cluster.kubeconfig(undefined, 'https://127.0.0.1:1'));
+    await site.tenure.clusters.delete('dying');
+    await site.tenure.clusters.waitUntilDeleted(doomed);
+    expect(await partsOn('doomed')).toEqual([]);
+  });
+
+  it.each([
+    ['spec.instance', { instance: { host: 'nowhere' } }],
+    ['spec.userData', { userData: '#cloud-config\n' }],
+  ])('a machine whose %s can never work is refused at apply', async (field, spec) => {
+    await expect(world.site.create('wrong', on('clean', spec))).rejects.toMatchObject({
+      status: 400,
+      errors: [{ field }],
+    });
+  });
+
+  test('doctor names the hosts that it cannot use, and no history or log holds a key or token', async () => {
+    expect(await world.site.cli('doctor')).toMatchObject({
+      status: 1,
+      stdout: expect.stringMatching(/FAILED +provider metal .*host impostor.*host key/),
+    });
+    const recorded = await world.site.everythingRecorded();
+    const tokens = Object.values(kubelets).flatMap(({ token }) => token?.split('.')[1] ?? []);
+    expect(tokens.length).toBeGreaterThan(5);
+    expect([...tokens, 'PRIVATE KEY'].filter((secret) => recorded.includes(secret))).toEqual([]);
+  });
+
+  providerContract(
+    () => ({
+      dir: world.site.dir,
+      settings: { type: 'ssh', hosts: ['contract-a', 'contract-b'].map(entry) },
+      claims: new Store(world.site.temporal).claims,
+      fields: {},
+    }),
+    { handsOutHosts: true },
+  );
+});

@@ -1,0 +1,214 @@
+import fc from 'fast-check';
+import { poolSpec } from '../../model/pool';
+import {
+  hear,
+  isLeaving,
+  isReady,
+  type Member,
+  overdueAt,
+  type PoolState,
+  revisionOf,
+} from '../../model/pool-members';
+import { limitsOf, plan } from '../../model/pool-plan';
+import { type EtcdMember, removalObstacle } from '../../model/quorum';
+
+const share = fc.oneof(fc.nat(4), fc.constantFrom('10%', '50%', '100%'));
+const specs = fc
+  .record(
+    {
+      replicas: fc.nat(7),
+      naming: fc.constantFrom('ordinal', 'random'),
+      maxSurge: share,
+      maxUnavailable: share,
+      maxUnhealthy: share,
+      etcd: fc.boolean(),
+    },
+    { requiredKeys: ['replicas', 'naming'] },
+  )
+  .map(
+    ({ etcd, ...rest }) =>
+      poolSpec.safeParse({
+        ...rest,
+        template: { provider: 'p', cluster: 'c', roles: [etcd ? 'etcd' : 'worker'] },
+      }).data,
+  )
+  .filter((spec) => spec !== undefined);
+
+const EVENTS = [
+  'up',
+  'up',
+  'up',
+  'deleted',
+  'deleted',
+  'fail',
+  'vanish',
+  'sicken',
+  'stick',
+  'scale',
+  'change',
+  'pause',
+  'time',
+  'blind',
+] as const;
+const events = fc.array(fc.tuple(fc.constantFrom(...EVENTS), fc.nat(7)), { maxLength: 80, size: 'max' });
+
+/** A pool whose machines do as they are told, and whose every decision is held to its limits. */
+class Simulation {
+  now = 1_000_000;
+  readable = true;
+  private made = 0;
+  readonly pool: PoolState;
+
+  constructor(spec: PoolState['record']['spec']) {
+    this.pool = {
+      record: { metadata: { name: 'p' }, spec: structuredClone(spec) } as never,
+      members: [],
+      slots: [],
+    };
+  }
+
+  happen(event: (typeof EVENTS)[number], pick: number) {
+    const { record, members } = this.pool;
+    const tell = (states: string[], news: Partial<Member>) => {
+      const candidates = members.filter(({ state }) => states.includes(state));
+      if (candidates.length > 0)
+        hear(this.pool, { ...candidates[pick % candidates.length]!, node: undefined, ...news }, this.now);
+    };
+    const sick = {
+      healthy: false,
+      gone: pick === 0,
+      problems: [{ type: 'Ready', status: 'False', since: new Date(this.now).toISOString() }],
+    };
+    this.now += event === 'time' ? pick * 100_000 : 1;
+    if (event === 'up') tell(['starting'], { state: 'running' });
+    if (event === 'fail')
+      tell(['starting'], {
+        state: 'failed',
+        fault: 'create',
+        failure: { reason: 'CreateTimeout', message: '' },
+      });
+    if (event === 'vanish') tell(['running'], { state: 'failed', fault: pick % 2 ? 'gone' : 'unknown' });
+    if (event === 'sicken') tell(['running'], { node: sick });
+    if (event === 'stick') tell(['leaving'], { state: 'stuck' });
+    if (event === 'deleted') tell(['leaving', 'stuck'], { state: 'deleted' });
+    if (event === 'scale') record.spec.replicas = pick;
+    if (event === 'change') record.restarts = pick % 3;
+    if (event === 'pause') record.paused = !record.paused;
+    if (event === 'blind') this.readable = !this.readable;
+  }
+
+  act() {
+    const { pool, now } = this;
+    const { members, record } = pool;
+    const { spec } = record;
+    const limits = limitsOf(spec);
+    const { remove, add, vacant, slots, backoff } = plan(pool, now, this.readable);
+    const must = (holds: boolean, rule: string) => {
+      if (!holds) throw new Error(`${rule}: ${JSON.stringify({ spec, members, remove, add })}`);
+    };
+
+    must(
+      add === 0 || members.length + add <= spec.replicas + limits.surge,
+      'no more than replicas plus surge',
+    );
+    const ready = members.filter(isReady).length;
+    const readyRemoved = remove.filter(isReady).length;
+    must(
+      readyRemoved === 0 || ready - readyRemoved >= spec.replicas - limits.unavailable,
+      'no more unavailable than allowed',
+    );
+    must(!backoff || add <= (now < backoff.until ? 0 : 1), 'one try at a time, after its back-off');
+
+    // With neither a surplus nor a rollout, only health can remove a machine that may be serving.
+    const live = members.filter((member) => !isLeaving(member));
+    if (live.length <= spec.replicas && live.every(({ revision }) => revision === revisionOf(record))) {
+      const unhealthy = members.filter((member) => overdueAt(member, spec) !== undefined).length;
+      for (const member of remove.filter(({ fault }) => fault !== 'create' && fault !== 'gone')) {
+        must(overdueAt(member, spec)! <= now, 'only after its timeout');
+        must(unhealthy <= limits.unhealthy, 'not in a wave');
+        must(this.readable || !member.node, 'not on old news');
+      }
+    }
+    if (spec.template.roles!.includes('etcd')) {
+      must(remove.length + add <= 1, 'one change');
+      must(
+        !members.some(isLeaving) || (add === 0 && remove.every(({ fault }) => fault === 'gone')),
+        'not beside another',
+      );
+      must(add === 0 || !members.some(({ state }) => state === 'starting'), 'one join at a time');
+    }
+
+    pool.slots = slots;
+    for (const member of remove) member.state = 'leaving';
+    for (let index = 0; index < add; index++) {
+      const uid = `u${this.made++}`;
+      members.push({
+        uid,
+        name: spec.naming === 'ordinal' ? vacant[index]! : `p-${uid}`,
+        revision: revisionOf(record),
+        createdAt: now,
+        state: 'starting',
+      });
+    }
+    must(new Set(members.map(({ name }) => name)).size === members.length, 'one machine a name');
+  }
+}
+
+test('whatever happens to a pool, it keeps to its limits, and settles once its machines behave', () => {
+  const property = fc.property(specs, events, (spec, story) => {
+    const simulation = new Simulation(spec);
+    const { pool } = simulation;
+    for (const [event, pick] of story) {
+      simulation.act();
+      simulation.happen(event, pick);
+    }
+
+    Object.assign(pool.record, { paused: false, spec: { ...pool.record.spec, maxUnhealthy: 100 } });
+    simulation.readable = true;
+    for (let round = 0; round < 60; round++) {
+      for (const event of ['time', 'up', 'deleted'] as const) {
+        simulation.happen(event, 7);
+        simulation.act();
+      }
+    }
+    const settled = pool.members.filter(
+      (member) => isReady(member) && member.revision === revisionOf(pool.record),
+    );
+    expect([pool.members.length, settled.length]).toEqual([
+      pool.record.spec.replicas,
+      pool.record.spec.replicas,
+    ]);
+  });
+  fc.assert(property, { seed: 1, numRuns: 1_000 });
+});
+
+test('the back-off doubles up to ten minutes', () => {
+  const simulation = new Simulation(
+    poolSpec.parse({ replicas: 1, template: { provider: 'p', cluster: 'c' } }),
+  );
+  const pauses = Array.from({ length: 10 }, () => {
+    simulation.act();
+    simulation.happen('fail', 0);
+    const pause = simulation.pool.backoff!.until - simulation.now;
+    simulation.now += pause;
+    return pause / 1_000;
+  });
+  expect(pauses).toEqual([5, 10, 20, 40, 80, 160, 320, 600, 600, 600]);
+});
+
+test('an etcd member is removed exactly when the change and what remains both have a quorum', () => {
+  const property = fc.property(fc.array(fc.boolean(), { minLength: 1, maxLength: 7 }), (health) => {
+    const members = health.map((healthy, index): EtcdMember => ({
+      id: `${index}`,
+      name: `m${index}`,
+      learner: false,
+      healthy,
+      hosts: [],
+    }));
+    const hasQuorum = (voters: boolean[]) => voters.filter(Boolean).length * 2 > voters.length;
+    expect(removalObstacle(members, members[0]!) === undefined).toBe(
+      hasQuorum(health) && hasQuorum(health.slice(1)),
+    );
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
+});

@@ -1,0 +1,60 @@
+import type { OpenNebula } from '../stand-ins/opennebula/server';
+import type { Installation } from './installation';
+import { eventually } from './waiting';
+
+export function poolManifest(name: string, spec: object) {
+  return { apiVersion: 'tenure/v1', kind: 'Pool', metadata: { name }, spec } as never;
+}
+
+/** One pool, and the VMs that have its name. */
+export class TestPool {
+  /** The most VMs that it has had at once, and the fewest that have run since {@link watchAvailability}. */
+  mostVms = 0;
+  fewestRunning = Infinity;
+
+  constructor(
+    private readonly world: { site: Installation; one: OpenNebula },
+    readonly name: string,
+  ) {
+    world.one.listeners.push(() => (this.mostVms = Math.max(this.mostVms, this.vms.length)));
+  }
+
+  get everyVm() {
+    return [...this.world.one.vms.values()].filter(({ name }) => name.startsWith(`${this.name}-`));
+  }
+
+  get vms() {
+    return this.everyVm.filter(({ state }) => state !== 'DONE');
+  }
+
+  watchAvailability() {
+    this.world.one.listeners.push(
+      () =>
+        (this.fewestRunning = Math.min(
+          this.fewestRunning,
+          this.vms.filter(({ state }) => state === 'RUNNING').length,
+        )),
+    );
+  }
+
+  put(spec: object) {
+    return this.world.site.tenure.pools.put(poolManifest(this.name, spec));
+  }
+
+  async settle(spec?: object) {
+    if (spec) await this.put(spec);
+    return this.shows({ settled: true });
+  }
+
+  shows(status: object) {
+    return eventually(async () => {
+      const pool = await this.world.site.tenure.pools.get(this.name);
+      expect(pool.status).toMatchObject(status);
+      return pool;
+    }, 100_000);
+  }
+
+  says(words: RegExp) {
+    return this.shows({ message: expect.stringMatching(words) });
+  }
+}
