@@ -25,7 +25,7 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
 
 export function report({ name, value, unit, target }: Figure): void {
   const shown = (amount: number): string =>
-    `${amount >= 10 ? Math.round(amount) : amount.toFixed(2)} ${unit}`;
+    `${amount >= 10 || Number.isInteger(amount) ? Math.round(amount) : amount.toFixed(2)} ${unit}`;
   const verdict = target === undefined ? '' : `${value <= target ? 'within' : 'MISSED'} ${shown(target)}`;
   console.log(`${name.padEnd(72)} ${shown(value).padStart(12)}   ${verdict}`.trimEnd());
 }

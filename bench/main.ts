@@ -1,16 +1,19 @@
 // Measures the built program on a real Temporal server. `npm run bench -- machines` runs one part.
 import { cpus } from 'node:os';
 import installPrograms from '../test/support/programs';
-import { machines } from './machines';
-
-const PARTS: Record<string, () => Promise<void>> = { machines };
 
 async function main(): Promise<void> {
   await installPrograms();
   console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}\n`);
+  // Loaded only now, because they look for those programs as they load.
+  const parts = {
+    ...(await import('./machines')),
+    ...(await import('./nodes')),
+    ...(await import('./pools')),
+  };
   const wanted = process.argv.slice(2);
-  for (const [name, part] of Object.entries(PARTS)) {
-    if (wanted.length === 0 || wanted.includes(name)) await part();
+  for (const name of ['machines', 'nodes', 'pools', 'scale'] as const) {
+    if (wanted.length === 0 || wanted.includes(name)) await parts[name]();
   }
 }
 

@@ -67,12 +67,13 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const sound = without(live, broken);
   const surplus = surplusOf(sound, spec.replicas, limits.surge, isUpdated);
   const kept = without(sound, surplus);
-  const outdated = outdatedOf(
-    kept,
-    isUpdated,
-    spec.replicas - (backoff || record.paused ? 0 : limits.unavailable),
-    record.paused,
-  );
+  // While new machines fail, the rollout gives up only the one place that it needs for its next try.
+  const unavailable = record.paused
+    ? 0
+    : !backoff
+      ? limits.unavailable
+      : Number(!resting && limits.surge === 0);
+  const outdated = outdatedOf(kept, isUpdated, spec.replicas - unavailable, record.paused);
 
   let remove = [...broken, ...surplus, ...outdated];
   const staying = without(kept, outdated);

@@ -188,6 +188,8 @@ test('the back-off doubles up to ten minutes', () => {
   );
   const pauses = Array.from({ length: 10 }, () => {
     simulation.act();
+    simulation.happen('deleted', 0);
+    simulation.act();
     simulation.happen('fail', 0);
     const pause = simulation.pool.backoff!.until - simulation.now;
     simulation.now += pause;

@@ -124,6 +124,7 @@ export class TestHost {
       '--fork',
       '--kill-child',
       'bash',
+      '--norc',
       '-c',
       BOOT,
       'init',
