@@ -11,7 +11,7 @@ import { InstanceTracker, type Tracked } from './instance-tracker';
 import { isGone, type Platform } from './platform';
 import { type Instance, PermanentError } from './providers/provider';
 import { PROVIDER_TYPES } from './providers/types';
-import { resolveUserData } from './user-data';
+import { resolveUserData, withoutUserData } from './user-data';
 import { keepWatch } from './vigil';
 
 export interface CreateRequest {
@@ -55,13 +55,14 @@ export function instanceActivities({ platforms, secrets, clusters }: Dependencie
         if (earlier) return earlier.id;
       }
       const join = subject.cluster && (await refusalsFail(prepareJoin(subject, node, clusters)));
-      return platform.provider.create({
-        uid,
-        name,
-        labels,
-        fields: checkedFields(platform, fields),
-        userData: render(type.userDataForm ?? 'cloud-init', await resolveUserData(userData, secrets), join),
-      });
+      const rendered = render(
+        type.userDataForm ?? 'cloud-init',
+        await resolveUserData(userData, secrets),
+        join,
+      );
+      return platform.provider
+        .create({ uid, name, labels, fields: checkedFields(platform, fields), userData: rendered })
+        .catch((error: unknown) => Promise.reject(withoutUserData(error, rendered)));
     },
 
     async startInstance(subject) {

@@ -35,7 +35,7 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
     work: (item: Item) => Promise<Result[]>,
   ): Promise<Result[]> => {
     const limit = pLimit(REQUESTS_AT_ONCE);
-    return (await Promise.all(items.map((item) => limit(() => work(item))))).flat() as Result[];
+    return (await Promise.all(items.map((item) => limit(() => work(item))))).flatMap((results) => results);
   };
 
   return {

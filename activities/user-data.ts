@@ -21,3 +21,17 @@ export async function resolveUserData(
   }
   return text;
 }
+
+/** Platforms quote the request that they refuse, whole or in part, and this error is bound for the history. */
+export function withoutUserData(error: unknown, userData: string | undefined): Error {
+  let message = messageOf(error);
+  if (userData) {
+    const encoded = Buffer.from(userData).toString('base64');
+    message = message
+      .replaceAll(userData, '[user data]')
+      .replace(/[A-Za-z0-9+/]{16,}=*/g, (run) =>
+        encoded.includes(run) || userData.includes(run) ? '[user data]' : run,
+      );
+  }
+  return error instanceof PermanentError ? new PermanentError(error.reason, message) : new Error(message);
+}

@@ -132,3 +132,10 @@ export function hear(pool: PoolState, { failure, ...news }: Member, now: number)
     pool.backoff = { revision, failures, failedAt: now, until, failure };
   }
 }
+
+/** A pool that has all it needs makes no machine whose success could end its back-off. */
+export function endBackoffIfFull(pool: PoolState): void {
+  const revision = revisionOf(pool.record);
+  const good = pool.members.filter((member) => member.state === 'running' && member.revision === revision);
+  if (good.length >= pool.record.spec.replicas) pool.backoff = undefined;
+}

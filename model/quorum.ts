@@ -72,3 +72,13 @@ export function joinObstacle(members: EtcdMember[], name: string): string | unde
     `Waiting for the etcd member ${labelOf(unsettled)} to be healthy or gone, before another joins.`
   );
 }
+
+/** Whether quorum would go with this member's host, if that went while it is still a member. */
+export function isVital(members: EtcdMember[], member: EtcdMember): boolean {
+  const voters = members.filter(({ learner }) => !learner);
+  return (
+    voters.includes(member) &&
+    member.healthy &&
+    voters.filter(({ healthy }) => healthy).length - 1 < majority(voters.length)
+  );
+}

@@ -54,6 +54,8 @@ export async function startWorker({
     maxCachedWorkflows: 1_000,
     // How long a request can wait for a worker that was killed before another takes it.
     stickyQueueScheduleToStartTimeout: '2s',
+    // Longer than a provider call by default. Without Temporal, a worker could never hand its work back.
+    shutdownForceTime: '45s',
     ...overrides,
   });
   await store.watchers.ensure(Object.keys(providers));

@@ -11,6 +11,7 @@ import {
 } from '@temporalio/workflow';
 import type { Activities } from '../activities';
 import {
+  endBackoffIfFull,
   hear,
   isLeaving,
   type Member,
@@ -116,6 +117,7 @@ class Keeper {
 
   private decide(): Plan {
     const { state } = this;
+    endBackoffIfFull(state);
     const next = plan(state, Date.now(), Date.now() - this.checkedAt < CHECK_GOOD_FOR_MS);
     state.slots = next.slots;
     if (!next.needsCheck) this.unreadable = undefined;

@@ -1,7 +1,15 @@
-import { type EtcdMember, joinObstacle, labelOf, ownMember, removalObstacle } from '../../model/quorum';
-import { done, heldBy, type Sighting, underWay, type Vigil } from '../../model/sighting';
+import {
+  type EtcdMember,
+  isVital,
+  joinObstacle,
+  labelOf,
+  ownMember,
+  removalObstacle,
+} from '../../model/quorum';
+import { done, heldBy, type Sighting, troubled, underWay, type Vigil } from '../../model/sighting';
 import type { Subject } from '../../model/subject';
 import type { Dependencies } from '..';
+import { sentenceOf } from '../runtime';
 import { SharedPoll } from '../shared-poll';
 import { keepWatch } from '../vigil';
 import { MembershipByAnnotation } from './by-annotation';
@@ -85,15 +93,21 @@ export function etcdActivities({ clusters, secrets, store }: Dependencies): Etcd
         await turn.release();
         return obstacle ? heldBy(obstacle) : done(null);
       };
-      return keepWatch(vigil, async () => {
-        const early = await judge(await roster.next(POLL_MS));
-        if ('kind' in early) return early;
+      const tryRemoval = async (): Promise<Sighting> => {
         const rival = await turn.take(subject);
         if (rival) return heldBy(rival);
         const member = await judge(await roster.next(0));
         if ('kind' in member) return member;
         await membership.remove(member);
         return underWay(`Waiting for the etcd member ${labelOf(member)} to be removed.`);
+      };
+      return keepWatch(vigil, async () => {
+        const members = await roster.next(POLL_MS);
+        const member = await judge(members);
+        if ('kind' in member) return member;
+        const sighting = await tryRemoval().catch((error: unknown) => troubled(sentenceOf(error)));
+        // Not even `abandon` may go on to destroy a host that quorum is known to need.
+        return sighting.kind !== 'done' && isVital(members, member) ? heldBy(sighting.waitingFor) : sighting;
       });
     },
   };

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { sleep } from '@temporalio/activity';
 import type { ClusterSpec } from '../../model/cluster';
 import type { NodeHealth } from '../../model/machine';
 import type { Footprint } from '../../model/record';
@@ -9,7 +9,6 @@ import type { Dependencies } from '..';
 import { InstanceTracker } from '../instance-tracker';
 import { BOOT_POLL_MS, bootingInstance } from '../instances';
 import { PermanentError } from '../providers/provider';
-import { attemptSignal } from '../runtime';
 import { keepWatch } from '../vigil';
 import { isNodeOf, nodePath, refusalsFail } from './cluster-access';
 import { healthOf, notReadyCause } from './health';
@@ -36,7 +35,8 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
     async checkCluster(subject, name) {
       // A cluster's delete marks the cluster and then lists its machines. We get listed and then look for
       // the mark, so at least one of us sees the other.
-      while (!(await store.lists.has(subject))) await sleep(100, undefined, { signal: attemptSignal() });
+      for (let pauseMs = 100; !(await store.lists.has(subject)); pauseMs = Math.min(5_000, pauseMs * 2))
+        await sleep(pauseMs);
       const cluster = await store.clusters.read(name);
       if (!cluster || cluster.deletion) return null;
 

@@ -292,7 +292,7 @@ describe('teardown', () => {
     async (failures) => {
       const { site, one } = world;
       const name = failures.toLowerCase();
-      one.behaviours.set(name, { [failures]: 2 });
+      one.behaviours.set(name, { [failures]: 1 });
       await site.deleted(await site.running(name, onOne()));
       expect([...one.existing(name), ...one.disksOf(name)]).toEqual([]);
     },

@@ -144,6 +144,27 @@ describeUnlessMissing(KUBERNETES_MISSING, 'etcd members', () => {
     });
   });
 
+  test('one that quorum needs is not destroyed while its removal is pending, even with abandon', async () => {
+    const { site, cluster, one } = world;
+    const controller = startEtcdController(cluster, 'k3s');
+    const pair = await putCluster(site, 'pair', {
+      distribution: 'k3s',
+      serverToken: { secret: 'server-token' },
+    });
+    const spec = asNode({ cluster: 'pair', roles: ['etcd'], timeouts: { delete: '3s' } });
+    const [first] = await Promise.all(['pair-1', 'pair-2'].map((name) => site.running(name, spec)));
+
+    controller.paused = true;
+    const { metadata } = await waitsFor(await site.delete(first!, { abandon: true }), /pair-1 to be removed/);
+    await until(() => Date.now() > Date.parse(metadata.deletionTimestamp!) + 8_000);
+    expect(one.existing('pair-1')).toHaveLength(1);
+    controller.paused = false;
+    expect((await site.reaches(first!, 'Deleted')).status.leftovers).toEqual([]);
+    await site.tenure.clusters.delete('pair');
+    await site.tenure.clusters.waitUntilDeleted(pair);
+    controller.stopped = true;
+  });
+
   test.each(['rke2', 'k3s'])(
     'of %s leave through their annotation, one at a time, and never the last',
     async (distribution) => {

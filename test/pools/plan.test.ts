@@ -165,19 +165,18 @@ test('whatever happens to a pool, it keeps to its limits, and settles once its m
 
     Object.assign(pool.record, { paused: false, spec: { ...pool.record.spec, maxUnhealthy: 100 } });
     simulation.readable = true;
-    for (let round = 0; round < 60; round++) {
+    const settled = () =>
+      pool.members.filter(
+        (member) => isReady(member) && !member.node && member.revision === revisionOf(pool.record),
+      ).length;
+    const { replicas } = pool.record.spec;
+    for (let round = 0; round < 60 && (settled() !== replicas || pool.members.length !== replicas); round++) {
       for (const event of ['time', 'up', 'deleted'] as const) {
         simulation.happen(event, 7);
         simulation.act();
       }
     }
-    const settled = pool.members.filter(
-      (member) => isReady(member) && member.revision === revisionOf(pool.record),
-    );
-    expect([pool.members.length, settled.length]).toEqual([
-      pool.record.spec.replicas,
-      pool.record.spec.replicas,
-    ]);
+    expect([pool.members.length, settled()]).toEqual([replicas, replicas]);
   });
   fc.assert(property, { seed: 1, numRuns: 1_000 });
 });

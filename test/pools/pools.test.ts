@@ -51,6 +51,15 @@ describe('healing', () => {
     await pool.settle();
   });
 
+  it('a pool that no longer needs the machine that failed forgets the failure', async () => {
+    world.one.behaviours.set('content-2', { bootFails: true });
+    const pool = new TestPool(world, 'content');
+    await pool.put(ordinal(2));
+    await pool.shows({ ready: 1, lastFailure: { reason: 'InstanceFailed' } });
+    await pool.settle(ordinal(1));
+    expect((await pool.shows({ message: '1 of 1 machine ready.' })).status.lastFailure).toBeUndefined();
+  });
+
   it('a pool that is terminated in Temporal finds its machines again, and makes no more', async () => {
     const { site, one } = world;
     const pool = new TestPool(world, 'revived');

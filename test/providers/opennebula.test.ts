@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { sharedState, stateName } from '../../activities/providers/opennebula/states';
 import { PermanentError } from '../../activities/providers/provider';
 import { OpenNebula } from '../stand-ins/opennebula/server';
+import { Authority } from '../support/pki';
 import { eventually, gate, until } from '../support/waiting';
 import { openProvider, providerContract } from './contract';
 
@@ -184,4 +185,30 @@ test('calls keep to the limit, and creates that hang leave room for a delete', a
   hanging.open();
   await Promise.all(creates);
   expect(one.mostCallsAtOnce).toBe(4);
+});
+
+test('where the user may retry an epilog, a VM is not DONE before its disks have left the host', async () => {
+  one.mayAdminister = true;
+  one.behaviours.set('vm', { epilogFailures: 3 });
+  const { provider, vm, look } = await made();
+  vm.act('release');
+  await until(() => vm.state === 'RUNNING');
+  await until(async () => provider.destroy(await look()).then(() => vm.state === 'DONE'));
+  expect([one.disksOf('vm'), one.count('one.vm.recover')]).toEqual([[], 3]);
+});
+
+test('a list does not fail for want of monitoring data', async () => {
+  const { provider, vm } = await made({ networks: ['vlan'] });
+  vm.enter('RUNNING');
+  one.inject({ method: 'one.vmpool.monitoring', fails: { code: 0x2000, message: 'Internal error' } });
+  expect(await provider.list()).toMatchObject([{ state: 'running', addresses: [] }]);
+});
+
+test('TLS is verified, against the CA in the configuration', async () => {
+  const authority = new Authority(dir, 'one-ca');
+  await one.close();
+  one = await OpenNebula.start(authority.issue('/CN=one'));
+  writeFileSync(join(dir, 'auth'), one.auth);
+  await expect((await openProvider(subject())).list()).rejects.toThrow('certificate');
+  expect(await (await openProvider(subject({ ca: { file: 'one-ca.crt' } }))).list()).toEqual([]);
 });

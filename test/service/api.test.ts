@@ -97,7 +97,14 @@ describe('a machine', () => {
     const machine = await site.running('discreet', onOne({ userData: { secret: 'boot' } }));
     expect(one.named('discreet')[0]!.userData).toBe('#!/bin/sh\necho s3cr3t-value\n');
 
-    const recorded = JSON.stringify(machine) + (await site.everythingRecorded());
+    one.templates.push({ name: 'broken', template: [['CONTEXT', { KEY: '$USER[' }]] });
+    const refused = await site.reaches(
+      await site.create('quoted', onOne({ userData: { secret: 'boot' } }, { template: 'broken' })),
+      'Failed',
+    );
+    expect(refused.status.failure!.message).toContain('USER_DATA=[user data]');
+
+    const recorded = JSON.stringify([machine, refused]) + (await site.everythingRecorded());
     expect(recorded).toContain('"userData":{"secret":"boot"}');
     const { password, token } = one.users.tenure!;
     for (const secret of [

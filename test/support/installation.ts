@@ -8,6 +8,7 @@ import { knock } from '../../activities/fifo';
 import { type Machine, type Phase, Tenure } from '../../client';
 import { EmbeddedTemporal } from '../../workers/embedded-temporal';
 import { findTemporal } from '../../workers/temporal-binary';
+import { recordHistories } from './histories';
 import { freePort } from './ports';
 import { Program } from './program';
 import { eventually, until } from './waiting';
@@ -175,6 +176,7 @@ export class Installation {
   }
 
   async close() {
+    if (process.env.TENURE_RECORD) await recordHistories(this.temporal);
     await this.temporal.connection.close();
     await Promise.all(this.programs.map((program) => program.stop('SIGKILL')));
     await this.outside?.stop();

@@ -1,6 +1,6 @@
 import type { OpenNebula } from '../stand-ins/opennebula/server';
 import type { Installation } from './installation';
-import { eventually } from './waiting';
+import { eventually, until } from './waiting';
 
 export function poolManifest(name: string, spec: object) {
   return { apiVersion: 'tenure/v1', kind: 'Pool', metadata: { name }, spec } as never;
@@ -43,7 +43,7 @@ export class TestPool {
 
   async settle(spec?: object) {
     if (spec) await this.put(spec);
-    return this.shows({ settled: true });
+    await until(async () => (await this.world.site.tenure.pools.get(this.name)).status.settled, 100_000);
   }
 
   shows(status: object) {

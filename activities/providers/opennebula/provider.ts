@@ -8,7 +8,7 @@ import {
   type ProviderContext,
 } from '../provider';
 import type { OpenNebulaFields, OpenNebulaSettings } from '.';
-import { CODES, refused, Rpc } from './rpc';
+import { CODES, Refusal, refused, Rpc } from './rpc';
 import { acceptsTerminate, sharedState, stateName } from './states';
 import { extraTemplate, isId, TAGS } from './template';
 import { elements, textAt, type Xml } from './xml';
@@ -76,25 +76,38 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     };
     // On a network that OpenNebula leases no addresses in, only the guest knows its own, and lists leave that out.
     if (Date.now() - this.monitoring.readAt > MONITORING_MAX_AGE_MS && vms.some(needsGuest)) {
-      const latest = elements(
-        await this.rpc.read('MONITORING_DATA', 'one.vmpool.monitoring', ALL_VISIBLE, 0),
-        'MONITORING',
-      );
-      this.monitoring = {
-        readAt: Date.now(),
-        byId: new Map(latest.map((each) => [textAt(each, 'ID'), each])),
-      };
+      // Without it some addresses are not known yet, which must not keep anybody's teardown from the list.
+      const data = await this.rpc
+        .read('MONITORING_DATA', 'one.vmpool.monitoring', ALL_VISIBLE, 0)
+        .catch(() => undefined);
+      const byId =
+        data === undefined
+          ? this.monitoring.byId
+          : new Map(elements(data, 'MONITORING').map((each) => [textAt(each, 'ID'), each]));
+      this.monitoring = { readAt: Date.now(), byId };
     }
     return vms.map((vm) => toInstance(vm, this.monitoring.byId.get(textAt(vm, 'ID'))));
   }
 
   async destroy({ id, detail }: Instance): Promise<void> {
     const state = detail.split(':')[0]!;
-    // Terminating here would mark the VM DONE whether or not its disks leave the host.
-    if (state === 'EPILOG_FAILURE')
-      await this.rpc.call('other', 'one.vm.recover', Number(id), RECOVER_BY_RETRY);
+    if (state === 'EPILOG_FAILURE' && (await this.retryEpilog(id))) return;
     // Never `recover` with delete, which can leave the VM running on its host.
-    else if (acceptsTerminate(state)) await this.act('other', 'terminate-hard', id);
+    if (acceptsTerminate(state)) await this.act('other', 'terminate-hard', id);
+  }
+
+  /**
+   * A terminate makes one more try at the disks, and marks the VM DONE however that ends. A retry does not,
+   * but by default only an administrator may ask for one.
+   */
+  private retryEpilog(id: string): Promise<boolean> {
+    return this.rpc.call('other', 'one.vm.recover', Number(id), RECOVER_BY_RETRY).then(
+      () => true,
+      (error: unknown) => {
+        if (error instanceof Refusal) return false;
+        throw error;
+      },
+    );
   }
 
   private async act(purpose: 'make' | 'other', action: string, id: string): Promise<void> {

@@ -35,6 +35,8 @@ export class Cloud {
     },
   ];
   quota = Infinity;
+  /** `recover` is among the VM_ADMIN_OPERATIONS by default. */
+  mayAdminister = false;
   listsNothing = false;
   /** Names whose VMs no read can see. */
   readonly hidden = new Set<string>();
@@ -84,6 +86,8 @@ export class Cloud {
         this.vm(user, numbers[1]!).act(args[0] as string);
         return numbers[1]!;
       case 'one.vm.recover':
+        if (!this.mayAdminister)
+          throw new Refusal(0x200, `User [2] : Not authorized to perform ADMIN VM [${numbers[0]}].`);
         this.vm(user, numbers[0]!).recover(numbers[1]!);
         return numbers[0]!;
       case 'one.vmpool.monitoring':
@@ -128,6 +132,14 @@ export class Cloud {
     for (const [key, value] of merged) {
       if (typeof value === 'string') continue;
       if (key === 'NIC') this.lease(value, id);
+      if (key === 'CONTEXT' && Object.values(value).some((part) => /\$\w+\[(?!\w+\])/.test(part))) {
+        throw new Refusal(
+          0x4000,
+          `Error allocating a new virtual machine. Error parsing: ${Object.entries(value)
+            .map((pair) => pair.join('='))
+            .join()}. syntax error`,
+        );
+      }
       if (key === 'CONTEXT')
         for (const part of Object.keys(value))
           value[part] = value[part]!.replace(/\$\w+(\[\w+\])?/g, (variable) => `<${variable.slice(1)}>`);

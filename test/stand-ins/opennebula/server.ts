@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { Cloud } from './cloud';
@@ -36,12 +37,16 @@ export class OpenNebula extends Cloud {
   endpoint = '';
   private callsInFlight = 0;
   private faults: Fault[] = [];
-  private readonly server = createServer((request, response) => void this.serve(request, response));
+  private server!: Server;
 
-  static async start() {
+  static async start(tls?: { cert: string; key: string }) {
     const one = new OpenNebula();
+    one.server = (tls ? createSecureServer(tls) : createServer()).on(
+      'request',
+      (request, response) => void one.serve(request, response),
+    );
     await once(one.server.listen(0, '127.0.0.1'), 'listening');
-    one.endpoint = `http://127.0.0.1:${(one.server.address() as AddressInfo).port}/RPC2`;
+    one.endpoint = `${tls ? 'https' : 'http'}://127.0.0.1:${(one.server.address() as AddressInfo).port}/RPC2`;
     return one;
   }
 

@@ -1,0 +1,43 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import type { Client } from '@temporalio/client';
+import { historyToJSON } from '@temporalio/common/proto-utils';
+import { shortHash } from '../../model/filter';
+
+const FOLDER = join(__dirname, '..', 'histories');
+const LARGEST = 400_000;
+
+/** Saves one history for each kind of path that the namespace's workflows took, unless one like it is saved already. */
+export async function recordHistories(client: Client) {
+  mkdirSync(FOLDER, { recursive: true });
+  for await (const { workflowId, runId, type, status } of client.workflow.list()) {
+    const history = await client.workflow.getHandle(workflowId, runId).fetchHistory();
+    const happenings = history.events!.map(
+      (event) =>
+        event.activityTaskScheduledEventAttributes?.activityType?.name ??
+        event.workflowExecutionSignaledEventAttributes?.signalName ??
+        event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest?.input?.name ??
+        String(event.eventType),
+    );
+    const file = join(
+      FOLDER,
+      `${type}-${status.name.toLowerCase()}-${shortHash([...new Set(happenings)].sort().join())}.json.gz`,
+    );
+    // A worker's identity has its computer's name in it.
+    const text = JSON.stringify({ workflowId, history: JSON.parse(historyToJSON(history)) }, (key, value) =>
+      ['identity', 'stickyTaskQueue', 'stackTrace'].includes(key) ||
+      (key === 'taskQueue' && value.kind === 'TASK_QUEUE_KIND_STICKY')
+        ? undefined
+        : value,
+    );
+    if (!existsSync(file) && text.length < LARGEST) writeFileSync(file, gzipSync(text, { level: 9 }));
+  }
+}
+
+export function recordedHistories(): { file: string; workflowId: string; history: unknown }[] {
+  return readdirSync(FOLDER).map((file) => ({
+    file,
+    ...JSON.parse(gunzipSync(readFileSync(join(FOLDER, file))).toString()),
+  }));
+}
