@@ -19,6 +19,14 @@ export interface TemporalTarget {
 
 const RETENTION_DAYS = 30;
 
+export const CHANNEL = {
+  // gRPC would otherwise wait up to two minutes before it notices that Temporal is back.
+  'grpc.initial_reconnect_backoff_ms': 100,
+  'grpc.max_reconnect_backoff_ms': 1_000,
+  // A page of machines with large user data is far beyond the default of 4 MiB.
+  'grpc.max_receive_message_length': 128 * 2 ** 20,
+};
+
 /** The cluster that the environment or else the configuration names, and otherwise the embedded one. */
 export function temporalTarget({ temporal }: Config): TemporalTarget {
   const { connectionOptions, namespace: fromEnvironment } = loadClientConnectConfig({ disableFile: true });
@@ -36,8 +44,7 @@ export async function connect({ connection, namespace, embedded }: TemporalTarge
   const lazy = Connection.lazy({
     ...connection,
     connectTimeout: '5s',
-    // gRPC would otherwise wait up to two minutes before it notices that Temporal is back.
-    channelArgs: { 'grpc.initial_reconnect_backoff_ms': 100, 'grpc.max_reconnect_backoff_ms': 1_000 },
+    channelArgs: CHANNEL,
   });
   try {
     await lazy.ensureConnected();

@@ -248,3 +248,15 @@ it("the OpenAPI description has the manifest's fields and limits", async () => {
   );
   expect(body.components.schemas.Machine.properties.status.properties.phase.enum).toContain('Deleted');
 });
+
+test('a list and a watcher cope with a page full of the largest user data', async () => {
+  const { site } = world;
+  const spec = { provider: 'local', userData: 'x'.repeat(64 * 1024), timeouts: { create: '1ms' } };
+  for (let index = 0; index < 70; index++) await site.create(`heavy-${index}`, spec, { set: 'heavy' });
+  await eventually(async () => {
+    expect(await site.tenure.machines.list({ labelSelector: 'set=heavy' })).toHaveLength(70);
+    expect(
+      (await site.tenure.providers.list()).find(({ name }) => name === 'local')!.machines,
+    ).toBeGreaterThanOrEqual(70);
+  });
+});

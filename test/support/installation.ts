@@ -7,6 +7,7 @@ import { stringify } from 'yaml';
 import { knock } from '../../activities/fifo';
 import { type Machine, type Phase, Tenure } from '../../client';
 import { EmbeddedTemporal } from '../../workers/embedded-temporal';
+import { CHANNEL } from '../../workers/temporal';
 import { findTemporal } from '../../workers/temporal-binary';
 import { recordHistories } from './histories';
 import { freePort } from './ports';
@@ -38,9 +39,8 @@ export class Installation {
   private constructor(readonly ports: { api: number; temporal: number; ui: number }) {
     this.url = `http://127.0.0.1:${ports.api}`;
     this.tenure = new Tenure({ url: this.url, token: TOKEN });
-    const channelArgs = { 'grpc.max_reconnect_backoff_ms': 500 };
     this.temporal = new Client({
-      connection: Connection.lazy({ address: `127.0.0.1:${ports.temporal}`, channelArgs }),
+      connection: Connection.lazy({ address: `127.0.0.1:${ports.temporal}`, channelArgs: CHANNEL }),
     });
   }
 
