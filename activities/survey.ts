@@ -104,22 +104,25 @@ async function checkRunning(
     }),
   );
 
-  if (inventory.size === 0) {
-    const exists = sightings.filter(
-      ({ found }) => typeof found === 'object' && found.state !== 'gone',
-    ).length;
-    const traceless = sightings.filter(({ found }) => typeof found === 'string').length;
-    if (exists > 0) noting(`It lists no instances, although ${exists} exist.`);
-    // Platforms lose their memory more often than every machine is deleted and purged at once.
-    if (traceless > 1)
-      return noting(`It lists no instances, and has no trace of ${traceless} that were running.`);
-  }
+  const amnesia = inventory.size === 0 ? amnesiaIn(sightings.map(({ found }) => found)) : undefined;
+  if (amnesia) noting(amnesia);
 
   for (const { record, found } of sightings) {
-    if (!found || found === 'unseen') continue;
+    if (!found || found === 'unseen' || (found === 'vanished' && amnesia)) continue;
     const { state, addresses } = found === 'vanished' ? { state: 'gone' as const, addresses: [] } : found;
     const { metadata, status } = record;
     if (state === status.instanceState && addresses.join() === status.addresses.join()) continue;
     await store.machines.observe(metadata.name, { uid: metadata.uid, instanceState: state, addresses });
   }
+}
+
+/** Why an empty list cannot be believed, given the direct lookups. Then finding no trace of an instance means nothing either. */
+function amnesiaIn(lookups: (Instance | string | void)[]): string | undefined {
+  const existing = lookups.filter((found) => typeof found === 'object' && found.state !== 'gone').length;
+  if (existing > 0) return `It lists no instances, although ${existing} exist.`;
+  // Platforms lose their memory more often than every machine is deleted and purged at once.
+  const traceless = lookups.filter((found) => typeof found === 'string').length;
+  return traceless > 1
+    ? `It lists no instances, and has no trace of ${traceless} that were running.`
+    : undefined;
 }

@@ -9,7 +9,8 @@ export interface SourceDocument {
 
 /** The documents of a YAML or JSON file, without the empty ones. */
 export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[] {
-  const text = decode(bytes, file);
+  // YAML counts a lone CR as a line break, and the parser does not.
+  const text = decode(bytes, file).replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
   // A pretty error quotes the source, which may hold a secret.
   const documents = parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true });

@@ -1,9 +1,9 @@
 import { Platforms } from '../activities/platform';
 import { messageOf } from '../model/problem';
-import type { ClaimStore } from '../store/claims';
+import { ClaimStore } from '../store/claims';
 import { installationOf, missingSearchAttributes } from '../store/namespace';
 import type { Config } from './config';
-import { connect, temporalTarget } from './temporal';
+import { clientFor, connect, temporalTarget } from './temporal';
 import { findTemporal } from './temporal-binary';
 
 export interface Finding {
@@ -35,9 +35,8 @@ export async function examine(config: Config, announce: (message: string) => voi
   });
 
   const { providers, dataDir, secrets } = config;
-  // A provider that keeps claims has an `examine` that needs none.
   const platforms = await Platforms.open(providers, {
-    claims: undefined as unknown as ClaimStore,
+    claims: new ClaimStore(clientFor(target)),
     dataDir,
     secrets,
     installation: installation ?? 'not-yet-known',

@@ -40,24 +40,29 @@ export function temporalTarget({ temporal }: Config): TemporalTarget {
   return { namespace, connection: { address: `127.0.0.1:${temporal.port}` }, embedded: true, uiUrl };
 }
 
-export async function connect({ connection, namespace, embedded }: TemporalTarget): Promise<Client> {
-  const lazy = Connection.lazy({
-    ...connection,
-    connectTimeout: '5s',
-    channelArgs: CHANNEL,
+/** A client that connects at its first call. */
+export function clientFor({ connection, namespace }: TemporalTarget): Client {
+  return new Client({
+    connection: Connection.lazy({ ...connection, connectTimeout: '5s', channelArgs: CHANNEL }),
+    namespace,
   });
+}
+
+export async function connect(target: TemporalTarget): Promise<Client> {
+  const { connection, namespace, embedded } = target;
+  const client = clientFor(target);
   try {
-    await lazy.ensureConnected();
-    await lazy.workflowService.describeNamespace({ namespace });
+    await client.connection.ensureConnected();
+    await client.workflowService.describeNamespace({ namespace });
   } catch (error) {
-    await lazy.close();
+    await client.connection.close();
     const advice = embedded ? ' Start tenure serve, or set TEMPORAL_ADDRESS.' : '';
     throw new Error(
       `Cannot use the namespace ${namespace} of Temporal at ${connection.address}: ${messageOf(error)}.${advice}`,
       { cause: error },
     );
   }
-  return new Client({ connection: lazy, namespace });
+  return client;
 }
 
 /** The embedded server would keep a Deleted machine's history for a day only. */

@@ -6,14 +6,13 @@ import { describeFieldError, TenureError } from '../../model/problem';
 import { roleErrors } from '../../model/roles';
 import type { ApplyResult } from '../machines';
 import type { Tenure } from '../tenure';
-import { allOver, followMachines, followPool } from './follow';
+import { allOver, followMachines, type FollowOptions, followPool } from './follow';
 import { labelOf, type Manifest, type SourcedManifest } from './manifests';
 import { print } from './output';
 
-export interface ApplyCommandOptions {
+export interface ApplyCommandOptions extends FollowOptions {
   wait?: boolean;
   dryRun?: boolean;
-  timeout?: number;
 }
 
 type Result = ApplyResult<Machine | Pool | Cluster>;
@@ -48,7 +47,7 @@ export async function applyManifests(
         tenure,
         applied.filter((each) => each.kind === 'Machine'),
         'Running',
-        options.timeout,
+        options,
       ),
     ...applied
       .filter(({ kind }) => kind === 'Pool')

@@ -33,7 +33,7 @@ export async function remove(tenure: Tenure, words: string[], options: DeleteCom
   await confirm(tenure, targets, options.yes);
 
   const machines: Machine[] = [];
-  const waits = [() => followMachines(tenure, machines, 'Deleted', timeout)];
+  const waits = [() => followMachines(tenure, machines, 'Deleted', options)];
   const request = async ({ kind, name, uid }: Target): Promise<void> => {
     if (kind === 'machine') machines.push(await tenure.machines.delete(name, { uid, force, abandon }));
     else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, timeout));

@@ -7,6 +7,12 @@ import { messageOf } from '../../model/problem';
 import type { Tenure } from '../tenure';
 import { print, Table } from './output';
 
+export interface FollowOptions {
+  timeout?: number;
+  /** Prints lines on a terminal too, because something else writes to it. */
+  plain?: boolean;
+}
+
 /** Each wait polls, so a large batch is followed a part at a time. */
 const FOLLOWED_AT_ONCE = 16;
 
@@ -15,9 +21,9 @@ export async function followMachines(
   tenure: Tenure,
   machines: Machine[],
   phase: Phase,
-  timeoutMs = Infinity,
+  { timeout: timeoutMs = Infinity, plain = !process.stdout.isTTY }: FollowOptions,
 ): Promise<void> {
-  const view = process.stdout.isTTY ? liveView() : plainView();
+  const view = plain ? plainView() : liveView();
   const deadline = Date.now() + timeoutMs;
   const limit = pLimit(FOLLOWED_AT_ONCE);
   const results = await Promise.allSettled(

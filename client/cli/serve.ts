@@ -26,7 +26,7 @@ export async function serve(role: Role, options: ServeOptions): Promise<never> {
       const addresses = (): void => print(...describe(service));
       addresses();
       if (manifests) {
-        applyManifests(new Tenure(service.access!), manifests, { wait: true })
+        applyManifests(new Tenure(service.access!), manifests, { wait: true, plain: true })
           .catch((error: unknown) => printError(messageOf(error)))
           .then(
             () => print('', ...describe(service), '', 'In another terminal, try: npx tenure get machines'),

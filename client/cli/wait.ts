@@ -25,5 +25,5 @@ export async function wait(tenure: Tenure, words: string[], options: WaitCommand
       return machine ?? [];
     }),
   );
-  await followMachines(tenure, machines.flat(), options.for, options.timeout);
+  await followMachines(tenure, machines.flat(), options.for, options);
 }

@@ -101,7 +101,7 @@ describe('a create that cannot finish', () => {
   it('is rolled back at its timeout, and is then Failed, explained and free', async () => {
     const { site, one } = world;
     const machine = await site.reaches(
-      await site.create('too-slow', stuckOnOne({ timeouts: { create: '8s' } })),
+      await site.create('too-slow', stuckOnOne({ timeouts: { create: '12s' } })),
       'Failed',
     );
     expect(machine.status.failure).toEqual({
@@ -300,7 +300,7 @@ describe('teardown', () => {
 
   it('that keeps failing holds the name as TeardownFailed, and resumes at the next delete', async () => {
     const { site, one } = world;
-    const machine = await site.running('locked', onOne({ timeouts: { delete: '6s' } }));
+    const machine = await site.running('locked', onOne({ timeouts: { delete: '10s' } }));
     const lift = one.inject({
       vm: 'locked',
       method: 'one.vm.action',

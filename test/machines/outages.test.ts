@@ -10,7 +10,7 @@ beforeAll(async () => {
   world = await withOpenNebula();
   await world.site.start();
   machines = await Promise.all(
-    ['a', 'b'].map((name) => world.site.running(name, onOne({ timeouts: { delete: '5s' } }))),
+    ['a', 'b'].map((name) => world.site.running(name, onOne({ timeouts: { delete: '8s' } }))),
   );
 });
 afterAll(() => world.close());
@@ -54,8 +54,22 @@ test.each([
     },
     'no trace of 2',
   ],
+  [
+    'lists nothing, and has lost track of one VM',
+    async () => {
+      // Until then, the provider's read lag would excuse it anyway.
+      await until(() => Date.now() > Date.parse(machines[0]!.status.steps.at(-1)!.finishedAt!) + 15_000);
+      world.one.listsNothing = true;
+      world.one.hidden.add('a');
+      return () => {
+        world.one.hidden.clear();
+        world.one.listsNothing = false;
+      };
+    },
+    'although 1 exist',
+  ],
 ])('a provider that %s shows as unreachable, and fails no Running machine', async (_, breakIt, words) => {
-  const mend = breakIt();
+  const mend = await breakIt();
   await providerShows({ state: 'Unreachable', message: expect.stringContaining(words) });
   await expectStillRunning();
   mend();
@@ -117,7 +131,7 @@ describe('a provider whose configuration', () => {
     site.write('secrets/elsewhere', elsewhere.auth);
     site.write('secrets/other', `other:${one.users.other!.password}`);
     const name = what.replaceAll(' ', '-');
-    const doomed = await site.running(name, onOne({ timeouts: { delete: '5s' } }));
+    const doomed = await site.running(name, onOne({ timeouts: { delete: '8s' } }));
 
     await restartWith(providers());
     await providerShows({ state: 'Unreachable', message: expect.stringContaining(words) });

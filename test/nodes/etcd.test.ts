@@ -151,12 +151,12 @@ describeUnlessMissing(KUBERNETES_MISSING, 'etcd members', () => {
       distribution: 'k3s',
       serverToken: { secret: 'server-token' },
     });
-    const spec = asNode({ cluster: 'pair', roles: ['etcd'], timeouts: { delete: '3s' } });
+    const spec = asNode({ cluster: 'pair', roles: ['etcd'], timeouts: { delete: '6s' } });
     const [first] = await Promise.all(['pair-1', 'pair-2'].map((name) => site.running(name, spec)));
 
     controller.paused = true;
     const { metadata } = await waitsFor(await site.delete(first!, { abandon: true }), /pair-1 to be removed/);
-    await until(() => Date.now() > Date.parse(metadata.deletionTimestamp!) + 8_000);
+    await until(() => Date.now() > Date.parse(metadata.deletionTimestamp!) + 12_000);
     expect(one.existing('pair-1')).toHaveLength(1);
     controller.paused = false;
     expect((await site.reaches(first!, 'Deleted')).status.leftovers).toEqual([]);

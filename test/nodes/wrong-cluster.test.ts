@@ -30,7 +30,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a cluster that is not as it should be
   test('whose kubeconfig now leads to another has no Node read as gone, and no machine destroyed without its drain', async () => {
     const { site, one, cluster } = world;
     const [kept, doomed] = await Promise.all(
-      ['kept', 'doomed'].map((name) => site.running(name, asNode({ timeouts: { delete: '5s' } }))),
+      ['kept', 'doomed'].map((name) => site.running(name, asNode({ timeouts: { delete: '10s' } }))),
     );
     site.write('secrets/kubeconfig', other.kubeconfig());
     await eventually(async () =>

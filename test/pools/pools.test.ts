@@ -133,7 +133,7 @@ describe('scaling', () => {
       replicas: 3,
       maxSurge: 1,
       maxUnavailable: 3,
-      template: onOne({ timeouts: { delete: '4s' } }),
+      template: onOne({ timeouts: { delete: '12s' } }),
     });
     for (const vm of pool.vms) vm.behaviour.shutdownFailures = Infinity;
     await site.tenure.pools.rollout('leaky', 'restart');

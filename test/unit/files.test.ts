@@ -20,6 +20,7 @@ describe('a manifest', () => {
 
   test.each([
     ['CRLF', clean.replaceAll('\n', '\r\n')],
+    ['CR', clean.replaceAll('\n', '\r')],
     ['a BOM', `\uFEFF${clean}`],
     ['empty documents', `---\n---\n# nothing\n---\n${clean}---\n`],
     [
@@ -39,6 +40,11 @@ describe('a manifest', () => {
       'a label that YAML reads as a number',
       clean.replace('tier: web', 'tier: 1.10'),
       'document 1: metadata.labels.tier: must be text; put it in quotes',
+    ],
+    [
+      'a number in quotes',
+      clean.replace('replicas: 3', 'replicas: "3"'),
+      'spec.replicas: must be a number, without quotes',
     ],
     ['an unknown kind', 'kind: Pod', 'kind: must be'],
     ['plain text', 'hello', 'f.yaml: must be a mapping'],

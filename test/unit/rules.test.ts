@@ -8,6 +8,7 @@ import { keysFor, keysOf, matches, shortHash } from '../../model/filter';
 import { newRecord } from '../../model/record';
 import { parseSelector } from '../../model/selector';
 import { mebibytes } from '../../model/size';
+import { registerSearchAttributes } from '../../store/namespace';
 import { ROOT } from '../support/installation';
 
 test.each([
@@ -80,5 +81,21 @@ test('any number of waiters share one read, which began after they asked', async
 test('the workflow bundle carries no schema library, which every open workflow would pay for', () => {
   expect(readFileSync(join(ROOT, 'dist/workflow-bundle.js'), 'utf8').includes('node_modules/zod')).toBe(
     false,
+  );
+});
+
+test('where Tenure may not add its search attributes, it says which an administrator has to', async () => {
+  const client = {
+    options: { namespace: 'prod' },
+    workflow: {
+      count: async (query: string) =>
+        query.startsWith('TenureName') || Promise.reject(new Error('invalid search attribute')),
+    },
+    connection: {
+      operatorService: { addSearchAttributes: () => Promise.reject(new Error('Request unauthorized')) },
+    },
+  };
+  await expect(registerSearchAttributes(client as never)).rejects.toThrow(
+    'create --namespace prod --name TenurePhase --type Keyword --name TenureProvider --type Keyword --name TenureKeys --type KeywordList',
   );
 });
