@@ -1,4 +1,5 @@
 import js from '@eslint/js';
+import importSort from 'eslint-plugin-simple-import-sort';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
 
@@ -24,7 +25,14 @@ export default typescript.config(
   { ignores: ['dist', '.tenure'] },
   js.configs.recommended,
   typescript.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  {
+    languageOptions: { globals: globals.node },
+    plugins: { 'import-sort': importSort },
+    rules: {
+      curly: ['error', 'multi-line'],
+      'import-sort/imports': ['error', { groups: [['^node:', '^@?\\w', '^\\.']] }],
+    },
+  },
   {
     files: SOURCE,
     extends: [typescript.configs.recommendedTypeChecked],

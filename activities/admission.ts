@@ -66,9 +66,9 @@ export class Admission {
       faultAt(field, async () => {
         const text = await secrets.text(reference);
         if (field === 'spec.kubeconfig') await joinCa(spec, parseKubeconfig(text, reference.secret), secrets);
-        else if (field === 'spec.serverToken')
+        else if (field === 'spec.serverToken') {
           return /^\S+$/.test(text.trim()) ? undefined : `the secret ${reference.secret} must hold one token`;
-        else if (!text.includes('-----BEGIN ')) return `the secret ${reference.secret} must be in PEM form`;
+        } else if (!text.includes('-----BEGIN ')) return `the secret ${reference.secret} must be in PEM form`;
         return undefined;
       }),
     );

@@ -48,8 +48,9 @@ export function clusterActivities({ store, clusters }: Dependencies): ClusterAct
       changed.map(({ metadata }) => metadata),
     );
     for (const [index, { metadata, status }] of changed.entries()) {
-      if (!isDeepStrictEqual(healths[index], status.node))
+      if (!isDeepStrictEqual(healths[index], status.node)) {
         await store.machines.observe(metadata.name, { uid: metadata.uid, node: healths[index] });
+      }
     }
   }
 
@@ -85,8 +86,13 @@ export function clusterActivities({ store, clusters }: Dependencies): ClusterAct
           message: trouble,
           machines: last.machines,
         };
-        if (seen.state !== known.state || seen.message !== known.message || seen.machines !== known.machines)
+        if (
+          seen.state !== known.state ||
+          seen.message !== known.message ||
+          seen.machines !== known.machines
+        ) {
           return seen;
+        }
         await sleep(1);
       }
     },
@@ -129,8 +135,9 @@ export function clusterActivities({ store, clusters }: Dependencies): ClusterAct
           due.length > 0
             ? `Waiting for ${count(due.length, 'machine')} to be deleted: ${someOf(names, 10)}.`
             : `Waiting for the pool ${someOf(pools.map(({ metadata }) => metadata.name))} to be deleted.`;
-        if (waitingFor !== known && Date.now() - began > (known ? DISMANTLE_QUIET_MS : 0))
+        if (waitingFor !== known && Date.now() - began > (known ? DISMANTLE_QUIET_MS : 0)) {
           return { waitingFor, machines: machines.length };
+        }
       }
     },
   };

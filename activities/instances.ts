@@ -6,8 +6,8 @@ import type { Subject } from '../model/subject';
 import type { Dependencies } from '.';
 import { prepareJoin } from './bootstrap';
 import { render } from './bootstrap/render';
-import { isNodeOf, refusalsFail } from './kubernetes/cluster-access';
 import { InstanceTracker, type Tracked } from './instance-tracker';
+import { isNodeOf, refusalsFail } from './kubernetes/cluster-access';
 import { isGone, type Platform } from './platform';
 import { type Instance, PermanentError } from './providers/provider';
 import { PROVIDER_TYPES } from './providers/types';
@@ -111,12 +111,14 @@ export function instanceActivities({ platforms, secrets, clusters }: Dependencie
         const left = typeof own === 'string' || own.state === 'gone' ? others : [own, ...others];
         await Promise.all(left.map((instance) => tracker.destroyAgain(instance)));
         const going = left.find(({ state }) => state !== 'quarantined');
-        if (going)
+        if (going) {
           return underWay(
             `Waiting for instance ${going.id} to be gone; it is ${going.detail.replace(/\.$/, '')}.`,
           );
-        if (own === 'unseen')
+        }
+        if (own === 'unseen') {
           return underWay(`Waiting for instance ${subject.instance!.id} to become visible.`);
+        }
         return done(
           left[0]
             ? `Host ${left[0].id} of provider ${subject.provider}, in quarantine: ${left[0].detail}`

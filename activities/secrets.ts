@@ -14,8 +14,9 @@ export class Secrets {
   async text(reference: Credential): Promise<string> {
     if ('env' in reference) {
       const value = process.env[reference.env];
-      if (!value)
+      if (!value) {
         throw new PermanentError('ProviderRejected', `The environment variable ${reference.env} is not set.`);
+      }
       return value;
     }
     const [path, what] =

@@ -67,8 +67,9 @@ async function removeStray(
     instance.state !== 'quarantined' ||
     !machine?.footprint.cluster ||
     (await provider.get(instance.uid, instance.id))
-  )
+  ) {
     return;
+  }
   const subject = subjectOf(machine);
   await liftFence(await clusters.of(subject).apiFor(subject), subject);
 }

@@ -18,8 +18,9 @@ export function keepWatch<Result>(
       cancellationSignal.throwIfAborted();
       const sighting = await look().catch(asObstacle);
       if (sighting.kind === 'done') return sighting;
-      if (Date.now() - began >= (sighting.waitingFor === vigil.known ? vigil.limitMs : vigil.quietMs))
+      if (Date.now() - began >= (sighting.waitingFor === vigil.known ? vigil.limitMs : vigil.quietMs)) {
         return sighting;
+      }
     }
   };
   return Promise.race([watch(), cancelled]);

@@ -56,8 +56,9 @@ export function watcherActivities(dependencies: Dependencies): WatcherActivities
           !instance ||
           instance.state === 'gone' ||
           fateOf(instance, await store.machines.read(name, uid)) === 'keep'
-        )
+        ) {
           return;
+        }
         if (instance.state !== 'terminating') await provider.destroy(instance);
       }
     },

@@ -42,8 +42,9 @@ export async function machines(): Promise<void> {
     });
     report({ name: '  the slowest', value: Math.max(...handovers), unit: 'ms', target: 1_500 });
 
-    for (let index = 0; index < STUCK; index++)
+    for (let index = 0; index < STUCK; index++) {
       await site.create(`stuck-${index}`, stuckOnOne(), { set: 'stuck' });
+    }
     await until(async () => {
       const all = await site.tenure.machines.list({ labelSelector: 'set=stuck' });
       return all.filter(isStuck).length === STUCK;

@@ -64,8 +64,9 @@ export async function pools(): Promise<void> {
 
 async function stuck(site: Installation, prefix: string): Promise<Machine[]> {
   const machines: Machine[] = [];
-  for (let index = 0; index < 100; index++)
+  for (let index = 0; index < 100; index++) {
     machines.push(await site.create(`${prefix}-${index}`, stuckOnOne({ cluster: 'prod' })));
+  }
   await until(
     async () =>
       (await site.tenure.machines.list({ cluster: 'prod' })).filter(({ status }) =>

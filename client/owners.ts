@@ -87,8 +87,9 @@ export class Owners<
       const [reading] = (await unless(503, Promise.all([unless(404, this.get(name))]))) ?? [null];
       if (reading) onProgress?.(reading);
       if (reading !== null && over(reading)) return reading;
-      if (Date.now() >= deadline)
+      if (Date.now() >= deadline) {
         throw new Error(`The ${this.kind} ${name} ${otherwise} after ${formatDuration(timeoutMs)}.`);
+      }
     }
   }
 }
@@ -119,8 +120,9 @@ export class Pools extends Owners<Pool, PoolManifest> {
       'has not settled',
       (read) => !read || read.status.settled || halted(read),
     );
-    if (!pool?.status.settled)
+    if (!pool?.status.settled) {
       throw new Error(`The pool ${name} will not settle: ${pool?.status.message ?? 'it was deleted.'}`);
+    }
     return pool;
   }
 }

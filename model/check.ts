@@ -39,8 +39,9 @@ function wrongType(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code !== 'invalid_type') return undefined;
   if (issue.input === undefined) return 'is required';
   const expected = `must be ${KINDS[issue.expected] ?? issue.expected}`;
-  if (issue.expected === 'number' && typeof issue.input === 'string' && /^[\d.]+$/.test(issue.input))
+  if (issue.expected === 'number' && typeof issue.input === 'string' && /^[\d.]+$/.test(issue.input)) {
     return `${expected}, without quotes`;
+  }
   if (issue.input === null) return `${expected}, and is empty`;
   return issue.expected === 'string' && typeof issue.input !== 'object'
     ? `${expected}; put it in quotes`

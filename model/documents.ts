@@ -17,11 +17,12 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
   return documents.flatMap((document, index) => {
     const origin = documents.length > 1 ? `${file}, document ${index + 1}` : file;
     const [error] = [...document.errors, ...document.warnings];
-    if (error)
+    if (error) {
       throw new TenureError(
         400,
         `${origin}, line ${lineCounter.linePos(error.pos[0]).line}: ${error.message}`,
       );
+    }
     try {
       const value: unknown = document.toJS();
       // An anchor can contain itself, which no JSON can.

@@ -43,7 +43,8 @@ export function keysFor({ labels = [], ...fields }: MachineFilter): string[] {
 /** 32-bit FNV-1a, which needs nothing that a workflow lacks. Its values are stored: it must never change. */
 export function shortHash(text: string): string {
   let hash = 0x811c9dc5;
-  for (let index = 0; index < text.length; index++)
+  for (let index = 0; index < text.length; index++) {
     hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  }
   return (hash >>> 0).toString(16).padStart(8, '0');
 }

@@ -91,8 +91,9 @@ export const machineSpec = specFields
     if (!cluster && node) refuse('node', 'needs a cluster');
     const repeats = (names: string[]): boolean => new Set(names).size < names.length;
     if (repeats(Object.values(hooks ?? {}).flat())) refuse('hooks', 'must each have a name of their own');
-    if (repeats(node?.taints?.map(({ key, effect }) => `${key}:${effect}`) ?? []))
+    if (repeats(node?.taints?.map(({ key, effect }) => `${key}:${effect}`) ?? [])) {
       refuse('node', 'has two taints with one key and effect');
+    }
   })
   .overwrite((spec) =>
     spec.cluster

@@ -17,6 +17,12 @@ export interface OwnerRecord<Spec, Status> {
 
 export type ClusterRecord = OwnerRecord<ClusterSpec, ClusterStatus>;
 
+/** Why the cluster takes no machine, if it takes none. */
+export function clusterRefusal(name: string, cluster: ClusterRecord | undefined): string | undefined {
+  if (!cluster) return `There is no cluster ${name}.`;
+  return cluster.deletion && `The cluster ${name} is being deleted, and takes no new machine.`;
+}
+
 /** A few names, and how many more there are. */
 export function someOf(names: string[], shown = 5): string {
   const rest = names.length - shown;

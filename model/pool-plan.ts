@@ -80,11 +80,12 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const wanted = spec.replicas - (record.paused ? staying : staying.filter(isUpdated)).length;
   // Machines that are on their way out still have their VMs.
   let add = Math.max(0, Math.min(wanted, spec.replicas + limits.surge - members.length));
-  if (backoff)
+  if (backoff) {
     add =
       resting || staying.some((member) => member.state === 'starting' && isUpdated(member))
         ? 0
         : Math.min(add, 1);
+  }
 
   if (isServer(spec.template.roles)) ({ remove, add } = oneAtATime(members, broken, remove, add));
   // The cluster deletes its machines itself, in its own order.
@@ -132,7 +133,7 @@ function worstFirst(revision: string): (one: Member, other: Member) => number {
     other.createdAt - one.createdAt;
 }
 
-/** 0 for a random name, whose end has no digits alone. */
+/** 0 for a random name, which ends in letters. */
 function ordinalOf(name: string): number {
   return Number(/-(\d+)$/.exec(name)?.[1] ?? 0);
 }

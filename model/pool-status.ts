@@ -39,12 +39,14 @@ function sentence(
   const [stuck, leaving, starting] = [inState('stuck'), inState('leaving'), inState('starting')];
   const outdated = members.length - stuck.length - leaving.length - status.updated;
 
-  if (stuck.length > 0)
+  if (stuck.length > 0) {
     return `The teardown of ${names(stuck)} has failed, and holds the pool up until it is deleted again or abandoned.`;
-  if (record.deletion)
+  }
+  if (record.deletion) {
     return members.length > 0
       ? `Waiting for ${names([...leaving, ...members.filter((member) => !isLeaving(member))])} to be deleted.`
       : 'Deleted.';
+  }
   if (obstacle) return obstacle;
   if (plan.wave && plan.unhealthy.length > 0) {
     return `${names(plan.unhealthy)} unhealthy, which is beyond maxUnhealthy (${limitsOf(record.spec).unhealthy}), so none is replaced.`;
@@ -55,15 +57,17 @@ function sentence(
       plan.wakeAt <= until ? `backing off until ${new Date(until).toISOString()}` : 'trying one more';
     return `New machines have failed ${count(failures, 'time')}; ${next}. ${failure.reason}: ${failure.message}`;
   }
-  if (outdated > 0 && record.paused)
+  if (outdated > 0 && record.paused) {
     return `The rollout is paused, with ${status.updated} of ${status.desired} updated.`;
+  }
 
   const rolling = outdated > 0 ? `Rolling out, with ${status.updated} of ${status.desired} updated. ` : '';
   if (plan.remove.length > 0) return `${rolling}Deleting ${names(plan.remove)}.`;
   if (plan.add > 0) return `${rolling}Creating ${count(plan.add, 'machine')}.`;
   if (starting.length > 0) return `${rolling}Waiting for ${names(starting)} to come up.`;
   if (leaving.length > 0) return `${rolling}Waiting for ${names(leaving)} to be deleted.`;
-  if (plan.unhealthy.length > 0)
+  if (plan.unhealthy.length > 0) {
     return `${rolling}${names(plan.unhealthy)} unhealthy, and replaced if that lasts beyond its timeout.`;
+  }
   return `${rolling}${status.ready} of ${count(status.desired, 'machine')} ready.`;
 }

@@ -53,8 +53,9 @@ export function removalObstacle(members: EtcdMember[], member: EtcdMember): stri
   }
   const healthy = (group: EtcdMember[]): number => group.filter((voter) => voter.healthy).length;
   // The change itself needs today's quorum, and what remains needs its own.
-  if (healthy(voters) >= majority(voters.length) && healthy(others) >= majority(others.length))
+  if (healthy(voters) >= majority(voters.length) && healthy(others) >= majority(others.length)) {
     return undefined;
+  }
   const down = others.filter((voter) => !voter.healthy).map(labelOf);
   return down.length > 0
     ? `Removing the etcd member ${labelOf(member)} would leave no quorum while ${down.join(', ')} is unhealthy. Repair or delete that first.`

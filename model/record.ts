@@ -1,6 +1,6 @@
 import type { ClusterSpec } from './cluster';
-import type { EtcdFootprint } from './quorum';
 import type { Failure, Machine, MachineSpec, MachineStatus, Metadata } from './machine';
+import type { EtcdFootprint } from './quorum';
 
 /** What a machine has made, or may have: all that its teardown needs beyond its spec. */
 export interface Footprint {
@@ -54,12 +54,22 @@ export interface MachineRecord {
 /** The part of a record that a saga changes. */
 export type Progress = Pick<MachineRecord, 'status' | 'footprint'>;
 
+export function hooksOf({ hooks }: MachineSpec): string[] | undefined {
+  return hooks && Object.values(hooks).flat();
+}
+
 export function newRecord(metadata: Metadata, spec: MachineSpec): MachineRecord {
-  const hooks = spec.hooks && Object.values(spec.hooks).flat();
   return {
     metadata,
     spec,
-    status: { phase: 'Pending', waitingFor: '', addresses: [], leftovers: [], hooks, steps: [] },
+    status: {
+      phase: 'Pending',
+      waitingFor: '',
+      addresses: [],
+      leftovers: [],
+      hooks: hooksOf(spec),
+      steps: [],
+    },
     footprint: { clean: true },
     sagas: [],
   };

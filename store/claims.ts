@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { Claim } from '../model/host';
 import { claimRequest, workflowId } from '../workflows/messages';
-import { allVisible, answerTo, openOfType, openRun, startUnlessTaken, type ReusePolicy } from './executions';
+import { allVisible, answerTo, openOfType, openRun, type ReusePolicy, startUnlessTaken } from './executions';
 
 /** Which machine has which host. Temporal allows one open workflow with an ID: that is the lock. */
 export class ClaimStore {

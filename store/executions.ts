@@ -85,8 +85,9 @@ export async function answerTo<Result>(update: Promise<Result>): Promise<Answer<
   try {
     return await unlessMissing(update.then((result) => ({ result })));
   } catch (error) {
-    if (!(error instanceof WorkflowUpdateFailedError && error.cause instanceof ApplicationFailure))
+    if (!(error instanceof WorkflowUpdateFailedError && error.cause instanceof ApplicationFailure)) {
       throw error;
+    }
     const { type, message, details } = error.cause;
     if (type === 'Unchanged') return { result: details?.[0] as Result };
     if (type === 'Conflict' || type === 'NotFound') return { rejected: type, message };

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
-import type { ClusterRecord } from '../model/owner';
+import { type ClusterRecord, clusterRefusal } from '../model/owner';
 import type { PoolRecord } from '../model/pool-members';
 import { ClaimStore } from './claims';
 import { allVisible, describe, isOpen } from './executions';
@@ -39,11 +39,8 @@ export class Store {
     return run !== undefined && isOpen(run);
   }
 
-  /** Why the cluster takes no machine, if it takes none. */
   async clusterRefusal(name: string): Promise<string | undefined> {
-    const cluster = await this.clusters.read(name);
-    if (!cluster) return `There is no cluster ${name}.`;
-    return cluster.deletion && `The cluster ${name} is being deleted, and takes no new machine.`;
+    return clusterRefusal(name, await this.clusters.read(name));
   }
 
   /** Starts terminated workflows again, and a missing watcher for any provider. `handled` remembers the runs that need no second look. */

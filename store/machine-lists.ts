@@ -42,8 +42,9 @@ export class MachineLists {
       const rest = found.slice(found.findIndex(({ metadata }) => metadata.uid === after) + 1);
       const taken = rest.slice(0, limit - records.length);
       records.push(...(await this.withProgress(taken)));
-      if (taken.length < rest.length)
+      if (taken.length < rest.length) {
         return { records, continue: writePosition(taken.at(-1)!.metadata.uid, token) };
+      }
       after = '';
       token = page.nextPageToken;
     } while (token && records.length < limit);

@@ -16,8 +16,9 @@ const port = z.int().min(1, 'must be a port, 1 to 65535').max(65_535, 'must be a
 const NOT_AN_ADDRESS = 'must be host:port, such as 127.0.0.1:7400';
 const hostAndPort = z.string({ error: NOT_AN_ADDRESS }).transform((text, context) => {
   const [, bracketed, plain, digits] = /^(?:\[([0-9a-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(text) ?? [];
-  if (digits === undefined || Number(digits) > 65_535)
+  if (digits === undefined || Number(digits) > 65_535) {
     context.addIssue({ code: 'custom', message: NOT_AN_ADDRESS });
+  }
   return { host: bracketed ?? (plain || '0.0.0.0'), port: Number(digits) };
 });
 
@@ -53,8 +54,9 @@ export async function loadConfig(given?: string): Promise<Config> {
     throw new TenureError(400, `Cannot read the configuration: ${messageOf(error)}`);
   });
   const documents = parseDocuments(bytes, file);
-  if (documents.length > 1)
+  if (documents.length > 1) {
     throw new TenureError(400, `${file}: must be one document, and has ${documents.length}`);
+  }
   return parseConfig(documents[0]?.value ?? {}, dirname(file)).catch((error: unknown) => {
     if (!(error instanceof TenureError)) throw error;
     throw new TenureError(

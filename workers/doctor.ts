@@ -21,8 +21,9 @@ export async function examine(config: Config, announce: (message: string) => voi
     const client = await connect(target).catch((error: unknown) => {
       if (!target.embedded) throw error;
     });
-    if (!client)
+    if (!client) {
       return `not running; tenure serve will start ${await findTemporal({ setting: config.temporal.binary, announce })}`;
+    }
     try {
       installation = await installationOf(client);
       const missing = (await missingSearchAttributes(client)).map(({ name }) => name);

@@ -34,17 +34,11 @@ const SETTINGS = [
 /** `temporal server start-dev` as a child process on loopback, which is started again if it dies. */
 export class EmbeddedTemporal {
   readonly address: string;
-  readonly uiUrl: string;
   private server?: ChildProcess;
   private stopping = false;
 
   constructor(private readonly options: EmbeddedOptions) {
     this.address = `127.0.0.1:${options.port}`;
-    this.uiUrl = `http://127.0.0.1:${options.uiPort}`;
-  }
-
-  get pid(): number | undefined {
-    return this.server?.pid;
   }
 
   async start(): Promise<void> {
@@ -61,8 +55,9 @@ export class EmbeddedTemporal {
     await makeFifo(lock);
     // The server of a `serve` that was killed a moment ago may not have gone yet.
     for (let tries = 0; knock(lock); tries++) {
-      if (tries === 100)
+      if (tries === 100) {
         throw new Error(`A Temporal server is still using the data folder ${dataDir}. Stop it first.`);
+      }
       await sleep(50);
     }
     await assertPortFree('127.0.0.1', port, 'temporal.port');
@@ -100,8 +95,9 @@ export class EmbeddedTemporal {
       once(lines, 'line').then(() => true),
       once(server, 'exit').then(() => false),
     ]);
-    if (!serving)
+    if (!serving) {
       throw new Error(`Temporal did not start: ${(await readFile(logFile, 'utf8')).trim().slice(-1_000)}`);
+    }
     server.once('exit', (code, signal) => void this.restart(signal ?? `status ${code}`));
   }
 

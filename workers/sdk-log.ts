@@ -1,4 +1,4 @@
-import { type LogEntry, DefaultLogger, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+import { DefaultLogger, type LogEntry, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
 import { messageOf } from '../model/problem';
 import type { Logger } from './log';
 

@@ -31,8 +31,9 @@ export async function findTemporal({
   const named = env.TENURE_TEMPORAL_BINARY || setting;
   if (named) {
     const found = await onPath(named);
-    if (!found)
+    if (!found) {
       throw new Error(`${named} is set as the temporal program, but is not a program that can be run.`);
+    }
     return found;
   }
   const cache = join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'tenure');

@@ -24,6 +24,7 @@ export interface WorkerSetup {
   target: TemporalTarget;
   store: Store;
   log: Logger;
+  /** For tests, which get between the worker and its activities. */
   overrides?: Partial<WorkerOptions>;
 }
 

@@ -37,8 +37,9 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
     const { spec, status, deletion, deleteRequests } = record;
     if (!deletion) {
       const seen = await watchNodes(name, spec, status);
-      if (seen.state !== status.state)
+      if (seen.state !== status.state) {
         log.info(`cluster ${name} is ${seen.state}`, { cluster: name, cause: seen.message });
+      }
       Object.assign(status, seen);
       return false;
     }

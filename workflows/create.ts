@@ -3,6 +3,8 @@ import { milliseconds } from '../model/duration';
 import type { Failure } from '../model/machine';
 import { escalated, type MachineRecord } from '../model/record';
 import { tell, withCancelAs } from './cancellation';
+import { cordonNode, drainNode, waitForVolumes } from './drain-steps';
+import { removeEtcdMember, removeLateEtcdMember, waitForEtcdMember, waitForEtcdTurn } from './etcd-steps';
 import {
   checkProvider,
   createInstance,
@@ -11,8 +13,6 @@ import {
   waitForAddress,
 } from './instance-steps';
 import { cancel, type DeleteRequest, type SagaEnd, workflowId } from './messages';
-import { cordonNode, drainNode, waitForVolumes } from './drain-steps';
-import { removeEtcdMember, removeLateEtcdMember, waitForEtcdMember, waitForEtcdTurn } from './etcd-steps';
 import {
   checkCluster,
   deleteNode,

@@ -58,8 +58,9 @@ export const drainNode: TeardownStep = {
     atMost(saga.machine.spec.timeouts.drain, async () => {
       // Listed once: a pod that tolerates the cordon would come back after each eviction.
       const pods = await saga.call((activities) => activities.listPodsToEvict(saga.subject));
-      if (pods.length > 0)
+      if (pods.length > 0) {
         await saga.wait((activities, vigil) => activities.evictPods(saga.subject, pods, vigil));
+      }
     }),
 };
 

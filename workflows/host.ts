@@ -32,8 +32,9 @@ export async function host(claim: Claim): Promise<void> {
       const quarantine = !change
         ? claim.stage === 'quarantined' && 'clean again'
         : change.stage === 'quarantined' && claim.stage !== change.stage && 'quarantined';
-      if (quarantine)
+      if (quarantine) {
         log.info(`host ${claim.host} is ${quarantine}`, { provider: claim.provider, uid: claim.machine.uid });
+      }
       released = !change;
       upsertMemo({ claim: Object.assign(claim, change) });
       showDetails([claim.stage, claim.message]);
@@ -41,8 +42,9 @@ export async function host(claim: Claim): Promise<void> {
     },
     {
       validator(uid: string, change: Change) {
-        if (uid !== claim.machine.uid || released)
+        if (uid !== claim.machine.uid || released) {
           throw rejection('NotFound', 'Another machine has the host.');
+        }
         const stale =
           change &&
           (ORDER[change.stage] < ORDER[claim.stage] ||

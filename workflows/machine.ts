@@ -1,5 +1,5 @@
 import { condition, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
-import { addressed, type MachineRecord, nameConflict, successorWaitsFor } from '../model/record';
+import { addressed, hooksOf, type MachineRecord, nameConflict, successorWaitsFor } from '../model/record';
 import { withCancelAs } from './cancellation';
 import { Lifecycle } from './lifecycle';
 import {
@@ -85,15 +85,10 @@ export async function machine(state: NameState): Promise<void> {
     {
       validator({ uid, hook }: { uid?: string; hook: string }) {
         const record = lifeOf(uid)?.record;
-        if (
-          !record ||
-          !Object.values(record.spec.hooks ?? {})
-            .flat()
-            .includes(hook)
-        )
-          throw rejection('NotFound', 'No such hook.');
-        if (!record.status.hooks?.includes(hook))
+        if (!record || !hooksOf(record.spec)?.includes(hook)) throw rejection('NotFound', 'No such hook.');
+        if (!record.status.hooks?.includes(hook)) {
           throw rejection('Unchanged', 'It is released already.', record);
+        }
       },
     },
   );
@@ -109,8 +104,9 @@ export async function machine(state: NameState): Promise<void> {
   await withCancelAs(onCancel, async () => {
     const publisher = new Publisher(records());
     for (;;) {
-      for (const life of arrivals.splice(0))
+      for (const life of arrivals.splice(0)) {
         void life.run(() => records()[0] === life.record && !runIsSpent());
+      }
       await condition(() => changed || (publisher.idle && (lives.length === 0 || canRenew())));
       if (changed) {
         changed = false;

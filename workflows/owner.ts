@@ -22,8 +22,9 @@ export function serveChanges(
   };
   setHandler(changeRequest, make, {
     validator(change: OwnerChange) {
-      if (change.action === 'delete' && change.uid && change.uid !== record.metadata.uid)
+      if (change.action === 'delete' && change.uid && change.uid !== record.metadata.uid) {
         throw rejection('NotFound', 'It has another UID.');
+      }
       const conflict = changeConflict(kind, record, change);
       if (conflict) throw rejection('Conflict', conflict);
       if (isUnchangedBy(record, change)) throw rejection('Unchanged', 'It is so already.', record);

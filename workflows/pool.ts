@@ -51,8 +51,9 @@ export async function pool(input: Partial<PoolState> & { record: PoolRecord }): 
   await withCancelAs(onCancel, async () => {
     if (!input.members) await keeper.recover();
     while (!workflowInfo().continueAsNewSuggested) {
-      if (record.deletion && keeper.state.members.length === 0)
+      if (record.deletion && keeper.state.members.length === 0) {
         return log.info(`pool ${record.metadata.name} is deleted`);
+      }
       await keeper.step();
     }
     await makeContinueAsNewFunc<typeof pool>({ memo: { record } })(keeper.state);
@@ -121,8 +122,9 @@ class Keeper {
     const next = plan(state, Date.now(), Date.now() - this.checkedAt < CHECK_GOOD_FOR_MS);
     state.slots = next.slots;
     if (!next.needsCheck) this.unreadable = undefined;
-    for (const name of this.refused.keys())
+    for (const name of this.refused.keys()) {
       if (next.add === 0 || (name && !next.vacant.includes(name))) this.refused.delete(name);
+    }
     state.record.status = statusOf(state, next, this.unreadable ?? [...this.refused.values()][0]?.message);
     return next;
   }
@@ -163,8 +165,9 @@ class Keeper {
     );
     for (const { uid, name, message } of refusals) {
       hear(this.state, { ...born.find((member) => member.uid === uid)!, state: 'deleted' }, Date.now());
-      if (!name || spec.naming === 'ordinal')
+      if (!name || spec.naming === 'ordinal') {
         this.refused.set(name ?? '', { message, retryAt: Date.now() + RETRY_MS });
+      }
     }
   }
 
@@ -174,8 +177,9 @@ class Keeper {
       for (const member of batch) member.state = 'leaving';
       const summary = `Delete ${batch.map(({ name }) => name).join(', ')}`.slice(0, 100);
       const gone = await calling(summary).deleteMembers(batch, this.state.record.deletion ?? {});
-      for (const member of batch.filter(({ uid }) => gone.includes(uid)))
+      for (const member of batch.filter(({ uid }) => gone.includes(uid))) {
         hear(this.state, { ...member, state: 'deleted' }, Date.now());
+      }
     }
   }
 

@@ -17,9 +17,9 @@ export class Publisher {
     for (const record of machines) {
       this.loggedPhases.set(record.metadata.uid, record.status.phase);
       // A run that takes over from a terminated one starts with news.
-      if (record.status.phase === 'Pending')
+      if (record.status.phase === 'Pending') {
         this.toldPools.set(record.metadata.uid, JSON.stringify(memberOf(record)));
-      else this.tellPool(record);
+      } else this.tellPool(record);
     }
     this.describe(machines);
   }

@@ -176,8 +176,9 @@ export class Saga {
         if (round > 0) this.obstacle = undefined;
         return result;
       } catch (error) {
-        if (!(error instanceof ActivityFailure) || CancellationScope.current().consideredCancelled)
+        if (!(error instanceof ActivityFailure) || CancellationScope.current().consideredCancelled) {
           throw error;
+        }
         if (run.stage !== 'delete' && permanentFailure(error)) throw error;
         run.retries += maximumAttempts;
         // Anything else is a worker that went away, which says nothing about the machine.

@@ -46,8 +46,9 @@ export async function rancherJoin(request: JoinRequest): Promise<Join> {
 function caHash(pem: string): string {
   const bundle = certificatesIn(pem);
   let root = bundle[0]!;
-  for (let depth = 1; depth < bundle.length; depth++)
+  for (let depth = 1; depth < bundle.length; depth++) {
     root = bundle.find((issuer) => root.checkIssued(issuer)) ?? root;
+  }
   return createHash('sha256')
     .update(bundle.length > 1 ? root.raw : pem)
     .digest('hex');

@@ -13,10 +13,11 @@ export function userDataFault(
   joins: boolean,
 ): string | undefined {
   if (!userData) return undefined;
-  if (form === 'script')
+  if (form === 'script') {
     return userData.startsWith('#!')
       ? undefined
       : 'must be a script that starts with #!, because no cloud-init runs on these hosts';
+  }
   // Beside a join, cloud-init would pass over anything else in silence.
   const known =
     /^\s*(#cloud-|#!|#include|## *template: *jinja|#part-handler)/i.test(userData) || isMime(userData);

@@ -21,9 +21,10 @@ export class MembershipByAnnotation implements Membership {
     return items.flatMap((node) => {
       const { uid, name, labels = {}, annotations = {} } = node.metadata;
       // A removal takes this annotation away, and sets `removed-node-name`.
-      if (!annotations[`${this.prefix}/node-name`] || annotations[`${this.prefix}/removed-node-name`])
+      if (!annotations[`${this.prefix}/node-name`] || annotations[`${this.prefix}/removed-node-name`]) {
         return [];
-      const voter = conditionOf(node, 'EtcdIsVoter') as { status: string; reason?: string } | undefined;
+      }
+      const voter = conditionOf(node, 'EtcdIsVoter');
       return {
         id: uid,
         name,

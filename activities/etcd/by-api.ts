@@ -58,8 +58,9 @@ export class MembershipByApi implements Membership {
     const heir = healthy.find((member) => member.id !== id);
     if (!heir) throw new Error('No other etcd member is healthy.');
     // A leader that is simply removed leaves the cluster without one until an election is over.
-    if (leaving?.leader === id)
+    if (leaving?.leader === id) {
       await this.call(leaving.endpoint, 'maintenance/transfer-leadership', { targetID: heir.id }, CHANGE_MS);
+    }
     await this.call(heir.endpoint, 'cluster/member/remove', { ID: id }, CHANGE_MS);
   }
 
@@ -124,8 +125,9 @@ export class MembershipByApi implements Membership {
       [this.etcd.ca, this.etcd.cert, this.etcd.key].map((each) => this.secrets.text(each)),
     );
     const credentials = [ca, cert, key].join();
-    if (this.connections?.credentials !== credentials)
+    if (this.connections?.credentials !== credentials) {
       this.connections = { credentials, agent: new Agent({ connect: { ca, cert, key } }) };
+    }
     return this.connections.agent;
   }
 }

@@ -74,10 +74,12 @@ export function etcdActivities({ clusters, secrets, store }: Dependencies): Etcd
       const { roster, turn } = etcdOf(subject);
       return keepWatch(vigil, async () => {
         const member = ownMember(await roster.next(POLL_MS / 2), subject);
-        if (!member)
+        if (!member) {
           return underWay(`The Node ${subject.name} is Ready, but its etcd member has not been added.`);
-        if (member.learner || !member.healthy)
+        }
+        if (member.learner || !member.healthy) {
           return underWay(`The Node ${subject.name} is Ready, but its etcd member does not vote yet.`);
+        }
         await turn.release();
         return done(member.id);
       });

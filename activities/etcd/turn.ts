@@ -49,8 +49,9 @@ export class EtcdTurn {
   /** Gives the turn up, if the current workflow has it. */
   async release(): Promise<void> {
     const lease = await this.lease.next(200);
-    if (lease?.spec.holderIdentity === self())
+    if (lease?.spec.holderIdentity === self()) {
       await (await this.access.api()).delete(lease, `${LEASES}/${NAME}`);
+    }
   }
 }
 

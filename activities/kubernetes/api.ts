@@ -149,8 +149,9 @@ export class KubeApi {
     const status = (await response.body.json().catch(() => undefined)) as
       (Status & { kind?: string }) | undefined;
     // A proxy's 404 says nothing about the object.
-    if (status?.kind !== 'Status' && path.startsWith('/api/'))
+    if (status?.kind !== 'Status' && path.startsWith('/api/')) {
       throw new Error(`${server} answered with HTTP ${response.statusCode}.`);
+    }
     throw new KubeError(response.statusCode, status ?? {});
   }
 }

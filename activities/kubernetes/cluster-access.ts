@@ -45,8 +45,9 @@ export class ClusterAccess {
   /** Reads the kubeconfig anew, so that a rotated one counts at once. */
   async api(): Promise<KubeApi> {
     const text = await this.secrets.text({ secret: this.secret });
-    if (this.current?.text !== text)
+    if (this.current?.text !== text) {
       this.current = { text, api: new KubeApi(parseKubeconfig(text, this.secret)) };
+    }
     return this.current.api;
   }
 

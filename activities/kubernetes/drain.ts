@@ -21,8 +21,9 @@ export async function podsOn(api: KubeApi, node: string): Promise<Pod[]> {
 export async function staysOnNode(api: KubeApi, { metadata, status }: Pod): Promise<boolean> {
   if (metadata.annotations?.['kubernetes.io/config.mirror'] !== undefined) return true;
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);
-  if (owner?.kind !== 'DaemonSet' || status?.phase === 'Succeeded' || status?.phase === 'Failed')
+  if (owner?.kind !== 'DaemonSet' || status?.phase === 'Succeeded' || status?.phase === 'Failed') {
     return false;
+  }
   return (
     (await api.find(`/apis/apps/v1/namespaces/${metadata.namespace}/daemonsets/${owner.name}`)) !== undefined
   );
@@ -33,8 +34,9 @@ export function drainActivities(clusters: Clusters): DrainActivities {
     async cordonNode(subject) {
       const access = clusters.of(subject);
       const node = await access.nodeOf(subject);
-      if (node)
+      if (node) {
         await (await access.api()).patch(node, nodePath(subject.name), { spec: { unschedulable: true } });
+      }
     },
 
     async listPodsToEvict(subject) {
@@ -145,8 +147,9 @@ class Drain {
         error.code === 404 ||
         (error.code === 409 && /precondition/i.test(error.message)) ||
         cause('NamespaceTerminating')
-      )
+      ) {
         return undefined;
+      }
       const budget =
         cause('DisruptionBudget')?.message ??
         (/disruption ?budget/i.test(error.message) && error.code !== 409 ? error.status.message : undefined);

@@ -9,8 +9,9 @@ const GOOD_WHEN_TRUE = ['Ready', 'EtcdIsVoter'];
 
 /** `node` is missing if the machine's Node is gone. */
 export function healthOf(node: Node | undefined): NodeHealth {
-  if (!node)
+  if (!node) {
     return { healthy: false, gone: true, message: 'Its Node was deleted from the cluster.', problems: [] };
+  }
   const problems = (node.status?.conditions ?? [])
     .filter(({ type, status }) => status !== (GOOD_WHEN_TRUE.includes(type) ? 'True' : 'False'))
     .map(({ type, status, lastTransitionTime }) => ({

@@ -49,11 +49,12 @@ export async function issueToken(
 
 export async function readToken(api: KubeApi, uid: string): Promise<string> {
   const secret = (await ownSecret(api, uid))?.data?.['token-secret'];
-  if (!secret)
+  if (!secret) {
     throw new PermanentError(
       'JoinFailed',
       "The machine's join token was deleted in the cluster. Replace the machine.",
     );
+  }
   return `${tokenId(uid)}.${atob(secret)}`;
 }
 

@@ -35,8 +35,9 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
     async checkCluster(subject, name) {
       // A cluster's delete marks the cluster and then lists its machines. We get listed and then look for
       // the mark, so at least one of us sees the other.
-      for (let pauseMs = 100; !(await store.lists.has(subject)); pauseMs = Math.min(5_000, pauseMs * 2))
+      for (let pauseMs = 100; !(await store.lists.has(subject)); pauseMs = Math.min(5_000, pauseMs * 2)) {
         await sleep(pauseMs);
+      }
       const cluster = await store.clusters.read(name);
       if (!cluster || cluster.deletion) return null;
 
@@ -79,8 +80,9 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
       const instance = `Instance ${subject.instance!.id}`;
       return keepWatch(vigil, async () => {
         const node = (await clusters.of(subject).nodes.next()).get(subject.name);
-        if (isNodeOf(node, subject) && isReady(node))
+        if (isNodeOf(node, subject) && isReady(node)) {
           return done({ systemUuid: node.status?.nodeInfo?.systemUUID, health: healthOf(node) });
+        }
         const seen = tracker.latest();
         if (seen) bootingInstance(subject, seen.own);
 
@@ -100,11 +102,12 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
     async labelNode(subject, given) {
       const access = clusters.of(subject);
       const node = await refusalsFail(access.nodeOf(subject));
-      if (!node)
+      if (!node) {
         throw new PermanentError(
           'JoinFailed',
           `The Node ${subject.name} was Ready, and then deleted. Replace the machine.`,
         );
+      }
       const value = subject.cluster!.spec.distribution === 'kubeadm' ? '' : 'true';
       const labels = {
         ...Object.fromEntries(subject.roles!.map((role) => [`node-role.kubernetes.io/${role}`, value])),

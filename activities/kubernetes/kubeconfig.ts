@@ -62,10 +62,11 @@ export function parseKubeconfig(text: string, secretName: string): Kubeconfig {
         !name && config[list].length === 1
           ? config[list][0]
           : config[list].find((each) => each.name === name);
-      if (!entry)
+      if (!entry) {
         throw new Error(
           name ? `${list} has no entry "${name}"` : 'it has several contexts and no current-context',
         );
+      }
       return entry[list.slice(0, -1)];
     };
     const names = check(context, named('contexts', config['current-context']), ['context']);
@@ -77,8 +78,9 @@ export function parseKubeconfig(text: string, secretName: string): Kubeconfig {
       cert: who['client-certificate-data'],
       key: who['client-key-data'],
     };
-    if (!who.token && !(tls.cert && tls.key))
+    if (!who.token && !(tls.cert && tls.key)) {
       throw new Error('its user has neither a token nor a client certificate and key');
+    }
     if (tls.ca) new X509Certificate(tls.ca);
     createSecureContext(tls);
     return {

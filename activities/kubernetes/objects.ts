@@ -18,6 +18,7 @@ export interface KubeObject {
 export interface Condition {
   type: string;
   status: string;
+  reason?: string;
   message?: string;
   lastTransitionTime?: string | null;
 }

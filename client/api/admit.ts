@@ -1,4 +1,5 @@
 import type { MachineSpec } from '../../model/machine';
+import { clusterRefusal } from '../../model/owner';
 import { TenureError } from '../../model/problem';
 import { roleErrors } from '../../model/roles';
 import type { Backend } from './backend';
@@ -14,17 +15,16 @@ export async function admit(
   assumeCluster = false,
 ): Promise<void> {
   const errors = await backend.admission.machine(spec, at);
-  const name = spec.cluster;
-  const cluster =
-    name && !assumeCluster ? await backend.use(({ clusters }) => clusters.read(name)) : undefined;
+  const name = assumeCluster ? undefined : spec.cluster;
+  const cluster = name ? await backend.use(({ clusters }) => clusters.read(name)) : undefined;
   if (cluster) errors.push(...roleErrors(cluster.spec, spec, at));
-  else if (name && !assumeCluster)
-    errors.push({ field: `${at}.cluster`, message: `there is no cluster "${name}"` });
+  else if (name) errors.push({ field: `${at}.cluster`, message: `there is no cluster "${name}"` });
   if (errors.length > 0) throw TenureError.invalid(errors);
-  await refuseIfClusterCloses(backend, assumeCluster ? undefined : name, () => Promise.resolve());
+  const refusal = name && clusterRefusal(name, cluster);
+  if (refusal) throw new TenureError(409, refusal);
 }
 
-/** Called after a write too, because the cluster's delete may have come in between and not have seen it. */
+/** Called after a write, because the cluster's delete may have come in between and not have seen it. */
 export async function refuseIfClusterCloses(
   backend: Backend,
   cluster: string | undefined,

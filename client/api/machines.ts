@@ -66,11 +66,12 @@ export function machineRoutes(api: Api, backend: Backend): void {
         : undefined;
       const accepted = earlier ?? (await accept());
       const changed = manifestDifferences(accepted, record);
-      if (changed.length > 0)
+      if (changed.length > 0) {
         throw new TenureError(
           409,
           `This Idempotency-Key was used before, with another ${changed.join(', ')}.`,
         );
+      }
       return reply
         .code(202)
         .header('location', `/v1/machines/${metadata.name}?uid=${accepted.metadata.uid}`)

@@ -65,8 +65,9 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       },
     },
     async ({ params: { name }, body, query: { dryRun, assumeCluster } }, reply) => {
-      if (body.metadata.name !== name)
+      if (body.metadata.name !== name) {
         throw TenureError.invalid([{ field: 'metadata.name', message: 'must be the name in the path' }]);
+      }
       const metadata: Metadata = {
         name,
         uid: randomUUID(),

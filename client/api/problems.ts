@@ -42,10 +42,12 @@ export function sendProblem(
 
 function asTenureError(error: FastifyError | TenureError, request: FastifyRequest): TenureError {
   if (error instanceof TenureError) return error;
-  if (error.statusCode === 413)
+  if (error.statusCode === 413) {
     return new TenureError(413, `The request is over the limit of ${LIMITS.requestBytes / 1024} KiB.`);
-  if (error.statusCode === 415)
+  }
+  if (error.statusCode === 415) {
     return new TenureError(415, 'The body must be JSON, with Content-Type: application/json.');
+  }
   if (error.statusCode && error.statusCode < 500) return new TenureError(error.statusCode, error.message);
   request.log.error({ stack: error.stack }, `${request.method} ${request.routeOptions.url} failed`);
   return new TenureError(500, "Tenure met an error of its own. The service's log has the details.");

@@ -43,8 +43,9 @@ export function providerRoutes(api: Api, backend: Backend): void {
           orphans: 0,
         });
       }
-      for (const report of await reports())
+      for (const report of await reports()) {
         byName.set(report.name, { ...report, orphans: report.orphans.length });
+      }
       return { items: [...byName.values()], continue: '' };
     },
   );

@@ -93,7 +93,8 @@ function authenticate(tokens: string[]): (request: FastifyRequest) => Promise<vo
   return async ({ headers }) => {
     const [, token] = /^Bearer +(.+)$/i.exec(headers.authorization ?? '') ?? [];
     if (!token) throw new TenureError(401, 'The request needs the header Authorization: Bearer <token>.');
-    if (!known.some((each) => timingSafeEqual(each, digest(token))))
+    if (!known.some((each) => timingSafeEqual(each, digest(token)))) {
       throw new TenureError(401, 'The token is wrong.');
+    }
   };
 }

@@ -33,8 +33,9 @@ export async function applyManifests(
     (manifest) => check(tenure, manifest, clusters),
     false,
   );
-  if (options.dryRun)
+  if (options.dryRun) {
     return print(...checked.map(({ outcome, resource }) => `${labelOf(resource)} ${outcome} (dry run)`));
+  }
 
   await applyEach(clusters, (manifest) => send(tenure, manifest, {}), true);
   const applied = (await applyEach(rest, (manifest) => send(tenure, manifest, {}), true)).map(
@@ -97,9 +98,9 @@ async function applyEach(
 
   const requests = manifests.map(({ origin, manifest }) =>
     limit(() => (outage ? undefined : apply(manifest))).catch((error: unknown) => {
-      if (error instanceof TenureError && [400, 409, 413].includes(error.status))
+      if (error instanceof TenureError && [400, 409, 413].includes(error.status)) {
         refusals.push({ origin, error });
-      else outage ??= error;
+      } else outage ??= error;
     }),
   );
   for (const request of requests) {

@@ -1,12 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../../model/cluster';
-import type { Pool } from '../../model/pool';
-import { unless } from '../http';
 import type { Machine } from '../../model/machine';
 import { count, type OwnerKind } from '../../model/owner';
+import type { Pool } from '../../model/pool';
 import { TenureError } from '../../model/problem';
 import type { Orphan } from '../../model/provider';
+import { unless } from '../http';
 import type { DeleteOptions } from '../machines';
 import type { Owners } from '../owners';
 import type { Tenure } from '../tenure';
@@ -38,7 +38,7 @@ export async function remove(tenure: Tenure, words: string[], options: DeleteCom
     if (kind === 'machine') machines.push(await tenure.machines.delete(name, { uid, force, abandon }));
     else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, timeout));
     else {
-      const owners = (kind === 'pool' ? tenure.pools : tenure.clusters) as Owners<Pool | Cluster, never>;
+      const owners = ownersOf(tenure, kind);
       const owner = await owners.delete(name, { uid, force, abandon });
       const show = linePrinter(`${kind}/${name}`);
       const onProgress = ({ status }: typeof owner): void =>
@@ -56,10 +56,15 @@ export async function remove(tenure: Tenure, words: string[], options: DeleteCom
   ]);
 }
 
+function ownersOf(tenure: Tenure, kind: Target['kind']): Owners<Pool | Cluster, never> {
+  return kind === 'pool' ? tenure.pools : tenure.clusters;
+}
+
 async function targetsOf(words: string[], { filename, uid }: DeleteCommandOptions): Promise<Target[]> {
   if (filename) {
-    if (words.length > 0 || uid !== undefined)
+    if (words.length > 0 || uid !== undefined) {
       throw new TenureError(400, 'Give either -f or a name, not both.');
+    }
     const manifests = await (await import('./manifests')).readManifests(filename);
     const targets = manifests.map(({ manifest, uid }) => ({
       kind: manifest.kind.toLowerCase() as Target['kind'],
@@ -71,8 +76,9 @@ async function targetsOf(words: string[], { filename, uid }: DeleteCommandOption
   }
   const { kind, names } = parseTarget(words, ['machine', 'pool', 'cluster', 'orphan']);
   if (names.length === 0) throw new TenureError(400, `Name what to delete: tenure delete ${kind} NAME`);
-  if (uid !== undefined && (names.length > 1 || kind === 'orphan'))
+  if (uid !== undefined && (names.length > 1 || kind === 'orphan')) {
     throw new TenureError(400, '--uid goes with one machine, pool or cluster.');
+  }
   return names.map((name) => ({ kind, name, uid }));
 }
 
@@ -80,13 +86,12 @@ async function targetsOf(words: string[], { filename, uid }: DeleteCommandOption
 async function confirm(tenure: Tenure, targets: Target[], yes = false): Promise<void> {
   let atStake = 0;
   for (const { kind, name } of targets.filter(({ kind }) => kind === 'pool' || kind === 'cluster')) {
-    const listed = (await tenure.machines.list({ [kind]: name })).length;
-    // A list lags, and a pool knows of machines that it has only just made.
-    const known = (
-      await unless<Pool | Cluster>(404, (kind === 'pool' ? tenure.pools : tenure.clusters).get(name))
-    )?.status.machines;
-    if (known === undefined) continue;
-    print(`Deleting ${kind}/${name} deletes ${count(kind === 'pool' ? known : listed, 'machine')}.`);
+    const owner = await unless(404, ownersOf(tenure, kind).get(name));
+    if (!owner) continue;
+    // A pool knows of machines that it has only just made. A cluster's own count is older than a list.
+    const machines =
+      kind === 'pool' ? owner.status.machines : (await tenure.machines.list({ cluster: name })).length;
+    print(`Deleting ${kind}/${name} deletes ${count(machines, 'machine')}.`);
     atStake++;
   }
   if (atStake === 0 || yes) return;
@@ -96,8 +101,9 @@ async function confirm(tenure: Tenure, targets: Target[], yes = false): Promise<
   for await (answer of createInterface(process.stdin)) break;
   process.stdin.destroy();
   if (!process.stdin.isTTY) process.stderr.write('\n');
-  if (!/^y(es)?$/i.test(answer.trim()))
+  if (!/^y(es)?$/i.test(answer.trim())) {
     throw new Error('Nothing was deleted. To delete without being asked, add --yes.');
+  }
 }
 
 /** Takes `provider/instance`, or an instance's ID alone if only one provider has it. Returns how to wait for its end. */
@@ -112,11 +118,12 @@ async function deleteOrphan(
     );
   const [orphan, ...others] = await matching();
   if (!orphan) throw new TenureError(404, `There is no orphan ${name}.`);
-  if (others.length > 0)
+  if (others.length > 0) {
     throw new TenureError(
       400,
       `Several providers have an orphan ${name}. Name it as ${orphan.provider}/${name}.`,
     );
+  }
   await tenure.orphans.delete(orphan.provider, orphan.instanceId);
   return async () => {
     for (const deadline = Date.now() + timeoutMs; (await matching()).length > 0; await sleep(500)) {

@@ -20,8 +20,9 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
   const filtered = [rest.phase, rest.provider, rest.pool, rest.cluster].some(
     (filter) => filter !== undefined,
   );
-  if (filtered && (kind !== 'machine' || names.length > 0))
+  if (filtered && (kind !== 'machine' || names.length > 0)) {
     throw new TenureError(400, 'That filter applies only to the list of machines.');
+  }
   if (selector !== undefined && (!['machine', 'pool', 'cluster'].includes(kind) || names.length > 0)) {
     throw new TenureError(400, 'A selector applies only to a list of machines, pools or clusters.');
   }
@@ -38,8 +39,9 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
   const show = printer(kind, output);
 
   if (!watch) {
-    if (output === 'json' || output === 'yaml')
+    if (output === 'json' || output === 'yaml') {
       return printData(output, names.length === 1 ? items[0] : { items });
+    }
     return items.length > 0 ? show(items) : remark(`No ${kind}s found.`);
   }
 

@@ -42,8 +42,9 @@ function choice(flags: string, description: string, words: readonly string[]): O
 
 const timeout = (): Option =>
   new Option('--timeout <duration>', 'how long to wait (default: for ever)').argParser((given) => {
-    if (!DURATION_PATTERN.test(given))
+    if (!DURATION_PATTERN.test(given)) {
       throw new InvalidArgumentError('It must be a duration such as 500ms, 30s or 1h30m.');
+    }
     return milliseconds(given);
   });
 const files = (): Option =>

@@ -41,10 +41,11 @@ export async function readManifests(paths: string[]): Promise<SourcedManifest[]>
     const errors = await errorsOf(() => {
       const manifest = check(SCHEMAS[check(anyKind, value).kind], value);
       const twin = byLabel.get(labelOf(manifest));
-      if (twin)
+      if (twin) {
         throw TenureError.invalid([
           { field: 'metadata.name', message: `${labelOf(manifest)} is also in ${twin.origin}` },
         ]);
+      }
       const { uid } = manifest.metadata;
       byLabel.set(labelOf(manifest), { origin, manifest, uid: typeof uid === 'string' ? uid : undefined });
     });
@@ -76,8 +77,9 @@ async function bytesOf(stream: Readable): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let length = 0;
   for await (const chunk of stream as AsyncIterable<Buffer>) {
-    if ((length += chunk.length) > LIMITS.fileBytes)
+    if ((length += chunk.length) > LIMITS.fileBytes) {
       throw new Error(`is over the limit of ${LIMITS.fileBytes / 2 ** 20} MiB`);
+    }
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);

@@ -26,8 +26,9 @@ export class Table {
 
   format(rows: string[][]): string[] {
     const cells = rows.map((row) => row.map(printable));
-    for (const row of cells)
+    for (const row of cells) {
       row.forEach((cell, column) => (this.widths[column] = Math.max(this.widths[column] ?? 0, cell.length)));
+    }
     return cells.map((row) =>
       row
         .map((cell, column) => cell.padEnd(this.widths[column]!))

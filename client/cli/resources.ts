@@ -27,10 +27,12 @@ export interface Resource<Item = unknown> {
 /** The one thing that an operator should know about a machine. */
 export function headline({ status }: Machine): string {
   if (status.failure) return status.failure.reason;
-  if (status.phase === 'Running' && status.instanceState !== 'running')
+  if (status.phase === 'Running' && status.instanceState !== 'running') {
     return `Its instance is ${status.instanceState}.`;
-  if (status.phase === 'Running' && status.node)
+  }
+  if (status.phase === 'Running' && status.node) {
     return status.node.message && `${status.node.healthy ? '' : 'Unhealthy. '}${status.node.message}`;
+  }
   return status.waitingFor || (status.step ?? '');
 }
 

@@ -58,10 +58,11 @@ export class Service {
   }
 
   async stop(): Promise<void> {
-    for (const stop of this.stops.splice(0).reverse())
+    for (const stop of this.stops.splice(0).reverse()) {
       await Promise.resolve()
         .then(stop)
         .catch(() => {});
+    }
   }
 
   private async spawnTemporal(): Promise<{ serving: Promise<void> }> {

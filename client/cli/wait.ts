@@ -14,8 +14,9 @@ export interface WaitCommandOptions {
 
 export async function wait(tenure: Tenure, words: string[], options: WaitCommandOptions): Promise<void> {
   const { names } = parseTarget(words, ['machine']);
-  if (names.length === 0)
+  if (names.length === 0) {
     throw new TenureError(400, 'Name what to wait for: tenure wait machine NAME --for PHASE');
+  }
   const machines = await Promise.all(
     names.map(async (name) => {
       const reading = tenure.machines.get(name, options);

@@ -263,13 +263,14 @@ describeUnlessMissing(KUBERNETES_MISSING, 'joining a cluster', () => {
       ['plugin', 'exec', 'user.exec: is not supported'],
     ])('for a cluster whose kubeconfig is %s', async (secret, content, words) => {
       const { site, cluster } = world;
-      if (content)
+      if (content) {
         site.write(
           `secrets/${secret}`,
           content === 'exec'
             ? cluster.kubeconfig().replace(/token: .*/, 'exec: { command: login }')
             : content,
         );
+      }
       const error = await putCluster(site, secret, { kubeconfig: { secret } }).catch((thrown) => thrown);
       expect(error).toMatchObject({
         status: 400,

@@ -1,8 +1,8 @@
+import { startEtcdController } from '../stand-ins/node/etcd-controller';
 import { startFaultyWorker } from '../support/faulty-worker';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { sagaTests } from '../support/saga-tests';
-import { startEtcdController } from '../stand-ins/node/etcd-controller';
 import { asNode, type KubernetesWorld, putCluster, withKubernetes } from '../support/with-kubernetes';
 
 describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {

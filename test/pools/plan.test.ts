@@ -71,8 +71,9 @@ class Simulation {
     const { record, members } = this.pool;
     const tell = (states: string[], news: Partial<Member>) => {
       const candidates = members.filter(({ state }) => states.includes(state));
-      if (candidates.length > 0)
+      if (candidates.length > 0) {
         hear(this.pool, { ...candidates[pick % candidates.length]!, node: undefined, ...news }, this.now);
+      }
     };
     const sick = {
       healthy: false,
@@ -81,12 +82,13 @@ class Simulation {
     };
     this.now += event === 'time' ? pick * 100_000 : 1;
     if (event === 'up') tell(['starting'], { state: 'running' });
-    if (event === 'fail')
+    if (event === 'fail') {
       tell(['starting'], {
         state: 'failed',
         fault: 'create',
         failure: { reason: 'CreateTimeout', message: '' },
       });
+    }
     if (event === 'vanish') tell(['running'], { state: 'failed', fault: pick % 2 ? 'gone' : 'unknown' });
     if (event === 'sicken') tell(['running'], { node: sick });
     if (event === 'stick') tell(['leaving'], { state: 'stuck' });

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import type { Instance, Provider } from '../../activities/providers/provider';
 import { Platforms } from '../../activities/platform';
+import type { Instance, Provider } from '../../activities/providers/provider';
 import { PROVIDER_TYPES } from '../../activities/providers/types';
 import type { ClaimStore } from '../../store/claims';
 import { parseConfig } from '../../workers/config';

@@ -67,8 +67,9 @@ describe('a machine', () => {
       status: 202,
       body: { status: { phase: 'Deleted' } },
     });
-    for (const query of ['uid=', `UID=${uid}`])
+    for (const query of ['uid=', `UID=${uid}`]) {
       expect(await ask('DELETE', `/v1/machines/life?${query}`)).toMatchObject({ status: 400 });
+    }
     expect((await world.site.read(next)).status.phase).toBe('Running');
   });
 

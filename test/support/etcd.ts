@@ -82,10 +82,11 @@ export class Etcd {
       }),
     );
     this.processes.set(name, { address, program });
-    if (!first)
+    if (!first) {
       await eventually(() =>
         this.ctl(`member promote ${members.find((member) => member.peer === peer)!.id}`, others),
       );
+    }
     await eventually(() => this.ctl('endpoint health', [address]));
   }
 

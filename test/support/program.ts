@@ -31,8 +31,9 @@ export class Program {
 
   async printed(pattern: RegExp) {
     await until(() => pattern.test(this.stdout + this.stderr) || !this.alive);
-    if (!pattern.test(this.stdout + this.stderr))
+    if (!pattern.test(this.stdout + this.stderr)) {
       throw new Error(`It ended without ${pattern}:\n${this.stdout}${this.stderr}`);
+    }
     return this;
   }
 

@@ -66,8 +66,9 @@ export class TestHost {
 
   private constructor(authorizedKey: string) {
     chmodSync(this.root, 0o755);
-    for (const folder of 'usr proc run dev old tmp srv root var/lib etc/ssh etc/systemd/enabled'.split(' '))
+    for (const folder of 'usr proc run dev old tmp srv root var/lib etc/ssh etc/systemd/enabled'.split(' ')) {
       mkdirSync(join(this.root, folder), { recursive: true });
+    }
     for (const link of ['bin', 'sbin', 'lib', 'lib64']) symlinkSync(`usr/${link}`, join(this.root, link));
     cpSync('/etc/alternatives', join(this.root, 'etc/alternatives'), {
       recursive: true,

@@ -136,7 +136,7 @@ async function inspect(disk: string, entry: string): Promise<Instance | undefine
   const files = await unlessAbsent(readdir(disk));
   if (!files) return undefined;
   const text = await unlessAbsent(readFile(join(disk, 'tags.json'), 'utf8'));
-  if (!text)
+  if (!text) {
     return {
       id: entry,
       uid: entry.slice(0, 36),
@@ -145,6 +145,7 @@ async function inspect(disk: string, entry: string): Promise<Instance | undefine
       detail: 'half made',
       addresses: [],
     };
+  }
 
   const { uid, name, pid, address } = JSON.parse(text) as Tags;
   const [state, detail] = stateOf(knock(join(disk, 'console')), files);

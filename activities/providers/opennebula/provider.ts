@@ -113,8 +113,9 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   private async act(purpose: 'make' | 'other', action: string, id: string): Promise<void> {
     await this.rpc.call(purpose, 'one.vm.action', action, Number(id)).catch((error: unknown) => {
       // The VM has moved on since it was seen. The next look shows where to.
-      if (refused(error, CODES.refusedAction) && /wrong state|not available for state/i.test(String(error)))
+      if (refused(error, CODES.refusedAction) && /wrong state|not available for state/i.test(String(error))) {
         return;
+      }
       throw refused(error, CODES.noSuchObject) ? new Error(`VM ${id} is not visible at the moment.`) : error;
     });
   }

@@ -61,11 +61,12 @@ export class Rpc {
     const fault = elements(response, 'fault', 'value', 'struct', 'member').find(
       (member) => textAt(member, 'name') === 'faultString',
     );
-    if (fault)
+    if (fault) {
       throw new Refusal(
         CODES.wrongCall,
         `OpenNebula refused ${method}: ${scalar(elements(fault, 'value')[0])}`,
       );
+    }
 
     const values = elements(response, 'params', 'param', 'value', 'array', 'data', 'value');
     const [success, result = '', code] = values.map(scalar);

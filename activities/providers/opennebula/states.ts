@@ -33,8 +33,9 @@ export function sharedState(name: string): InstanceState {
   if (name === 'HOLD') return 'held';
   if (name.endsWith('_FAILURE')) return 'failed';
   if (/^(SHUTDOWN|EPILOG|CLEANUP_DELETE)$/.test(name)) return 'terminating';
-  if (/^(INIT|PENDING|CLONING|PROLOG|PROLOG_RESUME|PROLOG_UNDEPLOY|CLEANUP_RESUBMIT|BOOT.*)$/.test(name))
+  if (/^(INIT|PENDING|CLONING|PROLOG|PROLOG_RESUME|PROLOG_UNDEPLOY|CLEANUP_RESUBMIT|BOOT.*)$/.test(name)) {
     return 'starting';
+  }
   return /STOP|SUSPEND|POWEROFF|UNDEPLOY|UNKNOWN|RESTORE|^STATE_/.test(name) ? 'stopped' : 'running';
 }
 

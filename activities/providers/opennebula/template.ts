@@ -52,8 +52,9 @@ function context(base: Xml | undefined, { name, userData }: InstanceRequest<Open
 
 function resizedDisks(base: Xml | undefined, size: string): Xml[] {
   const [first, ...rest] = elements(base, 'DISK').map(attributesOf);
-  if (!first)
+  if (!first) {
     throw new PermanentError('InvalidSpec', 'spec.instance.diskSize is set, but the template has no disk.');
+  }
   return [{ ...first, SIZE: String(mebibytes(size)) }, ...rest];
 }
 

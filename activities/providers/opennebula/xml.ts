@@ -12,8 +12,9 @@ export function parseXml(text: string): Xml {
 /** All the elements at a path of names. */
 export function elements(root: Xml | undefined, ...path: string[]): Xml[] {
   let found: Xml[] = root === undefined ? [] : [root];
-  for (const name of path)
+  for (const name of path) {
     found = found.flatMap<Xml>((parent) => (typeof parent === 'string' ? [] : (parent[name] ?? [])));
+  }
   return found;
 }
 

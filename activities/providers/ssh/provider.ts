@@ -73,8 +73,9 @@ export class SshProvider implements Provider<SshFields> {
               stage: 'claimed',
               message: '',
             }))
-          )
+          ) {
             continue;
+          }
           [refusal] = await this.run('make', host, 'prepare', { uid, script: userData });
           if (!refusal) return host.name;
           await claims.change(provider, host.name, uid, null);
@@ -83,8 +84,9 @@ export class SshProvider implements Provider<SshFields> {
         if (await claims.read(provider, host.name)) continue;
         obstacles.push({ message: `Host ${host.name} cannot be used: ${refusal}.`, lasting: true });
       } catch (error) {
-        if (!(error instanceof NoSession) || (await claims.read(provider, host.name))?.machine.uid === uid)
+        if (!(error instanceof NoSession) || (await claims.read(provider, host.name))?.machine.uid === uid) {
           throw error;
+        }
         obstacles.push(error);
       }
     }
@@ -143,8 +145,9 @@ export class SshProvider implements Provider<SshFields> {
         throw new Error(message);
       } catch (error) {
         if (!(error instanceof NoSession)) throw error;
-        if (tries === LOGIN_TRIES)
+        if (tries === LOGIN_TRIES) {
           return note({ stage: 'quarantined', message: `${error.message} It is cleaned when it answers.` });
+        }
         await sleep(1_000);
       }
     }
@@ -193,10 +196,11 @@ export class SshProvider implements Provider<SshFields> {
 
   private host(name: string): SshHost {
     const host = this.settings.hosts.find((each) => each.name === name);
-    if (!host)
+    if (!host) {
       throw new Error(
         `Host ${name} is no longer in the configuration of provider ${this.context.name}. Put it back until it is cleaned.`,
       );
+    }
     return host;
   }
 

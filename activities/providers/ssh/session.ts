@@ -55,10 +55,11 @@ export async function runOnHost(
     channel.end(script);
     const [status] = (await once(channel, 'close')) as [number | null | undefined];
 
-    if (status === 0)
+    if (status === 0) {
       return output
         .split('\n')
         .flatMap((line) => (line.startsWith('tenure: ') ? [line.slice('tenure: '.length)] : []));
+    }
     if (typeof status !== 'number') throw new Error(`The connection to host ${login.host.name} was lost.`);
     const message = `On host ${login.host.name}, ${action} ended with status ${status}: ${complaints.trim()}`;
     throw /^sudo:|sudo: (command )?not found/m.test(complaints)

@@ -106,8 +106,9 @@ export class Kubelet {
       const { discovery, nodeRegistration, controlPlane } = parse(kubeadm);
       const { apiServerEndpoint, caCertHashes, token } = discovery.bootstrapToken;
       const pin = `sha256:${sha256(new X509Certificate(ca.cert).publicKey.export({ type: 'spki', format: 'der' }))}`;
-      if (`https://${apiServerEndpoint}` !== server || !caCertHashes.includes(pin))
+      if (`https://${apiServerEndpoint}` !== server || !caCertHashes.includes(pin)) {
         throw new Error('The join does not describe this cluster.');
+      }
       const labels = pairs(
         nodeRegistration.kubeletExtraArgs.find(({ name }: Json) => name === 'node-labels').value.split(','),
       );
@@ -126,8 +127,9 @@ export class Kubelet {
       const config = parse(text);
       const [hash, token] = config.token.split('::');
       const supervisor = distribution === 'rke2' ? 'https://127.0.0.1:9345' : server;
-      if (config.server !== supervisor || hash !== `K10${sha256(ca.cert)}`)
+      if (config.server !== supervisor || hash !== `K10${sha256(ca.cert)}`) {
         throw new Error('The join does not describe this cluster.');
+      }
       const taints = config['node-taint+'].map((taint: string) => ({
         .../^(?<key>[^=:]+)(=(?<value>[^:]*))?:(?<effect>.+)$/.exec(taint)!.groups,
       }));
@@ -233,9 +235,9 @@ export class Kubelet {
     });
     for (const { metadata, status } of items) {
       const path = `/api/v1/namespaces/${metadata.namespace}/pods/${metadata.name}`;
-      if (metadata.deletionTimestamp && !this.conduct.keepsPods)
+      if (metadata.deletionTimestamp && !this.conduct.keepsPods) {
         await api.call('DELETE', path, { body: { gracePeriodSeconds: 0 } });
-      else if (status.phase === 'Pending') {
+      } else if (status.phase === 'Pending') {
         await api.call('PATCH', `${path}/status`, {
           body: { status: { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] } },
           headers: MERGE,

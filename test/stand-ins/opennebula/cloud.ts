@@ -43,11 +43,12 @@ export class Cloud {
   private nextId = 0;
 
   constructor() {
-    for (const user of ['tenure', 'other'])
+    for (const user of ['tenure', 'other']) {
       this.users[user] = {
         password: `pw-${randomBytes(8).toString('hex')}`,
         token: randomBytes(32).toString('hex'),
       };
+    }
   }
 
   /** Every VM that ever had the name. */
@@ -65,8 +66,9 @@ export class Cloud {
 
   handle(method: string, [session, ...args]: unknown[]): string | number | undefined {
     const [user = '', password] = String(session).split(':');
-    if (!password || this.users[user]?.password !== password)
+    if (!password || this.users[user]?.password !== password) {
       throw new Refusal(0x100, "User couldn't be authenticated, aborting call.");
+    }
     const numbers = args as number[];
     const visible = () =>
       [...this.vms.values()].filter((vm) => vm.owner === user && !this.hidden.has(vm.name));
@@ -86,8 +88,9 @@ export class Cloud {
         this.vm(user, numbers[1]!).act(args[0] as string);
         return numbers[1]!;
       case 'one.vm.recover':
-        if (!this.mayAdminister)
+        if (!this.mayAdminister) {
           throw new Refusal(0x200, `User [2] : Not authorized to perform ADMIN VM [${numbers[0]}].`);
+        }
         this.vm(user, numbers[0]!).recover(numbers[1]!);
         return numbers[0]!;
       case 'one.vmpool.monitoring':
@@ -125,8 +128,9 @@ export class Cloud {
     ) {
       throw new Refusal(0x200, `User [2] : user [2] limit of ${this.quota} reached for VMS quota in VM..`);
     }
-    if (!isWellFormed(templateXml('TEMPLATE', merged)))
+    if (!isWellFormed(templateXml('TEMPLATE', merged))) {
       throw new Refusal(0x4000, 'Error allocating a new virtual machine. Error transforming the VM to XML.');
+    }
 
     const id = this.nextId++;
     for (const [key, value] of merged) {
@@ -140,9 +144,11 @@ export class Cloud {
             .join()}. syntax error`,
         );
       }
-      if (key === 'CONTEXT')
-        for (const part of Object.keys(value))
+      if (key === 'CONTEXT') {
+        for (const part of Object.keys(value)) {
           value[part] = value[part]!.replace(/\$\w+(\[\w+\])?/g, (variable) => `<${variable.slice(1)}>`);
+        }
+      }
     }
     const own = ([key]: Template[number]) => VM_ATTRIBUTES.includes(key);
     if (this.existing(name).length > 0) this.collisions.add(name);
@@ -179,8 +185,9 @@ export class Cloud {
   private moved(vm: Vm) {
     for (const [index, disk] of vm.vectors('DISK').entries()) {
       if (vm.state === 'PROLOG') this.disks.add(`${vm.name}/${vm.id}/${index}`);
-      if (vm.state === 'DONE' && disk.PERSISTENT !== 'YES' && !vm.behaviour.epilogFailures)
+      if (vm.state === 'DONE' && disk.PERSISTENT !== 'YES' && !vm.behaviour.epilogFailures) {
         this.disks.delete(`${vm.name}/${vm.id}/${index}`);
+      }
     }
     for (const listener of this.listeners) listener(vm);
   }

@@ -77,8 +77,9 @@ export class Vm {
     this.state = state;
     if (state === 'BOOT') this.boots++;
     if (state === 'DONE') this.goneAt = Date.now();
-    if (state === 'BOOT_FAILURE')
+    if (state === 'BOOT_FAILURE') {
       this.userTemplate.push(['ERROR', 'Fri Dec 25 09:00:00 2026: DEPLOY: Could not create domain']);
+    }
     this.onMove(this);
 
     const move = ++this.moves;
@@ -92,10 +93,12 @@ export class Vm {
   private after(state: State): State | undefined {
     const { behaviour } = this;
     if (state === 'BOOT') return behaviour.bootFails ? 'BOOT_FAILURE' : 'RUNNING';
-    if (state === 'SHUTDOWN')
+    if (state === 'SHUTDOWN') {
       return behaviour.shutdownFailures && behaviour.shutdownFailures-- ? 'RUNNING' : 'EPILOG';
-    if (state === 'EPILOG')
+    }
+    if (state === 'EPILOG') {
       return behaviour.epilogFailures && behaviour.epilogFailures-- ? 'EPILOG_FAILURE' : 'DONE';
+    }
     return (
       { PENDING: 'PROLOG', PROLOG: 'BOOT', HOTPLUG: 'RUNNING', CLEANUP_DELETE: 'DONE' } as Partial<
         Record<State, State>
@@ -108,25 +111,29 @@ export class Vm {
       throw new Refusal(0x800, `Error performing action "${action}": ${why}`);
     };
     const { state } = this;
-    if (action === 'release')
+    if (action === 'release') {
       return state === 'HOLD'
         ? this.enter('PENDING')
         : refuse(`This action is not available for state ${state}`);
-    if (!['terminate', 'terminate-hard'].includes(action))
+    }
+    if (!['terminate', 'terminate-hard'].includes(action)) {
       throw new Refusal(0x800, `Action "${action}" is not supported`);
+    }
 
     if (state === 'DONE') return;
     if (['PENDING', 'HOLD', 'CLONING'].includes(state)) return this.enter('DONE');
     if (state === 'POWEROFF') return this.enter('EPILOG');
     if (state.endsWith('_FAILURE')) return this.enter('CLEANUP_DELETE');
-    if (['RUNNING', 'UNKNOWN'].includes(state) || (state === 'SHUTDOWN' && action === 'terminate-hard'))
+    if (['RUNNING', 'UNKNOWN'].includes(state) || (state === 'SHUTDOWN' && action === 'terminate-hard')) {
       return this.enter('SHUTDOWN');
+    }
     refuse(`Could not terminate VM ${this.id}, wrong state ${state}.`);
   }
 
   recover(operation: number) {
-    if (operation !== 2 || this.state !== 'EPILOG_FAILURE')
+    if (operation !== 2 || this.state !== 'EPILOG_FAILURE') {
       throw new Refusal(0x800, `Cannot retry in state ${this.state}`);
+    }
     this.enter('EPILOG');
   }
 

@@ -28,10 +28,11 @@ export function parseCall(body: string) {
 export function parseTemplate(xml: string): Template {
   return children(parse(xml)).flatMap((attribute): Template => {
     const parts = children(attribute).filter((part) => part.textContent);
-    if (parts.length > 0)
+    if (parts.length > 0) {
       return [
         [attribute.tagName, Object.fromEntries(parts.map((part) => [part.tagName, part.textContent!]))],
       ];
+    }
     return attribute.textContent ? [[attribute.tagName, attribute.textContent]] : [];
   });
 }
