@@ -118,6 +118,22 @@ describeUnlessMissing(KUBERNETES_MISSING, 'pools in clusters', () => {
     ]);
   });
 
+  it('deleting a pool drains its machines, and force goes to each of them', async () => {
+    const { site, pod, budget } = world;
+    const pool = new TestPool(world, 'drained');
+    await pool.settle(nodes(2));
+    await pod('drained-1', 'protected');
+    await budget('protected');
+
+    await site.tenure.pools.delete('drained');
+    await pool.says(/^Waiting for drained-1 to be deleted/);
+    await site.shows(await site.tenure.machines.get('drained-1'), {
+      waitingFor: expect.stringContaining('protected-budget'),
+    });
+    await site.tenure.pools.waitUntilDeleted(await site.tenure.pools.delete('drained', { force: true }));
+    expect(pool.vms).toEqual([]);
+  });
+
   describe('deleting a cluster', () => {
     it('whose machines are all stuck in create deletes them all, and then the cluster', async () => {
       const { site, traces } = world;
