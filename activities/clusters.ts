@@ -3,7 +3,7 @@ import { sleep } from '@temporalio/activity';
 import pLimit from 'p-limit';
 import type { ClusterSpec, ClusterStatus } from '../model/cluster';
 import { count, someOf } from '../model/owner';
-import { type Deletion, escalated, type MachineRecord } from '../model/record';
+import { type Deletion, escalated, escalates, type MachineRecord } from '../model/record';
 import { isServer } from '../model/roles';
 import type { Dependencies } from '.';
 import type { ClusterAccess } from './kubernetes/cluster-access';
@@ -115,8 +115,7 @@ export function clusterActivities({ store, clusters }: Dependencies): ClusterAct
         const untold = due.filter(
           (machine) =>
             !told.has(machine.metadata.uid) &&
-            ((resume && machine.status.phase === 'Failed') ||
-              JSON.stringify(escalated(machine.deletion, deletion)) !== JSON.stringify(machine.deletion)),
+            ((resume && machine.status.phase === 'Failed') || escalates(machine.deletion, deletion)),
         );
         await Promise.all(
           untold.map(({ metadata: { name, uid } }) =>

@@ -1,7 +1,7 @@
 import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { request as secureRequest } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { codeOf, messageOf, type Problem, TenureError } from '../model/problem';
+import { messageOf, type Problem, TenureError } from '../model/problem';
 
 export interface ClientOptions {
   /** Such as `http://127.0.0.1:7400`. */
@@ -36,10 +36,7 @@ export class Http {
 
   async send<Result>(method: string, path: string[], call: Call = {}): Promise<Result> {
     const { status, body } = await this.exchange(method, path, call).catch((error: unknown) => {
-      throw new TenureError(
-        503,
-        `Cannot reach Tenure at ${this.base.origin}: ${messageOf(error) || String(codeOf(error))}`,
-      );
+      throw new TenureError(503, `Cannot reach Tenure at ${this.base.origin}: ${messageOf(error)}`);
     });
     let document: unknown;
     try {

@@ -34,8 +34,9 @@ export function describeFieldError({ field, message }: FieldError): string {
   return field ? `${field}: ${message}` : message;
 }
 
+/** A connection that fails at each of a name's addresses has only a code, and no message. */
 export function messageOf(error: unknown): string {
-  return String((error as Error | undefined)?.message ?? error);
+  return String((error as Error | undefined)?.message ?? error) || String(codeOf(error));
 }
 
 /** The system's code for a failed call, such as `ENOENT`. */

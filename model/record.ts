@@ -36,6 +36,11 @@ export function escalated(deletion: Deletion | undefined, request: Partial<Delet
   };
 }
 
+/** Whether the request starts a delete, or adds an option to the one under way. */
+export function escalates(deletion: Deletion | undefined, request: Partial<Deletion>): boolean {
+  return JSON.stringify(escalated(deletion, request)) !== JSON.stringify(deletion);
+}
+
 export type SagaKind = 'create' | 'delete';
 
 /** A machine as its workflows store it. Stored records outlive releases: fields may be added, never changed. */

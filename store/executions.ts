@@ -125,5 +125,11 @@ export async function allVisible(client: Client, query: string): Promise<Visible
   return runs;
 }
 
+/** For a moment after continue-as-new both runs show as open. The newer comes first. */
+export function newestRuns(runs: Visible[]): Visible[] {
+  const seen = new Set<string>();
+  return runs.filter(({ workflowId }) => !seen.has(workflowId) && seen.add(workflowId));
+}
+
 export const openOfType = (type: string): string =>
   `WorkflowType = '${type}' AND ExecutionStatus = 'Running'`;

@@ -3,7 +3,7 @@ import { keysFor, type MachineFilter, matches, shortHash } from '../model/filter
 import { TenureError } from '../model/problem';
 import { absorb, type MachineRecord, type Progress } from '../model/record';
 import { type NameState, SEARCH_ATTRIBUTES, workflowId } from '../workflows/messages';
-import { allVisible, openOfType, type Visible, visiblePage } from './executions';
+import { allVisible, newestRuns, openOfType, type Visible, visiblePage } from './executions';
 
 export interface MachinePage {
   records: MachineRecord[];
@@ -78,10 +78,7 @@ function queryFor(filter: MachineFilter): string {
 }
 
 function recordsIn(runs: Visible[], filter: MachineFilter): MachineRecord[] {
-  // For a moment after continue-as-new both runs show as open. The newer comes first.
-  const seen = new Set<string>();
-  return runs
-    .filter(({ workflowId }) => !seen.has(workflowId) && seen.add(workflowId))
+  return newestRuns(runs)
     .flatMap(({ memo }) => (memo as Partial<NameState>).machines ?? [])
     .filter((record) => matches(filter, record));
 }

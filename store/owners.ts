@@ -3,7 +3,15 @@ import type { OwnerKind, OwnerRecord } from '../model/owner';
 import type { OwnerChange } from '../model/owner-changes';
 import { TenureError } from '../model/problem';
 import { changeRequest, workflowId } from '../workflows/messages';
-import { allVisible, answerTo, openOfType, openRun, type ReusePolicy, startUnlessTaken } from './executions';
+import {
+  allVisible,
+  answerTo,
+  newestRuns,
+  openOfType,
+  openRun,
+  type ReusePolicy,
+  startUnlessTaken,
+} from './executions';
 
 /** The pools, or the clusters. */
 export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
@@ -46,9 +54,9 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
   /** By name. Lags a moment behind {@link read}. */
   async list(): Promise<Owner[]> {
     const runs = await allVisible(this.client, openOfType(this.kind));
-    // For a moment after continue-as-new both runs show as open. The newer comes first.
-    const newest = new Map(runs.reverse().map(({ workflowId, memo }) => [workflowId, this.recordIn(memo)]));
-    return [...newest.values()].sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1));
+    return newestRuns(runs)
+      .map(({ memo }) => this.recordIn(memo))
+      .sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1));
   }
 
   /** The status changes often and the rest seldom, so they are written apart. */

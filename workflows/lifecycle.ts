@@ -1,6 +1,14 @@
 import { condition, sleep } from '@temporalio/workflow';
 import type { Phase } from '../model/phases';
-import { absorb, absorbTerminated, escalated, fail, interrupt, type MachineRecord } from '../model/record';
+import {
+  absorb,
+  absorbTerminated,
+  escalated,
+  escalates,
+  fail,
+  interrupt,
+  type MachineRecord,
+} from '../model/record';
 import { tell } from './cancellation';
 import { runSaga } from './children';
 import {
@@ -37,8 +45,7 @@ export class Lifecycle {
 
   /** Whether the request asks for anything that is not already under way. */
   isNews(request: DeleteRequest): boolean {
-    const { deletion } = this.record;
-    return !this.is('Deleting') || JSON.stringify(escalated(deletion, request)) !== JSON.stringify(deletion);
+    return !this.is('Deleting') || escalates(this.record.deletion, request);
   }
 
   requestDelete(request: DeleteRequest): void {

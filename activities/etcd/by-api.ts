@@ -1,7 +1,7 @@
 import { isIPv6 } from 'node:net';
 import { Agent, request } from 'undici';
 import type { ClusterSpec } from '../../model/cluster';
-import { codeOf, messageOf } from '../../model/problem';
+import { messageOf } from '../../model/problem';
 import type { EtcdMember } from '../../model/quorum';
 import { UID_LABEL } from '../../model/roles';
 import type { ClusterAccess } from '../kubernetes/cluster-access';
@@ -111,7 +111,7 @@ export class MembershipByApi implements Membership {
       signal: AbortSignal.timeout(timeoutMs),
     };
     const response = await request(`${endpoint}/v3/${method}`, options).catch((error: unknown) => {
-      throw new Error(`Cannot reach etcd at ${endpoint}: ${messageOf(error) || String(codeOf(error))}`, {
+      throw new Error(`Cannot reach etcd at ${endpoint}: ${messageOf(error)}`, {
         cause: error,
       });
     });

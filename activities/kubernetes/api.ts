@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
 import { Agent, type Dispatcher, request } from 'undici';
-import { codeOf, messageOf } from '../../model/problem';
+import { messageOf } from '../../model/problem';
 import type { Kubeconfig } from './kubeconfig';
 import type { KubeObject } from './objects';
 
@@ -141,7 +141,7 @@ export class KubeApi {
       dispatcher: this.agent,
       signal,
     }).catch((error: unknown) => {
-      throw new Error(`Cannot reach the cluster at ${server}: ${messageOf(error) || String(codeOf(error))}`, {
+      throw new Error(`Cannot reach the cluster at ${server}: ${messageOf(error)}`, {
         cause: error,
       });
     });

@@ -1,6 +1,6 @@
 import { Agent, request } from 'undici';
 import { milliseconds } from '../../../model/duration';
-import { codeOf, messageOf } from '../../../model/problem';
+import { messageOf } from '../../../model/problem';
 import { PermanentError, type ProviderContext } from '../provider';
 import type { OpenNebulaSettings } from '.';
 import { elements, parseXml, textAt, writeXml, type Xml } from './xml';
@@ -101,9 +101,7 @@ export class Rpc {
       if (response.statusCode === 200) return text;
       status = response.statusCode;
     } catch (error) {
-      const cause = signal.aborted
-        ? `no answer within ${timeout}`
-        : messageOf(error) || String(codeOf(error));
+      const cause = signal.aborted ? `no answer within ${timeout}` : messageOf(error);
       throw new Error(`Cannot reach OpenNebula at ${endpoint}: ${cause}`, { cause: error });
     }
     const message = `${endpoint} answered with HTTP ${status}.`;

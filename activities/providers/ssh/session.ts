@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Client, type ClientChannel, type ServerHostKeyAlgorithm } from 'ssh2';
-import { codeOf, messageOf } from '../../../model/problem';
+import { messageOf } from '../../../model/problem';
 import { quote } from '../../shell';
 import { PermanentError } from '../provider';
 import type { SshHost } from '.';
@@ -95,9 +95,7 @@ function connect({ host, privateKey, timeoutMs }: Login): Promise<Client> {
     });
   }).catch((error: unknown) => {
     client.destroy();
-    const cause = impostor
-      ? 'its host key is not the one in the configuration'
-      : messageOf(error) || String(codeOf(error));
+    const cause = impostor ? 'its host key is not the one in the configuration' : messageOf(error);
     const lasting = impostor || /authentication methods|privateKey|host key/i.test(cause);
     throw new NoSession(`Cannot log in to host ${host.name} at ${host.address}: ${cause}.`, lasting);
   });
