@@ -31,8 +31,12 @@ export class Admission {
     );
   }
 
-  /** `at` is the spec's path in its document. */
-  async machine({ provider, instance, userData, cluster }: MachineSpec, at: string): Promise<FieldError[]> {
+  /** `at` is the spec's path in its document. `name` is the machine's, or the longest that its pool gives. */
+  async machine(
+    { provider, instance, userData, cluster }: MachineSpec,
+    at: string,
+    name: string,
+  ): Promise<FieldError[]> {
     if (!Object.hasOwn(this.providers, provider)) {
       const known = Object.keys(this.providers).join(', ');
       return [
@@ -50,13 +54,17 @@ export class Admission {
       ...(wrongFields.length > 0
         ? wrongFields
         : await faultAt(`${at}.instance`, () => type.mismatch?.(settings, fields()))),
-      ...(await faultAt(`${at}.userData`, async () =>
-        userDataFault(
-          await resolveUserData(userData, this.secrets),
-          type.userDataForm ?? 'cloud-init',
-          cluster !== undefined,
-        ),
+      ...(await faultAt('metadata.name', () =>
+        type.names?.pattern.test(name) === false
+          ? `a machine cannot be named ${name} on ${settings.type}, where a name ${type.names.rule}`
+          : undefined,
       )),
+      ...(await faultAt(`${at}.userData`, async () => {
+        const text = await resolveUserData(userData, this.secrets);
+        return Buffer.byteLength(text ?? '') > (type.userDataBytes ?? Infinity)
+          ? `must be at most ${type.userDataBytes! / 1024} KiB on ${settings.type}`
+          : userDataFault(text, type.userDataForm ?? 'cloud-init', cluster !== undefined);
+      })),
     ];
   }
 
@@ -65,7 +73,7 @@ export class Admission {
     const checks = secretsOf(spec).map(([field, reference]) =>
       faultAt(field, async () => {
         const text = await secrets.text(reference);
-        if (field === 'spec.kubeconfig') await joinCa(spec, parseKubeconfig(text, reference.secret), secrets);
+        if (field === 'spec.kubeconfig') await joinCa(spec, parseKubeconfig(text, reference), secrets);
         else if (field === 'spec.serverToken') {
           return /^\S+$/.test(text.trim()) ? undefined : `the secret ${reference.secret} must hold one token`;
         } else if (!text.includes('-----BEGIN ')) return `the secret ${reference.secret} must be in PEM form`;

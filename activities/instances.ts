@@ -68,7 +68,7 @@ export function instanceActivities({ platforms, secrets, clusters }: Dependencie
     async startInstance(subject) {
       const platform = platforms.get(subject.provider);
       const found = await platform.lookUp(subject);
-      if (isGone(found)) throw goneDuringCreate(subject);
+      if (isGone(found)) throw goneDuringCreate(subject, found);
       if (typeof found === 'string') throw new Error(`Instance ${subject.instance!.id} is not visible yet.`);
       if (found.state === 'held') await platform.provider.start(found);
     },
@@ -105,8 +105,11 @@ export function instanceActivities({ platforms, secrets, clusters }: Dependencie
     },
 
     async waitUntilGone(subject, vigil) {
-      const tracker = new InstanceTracker(platforms.get(subject.provider), subject, TEARDOWN_POLL_MS);
+      const platform = platforms.get(subject.provider);
+      const tracker = new InstanceTracker(platform, subject, TEARDOWN_POLL_MS);
       return keepWatch(vigil, async () => {
+        // Asked before the list is read, so that whatever has landed is in it.
+        const landing = subject.unansweredAt && (await platform.provider.landing?.(subject.unansweredAt));
         const { own, others } = await tracker.next();
         const left = typeof own === 'string' || own.state === 'gone' ? others : [own, ...others];
         await Promise.all(left.map((instance) => tracker.destroyAgain(instance)));
@@ -115,6 +118,9 @@ export function instanceActivities({ platforms, secrets, clusters }: Dependencie
           return underWay(
             `Waiting for instance ${going.id} to be gone; it is ${going.detail.replace(/\.$/, '')}.`,
           );
+        }
+        if (landing) {
+          return underWay(`Waiting for the outcome of a create that was not answered: ${landing}.`);
         }
         if (own === 'unseen') {
           return underWay(`Waiting for instance ${subject.instance!.id} to become visible.`);
@@ -131,7 +137,7 @@ export function instanceActivities({ platforms, secrets, clusters }: Dependencie
 
 /** The instance of a machine that is being created, if it is visible. Throws if it can never come up. */
 export function bootingInstance(subject: Subject, own: Tracked['own']): Instance | undefined {
-  if (isGone(own)) throw goneDuringCreate(subject);
+  if (isGone(own)) throw goneDuringCreate(subject, own);
   if (typeof own === 'string') return undefined;
   if (own.state !== 'failed') return own;
   throw new PermanentError(
@@ -149,9 +155,10 @@ function checkedFields({ settings }: Platform, fields: unknown): unknown {
   }
 }
 
-function goneDuringCreate({ instance, provider }: Subject): PermanentError {
+function goneDuringCreate({ instance, provider }: Subject, found: Tracked['own']): PermanentError {
+  const detail = typeof found === 'string' ? '' : ` (${found.detail})`;
   return new PermanentError(
     'InstanceGone',
-    `Instance ${instance!.id} on provider ${provider} went away during the create. It is never made again: replace the machine.`,
+    `Instance ${instance!.id} on provider ${provider} went away during the create${detail}. It is never made again: replace the machine.`,
   );
 }

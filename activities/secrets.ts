@@ -4,6 +4,12 @@ import type { Credential } from '../model/fields';
 import { codeOf } from '../model/problem';
 import { PermanentError } from './providers/provider';
 
+/** A credential as the subject of a sentence. */
+export function nameOf(reference: Credential): string {
+  if ('env' in reference) return `The environment variable ${reference.env}`;
+  return 'file' in reference ? `The file ${reference.file}` : `The secret ${reference.secret}`;
+}
+
 /** Reads secrets anew at each use, so that they can be rotated. */
 export class Secrets {
   constructor(
@@ -15,14 +21,12 @@ export class Secrets {
     if ('env' in reference) {
       const value = process.env[reference.env];
       if (!value) {
-        throw new PermanentError('ProviderRejected', `The environment variable ${reference.env} is not set.`);
+        throw new PermanentError('ProviderRejected', `${nameOf(reference)} is not set.`);
       }
       return value;
     }
-    const [path, what] =
-      'file' in reference
-        ? [resolve(this.baseDir, reference.file), `The file ${reference.file}`]
-        : [join(this.secretsDir, reference.secret), `The secret ${reference.secret}`];
+    const path =
+      'file' in reference ? resolve(this.baseDir, reference.file) : join(this.secretsDir, reference.secret);
     try {
       return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
     } catch (error) {
@@ -31,7 +35,7 @@ export class Secrets {
       ];
       throw new PermanentError(
         'ProviderRejected',
-        `${what} ${cause ?? `cannot be read: ${String(codeOf(error))}`} (${path}).`,
+        `${nameOf(reference)} ${cause ?? `cannot be read: ${String(codeOf(error))}`} (${path}).`,
       );
     }
   }

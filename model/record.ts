@@ -10,6 +10,8 @@ export interface Footprint {
   scope?: string;
   /** The one instance that may boot. */
   instance?: { id: string; createdAt: number };
+  /** When a create was given up that may yet have an effect. */
+  unansweredAt?: number;
   addresses?: string[];
   /** A copy of its Cluster, so that its teardown needs no parent. The ID is that of the `kube-system` namespace. */
   cluster?: { spec: ClusterSpec; id: string };

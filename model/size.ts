@@ -17,3 +17,7 @@ export function mebibytes(size: string): number {
   const [, amount, unit = ''] = SIZE_PATTERN.exec(size) ?? [];
   return Math.ceil((Number(amount) * UNITS[unit.toLowerCase() as keyof typeof UNITS]) / UNITS.mi);
 }
+
+export function gibibytes(size: string): number {
+  return Math.ceil(mebibytes(size) / 1024);
+}

@@ -1,3 +1,4 @@
+import { CancellationScope } from '@temporalio/workflow';
 import type { Step } from './saga';
 import type { TeardownStep } from './teardown';
 
@@ -11,18 +12,24 @@ export const checkProvider: Step = {
 
 export const createInstance: Step = {
   name: 'createInstance',
-  summary: 'Create the instance, without booting it',
+  summary: 'Create the instance, tagged with its UID',
   async run(saga) {
     const { metadata, spec, footprint, status } = saga.machine;
-    const id = await saga.make((activities) =>
-      activities.createInstance(saga.subject, {
-        fields: spec.instance,
-        labels: metadata.labels,
-        userData: spec.userData,
-        node: spec.node,
-        again: saga.retrying,
-      }),
-    );
+    const scope = CancellationScope.current();
+    const id = await saga
+      .make((activities) =>
+        activities.createInstance(saga.subject, {
+          fields: spec.instance,
+          labels: metadata.labels,
+          userData: spec.userData,
+          node: spec.node,
+          again: saga.retrying,
+        }),
+      )
+      .catch((error: unknown) => {
+        if (saga.retrying || scope.consideredCancelled) footprint.unansweredAt = Date.now();
+        throw error;
+      });
     // A repeated call may have made a second instance. The history now says which one alone may boot.
     footprint.instance = { id, createdAt: Date.now() };
     Object.assign(status, { instanceId: id, instanceState: 'held' });

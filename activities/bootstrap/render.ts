@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { dirname } from 'node:path/posix';
 import { quote } from '../shell';
 import { type Join, toYaml } from './join';
@@ -62,7 +62,8 @@ function asCloudInit(userData: string | undefined, join: Join): string {
     // Scripts run in the order of their names, runcmd among them.
     part('text/x-shellscript', 'zz-tenure-join', `#!/bin/sh\nset -eu\n${join.script}\n`),
   ];
-  const boundary = randomUUID();
+  // The same each time: a platform may refuse a repeated create that differs from the first.
+  const boundary = createHash('sha256').update(parts.join()).digest('hex').slice(0, 32);
   return [
     `Content-Type: multipart/mixed; boundary="${boundary}"\nMIME-Version: 1.0\n`,
     ...parts.map((each) => `--${boundary}\n${each}`),

@@ -6,7 +6,8 @@ import type { KubeObject } from './objects';
 
 interface Status {
   message?: string;
-  details?: { causes?: { reason?: string; message?: string }[] };
+  reason?: string;
+  details?: { name?: string; causes?: { reason?: string; message?: string }[] };
 }
 
 /** An answer from the API server that is not a success. */
@@ -76,10 +77,10 @@ export class KubeApi {
   }
 
   /** Deletes an object, and never a newer one that has taken its name. */
-  async delete({ metadata }: KubeObject, path: string): Promise<void> {
+  async delete({ metadata }: KubeObject, path: string, propagationPolicy?: 'Foreground'): Promise<void> {
     await tolerating(
       [404, 409],
-      this.call('DELETE', path, { body: { preconditions: { uid: metadata.uid } } }),
+      this.call('DELETE', path, { body: { preconditions: { uid: metadata.uid }, propagationPolicy } }),
     );
   }
 

@@ -46,7 +46,7 @@ export class ClusterAccess {
   async api(): Promise<KubeApi> {
     const text = await this.secrets.text({ secret: this.secret });
     if (this.current?.text !== text) {
-      this.current = { text, api: new KubeApi(parseKubeconfig(text, this.secret)) };
+      this.current = { text, api: new KubeApi(parseKubeconfig(text, { secret: this.secret })) };
     }
     return this.current.api;
   }

@@ -8,7 +8,9 @@ import type { Subject } from '../../model/subject';
 import type { Dependencies } from '..';
 import { InstanceTracker } from '../instance-tracker';
 import { BOOT_POLL_MS, bootingInstance } from '../instances';
+import type { Platform } from '../platform';
 import { PermanentError } from '../providers/provider';
+import { PROVIDER_TYPES } from '../providers/types';
 import { keepWatch } from '../vigil';
 import { isNodeOf, nodePath, refusalsFail } from './cluster-access';
 import { healthOf, notReadyCause } from './health';
@@ -113,7 +115,12 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
         ...Object.fromEntries(subject.roles!.map((role) => [`node-role.kubernetes.io/${role}`, value])),
         ...given,
       };
-      await refusalsFail((await access.api()).patch(node, nodePath(subject.name), { metadata: { labels } }));
+      // It can be set only once, and a cloud controller may have been first.
+      const providerID = node.spec?.providerID
+        ? undefined
+        : await providerIdOf(platforms.get(subject.provider), subject);
+      const change = { metadata: { labels }, spec: { providerID } };
+      await refusalsFail((await access.api()).patch(node, nodePath(subject.name), change));
     },
 
     revokeJoinToken: (subject) =>
@@ -124,4 +131,11 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
           .then((api) => revokeToken(api, subject.uid)),
       ),
   };
+}
+
+async function providerIdOf(platform: Platform, subject: Subject): Promise<string | undefined> {
+  if (!PROVIDER_TYPES[platform.settings.type]!.cloudController) return undefined;
+  const instance = bootingInstance(subject, await platform.lookUp(subject));
+  if (!instance) throw new Error(`Instance ${subject.instance!.id} is not visible yet.`);
+  return instance.providerId;
 }

@@ -3,7 +3,9 @@ import { createSecureContext } from 'node:tls';
 import { z } from 'zod';
 import { check } from '../../model/check';
 import { parseDocuments } from '../../model/documents';
+import type { Credential } from '../../model/fields';
 import { messageOf } from '../../model/problem';
+import { nameOf } from '../secrets';
 
 export interface Kubeconfig {
   server: string;
@@ -54,7 +56,7 @@ const user = z.object({
 });
 
 /** Reads the current context of a kubeconfig. Its errors never quote the file. */
-export function parseKubeconfig(text: string, secretName: string): Kubeconfig {
+export function parseKubeconfig(text: string, source: Credential): Kubeconfig {
   try {
     const config = check(file, parseDocuments(Buffer.from(text), 'it')[0]?.value ?? null);
     const named = (list: 'contexts' | 'clusters' | 'users', name: string | undefined): unknown => {
@@ -93,7 +95,7 @@ export function parseKubeconfig(text: string, secretName: string): Kubeconfig {
       },
     };
   } catch (error) {
-    throw new Error(`The secret ${secretName} is not a usable kubeconfig: ${messageOf(error)}`, {
+    throw new Error(`${nameOf(source)} is not a usable kubeconfig: ${messageOf(error)}`, {
       cause: error,
     });
   }

@@ -24,6 +24,7 @@ export interface Condition {
 }
 
 export interface Node extends KubeObject {
+  spec?: { providerID?: string };
   status?: {
     conditions?: Condition[];
     addresses?: { type: string; address: string }[];

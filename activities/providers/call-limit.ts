@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { attemptSignal } from '../runtime';
-import type { ProviderContext } from './provider';
+import { type ProviderContext, Throttled } from './provider';
 
 /**
  * At most `concurrency` calls at a time. Calls that make something queue apart and may fill only three
@@ -9,8 +10,9 @@ import type { ProviderContext } from './provider';
 export function callLimit(concurrency: number): ProviderContext['limited'] {
   const all = pLimit(concurrency);
   const making = pLimit(Math.max(1, Math.floor(concurrency * 0.75)));
+  const throttle = new Throttle();
   return (purpose, call) => {
-    if (purpose === 'other') return all(call);
+    if (purpose === 'other') return all(() => throttle.passed().then(() => throttle.watch(call)));
     // A call whose machine was deleted while it queued leaves the queue. One that has begun is seen through.
     const signal = attemptSignal();
     return new Promise((resolve, reject) => {
@@ -18,10 +20,38 @@ export function callLimit(concurrency: number): ProviderContext['limited'] {
       if (signal?.aborted) return leave();
       signal?.addEventListener('abort', leave);
       const begin = async (): Promise<void> => {
+        await throttle.passed();
         signal?.removeEventListener('abort', leave);
-        if (!signal?.aborted) resolve(await call());
+        if (!signal?.aborted) resolve(await throttle.watch(call));
       };
       making(() => all(begin)).catch(reject);
     });
   };
+}
+
+const LONGEST_PAUSE_MS = 20_000;
+
+/** Pauses all calls when the platform throttles one: ever longer while it does, and shorter again once it stops. */
+class Throttle {
+  private pauseMs = 0;
+  private until = 0;
+
+  async passed(): Promise<void> {
+    while (Date.now() < this.until) await sleep(this.until - Date.now());
+  }
+
+  async watch<Result>(call: () => Promise<Result>): Promise<Result> {
+    try {
+      const result = await call();
+      this.pauseMs = Math.floor(this.pauseMs / 2);
+      return result;
+    } catch (error) {
+      // Calls that were throttled together count once.
+      if (error instanceof Throttled && Date.now() >= this.until) {
+        this.pauseMs = Math.min(LONGEST_PAUSE_MS, Math.max(500, this.pauseMs * 2));
+        this.until = Date.now() + this.pauseMs * (0.5 + Math.random() / 2);
+      }
+      throw error;
+    }
+  }
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { duration } from '../../model/fields';
+import { credential, duration } from '../../model/fields';
 import type { InstanceState } from '../../model/phases';
 import type { ClaimStore } from '../../store/claims';
 import type { UserDataForm } from '../bootstrap/render';
@@ -15,6 +15,8 @@ export interface Instance {
   /** Its state in the platform's own words. */
   detail: string;
   addresses: string[];
+  /** What the platform's cloud controller expects as its Node's `spec.providerID`. */
+  providerId?: string;
   /** It is `failed` because its user data or its join ended with an error. Few platforms can tell. */
   scriptFailed?: boolean;
 }
@@ -38,6 +40,8 @@ export interface Provider<Fields = Record<string, unknown>> {
   scope(): Promise<string>;
   /** Makes an instance, tagged in the same call, and returns its ID. However often this runs for a UID, nothing boots twice. */
   create(request: InstanceRequest<Fields>): Promise<string>;
+  /** Why a create that was left unanswered at that time may yet bring forth an instance, as long as it may. */
+  landing?(since: number): Promise<string | undefined>;
   /** Boots an instance that was seen `held`. */
   start(instance: Instance): Promise<void>;
   /** Looks directly. Nothing means no trace; `gone` means that the platform says it was deleted. */
@@ -60,6 +64,9 @@ export class PermanentError extends Error {
   }
 }
 
+/** The platform asks for fewer calls. Thrown within `limited`, it slows all of the provider's calls. */
+export class Throttled extends Error {}
+
 export interface ProviderContext {
   /** The provider's name in the configuration. */
   name: string;
@@ -79,6 +86,12 @@ export interface ProviderType<Settings = unknown, Fields = unknown> {
   fields: z.ZodType<Fields>;
   /** `cloud-init`, unless it says otherwise. */
   userDataForm?: UserDataForm;
+  /** The most user data that the platform takes. */
+  userDataBytes?: number;
+  /** The names that the platform takes, if those are fewer than a machine's. */
+  names?: { pattern: RegExp; rule: string };
+  /** Whether its instances have a `providerId`. */
+  cloudController?: boolean;
   /** Why these fields can never be met with these settings, if they cannot. */
   mismatch?(settings: Settings, fields: Fields): string | undefined;
   /** The hosts that it hands out, if it has any. */
@@ -93,3 +106,23 @@ export const commonSettings = {
   watchInterval: duration('100ms', '1h').default('10s'),
   concurrency: z.int().min(1).max(1000).default(8),
 };
+
+/** For one call to the platform. */
+export const timeoutSetting = duration('100ms', '5m').default('30s');
+
+export function endpointSetting(example: string): z.ZodType<string> {
+  return z
+    .url({ protocol: /^https?$/, error: `must be a URL such as ${example}`, abort: true })
+    .refine(
+      (url) => !new URL(url).username && !new URL(url).password,
+      'must hold no credentials; they have settings of their own',
+    );
+}
+
+/** For a platform on the operator's premises. */
+export const tlsSettings = { ca: credential.optional(), insecureSkipTlsVerify: z.boolean().default(false) };
+
+/** `landing`, where nothing but time can tell. */
+export function landingWithin(lagMs: number, since: number): string | undefined {
+  return Date.now() < since + lagMs ? 'a new instance takes a while to show' : undefined;
+}

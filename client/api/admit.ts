@@ -10,11 +10,11 @@ import type { Backend } from './backend';
  */
 export async function admit(
   backend: Backend,
-  spec: MachineSpec,
+  { name: machineName, spec }: { name: string; spec: MachineSpec },
   at: string,
   assumeCluster = false,
 ): Promise<void> {
-  const errors = await backend.admission.machine(spec, at);
+  const errors = await backend.admission.machine(spec, at, machineName);
   const name = assumeCluster ? undefined : spec.cluster;
   const cluster = name ? await backend.use(({ clusters }) => clusters.read(name)) : undefined;
   if (cluster) errors.push(...roleErrors(cluster.spec, spec, at));

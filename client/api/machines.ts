@@ -48,7 +48,7 @@ export function machineRoutes(api: Api, backend: Backend): void {
         spec,
       );
       const accept = async (): Promise<MachineRecord> => {
-        await admit(backend, spec, 'spec', dryRun && assumeCluster);
+        await admit(backend, { name: metadata.name, spec }, 'spec', dryRun && assumeCluster);
         if (dryRun) {
           const conflict = nameConflict(await backend.use(({ machines }) => machines.holders(metadata.name)));
           if (conflict) throw new TenureError(409, conflict);

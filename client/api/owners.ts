@@ -76,7 +76,12 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       };
       let record: Owner;
       if (body.kind === 'Pool') {
-        await admit(backend, body.spec.template, 'spec.template', dryRun && assumeCluster);
+        await admit(
+          backend,
+          { name: `${body.metadata.name}-xxxxx`, spec: body.spec.template },
+          'spec.template',
+          dryRun && assumeCluster,
+        );
         record = newPool(metadata, body.spec);
       } else {
         const errors = await backend.admission.cluster(body.spec);

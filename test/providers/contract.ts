@@ -4,7 +4,7 @@ import type { Instance, Provider } from '../../activities/providers/provider';
 import { PROVIDER_TYPES } from '../../activities/providers/types';
 import type { ClaimStore } from '../../store/claims';
 import { parseConfig } from '../../workers/config';
-import { eventually, until } from '../support/waiting';
+import * as waiting from '../support/waiting';
 
 export interface Subject {
   /** A folder for its data and secrets. */
@@ -29,9 +29,13 @@ export async function openProvider(
 }
 
 /** What every provider must do. */
-export function providerContract(subject: () => Subject, { handsOutHosts = false } = {}) {
-  // A host is not made: it has no tags of its own to show, and cannot be deleted.
-  const unlessHosts = handsOutHosts ? () => {} : test;
+export function providerContract(
+  subject: () => Subject,
+  { handsOutHosts = false, uniqueNames = false, backDoor = !handsOutHosts, patienceMs = 60_000 } = {},
+) {
+  const testIf = (applies: boolean) => (applies ? test : () => {});
+  const eventually = <T>(attempt: () => T | Promise<T>) => waiting.eventually(attempt, patienceMs);
+  const until = <T>(condition: () => T | Promise<T>) => waiting.until(condition, patienceMs);
   let provider: Provider<unknown>;
   const made: Instance[] = [];
 
@@ -44,7 +48,7 @@ export function providerContract(subject: () => Subject, { handsOutHosts = false
     const { settings, fields } = subject();
     const full = {
       uid: randomUUID(),
-      name: 'contract',
+      name: uniqueNames ? `tenure-contract-${randomUUID().slice(0, 8)}` : 'contract',
       labels: {},
       fields: PROVIDER_TYPES[settings.type]!.fields.parse(fields),
       ...request,
@@ -61,6 +65,7 @@ export function providerContract(subject: () => Subject, { handsOutHosts = false
     return eventually(async () => {
       const now = await look(instance);
       expect(now?.state).toBe('running');
+      expect(now!.addresses).not.toEqual([]);
       return now!;
     });
   }
@@ -69,7 +74,7 @@ export function providerContract(subject: () => Subject, { handsOutHosts = false
     return until(async () => {
       const now = await look(instance);
       if (!now || now.state === 'gone') return true;
-      await provider.destroy(now);
+      if (now.state !== 'terminating') await provider.destroy(now);
       return false;
     });
   }
@@ -78,19 +83,22 @@ export function providerContract(subject: () => Subject, { handsOutHosts = false
     beforeEach(async () => void (provider = await openProvider(subject())));
     afterEach(async () => {
       await Promise.all(made.splice(0).map(destroy));
+      // A create that failed may have made something all the same.
+      await Promise.all((await provider.list()).map(destroy));
       await listShows([]);
-    });
+    }, 2 * patienceMs);
 
     test('a started instance runs, has an address, and is found by its UID', async () => {
       const uid = randomUUID();
-      const instance = await boot({ uid, name: 'web-1' });
-      expect(instance).toMatchObject({ uid, name: 'web-1', addresses: [expect.any(String)] });
+      const name = `tenure-${uid.slice(0, 8)}`;
+      const instance = await boot({ uid, name });
+      expect(instance).toMatchObject({ uid, name });
       await listShows([instance]);
     });
 
     test('a create that is repeated boots no second instance', async () => {
-      const { uid } = await boot();
-      await create({ uid });
+      const { uid, name } = await boot();
+      await create({ uid, name });
       await eventually(async () =>
         expect((await provider.list()).filter(({ state }) => state !== 'held')).toHaveLength(1),
       );
@@ -119,13 +127,13 @@ export function providerContract(subject: () => Subject, { handsOutHosts = false
       await listShows([]);
     });
 
-    test('destroying one instance leaves another of the same name', async () => {
+    test('destroying one instance leaves another, also of the same name where that can be', async () => {
       const [doomed, spared] = [await boot(), await boot()];
       await destroy(doomed);
       await listShows([spared]);
     });
 
-    unlessHosts("one installation never sees another's instances", async () => {
+    testIf(!handsOutHosts)("one installation never sees another's instances", async () => {
       const { uid, id } = await boot();
       const stranger = await openProvider(subject());
       expect(await stranger.list()).toEqual([]);
@@ -137,7 +145,7 @@ export function providerContract(subject: () => Subject, { handsOutHosts = false
       expect(await provider.get(randomUUID(), id).catch(() => undefined)).toBeUndefined();
     });
 
-    unlessHosts(
+    testIf(backDoor)(
       'an instance that was deleted out of band reads as gone, and what remains can be destroyed',
       async () => {
         const instance = await boot();
@@ -150,7 +158,7 @@ export function providerContract(subject: () => Subject, { handsOutHosts = false
       },
     );
 
-    unlessHosts('labels and user data arrive as the text that they are', async () => {
+    testIf(backDoor)('labels and user data arrive as the text that they are', async () => {
       const awkward = `a "b" 'c' <d/> &amp; & $NAME $(reboot) \`e\` \\ é\r\nline two\\`;
       const request = {
         labels: { note: awkward, 'example.com/n': '007' },

@@ -62,6 +62,18 @@ export class Kubernetes {
     });
   }
 
+  /** Starts more of Kubernetes' controllers. */
+  control(controllers: string) {
+    const kubeconfig = join(this.dir, 'admin');
+    this.spawn('kube-controller-manager', {
+      kubeconfig,
+      'secure-port': 0,
+      'leader-elect': false,
+      controllers,
+      'kube-api-qps': 200,
+    });
+  }
+
   async kubectl(args: string, input?: object) {
     const all = [
       '--kubeconfig',

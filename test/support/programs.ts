@@ -1,39 +1,51 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import which from 'which';
 import { findTemporal } from '../../workers/temporal-binary';
 
-/** Jest's global set-up: installs the programs that the suites run against. */
+const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'tenure');
+const GOPATH = '/usr/share/gocode';
+
+/** Jest's global set-up: installs the programs that the suites run against. A variable is empty where there is no way to. */
 export default async function installPrograms() {
+  mkdirSync(CACHE, { recursive: true });
   process.env.TENURE_TEMPORAL_BINARY = await findTemporal({ announce: console.log });
-  process.env.TENURE_TEST_KUBERNETES = installKubernetes() ?? '';
+  process.env.TENURE_TEST_KUBERNETES = fromCondaForge('kubernetes-1.34', [
+    'kubernetes-server=1.34',
+    'kubernetes-client=1.34',
+    'etcd',
+  ]);
+  process.env.TENURE_TEST_MOTO = fromCondaForge('moto-5', ['moto=5', 'flask', 'flask-cors']);
+  process.env.TENURE_TEST_VCENTER = buildVCenter();
 }
 
-/** Returns the folder with kube-apiserver, etcd and the rest, or nothing if there is no way to install them. */
-function installKubernetes() {
-  const prefix = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'tenure', 'kubernetes-1.34');
-  if (!existsSync(prefix)) {
+/** Returns the folder with the packages' programs. */
+export function fromCondaForge(name: string, packages: string[]) {
+  const prefix = join(CACHE, name);
+  if (!existsSync(join(prefix, 'installed'))) {
     const conda = which.sync('micromamba', { nothrow: true }) ?? which.sync('conda', { nothrow: true });
-    if (!conda || process.platform !== 'linux') return undefined;
-    console.log(`Installing Kubernetes and etcd into ${prefix}, once, from conda-forge`);
-    const draft = `${prefix}.draft`;
-    mkdirSync(dirname(prefix), { recursive: true });
-    rmSync(draft, { recursive: true, force: true });
-    const packages = ['kubernetes-server=1.34', 'kubernetes-client=1.34', 'etcd'];
+    if (!conda || process.platform !== 'linux') return '';
+    console.log(`Installing ${packages.join(', ')} into ${prefix}, once, from conda-forge`);
+    rmSync(prefix, { recursive: true, force: true });
     execFileSync(conda, [
-      'create',
-      '--yes',
-      '--quiet',
-      '--prefix',
-      draft,
-      '--override-channels',
-      '--channel',
-      'conda-forge',
+      ...'create --yes --quiet --override-channels --channel conda-forge --prefix'.split(' '),
+      prefix,
       ...packages,
     ]);
-    renameSync(draft, prefix);
+    writeFileSync(join(prefix, 'installed'), '');
   }
   return join(prefix, 'bin');
+}
+
+function buildVCenter() {
+  if (!which.sync('go', { nothrow: true }) || !existsSync(join(GOPATH, 'src/github.com/vmware/govmomi'))) {
+    return '';
+  }
+  const program = join(CACHE, 'vcenter');
+  execFileSync('go', ['build', '-o', program, join(__dirname, '../stand-ins/vsphere/main.go')], {
+    env: { ...process.env, GOPATH, GO111MODULE: 'off', CGO_ENABLED: '0' },
+  });
+  return program;
 }

@@ -80,7 +80,10 @@ describe('the configuration', () => {
     ['datadir: x', 'f.yaml: datadir: unknown field; did you mean "dataDir"?'],
     ['listen: 7400', 'listen: must be host:port'],
     ['temporal: { port: 70000 }', 'temporal.port: must be a port'],
-    ['providers: { one: { type: openstack } }', 'providers.one.type: must be one of local, opennebula, ssh'],
+    [
+      'providers: { one: { type: openstack } }',
+      'providers.one.type: must be one of ec2, gce, harvester, kubevirt, local, opennebula, ssh, vsphere',
+    ],
     [
       'providers: { one: { type: local, watchInterval: 10 } }',
       'providers.one.watchInterval: must be a duration',

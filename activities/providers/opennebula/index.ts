@@ -1,18 +1,13 @@
 import { z } from 'zod';
-import { credential, duration, mapping, size } from '../../../model/fields';
-import { commonSettings, type ProviderType } from '../provider';
+import { credential, mapping, size } from '../../../model/fields';
+import { commonSettings, endpointSetting, type ProviderType, timeoutSetting, tlsSettings } from '../provider';
 
 const settings = mapping({
   ...commonSettings,
-  endpoint: z
-    .url({ protocol: /^https?$/, error: 'must be a URL such as http://one.example:2633/RPC2', abort: true })
-    .refine(
-      (url) => !new URL(url).username && !new URL(url).password,
-      'must hold no credentials; give them as auth',
-    ),
+  ...tlsSettings,
+  endpoint: endpointSetting('http://one.example:2633/RPC2'),
   auth: credential,
-  ca: credential.optional(),
-  timeout: duration('100ms', '5m').default('30s'),
+  timeout: timeoutSetting,
 });
 export type OpenNebulaSettings = z.output<typeof settings>;
 

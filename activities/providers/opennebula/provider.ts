@@ -7,11 +7,11 @@ import {
   type Provider,
   type ProviderContext,
 } from '../provider';
+import { elements, textAt, type Xml } from '../xml';
 import type { OpenNebulaFields, OpenNebulaSettings } from '.';
 import { CODES, Refusal, refused, Rpc } from './rpc';
 import { acceptsTerminate, sharedState, stateName } from './states';
 import { extraTemplate, isId, TAGS } from './template';
-import { elements, textAt, type Xml } from './xml';
 
 const ALL_VISIBLE = -2;
 const NOT_DONE = -1;

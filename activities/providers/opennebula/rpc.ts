@@ -1,9 +1,7 @@
-import { Agent, request } from 'undici';
-import { milliseconds } from '../../../model/duration';
-import { messageOf } from '../../../model/problem';
 import { PermanentError, type ProviderContext } from '../provider';
+import { elements, parseXml, textAt, writeXml, type Xml } from '../xml';
+import { XmlEndpoint } from '../xml-endpoint';
 import type { OpenNebulaSettings } from '.';
-import { elements, parseXml, textAt, writeXml, type Xml } from './xml';
 
 /** `Request::ErrorCode` in OpenNebula's source. */
 export const CODES = {
@@ -33,12 +31,14 @@ type Argument = string | number | boolean;
 
 /** OpenNebula's XML-RPC endpoint. */
 export class Rpc {
-  private connections?: { ca: string | undefined; agent: Agent };
+  private readonly endpoint: XmlEndpoint;
 
   constructor(
     private readonly settings: OpenNebulaSettings,
     private readonly context: ProviderContext,
-  ) {}
+  ) {
+    this.endpoint = new XmlEndpoint('OpenNebula', settings, context.secrets);
+  }
 
   /** Calls a method that answers with a document. A document without the expected root is an error, never an empty result. */
   async read(root: string, method: string, ...args: Argument[]): Promise<Xml> {
@@ -53,9 +53,7 @@ export class Rpc {
       methodName: method,
       params: { param: [auth, ...args].map(parameter) },
     });
-    const body = await this.context.limited(purpose, () =>
-      this.post(`<?xml version="1.0" encoding="UTF-8"?>${call}`),
-    );
+    const body = await this.context.limited(purpose, () => this.post(call));
 
     const [response] = elements(parseXml(body), 'methodResponse');
     const fault = elements(response, 'fault', 'value', 'struct', 'member').find(
@@ -85,44 +83,14 @@ export class Rpc {
   }
 
   private async post(body: string): Promise<string> {
-    const { endpoint, timeout } = this.settings;
-    const dispatcher = await this.agent();
-    const signal = AbortSignal.timeout(milliseconds(timeout));
-    let status: number;
-    try {
-      const response = await request(endpoint, {
-        method: 'POST',
-        headers: { 'content-type': 'text/xml' },
-        body,
-        dispatcher,
-        signal,
-      });
-      const text = await response.body.text();
-      if (response.statusCode === 200) return text;
-      status = response.statusCode;
-    } catch (error) {
-      const cause = signal.aborted ? `no answer within ${timeout}` : messageOf(error);
-      throw new Error(`Cannot reach OpenNebula at ${endpoint}: ${cause}`, { cause: error });
-    }
-    const message = `${endpoint} answered with HTTP ${status}.`;
-    if (status >= 500 || status === 408 || status === 429) throw new Error(message);
+    const { status, text } = await this.endpoint.post(body);
+    if (status === 200) return text;
+    const message = `${this.settings.endpoint} answered with HTTP ${status}.`;
+    if (status >= 500 || status === 408) throw new Error(message);
     throw new Refusal(
       CODES.wrongCall,
       `${message} Check the provider's endpoint, which usually ends in /RPC2.`,
     );
-  }
-
-  private async agent(): Promise<Agent> {
-    const ca = this.settings.ca && (await this.context.secrets.text(this.settings.ca));
-    if (!this.connections || this.connections.ca !== ca) {
-      void this.connections?.agent.close();
-      // The daemon serves few connections at a time, and counts idle ones among them.
-      this.connections = {
-        ca,
-        agent: new Agent({ connect: { ca }, keepAliveTimeout: 2_000, keepAliveMaxTimeout: 2_000 }),
-      };
-    }
-    return this.connections.agent;
   }
 }
 

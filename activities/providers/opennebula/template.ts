@@ -1,7 +1,7 @@
 import { mebibytes } from '../../../model/size';
 import { type InstanceRequest, PermanentError } from '../provider';
+import { attributesOf, elements, writeXml, type Xml } from '../xml';
 import type { OpenNebulaFields } from '.';
-import { attributesOf, elements, writeXml, type Xml } from './xml';
 
 export const TAGS = { installation: 'TENURE_INSTALLATION', uid: 'TENURE_UID', name: 'TENURE_NAME' } as const;
 

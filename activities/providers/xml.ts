@@ -1,9 +1,18 @@
 import { XMLParser } from 'fast-xml-parser';
 
-/** An element: its text, or its children by name. A child that repeats is a list. */
+/** An element: its text, or its children by name. A child that repeats is a list. `@name` is an attribute, beside `#text`. */
 export type Xml = string | { [name: string]: Xml | Xml[] | undefined };
 
-const parser = new XMLParser({ parseTagValue: false, trimValues: false, htmlEntities: true });
+const parser = new XMLParser({
+  parseTagValue: false,
+  trimValues: false,
+  htmlEntities: true,
+  ignoreAttributes: (name) => !/(^|:)type$/.test(name),
+  attributeNamePrefix: '@',
+  // A server chooses its own namespace prefixes.
+  transformTagName: (name) => name.replace(/^.*:/, ''),
+  transformAttributeName: (name) => name.replace(/^@.*:/, '@xsi:'),
+});
 
 export function parseXml(text: string): Xml {
   return parser.parse(text) as Xml;
@@ -21,7 +30,8 @@ export function elements(root: Xml | undefined, ...path: string[]): Xml[] {
 /** The text of the first element at a path. */
 export function textAt(root: Xml | undefined, ...path: string[]): string | undefined {
   const [first] = elements(root, ...path);
-  return typeof first === 'string' ? first : undefined;
+  const text = typeof first === 'object' && '@xsi:type' in first ? (first['#text'] ?? '') : first;
+  return typeof text === 'string' ? text : undefined;
 }
 
 /** An element's children that are plain text, by name. */
@@ -37,14 +47,16 @@ export function attributesOf(element: Xml | undefined): Record<string, string> {
 export function writeXml(name: string, content: Xml | Xml[] | undefined): string {
   if (content === undefined) return '';
   if (Array.isArray(content)) return content.map((each) => writeXml(name, each)).join('');
-  const inner =
-    typeof content === 'string'
-      ? content.replace(/[&<>\r]/g, (character) => ESCAPES[character]!)
-      : Object.entries(content)
-          .map(([child, value]) => writeXml(child, value))
-          .join('');
-  return `<${name}>${inner}</${name}>`;
+  if (typeof content === 'string') return `<${name}>${escaped(content)}</${name}>`;
+  let [attributes, inner] = ['', ''];
+  for (const [key, value] of Object.entries(content)) {
+    if (key.startsWith('@')) {
+      attributes += ` ${key.slice(1)}="${escaped(value as string).replaceAll('"', '&quot;')}"`;
+    } else inner += key === '#text' ? escaped(value as string) : writeXml(key, value);
+  }
+  return `<${name}${attributes}>${inner}</${name}>`;
 }
 
 /** A parser would turn a bare carriage return into a line feed. */
 const ESCAPES: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '\r': '&#13;' };
+const escaped = (text: string): string => text.replace(/[&<>\r]/g, (character) => ESCAPES[character]!);

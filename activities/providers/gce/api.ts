@@ -1,0 +1,170 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { auth, compute, type compute_v1 } from '@googleapis/compute';
+import { milliseconds } from '../../../model/duration';
+import { messageOf } from '../../../model/problem';
+import { nameOf } from '../../secrets';
+import { PermanentError, type ProviderContext, Throttled } from '../provider';
+import type { GceSettings } from '.';
+
+type Operation = compute_v1.Schema$Operation;
+type Purpose = 'make' | 'other';
+
+/** Google's answer, on an error that is permanent or passing. */
+export interface Verdict {
+  status: number;
+  /** Such as `notFound`, or an operation's `QUOTA_EXCEEDED`. */
+  cause: string;
+  /** The operation that failed, if the request was accepted. */
+  operation?: string;
+}
+
+export const verdictOf = (error: unknown): Verdict | undefined => (error as { verdict?: Verdict }).verdict;
+
+const THROTTLES = /rate_?limit_?exceeded|rate_exceeded/i;
+const PASSING = /resource_?not_?ready|resource_?in_?use|pool_exhausted|already_?exists|condition_?not_?met/i;
+
+function sorted(words: string, verdict: Verdict): Error {
+  const message = `Compute Engine says: ${words}`;
+  const { status, cause } = verdict;
+  if (status === 429 || THROTTLES.test(cause)) return Object.assign(new Throttled(message), { verdict });
+  const passing = status >= 500 || status === 408 || PASSING.test(cause);
+  return Object.assign(passing ? new Error(message) : new PermanentError('ProviderRejected', message), {
+    verdict,
+  });
+}
+
+interface Failure {
+  response?: {
+    status: number;
+    data?: { error?: string | { message?: string; errors?: { reason?: string }[] } };
+  };
+}
+
+/** The Compute Engine API of one project. */
+export class ComputeApi {
+  private current?: { key: string | undefined; client: compute_v1.Compute };
+
+  constructor(
+    private readonly settings: GceSettings,
+    private readonly context: ProviderContext,
+  ) {}
+
+  async call<Result>(
+    purpose: Purpose,
+    send: (client: compute_v1.Compute) => Promise<{ data: Result }>,
+  ): Promise<Result> {
+    const client = await this.client();
+    return this.context.limited(purpose, () =>
+      send(client).then(
+        ({ data }) => {
+          if (typeof data !== 'object') {
+            throw new Error('The endpoint did not answer as Compute Engine does.');
+          }
+          return data;
+        },
+        (error: unknown) => {
+          const { status = 0, data } = (error as Failure).response ?? {};
+          // Without Google's own form, it is a proxy's answer or a failed sign-in, and says nothing of the resource.
+          if (typeof data?.error !== 'object') {
+            throw new (status === 429 ? Throttled : Error)(
+              `Cannot reach Compute Engine: ${messageOf(error)}`,
+            );
+          }
+          throw sorted(data.error.message ?? `HTTP ${status}`, {
+            status,
+            cause: data.error.errors?.[0]?.reason ?? '',
+          });
+        },
+      ),
+    );
+  }
+
+  /** The call's result, or nothing if Compute Engine says that the resource does not exist. */
+  unlessMissing<Result>(call: Promise<Result>): Promise<Result | undefined> {
+    return call.catch((error: unknown) => {
+      if (verdictOf(error)?.status === 404) return undefined;
+      throw error;
+    });
+  }
+
+  /** Starts an operation and sees it through: one that was accepted can still fail. */
+  async operate(
+    purpose: Purpose,
+    zone: string,
+    send: (client: compute_v1.Compute) => Promise<{ data: Operation }>,
+  ): Promise<Operation> {
+    let operation = await this.call(purpose, send);
+    const where = { project: this.settings.project, zone, operation: operation.name! };
+    for (let pauseMs = 100; operation.status !== 'DONE'; pauseMs = Math.min(3_000, pauseMs * 2)) {
+      await sleep(pauseMs);
+      operation = await this.call('other', ({ zoneOperations }) => zoneOperations.get(where)).catch(
+        (error: unknown) => {
+          throw new Error(`The outcome of operation ${where.operation} is unknown. ${messageOf(error)}`);
+        },
+      );
+    }
+    const errors = operation.error?.errors ?? [];
+    if (errors.length === 0) return operation;
+    throw sorted(errors.map(({ code, message }) => `${code}: ${message}`).join(' '), {
+      status: operation.httpErrorStatusCode ?? 500,
+      cause: errors[0]!.code ?? '',
+      operation: where.operation,
+    });
+  }
+
+  /** Every page of a list across all zones. */
+  async everywhere<Scope>(
+    send: (
+      client: compute_v1.Compute,
+      pageToken?: string,
+    ) => Promise<{
+      data: {
+        kind?: string | null;
+        items?: Record<string, Scope> | null;
+        nextPageToken?: string | null;
+        unreachables?: string[] | null;
+      };
+    }>,
+  ): Promise<Scope[]> {
+    const scopes: Scope[] = [];
+    let pageToken: string | undefined;
+    do {
+      const page = await this.call('other', (client) => send(client, pageToken));
+      if (!page.kind) throw new Error("Compute Engine's answer is not a list.");
+      if (page.unreachables?.length) {
+        throw new Error(`Compute Engine cannot list ${page.unreachables.join(', ')}.`);
+      }
+      scopes.push(...Object.values(page.items ?? {}));
+      pageToken = page.nextPageToken ?? undefined;
+    } while (pageToken);
+    return scopes;
+  }
+
+  /** Reads the credentials anew, so that they can be rotated. */
+  private async client(): Promise<compute_v1.Compute> {
+    const { project, endpoint, credentials: source, timeout } = this.settings;
+    const key = source && (await this.context.secrets.text(source));
+    if (this.current && this.current.key === key) return this.current.client;
+    let credentials: object | undefined;
+    try {
+      credentials = key ? (JSON.parse(key) as object) : undefined;
+    } catch {
+      // The parser's message would quote the key.
+      throw new PermanentError('ProviderRejected', `${nameOf(source!)} must be Google credentials in JSON.`);
+    }
+    const client = compute({
+      version: 'v1',
+      auth: new auth.GoogleAuth({
+        projectId: project,
+        credentials,
+        scopes: 'https://www.googleapis.com/auth/compute',
+      }),
+      rootUrl: endpoint,
+      timeout: milliseconds(timeout),
+      // The saga retries, where the operator can see it.
+      retry: false,
+    });
+    this.current = { key, client };
+    return client;
+  }
+}

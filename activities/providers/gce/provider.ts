@@ -1,0 +1,212 @@
+import { createHash } from 'node:crypto';
+import type { compute_v1 } from '@googleapis/compute';
+import { milliseconds } from '../../../model/duration';
+import type { InstanceState } from '../../../model/phases';
+import { nameTaken } from '../name-taken';
+import {
+  type Instance,
+  type InstanceRequest,
+  landingWithin,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+} from '../provider';
+import type { GceFields, GceSettings } from '.';
+import { ComputeApi, verdictOf } from './api';
+import { bootDiskName, instanceResource, LABELS } from './resource';
+
+type Vm = compute_v1.Schema$Instance;
+type Disk = compute_v1.Schema$Disk;
+
+/** Any other, TERMINATED among them, is an instance that exists and does not run. */
+const STATES: Record<string, InstanceState> = {
+  PENDING: 'starting',
+  PROVISIONING: 'starting',
+  STAGING: 'starting',
+  RUNNING: 'running',
+};
+
+const lastOf = (link: string | null | undefined): string => link?.split('/').at(-1) ?? '';
+
+/** Google Compute Engine. An instance's ID is `zone/number`; that of a disk left without one is `zone/number/disk`. */
+export class GceProvider implements Provider<GceFields> {
+  readonly readLagMs: number;
+  private readonly api: ComputeApi;
+  private readonly project: string;
+  private readonly installation: string;
+  /** By UID, for creates whose last operation failed. */
+  private readonly nextRequestIds = new Map<string, string>();
+
+  constructor(settings: GceSettings, context: ProviderContext) {
+    this.api = new ComputeApi(settings, context);
+    this.project = settings.project;
+    this.installation = context.installation.toLowerCase().replace(/[^-\w]/g, '-');
+    this.readLagMs = milliseconds(settings.readLag);
+  }
+
+  async scope(): Promise<string> {
+    const { id, name } = await this.api.call('other', ({ projects }) =>
+      projects.get({ project: this.project, fields: 'id,name' }),
+    );
+    if (!id) throw new Error("Compute Engine's answer names no project.");
+    return `Google Cloud project ${name} (${id})`;
+  }
+
+  /**
+   * A request ID gives the same operation each time, also a failed one. So the next try takes an ID that
+   * follows from the failure: every worker walks the same chain, which has at most one success in it.
+   */
+  async create(request: InstanceRequest<GceFields>): Promise<string> {
+    const { project } = this;
+    const {
+      uid,
+      name,
+      fields: { zone },
+    } = request;
+    const requestId = this.nextRequestIds.get(uid) ?? uid;
+    const requestBody = instanceResource(request, project, this.installation);
+    try {
+      const { targetId } = await this.api.operate('make', zone, ({ instances }) =>
+        instances.insert({ project, zone, requestId, requestBody }),
+      );
+      this.nextRequestIds.delete(uid);
+      return `${zone}/${targetId}`;
+    } catch (error) {
+      const { operation, cause = '' } = verdictOf(error) ?? {};
+      if (error instanceof PermanentError) this.nextRequestIds.delete(uid);
+      else if (operation) this.nextRequestIds.set(uid, uuidFrom(operation));
+      if (!/already_?exists/i.test(cause)) throw error;
+
+      const holder = await this.findVm(zone, name);
+      if (holder && this.uidOf(holder) === uid) return `${zone}/${holder.id}`;
+      if (holder) throw nameTaken(name, zone, this.uidOf(holder));
+      // What exists is the disk of a try that failed.
+      await this.destroyDisk(uid, zone, bootDiskName(name, uid));
+      throw error;
+    }
+  }
+
+  async landing(since: number): Promise<string | undefined> {
+    return landingWithin(this.readLagMs, since);
+  }
+
+  /** An instance is never held. */
+  async start(): Promise<void> {}
+
+  async get(uid: string, id: string): Promise<Instance | undefined> {
+    const [zone = '', number = '', isDisk] = id.split('/');
+    if (isDisk) {
+      const disk = await this.findDisk(zone, number);
+      return disk && this.isLeft(disk) && this.uidOf(disk) === uid ? remnantOf(disk) : undefined;
+    }
+    const vm = await this.findVm(zone, number);
+    if (!vm) return undefined;
+    if (this.uidOf(vm) === uid) return this.instanceOf(vm);
+    throw new Error(`Instance ${id} lacks this machine's labels, so Tenure leaves it alone.`);
+  }
+
+  async list(): Promise<Instance[]> {
+    const query = {
+      project: this.project,
+      filter: `labels.${LABELS.installation} = "${this.installation}"`,
+      returnPartialSuccess: true,
+    };
+    // Disks last, so that one whose instance goes in between is seen.
+    const vms = await this.api.everywhere(({ instances }, pageToken) =>
+      instances.aggregatedList({ ...query, pageToken }),
+    );
+    const disks = await this.api.everywhere(({ disks }, pageToken) =>
+      disks.aggregatedList({ ...query, pageToken }),
+    );
+    return [
+      ...vms
+        .flatMap(({ instances }) => instances ?? [])
+        .filter((vm) => this.uidOf(vm))
+        .map((vm) => this.instanceOf(vm)),
+      ...disks
+        .flatMap((scope) => scope.disks ?? [])
+        .filter((disk) => this.isLeft(disk))
+        .map(remnantOf),
+    ];
+  }
+
+  async destroy({ uid, id, name }: Instance): Promise<void> {
+    const [zone = '', number = '', isDisk] = id.split('/');
+    if (isDisk) return this.destroyDisk(uid, zone, number);
+    const vm = await this.findVm(zone, number);
+    if (!vm || this.uidOf(vm) !== uid) return;
+
+    // By number, so that a newer instance of the name is never hit.
+    const where = { project: this.project, zone, instance: number };
+    for (const { autoDelete, source, deviceName, type } of vm.disks ?? []) {
+      if (!autoDelete || type === 'SCRATCH' || lastOf(source) === bootDiskName(name, uid)) continue;
+      await this.api.operate('other', zone, ({ instances }) =>
+        instances.setDiskAutoDelete({ ...where, deviceName: deviceName!, autoDelete: false }),
+      );
+    }
+    await this.api.unlessMissing(this.api.operate('other', zone, ({ instances }) => instances.delete(where)));
+  }
+
+  private async destroyDisk(uid: string, zone: string, reference: string): Promise<void> {
+    const disk = await this.findDisk(zone, reference);
+    if (!disk || !this.isLeft(disk) || this.uidOf(disk) !== uid) return;
+    await this.api.unlessMissing(
+      this.api.operate('other', zone, ({ disks }) =>
+        disks.delete({ project: this.project, zone, disk: disk.id! }),
+      ),
+    );
+  }
+
+  private findVm(zone: string, instance: string): Promise<Vm | undefined> {
+    return this.api.unlessMissing(
+      this.api.call('other', ({ instances }) => instances.get({ project: this.project, zone, instance })),
+    );
+  }
+
+  private findDisk(zone: string, disk: string): Promise<Disk | undefined> {
+    return this.api.unlessMissing(
+      this.api.call('other', ({ disks }) => disks.get({ project: this.project, zone, disk })),
+    );
+  }
+
+  /** The UID in its labels, if it is this installation's. "Create similar" copies the labels, but not the name. */
+  private uidOf({ name, labels }: Vm | Disk): string | undefined {
+    const [uid, machine] = [labels?.[LABELS.uid], labels?.[LABELS.name]];
+    if (!uid || !machine || labels![LABELS.installation] !== this.installation) return undefined;
+    return name === machine || name === bootDiskName(machine, uid) ? uid : undefined;
+  }
+
+  private isLeft(disk: Disk): boolean {
+    return Boolean(this.uidOf(disk)) && !disk.users?.length;
+  }
+
+  private instanceOf(vm: Vm): Instance {
+    const zone = lastOf(vm.zone);
+    const { networkIP, ipv6Address, accessConfigs } = vm.networkInterfaces?.[0] ?? {};
+    return {
+      id: `${zone}/${vm.id}`,
+      uid: this.uidOf(vm)!,
+      name: vm.name!,
+      state: STATES[vm.status!] ?? 'stopped',
+      detail: [vm.status, vm.statusMessage].filter(Boolean).join(': '),
+      addresses: [networkIP, accessConfigs?.[0]?.natIP, ipv6Address].flatMap((address) => address || []),
+      providerId: `gce://${this.project}/${zone}/${vm.name}`,
+    };
+  }
+}
+
+function remnantOf({ id, zone, name, labels }: Disk): Instance {
+  return {
+    id: `${lastOf(zone)}/${id}/disk`,
+    uid: labels![LABELS.uid]!,
+    name: labels![LABELS.name]!,
+    state: 'remnant',
+    detail: `the disk ${name}, without an instance`,
+    addresses: [],
+  };
+}
+
+function uuidFrom(text: string): string {
+  const hex = createHash('sha256').update(text).digest('hex');
+  return hex.replace(/^(.{8})(.{4})(.{3})(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
+}

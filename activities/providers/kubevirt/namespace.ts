@@ -1,0 +1,127 @@
+import { messageOf } from '../../../model/problem';
+import { answered, KubeApi, KubeError } from '../../kubernetes/api';
+import { parseKubeconfig } from '../../kubernetes/kubeconfig';
+import type { KubeObject } from '../../kubernetes/objects';
+import { PermanentError, type ProviderContext, Throttled } from '../provider';
+import type { KubeVirtSettings } from '.';
+
+const GROUPS = {
+  virtualmachines: 'apis/kubevirt.io/v1',
+  virtualmachineinstances: 'apis/kubevirt.io/v1',
+  datavolumes: 'apis/cdi.kubevirt.io/v1beta1',
+  datasources: 'apis/cdi.kubevirt.io/v1beta1',
+  virtualmachineimages: 'apis/harvesterhci.io/v1beta1',
+  'network-attachment-definitions': 'apis/k8s.cni.cncf.io/v1',
+  persistentvolumeclaims: 'api/v1',
+  secrets: 'api/v1',
+} as const;
+export type Resource = keyof typeof GROUPS;
+
+const METADATA_ONLY = { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' };
+
+/** The provider's namespace in the cluster that runs the VMs. A reference to anything is `name` or `namespace/name`. */
+export class Namespace {
+  readonly name: string;
+  private current?: { text: string; api: KubeApi };
+
+  constructor(
+    private readonly settings: KubeVirtSettings,
+    private readonly context: ProviderContext,
+  ) {
+    this.name = settings.namespace;
+  }
+
+  split(reference: string): { namespace: string; name: string } {
+    const [name = '', namespace = this.name] = reference.split('/').reverse();
+    return { namespace, name };
+  }
+
+  async uid(): Promise<string> {
+    return (await this.call('other', (api) => api.call<KubeObject>('GET', `/api/v1/namespaces/${this.name}`)))
+      .metadata.uid;
+  }
+
+  find<Item extends KubeObject>(resource: Resource, reference: string): Promise<Item | undefined> {
+    const { namespace, name } = this.split(reference);
+    return this.call('other', (api) =>
+      api.call<Item>('GET', this.path(resource, name, namespace)).catch((error: unknown) => {
+        // A proxy, or a server that lacks the resource type, says 404 too, but does not name the object.
+        if (answered(error, 404) && error.status.details?.name === name) return undefined;
+        throw error;
+      }),
+    );
+  }
+
+  async list<Item extends KubeObject>(
+    resource: Resource,
+    { labelSelector, namespace }: { labelSelector?: string; namespace?: string },
+  ): Promise<Item[]> {
+    const headers = resource === 'secrets' ? METADATA_ONLY : undefined;
+    const path = this.path(resource, undefined, namespace);
+    return (await this.call('other', (api) => api.list<Item>(path, { query: { labelSelector }, headers })))
+      .items;
+  }
+
+  /** Returns nothing if one of that name exists. */
+  create<Item extends KubeObject>(resource: Resource, body: object): Promise<Item | undefined> {
+    return this.call('make', (api) =>
+      api
+        .call<Item>('POST', this.path(resource), { body, query: { fieldValidation: 'Strict' } })
+        .catch((error: unknown) => {
+          if (answered(error, 409) && error.status.reason === 'AlreadyExists') return undefined;
+          throw error;
+        }),
+    );
+  }
+
+  patch(resource: Resource, object: KubeObject, change: { metadata?: object; spec?: object }): Promise<void> {
+    return this.call('other', (api) =>
+      api.patch(object, this.path(resource, object.metadata.name), change).catch((error: unknown) => {
+        if (!answered(error, 404)) throw error;
+      }),
+    );
+  }
+
+  /** The object stays until all that it owns has gone: a VM, until its guest has stopped. */
+  delete(resource: Resource, object: KubeObject): Promise<void> {
+    const policy = resource === 'virtualmachines' ? 'Foreground' : undefined;
+    return this.call('other', (api) => api.delete(object, this.path(resource, object.metadata.name), policy));
+  }
+
+  private path(resource: Resource, name?: string, namespace = this.name): string {
+    return `/${GROUPS[resource]}/namespaces/${namespace}/${resource}${name ? `/${encodeURIComponent(name)}` : ''}`;
+  }
+
+  private async call<Result>(
+    purpose: 'make' | 'other',
+    send: (api: KubeApi) => Promise<Result>,
+  ): Promise<Result> {
+    const api = await this.api();
+    return this.context.limited(purpose, () =>
+      send(api).catch((error: unknown) => Promise.reject(sorted(error))),
+    );
+  }
+
+  /** Reads the kubeconfig anew, so that a rotated one counts at once. */
+  private async api(): Promise<KubeApi> {
+    const { kubeconfig } = this.settings;
+    const text = await this.context.secrets.text(kubeconfig);
+    try {
+      if (this.current?.text !== text) {
+        this.current = { text, api: new KubeApi(parseKubeconfig(text, kubeconfig)) };
+      }
+    } catch (error) {
+      throw new PermanentError('ProviderRejected', messageOf(error));
+    }
+    return this.current.api;
+  }
+}
+
+function sorted(error: unknown): Error {
+  if (!(error instanceof KubeError)) return error as Error;
+  if (error.code === 429) return new Throttled(error.message);
+  // A webhook may deny a request with any code.
+  const refused =
+    [400, 401, 403, 404, 413, 422].includes(error.code) || error.message.includes('denied the request');
+  return refused ? new PermanentError('ProviderRejected', error.message) : error;
+}

@@ -1,0 +1,68 @@
+import { Agent, request } from 'undici';
+import { milliseconds } from '../../model/duration';
+import type { Credential } from '../../model/fields';
+import { messageOf } from '../../model/problem';
+import type { Secrets } from '../secrets';
+import { Throttled } from './provider';
+
+interface Settings {
+  endpoint: string;
+  timeout: string;
+  ca?: Credential;
+  insecureSkipTlsVerify: boolean;
+}
+
+export interface Answer {
+  status: number;
+  text: string;
+  cookies: string[];
+}
+
+/** An address on the operator's premises that takes XML. */
+export class XmlEndpoint {
+  private connections?: { ca: string | undefined; agent: Agent };
+
+  constructor(
+    private readonly platform: string,
+    private readonly settings: Settings,
+    private readonly secrets: Secrets,
+  ) {}
+
+  async post(body: string, headers: Record<string, string | undefined> = {}): Promise<Answer> {
+    const { endpoint, timeout } = this.settings;
+    const dispatcher = await this.agent();
+    const signal = AbortSignal.timeout(milliseconds(timeout));
+    const answer = await request(endpoint, {
+      method: 'POST',
+      headers: { 'content-type': 'text/xml; charset=utf-8', ...headers },
+      body: `<?xml version="1.0" encoding="UTF-8"?>${body}`,
+      dispatcher,
+      signal,
+    })
+      .then(async (response) => ({
+        status: response.statusCode,
+        text: await response.body.text(),
+        cookies: [response.headers['set-cookie'] ?? []].flat(),
+      }))
+      .catch((error: unknown) => {
+        const cause = signal.aborted ? `no answer within ${timeout}` : messageOf(error);
+        throw new Error(`Cannot reach ${this.platform} at ${endpoint}: ${cause}`, { cause: error });
+      });
+    if (answer.status === 429) throw new Throttled(`${endpoint} answered with HTTP 429.`);
+    return answer;
+  }
+
+  private async agent(): Promise<Agent> {
+    const ca = this.settings.ca && (await this.secrets.text(this.settings.ca));
+    if (!this.connections || this.connections.ca !== ca) {
+      void this.connections?.agent.close();
+      const connect = { ca, rejectUnauthorized: !this.settings.insecureSkipTlsVerify };
+      // These servers take few connections at a time, and count idle ones among them.
+      this.connections = {
+        ca,
+        agent: new Agent({ connect, keepAliveTimeout: 2_000, keepAliveMaxTimeout: 2_000 }),
+      };
+    }
+    return this.connections.agent;
+  }
+}

@@ -1,0 +1,131 @@
+import { randomBytes } from 'node:crypto';
+import { describeUnlessMissing } from '../support/needs';
+import { ec2Error, ec2Rig, MOTO_MISSING } from './rigs/ec2';
+import { platformScenarios } from './scenarios';
+
+describeUnlessMissing(MOTO_MISSING, 'ec2', () => {
+  const { rig, site, spec, open, request } = platformScenarios(ec2Rig, {
+    holds: false,
+    uniqueNames: false,
+    lags: true,
+    leaksDisks: false,
+  });
+
+  test('every field reaches the instance', async () => {
+    const { aws, live } = rig();
+    const { SubnetId, VpcId } = (await aws.describeSubnets()).Subnets![0]!;
+    const { GroupId } = await aws.createSecurityGroup({ GroupName: 'nodes', Description: 'nodes', VpcId });
+    await aws.createKeyPair({ KeyName: 'ops' });
+    const fields = {
+      subnet: SubnetId,
+      securityGroups: [GroupId],
+      key: 'ops',
+      rootVolume: { size: '50Gi', type: 'GP3' },
+      tags: { team: 'a' },
+      spot: true,
+    };
+    await (await open()).create(request('full', fields));
+
+    const [instance] = await live('full');
+    expect(instance).toMatchObject({
+      SubnetId,
+      SecurityGroups: [{ GroupId }],
+      KeyName: 'ops',
+      InstanceLifecycle: 'spot',
+      InstanceType: 't3.small',
+    });
+    expect(instance!.Tags).toContainEqual({ Key: 'team', Value: 'a' });
+    const VolumeIds = instance!.BlockDeviceMappings!.map(({ Ebs }) => Ebs!.VolumeId!);
+    expect((await aws.describeVolumes({ VolumeIds })).Volumes).toMatchObject([
+      { Size: 50, VolumeType: 'gp3' },
+    ]);
+  });
+
+  test('a public address moves the subnet onto an interface, and a profile goes by name or ARN', async () => {
+    const sent = async (name: string, fields: object) => {
+      const refusal = rig().proxy.once(
+        (each) => rig().isCreate(each, name),
+        () => rig().refused,
+      );
+      await Promise.all([
+        refusal,
+        expect((await open()).create(request(name, fields))).rejects.toThrow('AuthFailure'),
+      ]);
+      return Object.fromEntries(
+        new URLSearchParams(rig().proxy.requests.findLast((each) => rig().isCreate(each, name))!.body),
+      );
+    };
+    const form = await sent('public', {
+      subnet: 'subnet-01234567',
+      publicAddress: true,
+      instanceProfile: 'nodes',
+    });
+    expect(form).toMatchObject({
+      'NetworkInterface.1.SubnetId': 'subnet-01234567',
+      'NetworkInterface.1.AssociatePublicIpAddress': 'true',
+      'IamInstanceProfile.Name': 'nodes',
+    });
+    expect(form).not.toHaveProperty('SubnetId');
+    expect(await sent('by-arn', { instanceProfile: 'arn:aws:iam::1:instance-profile/n' })).toHaveProperty([
+      'IamInstanceProfile.Arn',
+    ]);
+  });
+
+  test('a lack of capacity passes, and a quota does not', async () => {
+    const provider = await open();
+    const failure = (status: number, code: string) => {
+      void rig().proxy.once(
+        (each) => rig().isCreate(each, 'big'),
+        () => ec2Error(status, code, 'In its own words'),
+      );
+      return provider.create(request('big')).catch((error) => error);
+    };
+    expect(await failure(500, 'InsufficientInstanceCapacity')).not.toHaveProperty('reason');
+    expect(await failure(400, 'VcpuLimitExceeded')).toMatchObject({
+      reason: 'ProviderRejected',
+      message: expect.stringContaining('In its own words'),
+    });
+  });
+
+  test("a copy of an instance, with its tags, is not Tenure's", async () => {
+    const provider = await open();
+    await provider.create(request('original'));
+    const [{ ImageId, Tags }] = await rig().live('original');
+    await rig().aws.runInstances({
+      ImageId,
+      InstanceType: 't3.small',
+      MinCount: 1,
+      MaxCount: 1,
+      TagSpecifications: [{ ResourceType: 'instance', Tags }],
+    });
+    expect(await provider.list()).toHaveLength(1);
+  });
+
+  test('user data over 16 KiB is refused at apply, and what a join adds is compressed to fit', async () => {
+    await expect(
+      site().create('wordy', spec({}, { userData: `#!${'x'.repeat(16_384)}` })),
+    ).rejects.toMatchObject({
+      errors: [{ field: 'spec.userData', message: 'must be at most 16 KiB on ec2' }],
+    });
+    const provider = await open();
+    const userData = `#!/bin/sh\n${'echo again\n'.repeat(2_000)}`;
+    await provider.create({ ...request('packed'), userData });
+    expect((await rig().received('packed')).userData).toBe(userData);
+    await expect(
+      provider.create({ ...request('dense'), userData: randomBytes(20_000).toString('base64') }),
+    ).rejects.toMatchObject({ reason: 'InvalidSpec' });
+  });
+
+  test("credentials come from the SDK's default chain", async () => {
+    site().configure({ cloud: { ...rig().settings, accessKey: undefined } }, 'chain.yaml');
+    const env = {
+      ...site().env,
+      AWS_ACCESS_KEY_ID: 'other',
+      AWS_SECRET_ACCESS_KEY: 'x',
+      AWS_EC2_METADATA_DISABLED: 'true',
+    };
+    expect((await site().spawn(['doctor', '--config', 'chain.yaml'], { env }).ended).stdout).toContain(
+      'AWS account 210987654321 in eu-west-1',
+    );
+  });
+});

@@ -1,0 +1,108 @@
+import { ACCESS_TOKEN } from '../stand-ins/gce/compute';
+import { json } from '../support/fault-proxy';
+import { gate, until } from '../support/waiting';
+import { gceRig } from './rigs/gce';
+import { platformScenarios } from './scenarios';
+
+const { rig, site, spec, open, request } = platformScenarios(gceRig, {
+  holds: false,
+  uniqueNames: true,
+  lags: true,
+  leaksDisks: true,
+});
+
+test('every field reaches the instance', async () => {
+  const fields = {
+    imageFamily: undefined,
+    image: 'golden',
+    disk: { size: '50Gi', type: 'pd-ssd' },
+    subnetwork: 'shared-vpc/nodes',
+    externalAddress: true,
+    serviceAccount: 'nodes@tenure-test.iam.gserviceaccount.com',
+    tags: ['k8s'],
+    spot: true,
+  };
+  expect((await site().running('full', spec(fields))).status.addresses).toEqual([
+    expect.stringMatching(/^10\./),
+    '203.0.113.7',
+  ]);
+  expect(JSON.parse(rig().proxy.requests.find((each) => rig().isCreate(each, 'full'))!.body)).toMatchObject({
+    machineType: 'zones/europe-west1-b/machineTypes/e2-small',
+    disks: [{ initializeParams: { diskSizeGb: '50', diskType: 'zones/europe-west1-b/diskTypes/pd-ssd' } }],
+    serviceAccounts: [{ email: fields.serviceAccount }],
+    tags: { items: ['k8s'] },
+    scheduling: { provisioningModel: 'SPOT', instanceTerminationAction: 'DELETE' },
+  });
+});
+
+test.concurrent(
+  'an operation that fails for a passing reason is followed by another, and its disk is removed',
+  async () => {
+    rig().behave('scarce', { failures: [{ status: 503, code: 'ZONE_RESOURCE_POOL_EXHAUSTED' }] });
+    await site().running('scarce', spec());
+    expect([await rig().boots('scarce'), (await rig().traces('scarce')).length]).toEqual([1, 2]);
+  },
+);
+
+test.concurrent(
+  "an operation that fails for good fails the machine in Google's words, and its disk is removed",
+  async () => {
+    rig().behave('greedy', { failures: [{ status: 403, code: 'QUOTA_EXCEEDED' }] });
+    const failure = {
+      reason: 'ProviderRejected',
+      message: 'Compute Engine says: QUOTA_EXCEEDED: In its own words.',
+    };
+    await site().shows(await site().create('greedy', spec()), { phase: 'Failed', failure });
+    expect(await rig().traces('greedy')).toEqual([]);
+  },
+);
+
+test.concurrent('a delete during the insert waits for it, and removes what it made', async () => {
+  const inserted = gate();
+  rig().behave('hasty', { inserted: inserted.opened });
+  const machine = await site().create('hasty', spec());
+  await until(() => rig().vm('hasty'));
+  await site().delete(machine);
+  await site().untilCreateStops(machine);
+  inserted.open();
+  await site().reaches(machine, 'Deleted');
+  expect(await rig().traces('hasty')).toEqual([]);
+});
+
+test('a list that leaves a zone out is an error', async () => {
+  const partial = json(200, {
+    kind: 'compute#instanceAggregatedList',
+    unreachables: ['zones/europe-west1-b'],
+  });
+  const end = rig().proxy.always(
+    ({ url }) => url.includes('/aggregated/'),
+    () => partial,
+  );
+  await expect((await open()).list().finally(end)).rejects.toThrow('cannot list zones/europe-west1-b');
+});
+
+test('a name that Compute Engine would not take is refused at apply', async () => {
+  await expect(site().create('1st.example', spec())).rejects.toMatchObject({
+    errors: [{ field: 'metadata.name' }],
+  });
+});
+
+test('credentials that are not JSON are refused without being quoted', async () => {
+  site().write('secrets/torn', '{"private_key": "hush');
+  await expect((await open({ credentials: { secret: 'torn' } })).create(request('any'))).rejects.toThrow(
+    /^The secret torn must be Google credentials in JSON.$/,
+  );
+});
+
+test('application default credentials are found, and the access token is recorded nowhere', async () => {
+  site().configure({ cloud: { ...rig().settings, credentials: undefined } }, 'default.yaml');
+  const env = {
+    ...site().env,
+    GOOGLE_APPLICATION_CREDENTIALS: `${site().dir}/secrets/google`,
+    METADATA_SERVER_DETECTION: 'none',
+  };
+  expect((await site().spawn(['doctor', '--config', 'default.yaml'], { env }).ended).stdout).toContain(
+    'Google Cloud project tenure-test',
+  );
+  expect(await site().everythingRecorded()).not.toContain(ACCESS_TOKEN);
+});

@@ -1,0 +1,69 @@
+import { CLAIM, PATHS } from '../stand-ins/kubevirt/controllers';
+import { json } from '../support/fault-proxy';
+import { KUBERNETES_MISSING } from '../support/kubernetes';
+import { describeUnlessMissing } from '../support/needs';
+import { kubevirtRig } from './rigs/kubevirt';
+import { platformScenarios } from './scenarios';
+
+describeUnlessMissing(KUBERNETES_MISSING, 'kubevirt', () => {
+  const { rig, site, spec, open, request } = platformScenarios(() => kubevirtRig('kubevirt'), {
+    holds: true,
+    uniqueNames: true,
+    lags: false,
+    leaksDisks: true,
+  });
+
+  test('every field reaches the VM, whose image may be a claim', async () => {
+    await rig().cluster.create(PATHS.claims, { metadata: { name: 'golden' }, spec: CLAIM });
+    const fields = {
+      image: 'vms/golden',
+      cpu: 6,
+      memory: '8Gi',
+      diskSize: '20Gi',
+      storageClass: 'fast',
+      disks: [{ size: '1Ti', storageClass: 'big' }],
+      efi: true,
+    };
+    await (await open()).create(request('full', fields));
+    expect((await rig().vm('full')).spec).toMatchObject({
+      dataVolumeTemplates: [
+        {
+          spec: {
+            source: { pvc: { namespace: 'vms', name: 'golden' } },
+            storage: { storageClassName: 'fast', resources: { requests: { storage: '20480Mi' } } },
+          },
+        },
+        { spec: { source: { blank: {} }, storage: { storageClassName: 'big' } } },
+      ],
+      template: {
+        spec: {
+          domain: { cpu: { cores: 6 }, memory: { guest: '8192Mi' }, firmware: { bootloader: { efi: {} } } },
+        },
+      },
+    });
+  });
+
+  test('a disk that cannot be filled fails the machine, and is removed', async () => {
+    rig().failAfterDisk!('hollow');
+    const failure = { reason: 'InstanceFailed', message: expect.stringContaining('DataVolumeError') };
+    await site().shows(await site().create('hollow', spec()), { phase: 'Failed', failure });
+    expect(await rig().traces('hollow')).toEqual([]);
+  });
+
+  test("a 404 that does not name the VM, as when KubeVirt's types are not served, is not read as gone", async () => {
+    const provider = await open();
+    const wanted = request('unserved');
+    const id = await provider.create(wanted);
+    const status = {
+      kind: 'Status',
+      reason: 'NotFound',
+      message: 'the server could not find the requested resource',
+      details: {},
+    };
+    void rig().proxy.once(
+      ({ url }) => url === `${PATHS.vms}/unserved`,
+      () => json(404, status),
+    );
+    await expect(provider.get(wanted.uid, id)).rejects.toThrow('could not find the requested resource');
+  });
+});

@@ -1,0 +1,160 @@
+import { randomUUID } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Inventory } from '../../../activities/providers/vsphere/inventory';
+import { ref, Soap } from '../../../activities/providers/vsphere/soap';
+import { FaultProxy, forwardTo, type Reply, type Request } from '../../support/fault-proxy';
+import type { Json } from '../../support/kubernetes';
+import { Authority } from '../../support/pki';
+import { freePort } from '../../support/ports';
+import { Program } from '../../support/program';
+import { eventually } from '../../support/waiting';
+import { counted, type Rig } from './rig';
+
+export const VCENTER_MISSING =
+  !process.env.TENURE_TEST_VCENTER && "Debian's golang-go and golang-github-vmware-govmomi-dev";
+
+const PASSWORD = '<pass&word>';
+const TEMPLATE = 'DC0_C0_RP0_VM0';
+
+export const envelope = (status: number, content: string): Reply => ({
+  status,
+  body: `<soapenv:Envelope xmlns:soapenv="http://schemas.xmlsoap.org/soap/envelope/" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"><soapenv:Body>${content}</soapenv:Body></soapenv:Envelope>`,
+});
+export const taskReply = (method: string, id: string) =>
+  envelope(
+    200,
+    `<${method}Response xmlns="urn:vim25"><returnval type="Task">${id}</returnval></${method}Response>`,
+  );
+
+export async function vsphereRig() {
+  const dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
+  const programs: Program[] = [];
+  async function simulator() {
+    const address = `127.0.0.1:${await freePort()}`;
+    programs.push(
+      new Program(process.env.TENURE_TEST_VCENTER!, [address, randomUUID()], { env: { TMPDIR: dir } }),
+    );
+    await eventually(() => fetch(`http://${address}/report`));
+    return `http://${address}`;
+  }
+  const origin = await simulator();
+  const control = async (path: string): Promise<Json> => (await fetch(origin + path)).json();
+  const task = (given: Record<string, string>) => control(`/task?${new URLSearchParams(given)}`);
+  const ca = new Authority(dir, 'vcenter');
+  const proxy = await FaultProxy.start(forwardTo(origin), ca.issue('/CN=vcenter'));
+
+  const soap = new Soap(
+    { endpoint: `${origin}/sdk`, user: 'vcsim', timeout: '30s' } as never,
+    {
+      secrets: { line: async () => PASSWORD },
+      limited: (_: string, call: () => unknown) => call(),
+    } as never,
+  );
+  const inventory = new Inventory(soap);
+  const all = async (name: string): Promise<Json[]> =>
+    (await control('/report')).vms.filter((vm: Json) => vm.name === name);
+  const vm = async (name: string) => (await all(name))[0];
+  const act = async (method: string, name: string, args = {}) =>
+    inventory.task(method, ref('VirtualMachine', (await vm(name)).id), args);
+  const destroys =
+    (id: string) =>
+    ({ body }: Request) =>
+      body.includes('<Destroy_Task') && body.includes(`>${id}<`);
+  const extraConfig = async (name: string) =>
+    Object.fromEntries((await vm(name)).config.ExtraConfig.map(({ Key, Value }: Json) => [Key, Value]));
+  const clone = async (source: string, name: string, config?: object) =>
+    act('CloneVM_Task', source, {
+      folder: ref('Folder', (await vm(TEMPLATE)).parent),
+      name,
+      spec: { location: {}, template: 'false', config, powerOn: 'false' },
+    });
+
+  const rig: Rig = {
+    proxy,
+    settings: {
+      type: 'vsphere',
+      endpoint: proxy.url,
+      user: 'vcsim',
+      password: { secret: 'password' },
+      ca: { file: ca.certFile },
+    },
+    elsewhere: async () => ({ endpoint: await simulator() }),
+    secrets: { password: `${PASSWORD}\n` },
+    fields: { template: TEMPLATE },
+    missing: [
+      [{ template: 'windows' }, 'no template windows'],
+      [{ networks: ['lost'] }, 'no network lost'],
+      [{ datastore: 'lost' }, 'no datastore lost'],
+      [{ folder: 'a/lost' }, 'no folder a/lost'],
+    ],
+    throttled: { status: 429, body: '' },
+    refused: envelope(
+      500,
+      '<soapenv:Fault><faultcode>ServerFaultCode</faultcode><faultstring>Permission to perform this operation was denied.</faultstring><detail><NoPermissionFault xmlns="urn:vim25" xsi:type="NoPermission"/></detail></soapenv:Fault>',
+    ),
+    emptyList: ({ body }) =>
+      body.includes('<obj type="ContainerView"')
+        ? envelope(200, '<RetrievePropertiesExResponse xmlns="urn:vim25"/>')
+        : undefined,
+    isCreate: ({ body }, name) => body.includes('<CloneVM_Task') && body.includes(`<name>${name}</name>`),
+
+    traces: async (name) => (await all(name)).map(({ id }) => id),
+    boots: async (name) => (await control('/report')).boots[name] ?? 0,
+    async received(name) {
+      const values = await extraConfig(name);
+      return {
+        userData: String(Buffer.from(values['guestinfo.userdata'], 'base64')),
+        labels: JSON.parse(values['tenure.labels']),
+      };
+    },
+    providerId: async (name) => `vsphere://${(await vm(name)).config.Uuid}`,
+
+    neverUp: () => ({ networks: ['VM Network'] }),
+    makeForeign: (name) => clone(TEMPLATE, name),
+    stop: (name) => act('PowerOffVM_Task', name),
+    remove: (name) => act('PowerOffVM_Task', name).then(() => act('Destroy_Task', name)),
+    async attachVolume(name) {
+      const fileName = '[LocalDS_0] pvc-1.vmdk';
+      const device = {
+        '@xsi:type': 'VirtualDisk',
+        key: '-1',
+        backing: { '@xsi:type': 'VirtualDiskFlatVer2BackingInfo', fileName, diskMode: 'persistent' },
+        controllerKey: String(
+          (await vm(name)).config.Hardware.Device.find((each: Json) => each.CapacityInKB).ControllerKey,
+        ),
+        unitNumber: '5',
+        capacityInKB: '1024',
+      };
+      await act('ReconfigVM_Task', name, {
+        spec: { deviceChange: { operation: 'add', fileOperation: 'create', device } },
+      });
+      return async () => !(await control('/report')).deletedDisks.includes(fileName);
+    },
+    async shutDownAfter(name, gate) {
+      void proxy.once(destroys((await vm(name)).id), async (pass) => {
+        const id = await task({ name: 'destroy', state: 'running' });
+        void gate.then(pass).then(() => task({ id, state: 'success' }));
+        return taskReply('Destroy_Task', id);
+      });
+    },
+    failDeletes: async (name) =>
+      counted(proxy, destroys((await vm(name)).id), async () =>
+        taskReply(
+          'Destroy_Task',
+          await task({
+            name: 'destroy',
+            state: 'error',
+            message: 'Unable to access file since it is locked',
+          }),
+        ),
+      ),
+    async close() {
+      proxy.close();
+      await Promise.all(programs.map((program) => program.stop('SIGKILL')));
+      rmSync(dir, { recursive: true, force: true });
+    },
+  };
+  return { ...rig, vm, task, soap, inventory, clone, extraConfig };
+}

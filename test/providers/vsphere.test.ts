@@ -1,0 +1,155 @@
+import { extraConfig } from '../../activities/providers/vsphere/clone';
+import { refAt } from '../../activities/providers/vsphere/soap';
+import { elements, textAt } from '../../activities/providers/xml';
+import type { Json } from '../support/kubernetes';
+import { describeUnlessMissing } from '../support/needs';
+import { gate } from '../support/waiting';
+import { envelope, taskReply, VCENTER_MISSING, vsphereRig } from './rigs/vsphere';
+import { platformScenarios } from './scenarios';
+
+describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
+  const { rig, site, spec, open, request } = platformScenarios(vsphereRig, {
+    holds: true,
+    uniqueNames: true,
+    lags: false,
+    leaksDisks: false,
+  });
+
+  test('a delete during a clone waits for the task, and removes what it made without booting it', async () => {
+    const cloned = gate();
+    const begun = rig().proxy.once(
+      (each) => rig().isCreate(each, 'hasty'),
+      async (pass) => {
+        const id = await rig().task({ name: 'clone', state: 'running' });
+        void cloned.opened.then(pass).then(() => rig().task({ id, state: 'success' }));
+        return taskReply('CloneVM_Task', id);
+      },
+    );
+    const machine = await site().create('hasty', spec());
+    await begun;
+    await site().delete(machine);
+    await site().shows(machine, {
+      phase: 'Deleting',
+      waitingFor: expect.stringMatching(/the clone task-\d+ is still running/),
+    });
+    cloned.open();
+    await site().reaches(machine, 'Deleted');
+    expect([await rig().traces('hasty'), await rig().boots('hasty')]).toEqual([[], 0]);
+  });
+
+  test('every field reaches the clone, by name or by path', async () => {
+    const { soap, inventory } = rig();
+    const { vmFolder } = await inventory.read(await inventory.locate('datacenter', 'DC0'), ['vmFolder']);
+    const [folder] = await soap.call('CreateFolder', refAt(vmFolder)!, { name: 'nodes' });
+    const fields = {
+      template: '/DC0/vm/DC0_C0_RP0_VM0',
+      datacenter: 'DC0',
+      folder: 'nodes',
+      resourcePool: 'DC0_C0/Resources',
+      datastore: 'LocalDS_0',
+      networks: ['DC0_DVPG0', 'VM Network'],
+      networkData: 'version: 2\n',
+      cpu: 6,
+      memory: '8Gi',
+      diskSize: '50Gi',
+    };
+    await (await open()).create(request('full', fields));
+
+    const { parent, config } = await rig().vm('full');
+    expect(parent).toBe(refAt(folder)!['#text']);
+    expect(config.Hardware.Device.filter((each: Json) => each.CapacityInKB)).toMatchObject([
+      { CapacityInKB: 50 * 2 ** 20 },
+    ]);
+    expect(config.Hardware.Device.filter((each: Json) => each.MacAddress)).toMatchObject([
+      { Backing: { Port: { PortgroupKey: expect.stringMatching(/^dvportgroup/) } } },
+      { Backing: { DeviceName: 'VM Network' } },
+    ]);
+    expect(JSON.parse(atob((await rig().extraConfig('full'))['guestinfo.metadata']))).toMatchObject({
+      'local-hostname': 'full',
+      network: btoa('version: 2\n'),
+    });
+    // The simulator's clone passes over these.
+    expect(rig().proxy.requests.find((each) => rig().isCreate(each, 'full'))!.body).toMatch(
+      /<numCPUs>6<.*<memoryMB>8192</,
+    );
+  });
+
+  test('a disk cannot be made smaller', async () => {
+    await expect((await open()).create(request('tiny', { diskSize: '1Mi' }))).rejects.toMatchObject({
+      reason: 'InvalidSpec',
+    });
+  });
+
+  test("a clone of a VM, with its tags, is not Tenure's", async () => {
+    const provider = await open();
+    await provider.create(request('original'));
+    await rig().clone('original', 'copy', { extraConfig: extraConfig(await rig().extraConfig('original')) });
+    expect(await provider.list()).toMatchObject([{ name: 'original' }]);
+  });
+
+  test('a session that has ended is renewed, and its reads are never taken for answers', async () => {
+    const { soap, inventory } = rig();
+    const provider = await open();
+    const wanted = request('renewed');
+    const id = await provider.create(wanted);
+    const manager = await soap.service('sessionManager');
+    const { sessionList, currentSession } = await inventory.read(manager, ['sessionList', 'currentSession']);
+    const sessionId = elements(sessionList, 'UserSession')
+      .map((each) => textAt(each, 'key')!)
+      .filter((key) => key !== textAt(currentSession, 'key'));
+    await soap.call('TerminateSession', manager, { sessionId });
+    const before = rig().proxy.requests.length;
+    expect(await provider.get(wanted.uid, id)).toMatchObject({ state: 'held' });
+    expect(
+      rig()
+        .proxy.requests.slice(before)
+        .some(({ body }) => body.includes('<Login')),
+    ).toBe(true);
+  });
+
+  test('a wrong password is tried once, so that the account is not locked, and a new one at once', async () => {
+    site().write('secrets/typo', 'mistyped');
+    const provider = await open({ password: { secret: 'typo' } });
+    for (let round = 0; round < 3; round++) {
+      await expect(provider.scope()).rejects.toMatchObject({ reason: 'ProviderRejected' });
+    }
+    expect(rig().proxy.requests.filter(({ body }) => body.includes('mistyped'))).toHaveLength(1);
+    site().write('secrets/typo', rig().secrets.password!);
+    expect(await provider.scope()).toMatch(/^vCenter .* as vcsim$/);
+  });
+
+  test('a list is read to its last page', async () => {
+    const provider = await open({ concurrency: 1 });
+    await provider.create(request('paged'));
+    await site()
+      .programs.findLast(({ alive }) => alive)!
+      .stop();
+    void rig().proxy.once(
+      (each) => Boolean(rig().emptyList(each)),
+      async (pass) => {
+        const whole = (await pass())!;
+        void rig().proxy.once(
+          ({ body }) => body.includes('<token>more</token>'),
+          () => ({
+            ...whole,
+            body: whole.body.replaceAll(
+              'RetrievePropertiesExResponse',
+              'ContinueRetrievePropertiesExResponse',
+            ),
+          }),
+        );
+        return envelope(
+          200,
+          '<RetrievePropertiesExResponse><returnval><token>more</token></returnval></RetrievePropertiesExResponse>',
+        );
+      },
+    );
+    expect(await provider.list()).toMatchObject([{ name: 'paged' }]);
+    await site().start();
+  });
+
+  test('TLS is verified unless that is switched off by name', async () => {
+    await expect((await open({ ca: undefined })).scope()).rejects.toThrow(/certificate/);
+    expect(await (await open({ ca: undefined, insecureSkipTlsVerify: true })).scope()).toContain('vCenter');
+  });
+});
