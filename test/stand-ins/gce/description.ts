@@ -57,7 +57,7 @@ export function conforming(type: string, value: Json, at = type): Json {
     const words = nested?.[key[0]!.toUpperCase() + key.slice(1)]?.values;
     for (const each of field.keyType ? Object.values(given) : [given].flat()) {
       const expected = field.type === 'bool' ? 'boolean' : field.type === 'int32' ? 'number' : 'string';
-      if (API[field.type]) conforming(field.type, each, `${at}.${key}`);
+      if (API[field.type] && !words) conforming(field.type, each, `${at}.${key}`);
       else if (typeof each !== expected || (words && !(each in words))) {
         throw new Error(`${at}.${key} cannot be ${each}`);
       }

@@ -51,6 +51,21 @@ func hasDhcp(vm *simulator.VirtualMachine) bool {
 	return true
 }
 
+// The simulator's clone takes over its template's disk, so the template gets a new one each time.
+func keepDisk(template *simulator.VirtualMachine) func() {
+	for index, device := range template.Config.Hardware.Device {
+		if original, ok := device.(*types.VirtualDisk); ok {
+			original.CapacityInKB = 2 << 20
+			return func() {
+				disk, backing := *original, *original.Backing.(*types.VirtualDiskFlatVer2BackingInfo)
+				disk.Backing = &backing
+				template.Config.Hardware.Device[index] = &disk
+			}
+		}
+	}
+	panic("the template has no disk")
+}
+
 func playGuests() {
 	now := map[string][]string{}
 	for index, vm := range vms() {
@@ -106,6 +121,7 @@ func main() {
 	simulator.Map.Get(types.ManagedObjectReference{Type: "ServiceInstance", Value: "ServiceInstance"}).(*simulator.ServiceInstance).Content.About.InstanceUuid = os.Args[2]
 	model.Service.Listen = &url.URL{Host: "127.0.0.1:0", User: url.UserPassword("vcsim", "<pass&word>")}
 	model.Service.RegisterSDK(simulator.Map)
+	renewDisk := keepDisk(vms()[0])
 	routes := model.Service.ServeMux
 	routes.HandleFunc("/report", report)
 	routes.HandleFunc("/task", task)
@@ -113,6 +129,7 @@ func main() {
 	log.Fatal(http.ListenAndServe(os.Args[1], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		turn.Lock()
 		defer turn.Unlock()
+		renewDisk()
 		answer := httptest.NewRecorder()
 		routes.ServeHTTP(answer, r)
 		playGuests()
