@@ -5,7 +5,7 @@ import typescript from 'typescript-eslint';
 
 /** Imports run one way: each folder may use only those before it. */
 const LAYERS = ['model', 'workflows', 'store', 'activities', 'workers', 'client'];
-const SOURCE = LAYERS.map((layer) => `${layer}/**/*.ts`);
+const SOURCE = LAYERS.map((layer) => `${layer}/**/*.{ts,tsx}`);
 
 const folders = (names) => `^(\\.\\./)+(${names.join('|')})(/|$)`;
 const above = (layer) => ({
@@ -71,8 +71,8 @@ export default typescript.config(
       message: 'Workflows use no package but the workflow SDK.',
     },
   ),
-  restrict(['client/*.ts'], {
-    regex: `${folders(LAYERS.slice(1, -1))}|^\\./(api|cli)`,
-    message: 'The library speaks HTTP, and needs only model/.',
+  restrict(['client/*.ts', 'client/web/**/*.{ts,tsx}'], {
+    regex: `${folders(LAYERS.slice(1, -1))}|^\\.+/(api|cli)/`,
+    message: 'The library and the dashboard speak HTTP, and need only model/.',
   }),
 );

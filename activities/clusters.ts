@@ -8,7 +8,7 @@ import { isServer } from '../model/roles';
 import type { Dependencies } from '.';
 import type { ClusterAccess } from './kubernetes/cluster-access';
 import { healthIn, readHealth } from './kubernetes/health';
-import { sentenceOf } from './runtime';
+import { callingWorkflow, sentenceOf } from './runtime';
 
 type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines'>;
 
@@ -68,7 +68,7 @@ export function clusterActivities({ store, clusters }: Dependencies): ClusterAct
             )
             .join();
           if (gist !== last.gist || Date.now() - last.at > MACHINES_MAX_AGE_MS) {
-            const machines = await store.lists.all({ cluster: name });
+            const machines = await store.fleet.machines({ cluster: name });
             last = {
               gist,
               at: Date.now(),
@@ -79,7 +79,7 @@ export function clusterActivities({ store, clusters }: Dependencies): ClusterAct
           trouble = last.trouble;
         } catch (error) {
           trouble = sentenceOf(error);
-          last = { ...last, gist: '', machines: (await store.lists.all({ cluster: name })).length };
+          last = { ...last, gist: '', machines: (await store.fleet.machines({ cluster: name })).length };
         }
         const seen: Seen = {
           state: trouble ? 'Unreachable' : 'Ready',
@@ -98,7 +98,7 @@ export function clusterActivities({ store, clusters }: Dependencies): ClusterAct
     },
 
     async dismantleCluster(name, { deletion: asked, resume, known }) {
-      const deletion = escalated(asked, { withCluster: true });
+      const deletion = { ...escalated(asked, { withCluster: true }), by: callingWorkflow() };
       const told = new Set<string>();
       const limit = pLimit(32);
       for (const began = Date.now(); ; await sleep(DISMANTLE_POLL_MS)) {

@@ -1,8 +1,9 @@
 import type { Subject } from '../model/subject';
+import { SharedPoll } from '../store/shared-poll';
 import { callLimit } from './providers/call-limit';
+import { type CallObserver, measured } from './providers/measured';
 import type { Instance, Provider, ProviderContext } from './providers/provider';
 import { PROVIDER_TYPES, type ProviderSettings } from './providers/types';
-import { SharedPoll } from './shared-poll';
 
 /** A provider's instances by machine UID. */
 export type Inventory = Map<string, Instance[]>;
@@ -85,13 +86,12 @@ export class Platforms {
   static async open(
     providers: Record<string, ProviderSettings>,
     shared: Omit<ProviderContext, 'name' | 'limited'>,
+    observerOf: (name: string) => CallObserver = () => () => {},
   ): Promise<Platforms> {
     const opening = Object.entries(providers).map(async ([name, settings]) => {
       const context = { ...shared, name, limited: callLimit(settings.concurrency) };
-      return [
-        name,
-        new Platform(name, settings, await PROVIDER_TYPES[settings.type]!.open(settings, context)),
-      ] as const;
+      const provider = await PROVIDER_TYPES[settings.type]!.open(settings, context);
+      return [name, new Platform(name, settings, measured(provider, observerOf(name)))] as const;
     });
     return new Platforms(new Map(await Promise.all(opening)));
   }

@@ -6,7 +6,7 @@ import { TenureError } from '../model/problem';
 import { type Deletion, newRecord } from '../model/record';
 import type { Dependencies } from '.';
 import { readHealth } from './kubernetes/health';
-import { sentenceOf } from './runtime';
+import { callingWorkflow, sentenceOf } from './runtime';
 
 type Named = Pick<Member, 'name' | 'uid'>;
 
@@ -47,7 +47,13 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
         if (closed) return [{ uid, message: closed }];
         const labels = { ...pool.labels, [POOL_LABEL]: pool.name };
         const record = newRecord(
-          { name, uid, labels, creationTimestamp: new Date(createdAt).toISOString() },
+          {
+            name,
+            uid,
+            labels,
+            creationTimestamp: new Date(createdAt).toISOString(),
+            createdBy: callingWorkflow(),
+          },
           template,
         );
         try {
@@ -68,7 +74,7 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
 
     deleteMembers: (members, deletion) =>
       forEach(members, async ({ name, uid }) => {
-        const record = await store.machines.delete(name, { ...deletion, uid });
+        const record = await store.machines.delete(name, { ...deletion, uid, by: callingWorkflow() });
         return !record || record.status.phase === 'Deleted' ? [uid] : [];
       }),
 

@@ -12,6 +12,11 @@ export function attemptSignal(): AbortSignal | undefined {
   return asyncLocalStorage.getStore()?.cancellationSignal;
 }
 
+/** The ID of the workflow that the current activity works for, such as `pool/workers`. */
+export function callingWorkflow(): string {
+  return Context.current().info.workflowExecution!.workflowId;
+}
+
 /** An error as one sentence of bounded length. */
 export function sentenceOf(error: unknown): string {
   const text = messageOf(error).trim().slice(0, MESSAGE_LENGTH);

@@ -26,7 +26,7 @@ export function watcherActivities(dependencies: Dependencies): WatcherActivities
     await sleep(Math.max(0, dueAt - Date.now()));
     lastRound.set(name, Date.now());
 
-    const machines = await store.lists.all({ provider: name });
+    const machines = await store.fleet.machines({ provider: name });
     if (!settings && machines.length === 0) return null;
     let findings: Findings;
     try {

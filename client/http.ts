@@ -1,18 +1,25 @@
-import { type IncomingMessage, request as plainRequest } from 'node:http';
-import { request as secureRequest } from 'node:https';
-import { text } from 'node:stream/consumers';
+// Runs in a browser too: the dashboard is built on it.
+import { createParser } from 'eventsource-parser';
 import { messageOf, type Problem, TenureError } from '../model/problem';
-
-export interface ClientOptions {
-  /** Such as `http://127.0.0.1:7400`. */
-  url: string;
-  token: string;
-}
 
 export interface Page<Item> {
   items: Item[];
   /** Pass it back for the next page. Empty on the last. */
   continue: string;
+}
+
+/** How requests reach the service. */
+export interface Transport {
+  /** For messages. */
+  origin: string;
+  /** `path` is relative to the service's address. */
+  exchange(request: {
+    method: string;
+    path: string;
+    headers: Record<string, string>;
+    body?: string;
+    signal: AbortSignal;
+  }): Promise<{ status: number; text: AsyncIterable<string> }>;
 }
 
 interface Call {
@@ -25,26 +32,77 @@ const TIMEOUT_MS = 30_000;
 
 /** Tenure's HTTP API. Every failure is a {@link TenureError}; a service that cannot be reached counts as 503. */
 export class Http {
-  private readonly base: URL;
-
-  constructor(private readonly options: ClientOptions) {
-    if (!/^https?:\/\//i.test(options.url) || !URL.canParse(options.url)) {
-      throw new TenureError(400, `${options.url} is not a URL such as http://127.0.0.1:7400`);
-    }
-    this.base = new URL(options.url.replace(/\/*$/, '/'));
-  }
+  constructor(
+    private readonly transport: Transport,
+    private readonly token: string,
+  ) {}
 
   async send<Result>(method: string, path: string[], call: Call = {}): Promise<Result> {
-    const { status, body } = await this.exchange(method, path, call).catch((error: unknown) => {
-      throw new TenureError(503, `Cannot reach Tenure at ${this.base.origin}: ${messageOf(error)}`);
-    });
+    const { status, text } = await this.open(method, path, call, AbortSignal.timeout(TIMEOUT_MS));
+    return this.documentOf<Result>(status, text);
+  }
+
+  /** Server-sent events, until the signal aborts. A stream that ends or falls silent is a failure. */
+  async *stream<Event>(path: string[], call: Call, signal?: AbortSignal): AsyncGenerator<Event> {
+    const connection = new AbortController();
+    const hangUp = (): void => connection.abort();
+    let silence = setTimeout(hangUp, TIMEOUT_MS);
+    signal?.addEventListener('abort', hangUp);
+    try {
+      signal?.throwIfAborted();
+      const { status, text } = await this.open('GET', path, call, connection.signal);
+      if (status !== 200) await this.documentOf(status, text);
+      const events: Event[] = [];
+      const parser = createParser({ onEvent: ({ data }) => events.push(JSON.parse(data) as Event) });
+      for await (const chunk of text) {
+        clearTimeout(silence);
+        parser.feed(chunk);
+        yield* events.splice(0);
+        silence = setTimeout(hangUp, TIMEOUT_MS);
+      }
+      throw new Error('the stream has ended');
+    } catch (error) {
+      if (!signal?.aborted) throw this.failure(error);
+    } finally {
+      clearTimeout(silence);
+      signal?.removeEventListener('abort', hangUp);
+      hangUp();
+    }
+  }
+
+  private open(
+    method: string,
+    path: string[],
+    { query = {}, body, headers }: Call,
+    signal: AbortSignal,
+  ): ReturnType<Transport['exchange']> {
+    // Joined as text, because a URL would resolve a name such as `..`.
+    const search = new URLSearchParams(given(query)).toString();
+    const contentType = body === undefined ? undefined : 'application/json';
+    return this.transport
+      .exchange({
+        method,
+        path: `v1/${path.map(encodeURIComponent).join('/')}${search && `?${search}`}`,
+        headers: Object.fromEntries(
+          given({ ...headers, authorization: `Bearer ${this.token}`, 'content-type': contentType }),
+        ),
+        body: JSON.stringify(body),
+        signal,
+      })
+      .catch((error: unknown) => Promise.reject(this.failure(error)));
+  }
+
+  private async documentOf<Result>(status: number, text: AsyncIterable<string>): Promise<Result> {
     let document: unknown;
     try {
+      let body = '';
+      for await (const chunk of text) body += chunk;
       document = JSON.parse(body);
-    } catch {
+    } catch (error) {
+      if (!(error instanceof SyntaxError)) throw this.failure(error);
       throw new TenureError(
         Math.max(status, 502),
-        `${this.base.origin} answered with HTTP ${status}, and not as Tenure does.`,
+        `${this.transport.origin} answered with HTTP ${status}, and not as Tenure does.`,
       );
     }
     if (status < 300) return document as Result;
@@ -52,31 +110,10 @@ export class Http {
     throw new TenureError(status, detail, errors);
   }
 
-  private async exchange(
-    method: string,
-    path: string[],
-    { query = {}, body, headers }: Call,
-  ): Promise<{ status: number; body: string }> {
-    // Joined as text, because a URL would resolve a name such as `..`.
-    const search = new URLSearchParams(given(query)).toString();
-    const options = {
-      method,
-      path: `${this.base.pathname}v1/${path.map(encodeURIComponent).join('/')}${search && `?${search}`}`,
-      headers: Object.fromEntries(
-        given({
-          ...headers,
-          authorization: `Bearer ${this.options.token}`,
-          'content-type': body === undefined ? undefined : 'application/json',
-        }),
-      ),
-      signal: AbortSignal.timeout(TIMEOUT_MS),
-    };
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      (this.base.protocol === 'https:' ? secureRequest : plainRequest)(this.base, options, resolve)
-        .on('error', reject)
-        .end(JSON.stringify(body));
-    });
-    return { status: response.statusCode!, body: await text(response) };
+  private failure(error: unknown): TenureError {
+    return error instanceof TenureError
+      ? error
+      : new TenureError(503, `Cannot reach Tenure at ${this.transport.origin}: ${messageOf(error)}`);
   }
 }
 

@@ -13,7 +13,10 @@ export type {
 export { FAILURE_REASONS, type FailureReason, type InstanceState, type Phase, PHASES } from '../model/phases';
 export { type FieldError, type Problem, TenureError } from '../model/problem';
 export type { Orphan, ProviderStatus } from '../model/provider';
-export type { ClientOptions, Page } from './http';
+export type { Caller } from '../model/caller';
+export type { Change, FleetEvent, Kind } from '../model/events';
+export type { Page } from './http';
+export type { WatchOptions } from './watch';
 export {
   type ApplyOptions,
   type ApplyResult,
@@ -25,4 +28,4 @@ export {
   type WaitOptions,
 } from './machines';
 export { Owners, type OwnerWaitOptions, Pools } from './owners';
-export { Tenure } from './tenure';
+export { type ClientOptions, Tenure } from './tenure';

@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { manifestDifferences } from '../model/difference';
 import { formatDuration } from '../model/duration';
 import type { Machine, MachineManifest } from '../model/machine';
 import { canReach, type Phase } from '../model/phases';
 import { TenureError } from '../model/problem';
 import { type Http, type Page, unless } from './http';
+import { pause } from './pause';
 
 export interface ApplyOptions {
   /** Checks everything, and changes nothing. */
@@ -101,6 +101,11 @@ export class Machines {
     return this.http.send('GET', ['machines', name], { query: { uid } });
   }
 
+  /** Who waits for the name, who holds it, and the last few who held it. Newest first. */
+  async holders(name: string): Promise<Machine[]> {
+    return (await this.http.send<Page<Machine>>('GET', ['machines', name, 'holders'])).items;
+  }
+
   page(query: MachineQuery & { limit?: number; continue?: string } = {}): Promise<Page<Machine>> {
     return this.http.send('GET', ['machines'], { query });
   }
@@ -151,7 +156,7 @@ export class Machines {
           machine,
         );
       }
-      await sleep(Math.min(POLL_MS, deadline - Date.now()), undefined, { signal });
+      await pause(Math.min(POLL_MS, deadline - Date.now()), signal);
       machine = (await unless(503, this.get(name, metadata))) ?? machine;
     }
   }

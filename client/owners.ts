@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { manifestDifferences } from '../model/difference';
 import { formatDuration } from '../model/duration';
 import type { Metadata } from '../model/machine';
@@ -6,6 +5,7 @@ import type { OwnerKind } from '../model/owner';
 import type { Pool, PoolManifest } from '../model/pool';
 import { type Http, type Page, unless } from './http';
 import type { ApplyOptions, ApplyResult, DeleteOptions } from './machines';
+import { pause } from './pause';
 
 export interface OwnerWaitOptions<Resource> {
   timeoutMs?: number;
@@ -83,7 +83,7 @@ export class Owners<
     otherwise: string,
     over: (resource: Resource | undefined) => boolean,
   ): Promise<Resource | undefined> {
-    for (const deadline = Date.now() + timeoutMs; ; await sleep(POLL_MS, undefined, { signal })) {
+    for (const deadline = Date.now() + timeoutMs; ; await pause(POLL_MS, signal)) {
       const [reading] = (await unless(503, Promise.all([unless(404, this.get(name))]))) ?? [null];
       if (reading) onProgress?.(reading);
       if (reading !== null && over(reading)) return reading;

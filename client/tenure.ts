@@ -1,36 +1,47 @@
-import type { Cluster, ClusterManifest } from '../model/cluster';
-import type { Host } from '../model/host';
-import type { Orphan, ProviderStatus } from '../model/provider';
-import { type ClientOptions, Http, type Page } from './http';
-import { Machines } from './machines';
-import { Owners, Pools } from './owners';
+import { type IncomingMessage, request as plainRequest } from 'node:http';
+import { request as secureRequest } from 'node:https';
+import { TenureError } from '../model/problem';
+import { Client } from './client';
+import { Http, type Transport } from './http';
+
+export interface ClientOptions {
+  /** Such as `http://127.0.0.1:7400`. */
+  url: string;
+  token: string;
+  /** The service's own certificate, in PEM form. It is then the only one that is trusted, under any host name. */
+  certificate?: string;
+}
 
 /** The typed client of a Tenure service. */
-export class Tenure {
-  readonly machines: Machines;
-  readonly pools: Pools;
-  readonly clusters: Owners<Cluster, ClusterManifest>;
-  readonly providers: { list(): Promise<ProviderStatus[]> };
-  /** The hosts of the bare-metal providers. */
-  readonly hosts: { list(): Promise<Host[]> };
-  /** Instances with this installation's tag and no machine. */
-  readonly orphans: {
-    list(): Promise<Orphan[]>;
-    delete(provider: string, instanceId: string): Promise<Orphan>;
-  };
-
+export class Tenure extends Client {
   constructor(options: ClientOptions) {
-    const http = new Http(options);
-    const all = async <Item>(resource: string): Promise<Item[]> =>
-      (await http.send<Page<Item>>('GET', [resource])).items;
-    this.machines = new Machines(http);
-    this.pools = new Pools(http);
-    this.clusters = new Owners(http, 'cluster');
-    this.providers = { list: () => all('providers') };
-    this.hosts = { list: () => all('hosts') };
-    this.orphans = {
-      list: () => all('orphans'),
-      delete: (provider, instanceId) => http.send('DELETE', ['orphans', provider, instanceId]),
-    };
+    super(new Http(transportTo(options), options.token));
   }
+}
+
+function transportTo({ url, certificate }: ClientOptions): Transport {
+  if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+    throw new TenureError(400, `${url} is not a URL such as http://127.0.0.1:7400`);
+  }
+  const base = new URL(url.replace(/\/*$/, '/'));
+  const pinned = certificate && {
+    ca: certificate,
+    allowPartialTrustChain: true,
+    checkServerIdentity: () => undefined,
+  };
+  return {
+    origin: base.origin,
+    async exchange({ path, body, ...request }) {
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        (base.protocol === 'https:' ? secureRequest : plainRequest)(
+          base,
+          { ...request, ...pinned, path: base.pathname + path },
+          resolve,
+        )
+          .on('error', reject)
+          .end(body);
+      });
+      return { status: response.statusCode!, text: response.setEncoding('utf8') };
+    },
+  };
 }

@@ -1,5 +1,6 @@
-import { LineCounter, parseAllDocuments } from 'yaml';
+import { Document, LineCounter, parseAllDocuments, visit } from 'yaml';
 import { messageOf, TenureError } from './problem';
+import { BEYOND_JSON } from './text';
 
 export interface SourceDocument {
   /** The file, and the document's number if the file has several. */
@@ -40,4 +41,15 @@ function decode(bytes: Uint8Array, file: string): string {
   } catch {
     throw new TenureError(400, `${file}: is not UTF-8 text; save it as UTF-8`);
   }
+}
+
+/** Text with a control character is put in double quotes, the only place where that can be escaped. */
+export function writeYaml(data: unknown): string {
+  const document = new Document(data, { aliasDuplicateObjects: false });
+  visit(document, {
+    Scalar(_, node) {
+      if (String(node.value).search(BEYOND_JSON) >= 0) node.type = 'QUOTE_DOUBLE';
+    },
+  });
+  return document.toString({ lineWidth: 0 });
 }

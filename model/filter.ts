@@ -11,7 +11,7 @@ export interface MachineFilter {
 
 export function matches(
   { phase, provider, cluster, labels = [] }: MachineFilter,
-  record: MachineRecord,
+  record: Pick<MachineRecord, 'metadata' | 'spec' | 'status'>,
 ): boolean {
   return (
     (!phase || record.status.phase === phase) &&
@@ -38,6 +38,17 @@ export function keysFor({ labels = [], ...fields }: MachineFilter): string[] {
       negated || value === undefined ? [] : [`${key}=${value.trim()}`],
     ),
   ].map(shortHash);
+}
+
+const CHANGE_SLOT_MS = 5_000;
+
+/** The word under which the visibility store finds the machines that were last changed at about this time. */
+export const changeKey = (time: number): string => `t${Math.floor(time / CHANGE_SLOT_MS)}`;
+
+export function changeKeysBetween(from: number, to: number): string[] {
+  const keys: string[] = [];
+  for (let time = from; time < to + CHANGE_SLOT_MS; time += CHANGE_SLOT_MS) keys.push(changeKey(time));
+  return keys;
 }
 
 /** 32-bit FNV-1a, which needs nothing that a workflow lacks. Its values are stored: it must never change. */

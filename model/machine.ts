@@ -114,6 +114,8 @@ export const envelope = {
     uid: setByTenure,
     creationTimestamp: setByTenure,
     deletionTimestamp: setByTenure,
+    createdBy: setByTenure,
+    deletedBy: setByTenure,
   }),
   status: setByTenure,
 };
@@ -127,6 +129,11 @@ export const metadata = z.object({
   labels: z.record(z.string(), z.string()),
   creationTimestamp: timestamp,
   deletionTimestamp: timestamp.optional(),
+  createdBy: z.string().optional().describe("A token's name, or pool/<name>."),
+  deletedBy: z
+    .string()
+    .optional()
+    .describe("A token's name, pool/<name>, cluster/<name>, or temporal for a cancel there."),
 });
 export type Metadata = z.output<typeof metadata>;
 

@@ -9,7 +9,7 @@ import { type Deletion, escalated } from './record';
 /** A change to a pool or a cluster. A `put` gives the whole resource, under a UID that counts only if it is new. */
 export type OwnerChange =
   | { action: 'put'; metadata: Metadata; spec: PoolSpec | ClusterSpec }
-  | ({ action: 'delete'; uid?: string } & Partial<Deletion>)
+  | ({ action: 'delete'; uid?: string; by?: string } & Partial<Deletion>)
   | { action: 'scale'; replicas: number }
   | { action: 'pause' | 'resume' | 'restart' };
 
@@ -45,6 +45,7 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
       record.deletion = escalated(record.deletion, change);
       record.deleteRequests = (record.deleteRequests ?? 0) + 1;
       record.metadata.deletionTimestamp ??= now.toISOString();
+      record.metadata.deletedBy ??= change.by ?? 'temporal';
       break;
     case 'scale':
       (record.spec as PoolSpec).replicas = change.replicas;

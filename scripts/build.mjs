@@ -1,8 +1,9 @@
-// Compiles the source, and bundles the workflows now so that no worker has to at start-up.
+// Compiles the source, and bundles the dashboard and the workflows, so that no process has to at start-up.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, copyFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { build } from 'esbuild';
 
 const path = (relative) => fileURLToPath(new URL(`../${relative}`, import.meta.url));
 
@@ -19,6 +20,21 @@ for (const script of readdirSync(path('activities'), { recursive: true }).filter
   copyFileSync(path(`activities/${script}`), path(`dist/activities/${script}`));
 }
 chmodSync(path('dist/client/cli/main.js'), 0o755);
+
+await build({
+  entryPoints: ['main.tsx', 'main.css', 'index.html', 'icon.svg'].map((file) => path(`client/web/${file}`)),
+  outdir: path('dist/client/web'),
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  format: 'esm',
+});
+
+const { jsonSchemas } = await import('../dist/client/cli/schemas.js');
+mkdirSync(path('dist/schemas'), { recursive: true });
+for (const [file, schema] of Object.entries(jsonSchemas())) {
+  writeFileSync(path(`dist/schemas/${file}`), `${JSON.stringify(schema, null, 2)}\n`);
+}
 
 const { code } = await bundleWorkflowCode({
   workflowsPath: path('dist/workflows/index.js'),

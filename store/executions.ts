@@ -7,7 +7,7 @@ import {
   type WorkflowStartOptions,
   WorkflowUpdateFailedError,
 } from '@temporalio/client';
-import { mapFromPayloads } from '@temporalio/common';
+import type { Payload } from '@temporalio/common';
 import { type Rejection, TASK_QUEUE } from '../workflows/messages';
 
 export interface Visible {
@@ -108,20 +108,38 @@ export async function visiblePage(
     pageSize,
     nextPageToken: Buffer.from(pageToken, 'base64url'),
   });
-  const runs = executions.map(({ execution, memo }) => ({
-    workflowId: execution!.workflowId!,
-    runId: execution!.runId!,
-    memo: mapFromPayloads(client.options.loadedDataConverter.payloadConverter, memo?.fields) ?? {},
-  }));
+  const runs = await Promise.all(
+    executions.map(async ({ execution, memo }) => ({
+      workflowId: execution!.workflowId!,
+      runId: execution!.runId!,
+      memo: await decoded(client, memo?.fields ?? {}),
+    })),
+  );
   return { runs, nextPageToken: Buffer.from(nextPageToken).toString('base64url') };
 }
 
-/** Every run that the visibility store has for the query. */
+async function decoded(client: Client, fields: Record<string, Payload>): Promise<Visible['memo']> {
+  const { payloadCodecs, payloadConverter } = client.options.loadedDataConverter;
+  let payloads = Object.values(fields);
+  for (const codec of payloadCodecs) payloads = await codec.decode(payloads);
+  return Object.fromEntries(
+    Object.keys(fields).map((name, index) => [name, payloadConverter.fromPayload(payloads[index]!)]),
+  );
+}
+
+/** Every run that the visibility store has for the query, a page at a time. */
+export async function* eachVisible(client: Client, query: string): AsyncGenerator<Visible> {
+  let token = '';
+  do {
+    const { runs, nextPageToken } = await visiblePage(client, query, 200, token);
+    yield* runs;
+    token = nextPageToken;
+  } while (token);
+}
+
 export async function allVisible(client: Client, query: string): Promise<Visible[]> {
   const runs: Visible[] = [];
-  for await (const { workflowId, runId, memo = {} } of client.workflow.list({ query, pageSize: 200 })) {
-    runs.push({ workflowId, runId, memo });
-  }
+  for await (const run of eachVisible(client, query)) runs.push(run);
   return runs;
 }
 

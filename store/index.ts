@@ -4,8 +4,10 @@ import { type ClusterRecord, clusterRefusal } from '../model/owner';
 import type { PoolRecord } from '../model/pool-members';
 import { ClaimStore } from './claims';
 import { allVisible, describe, isOpen } from './executions';
+import { Fleet } from './fleet';
 import { MachineLists } from './machine-lists';
 import { MachineStore } from './machines';
+import { type Overview, readOverview } from './overview';
 import { OwnerStore } from './owners';
 import { WatcherStore } from './watchers';
 
@@ -13,6 +15,7 @@ import { WatcherStore } from './watchers';
 export class Store {
   readonly machines: MachineStore;
   readonly lists: MachineLists;
+  readonly fleet: Fleet;
   readonly pools: OwnerStore<PoolRecord>;
   readonly clusters: OwnerStore<ClusterRecord>;
   readonly claims: ClaimStore;
@@ -21,6 +24,7 @@ export class Store {
   constructor(readonly client: Client) {
     this.machines = new MachineStore(client);
     this.lists = new MachineLists(client);
+    this.fleet = new Fleet(client);
     this.pools = new OwnerStore(client, 'pool');
     this.clusters = new OwnerStore(client, 'cluster');
     this.claims = new ClaimStore(client);
@@ -32,6 +36,10 @@ export class Store {
     // The client leaves a listener on the signal for each call, so the signal must be a short-lived one.
     setMaxListeners(0, signal);
     return this.client.withAbortSignal(signal, work);
+  }
+
+  overview(): Promise<Overview> {
+    return readOverview(this.client, this.fleet);
   }
 
   async isOpen(workflowId: string): Promise<boolean> {

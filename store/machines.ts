@@ -19,6 +19,7 @@ import {
   type Observation,
   observed,
   releaseRequest,
+  SEARCH_ATTRIBUTES,
   workflowId,
 } from '../workflows/messages';
 import {
@@ -28,8 +29,11 @@ import {
   type ReusePolicy,
   startUnlessTaken,
   unlessMissing,
+  visiblePage,
   wasTerminated,
 } from './executions';
+
+const FORMER_HOLDERS = 5;
 
 /** Consistent reads of single machines, and every request to one. */
 export class MachineStore {
@@ -77,6 +81,16 @@ export class MachineStore {
       .getHandle(run.workflowId, run.runId)
       .result()) as DeleteEnd;
     return deleted.metadata.name === name ? deleted : undefined;
+  }
+
+  /** The name's last few machines that are Deleted, newest first. */
+  async formerHolders(name: string): Promise<MachineRecord[]> {
+    const query = `WorkflowType = 'deleteMachine' AND ExecutionStatus = 'Completed' AND ${SEARCH_ATTRIBUTES.name.name} = '${name}'`;
+    const { runs } = await visiblePage(this.client, query, FORMER_HOLDERS);
+    const uids = new Set(runs.map((run) => run.workflowId.split('/')[1]!));
+    return (await Promise.all([...uids].map((uid) => this.readDeleted(name, uid)))).flatMap(
+      (record) => record ?? [],
+    );
   }
 
   async readProgress(saga: SagaKind, uid: string): Promise<Progress | undefined> {

@@ -46,23 +46,17 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
 
   async read(name: string): Promise<Owner | undefined> {
     const run = await openRun(this.client, workflowId[this.kind](name), (memo, policy) =>
-      this.start({ record: this.recordIn(memo) }, policy),
+      this.start({ record: ownerIn<Owner>(memo) }, policy),
     );
-    return run && this.recordIn(run.memo!);
+    return run && ownerIn<Owner>(run.memo!);
   }
 
   /** By name. Lags a moment behind {@link read}. */
   async list(): Promise<Owner[]> {
     const runs = await allVisible(this.client, openOfType(this.kind));
     return newestRuns(runs)
-      .map(({ memo }) => this.recordIn(memo))
+      .map(({ memo }) => ownerIn<Owner>(memo))
       .sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1));
-  }
-
-  /** The status changes often and the rest seldom, so they are written apart. */
-  private recordIn(memo: Record<string, unknown>): Owner {
-    const record = memo.record as Owner;
-    return { ...record, status: memo.status ?? record.status };
   }
 
   private start(
@@ -78,4 +72,10 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
       staticSummary: `The ${this.kind} ${name}. Cancel deletes it and its machines.`,
     });
   }
+}
+
+/** The status changes often and the rest seldom, so they are written apart. */
+export function ownerIn<Owner extends OwnerRecord<unknown, unknown>>(memo: Record<string, unknown>): Owner {
+  const record = memo.record as Owner;
+  return { ...record, status: memo.status ?? record.status };
 }

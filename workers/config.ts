@@ -4,9 +4,10 @@ import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { PROVIDER_TYPES, type ProviderSettings } from '../activities/providers/types';
 import { Secrets } from '../activities/secrets';
+import { ACCESS_ROLES } from '../model/caller';
 import { check, errorsOf } from '../model/check';
 import { parseDocuments } from '../model/documents';
-import { mapping, name, oneOf } from '../model/fields';
+import { credential, mapping, name, oneOf } from '../model/fields';
 import { describeFieldError, messageOf, TenureError } from '../model/problem';
 
 const DEFAULT_FILE = 'tenure.yaml';
@@ -22,12 +23,44 @@ const hostAndPort = z.string({ error: NOT_AN_ADDRESS }).transform((text, context
   return { host: bracketed ?? (plain || '0.0.0.0'), port: Number(digits) };
 });
 
-const schema = mapping({
-  listen: hostAndPort.prefault('127.0.0.1:7400'),
-  dataDir: z.string().min(1).default('.tenure'),
-  secretsDir: z.string().min(1).default('secrets'),
+/** A path stands for `{ file: PATH }`. */
+const pem = z.union(
+  [
+    z
+      .string()
+      .min(1)
+      .transform((file) => ({ file })),
+    credential,
+  ],
+  {
+    error: 'must be a path, or { env: NAME }, { file: PATH } or { secret: NAME }',
+  },
+);
+
+const tokenName = z
+  .string()
+  .regex(/^\w[\w.@+-]{0,127}$/, 'must be a name of letters, digits and ".@+-_"')
+  .refine((given) => given !== 'temporal', 'stands for a cancel in Temporal; choose another name');
+
+export const configSchema = mapping({
+  listen: hostAndPort.prefault('127.0.0.1:7400').describe('Where the API and the dashboard listen.'),
+  workerListen: hostAndPort.optional().describe('Where tenure worker serves /metrics, /healthz and /readyz.'),
+  tls: mapping({ cert: pem, key: pem }).optional().describe('A certificate chain and its key, in PEM form.'),
+  tokens: z
+    .record(tokenName, mapping({ role: oneOf(...ACCESS_ROLES), token: credential }))
+    .default({})
+    .describe('Named tokens, beside the admin token.'),
+  encryption: mapping({ keys: z.array(credential).min(1) })
+    .optional()
+    .describe('Encrypts payloads in Temporal with the first key. The others only decrypt.'),
+  dataDir: z
+    .string()
+    .min(1)
+    .default('.tenure')
+    .describe("Temporal's database, local instances and the generated token."),
+  secretsDir: z.string().min(1).default('secrets').describe('One file for each secret.'),
   temporal: mapping({
-    address: z.string().min(1).optional(),
+    address: z.string().min(1).optional().describe('An outside cluster, instead of the embedded server.'),
     namespace: z.string().min(1).optional(),
     uiUrl: z.url({ protocol: /^https?$/, error: 'must be a URL' }).optional(),
     port: port.default(7233),
@@ -41,7 +74,7 @@ const schema = mapping({
 });
 
 /** The configuration, with every path made absolute. */
-export interface Config extends Omit<z.output<typeof schema>, 'providers'> {
+export interface Config extends Omit<z.output<typeof configSchema>, 'providers'> {
   providers: Record<string, ProviderSettings>;
   secrets: Secrets;
 }
@@ -68,7 +101,7 @@ export async function loadConfig(given?: string): Promise<Config> {
 }
 
 export async function parseConfig(input: unknown, baseDir: string): Promise<Config> {
-  const { listen, temporal, ...given } = check(schema, input);
+  const { temporal, ...given } = check(configSchema, input);
   const providers: Record<string, ProviderSettings> = {};
   const errors = await Promise.all(
     Object.entries(given.providers).map(([provider, settings]) =>
@@ -84,7 +117,7 @@ export async function parseConfig(input: unknown, baseDir: string): Promise<Conf
 
   const secretsDir = resolve(baseDir, given.secretsDir);
   return {
-    listen,
+    ...given,
     dataDir: resolve(baseDir, given.dataDir),
     secretsDir,
     temporal: { ...temporal, binary: temporal.binary && resolve(baseDir, temporal.binary) },

@@ -14,7 +14,7 @@ export interface Finding {
 
 /** Checks Temporal and each provider's endpoint and credentials. It changes nothing in any of them. */
 export async function examine(config: Config, announce: (message: string) => void): Promise<Finding[]> {
-  const target = temporalTarget(config);
+  const target = await temporalTarget(config);
   let installation: string | undefined;
 
   const temporal = await finding('temporal', async () => {

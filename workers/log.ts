@@ -1,12 +1,20 @@
 import { type Logger, pino } from 'pino';
-import pretty from 'pino-pretty';
+import { prettyFactory } from 'pino-pretty';
+import { BEYOND_JSON, escaped, printable } from '../model/text';
 
 export type { Logger };
 
-/** Logs to standard error: readable lines on a terminal, and JSON anywhere else. */
+/** Logs to standard error: readable lines on a terminal, and JSON anywhere else. Neither holds a control character. */
 export function createLogger(): Logger {
-  const options = { level: process.env.TENURE_LOG_LEVEL?.toLowerCase() ?? 'info', base: undefined };
-  return process.stderr.isTTY
-    ? pino(options, pretty({ destination: 2, sync: true, singleLine: true, translateTime: 'SYS:HH:MM:ss' }))
-    : pino(options, pino.destination({ fd: 2, sync: true }));
+  const pretty = prettyFactory({ singleLine: true, translateTime: 'SYS:HH:MM:ss' });
+  const readable = (line: string): string =>
+    pretty(JSON.parse(line, (_, value: unknown) => (typeof value === 'string' ? printable(value) : value)));
+  return pino(
+    {
+      level: process.env.TENURE_LOG_LEVEL?.toLowerCase() ?? 'info',
+      base: undefined,
+      hooks: { streamWrite: process.stderr.isTTY ? readable : (line) => line.replace(BEYOND_JSON, escaped) },
+    },
+    pino.destination({ fd: 2, sync: true }),
+  );
 }

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer } from 'node:net';
+import { type AddressInfo, createServer } from 'node:net';
 import { codeOf, messageOf } from '../model/problem';
 
 /** Refuses before anything is started, and says which setting picks another port. */
@@ -16,4 +16,15 @@ export async function assertPortFree(host: string, port: number, setting: string
     );
   }
   await once(probe.close(), 'close');
+}
+
+export const isLoopback = (address: string): boolean => /^(127\.|::1$|::ffff:127\.)/.test(address);
+
+/** A loopback port that was free a moment ago. */
+export async function sparePort(): Promise<number> {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
 }

@@ -1,8 +1,9 @@
 import { Client, Connection, type TLSConfig } from '@temporalio/client';
-import { msToTs } from '@temporalio/common';
+import { msToTs, type PayloadCodec } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { messageOf } from '../model/problem';
 import type { Config } from './config';
+import { Encryption } from './encryption';
 
 export interface TemporalTarget {
   namespace: string;
@@ -15,6 +16,8 @@ export interface TemporalTarget {
   /** Whether it is the server that `tenure serve` runs. */
   embedded: boolean;
   uiUrl?: string;
+  /** Encrypts payloads, if the configuration has keys. */
+  codec?: PayloadCodec;
 }
 
 const RETENTION_DAYS = 30;
@@ -28,23 +31,26 @@ export const CHANNEL = {
 };
 
 /** The cluster that the environment or else the configuration names, and otherwise the embedded one. */
-export function temporalTarget({ temporal }: Config): TemporalTarget {
+export async function temporalTarget(config: Config): Promise<TemporalTarget> {
+  const { temporal } = config;
+  const codec = await Encryption.open(config);
   const { connectionOptions, namespace: fromEnvironment } = loadClientConnectConfig({ disableFile: true });
   const namespace = fromEnvironment || (temporal.namespace ?? 'default');
   const address = connectionOptions.address || temporal.address;
   if (address) {
     const connection = { ...connectionOptions, address } as TemporalTarget['connection'];
-    return { namespace, connection, embedded: false, uiUrl: temporal.uiUrl };
+    return { namespace, connection, embedded: false, uiUrl: temporal.uiUrl, codec };
   }
   const uiUrl = temporal.uiUrl ?? `http://127.0.0.1:${temporal.uiPort}`;
-  return { namespace, connection: { address: `127.0.0.1:${temporal.port}` }, embedded: true, uiUrl };
+  return { namespace, connection: { address: `127.0.0.1:${temporal.port}` }, embedded: true, uiUrl, codec };
 }
 
 /** A client that connects at its first call. */
-export function clientFor({ connection, namespace }: TemporalTarget): Client {
+export function clientFor({ connection, namespace, codec }: TemporalTarget): Client {
   return new Client({
     connection: Connection.lazy({ ...connection, connectTimeout: '5s', channelArgs: CHANNEL }),
     namespace,
+    dataConverter: { payloadCodecs: codec ? [codec] : [] },
   });
 }
 

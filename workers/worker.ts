@@ -1,20 +1,22 @@
 import { join } from 'node:path';
-import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { type InjectedSinks, NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import { Clusters } from '../activities/kubernetes/cluster-access';
 import { Platforms } from '../activities/platform';
 import type { Store } from '../store';
 import { installationOf } from '../store/namespace';
-import { TASK_QUEUE } from '../workflows/messages';
+import { type Meters, TASK_QUEUE } from '../workflows/messages';
 import type { Config } from './config';
 import type { Logger } from './log';
-import { routeSdkLog } from './sdk-log';
+import type { Metrics } from './metrics';
+import { installRuntime } from './sdk-runtime';
 import type { TemporalTarget } from './temporal';
 import { keepUp } from './upkeep';
 
 export interface RunningWorker {
   /** Rejects if the worker dies. */
   ended: Promise<void>;
+  readonly running: boolean;
   /** Finishes the calls in flight, and hands the waits back. */
   stop(): Promise<void>;
 }
@@ -24,6 +26,7 @@ export interface WorkerSetup {
   target: TemporalTarget;
   store: Store;
   log: Logger;
+  metrics: Metrics;
   /** For tests, which get between the worker and its activities. */
   overrides?: Partial<WorkerOptions>;
 }
@@ -33,21 +36,34 @@ export async function startWorker({
   target,
   store,
   log,
+  metrics,
   overrides,
 }: WorkerSetup): Promise<RunningWorker> {
   const { providers, dataDir, secrets } = config;
-  routeSdkLog(log);
-  const platforms = await Platforms.open(providers, {
-    dataDir,
-    secrets,
-    claims: store.claims,
-    installation: await installationOf(store.client),
-  });
+  metrics.sources.push(await installRuntime(log));
+  const platforms = await Platforms.open(
+    providers,
+    {
+      dataDir,
+      secrets,
+      claims: store.claims,
+      installation: await installationOf(store.client),
+    },
+    (name) => metrics.providerCalled.bind(metrics, name),
+  );
+  const sinks: InjectedSinks<Meters> = {
+    meters: {
+      stepEnded: { fn: (_, provider, run) => metrics.stepEnded(provider, run) },
+      machineFailed: { fn: (_, provider, reason) => metrics.machineFailed(provider, reason) },
+    },
+  };
   const connection = await NativeConnection.connect(target.connection);
   const worker = await Worker.create({
     connection,
     namespace: target.namespace,
     taskQueue: TASK_QUEUE,
+    dataConverter: store.client.options.dataConverter,
+    sinks,
     workflowBundle: { codePath: join(__dirname, '..', 'workflow-bundle.js') },
     activities: createActivities({ platforms, clusters: new Clusters(secrets), secrets, store }),
     // A waiting activity costs a timer. Slots are therefore no limit: each provider has its own, on calls.
@@ -70,6 +86,9 @@ export async function startWorker({
   });
   return {
     ended,
+    get running() {
+      return worker.getState() === 'RUNNING';
+    },
     async stop() {
       if (worker.getState() === 'RUNNING') worker.shutdown();
       await ended;

@@ -53,6 +53,7 @@ export class Lifecycle {
     const { record } = this;
     record.deletion = escalated(record.deletion, request);
     record.metadata.deletionTimestamp ??= new Date().toISOString();
+    record.metadata.deletedBy ??= request.by ?? 'temporal';
     Object.assign(record.status, { phase: 'Deleting', failure: undefined, waitingFor: '' });
     this.informDelete({ amended: true });
     this.changed();

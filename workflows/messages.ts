@@ -1,10 +1,11 @@
 // How workflows are named, found and spoken to. Open workflows depend on every string in here.
 import { ApplicationFailure, defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
-import { keysOf } from '../model/filter';
+import { changeKey, keysOf } from '../model/filter';
 import type { Claim } from '../model/host';
-import type { Failure, MachineStatus } from '../model/machine';
+import type { Failure, MachineStatus, StepRun } from '../model/machine';
 import type { OwnerChange } from '../model/owner-changes';
+import type { FailureReason } from '../model/phases';
 import type { Member } from '../model/pool-members';
 import type { Deletion, MachineRecord, Progress } from '../model/record';
 
@@ -40,7 +41,7 @@ export function nameAttributes(holder: MachineRecord, machines: MachineRecord[])
   return [
     ...sagaAttributes(holder),
     { key: SEARCH_ATTRIBUTES.phase, value: holder.status.phase },
-    { key: SEARCH_ATTRIBUTES.keys, value: [...new Set(machines.flatMap(keysOf))] },
+    { key: SEARCH_ATTRIBUTES.keys, value: [...new Set(machines.flatMap(keysOf)), changeKey(Date.now())] },
   ];
 }
 
@@ -62,6 +63,8 @@ export interface DeleteEnd {
 
 export interface DeleteRequest extends Partial<Deletion> {
   uid?: string;
+  /** Who asks. */
+  by?: string;
 }
 
 /** What a provider's or a cluster's watcher saw of a Running machine. */
@@ -111,3 +114,11 @@ export const createEnded = defineSignal<[SagaEnd]>('createEnded');
 
 /** To `watch/<provider>`. Any answer shows that a worker is running. */
 export const ping = defineQuery<true>('ping');
+
+/** From workflows to their worker's metrics. */
+export type Meters = {
+  meters: {
+    stepEnded(provider: string, run: StepRun): void;
+    machineFailed(provider: string, reason: FailureReason): void;
+  };
+};

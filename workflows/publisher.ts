@@ -1,10 +1,11 @@
-import { log, upsertMemo, upsertSearchAttributes } from '@temporalio/workflow';
+import { log, upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import type { Phase } from '../model/phases';
 import { memberOf } from '../model/pool-members';
 import { type MachineRecord, successorWaitsFor } from '../model/record';
 import { tell } from './cancellation';
 import { showDetails } from './details';
 import { memberChanged, nameAttributes, type NameState, workflowId } from './messages';
+import { meters } from './meters';
 
 /** Makes a name's machines known: to reads and lists, the log, the Temporal UI and their pools. */
 export class Publisher {
@@ -16,6 +17,9 @@ export class Publisher {
   constructor(machines: MachineRecord[]) {
     for (const record of machines) {
       this.loggedPhases.set(record.metadata.uid, record.status.phase);
+      if (record.status.failure?.reason === 'Interrupted' && !workflowInfo().continuedFromExecutionRunId) {
+        this.announce(record);
+      }
       // A run that takes over from a terminated one starts with news.
       if (record.status.phase === 'Pending') {
         this.toldPools.set(record.metadata.uid, JSON.stringify(memberOf(record)));
@@ -35,19 +39,23 @@ export class Publisher {
     for (const record of all) {
       const { metadata, status } = record;
       if (status.phase === 'Pending') status.waitingFor = successorWaitsFor(machines[0]!, record);
-      if (this.loggedPhases.get(metadata.uid) !== status.phase) {
-        log.info(`${metadata.name} is ${status.phase}`, {
-          machine: metadata.name,
-          uid: metadata.uid,
-          ...status.failure,
-        });
-      }
+      if (this.loggedPhases.get(metadata.uid) !== status.phase) this.announce(record);
       this.loggedPhases.set(metadata.uid, status.phase);
       this.tellPool(record);
     }
     upsertMemo({ machines } satisfies NameState);
     upsertSearchAttributes(nameAttributes(machines[0] ?? all[0]!, machines));
     this.describe(machines);
+  }
+
+  private announce({
+    metadata: { name, uid, createdBy, deletedBy },
+    spec,
+    status: { phase, failure },
+  }: MachineRecord): void {
+    const by = phase === 'Deleting' ? deletedBy : phase === 'Provisioning' ? createdBy : undefined;
+    log.info(`${name} is ${phase}`, { machine: name, uid, by, ...failure });
+    if (failure) meters.machineFailed(spec.provider, failure.reason);
   }
 
   private tellPool(record: MachineRecord): void {

@@ -5,6 +5,7 @@ import {
   ApplicationFailure,
   CancellationScope,
   condition,
+  log,
   proxyActivities,
   sleep,
   upsertMemo,
@@ -18,6 +19,7 @@ import { type Subject, subjectOf } from '../model/subject';
 import { Countdown } from './countdown';
 import { showDetails } from './details';
 import type { SagaEnd } from './messages';
+import { meters } from './meters';
 
 export interface Step {
   name: string;
@@ -82,6 +84,7 @@ export class Saga {
       );
     run.outcome = result.outcome;
     run.finishedAt = new Date().toISOString();
+    meters.stepEnded(this.machine.spec.provider, run);
     return result;
   }
 
@@ -124,6 +127,14 @@ export class Saga {
 
   /** Shows what holds up the current step, in the API and in the Temporal UI. */
   report(obstacle: Obstacle | undefined): void {
+    if (obstacle && obstacle.waitingFor !== this.obstacle?.waitingFor) {
+      const { name, uid } = this.machine.metadata;
+      log.info(`${name} waits in ${this.current.step.name}`, {
+        machine: name,
+        uid,
+        waitingFor: obstacle.waitingFor,
+      });
+    }
     this.obstacle = obstacle;
     this.machine.status.waitingFor = obstacle?.waitingFor ?? '';
     upsertMemo({ progress: this.progress });

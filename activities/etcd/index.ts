@@ -8,9 +8,9 @@ import {
 } from '../../model/quorum';
 import { done, heldBy, type Sighting, troubled, underWay, type Vigil } from '../../model/sighting';
 import type { Subject } from '../../model/subject';
+import { SharedPoll } from '../../store/shared-poll';
 import type { Dependencies } from '..';
 import { sentenceOf } from '../runtime';
-import { SharedPoll } from '../shared-poll';
 import { keepWatch } from '../vigil';
 import { MembershipByAnnotation } from './by-annotation';
 import { MembershipByApi } from './by-api';

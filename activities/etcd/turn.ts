@@ -1,10 +1,10 @@
 import { activityInfo } from '@temporalio/activity';
 import type { Subject } from '../../model/subject';
 import type { Store } from '../../store';
+import { SharedPoll } from '../../store/shared-poll';
 import { tolerating } from '../kubernetes/api';
 import type { ClusterAccess } from '../kubernetes/cluster-access';
 import type { KubeObject } from '../kubernetes/objects';
-import { SharedPoll } from '../shared-poll';
 
 const LEASES = '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases';
 const NAME = 'tenure-etcd';

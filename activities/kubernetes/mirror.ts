@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SharedPoll } from '../shared-poll';
+import { SharedPoll } from '../../store/shared-poll';
 import type { KubeApi } from './api';
 import { keyOf, type KubeObject } from './objects';
 

@@ -16,7 +16,7 @@ export class Backend {
   constructor(
     private readonly store: Store,
     readonly admission: Admission,
-    private readonly target: Pick<TemporalTarget, 'namespace' | 'uiUrl'>,
+    readonly target: TemporalTarget,
   ) {}
 
   /** Does the work if a worker is running. Without one, reads would be stale, and nothing would act on a write. */

@@ -6,21 +6,18 @@ import { type Machine, machine as machineSchema, machineManifest } from '../../m
 import { PHASES } from '../../model/phases';
 import { POOL_LABEL } from '../../model/pool-members';
 import { TenureError } from '../../model/problem';
-import { type MachineRecord, nameConflict, newRecord, toMachine } from '../../model/record';
+import { type MachineRecord, nameConflict, newRecord } from '../../model/record';
 import { parseSelector } from '../../model/selector';
 import { admit, refuseIfClusterCloses } from './admit';
 import type { Backend } from './backend';
+import { presentMachine } from './present';
 import { found, refusals } from './problems';
 import { type Api, byName, dryRunQuery, flag, listOf, pageQuery, query } from './routing';
 
 const machine = machineSchema.meta({ id: 'Machine' });
 
 export function machineRoutes(api: Api, backend: Backend): void {
-  const present = (record: MachineRecord): Machine =>
-    toMachine({
-      ...record,
-      status: { ...record.status, historyUrl: backend.historyUrl(record.metadata.name) },
-    });
+  const present = (record: MachineRecord): Machine => presentMachine(backend, record);
   const what = (named: string, withUid: string | undefined): string =>
     `machine ${named}${withUid ? ` with the UID ${withUid}` : ''}`;
 
@@ -36,7 +33,7 @@ export function machineRoutes(api: Api, backend: Backend): void {
         response: { 202: machine, ...refusals(409, 413) },
       },
     },
-    async ({ body: { metadata, spec }, headers, query: { dryRun, assumeCluster } }, reply) => {
+    async ({ body: { metadata, spec }, headers, grant, query: { dryRun, assumeCluster } }, reply) => {
       const key = headers['idempotency-key'];
       const record = newRecord(
         {
@@ -44,6 +41,7 @@ export function machineRoutes(api: Api, backend: Backend): void {
           uid: key ? uidFor(metadata.name, key) : randomUUID(),
           labels: metadata.labels,
           creationTimestamp: new Date().toISOString(),
+          createdBy: grant.name,
         },
         spec,
       );
@@ -55,7 +53,7 @@ export function machineRoutes(api: Api, backend: Backend): void {
           return record;
         }
         const created = await backend.use(({ machines }) => machines.create(record));
-        const request = { uid: created.metadata.uid, withCluster: true };
+        const request = { uid: created.metadata.uid, withCluster: true, by: `cluster/${spec.cluster}` };
         await refuseIfClusterCloses(backend, spec.cluster, () =>
           backend.use(({ machines }) => machines.delete(metadata.name, request)),
         );
@@ -124,6 +122,25 @@ export function machineRoutes(api: Api, backend: Backend): void {
       ),
   );
 
+  api.get(
+    '/machines/:name/holders',
+    {
+      schema: {
+        operationId: 'listHolders',
+        summary: 'List who waits for the name, who holds it, and the last five who held it; newest first',
+        params: byName,
+        response: { 200: listOf(machine), ...refusals() },
+      },
+    },
+    async ({ params: { name } }) => {
+      const [open, former] = await backend.use(({ machines }) =>
+        Promise.all([machines.holders(name), machines.formerHolders(name)]),
+      );
+      const records = new Map([...open.reverse(), ...former].map((record) => [record.metadata.uid, record]));
+      return { items: [...records.values()].map(present), continue: '' };
+    },
+  );
+
   api.delete(
     '/machines/:name',
     {
@@ -135,8 +152,10 @@ export function machineRoutes(api: Api, backend: Backend): void {
         response: { 202: machine, ...refusals(404) },
       },
     },
-    async ({ params, query }, reply) => {
-      const record = await backend.useAtOnce(({ machines }) => machines.delete(params.name, query));
+    async ({ params, query, grant }, reply) => {
+      const record = await backend.useAtOnce(({ machines }) =>
+        machines.delete(params.name, { ...query, by: grant.name }),
+      );
       return reply.code(202).send(present(found(record, what(params.name, query.uid))));
     },
   );

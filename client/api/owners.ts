@@ -15,6 +15,7 @@ import type { Store } from '../../store';
 import type { OwnerStore } from '../../store/owners';
 import { admit, refuseIfClusterCloses } from './admit';
 import type { Backend } from './backend';
+import { presentOwner } from './present';
 import { found, refusals } from './problems';
 import { type Api, byName, dryRunQuery, flag, listOf, pageQuery, query } from './routing';
 
@@ -32,17 +33,13 @@ const SCHEMAS = {
 const storeOf = (store: Store, kind: OwnerKind): OwnerStore<Owner> =>
   kind === 'pool' ? store.pools : store.clusters;
 
-function present(kind: OwnerKind, { metadata, spec, status }: Owner): object {
-  return { apiVersion: 'tenure/v1', kind: SCHEMAS[kind].Kind, metadata, spec, status };
-}
-
 async function change(
   backend: Backend,
   kind: OwnerKind,
   name: string,
   request: OwnerChange,
 ): Promise<object> {
-  return present(
+  return presentOwner(
     kind,
     found(await backend.use((store) => storeOf(store, kind).change(name, request)), `${kind} ${name}`),
   );
@@ -64,7 +61,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
         response: { 202: resource, ...refusals(409, 413) },
       },
     },
-    async ({ params: { name }, body, query: { dryRun, assumeCluster } }, reply) => {
+    async ({ params: { name }, body, grant, query: { dryRun, assumeCluster } }, reply) => {
       if (body.metadata.name !== name) {
         throw TenureError.invalid([{ field: 'metadata.name', message: 'must be the name in the path' }]);
       }
@@ -73,6 +70,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
         uid: randomUUID(),
         labels: body.metadata.labels,
         creationTimestamp: new Date().toISOString(),
+        createdBy: grant.name,
       };
       let record: Owner;
       if (body.kind === 'Pool') {
@@ -105,10 +103,10 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       });
       if (body.kind === 'Pool' && !dryRun) {
         await refuseIfClusterCloses(backend, body.spec.template.cluster, () =>
-          change(backend, kind, name, { action: 'delete' }),
+          change(backend, kind, name, { action: 'delete', by: `cluster/${body.spec.template.cluster}` }),
         );
       }
-      return reply.code(202).send(present(kind, accepted));
+      return reply.code(202).send(presentOwner(kind, accepted));
     },
   );
 
@@ -130,7 +128,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       );
       const page = rest.slice(0, limit);
       return {
-        items: page.map((each) => present(kind, each)),
+        items: page.map((each) => presentOwner(kind, each)),
         continue: rest.length > limit ? page.at(-1)!.metadata.name : '',
       };
     },
@@ -147,7 +145,10 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       },
     },
     async ({ params: { name } }) =>
-      present(kind, found(await backend.use((store) => storeOf(store, kind).read(name)), `${kind} ${name}`)),
+      presentOwner(
+        kind,
+        found(await backend.use((store) => storeOf(store, kind).read(name)), `${kind} ${name}`),
+      ),
   );
 
   api.delete(
@@ -161,8 +162,10 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
         response: { 202: resource, ...refusals(404) },
       },
     },
-    async ({ params, query }, reply) =>
-      reply.code(202).send(await change(backend, kind, params.name, { action: 'delete', ...query })),
+    async ({ params, query, grant }, reply) =>
+      reply
+        .code(202)
+        .send(await change(backend, kind, params.name, { action: 'delete', ...query, by: grant.name })),
   );
 }
 

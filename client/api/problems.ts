@@ -17,7 +17,7 @@ const problem = z
 /** The OpenAPI entries for a route's refusals: these, and the ones that every route has. */
 export function refusals(...statuses: number[]): Record<number, unknown> {
   return Object.fromEntries(
-    [400, 401, 503, ...statuses].map((status) => [
+    [400, 401, 403, 503, ...statuses].map((status) => [
       status,
       { description: STATUS_CODES[status], content: { 'application/problem+json': { schema: problem } } },
     ]),

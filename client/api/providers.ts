@@ -1,21 +1,13 @@
 import { z } from 'zod';
 import { name } from '../../model/fields';
-import { type Claim, type Host, host } from '../../model/host';
-import {
-  orphan as orphanSchema,
-  type ProviderReport,
-  type ProviderStatus,
-  providerStatus,
-} from '../../model/provider';
+import { host } from '../../model/host';
+import { orphan as orphanSchema, type ProviderReport, providerStatus } from '../../model/provider';
 import type { Backend } from './backend';
+import { presentHosts, presentProviders } from './present';
 import { found, refusals } from './problems';
 import { type Api, listOf } from './routing';
 
 const orphan = orphanSchema.meta({ id: 'Orphan' });
-
-function stateOf({ stage }: Claim): Host['state'] {
-  return stage === 'quarantined' ? 'Quarantined' : stage === 'cleaning' ? 'Cleaning' : 'Claimed';
-}
 
 export function providerRoutes(api: Api, backend: Backend): void {
   const { providers } = backend.admission;
@@ -31,23 +23,7 @@ export function providerRoutes(api: Api, backend: Backend): void {
         response: { 200: listOf(providerStatus.meta({ id: 'Provider' })), ...refusals() },
       },
     },
-    async () => {
-      const byName = new Map<string, ProviderStatus>();
-      for (const [name, { type }] of Object.entries(providers)) {
-        byName.set(name, {
-          name,
-          type,
-          state: 'Unknown',
-          message: 'Not checked yet.',
-          machines: 0,
-          orphans: 0,
-        });
-      }
-      for (const report of await reports()) {
-        byName.set(report.name, { ...report, orphans: report.orphans.length });
-      }
-      return { items: [...byName.values()], continue: '' };
-    },
+    async () => ({ items: presentProviders(backend.admission, await reports()), continue: '' }),
   );
 
   api.get(
@@ -92,14 +68,9 @@ export function providerRoutes(api: Api, backend: Backend): void {
         response: { 200: listOf(host.meta({ id: 'Host' })), ...refusals() },
       },
     },
-    async () => {
-      const hosts = new Map(backend.admission.hosts.map((each) => [`${each.provider}/${each.name}`, each]));
-      for (const claim of await backend.use(({ claims }) => claims.list())) {
-        const { provider, host: name, machine, message } = claim;
-        const configured = hosts.get(`${provider}/${name}`) ?? { provider, name, address: '', labels: {} };
-        hosts.set(`${provider}/${name}`, { ...configured, state: stateOf(claim), machine, message });
-      }
-      return { items: [...hosts.values()], continue: '' };
-    },
+    async () => ({
+      items: presentHosts(backend.admission, await backend.use(({ claims }) => claims.list())),
+      continue: '',
+    }),
   );
 }

@@ -1,54 +1,36 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
 import swagger from '@fastify/swagger';
-import fastify, { type FastifyBaseLogger, type FastifyRequest } from 'fastify';
-import {
-  jsonSchemaTransform,
-  jsonSchemaTransformObject,
-  type ZodTypeProvider,
-} from 'fastify-type-provider-zod';
-import type { z } from 'zod';
-import { check } from '../../model/check';
-import { LIMITS } from '../../model/limits';
-import { TenureError } from '../../model/problem';
+import { jsonSchemaTransform, jsonSchemaTransformObject } from 'fastify-type-provider-zod';
 import type { Logger } from '../../workers/log';
+import type { Metrics } from '../../workers/metrics';
+import { type Access, requireAdmin } from './access';
 import type { Backend } from './backend';
+import { codecRoutes } from './codec';
+import { dashboardRoutes } from './dashboard';
+import { eventRoutes } from './events';
+import { Feed } from './feed';
+import { fleetMetrics } from './fleet-metrics';
+import { createListener, type Tls } from './listener';
 import { machineRoutes } from './machines';
 import { ownerRoutes, poolRoutes } from './owners';
-import { sendProblem } from './problems';
+import { withoutUserData } from './present';
+import { probeRoutes } from './probes';
 import { providerRoutes } from './providers';
 import type { Api } from './routing';
+import { callerRoutes, signInRoute } from './sign-in';
 
-export async function createApi(backend: Backend, tokens: string[], log: Logger): Promise<Api> {
-  const loggerInstance: FastifyBaseLogger = log.child(
-    {},
-    { level: log.level === 'silent' ? 'silent' : 'warn' },
-  );
-  const api = fastify({
-    loggerInstance,
-    bodyLimit: LIMITS.requestBytes,
-    routerOptions: { maxParamLength: 1_024 },
-    frameworkErrors: sendProblem,
-  }).withTypeProvider<ZodTypeProvider>();
+export interface ApiSetup {
+  backend: Backend;
+  access: Access;
+  metrics: Metrics;
+  log: Logger;
+  tls?: Tls;
+}
 
-  api.setValidatorCompiler<z.ZodType>(({ schema }) => (input: unknown) => {
-    try {
-      return { value: check(schema, input) };
-    } catch (error) {
-      return { error: error as Error };
-    }
-  });
-  api.setSerializerCompiler(() => (body) => JSON.stringify(body));
-  api.setErrorHandler(sendProblem);
-  api.setNotFoundHandler((request) => {
-    throw new TenureError(
-      404,
-      `There is no route ${request.method} ${request.url.split('?')[0]}. See /openapi.json.`,
-    );
-  });
-  // Clients that set a content type on every request send it with those that have no body too.
-  api.addHook('onRequest', async ({ headers }) => {
-    if (!Number(headers['content-length']) && !headers['transfer-encoding']) delete headers['content-type'];
-  });
+export async function createApi({ backend, access, metrics, log, tls }: ApiSetup): Promise<Api> {
+  const api = createListener(log, tls);
+  const feed = new Feed(backend);
+  const { codec, uiUrl } = backend.target;
+  metrics.sources.push(() => fleetMetrics(feed));
 
   await api.register(swagger, {
     openapi: {
@@ -65,36 +47,41 @@ export async function createApi(backend: Backend, tokens: string[], log: Logger)
     transformObject: jsonSchemaTransformObject,
   });
 
-  api.get('/healthz', { schema: { summary: 'The process is alive', security: [] } }, () => ({
-    status: 'ok',
-  }));
-  api.get('/readyz', { schema: { summary: 'Temporal and a worker answer', security: [] } }, () =>
-    backend.use(() => Promise.resolve({ status: 'ok' })),
-  );
   api.get('/openapi.json', { schema: { hide: true } }, () => api.swagger());
+  probeRoutes(api, {
+    metrics,
+    ready: () => backend.use(async () => {}),
+    authenticate: (request) => access.authenticate(request),
+  });
+  dashboardRoutes(api);
+  signInRoute(api, access);
+  if (codec) {
+    await api.register(async (routes: Api) => codecRoutes(routes, access, codec, uiUrl), {
+      prefix: '/codec',
+    });
+  }
 
   await api.register(
     async (v1: Api) => {
-      v1.addHook('onRequest', authenticate(tokens));
+      v1.decorateRequest('grant');
+      v1.addHook('onRequest', async (request) => {
+        request.grant = await access.authenticate(request);
+        if (!['GET', 'HEAD'].includes(request.method) && !request.routeOptions.config.harmless) {
+          requireAdmin(request.grant);
+        }
+      });
+      v1.addHook('preSerialization', async ({ grant }, _, body: object) =>
+        grant.role === 'admin' ? body : withoutUserData(body),
+      );
       machineRoutes(v1, backend);
       ownerRoutes(v1, backend, 'pool');
       poolRoutes(v1, backend);
       ownerRoutes(v1, backend, 'cluster');
       providerRoutes(v1, backend);
+      eventRoutes(v1, feed, access);
+      callerRoutes(v1, access, codec !== undefined);
     },
     { prefix: '/v1' },
   );
   return api;
-}
-
-function authenticate(tokens: string[]): (request: FastifyRequest) => Promise<void> {
-  const digest = (token: string): Buffer => createHash('sha256').update(token).digest();
-  const known = tokens.map(digest);
-  return async ({ headers }) => {
-    const [, token] = /^Bearer +(.+)$/i.exec(headers.authorization ?? '') ?? [];
-    if (!token) throw new TenureError(401, 'The request needs the header Authorization: Bearer <token>.');
-    if (!known.some((each) => timingSafeEqual(each, digest(token)))) {
-      throw new TenureError(401, 'The token is wrong.');
-    }
-  };
 }

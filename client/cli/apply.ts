@@ -1,13 +1,7 @@
-import pLimit from 'p-limit';
-import type { Cluster } from '../../model/cluster';
-import type { Machine } from '../../model/machine';
-import type { Pool } from '../../model/pool';
-import { describeFieldError, TenureError } from '../../model/problem';
-import { roleErrors } from '../../model/roles';
-import type { ApplyResult } from '../machines';
+import type { SourcedManifest } from '../../model/manifests';
+import { applyAll } from '../apply';
 import type { Tenure } from '../tenure';
 import { allOver, followMachines, type FollowOptions, followPool } from './follow';
-import { labelOf, type Manifest, type SourcedManifest } from './manifests';
 import { print } from './output';
 
 export interface ApplyCommandOptions extends FollowOptions {
@@ -15,107 +9,17 @@ export interface ApplyCommandOptions extends FollowOptions {
   dryRun?: boolean;
 }
 
-type Result = ApplyResult<Machine | Pool | Cluster>;
-
-const REQUESTS_AT_ONCE = 8;
-
-/** Has the service check every manifest, and sends them only if all pass. */
 export async function applyManifests(
   tenure: Tenure,
   manifests: SourcedManifest[],
   options: ApplyCommandOptions,
 ): Promise<void> {
-  const clusters = manifests.filter(({ manifest }) => manifest.kind === 'Cluster');
-  const rest = manifests.filter(({ manifest }) => manifest.kind !== 'Cluster');
-
-  const checked = await applyEach(
-    [...clusters, ...rest],
-    (manifest) => check(tenure, manifest, clusters),
-    false,
-  );
-  if (options.dryRun) {
-    return print(...checked.map(({ outcome, resource }) => `${labelOf(resource)} ${outcome} (dry run)`));
-  }
-
-  await applyEach(clusters, (manifest) => send(tenure, manifest, {}), true);
-  const applied = (await applyEach(rest, (manifest) => send(tenure, manifest, {}), true)).map(
-    ({ resource }) => resource,
-  );
+  const applied = await applyAll(tenure, manifests, { dryRun: options.dryRun, announce: print });
   if (!options.wait) return;
+  const machines = applied.filter((each) => each.kind === 'Machine');
+  const pools = applied.filter((each) => each.kind === 'Pool');
   await allOver([
-    () =>
-      followMachines(
-        tenure,
-        applied.filter((each) => each.kind === 'Machine'),
-        'Running',
-        options,
-      ),
-    ...applied
-      .filter(({ kind }) => kind === 'Pool')
-      .map(
-        ({ metadata }) =>
-          () =>
-            followPool(tenure, metadata.name, options.timeout),
-      ),
+    () => followMachines(tenure, machines, 'Running', options),
+    ...pools.map((pool) => () => followPool(tenure, pool.metadata.name, options.timeout)),
   ]);
-}
-
-function send(
-  tenure: Tenure,
-  manifest: Manifest,
-  options: { dryRun?: boolean; assumeCluster?: boolean },
-): Promise<Result> {
-  switch (manifest.kind) {
-    case 'Machine':
-      return tenure.machines.apply(manifest, options);
-    case 'Pool':
-      return tenure.pools.apply(manifest, options);
-    case 'Cluster':
-      return tenure.clusters.apply(manifest, options);
-  }
-}
-
-/** The service does not know a cluster that comes in the same apply, so the roles are checked against that here. */
-async function check(tenure: Tenure, manifest: Manifest, clusters: SourcedManifest[]): Promise<Result> {
-  if (manifest.kind === 'Cluster') return send(tenure, manifest, { dryRun: true });
-  const [spec, at] =
-    manifest.kind === 'Pool' ? [manifest.spec.template, 'spec.template'] : [manifest.spec, 'spec'];
-  const cluster = clusters.find((each) => each.manifest.metadata.name === spec.cluster)?.manifest;
-  const errors = cluster?.kind === 'Cluster' ? roleErrors(cluster.spec, spec, at) : [];
-  if (errors.length > 0) throw TenureError.invalid(errors);
-  return send(tenure, manifest, { dryRun: true, assumeCluster: cluster !== undefined });
-}
-
-async function applyEach(
-  manifests: SourcedManifest[],
-  apply: (manifest: Manifest) => Promise<Result>,
-  announce: boolean,
-): Promise<Result[]> {
-  const limit = pLimit(REQUESTS_AT_ONCE);
-  const results: Result[] = [];
-  const refusals: { origin: string; error: TenureError }[] = [];
-  let outage: unknown;
-
-  const requests = manifests.map(({ origin, manifest }) =>
-    limit(() => (outage ? undefined : apply(manifest))).catch((error: unknown) => {
-      if (error instanceof TenureError && [400, 409, 413].includes(error.status)) {
-        refusals.push({ origin, error });
-      } else outage ??= error;
-    }),
-  );
-  for (const request of requests) {
-    const result = await request;
-    if (!result) continue;
-    results.push(result);
-    if (announce) print(`${labelOf(result.resource)} ${result.outcome}`);
-  }
-
-  if (outage) throw outage as Error;
-  if (refusals.length === 0) return results;
-  const lines = refusals.flatMap(({ origin, error }) =>
-    (error.errors.length > 0 ? error.errors.map(describeFieldError) : [error.message]).map(
-      (line) => `${origin}: ${line}`,
-    ),
-  );
-  throw new TenureError(refusals.every(({ error }) => error.status === 409) ? 409 : 400, lines.join('\n'));
 }

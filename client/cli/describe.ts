@@ -1,38 +1,53 @@
-import { formatDuration } from '../../model/duration';
-import type { Machine, StepRun } from '../../model/machine';
+import { advice, timelineOf } from '../../model/attention';
+import type { Machine } from '../../model/machine';
+import { formatLabels } from '../../model/text';
 import type { Tenure } from '../tenure';
 import { get } from './get';
 import { age, print, Table } from './output';
-import { formatLabels, parseOne } from './resources';
+import { parseOne } from './resources';
 
 export async function describe(tenure: Tenure, words: string[], options: { uid?: string }): Promise<void> {
   const { kind, name } = parseOne(words, ['machine', 'pool', 'cluster']);
-  if (kind === 'machine') return print(...describeMachine(await tenure.machines.get(name, options)));
+  if (kind === 'machine') {
+    const [machine, holders] = await Promise.all([
+      tenure.machines.get(name, options),
+      tenure.machines.holders(name),
+    ]);
+    return print(...describeMachine(machine, holders));
+  }
   await get(tenure, [kind, name], { output: 'wide' });
   print('');
   await get(tenure, ['machines'], { [kind]: name });
 }
 
-function describeMachine({ metadata, spec, status }: Machine): string[] {
-  const when = (timestamp: string | undefined): string | undefined =>
-    timestamp && `${timestamp} (${age(timestamp)} ago)`;
+function describeMachine(machine: Machine, holders: Machine[]): string[] {
+  const { metadata, spec, status } = machine;
+  const when = (timestamp: string | undefined, by: string | undefined): string | undefined =>
+    timestamp && `${timestamp} (${age(timestamp)} ago)${by ? ` by ${by}` : ''}`;
   const facts: Record<string, string | string[] | undefined> = {
     Name: metadata.name,
     UID: metadata.uid,
     Labels: formatLabels(metadata.labels),
-    Created: when(metadata.creationTimestamp),
-    'Delete asked': when(metadata.deletionTimestamp),
+    Created: when(metadata.creationTimestamp, metadata.createdBy),
+    'Delete asked': when(metadata.deletionTimestamp, metadata.deletedBy),
     Provider: spec.provider,
     Cluster: spec.cluster && `${spec.cluster} (${spec.roles?.join(', ')})`,
     Phase: status.phase,
     Step: status.step,
     'Waiting for': status.waitingFor,
     Failure: status.failure && `${status.failure.reason}: ${status.failure.message}`,
+    Advice: advice(machine),
     Instance: status.instanceId && `${status.instanceId} (${status.instanceState})`,
     Addresses: status.addresses.join(', '),
     Node: status.node && (status.node.message || 'Ready'),
     Hooks: status.hooks?.join(', '),
     Leftovers: status.leftovers,
+    'Same name': holders
+      .filter((other) => other.metadata.uid !== metadata.uid)
+      .map(
+        (other) =>
+          `${other.metadata.uid}, ${other.status.phase}, created ${age(other.metadata.creationTimestamp)} ago`,
+      ),
     History: status.historyUrl,
   };
   const rows = Object.entries(facts).flatMap(([label, fact]) =>
@@ -40,7 +55,14 @@ function describeMachine({ metadata, spec, status }: Machine): string[] {
   );
   const steps = [
     ['STAGE', 'STEP', 'STARTED', 'TOOK', 'RETRIES', 'OUTCOME'],
-    ...status.steps.map((step) => stepRow(step, status.phase === 'Failed')),
+    ...timelineOf(machine, Date.now()).map((step) => [
+      step.stage,
+      step.name,
+      step.startedAt,
+      step.took,
+      String(step.retries),
+      step.outcome,
+    ]),
   ];
   return [
     ...new Table().format(rows),
@@ -48,13 +70,4 @@ function describeMachine({ metadata, spec, status }: Machine): string[] {
       ? ['', 'Steps:', ...new Table().format(steps).map((line) => `  ${line}`)]
       : []),
   ];
-}
-
-function stepRow(
-  { stage, name, startedAt, finishedAt, retries, outcome }: StepRun,
-  halted: boolean,
-): string[] {
-  const end = finishedAt ? Date.parse(finishedAt) : Date.now();
-  const took = halted && !finishedAt ? '-' : formatDuration(end - Date.parse(startedAt));
-  return [stage, name, startedAt, took, String(retries), outcome ?? (halted ? 'interrupted' : 'under way')];
 }

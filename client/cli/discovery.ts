@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync 
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { TenureError } from '../../model/problem';
-import type { ClientOptions } from '../http';
+import type { ClientOptions } from '../tenure';
 
 const noteIn = (dataDir: string): string => join(dataDir, 'service.json');
 const latestNote = (): string =>
@@ -36,7 +36,7 @@ export async function findService(configFile: string | undefined): Promise<Clien
     if (local?.url === url.replace(/\/+$/, '').replace('//localhost:', '//127.0.0.1:')) return local;
     throw new TenureError(400, 'TENURE_URL is set, but TENURE_TOKEN is not.');
   }
-  if (local) return { url: local.url, token: token || local.token };
+  if (local) return { ...local, token: token || local.token };
   if (token) return { url: 'http://127.0.0.1:7400', token };
   throw new Error(
     'No Tenure service is running here. Start one with tenure serve, or set TENURE_URL and TENURE_TOKEN.',

@@ -1,9 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { type Change, type Kind, KINDS } from '../../model/events';
+import { matches } from '../../model/filter';
+import { POOL_LABEL } from '../../model/pool-members';
 import { TenureError } from '../../model/problem';
-import { unless } from '../http';
+import { parseSelector, selects } from '../../model/selector';
 import type { Tenure } from '../tenure';
 import { print, printData, remark, Table } from './output';
-import { type Kind, parseTarget, type Resource, RESOURCES, type Selection } from './resources';
+import { parseTarget, type Resource, RESOURCES, type Selection } from './resources';
 
 export interface GetOptions extends Omit<Selection, 'labelSelector'> {
   selector?: string;
@@ -11,10 +13,8 @@ export interface GetOptions extends Omit<Selection, 'labelSelector'> {
   watch?: boolean;
 }
 
-const WATCH_INTERVAL_MS = 500;
-
 export async function get(tenure: Tenure, words: string[], options: GetOptions): Promise<void> {
-  const { kind, names } = parseTarget(words, Object.keys(RESOURCES) as Kind[]);
+  const { kind, names } = parseTarget(words, KINDS);
   const { output, watch, selector, ...rest } = options;
   const selection = { ...rest, labelSelector: selector };
   const filtered = [rest.phase, rest.provider, rest.pool, rest.cluster].some(
@@ -34,42 +34,62 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
     if (!item) throw new TenureError(404, `There is no ${kind} ${name}.`);
     return item;
   };
-  const items =
-    names.length > 0 ? await Promise.all(names.map(fetchNamed)) : await resource.list(tenure, selection);
-  const show = printer(kind, output);
+  const named = await Promise.all(names.map(fetchNamed));
+  if (watch) return follow(tenure, kind, selecting(names, selection), output);
 
-  if (!watch) {
-    if (output === 'json' || output === 'yaml') {
-      return printData(output, names.length === 1 ? items[0] : { items });
-    }
-    return items.length > 0 ? show(items) : remark(`No ${kind}s found.`);
+  const items = names.length > 0 ? named : await resource.list(tenure, selection);
+  if (output === 'json' || output === 'yaml') {
+    return printData(output, names.length === 1 ? items[0] : { items });
   }
+  return items.length > 0 ? printer(kind, output)(items) : remark(`No ${kind}s found.`);
+}
 
-  // An item that leaves the list is read once more, to show how it ended.
-  const lastWords = async (item: unknown): Promise<unknown> =>
-    kind === 'machine'
-      ? unless(404, tenure.machines.get(resource.name(item), { uid: resource.key(item) }))
-      : undefined;
-  let shown = new Map<string, unknown>();
-  for (let current = items; ;) {
-    const next = new Map(current.map((item) => [resource.key(item), item]));
-    const changed = current.filter(
-      (item) => gist(resource, item) !== gist(resource, shown.get(resource.key(item))),
-    );
-    const left = await Promise.all(
-      [...shown].filter(([key]) => !next.has(key)).map(([, item]) => unless(503, lastWords(item))),
-    );
-    await show([...left.filter(Boolean), ...changed]);
-    shown = next;
-    await sleep(WATCH_INTERVAL_MS);
-    const all = await unless(503, resource.list(tenure, selection));
-    current = all?.filter((item) => names.length === 0 || names.includes(resource.name(item))) ?? current;
+function selecting(
+  names: string[],
+  { labelSelector = '', pool, uid, ...filter }: Selection,
+): (change: Change) => boolean {
+  const labels = [...parseSelector(labelSelector), ...parseSelector(pool ? `${POOL_LABEL}=${pool}` : '')];
+  return ({ kind, key, item }) => {
+    if (names.length > 0) return names.includes(RESOURCES[kind].name(item)) && (uid ?? key) === key;
+    if (kind === 'machine') return matches({ ...filter, labels }, item);
+    return !('metadata' in item) || selects(labels, item.metadata.labels);
+  };
+}
+
+/** Prints each item when its row changes, and once more as it leaves the selection. */
+async function follow(
+  tenure: Tenure,
+  kind: Kind,
+  selected: (change: Change) => boolean,
+  output: GetOptions['output'],
+): Promise<void> {
+  const resource: Resource = RESOURCES[kind];
+  const show = printer(kind, output);
+  const rows = new Map<string, string>();
+  const batch: unknown[] = [];
+  let outage = '';
+  // A service that is not there at the start is an error. Later, it is waited for.
+  await tenure.caller();
+  for await (const event of tenure.watch(kind, { userData: output === 'json' || output === 'yaml' })) {
+    if (event.type === 'unavailable') {
+      if (!outage) remark(`${(outage = event.message)} Waiting for it.`);
+    } else if (event.type === 'synced') {
+      outage = '';
+      const byName = (one: unknown, other: unknown): number =>
+        resource.name(one).localeCompare(resource.name(other), 'en', { numeric: true });
+      await show(batch.splice(0).sort(byName));
+    } else {
+      const [row, before] = [gist(resource, event.item), rows.get(event.key)];
+      const stays = event.type === 'changed' && selected(event);
+      if ((stays || before) && row !== before) batch.push(event.item);
+      if (stays) rows.set(event.key, row);
+      else rows.delete(event.key);
+    }
   }
 }
 
 /** An item's row, without what changes by the mere passing of time. */
 function gist(resource: Resource, item: unknown): string {
-  if (item === undefined) return '';
   return JSON.stringify(
     Object.entries(resource.columns).map(([heading, cell]) => heading === 'AGE' || cell(item)),
   );

@@ -10,7 +10,7 @@ import type { ApplyCommandOptions } from './apply';
 import type { DeleteCommandOptions } from './delete';
 import { findService } from './discovery';
 import type { GetOptions } from './get';
-import { print, printError } from './output';
+import { print, printError, remark } from './output';
 import type { PoolCommandOptions } from './pools';
 import { parseOne } from './resources';
 import type { ServeOptions } from './serve';
@@ -171,6 +171,23 @@ for (const [action, description] of [
       (await import('./pools')).rollout(await connect(), action, words, options),
     );
 }
+
+program
+  .command('dashboard')
+  .description('print an address that signs one browser in to the dashboard')
+  .action(async () => {
+    const service = await findService(config().config);
+    const [tenure, url] = [new Tenure(service), service.url.replace(/\/+$/, '')];
+    print(`${url}/#code=${await tenure.signInCode()}`);
+    const { codecPath } = await tenure.caller();
+    if (codecPath) remark(`The codec endpoint for the Temporal UI, to keep secret: ${url}${codecPath}`);
+  });
+
+program
+  .command('init')
+  .description('write a commented configuration, an example, and their JSON Schemas')
+  .argument('[folder]', 'where', '.')
+  .action(async (folder: string) => (await import('./init')).init(folder));
 
 program
   .command('doctor')

@@ -1,11 +1,5 @@
 import { formatDuration } from '../../model/duration';
-
-/** Text from a label or a provider must not move the cursor, or break a table's row. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) =>
-    character === '\n' ? '\\n' : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
-}
+import { BEYOND_JSON, escaped, printable } from '../../model/text';
 
 export function print(...lines: string[]): void {
   process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
@@ -46,6 +40,6 @@ export async function printData(format: 'json' | 'yaml', data: unknown): Promise
   const text =
     format === 'json'
       ? `${JSON.stringify(data, null, 2)}\n`
-      : (await import('yaml')).stringify(data, { lineWidth: 0, aliasDuplicateObjects: false });
-  process.stdout.write(text);
+      : (await import('../../model/documents')).writeYaml(data);
+  process.stdout.write(text.replace(BEYOND_JSON, escaped));
 }

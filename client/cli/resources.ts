@@ -1,9 +1,12 @@
+import { headline } from '../../model/attention';
 import type { Cluster } from '../../model/cluster';
+import type { Kind } from '../../model/events';
 import type { Host } from '../../model/host';
 import type { Machine } from '../../model/machine';
 import type { Pool } from '../../model/pool';
 import { TenureError } from '../../model/problem';
 import type { Orphan, ProviderStatus } from '../../model/provider';
+import { formatLabels } from '../../model/text';
 import type { MachineQuery } from '../machines';
 import type { Tenure } from '../tenure';
 import { age } from './output';
@@ -18,22 +21,8 @@ export interface Resource<Item = unknown> {
   /** Without it, the item is picked from the list. */
   get?(tenure: Tenure, name: string, selection: Selection): Promise<Item>;
   name(item: Item): string;
-  /** What tells it from an earlier item of the same name. */
-  key(item: Item): string;
   /** A heading that ends in `*` is shown only by `-o wide`. */
   columns: Record<string, (item: Item) => string | number | undefined>;
-}
-
-/** The one thing that an operator should know about a machine. */
-export function headline({ status }: Machine): string {
-  if (status.failure) return status.failure.reason;
-  if (status.phase === 'Running' && status.instanceState !== 'running') {
-    return `Its instance is ${status.instanceState}.`;
-  }
-  if (status.phase === 'Running' && status.node) {
-    return status.node.message && `${status.node.healthy ? '' : 'Unhealthy. '}${status.node.message}`;
-  }
-  return status.waitingFor || (status.step ?? '');
 }
 
 const machines: Resource<Machine> = {
@@ -41,7 +30,6 @@ const machines: Resource<Machine> = {
     tenure.machines.list({ phase, provider, pool, cluster, labelSelector }),
   get: (tenure, name, { uid }) => tenure.machines.get(name, { uid }),
   name: ({ metadata }) => metadata.name,
-  key: ({ metadata }) => metadata.uid,
   columns: {
     NAME: ({ metadata }) => metadata.name,
     PHASE: ({ status }) => status.phase,
@@ -62,7 +50,6 @@ const pools: Resource<Pool> = {
   list: (tenure, selection) => tenure.pools.list(selection),
   get: (tenure, name) => tenure.pools.get(name),
   name: ({ metadata }) => metadata.name,
-  key: ({ metadata }) => metadata.uid,
   columns: {
     NAME: ({ metadata }) => metadata.name,
     DESIRED: ({ status }) => status.desired,
@@ -81,7 +68,6 @@ const clusters: Resource<Cluster> = {
   list: (tenure, selection) => tenure.clusters.list(selection),
   get: (tenure, name) => tenure.clusters.get(name),
   name: ({ metadata }) => metadata.name,
-  key: ({ metadata }) => metadata.uid,
   columns: {
     NAME: ({ metadata }) => metadata.name,
     DISTRIBUTION: ({ spec }) => spec.distribution,
@@ -95,7 +81,6 @@ const clusters: Resource<Cluster> = {
 const hosts: Resource<Host> = {
   list: (tenure) => tenure.hosts.list(),
   name: ({ name }) => name,
-  key: ({ provider, name }) => `${provider}/${name}`,
   columns: {
     NAME: ({ name }) => name,
     PROVIDER: ({ provider }) => provider,
@@ -110,7 +95,6 @@ const hosts: Resource<Host> = {
 const providers: Resource<ProviderStatus> = {
   list: (tenure) => tenure.providers.list(),
   name: ({ name }) => name,
-  key: ({ name }) => name,
   columns: {
     NAME: ({ name }) => name,
     TYPE: ({ type }) => type,
@@ -124,7 +108,6 @@ const providers: Resource<ProviderStatus> = {
 const orphans: Resource<Orphan> = {
   list: (tenure) => tenure.orphans.list(),
   name: ({ provider, instanceId }) => `${provider}/${instanceId}`,
-  key: ({ provider, instanceId }) => `${provider}/${instanceId}`,
   columns: {
     NAME: ({ provider, instanceId }) => `${provider}/${instanceId}`,
     STATE: ({ state }) => state,
@@ -142,16 +125,8 @@ const BY_KIND = {
   orphan: orphans,
 };
 
-export type Kind = keyof typeof BY_KIND;
-
 /** Each resource is only ever handed its own items. */
 export const RESOURCES = BY_KIND as Record<Kind, Resource>;
-
-export function formatLabels(labels: Record<string, string>): string {
-  return Object.entries(labels)
-    .map(([key, value]) => `${key}=${value}`)
-    .join(',');
-}
 
 /** Reads `machines a b` and `machine/a`, singular and plural alike, in any letter case. */
 export function parseTarget<Allowed extends Kind>(

@@ -1,6 +1,7 @@
 import { messageOf } from '../../model/problem';
 import { loadConfig } from '../../workers/config';
 import { createLogger } from '../../workers/log';
+import { temporalTarget } from '../../workers/temporal';
 import { Tenure } from '../tenure';
 import { applyManifests } from './apply';
 import { readManifests } from './manifests';
@@ -17,16 +18,15 @@ export async function serve(role: Role, options: ServeOptions): Promise<never> {
   const config = await loadConfig(options.config);
   const manifests = options.apply && (await readManifests(options.apply));
   const log = createLogger();
-  const service = new Service(config, log);
+  const service = new Service(config, await temporalTarget(config), log);
 
   const interrupted = untilInterrupted();
   try {
     const starting = service.start(role).then(() => true);
     if (await Promise.race([starting, interrupted])) {
-      const addresses = (): void => print(...describe(service));
-      addresses();
+      print(...describe(service));
       if (manifests) {
-        applyManifests(new Tenure(service.access!), manifests, { wait: true, plain: true })
+        applyManifests(new Tenure(service.serving!.client), manifests, { wait: true, plain: true })
           .catch((error: unknown) => printError(messageOf(error)))
           .then(
             () => print('', ...describe(service), '', 'In another terminal, try: npx tenure get machines'),
@@ -42,11 +42,14 @@ export async function serve(role: Role, options: ServeOptions): Promise<never> {
   return process.exit(0);
 }
 
-function describe({ access, target }: Service): string[] {
+function describe({ serving, target }: Service): string[] {
   return [
-    access
-      ? `Tenure is ready at  ${access.url}  (routes: ${access.url}/openapi.json)`
-      : 'The Tenure worker is ready',
+    ...(serving
+      ? [
+          `Tenure is ready at  ${serving.client.url}  (routes: ${serving.client.url}/openapi.json)`,
+          `Dashboard           ${serving.dashboardUrl}`,
+        ]
+      : ['The Tenure worker is ready']),
     target.uiUrl ? `Temporal UI         ${target.uiUrl}` : `Temporal            ${target.connection.address}`,
   ];
 }

@@ -1,32 +1,27 @@
-import type { AddressInfo } from 'node:net';
-import type { Store } from '../../store';
 import type { Config } from '../../workers/config';
-import { adminToken, lockDataFolder, newToken } from '../../workers/data-folder';
+import { lockDataFolder } from '../../workers/data-folder';
 import { EmbeddedTemporal } from '../../workers/embedded-temporal';
 import type { Logger } from '../../workers/log';
 import { assertPortFree } from '../../workers/ports';
-import { connect, extendRetention, type TemporalTarget, temporalTarget } from '../../workers/temporal';
+import { connect, extendRetention, type TemporalTarget } from '../../workers/temporal';
 import { findTemporal } from '../../workers/temporal-binary';
-import type { ClientOptions } from '../http';
-import { announceService } from './discovery';
+import type { Serving } from './listen';
 
 export type Role = 'serve' | 'api' | 'worker';
 
 /** The parts of a process: started in order, and stopped in reverse. */
 export class Service {
-  readonly target: TemporalTarget;
   /** How to reach the API, once it listens. */
-  access?: ClientOptions;
+  serving?: Serving;
   /** Rejects if a part dies. */
   failure = new Promise<void>(() => {});
   private readonly stops: (() => unknown)[] = [];
 
   constructor(
     private readonly config: Config,
+    readonly target: TemporalTarget,
     private readonly log: Logger,
-  ) {
-    this.target = temporalTarget(config);
-  }
+  ) {}
 
   async start(role: Role): Promise<void> {
     const { config, target, log, stops } = this;
@@ -35,11 +30,12 @@ export class Service {
 
     const embedded = role === 'serve' && target.embedded ? await this.spawnTemporal() : undefined;
     // The heavy modules load while Temporal starts.
-    const [{ Store }, { registerSearchAttributes }, workers] = await Promise.all([
+    const [{ Store }, { registerSearchAttributes }, { Metrics }, workers, listeners] = await Promise.all([
       import('../../store'),
       import('../../store/namespace'),
+      import('../../workers/metrics'),
       role === 'api' ? undefined : import('../../workers/worker'),
-      role === 'worker' ? undefined : import('../api/server'),
+      role === 'worker' && !config.workerListen ? undefined : import('./listen'),
       embedded?.serving,
     ]);
 
@@ -47,14 +43,21 @@ export class Service {
     stops.push(() => client.connection.close());
     if (embedded) await extendRetention(client);
     await registerSearchAttributes(client);
-    const store = new Store(client);
+    const parts = {
+      config,
+      target,
+      log,
+      store: new Store(client),
+      metrics: new Metrics(Object.keys(config.providers)),
+    };
 
-    if (workers) {
-      const worker = await workers.startWorker({ config, target, store, log });
+    const worker = await workers?.startWorker(parts);
+    if (worker) {
       this.failure = worker.ended;
       stops.push(() => worker.stop());
     }
-    if (role !== 'worker') await this.listen(store);
+    if (role !== 'worker') this.serving = await listeners!.serveApi(parts, stops);
+    else await listeners?.serveProbes(parts, worker!, stops);
   }
 
   async stop(): Promise<void> {
@@ -80,24 +83,5 @@ export class Service {
     });
     this.stops.push(() => temporal.stop());
     return temporal.spawn();
-  }
-
-  private async listen(store: Store): Promise<void> {
-    const { config } = this;
-    const [{ Admission }, { Backend }, { createApi }] = await Promise.all([
-      import('../../activities/admission'),
-      import('../api/backend'),
-      import('../api/server'),
-    ]);
-    const token = newToken();
-    const backend = new Backend(store, new Admission(config.providers, config.secrets), this.target);
-    const api = await createApi(backend, [await adminToken(config.dataDir), token], this.log);
-    this.stops.push(() => api.close());
-    await api.listen(config.listen);
-
-    const { address, port } = api.server.address() as AddressInfo;
-    const host = { '0.0.0.0': '127.0.0.1', '::': '::1' }[address] ?? address;
-    this.access = { url: `http://${host.includes(':') ? `[${host}]` : host}:${port}`, token };
-    this.stops.push(announceService(config.dataDir, this.access));
   }
 }

@@ -42,7 +42,11 @@ export function providerContract(
   const look = ({ uid, id }: Pick<Instance, 'uid' | 'id'>) => provider.get(uid, id);
 
   const listShows = (instances: Instance[]) =>
-    eventually(async () => expect(await provider.list()).toEqual(instances));
+    eventually(async () =>
+      expect(await provider.list()).toMatchObject(
+        instances.map(({ id, uid, name, state, addresses }) => ({ id, uid, name, state, addresses })),
+      ),
+    );
 
   async function create(request: object = {}) {
     const { settings, fields } = subject();

@@ -4,6 +4,7 @@ import { pino } from 'pino';
 import type { StepRun } from '../../client';
 import { Store } from '../../store';
 import { loadConfig } from '../../workers/config';
+import { Metrics } from '../../workers/metrics';
 import { startWorker } from '../../workers/worker';
 import { type Installation, ROOT } from './installation';
 
@@ -30,6 +31,7 @@ export async function startFaultyWorker(site: Installation) {
     config: await loadConfig(join(site.dir, 'tenure.yaml')),
     target: { namespace: 'default', embedded: false, connection: { address: site.env.TEMPORAL_ADDRESS! } },
     store,
+    metrics: new Metrics([]),
     log: pino({ level: 'silent' }),
     overrides: {
       workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') },

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { SharedPoll } from '../../activities/shared-poll';
 import { fateOf } from '../../activities/survey';
 import { formatDuration, milliseconds } from '../../model/duration';
 import { keysFor, keysOf, matches, shortHash } from '../../model/filter';
@@ -9,6 +8,7 @@ import { newRecord } from '../../model/record';
 import { parseSelector } from '../../model/selector';
 import { mebibytes } from '../../model/size';
 import { registerSearchAttributes } from '../../store/namespace';
+import { SharedPoll } from '../../store/shared-poll';
 import { ROOT } from '../support/installation';
 
 test.each([

@@ -1,6 +1,6 @@
 import type { InstanceState } from '../../../model/phases';
+import { SharedPoll } from '../../../store/shared-poll';
 import { attemptSignal } from '../../runtime';
-import { SharedPoll } from '../../shared-poll';
 import { usableAddresses } from '../addresses';
 import { nameTaken } from '../name-taken';
 import type { Instance, InstanceRequest, Provider, ProviderContext } from '../provider';

@@ -1,0 +1,35 @@
+import { PermanentError, type Provider, Throttled } from './provider';
+
+export type CallObserver = (
+  operation: string,
+  seconds: number,
+  errorKind?: 'permanent' | 'throttled' | 'passing',
+) => void;
+
+/** The same provider, which tells the observer of each operation. */
+export function measured(provider: Provider<unknown>, observer: CallObserver): Provider<unknown> {
+  const timed = async <Result>(operation: string, call: () => Promise<Result>): Promise<Result> => {
+    const began = performance.now();
+    let errorKind: Parameters<CallObserver>[2];
+    try {
+      return await call();
+    } catch (error) {
+      errorKind =
+        error instanceof PermanentError ? 'permanent' : error instanceof Throttled ? 'throttled' : 'passing';
+      throw error;
+    } finally {
+      observer(operation, (performance.now() - began) / 1_000, errorKind);
+    }
+  };
+  return {
+    readLagMs: provider.readLagMs,
+    scope: () => timed('scope', () => provider.scope()),
+    create: (request) => timed('create', () => provider.create(request)),
+    start: (instance) => timed('start', () => provider.start(instance)),
+    get: (uid, id) => timed('get', () => provider.get(uid, id)),
+    list: () => timed('list', () => provider.list()),
+    destroy: (instance) => timed('destroy', () => provider.destroy(instance)),
+    landing: provider.landing?.bind(provider),
+    examine: provider.examine?.bind(provider),
+  };
+}

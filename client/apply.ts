@@ -1,0 +1,93 @@
+import pLimit from 'p-limit';
+import type { Cluster } from '../model/cluster';
+import type { Machine } from '../model/machine';
+import { labelOf, type Manifest, type SourcedManifest } from '../model/manifests';
+import type { Pool } from '../model/pool';
+import { describeFieldError, TenureError } from '../model/problem';
+import { roleErrors } from '../model/roles';
+import type { Client } from './client';
+import type { ApplyResult } from './machines';
+
+type Result = ApplyResult<Machine | Pool | Cluster>;
+
+const REQUESTS_AT_ONCE = 8;
+
+/** Has the service check every manifest, and sends them only if all pass. Returns the machines and pools that it sent. */
+export async function applyAll(
+  tenure: Client,
+  manifests: SourcedManifest[],
+  { dryRun, announce }: { dryRun?: boolean; announce: (line: string) => void },
+): Promise<Result['resource'][]> {
+  const clusters = manifests.filter(({ manifest }) => manifest.kind === 'Cluster');
+  const rest = manifests.filter(({ manifest }) => manifest.kind !== 'Cluster');
+
+  const checked = await applyEach([...clusters, ...rest], (manifest) => check(tenure, manifest, clusters));
+  if (dryRun) {
+    for (const { outcome, resource } of checked) announce(`${labelOf(resource)} ${outcome} (dry run)`);
+    return [];
+  }
+  await applyEach(clusters, (manifest) => send(tenure, manifest, {}), announce);
+  return (await applyEach(rest, (manifest) => send(tenure, manifest, {}), announce)).map(
+    ({ resource }) => resource,
+  );
+}
+
+function send(
+  tenure: Client,
+  manifest: Manifest,
+  options: { dryRun?: boolean; assumeCluster?: boolean },
+): Promise<Result> {
+  switch (manifest.kind) {
+    case 'Machine':
+      return tenure.machines.apply(manifest, options);
+    case 'Pool':
+      return tenure.pools.apply(manifest, options);
+    case 'Cluster':
+      return tenure.clusters.apply(manifest, options);
+  }
+}
+
+/** The service does not know a cluster that comes in the same apply, so the roles are checked against that here. */
+async function check(tenure: Client, manifest: Manifest, clusters: SourcedManifest[]): Promise<Result> {
+  if (manifest.kind === 'Cluster') return send(tenure, manifest, { dryRun: true });
+  const [spec, at] =
+    manifest.kind === 'Pool' ? [manifest.spec.template, 'spec.template'] : [manifest.spec, 'spec'];
+  const cluster = clusters.find((each) => each.manifest.metadata.name === spec.cluster)?.manifest;
+  const errors = cluster?.kind === 'Cluster' ? roleErrors(cluster.spec, spec, at) : [];
+  if (errors.length > 0) throw TenureError.invalid(errors);
+  return send(tenure, manifest, { dryRun: true, assumeCluster: cluster !== undefined });
+}
+
+async function applyEach(
+  manifests: SourcedManifest[],
+  apply: (manifest: Manifest) => Promise<Result>,
+  announce?: (line: string) => void,
+): Promise<Result[]> {
+  const limit = pLimit(REQUESTS_AT_ONCE);
+  const results: Result[] = [];
+  const refusals: { origin: string; error: TenureError }[] = [];
+  let outage: unknown;
+
+  const requests = manifests.map(({ origin, manifest }) =>
+    limit(() => (outage ? undefined : apply(manifest))).catch((error: unknown) => {
+      if (error instanceof TenureError && [400, 409, 413].includes(error.status)) {
+        refusals.push({ origin, error });
+      } else outage ??= error;
+    }),
+  );
+  for (const request of requests) {
+    const result = await request;
+    if (!result) continue;
+    results.push(result);
+    announce?.(`${labelOf(result.resource)} ${result.outcome}`);
+  }
+
+  if (outage) throw outage as Error;
+  if (refusals.length === 0) return results;
+  const lines = refusals.flatMap(({ origin, error }) =>
+    (error.errors.length > 0 ? error.errors.map(describeFieldError) : [error.message]).map(
+      (line) => `${origin}: ${line}`,
+    ),
+  );
+  throw new TenureError(refusals.every(({ error }) => error.status === 409) ? 409 : 400, lines.join('\n'));
+}

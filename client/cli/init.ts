@@ -1,0 +1,28 @@
+import { existsSync } from 'node:fs';
+import { cp, mkdir, readFile, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { print } from './output';
+
+const PACKAGE = dirname(require.resolve('../../../package.json'));
+
+const FILES = [
+  { name: 'tenure.yaml', source: 'deploy/tenure.yaml', schema: 'config' },
+  { name: 'machines.yaml', source: 'examples/local.yaml', schema: 'manifest' },
+];
+
+/** Leaves the user's own files alone, and renews the schemas: it can be run again after an upgrade. */
+export async function init(folder: string): Promise<void> {
+  await mkdir(join(folder, 'secrets'), { recursive: true, mode: 0o700 });
+  await cp(join(PACKAGE, 'dist/schemas'), join(folder, 'schemas'), { recursive: true });
+  for (const { name, source, schema } of FILES) {
+    const path = join(folder, name);
+    if (existsSync(path)) {
+      print(`${path} exists, and is left as it is`);
+      continue;
+    }
+    const hint = `# yaml-language-server: $schema=schemas/${schema}.json\n`;
+    await writeFile(path, hint + (await readFile(join(PACKAGE, source), 'utf8')), { flag: 'wx' });
+    print(`${path} written`);
+  }
+  print('', `Next${folder === '.' ? '' : `, in ${folder}`}: tenure serve --apply machines.yaml`);
+}

@@ -1,0 +1,53 @@
+import type { Caller } from '../model/caller';
+import type { Cluster, ClusterManifest } from '../model/cluster';
+import type { FleetEvent, Kind } from '../model/events';
+import type { Host } from '../model/host';
+import type { Orphan, ProviderStatus } from '../model/provider';
+import type { Http, Page } from './http';
+import { Machines } from './machines';
+import { Owners, Pools } from './owners';
+import { watch, type WatchOptions } from './watch';
+
+/** All that can be asked of a Tenure service, however it is reached. */
+export class Client {
+  readonly machines: Machines;
+  readonly pools: Pools;
+  readonly clusters: Owners<Cluster, ClusterManifest>;
+  readonly providers: { list(): Promise<ProviderStatus[]> };
+  /** The hosts of the bare-metal providers. */
+  readonly hosts: { list(): Promise<Host[]> };
+  /** Instances with this installation's tag and no machine. */
+  readonly orphans: {
+    list(): Promise<Orphan[]>;
+    delete(provider: string, instanceId: string): Promise<Orphan>;
+  };
+
+  constructor(private readonly http: Http) {
+    const all = async <Item>(resource: string): Promise<Item[]> =>
+      (await http.send<Page<Item>>('GET', [resource])).items;
+    this.machines = new Machines(http);
+    this.pools = new Pools(http);
+    this.clusters = new Owners(http, 'cluster');
+    this.providers = { list: () => all('providers') };
+    this.hosts = { list: () => all('hosts') };
+    this.orphans = {
+      list: () => all('orphans'),
+      delete: (provider, instanceId) => http.send('DELETE', ['orphans', provider, instanceId]),
+    };
+  }
+
+  /** Everything that exists, and then each change, through outages of the service. */
+  watch(kind?: Kind, options: WatchOptions = {}): AsyncGenerator<FleetEvent> {
+    return watch(this.http, kind, options);
+  }
+
+  /** The token's name and role. */
+  caller(): Promise<Caller> {
+    return this.http.send('GET', ['caller']);
+  }
+
+  /** A code that signs one browser in with this token, at `/#code=…`. */
+  async signInCode(): Promise<string> {
+    return (await this.http.send<{ code: string }>('POST', ['sign-in-codes'])).code;
+  }
+}

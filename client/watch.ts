@@ -1,0 +1,45 @@
+import type { Change, FleetEvent, Kind } from '../model/events';
+import type { TenureError } from '../model/problem';
+import type { Http } from './http';
+import { pause } from './pause';
+
+export interface WatchOptions {
+  /** Includes inline user data, for an admin token. */
+  userData?: boolean;
+  signal?: AbortSignal;
+}
+
+const RECONNECT_MS = 1_000;
+
+/** Makes one stream of many: after it has had to connect again, it gives just what has changed meanwhile. */
+export async function* watch(
+  http: Http,
+  kind: Kind | undefined,
+  { userData, signal }: WatchOptions,
+): AsyncGenerator<FleetEvent> {
+  const known = new Map<string, Change>();
+  while (!signal?.aborted) {
+    const unconfirmed = new Map(known);
+    try {
+      for await (const event of http.stream<FleetEvent>(['events'], { query: { kind, userData } }, signal)) {
+        if ('kind' in event) {
+          const id = `${event.kind}/${event.key}`;
+          const before = unconfirmed.get(id);
+          unconfirmed.delete(id);
+          if (event.type === 'removed') known.delete(id);
+          else known.set(id, event);
+          if (before && JSON.stringify(before) === JSON.stringify(event)) continue;
+        } else if (event.type === 'synced') {
+          for (const [id, change] of unconfirmed) if (known.delete(id)) yield { ...change, type: 'removed' };
+          unconfirmed.clear();
+        }
+        yield event;
+      }
+    } catch (error) {
+      const { status, message } = error as TenureError;
+      if (status < 500) throw error;
+      yield { type: 'unavailable', message };
+      await pause(RECONNECT_MS);
+    }
+  }
+}

@@ -1,0 +1,46 @@
+// All that says what is shown lives in the query string, so that any view can be shared.
+import type { ComponentChildren, VNode } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+
+export type View = Partial<
+  Record<'machine' | 'uid' | 'q' | 'phase' | 'provider' | 'pool' | 'cluster' | 'page', string>
+>;
+
+const current = (): View => Object.fromEntries(new URLSearchParams(location.search));
+
+function hrefOf(view: View): string {
+  const search = new URLSearchParams(Object.entries(view).filter(([, value]) => value)).toString();
+  return location.pathname + (search && `?${search}`);
+}
+
+export function go(view: View, how: 'pushState' | 'replaceState' = 'pushState'): void {
+  history[how](null, '', hrefOf(view));
+  dispatchEvent(new PopStateEvent('popstate'));
+}
+
+export function useView(): View {
+  const [view, setView] = useState(current);
+  useEffect(() => {
+    const update = (): void => setView(current());
+    addEventListener('popstate', update);
+    return () => removeEventListener('popstate', update);
+  }, []);
+  return view;
+}
+
+export function Link({
+  to,
+  ...rest
+}: {
+  to: View;
+  class?: string;
+  'aria-current'?: boolean;
+  children: ComponentChildren;
+}): VNode {
+  const follow = (event: MouseEvent): void => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go(to);
+  };
+  return <a href={hrefOf(to)} onClick={follow} {...rest} />;
+}

@@ -1,0 +1,83 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Cluster } from '../../model/cluster';
+import type { Machine } from '../../model/machine';
+import { count } from '../../model/owner';
+import type { Pool } from '../../model/pool';
+import { POOL_LABEL } from '../../model/pool-members';
+import type { Orphan } from '../../model/provider';
+import { Dialog, useDesk } from './dialog';
+
+/** What deleting it will do. */
+export function consequences(doomed: Machine | Pool | Cluster): string {
+  if (doomed.kind !== 'Machine') {
+    const machines = count(doomed.status.machines, 'machine');
+    return doomed.kind === 'Pool'
+      ? `Its ${machines} will be drained and destroyed, with their disks.`
+      : `Its pools and its ${machines} will be destroyed, with their disks and without a drain.`;
+  }
+  const { metadata, spec, status } = doomed;
+  const instance = `instance${status.instanceId ? ` ${status.instanceId}` : ''} on ${spec.provider}`;
+  const pool = metadata.labels[POOL_LABEL];
+  const sentences = {
+    Pending: 'It stops waiting for the name. It has made nothing yet.',
+    Provisioning: `Its create is stopped and undone, which destroys its ${instance} with its disks.`,
+    Running: `${spec.cluster ? `It is drained and removed from ${spec.cluster}. ` : ''}Its ${instance} is destroyed, with its disks.`,
+    Failed: `Whatever is left of it is destroyed, its ${instance} too, and its name becomes free.`,
+    Deleting: 'It is being deleted already. The options below are added to that.',
+    Deleted: 'It is gone already.',
+  };
+  return `${sentences[status.phase]}${pool ? ` The pool ${pool} makes another if it is then short of one.` : ''}`;
+}
+
+const OPTIONS = {
+  force: ['Force', 'Skips the drain and the hooks. Pods are stopped whatever their disruption budgets say.'],
+  abandon: [
+    'Abandon',
+    'Gives up on what cannot be reached, and frees the name. That may leave an instance running, which is then listed as a leftover.',
+  ],
+} as const;
+
+export function DeleteDialog({ doomed }: { doomed: Machine | Pool | Cluster }): VNode {
+  const { client } = useDesk();
+  const [options, setOptions] = useState({ force: false, abandon: false });
+  const { name, uid } = doomed.metadata;
+  const act = async (): Promise<string> => {
+    await { Machine: client.machines, Pool: client.pools, Cluster: client.clusters }[doomed.kind].delete(
+      name,
+      { uid, ...options },
+    );
+    return `${name} is being deleted.`;
+  };
+  return (
+    <Dialog title={`Delete ${doomed.kind.toLowerCase()} ${name}?`} verb="Delete" danger act={act}>
+      <p>{consequences(doomed)} This cannot be taken back.</p>
+      {(['force', 'abandon'] as const).map((option) => (
+        <label key={option} class="option">
+          <input
+            type="checkbox"
+            checked={options[option]}
+            onChange={() => setOptions({ ...options, [option]: !options[option] })}
+          />
+          <span>
+            <strong>{OPTIONS[option][0]}.</strong> {OPTIONS[option][1]}
+          </span>
+        </label>
+      ))}
+    </Dialog>
+  );
+}
+
+export function DestroyOrphanDialog({ orphan: { provider, instanceId, name } }: { orphan: Orphan }): VNode {
+  const { client } = useDesk();
+  const act = (): Promise<string> =>
+    client.orphans.delete(provider, instanceId).then(() => `${instanceId} is being destroyed.`);
+  return (
+    <Dialog title={`Destroy instance ${instanceId}?`} verb="Destroy" danger act={act}>
+      <p>
+        It was made on {provider} for a machine named {name}, which no longer claims it. It is destroyed with
+        its disks, and without a drain. This cannot be taken back.
+      </p>
+    </Dialog>
+  );
+}

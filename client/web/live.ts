@@ -1,0 +1,62 @@
+import { useEffect, useState } from 'preact/hooks';
+import type { Caller } from '../../model/caller';
+import { type Kind, KINDS, type Resources } from '../../model/events';
+import type { Client } from '../client';
+import { unless } from '../http';
+
+export type Fleet = { [Each in Kind]: Resources[Each][] };
+
+export interface Live {
+  /** Nothing until the first batch has come. */
+  fleet?: Fleet;
+  caller?: Caller;
+  /** Why what is shown may be out of date. */
+  outage?: string;
+}
+
+const collator = new Intl.Collator('en', { numeric: true });
+const nameOf = (item: Resources[Kind]): string => ('metadata' in item ? item.metadata.name : item.name);
+
+/** Follows the event stream. It draws once for each batch, however many changes that has. */
+export function useLive(client: Client, onRefused: (error: unknown) => void): Live {
+  const [live, setLive] = useState<Live>({});
+  useEffect(() => {
+    const stop = new AbortController();
+    const items = new Map(KINDS.map((kind) => [kind, new Map<string, Resources[Kind]>()]));
+    const changed = new Set<Kind>(KINDS);
+    let now: Live = {};
+    const show = (news: Live): void => setLive((now = { ...now, ...news }));
+
+    async function follow(): Promise<void> {
+      for await (const event of client.watch(undefined, { signal: stop.signal })) {
+        if (event.type === 'unavailable') show({ outage: event.message });
+        else if (event.type === 'synced') {
+          const lists = [...changed].map((kind) => [
+            kind,
+            [...items.get(kind)!.values()].sort((one, other) => collator.compare(nameOf(one), nameOf(other))),
+          ]);
+          changed.clear();
+          const fleet = { ...now.fleet, ...Object.fromEntries(lists) } as Fleet;
+          show({ fleet, outage: undefined, caller: now.caller ?? (await unless(503, client.caller())) });
+        } else {
+          changed.add(event.kind);
+          if (event.type === 'removed') items.get(event.kind)!.delete(event.key);
+          else items.get(event.kind)!.set(event.key, event.item);
+        }
+      }
+    }
+    follow().catch(onRefused);
+    return () => stop.abort();
+  }, [client]);
+  return live;
+}
+
+/** The time, for ages that keep counting. */
+export function useNow(): number {
+  const [, tick] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => tick(Date.now()), 1_000);
+    return () => clearInterval(timer);
+  }, []);
+  return Date.now();
+}

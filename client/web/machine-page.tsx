@@ -1,0 +1,188 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import { advice, concernOf, headline, waitingSince } from '../../model/attention';
+import { writeYaml } from '../../model/documents';
+import type { Machine } from '../../model/machine';
+import { POOL_LABEL } from '../../model/pool-members';
+import { messageOf } from '../../model/problem';
+import { Link } from './address';
+import { ReleaseDialog, ReplaceDialog } from './changing';
+import { DeleteDialog } from './deleting';
+import { Opens, useDesk } from './dialog';
+import { type Fleet, useNow } from './live';
+import { ageOf, Badge, MachineLink, Panel } from './parts';
+import { Timeline } from './timeline';
+
+export function MachinePage({ fleet, name, uid }: { fleet: Fleet; name: string; uid?: string }): VNode {
+  const { client } = useDesk();
+  const now = useNow();
+  const live = fleet.machine.filter(({ metadata }) => metadata.name === name);
+  const [read, setRead] = useState<{ holders: Machine[]; own?: Machine; error?: string }>({ holders: [] });
+  // The stream knows nothing of Deleted machines, and is a moment behind new ones.
+  useEffect(() => {
+    let wanted = true;
+    void Promise.allSettled([client.machines.holders(name), client.machines.get(name, { uid })]).then(
+      ([holders, own]) => {
+        if (!wanted) return;
+        setRead({
+          holders: holders.status === 'fulfilled' ? holders.value : [],
+          ...(own.status === 'fulfilled' ? { own: own.value } : { error: messageOf(own.reason) }),
+        });
+      },
+    );
+    return () => void (wanted = false);
+  }, [live.map(({ metadata }) => metadata.uid).join()]);
+
+  const holders = [
+    ...new Map(
+      [...read.holders, read.own ?? [], ...live].flat().map((each) => [each.metadata.uid, each]),
+    ).values(),
+  ];
+  holders.sort((one, other) =>
+    other.metadata.creationTimestamp.localeCompare(one.metadata.creationTimestamp),
+  );
+  const machine = uid ? holders.find(({ metadata }) => metadata.uid === uid.toLowerCase()) : holders[0];
+  if (!machine) {
+    return (
+      <p class="empty" role="status">
+        {read.error ?? 'Loading…'} <Link to={{}}>Back to the fleet</Link>
+      </p>
+    );
+  }
+
+  const { metadata, spec, status } = machine;
+  return (
+    <>
+      <div class="title">
+        <h1>
+          <Link to={{}}>Machines</Link> / {name}
+        </h1>
+        <Badge state={status.phase} />
+        <p class="buttons">
+          {status.historyUrl && (
+            <a href={status.historyUrl} target="_blank" rel="noreferrer">
+              Histories in Temporal ↗
+            </a>
+          )}
+          {!metadata.labels[POOL_LABEL] && (
+            <Opens dialog={<ReplaceDialog machine={machine} />}>Replace…</Opens>
+          )}
+          <Opens dialog={<DeleteDialog doomed={machine} />} class="danger">
+            Delete…
+          </Opens>
+        </p>
+      </div>
+      <Trouble machine={machine} now={now} />
+      <div class="columns">
+        <div>
+          <Timeline machine={machine} now={now} />
+          <Panel title="Spec">
+            <pre>{writeYaml(spec)}</pre>
+          </Panel>
+        </div>
+        <aside>
+          <Facts machine={machine} now={now} />
+          <Holders machine={machine} holders={holders} now={now} />
+        </aside>
+      </div>
+    </>
+  );
+}
+
+function Trouble({ machine, now }: { machine: Machine; now: number }): VNode | null {
+  const { failure, waitingFor, leftovers, step } = machine.status;
+  const unhealthy = concernOf(machine, now) === 'unhealthy';
+  if (!failure && !waitingFor && !unhealthy && leftovers.length === 0) return null;
+  const since = waitingSince(machine);
+  const heading = failure
+    ? `Failed: ${failure.reason}`
+    : since
+      ? `Waiting${step ? ` in ${step}` : ''} for ${ageOf(since, now)}`
+      : unhealthy
+        ? 'Unhealthy'
+        : 'Not all was removed';
+  return (
+    <section class={`callout ${failure ? 'bad' : 'warn'}`} aria-label="What holds it up">
+      <h2>{heading}</h2>
+      <p>{failure?.message ?? headline(machine)}</p>
+      {leftovers.map((leftover) => (
+        <p key={leftover}>
+          <strong>Left behind:</strong> {leftover}
+        </p>
+      ))}
+      {advice(machine) && (
+        <p>
+          <strong>What you can do:</strong> {advice(machine)}
+        </p>
+      )}
+    </section>
+  );
+}
+
+function Facts({ machine, now }: { machine: Machine; now: number }): VNode {
+  const { metadata, spec, status } = machine;
+  const pool = metadata.labels[POOL_LABEL];
+  const when = (time: string | undefined, by: string | undefined): string | undefined =>
+    time && `${ageOf(time, now)} ago${by ? `, by ${by}` : ''}`;
+  const facts: Record<string, ComponentChildren> = {
+    UID: metadata.uid,
+    Provider: <Link to={{ provider: spec.provider }}>{spec.provider}</Link>,
+    Instance: status.instanceId && `${status.instanceId} (${status.instanceState})`,
+    Addresses: status.addresses.join(', '),
+    Pool: pool && <Link to={{ pool }}>{pool}</Link>,
+    Cluster: spec.cluster && <Link to={{ cluster: spec.cluster }}>{spec.cluster}</Link>,
+    Node: status.node && (status.node.message || 'Ready'),
+    Created: when(metadata.creationTimestamp, metadata.createdBy),
+    'Delete asked': when(metadata.deletionTimestamp, metadata.deletedBy),
+    Labels: Object.entries(metadata.labels).map(([key, value]) => (
+      <div key={key}>
+        {key}={value}
+      </div>
+    )),
+    Hooks: status.hooks?.map((hook) => (
+      <div key={hook}>
+        {hook}{' '}
+        <Opens dialog={<ReleaseDialog machine={machine} hook={hook} />} aria-label={`Release ${hook}`}>
+          Release…
+        </Opens>
+      </div>
+    )),
+  };
+  return (
+    <Panel title="Facts">
+      <dl>
+        {Object.entries(facts)
+          .filter(([, fact]) => [fact].flat()[0])
+          .map(([label, fact]) => (
+            <div key={label}>
+              <dt class="quiet">{label}</dt>
+              <dd>{fact}</dd>
+            </div>
+          ))}
+      </dl>
+    </Panel>
+  );
+}
+
+function Holders({ machine, holders, now }: { machine: Machine; holders: Machine[]; now: number }): VNode {
+  const others = holders.filter((other) => other !== machine);
+  const relation = ({ status }: Machine): string =>
+    ({ Pending: 'Waits for it', Deleted: 'Held it' })[status.phase as string] ?? 'Holds it';
+  return (
+    <Panel title="This name">
+      {others.length === 0 && <p class="empty">No other machine has held it lately, or waits for it.</p>}
+      {others.map((other) => (
+        <div key={other.metadata.uid} class="item">
+          <MachineLink machine={other}>
+            {relation(other)}: {other.metadata.uid.slice(0, 8)}
+          </MachineLink>
+          <Badge state={other.status.phase} />
+          <p class="quiet">
+            Created {ageOf(other.metadata.creationTimestamp, now)} ago
+            {other.metadata.deletedBy && `, deleted by ${other.metadata.deletedBy}`}
+          </p>
+        </div>
+      ))}
+    </Panel>
+  );
+}

@@ -1,0 +1,42 @@
+import { Client } from '../client';
+import { Http, type Transport } from '../http';
+
+const STORED = 'tenure-token';
+
+/** Unlike a cookie, it is sent with no request by itself, and no other port of this host can read it. */
+export const storedToken = (): string | null => localStorage.getItem(STORED);
+
+export function storeToken(token: string | null): void {
+  if (token) localStorage.setItem(STORED, token);
+  else localStorage.removeItem(STORED);
+}
+
+/** Trades the code in the address, if there is one, for a token. */
+export async function redeemCode(): Promise<void> {
+  const code = new URLSearchParams(location.hash.slice(1)).get('code');
+  if (!code) return;
+  history.replaceState(null, '', location.pathname + location.search);
+  const response = await fetch('sign-in', {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify({ code }),
+  });
+  const { token, detail } = (await response.json()) as { token?: string; detail?: string };
+  if (token) storeToken(token);
+  else if (!storedToken()) throw new Error(detail);
+}
+
+async function* textOf(response: Response): AsyncGenerator<string> {
+  const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
+  for (let part = await reader.read(); !part.done; part = await reader.read()) yield part.value;
+}
+
+const transport: Transport = {
+  origin: location.origin,
+  async exchange({ path, ...request }) {
+    const response = await fetch(path, request);
+    return { status: response.status, text: textOf(response) };
+  },
+};
+
+export const clientWith = (token: string): Client => new Client(new Http(transport, token));

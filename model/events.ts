@@ -1,0 +1,27 @@
+import type { Cluster } from './cluster';
+import type { Host } from './host';
+import type { Machine } from './machine';
+import type { Pool } from './pool';
+import type { Orphan, ProviderStatus } from './provider';
+
+export interface Resources {
+  machine: Machine;
+  pool: Pool;
+  cluster: Cluster;
+  provider: ProviderStatus;
+  host: Host;
+  orphan: Orphan;
+}
+export type Kind = keyof Resources;
+export const KINDS = ['machine', 'pool', 'cluster', 'provider', 'host', 'orphan'] as const satisfies Kind[];
+
+/** `key` tells an item from any other of its kind, also from an earlier one of its name. A removed item is as it was last seen. */
+export type Change = {
+  [Each in Kind]: { type: 'changed' | 'removed'; kind: Each; key: string; item: Resources[Each] };
+}[Kind];
+
+/**
+ * One event of `GET /v1/events`. A stream begins with a change for everything that exists. `synced` ends each
+ * batch of changes, and is repeated while there are none.
+ */
+export type FleetEvent = Change | { type: 'synced' } | { type: 'unavailable'; message: string };

@@ -1,0 +1,19 @@
+/** A character as JSON and YAML write it. */
+export const escaped = (character: string): string =>
+  `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
+/** Text from a label or a provider must not move a terminal's cursor, or break a table's row. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) =>
+    character === '\n' ? '\\n' : escaped(character),
+  );
+}
+
+/** The control characters that JSON leaves as they are. */
+export const BEYOND_JSON = /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
+
+export function formatLabels(labels: Record<string, string>): string {
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(',');
+}

@@ -1,0 +1,68 @@
+import { collectDefaultMetrics, Counter, Histogram, Registry } from 'prom-client';
+import type { StepRun } from '../model/machine';
+import { FAILURE_REASONS, type FailureReason } from '../model/phases';
+
+const SECONDS = [0.05, 0.25, 1, 5, 15, 60, 180, 600, 1800];
+
+/** What one process has seen and done, for Prometheus. */
+export class Metrics {
+  readonly registry = new Registry();
+  /** More metrics, as text. */
+  readonly sources: (() => Promise<string>)[] = [];
+  private readonly registers = [this.registry];
+  private readonly steps = new Histogram({
+    name: 'tenure_step_duration_seconds',
+    help: 'How long the steps of creates, undos and deletes took.',
+    labelNames: ['provider', 'stage', 'step', 'outcome'],
+    buckets: SECONDS,
+    registers: this.registers,
+  });
+  private readonly failures = new Counter({
+    name: 'tenure_machine_failures_total',
+    help: 'Machines that became Failed.',
+    labelNames: ['provider', 'reason'],
+    registers: this.registers,
+  });
+  private readonly calls = new Histogram({
+    name: 'tenure_provider_call_duration_seconds',
+    help: 'Operations on a provider, with their wait for its concurrency limit.',
+    labelNames: ['provider', 'operation'],
+    buckets: SECONDS,
+    registers: this.registers,
+  });
+  private readonly errors = new Counter({
+    name: 'tenure_provider_errors_total',
+    help: 'Operations on a provider that failed.',
+    labelNames: ['provider', 'operation', 'kind'],
+    registers: this.registers,
+  });
+
+  constructor(providers: string[]) {
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 1_000 });
+    // Prometheus sees no increase in a series' first sample.
+    for (const provider of providers) {
+      for (const reason of FAILURE_REASONS) this.failures.inc({ provider, reason }, 0);
+    }
+  }
+
+  stepEnded(provider: string, { stage, name, outcome, startedAt, finishedAt }: StepRun): void {
+    this.steps.observe(
+      { provider, stage, step: name, outcome },
+      (Date.parse(finishedAt!) - Date.parse(startedAt)) / 1_000,
+    );
+  }
+
+  machineFailed(provider: string, reason: FailureReason): void {
+    this.failures.inc({ provider, reason });
+  }
+
+  providerCalled(provider: string, operation: string, seconds: number, errorKind?: string): void {
+    this.calls.observe({ provider, operation }, seconds);
+    if (errorKind) this.errors.inc({ provider, operation, kind: errorKind });
+  }
+
+  async text(): Promise<string> {
+    const texts = await Promise.all([this.registry.metrics(), ...this.sources.map((source) => source())]);
+    return `${texts.join('\n').trimEnd()}\n`;
+  }
+}
