@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { Worker } from '@temporalio/worker';
 import { pino } from 'pino';
-import { routeSdkLog } from '../../workers/sdk-log';
+import { installRuntime } from '../../workers/sdk-runtime';
 import * as workflows from '../../workflows';
 import { recordedHistories } from '../support/histories';
 import { ROOT } from '../support/installation';
@@ -15,7 +15,7 @@ test('every type of workflow has a recorded history', () => {
 });
 
 test("every recorded history replays on today's code", async () => {
-  routeSdkLog(pino({ level: 'silent' }));
+  await installRuntime(pino({ level: 'silent' }));
   const options = { workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') } };
   const errors: (string | undefined)[] = [];
   for await (const { error } of Worker.runReplayHistories(options, recorded)) errors.push(error?.message);

@@ -1,86 +1,68 @@
-import { type Browser, chromium, type Page } from 'playwright-core';
-import which from 'which';
+import type { Page } from 'playwright-core';
+import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
 import { describeUnlessMissing } from '../support/needs';
 import { eventually } from '../support/waiting';
 import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
 
-const executablePath = process.env.CHROMIUM ?? which.sync('chromium', { nothrow: true }) ?? undefined;
+describeUnlessMissing(CHROMIUM_MISSING, 'an operator in the Temporal UI', () => {
+  const world = servedWithOpenNebula();
+  const newPage = withBrowser();
+  let page: Page;
+  beforeAll(async () => void (page = await newPage()));
 
-describeUnlessMissing(
-  !executablePath && 'chromium on PATH, or its path in CHROMIUM',
-  'an operator in the Temporal UI',
-  () => {
-    const world = servedWithOpenNebula();
-    let browser: Browser;
-    let page: Page;
+  const sees = (text: string | RegExp) => page.getByText(text).first().waitFor({ state: 'attached' });
 
-    beforeAll(async () => {
-      browser = await chromium.launch({
-        executablePath,
-        args: ['--disable-quic', '--disable-background-networking'],
-      });
-      page = await browser.newPage({ viewport: { width: 1400, height: 1100 } });
-      await page.route(
-        (url) => url.hostname !== '127.0.0.1',
-        (route) => route.abort(),
-      );
+  async function open(historyUrl: string | undefined, workflowId: string) {
+    await eventually(async () => {
+      await page.goto(historyUrl!);
+      await page.getByRole('link', { name: workflowId }).first().click({ timeout: 5_000 });
     });
-    afterAll(() => browser.close());
+  }
 
-    const sees = (text: string | RegExp) => page.getByText(text).first().waitFor({ state: 'attached' });
+  async function stuck(name: string) {
+    const machine = await world.site.shows(await world.site.create(name, stuckOnOne()), {
+      waitingFor: expect.stringContaining('get an address'),
+    });
+    await open(machine.status.historyUrl, `create/${machine.metadata.uid}`);
+    return machine;
+  }
 
-    async function open(historyUrl: string | undefined, workflowId: string) {
-      await eventually(async () => {
-        await page.goto(historyUrl!);
-        await page.getByRole('link', { name: workflowId }).first().click({ timeout: 5_000 });
-      });
-    }
+  test('reads the steps and the current wait, and deletes the machine with the Cancel button', async () => {
+    const machine = await stuck('in-the-ui');
+    await sees('Create the instance, tagged with its UID');
 
-    async function stuck(name: string) {
-      const machine = await world.site.shows(await world.site.create(name, stuckOnOne()), {
-        waitingFor: expect.stringContaining('get an address'),
-      });
-      await open(machine.status.historyUrl, `create/${machine.metadata.uid}`);
-      return machine;
-    }
-
-    test('reads the steps and the current wait, and deletes the machine with the Cancel button', async () => {
-      const machine = await stuck('in-the-ui');
-      await sees('Create the instance, without booting it');
-
-      await page.getByRole('tab', { name: 'User Metadata' }).click();
-      await eventually(async () => {
-        const texts = await Promise.all(page.frames().map((frame) => frame.locator('body').innerText()));
-        expect(texts.join()).toMatch(/Waiting for instance \d+ to get an address/);
-      });
-
-      await page.getByRole('button', { name: 'Request Cancellation' }).click();
-      await page.getByRole('button', { name: 'Confirm' }).click();
-      await world.site.reaches(machine, 'Deleted');
-      expect(world.one.existing('in-the-ui')).toEqual([]);
+    await page.getByRole('tab', { name: 'User Metadata' }).click();
+    await eventually(async () => {
+      const texts = await Promise.all(page.frames().map((frame) => frame.locator('body').innerText()));
+      expect(texts.join()).toMatch(/Waiting for instance \d+ to get an address/);
     });
 
-    test('deletes a machine with the cancel signal', async () => {
-      const machine = await stuck('signalled');
-      await sees('Create the instance, without booting it');
-      await page.getByRole('button', { name: 'More Actions' }).click();
-      await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
-      await page.locator('#signal-select:visible').click({ force: true });
+    await page.getByRole('button', { name: 'Request Cancellation' }).click();
+    await page.getByRole('button', { name: 'Confirm' }).click();
+    await world.site.reaches(machine, 'Deleted');
+    expect(world.one.existing('in-the-ui')).toEqual([]);
+  });
 
-      await page.getByRole('option', { name: 'cancel' }).click();
-      await page.getByRole('button', { name: 'Submit' }).click();
-      expect((await world.site.reaches(machine, 'Deleted')).status.leftovers).toEqual([]);
-    });
+  test('deletes a machine with the cancel signal', async () => {
+    const machine = await stuck('signalled');
+    await sees('Create the instance, tagged with its UID');
+    await page.getByRole('button', { name: 'More Actions' }).click();
+    await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
+    await page.locator('#signal-select:visible').click({ force: true });
 
-    test('reads why a create failed', async () => {
-      const machine = await world.site.reaches(
-        await world.site.create('refused', onOne({}, { template: 'none' })),
-        'Failed',
-      );
-      await open(machine.status.historyUrl, `create/${machine.metadata.uid}`);
-      await sees(/ProviderRejected: OpenNebula has no template named/);
+    await page.getByRole('option', { name: 'cancel' }).click();
+    await page.getByRole('button', { name: 'Submit' }).click();
+    expect((await world.site.reaches(machine, 'Deleted')).status.leftovers).toEqual([]);
+  });
 
-      expect(await page.getByText('Failed').count()).toBeGreaterThan(0);
-    });
-  },
-);
+  test('reads why a create failed', async () => {
+    const machine = await world.site.reaches(
+      await world.site.create('refused', onOne({}, { template: 'none' })),
+      'Failed',
+    );
+    await open(machine.status.historyUrl, `create/${machine.metadata.uid}`);
+    await sees(/ProviderRejected: OpenNebula has no template named/);
+
+    expect(await page.getByText('Failed').count()).toBeGreaterThan(0);
+  });
+});

@@ -18,6 +18,7 @@ export default async function installPrograms() {
     'etcd',
   ]);
   process.env.TENURE_TEST_MOTO = fromCondaForge('moto-5', ['moto=5', 'flask', 'flask-cors']);
+  process.env.TENURE_TEST_TOOLS = fromCondaForge('tools-1', ['prometheus', 'docker-compose']);
   process.env.TENURE_TEST_VCENTER = buildVCenter();
 }
 

@@ -25,8 +25,9 @@ export async function withOpenNebula(settings: object = {}) {
   const one = await OpenNebula.start();
   const site = await Installation.create();
   site.write('secrets/one-auth', `${one.auth}\n`);
-  site.configure({ one: oneSettings(one, settings), local: { type: 'local', watchInterval: '500ms' } });
-  return { one, site, close: () => Promise.all([site.close(), one.close()]) };
+  const providers = { one: oneSettings(one, settings), local: { type: 'local', watchInterval: '500ms' } };
+  site.configure(providers);
+  return { one, site, providers, close: () => Promise.all([site.close(), one.close()]) };
 }
 
 /** The same, served for the whole of a test file. */

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { isIP } from 'node:net';
+import { usableAddresses } from '../addresses';
 import {
   type Instance,
   type InstanceRequest,
@@ -175,7 +176,7 @@ function toInstance(vm: Xml, monitoring: Xml | undefined): Instance {
   );
   const reported = valid(
     ['GUEST_IP', 'GUEST_IP_ADDRESSES'].flatMap((key) => textAt(monitoring, key)?.split(',') ?? []),
-  ).filter((address) => !/^(127\.|169\.254\.|fe80:|::1$)/i.test(address));
+  );
   return {
     id: textAt(vm, 'ID')!,
     uid: textAt(vm, 'USER_TEMPLATE', TAGS.uid) ?? '',
@@ -185,6 +186,6 @@ function toInstance(vm: Xml, monitoring: Xml | undefined): Instance {
     detail: explanation
       ? `${name}: ${explanation.replace(/^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: /, '').slice(0, 500)}`
       : name,
-    addresses: state === 'gone' ? [] : leased.length > 0 ? leased : reported,
+    addresses: state === 'gone' ? [] : leased.length > 0 ? leased : usableAddresses(reported),
   };
 }

@@ -1,0 +1,40 @@
+# Example rules for Prometheus. Every API process reports the same gauges, hence the max.
+groups:
+  - name: tenure
+    rules:
+      - alert: TenureNotReady
+        expr: max(tenure_ready) == 0 or absent(tenure_ready)
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: 'Temporal is unreachable, or no API or worker is running.' }
+      - alert: TenureProviderUnreachable
+        expr: max by (provider) (tenure_provider_up) == 0
+        for: 10m
+        labels: { severity: critical }
+        annotations: { summary: 'Provider {{ $labels.provider }} cannot be relied on. Run tenure doctor.' }
+      - alert: TenureMachineFailed
+        expr: max by (provider) (tenure_machines{phase="Failed"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: 'Machines on {{ $labels.provider }} have failed, and hold their names.' }
+      - alert: TenureMachineStuck
+        expr: max by (phase) (tenure_oldest_wait_seconds) > 1800
+        labels: { severity: warning }
+        annotations:
+          { summary: 'A {{ $labels.phase }} machine has waited for {{ $value | humanizeDuration }}.' }
+      - alert: TenureCreatesFailing
+        expr: sum by (provider, reason) (increase(tenure_machine_failures_total[30m])) > 3
+        labels: { severity: warning }
+        annotations: { summary: 'Machines on {{ $labels.provider }} keep failing with {{ $labels.reason }}.' }
+      - alert: TenureProviderErrors
+        expr: >-
+          sum by (provider) (rate(tenure_provider_errors_total[10m]))
+          / sum by (provider) (rate(tenure_provider_call_duration_seconds_count[10m])) > 0.2
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: 'A fifth of the calls to {{ $labels.provider }} fail.' }
+      - alert: TenureOrphans
+        expr: max by (provider) (tenure_orphans) > 0
+        for: 1h
+        labels: { severity: info }
+        annotations: { summary: 'Instances on {{ $labels.provider }} have no machine: tenure get orphans.' }

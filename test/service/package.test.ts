@@ -1,0 +1,96 @@
+import { cpSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { assertPortFree } from '../../workers/ports';
+import { Installation, ROOT } from '../support/installation';
+import { Program } from '../support/program';
+
+const INSTALL_MS = 480_000;
+
+async function run(cwd: string, command: string, ...args: string[]) {
+  const { status, stdout, stderr } = await new Program(command, args, { cwd }).ended;
+  if (status !== 0) throw new Error(`${command} ${args.join(' ')}\n${stdout}${stderr}`);
+  return stdout.trim();
+}
+
+/** Each returns what to give to `npm install`, from a copy of the checkout without anything that is built. */
+const SOURCES = {
+  async 'npm pack'(copy: string) {
+    symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
+    return join(copy, (await run(copy, 'npm', 'pack', '--silent')).split('\n').at(-1)!);
+  },
+  async 'a git URL'(copy: string) {
+    await run(
+      copy,
+      'sh',
+      '-c',
+      'git init -q && git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm test',
+    );
+    return `git+file://${copy}`;
+  },
+};
+
+const PROGRAM = `
+import { type Machine, Tenure } from 'tenure';
+const tenure = new Tenure({ url: process.argv[2]!, token: process.env.TENURE_TOKEN! });
+// @ts-expect-error There is no such phase.
+export const wrong = () => tenure.machines.waitFor('web-1', 'Runing');
+const machine: Machine = await tenure.machines.waitFor('web-1', 'Running');
+console.log(machine.status.phase);
+`;
+
+test.each(Object.entries(SOURCES))(
+  'installed from %s, it serves without a configuration file, and its library imports with its types',
+  async (_, sourceFrom) => {
+    const site = await Installation.create();
+    try {
+      const copy = join(site.dir, 'checkout');
+      cpSync(ROOT, copy, {
+        recursive: true,
+        filter: (path) => !/^(node_modules|dist|test|secrets|\.git|\.tenure)$/.test(relative(ROOT, path)),
+      });
+      const source = await sourceFrom(copy);
+      const app = join(site.dir, 'app');
+      mkdirSync(app);
+      site.write('app/package.json', '{}');
+      await run(app, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
+      const tenure = (cwd: string, ...args: string[]) => {
+        site.programs.push(new Program(join(app, 'node_modules/.bin/tenure'), args, { cwd, env: site.env }));
+        return site.programs.at(-1)!;
+      };
+
+      expect(await tenure(app, 'init', 'team').ended).toMatchObject({ status: 0 });
+      expect(JSON.parse(readFileSync(join(app, 'team/schemas/manifest.json'), 'utf8')).title).toBe(
+        'A Tenure manifest',
+      );
+      // Without a file it takes the default ports, which one Tenure at a time can have.
+      const defaultsFree = await Promise.all(
+        [7400, 7233, 8233].map((port) => assertPortFree('127.0.0.1', port, '')),
+      ).then(Boolean, () => false);
+      if (!defaultsFree) site.configure({ local: { type: 'local' } });
+      const serve = await tenure(site.dir, 'serve', '--apply', 'app/team/machines.yaml').printed(
+        /In another terminal/,
+      );
+      const url = /ready at +(\S+)/.exec(serve.stdout)![1]!;
+      expect(await (await fetch(`${url}/main.js`)).text()).toContain('Needs attention');
+
+      site.write('app/program.mts', PROGRAM);
+      await run(
+        app,
+        join(ROOT, 'node_modules/.bin/tsc'),
+        ...`--strict --module nodenext --target es2022 --types node --typeRoots ${ROOT}/node_modules/@types program.mts`.split(
+          ' ',
+        ),
+      );
+      expect(
+        (await new Program(process.execPath, ['program.mjs', url], { cwd: app, env: site.env }).ended).stdout,
+      ).toBe('Running\n');
+      expect(await tenure(site.dir, 'delete', 'machine', 'web-1', '--wait').ended).toMatchObject({
+        status: 0,
+      });
+      await serve.stop();
+    } finally {
+      await site.close();
+    }
+  },
+  INSTALL_MS,
+);

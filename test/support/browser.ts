@@ -1,0 +1,25 @@
+import { type Browser, type BrowserContextOptions, chromium } from 'playwright-core';
+import which from 'which';
+
+const executablePath = process.env.CHROMIUM ?? which.sync('chromium', { nothrow: true }) ?? undefined;
+
+export const CHROMIUM_MISSING = !executablePath && 'chromium on PATH, or its path in CHROMIUM';
+
+export const launchBrowser = () =>
+  chromium.launch({ executablePath, args: ['--disable-quic', '--disable-background-networking'] });
+
+/** Returns how to open a page in a new profile, which reaches nothing but loopback. */
+export function withBrowser() {
+  let browser: Browser;
+  beforeAll(async () => void (browser = await launchBrowser()));
+  afterAll(() => browser.close());
+  return async (options: BrowserContextOptions = {}) => {
+    const page = await browser.newPage({ viewport: { width: 1400, height: 1100 }, ...options });
+    page.setDefaultTimeout(60_000);
+    await page.route(
+      (url) => url.hostname !== '127.0.0.1',
+      (route) => route.abort(),
+    );
+    return page;
+  };
+}
