@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '@temporalio/client';
 import { changeKeysBetween, type MachineFilter, matches } from '../model/filter';
 import type { MachineRecord } from '../model/record';
-import { type NameState, SEARCH_ATTRIBUTES } from '../workflows/messages';
+import { machinesIn, SEARCH_ATTRIBUTES } from '../workflows/messages';
 import { eachVisible, openOfType } from './executions';
 import { SharedPoll } from './shared-poll';
 
@@ -59,7 +59,7 @@ export class Fleet {
     for await (const { workflowId, memo } of eachVisible(this.client, query)) {
       if (found.has(workflowId)) continue;
       const known = this.byWorkflow.get(workflowId);
-      const { machines } = memo as NameState;
+      const machines = machinesIn(memo);
       found.set(workflowId, isDeepStrictEqual(known, machines) ? known! : machines);
     }
     return found;

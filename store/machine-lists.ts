@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import { keysFor, type MachineFilter, matches, shortHash } from '../model/filter';
 import { TenureError } from '../model/problem';
 import { absorb, type MachineRecord, type Progress } from '../model/record';
-import { type NameState, SEARCH_ATTRIBUTES, workflowId } from '../workflows/messages';
+import { machinesIn, SEARCH_ATTRIBUTES, workflowId } from '../workflows/messages';
 import { allVisible, newestRuns, openOfType, type Visible, visiblePage } from './executions';
 
 export interface MachinePage {
@@ -79,7 +79,7 @@ function queryFor(filter: MachineFilter): string {
 
 function recordsIn(runs: Visible[], filter: MachineFilter): MachineRecord[] {
   return newestRuns(runs)
-    .flatMap(({ memo }) => (memo as Partial<NameState>).machines ?? [])
+    .flatMap(({ memo }) => machinesIn(memo))
     .filter((record) => matches(filter, record));
 }
 

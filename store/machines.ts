@@ -14,6 +14,7 @@ import {
   type DeleteEnd,
   type DeleteRequest,
   deleteRequest,
+  machinesIn,
   nameAttributes,
   type NameState,
   type Observation,
@@ -70,8 +71,7 @@ export class MachineStore {
 
   /** The name's holder and whoever waits for it, without their sagas' progress. */
   async holders(name: string): Promise<MachineRecord[]> {
-    const run = await this.openRun(name);
-    return run ? (run.memo as NameState).machines : [];
+    return machinesIn((await this.openRun(name))?.memo);
   }
 
   async readDeleted(name: string, uid: string): Promise<MachineRecord | undefined> {
@@ -127,7 +127,7 @@ export class MachineStore {
   /** The workflow that holds the name. If it was terminated, this is where its machine becomes Failed and keeps the name. */
   private openRun(name: string): Promise<WorkflowExecutionDescription | undefined> {
     return openRun(this.client, workflowId.machine(name), async (memo, policy) => {
-      const { machines } = memo as NameState;
+      const machines = machinesIn(memo);
       await Promise.all(machines.map((record, index) => this.markInterrupted(record, index === 0)));
       // A run that was terminated while it told a pool of its last machine's end has nothing left to hold.
       if (machines.length === 0) return 'spent';

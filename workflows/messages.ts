@@ -48,6 +48,9 @@ export function nameAttributes(holder: MachineRecord, machines: MachineRecord[])
 /** The input and the memo of `machine/<name>`: the holder, then whoever waits for the name. */
 export type NameState = { machines: MachineRecord[] };
 
+/** Temporal drops a memo's field when it is set to an empty list. */
+export const machinesIn = (memo: Partial<NameState> = {}): MachineRecord[] => memo.machines ?? [];
+
 /** How a saga ended. One that failed carries this in its failure's details. */
 export interface SagaEnd {
   progress?: Progress;

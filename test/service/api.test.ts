@@ -24,7 +24,9 @@ describe('authentication', () => {
       );
       expect(routes).toContainEqual(['DELETE', '/v1/machines/{name}']);
       for (const [method, path] of routes) {
-        const { status } = await ask(method, path.replace(/{\w+}/g, 'x'), undefined, { authorization });
+        const { status } = await world.site.request(method, path.replace(/{\w+}/g, 'x'), undefined, {
+          authorization,
+        });
         expect([path, status]).toEqual([path, path.startsWith('/v1') ? 401 : 200]);
       }
     },
