@@ -11,6 +11,7 @@ import { BOOT_POLL_MS, bootingInstance } from '../instances';
 import type { Platform } from '../platform';
 import { PermanentError } from '../providers/provider';
 import { PROVIDER_TYPES } from '../providers/types';
+import { callingWorkflow } from '../runtime';
 import { keepWatch } from '../vigil';
 import { isNodeOf, nodePath, refusalsFail } from './cluster-access';
 import { healthOf, notReadyCause } from './health';
@@ -69,13 +70,12 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
       });
     },
 
-    issueJoinToken: (subject, goodUntil) =>
-      refusalsFail(
-        clusters
-          .of(subject)
-          .apiFor(subject)
-          .then((api) => issueToken(api, subject, goodUntil)),
-      ),
+    async issueJoinToken(subject, goodUntil) {
+      const api = await refusalsFail(clusters.of(subject).apiFor(subject));
+      await refusalsFail(issueToken(api, subject, goodUntil));
+      // A worker that was frozen gets here after its create has revoked the token and ended.
+      if (!(await store.isOpen(callingWorkflow()))) await revokeToken(api, subject.uid);
+    },
 
     waitForNode(subject, vigil) {
       const tracker = new InstanceTracker(platforms.get(subject.provider), subject, BOOT_POLL_MS);

@@ -25,6 +25,7 @@ export function manifest(name: string, spec: object, labels?: Record<string, str
 export class Installation {
   readonly dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
   readonly programs: Program[] = [];
+  program = join(ROOT, 'dist/client/cli/main.js');
   env: NodeJS.ProcessEnv = {
     PATH: process.env.PATH,
     HOME: this.dir,
@@ -61,7 +62,7 @@ export class Installation {
   }
 
   spawn(args: string[], options: object = {}) {
-    const program = new Program(process.execPath, [join(ROOT, 'dist/client/cli/main.js'), ...args], {
+    const program = new Program(process.execPath, [this.program, ...args], {
       cwd: this.dir,
       env: this.env,
       ...options,

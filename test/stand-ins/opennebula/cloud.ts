@@ -40,6 +40,8 @@ export class Cloud {
   listsNothing = false;
   /** Names whose VMs no read can see. */
   readonly hidden = new Set<string>();
+  /** Whether a list leaves a VM out. */
+  skips?: () => boolean;
   private nextId = 0;
 
   constructor() {
@@ -70,8 +72,7 @@ export class Cloud {
       throw new Refusal(0x100, "User couldn't be authenticated, aborting call.");
     }
     const numbers = args as number[];
-    const visible = () =>
-      [...this.vms.values()].filter((vm) => vm.owner === user && !this.hidden.has(vm.name));
+    const visible = () => [...this.vms.values()].filter((vm) => vm.owner === user && !this.isHidden(vm));
 
     switch (method) {
       case 'one.user.info':
@@ -105,7 +106,7 @@ export class Cloud {
         const all = this.listsNothing
           ? []
           : visible()
-              .filter((vm) => state === -2 || vm.state !== 'DONE')
+              .filter((vm) => (state === -2 || vm.state !== 'DONE') && !this.skips?.())
               .reverse();
         return `<VM_POOL>${(end < -1 ? all.slice(start, start - end) : all).map((vm) => vm.xml(false)).join('')}</VM_POOL>`;
       }
@@ -196,9 +197,13 @@ export class Cloud {
     return [...this.disks].filter((disk) => disk.startsWith(`${name}/`));
   }
 
+  private isHidden(vm: Vm) {
+    return this.hidden.has(vm.name) || Date.now() < vm.hiddenUntil;
+  }
+
   private vm(user: string, id: number) {
     const vm = this.vms.get(id);
-    if (!vm || this.hidden.has(vm.name)) throw new Refusal(0x400, `Error getting virtual machine [${id}].`);
+    if (!vm || this.isHidden(vm)) throw new Refusal(0x400, `Error getting virtual machine [${id}].`);
     if (vm.owner !== user) throw new Refusal(0x200, `User [3] : Not authorized to perform USE VM [${id}].`);
     return vm;
   }

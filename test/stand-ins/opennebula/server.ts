@@ -35,6 +35,8 @@ export class OpenNebula extends Cloud {
   readonly calls: Call[] = [];
   mostCallsAtOnce = 0;
   endpoint = '';
+  /** Chooses a fault for any call that no injected one hits. */
+  mischief?: (call: Call) => Fault | undefined;
   private callsInFlight = 0;
   private faults: Fault[] = [];
   private server!: Server;
@@ -87,13 +89,14 @@ export class OpenNebula extends Cloud {
           : undefined;
     this.calls.push({ method, args: args.slice(1), at: Date.now(), vm });
 
-    const hit = this.faults.find(
-      (each) =>
-        each.times !== 0 &&
-        (each.method ?? method) === method &&
-        (each.vm ?? vm) === vm &&
-        (each.action ?? args[1]) === args[1],
-    );
+    const hit =
+      this.faults.find(
+        (each) =>
+          each.times !== 0 &&
+          (each.method ?? method) === method &&
+          (each.vm ?? vm) === vm &&
+          (each.action ?? args[1]) === args[1],
+      ) ?? this.mischief?.(this.calls.at(-1)!);
     if (hit?.times) hit.times--;
     if (hit?.fails === 'connection') return void response.destroy();
     if (hit?.fails && 'http' in hit.fails) return void response.writeHead(hit.fails.http).end();

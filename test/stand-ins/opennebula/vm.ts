@@ -45,6 +45,7 @@ export class Vm {
   boots = 0;
   readonly createdAt = Date.now();
   goneAt?: number;
+  hiddenUntil = 0;
   /** What the guest agent reports. */
   guestAddresses?: string;
   private moves = 0;

@@ -1,0 +1,170 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../support/waiting';
+import { PODS, putCluster } from '../support/with-kubernetes';
+import { onOne } from '../support/with-opennebula';
+import { Checker, type Violation } from './checker';
+import { Dice } from './dice';
+import { startProcesses, troubleProvider } from './faults';
+import { Overdue, Stage } from './stage';
+import { User } from './users';
+
+export interface Plan {
+  seed: string;
+  lifecycles: number;
+  /** The storm lasts until there have been this many, too. */
+  kills: number;
+  names: number;
+  /** Between two strikes at a process, on average. */
+  strikeEveryMs: number;
+  /** How long Tenure has to finish everything once the faults have ended. */
+  calmMs: number;
+  /** The program, if not the one that was built. */
+  program?: string;
+  progress?: (counts: Record<string, number>) => void;
+}
+
+export interface Outcome {
+  counts: Record<string, number>;
+  violations: Violation[];
+  /** What happened to the name of the first violation. */
+  story: string[];
+}
+
+export async function runCampaign(plan: Plan): Promise<Outcome> {
+  const stage = await Stage.build(plan.program);
+  const checker = new Checker(stage);
+  const counts = () => ({
+    lifecycles: checker.machines.size,
+    kills: Object.entries(stage.counts).reduce(
+      (sum, [what, amount]) => sum + (what.startsWith('kills') ? amount : 0),
+      0,
+    ),
+    ...Object.fromEntries(Object.entries(stage.counts).sort()),
+  });
+  const reporter = setInterval(() => plan.progress?.(counts()), 60_000);
+  try {
+    await play(
+      plan,
+      stage,
+      checker,
+      () => counts().lifecycles >= plan.lifecycles && counts().kills >= plan.kills,
+    ).catch(unlessOverdue);
+  } finally {
+    stage.stormy = false;
+    clearInterval(reporter);
+    await stage.world.close();
+  }
+  const [first] = checker.violations;
+  const story = first ? stage.story.filter(({ about }) => about === '*' || about.startsWith(first.name)) : [];
+  return {
+    counts: counts(),
+    violations: checker.violations,
+    story: story.map(
+      ({ at, what }) => `${((at - stage.story[0]!.at) / 1_000).toFixed(1).padStart(8)}  ${what}`,
+    ),
+  };
+}
+
+function unlessOverdue(error: unknown) {
+  if (!(error instanceof Overdue)) throw error;
+}
+
+async function play(plan: Plan, stage: Stage, checker: Checker, enough: () => boolean) {
+  const dice = new Dice(plan.seed);
+  const user = (name: string) => new User(stage, checker, dice.for(name));
+  const names = Array.from({ length: plan.names }, (_, index) => `n${index}x`);
+  const strikeProcesses = await startProcesses(stage);
+  await stage.ask(() => putCluster(stage.world.site, 'prod'));
+  const checkBystanders = await placeBystanders(stage, checker, user('host'), names);
+
+  troubleProvider(stage, dice.for('provider'));
+  const strikes = strikeProcesses(dice.for('processes'), plan.strikeEveryMs);
+  const users = Promise.all(
+    [
+      ...Array.from({ length: Math.ceil(plan.names * 1.5) }, (_, index) =>
+        user(`user ${index}`).contend(names),
+      ),
+      user('pools').runPools(),
+      user('dead hosts').abandonDeadHosts(),
+    ].map((work) => work.catch(unlessOverdue)),
+  );
+  await Promise.race([
+    users,
+    until(() => enough() || checker.violations.length > 0 || !stage.stormy, Infinity),
+  ]).finally(() => (stage.stormy = false));
+  await strikes;
+  stage.tell('*', 'the faults end');
+  stage.deadline = Date.now() + (checker.violations.length > 0 ? 0 : plan.calmMs);
+  const early = checker.violations.length;
+  await users;
+  // Deletes that were cut short by the first violation are none.
+  if (early > 0) return void checker.violations.splice(early);
+  if (checker.violations.length > 0) return;
+
+  stage.deadline = Date.now() + plan.calmMs;
+  await checkBystanders();
+  await checkNothingIsLeft(stage, checker, plan.calmMs);
+}
+
+/** Things that must come through the storm untouched. Returns how to check that, and to clear them away. */
+async function placeBystanders(stage: Stage, checker: Checker, user: User, names: string[]) {
+  const { one, cluster, pod, budget } = stage.world;
+  for (const name of names.slice(0, 4)) {
+    checker.foreign.add(
+      one.instantiate(
+        'tenure',
+        0,
+        name,
+        false,
+        '<TEMPLATE><TENURE_INSTALLATION>another</TENURE_INSTALLATION></TEMPLATE>',
+      ),
+    );
+  }
+  const [steady, guarded, failed] = await Promise.all(
+    Object.entries({ steady: onOne(), guarded: onOne({ cluster: 'prod' }), failed: onOne() }).map(
+      async ([name, spec]) => {
+        const machine = (await user.create(name, spec))!;
+        await user.follow(machine, ({ phase }) => phase === 'Running');
+        return machine;
+      },
+    ),
+  );
+  await user.removeVm(one.existing('failed')[0]);
+  await pod('guarded', 'database');
+  const { relax } = await budget('database');
+  checker.askingToDelete(guarded!);
+  await stage.ask(() => stage.world.site.delete(guarded!));
+
+  return async () => {
+    checker.foreignersSurvived();
+    if (
+      one.existing('guarded').length === 0 ||
+      (await cluster.find(`${PODS}/database`))?.metadata.deletionTimestamp
+    ) {
+      checker.fail(7, 'guarded', 'a disruption budget was overridden');
+    }
+    await user.follow(steady!, () => true);
+    await user.follow(failed!, ({ phase }) => phase === 'Failed');
+    const since = Date.now();
+    await sleep(5_000);
+    checker.failedWereFree([failed!], since);
+    await relax();
+    await Promise.all([steady, guarded, failed].map((machine) => user.remove(machine!, {})));
+  };
+}
+
+async function checkNothingIsLeft(stage: Stage, checker: Checker, calmMs: number) {
+  const { tenure, temporal } = stage.world.site;
+  await stage.ask(() => tenure.clusters.delete('prod'));
+  const remains = async () => {
+    const open = [];
+    for await (const { workflowId } of temporal.workflow.list({
+      query: "ExecutionStatus = 'Running' AND WorkflowType != 'watch'",
+    })) {
+      open.push({ name: workflowId.split('/')[1]!, what: `the workflow ${workflowId}` });
+    }
+    return [...(await checker.remains()), ...open];
+  };
+  await until(async () => (await remains()).length === 0, calmMs).catch(() => {});
+  for (const { name, what } of await remains()) checker.fail(4, name, `${what} is left`);
+}
