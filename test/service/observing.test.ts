@@ -76,23 +76,45 @@ describe('metrics', () => {
   });
 
   describeUnlessMissing(
-    !process.env.TENURE_TEST_TOOLS && 'micromamba or conda, to install promtool',
+    !process.env.TENURE_TEST_TOOLS && 'micromamba or conda, to install Prometheus',
     'Prometheus',
     () => {
-      const promtool = (args: string[], input = '') =>
-        new Program(join(process.env.TENURE_TEST_TOOLS!, 'promtool'), args, { input }).ended;
-      test('can read them, and the example alerts, which name only metrics that exist', async () => {
-        const texts = [await metricsAt(world.site.url), await metricsAt(workerUrl)];
-        for (const text of texts) {
-          expect((await promtool(['check', 'metrics'], text)).stderr).not.toMatch(/error|tenure_/);
-        }
-        const file = join(ROOT, 'deploy/alerts.yaml');
-        expect(await promtool(['check', 'rules', file])).toMatchObject({ status: 0 });
-        for (const { expr } of parse(readFileSync(file, 'utf8')).groups[0].rules) {
-          for (const name of expr.match(/tenure_\w+/g)) {
-            expect(texts.join('\n')).toMatch(new RegExp(`^${name}[{ ]`, 'm'));
-          }
-        }
+      test('scrapes both, and evaluates the example alerts on metrics that exist', async () => {
+        const { site } = world;
+        const [rules, address] = [join(ROOT, 'deploy/alerts.yaml'), `127.0.0.1:${await freePort()}`];
+        const config = {
+          global: { scrape_interval: '3s', evaluation_interval: '1s' },
+          rule_files: [rules],
+          scrape_configs: [
+            {
+              job_name: 'tenure',
+              static_configs: [{ targets: [site.url, workerUrl].map((url) => new URL(url).host) }],
+            },
+          ],
+        };
+        const prometheus = new Program(
+          join(process.env.TENURE_TEST_TOOLS!, 'prometheus'),
+          [
+            '--config.file',
+            site.write('prometheus.yaml', JSON.stringify(config)),
+            '--web.listen-address',
+            address,
+          ],
+          { cwd: site.dir },
+        );
+        const ask = async (path: string) =>
+          (await (await fetch(`http://${address}/api/v1/${path}`)).json()).data;
+        await eventually(async () => {
+          expect((await ask('targets')).activeTargets).toMatchObject([{ health: 'up' }, { health: 'up' }]);
+          expect(await ask('label/__name__/values')).toEqual(
+            expect.arrayContaining(readFileSync(rules, 'utf8').match(/tenure_\w+/g)!),
+          );
+          expect((await ask('alerts')).alerts).toContainEqual(
+            expect.objectContaining({
+              labels: expect.objectContaining({ alertname: 'TenureMachineFailed' }),
+            }),
+          );
+        }).finally(() => prometheus.stop('SIGKILL'));
       });
     },
   );

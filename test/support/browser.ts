@@ -6,7 +6,14 @@ const executablePath = process.env.CHROMIUM ?? which.sync('chromium', { nothrow:
 export const CHROMIUM_MISSING = !executablePath && 'chromium on PATH, or its path in CHROMIUM';
 
 export const launchBrowser = () =>
-  chromium.launch({ executablePath, args: ['--disable-quic', '--disable-background-networking'] });
+  chromium.launch({
+    executablePath,
+    args: [
+      '--disable-quic',
+      '--disable-background-networking',
+      '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+    ],
+  });
 
 /** Returns how to open a page in a new profile, which reaches nothing but loopback. */
 export function withBrowser() {
@@ -16,10 +23,6 @@ export function withBrowser() {
   return async (options: BrowserContextOptions = {}) => {
     const page = await browser.newPage({ viewport: { width: 1400, height: 1100 }, ...options });
     page.setDefaultTimeout(60_000);
-    await page.route(
-      (url) => url.hostname !== '127.0.0.1',
-      (route) => route.abort(),
-    );
     return page;
   };
 }

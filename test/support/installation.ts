@@ -163,8 +163,15 @@ export class Installation {
   /** Every history in the namespace and every line that was logged, as text. */
   async everythingRecorded() {
     const texts = this.programs.map(({ stdout, stderr }) => stdout + stderr);
-    for await (const { workflowId, runId } of this.temporal.workflow.list()) {
-      const history = await this.temporal.workflow.getHandle(workflowId, runId).fetchHistory();
+    // Without the client's help, which would try to read encrypted memos.
+    const { executions } = await this.temporal.workflowService.listWorkflowExecutions({
+      namespace: 'default',
+      pageSize: 1_000,
+    });
+    for (const { execution } of executions) {
+      const history = await this.temporal.workflow
+        .getHandle(execution!.workflowId!, execution!.runId!)
+        .fetchHistory();
       const strings = (value: unknown): string[] =>
         value instanceof Uint8Array || Buffer.isBuffer(value)
           ? [Buffer.from(value).toString()]
