@@ -1,9 +1,13 @@
+import pLimit from 'p-limit';
+
 export interface Figure {
   name: string;
   value: number;
   unit: string;
   /** The most that it may be. */
   target?: number;
+  /** The least that it may be. */
+  least?: number;
 }
 
 export function median(values: number[]): number {
@@ -23,9 +27,24 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
   return performance.now() - began;
 }
 
-export function report({ name, value, unit, target }: Figure): void {
+/** How many times a second the work gets done, with several under way at once. */
+export async function perSecond(
+  count: number,
+  work: (index: number) => Promise<unknown>,
+  atOnce = 25,
+): Promise<number> {
+  const limit = pLimit(atOnce);
+  return (
+    (count * 1_000) /
+    (await timed(() => Promise.all(Array.from({ length: count }, (_, index) => limit(work, index)))))
+  );
+}
+
+export function report({ name, value, unit, target, least }: Figure): void {
   const shown = (amount: number): string =>
     `${amount >= 10 || Number.isInteger(amount) ? Math.round(amount) : amount.toFixed(2)} ${unit}`;
-  const verdict = target === undefined ? '' : `${value <= target ? 'within' : 'MISSED'} ${shown(target)}`;
+  const met = value <= (target ?? Infinity) && value >= (least ?? -Infinity);
+  const verdict =
+    (target ?? least) === undefined ? '' : `${met ? 'meets' : 'MISSES'} ${shown((target ?? least)!)}`;
   console.log(`${name.padEnd(72)} ${shown(value).padStart(12)}   ${verdict}`.trimEnd());
 }

@@ -1,4 +1,5 @@
-import { cpSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { assertPortFree } from '../../workers/ports';
 import { Installation, ROOT } from '../support/installation';
@@ -41,7 +42,7 @@ console.log(machine.status.phase);
 test.each(Object.entries(SOURCES))(
   'installed from %s, it serves without a configuration file, and its library imports with its types',
   async (_, sourceFrom) => {
-    const site = await Installation.create();
+    const site = await Installation.create(mkdtempSync(join(tmpdir(), 'tenure-test-')));
     try {
       const copy = join(site.dir, 'checkout');
       cpSync(ROOT, copy, {

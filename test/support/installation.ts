@@ -1,5 +1,4 @@
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { pino } from 'pino';
@@ -9,6 +8,7 @@ import { type Machine, type Phase, Tenure } from '../../client';
 import { EmbeddedTemporal } from '../../workers/embedded-temporal';
 import { CHANNEL } from '../../workers/temporal';
 import { findTemporal } from '../../workers/temporal-binary';
+import { dataFolder } from './folders';
 import { recordHistories } from './histories';
 import { freePort } from './ports';
 import { Program } from './program';
@@ -23,12 +23,10 @@ export function manifest(name: string, spec: object, labels?: Record<string, str
 
 /** Tenure as a user runs it: the built program, in a folder of its own, on a real Temporal server. */
 export class Installation {
-  readonly dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
   readonly programs: Program[] = [];
   program = join(ROOT, 'dist/client/cli/main.js');
   env: NodeJS.ProcessEnv = {
     PATH: process.env.PATH,
-    HOME: this.dir,
     TENURE_TOKEN: TOKEN,
     TENURE_TEMPORAL_BINARY: process.env.TENURE_TEMPORAL_BINARY,
   };
@@ -37,7 +35,11 @@ export class Installation {
   readonly temporal: Client;
   private outside?: EmbeddedTemporal;
 
-  private constructor(readonly ports: { api: number; temporal: number; ui: number }) {
+  private constructor(
+    readonly ports: { api: number; temporal: number; ui: number },
+    readonly dir: string,
+  ) {
+    this.env.HOME = dir;
     this.url = `http://127.0.0.1:${ports.api}`;
     this.tenure = new Tenure({ url: this.url, token: TOKEN });
     this.temporal = new Client({
@@ -45,8 +47,8 @@ export class Installation {
     });
   }
 
-  static async create() {
-    return new Installation({ api: await freePort(), temporal: await freePort(), ui: await freePort() });
+  static async create(dir = dataFolder()) {
+    return new Installation({ api: await freePort(), temporal: await freePort(), ui: await freePort() }, dir);
   }
 
   configure(providers: object, file = 'tenure.yaml', port = this.ports.api) {

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { KubeApi } from '../../activities/kubernetes/api';
+import { dataFolder } from './folders';
 import { ROOT } from './installation';
 import { Authority, newKey } from './pki';
 import { freePort } from './ports';
@@ -23,7 +23,7 @@ export type Json = any;
 
 /** A real etcd, kube-apiserver and kube-controller-manager on loopback, set up for joins as kubeadm sets them up. */
 export class Kubernetes {
-  readonly dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
+  readonly dir = dataFolder();
   readonly ca = new Authority(this.dir, 'kubernetes');
   readonly serverToken = randomBytes(16).toString('hex');
   readonly admin: KubeApi;

@@ -53,6 +53,16 @@ export class Cloud {
     }
   }
 
+  /** Takes over the users and VMs of another, as JSON has them. */
+  restore({ users, vms }: { users: Cloud['users']; vms: Vm[] }) {
+    this.users = users;
+    for (const { id, name, owner, template, userTemplate, state, boots } of vms) {
+      const vm = new Vm(id, name, owner, template, userTemplate, {}, (moved) => this.moved(moved));
+      this.vms.set(id, Object.assign(vm, { state, boots }));
+      this.nextId = id + 1;
+    }
+  }
+
   /** Every VM that ever had the name. */
   named(name: string) {
     return [...this.vms.values()].filter((vm) => vm.name === name);

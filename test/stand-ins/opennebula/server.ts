@@ -41,13 +41,13 @@ export class OpenNebula extends Cloud {
   private faults: Fault[] = [];
   private server!: Server;
 
-  static async start(tls?: { cert: string; key: string }) {
+  static async start(tls?: { cert: string; key: string }, port = 0) {
     const one = new OpenNebula();
     one.server = (tls ? createSecureServer(tls) : createServer()).on(
       'request',
       (request, response) => void one.serve(request, response),
     );
-    await once(one.server.listen(0, '127.0.0.1'), 'listening');
+    await once(one.server.listen(port, '127.0.0.1'), 'listening');
     one.endpoint = `${tls ? 'https' : 'http'}://127.0.0.1:${(one.server.address() as AddressInfo).port}/RPC2`;
     return one;
   }
