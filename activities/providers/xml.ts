@@ -1,21 +1,37 @@
-import { XMLParser } from 'fast-xml-parser';
+import { SaxesParser } from 'saxes';
 
 /** An element: its text, or its children by name. A child that repeats is a list. `@name` is an attribute, beside `#text`. */
 export type Xml = string | { [name: string]: Xml | Xml[] | undefined };
 
-const parser = new XMLParser({
-  parseTagValue: false,
-  trimValues: false,
-  htmlEntities: true,
-  ignoreAttributes: (name) => !/(^|:)type$/.test(name),
-  attributeNamePrefix: '@',
-  // A server chooses its own namespace prefixes.
-  transformTagName: (name) => name.replace(/^.*:/, ''),
-  transformAttributeName: (name) => name.replace(/^@.*:/, '@xsi:'),
-});
+type Parent = Exclude<Xml, string>;
 
-export function parseXml(text: string): Xml {
-  return parser.parse(text) as Xml;
+/** Without namespace prefixes, which a server chooses, and with no attributes but types. An element that is cut off is left out. */
+export function parseXml(source: string): Xml {
+  const parser = new SaxesParser({ position: false });
+  const open: { parent?: Parent; text: string }[] = [{ text: '' }];
+  const parentAt = (index: number): Parent => (open.at(index)!.parent ??= Object.create(null) as Parent);
+  const addText = (text: string): void => void (open.at(-1)!.text += text);
+
+  // Callers look for the elements that they expect, and say what they got instead.
+  parser.on('error', () => {});
+  parser.on('text', addText);
+  parser.on('cdata', addText);
+  parser.on('opentag', ({ attributes }) => {
+    open.push({ text: '' });
+    for (const name in attributes) {
+      if (/(^|:)type$/.test(name)) parentAt(-1)[name === 'type' ? '@type' : '@xsi:type'] = attributes[name];
+    }
+  });
+  parser.on('closetag', (tag) => {
+    const { parent, text } = open.pop()!;
+    if (parent && text.trim()) parent['#text'] = text;
+    const [siblings, name] = [parentAt(-1), tag.name.slice(tag.name.indexOf(':') + 1)];
+    const earlier = siblings[name];
+    if (Array.isArray(earlier)) earlier.push(parent ?? text);
+    else siblings[name] = earlier === undefined ? (parent ?? text) : [earlier, parent ?? text];
+  });
+  parser.write(source).close();
+  return parentAt(0);
 }
 
 /** All the elements at a path of names. */
