@@ -4,7 +4,7 @@ import type { Machine, MachineManifest } from '../model/machine';
 import { canReach, type Phase } from '../model/phases';
 import { TenureError } from '../model/problem';
 import { type Http, type Page, unless } from './http';
-import { pause } from './pause';
+import { pause, pollMs } from './pause';
 
 export interface ApplyOptions {
   /** Checks everything, and changes nothing. */
@@ -61,8 +61,6 @@ export class WaitError extends Error {
     super(message);
   }
 }
-
-const POLL_MS = 250;
 
 export class Machines {
   constructor(private readonly http: Http) {}
@@ -135,7 +133,8 @@ export class Machines {
   /** Waits for a phase, through outages of the service. Throws a {@link WaitError} as soon as the machine cannot get there by itself. */
   async waitFor(name: string, phase: Phase, options: WaitOptions = {}): Promise<Machine> {
     const { timeoutMs = Infinity, signal } = options;
-    const deadline = Date.now() + timeoutMs;
+    const began = Date.now();
+    const deadline = began + timeoutMs;
     let machine = await this.get(name, options);
     for (;;) {
       options.onProgress?.(machine);
@@ -156,7 +155,7 @@ export class Machines {
           machine,
         );
       }
-      await pause(Math.min(POLL_MS, deadline - Date.now()), signal);
+      await pause(Math.min(pollMs(began), deadline - Date.now()), signal);
       machine = (await unless(503, this.get(name, metadata))) ?? machine;
     }
   }

@@ -5,7 +5,7 @@ import type { OwnerKind } from '../model/owner';
 import type { Pool, PoolManifest } from '../model/pool';
 import { type Http, type Page, unless } from './http';
 import type { ApplyOptions, ApplyResult, DeleteOptions } from './machines';
-import { pause } from './pause';
+import { pause, pollMs } from './pause';
 
 export interface OwnerWaitOptions<Resource> {
   timeoutMs?: number;
@@ -13,8 +13,6 @@ export interface OwnerWaitOptions<Resource> {
   /** Called with each reading. */
   onProgress?: (resource: Resource) => void;
 }
-
-const POLL_MS = 250;
 
 /** The pools, or the clusters. */
 export class Owners<
@@ -83,11 +81,11 @@ export class Owners<
     otherwise: string,
     over: (resource: Resource | undefined) => boolean,
   ): Promise<Resource | undefined> {
-    for (const deadline = Date.now() + timeoutMs; ; await pause(POLL_MS, signal)) {
+    for (const began = Date.now(); ; await pause(pollMs(began), signal)) {
       const [reading] = (await unless(503, Promise.all([unless(404, this.get(name))]))) ?? [null];
       if (reading) onProgress?.(reading);
       if (reading !== null && over(reading)) return reading;
-      if (Date.now() >= deadline) {
+      if (Date.now() - began >= timeoutMs) {
         throw new Error(`The ${this.kind} ${name} ${otherwise} after ${formatDuration(timeoutMs)}.`);
       }
     }

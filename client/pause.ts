@@ -8,3 +8,6 @@ export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
     });
   }
 }
+
+/** A wait that has lasted long can do with fewer looks. */
+export const pollMs = (began: number): number => Math.min(1_000, Math.max(250, (Date.now() - began) / 8));

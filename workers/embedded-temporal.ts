@@ -22,6 +22,9 @@ export interface EmbeddedOptions {
 /** Becomes the server, beside a watchdog that kills it when our end of its input closes: that is, when we die. */
 const WATCHDOG = 'exec 4<&0; (read -r _ <&4; kill -KILL 0) 3<&- >/dev/null & exec "$@" </dev/null 4<&-';
 
+/** Go collects its garbage less often, until the server has grown large. */
+const ENVIRONMENT = { TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '400', GOMEMLIMIT: '2GiB' };
+
 const SETTINGS = [
   ...['journal_mode=WAL', 'synchronous=FULL'].flatMap((pragma) => ['--sqlite-pragma', pragma]),
   // At the default rate these queues add half a second to every workflow.
@@ -80,7 +83,7 @@ export class EmbeddedTemporal {
     // In its own process group, so that Ctrl-C reaches it only after the worker has finished its calls.
     const server = (this.server = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', binary, ...args], {
       detached: true,
-      env: { PATH: process.env.PATH, HOME: process.env.HOME, TEMPORAL_VERSION_CHECK_DISABLED: '1' },
+      env: { PATH: process.env.PATH, HOME: process.env.HOME, ...ENVIRONMENT },
       stdio: ['pipe', 'pipe', ...descriptors],
     }));
     descriptors.forEach((descriptor) => closeSync(descriptor));

@@ -13,9 +13,11 @@ async function run(cwd: string, command: string, ...args: string[]) {
   return stdout.trim();
 }
 
-/** Each returns what to give to `npm install`, from a copy of the checkout without anything that is built. */
+/** Each returns what to give to `npm install`, from a copy of the checkout. */
 const SOURCES = {
   async 'npm pack'(copy: string) {
+    // Only to save time. The other source is built from nothing.
+    cpSync(join(ROOT, 'dist'), join(copy, 'dist'), { recursive: true });
     symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
     return join(copy, (await run(copy, 'npm', 'pack', '--silent')).split('\n').at(-1)!);
   },

@@ -134,7 +134,7 @@ export class Kubernetes {
   }
 
   private spawn(name: string, given: Record<string, unknown>) {
-    this.programs.push(new Program(kubernetesProgram(name), flags(given)));
+    this.programs.push(new Program(kubernetesProgram(name), flags(given), { env: { GOGC: '400' } }));
   }
 
   private async run(port: number, apiServerFlags: Record<string, unknown>) {

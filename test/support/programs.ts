@@ -50,3 +50,6 @@ function buildVCenter() {
   });
   return program;
 }
+
+// CI installs them while it lints.
+if (require.main === module) void installPrograms();

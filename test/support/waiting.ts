@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 /** Tries until the attempt stops throwing, and fails with its last error. */
 export async function eventually<T>(attempt: () => T | Promise<T>, timeoutMs = 60_000): Promise<T> {
   const deadline = Date.now() + timeoutMs;
-  for (let pause = 20; ; pause = Math.min(250, pause * 1.5)) {
+  for (let pause = 20; ; pause = Math.min(500, pause * 1.5)) {
     try {
       return await attempt();
     } catch (error) {

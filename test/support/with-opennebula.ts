@@ -25,7 +25,7 @@ export async function withOpenNebula(settings: object = {}) {
   const one = await OpenNebula.start();
   const site = await Installation.create();
   site.write('secrets/one-auth', `${one.auth}\n`);
-  const providers = { one: oneSettings(one, settings), local: { type: 'local', watchInterval: '500ms' } };
+  const providers = { one: oneSettings(one, settings), local: { type: 'local' } };
   site.configure(providers);
   return { one, site, providers, close: () => Promise.all([site.close(), one.close()]) };
 }

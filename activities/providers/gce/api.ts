@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { auth, compute, type compute_v1 } from '@googleapis/compute';
+// The package's index would load every other version of the API too.
+import { compute_v1 } from '@googleapis/compute/build/v1';
+import { GoogleAuth } from 'googleapis-common';
 import { milliseconds } from '../../../model/duration';
 import { messageOf } from '../../../model/problem';
 import { nameOf } from '../../secrets';
@@ -152,9 +154,8 @@ export class ComputeApi {
       // The parser's message would quote the key.
       throw new PermanentError('ProviderRejected', `${nameOf(source!)} must be Google credentials in JSON.`);
     }
-    const client = compute({
-      version: 'v1',
-      auth: new auth.GoogleAuth({
+    const client = new compute_v1.Compute({
+      auth: new GoogleAuth({
         projectId: project,
         credentials,
         scopes: 'https://www.googleapis.com/auth/compute',

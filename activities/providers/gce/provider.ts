@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { compute_v1 } from '@googleapis/compute';
+import type { compute_v1 } from '@googleapis/compute/build/v1';
 import { milliseconds } from '../../../model/duration';
 import type { InstanceState } from '../../../model/phases';
 import { nameTaken } from '../name-taken';

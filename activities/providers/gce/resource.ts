@@ -1,4 +1,4 @@
-import type { compute_v1 } from '@googleapis/compute';
+import type { compute_v1 } from '@googleapis/compute/build/v1';
 import { gibibytes } from '../../../model/size';
 import type { InstanceRequest } from '../provider';
 import type { GceFields } from '.';

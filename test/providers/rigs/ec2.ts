@@ -80,6 +80,7 @@ export async function ec2Rig() {
       ...request,
       body: request.body.replace('MaxResults=1000', 'MaxResults=5'),
     });
+    if (reply.status !== 200) return reply;
     const document = new DOMParser().parseFromString(reply.body, 'text/xml');
     for (const state of Array.from(document.getElementsByTagName('instanceState'))) {
       const item = state.parentNode as Element;

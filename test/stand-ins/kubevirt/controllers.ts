@@ -34,7 +34,7 @@ export class Controllers {
   }
 
   private async run() {
-    for (await sleep(0); this.running; await sleep(100)) {
+    for (await sleep(0); this.running; await sleep(250)) {
       const list = async (path: string) => (await this.cluster.admin.list<Json>(path)).items;
       const [vms, guests] = await Promise.all([list(PATHS.vms), list(PATHS.guests)]);
       await Promise.allSettled(
