@@ -33,7 +33,7 @@ export default typescript.config(
       'import-sort/imports': ['error', { groups: [['^node:', '^@?\\w', '^\\.']] }],
     },
   },
-  { files: ['*.js'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
+  { files: ['**/*.js'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
   {
     files: SOURCE,
     extends: [typescript.configs.recommendedTypeChecked],

@@ -1,6 +1,7 @@
 import type { Progress, SagaKind } from '../model/record';
 import type { Store } from '../store';
 import { type ClusterActivities, clusterActivities } from './clusters';
+import { type DismantlingActivities, dismantlingActivities } from './dismantling';
 import { type EtcdActivities, etcdActivities } from './etcd';
 import { type InstanceActivities, instanceActivities } from './instances';
 import type { Clusters } from './kubernetes/cluster-access';
@@ -24,7 +25,8 @@ export interface Activities
     LeaveActivities,
     WatcherActivities,
     PoolActivities,
-    ClusterActivities {
+    ClusterActivities,
+    DismantlingActivities {
   readProgress(saga: SagaKind, uid: string): Promise<Progress | undefined>;
 }
 
@@ -47,6 +49,7 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...watcherActivities(dependencies),
     ...poolActivities(dependencies),
     ...clusterActivities(dependencies),
+    ...dismantlingActivities(dependencies),
     readProgress: (saga, uid) => store.machines.readProgress(saga, uid),
   });
 }

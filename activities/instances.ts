@@ -3,6 +3,7 @@ import type { MachineSpec } from '../model/machine';
 import { messageOf } from '../model/problem';
 import { done, type Sighting, underWay, type Vigil } from '../model/sighting';
 import type { Subject } from '../model/subject';
+import { withFullStop } from '../model/text';
 import type { Dependencies } from '.';
 import { prepareJoin } from './bootstrap';
 import { render } from './bootstrap/render';
@@ -115,9 +116,7 @@ export function instanceActivities({ platforms, secrets, clusters }: Dependencie
         await Promise.all(left.map((instance) => tracker.destroyAgain(instance)));
         const going = left.find(({ state }) => state !== 'quarantined');
         if (going) {
-          return underWay(
-            `Waiting for instance ${going.id} to be gone; it is ${going.detail.replace(/\.$/, '')}.`,
-          );
+          return underWay(`Waiting for instance ${going.id} to be gone; it is ${withFullStop(going.detail)}`);
         }
         if (landing) {
           return underWay(`Waiting for the outcome of a create that was not answered: ${landing}.`);

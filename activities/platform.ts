@@ -8,9 +8,6 @@ import { PROVIDER_TYPES, type ProviderSettings } from './providers/types';
 /** A provider's instances by machine UID. */
 export type Inventory = Map<string, Instance[]>;
 
-/** The provider's settings have changed under a machine, so that its answers say nothing about it. */
-export class ScopeChanged extends Error {}
-
 /** A configured provider, with what all its machines share in one process, and the rules for believing it. */
 export class Platform {
   readonly inventory: SharedPoll<Inventory>;
@@ -54,7 +51,7 @@ export class Platform {
   async assertScope({ scope }: Pick<Subject, 'scope'>): Promise<void> {
     const now = await this.scope();
     if (scope === undefined || scope === now) return;
-    throw new ScopeChanged(
+    throw new Error(
       `Provider ${this.name} was ${scope} when the machine was created, and is now ${now}. Tenure draws no conclusion from what it does not find there: restore the provider's configuration.`,
     );
   }

@@ -1,5 +1,6 @@
 import { ApplicationFailure, asyncLocalStorage, CancelledFailure, Context } from '@temporalio/activity';
 import { messageOf } from '../model/problem';
+import { withFullStop } from '../model/text';
 import { PermanentError } from './providers/provider';
 
 type Activity = (...args: never[]) => Promise<unknown>;
@@ -19,8 +20,7 @@ export function callingWorkflow(): string {
 
 /** An error as one sentence of bounded length. */
 export function sentenceOf(error: unknown): string {
-  const text = messageOf(error).trim().slice(0, MESSAGE_LENGTH);
-  return /[.!?]$/.test(text) ? text : `${text}.`;
+  return withFullStop(messageOf(error).trim().slice(0, MESSAGE_LENGTH));
 }
 
 /**

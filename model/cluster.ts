@@ -43,7 +43,7 @@ const clusterFields = mapping({
     .describe("kubeadm: how Tenure reaches etcd's own API."),
 });
 
-export const clusterSpec = clusterFields.superRefine((spec, context) => {
+const clusterSpec = clusterFields.superRefine((spec, context) => {
   const foreign =
     spec.distribution === 'kubeadm' ? (['serverToken'] as const) : (['certificates', 'etcd'] as const);
   for (const field of foreign.filter((each) => spec[each])) {

@@ -27,7 +27,7 @@ export function oneOf<const Word extends string>(...words: [Word, ...Word[]]): z
   return z.preprocess(spelled, z.enum(words, { error })) as z.ZodType<Word, Word>;
 }
 
-const DNS_LABEL = '[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?';
+export const DNS_LABEL = '[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?';
 
 export const name = z
   .string()
@@ -87,7 +87,7 @@ export const labels = z
   .record(labelKey, labelValue)
   .refine((given) => Object.keys(given).length <= LIMITS.labels, `must be at most ${LIMITS.labels} labels`);
 
-export const secretName = z
+const secretName = z
   .string()
   .max(253)
   .regex(/^\w[\w.-]*$/, 'must be a file name in the secrets folder: letters, digits, "-", "_" and "."');

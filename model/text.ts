@@ -17,3 +17,6 @@ export function formatLabels(labels: Record<string, string>): string {
     .map(([key, value]) => `${key}=${value}`)
     .join(',');
 }
+
+/** Someone else's words, so that a sentence can follow them. */
+export const withFullStop = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);

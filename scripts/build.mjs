@@ -1,4 +1,5 @@
 // Compiles the source, and bundles the dashboard and the workflows, so that no process has to at start-up.
+// Types are checked by `npm run typecheck`.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, copyFileSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
@@ -8,7 +9,7 @@ import { build } from 'esbuild';
 const path = (relative) => fileURLToPath(new URL(`../${relative}`, import.meta.url));
 
 try {
-  execFileSync(process.execPath, [path('node_modules/typescript/bin/tsc'), '-p', path('.')], {
+  execFileSync(process.execPath, [path('node_modules/typescript/bin/tsc'), '-p', path('.'), '--noCheck'], {
     stdio: 'inherit',
   });
 } catch {

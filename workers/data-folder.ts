@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { holdFifo, knock, makeFifo } from '../activities/fifo';
 import { codeOf } from '../model/problem';
 
-export async function ensureDataFolder(dataDir: string): Promise<void> {
+async function ensureDataFolder(dataDir: string): Promise<void> {
   await mkdir(dataDir, { recursive: true, mode: 0o700 });
 }
 

@@ -2,6 +2,7 @@ import type { ClusterSpec } from '../../model/cluster';
 import { messageOf } from '../../model/problem';
 import { UID_LABEL } from '../../model/roles';
 import type { Subject } from '../../model/subject';
+import { withFullStop } from '../../model/text';
 import { PermanentError } from '../providers/provider';
 import type { Secrets } from '../secrets';
 import { answered, KubeApi } from './api';
@@ -94,7 +95,7 @@ export function refusalsFail<Result>(call: Promise<Result>): Promise<Result> {
     if (!answered(error, 401, 403) && !(error instanceof PermanentError)) throw error;
     throw new PermanentError(
       'JoinFailed',
-      `${messageOf(error).replace(/\.?$/, '.')} Check the cluster's secrets, and their permissions.`,
+      `${withFullStop(messageOf(error))} Check the cluster's secrets, and their permissions.`,
     );
   });
 }

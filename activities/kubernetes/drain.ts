@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { done, heldBy, type Sighting, type Vigil } from '../../model/sighting';
 import type { Subject } from '../../model/subject';
+import { withFullStop } from '../../model/text';
 import { keepWatch } from '../vigil';
 import { answered, type KubeApi } from './api';
 import { type ClusterAccess, type Clusters, isNodeOf, nodePath } from './cluster-access';
@@ -154,7 +155,7 @@ class Drain {
         cause('DisruptionBudget')?.message ??
         (/disruption ?budget/i.test(error.message) && error.code !== 409 ? error.status.message : undefined);
       if (!budget) throw error;
-      return budget.replace(/\.?$/, '.');
+      return withFullStop(budget);
     }
   }
 }

@@ -1,6 +1,7 @@
 import type { NodeHealth } from '../../model/machine';
 import type { Footprint } from '../../model/record';
 import { UID_LABEL } from '../../model/roles';
+import { withFullStop } from '../../model/text';
 import { type ClusterAccess, isNodeOf } from './cluster-access';
 import { conditionOf, isReady, type Node } from './objects';
 
@@ -26,9 +27,9 @@ export function healthOf(node: Node | undefined): NodeHealth {
 }
 
 export function notReadyCause(node: Node): string {
-  return (conditionOf(node, 'Ready')?.message || 'its kubelet has not reported yet')
-    .slice(0, 300)
-    .replace(/\.?$/, '.');
+  return withFullStop(
+    (conditionOf(node, 'Ready')?.message || 'its kubelet has not reported yet').slice(0, 300),
+  );
 }
 
 /** The health of machines' Nodes, read directly, and only from the cluster that they joined. */

@@ -10,7 +10,7 @@ import type { Secret } from './objects';
 const CLOCK_ALLOWANCE_MS = 60_000;
 
 /** The token's public half follows from the UID, so that it can be revoked from the UID alone. */
-export function tokenId(uid: string): string {
+function tokenId(uid: string): string {
   return (createHash('sha256').update(uid).digest().readUInt32BE() % 36 ** 6).toString(36).padStart(6, '0');
 }
 

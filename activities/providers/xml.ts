@@ -19,8 +19,9 @@ export function parseXml(source: string): Xml {
   parser.on('opentag', ({ attributes }) => {
     open.push({ text: '' });
     for (const name in attributes) {
-      if (/(^|:)type$/.test(name))
+      if (/(^|:)type$/.test(name)) {
         parentAt(-1)[name === 'type' ? '@type' : '@xsi:type'] = attributes[name] as string;
+      }
     }
   });
   parser.on('closetag', (tag) => {

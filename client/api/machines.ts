@@ -1,5 +1,6 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
+import { uuidFrom } from '../../activities/uuid';
 import { manifestDifferences } from '../../model/difference';
 import { labelKey, name, oneOf, uid } from '../../model/fields';
 import { type Machine, machine as machineSchema, machineManifest } from '../../model/machine';
@@ -38,7 +39,8 @@ export function machineRoutes(api: Api, backend: Backend): void {
       const record = newRecord(
         {
           name: metadata.name,
-          uid: key ? uidFor(metadata.name, key) : randomUUID(),
+          // So a repeated request finds its own machine.
+          uid: key ? uuidFrom(`${metadata.name}\n${key}`) : randomUUID(),
           labels: metadata.labels,
           creationTimestamp: new Date().toISOString(),
           createdBy: grant.name,
@@ -176,10 +178,4 @@ export function machineRoutes(api: Api, backend: Backend): void {
       return reply.code(202).send(present(found(record, `hook ${hook} on a ${what(name, uid)}`)));
     },
   );
-}
-
-/** The same key and name give the same UID (a version 8 UUID), so a repeated request finds its own machine. */
-function uidFor(machineName: string, key: string): string {
-  const hex = createHash('sha256').update(`${machineName}\n${key}`).digest('hex');
-  return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*$/, '$1-$2-8$3-8$4-$5');
 }

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { messageOf } from '../../model/problem';
+import { withFullStop } from '../../model/text';
 import { Link, useView } from './address';
 import { ApplyDialog } from './changing';
 import { DeskContext, Opens } from './dialog';
@@ -59,7 +60,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
       <main ref={main} tabIndex={-1}>
         {outage && (
           <p class="callout bad" role="alert">
-            {outage.replace(/\.?$/, '.')} {fleet && 'What you see may be out of date.'} Trying again…
+            {withFullStop(outage)} {fleet && 'What you see may be out of date.'} Trying again…
           </p>
         )}
         {!fleet && !outage && (

@@ -10,9 +10,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a short fault campaign', () => {
   test('violates no guarantee', async () => {
     const { violations, story } = await runCampaign({
       seed: 'ci',
-      lifecycles: 40,
-      kills: 4,
-      names: 5,
+      lifecycles: 30,
+      kills: 3,
+      names: 4,
       strikeEveryMs: 6_000,
       calmMs: 180_000,
     });

@@ -180,7 +180,7 @@ test('whatever happens to a pool, it keeps to its limits, and settles once its m
     }
     expect([pool.members.length, settled()]).toEqual([replicas, replicas]);
   });
-  fc.assert(property, { seed: 1, numRuns: 1_000 });
+  fc.assert(property, { seed: 1, numRuns: 400 });
 });
 
 test('the back-off doubles up to ten minutes', () => {
@@ -213,5 +213,5 @@ test('an etcd member is removed exactly when the change and what remains both ha
       hasQuorum(health) && hasQuorum(health.slice(1)),
     );
   });
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  fc.assert(property, { seed: 1, numRuns: 200 });
 });

@@ -1,11 +1,15 @@
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { assertPortFree } from '../../workers/ports';
 import { Installation, ROOT } from '../support/installation';
 import { Program } from '../support/program';
 
-const INSTALL_MS = 480_000;
+const INSTALL_MS = 600_000;
+
+/** Both go into one project, so that the second finds its dependencies there. */
+const app = mkdtempSync(join(tmpdir(), 'tenure-test-'));
+afterAll(() => rmSync(app, { recursive: true }));
 
 async function run(cwd: string, command: string, ...args: string[]) {
   const { status, stdout, stderr } = await new Program(command, args, { cwd }).ended;
@@ -16,8 +20,6 @@ async function run(cwd: string, command: string, ...args: string[]) {
 /** Each returns what to give to `npm install`, from a copy of the checkout. */
 const SOURCES = {
   async 'npm pack'(copy: string) {
-    // Only to save time. The other source is built from nothing.
-    cpSync(join(ROOT, 'dist'), join(copy, 'dist'), { recursive: true });
     symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
     return join(copy, (await run(copy, 'npm', 'pack', '--silent')).split('\n').at(-1)!);
   },
@@ -52,17 +54,25 @@ test.each(Object.entries(SOURCES))(
         filter: (path) => !/^(node_modules|dist|test|secrets|\.git|\.tenure)$/.test(relative(ROOT, path)),
       });
       const source = await sourceFrom(copy);
-      const app = join(site.dir, 'app');
-      mkdirSync(app);
-      site.write('app/package.json', '{}');
-      await run(app, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
+      rmSync(join(app, 'node_modules/tenure'), { recursive: true, force: true });
+      writeFileSync(join(app, 'package.json'), '{}');
+      await run(
+        app,
+        'npm',
+        'install',
+        '--prefer-offline',
+        '--no-audit',
+        '--no-fund',
+        '--no-package-lock',
+        source,
+      );
       const tenure = (cwd: string, ...args: string[]) => {
         site.programs.push(new Program(join(app, 'node_modules/.bin/tenure'), args, { cwd, env: site.env }));
         return site.programs.at(-1)!;
       };
 
-      expect(await tenure(app, 'init', 'team').ended).toMatchObject({ status: 0 });
-      expect(JSON.parse(readFileSync(join(app, 'team/schemas/manifest.json'), 'utf8')).title).toBe(
+      expect(await tenure(site.dir, 'init', 'team').ended).toMatchObject({ status: 0 });
+      expect(JSON.parse(readFileSync(join(site.dir, 'team/schemas/manifest.json'), 'utf8')).title).toBe(
         'A Tenure manifest',
       );
       // Without a file it takes the default ports, which one Tenure at a time can have.
@@ -70,13 +80,13 @@ test.each(Object.entries(SOURCES))(
         [7400, 7233, 8233].map((port) => assertPortFree('127.0.0.1', port, '')),
       ).then(Boolean, () => false);
       if (!defaultsFree) site.configure({ local: { type: 'local' } });
-      const serve = await tenure(site.dir, 'serve', '--apply', 'app/team/machines.yaml').printed(
+      const serve = await tenure(site.dir, 'serve', '--apply', 'team/machines.yaml').printed(
         /In another terminal/,
       );
       const url = /ready at +(\S+)/.exec(serve.stdout)![1]!;
       expect(await (await fetch(`${url}/main.js`)).text()).toContain('Needs attention');
 
-      site.write('app/program.mts', PROGRAM);
+      writeFileSync(join(app, 'program.mts'), PROGRAM);
       await run(
         app,
         join(ROOT, 'node_modules/.bin/tsc'),

@@ -8,10 +8,11 @@ import { ROOT } from '../support/installation';
 
 const recorded = recordedHistories();
 
-test('every type of workflow has a recorded history', () => {
-  expect([...new Set(recorded.map(({ file }) => file.split('-')[0]))].sort()).toEqual(
-    Object.keys(workflows).sort(),
-  );
+test.each(Object.keys(workflows))('the workflow %s has recorded histories, open and closed', (type) => {
+  const ends = recorded
+    .filter(({ file }) => file.startsWith(`${type}-`))
+    .map(({ file }) => file.split('-')[1]);
+  expect(ends).toEqual(expect.arrayContaining(['running', 'completed']));
 });
 
 test("every recorded history replays on today's code", async () => {

@@ -11,7 +11,7 @@ import { type Installation, ROOT } from './installation';
 export type Tamper = (step: StepRun, run: () => Promise<unknown>) => Promise<unknown>;
 
 /** A real worker in this process, whose activities a test can get between, machine by machine. */
-export async function startFaultyWorker(site: Installation) {
+export async function startFaultyWorker(site: Installation, { replays = true } = {}) {
   const tampers = new Map<string, Tamper>();
   const store = new Store(site.temporal);
 
@@ -37,7 +37,7 @@ export async function startFaultyWorker(site: Installation) {
       workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') },
       interceptors: { activity: [intercept] },
       // Every task replays its whole history, so any code that is not deterministic fails here.
-      maxCachedWorkflows: 0,
+      ...(replays && { maxCachedWorkflows: 0 }),
     },
   });
   return { tampers, stop: worker.stop };

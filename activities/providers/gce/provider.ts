@@ -1,7 +1,7 @@
-import { createHash } from 'node:crypto';
 import type { compute_v1 } from '@googleapis/compute/build/v1';
 import { milliseconds } from '../../../model/duration';
 import type { InstanceState } from '../../../model/phases';
+import { uuidFrom } from '../../uuid';
 import { nameTaken } from '../name-taken';
 import {
   type Instance,
@@ -204,9 +204,4 @@ function remnantOf({ id, zone, name, labels }: Disk): Instance {
     detail: `the disk ${name}, without an instance`,
     addresses: [],
   };
-}
-
-function uuidFrom(text: string): string {
-  const hex = createHash('sha256').update(text).digest('hex');
-  return hex.replace(/^(.{8})(.{4})(.{3})(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
 }

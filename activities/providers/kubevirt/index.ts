@@ -1,9 +1,7 @@
 import { z } from 'zod';
-import { credential, mapping, name, size } from '../../../model/fields';
+import { credential, DNS_LABEL, mapping, name, size } from '../../../model/fields';
 import { LIMITS } from '../../../model/limits';
 import { commonSettings, type ProviderType } from '../provider';
-
-const DNS_LABEL = '[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?';
 
 const settings = mapping({
   ...commonSettings,

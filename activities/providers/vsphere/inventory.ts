@@ -84,15 +84,16 @@ export class Inventory {
     const [found, ...others] = candidates.filter((each) => types.includes(each['@type']));
     if (found && others.length === 0) return found;
 
-    const choice = reference
-      ? `named ${reference}: give its path`
+    if (!found) {
+      throw new PermanentError(
+        'ProviderRejected',
+        `vCenter has no ${kind} ${reference ?? 'at all'} that this user can see.`,
+      );
+    }
+    const advice = reference
+      ? ` named ${reference}: give its path`
       : `: name one as ${kind === 'cluster' ? 'resourcePool' : kind}`;
-    throw new PermanentError(
-      'ProviderRejected',
-      found
-        ? `vCenter has more than one ${kind} ${choice}.`.replace(' :', ':')
-        : `vCenter has no ${kind} ${reference ?? 'at all'} that this user can see.`,
-    );
+    throw new PermanentError('ProviderRejected', `vCenter has more than one ${kind}${advice}.`);
   }
 
   /** Starts a task and waits for its result. An abort ends the wait, and not the task. */

@@ -114,7 +114,7 @@ export class VSphereProvider implements Provider<VSphereFields> {
     const known: typeof this.known = new Map();
     const vms = all
       .filter(({ properties }) => properties['config.instanceUuid'])
-      .map(async (vm): Promise<Vm[]> => {
+      .map(async (vm): Promise<Vm> => {
         const id = vm.ref['#text'];
         const version = ['config.changeVersion', 'runtime.powerState']
           .map((path) => textAt(vm.properties[path]))
@@ -125,12 +125,9 @@ export class VSphereProvider implements Provider<VSphereFields> {
             ? before.tags
             : tagsOf((await unlessMissing(this.inventory.read(vm.ref, [EXTRA_CONFIG])))?.[EXTRA_CONFIG]);
         known.set(id, { version, tags });
-        return [{ ...vm, tags }];
+        return { ...vm, tags };
       });
-    const instances = (await Promise.all(vms))
-      .flat()
-      .filter((vm) => this.uidOf(vm))
-      .map(instanceOf);
+    const instances = (await Promise.all(vms)).filter((vm) => this.uidOf(vm)).map(instanceOf);
     this.known = known;
     return instances;
   }

@@ -1,0 +1,74 @@
+import { sleep } from '@temporalio/activity';
+import pLimit from 'p-limit';
+import type { ClusterStatus } from '../model/cluster';
+import { count, someOf } from '../model/owner';
+import type { PoolRecord } from '../model/pool-members';
+import { type Deletion, escalated, escalates, type MachineRecord } from '../model/record';
+import { isServer } from '../model/roles';
+import type { Dependencies } from '.';
+import { callingWorkflow } from './runtime';
+
+export interface Dismantling {
+  deletion: Deletion;
+  /** A new request has come, so teardowns that have failed get another try. */
+  resume: boolean;
+  known: string;
+}
+
+export interface DismantlingActivities {
+  /** Deletes what belongs to the cluster, until there is news. Null when nothing is left. */
+  dismantleCluster(
+    name: string,
+    request: Dismantling,
+  ): Promise<Pick<ClusterStatus, 'waitingFor' | 'machines'> | null>;
+}
+
+const POLL_MS = 250;
+const QUIET_MS = 2_000;
+
+export function dismantlingActivities({ store }: Dependencies): DismantlingActivities {
+  return {
+    async dismantleCluster(name, { deletion: asked, resume, known }) {
+      const deletion = { ...escalated(asked, { withCluster: true }), by: callingWorkflow() };
+      const told = new Set<string>();
+      const limit = pLimit(32);
+      for (const began = Date.now(); ; await sleep(POLL_MS)) {
+        // Pools first, so that they stop making machines.
+        const pools = (await store.pools.list()).filter(({ spec }) => spec.template.cluster === name);
+        for (const { metadata } of pools.filter((pool) => !pool.deletion?.withCluster)) {
+          await store.pools.change(metadata.name, { action: 'delete', uid: metadata.uid, ...deletion });
+        }
+
+        const machines = await store.lists.all({ cluster: name });
+        if (machines.length + pools.length === 0) return null;
+        const workers = machines.filter(({ spec }) => !isServer(spec.roles));
+        const due = workers.length > 0 ? workers : machines;
+        const untold = due.filter(
+          (machine) =>
+            !told.has(machine.metadata.uid) &&
+            ((resume && machine.status.phase === 'Failed') || escalates(machine.deletion, deletion)),
+        );
+        await Promise.all(
+          untold.map(({ metadata: { name, uid } }) =>
+            limit(() => store.machines.delete(name, { ...deletion, uid })),
+          ),
+        );
+        for (const { metadata } of untold) told.add(metadata.uid);
+
+        const waitingFor = sentenceFor(due, pools);
+        if (waitingFor !== known && Date.now() - began > (known ? QUIET_MS : 0)) {
+          return { waitingFor, machines: machines.length };
+        }
+      }
+    },
+  };
+}
+
+function sentenceFor(machines: MachineRecord[], pools: PoolRecord[]): string {
+  if (machines.length === 0)
+    {return `Waiting for the pool ${someOf(pools.map(({ metadata }) => metadata.name))} to be deleted.`;}
+  const names = machines.map(
+    ({ metadata, status }) => `${metadata.name}${status.failure ? ` (${status.failure.reason})` : ''}`,
+  );
+  return `Waiting for ${count(machines.length, 'machine')} to be deleted: ${someOf(names.sort(), 10)}.`;
+}

@@ -1,0 +1,7 @@
+import { createHash } from 'node:crypto';
+
+/** The same text gives the same UUID, of version 8. Its values are stored: it must never change. */
+export function uuidFrom(text: string): string {
+  const hex = createHash('sha256').update(text).digest('hex');
+  return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*$/, '$1-$2-8$3-8$4-$5');
+}

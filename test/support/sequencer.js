@@ -1,0 +1,10 @@
+const { default: Sequencer } = require('@jest/test-sequencer');
+
+/** Short files that take long. Jest starts with the longest files, and would end on these alone. */
+const FIRST = /(campaign|package|sagas|kubevirt|harvester)\.test/;
+
+module.exports = class extends Sequencer {
+  async sort(tests) {
+    return (await super.sort(tests)).sort((one, other) => FIRST.test(other.path) - FIRST.test(one.path));
+  }
+};
