@@ -6,9 +6,7 @@ RUN npm ci --include=dev && npm prune --omit=dev --ignore-scripts
 
 FROM node:22-bookworm-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*
-COPY --from=build /opt/tenure/package.json /opt/tenure/
-COPY --from=build /opt/tenure/node_modules /opt/tenure/node_modules
-COPY --from=build /opt/tenure/dist /opt/tenure/dist
+COPY --from=build /opt/tenure /opt/tenure
 RUN ln -s /opt/tenure/dist/client/cli/main.js /usr/local/bin/tenure
 ENV NODE_ENV=production
 USER 1000:1000

@@ -65,8 +65,9 @@ export function dismantlingActivities({ store }: Dependencies): DismantlingActiv
 }
 
 function sentenceFor(machines: MachineRecord[], pools: PoolRecord[]): string {
-  if (machines.length === 0)
-    {return `Waiting for the pool ${someOf(pools.map(({ metadata }) => metadata.name))} to be deleted.`;}
+  if (machines.length === 0) {
+    return `Waiting for the pool ${someOf(pools.map(({ metadata }) => metadata.name))} to be deleted.`;
+  }
   const names = machines.map(
     ({ metadata, status }) => `${metadata.name}${status.failure ? ` (${status.failure.reason})` : ''}`,
   );

@@ -8,7 +8,7 @@ import type { Checker } from './checker';
 import type { Dice } from './dice';
 import { Overdue, type Stage } from './stage';
 
-const POLL_MS = 700;
+const POLL_MS = 1_000;
 const FOR_EVER = { create: '24h', delete: '24h' };
 
 export class User {
@@ -33,7 +33,7 @@ export class User {
       });
       const machine = await this.create(dice.pick(names), spec);
       if (!machine) {
-        await stage.pause(200);
+        await stage.pause(dice.below(2_000));
         continue;
       }
       if (stuck || dice.percent(35)) await stage.pause(dice.below(2_500));
