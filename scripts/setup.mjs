@@ -6,12 +6,15 @@ import { join } from 'node:path';
 const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
 function npm(announcement, ...args) {
-  console.log(announcement);
+  console.error(announcement);
   const { status } = spawnSync('npm', args, { stdio: 'inherit' });
   if (status !== 0) process.exit(status ?? 1);
 }
 
-if (modified('node_modules/.package-lock.json') < modified('package-lock.json')) {
+if (
+  !process.argv.includes('--installed') &&
+  modified('node_modules/.package-lock.json') < modified('package-lock.json')
+) {
   npm('Installing dependencies…', 'ci', '--include=dev', '--loglevel=error');
 }
 

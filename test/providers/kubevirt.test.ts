@@ -11,6 +11,8 @@ describeUnlessMissing(KUBERNETES_MISSING, 'kubevirt', () => {
     uniqueNames: true,
     lags: false,
     leaksDisks: true,
+    // Harvester's suite takes the same code through them, so they run only when asked for.
+    scenarios: Boolean(process.env.TENURE_TEST_ALL),
   });
 
   test('every field reaches the VM, whose image may be a claim', async () => {

@@ -14,6 +14,8 @@ interface Traits {
   lags: boolean;
   /** A create can fail and leave a disk. */
   leaksDisks: boolean;
+  /** False for the contract alone. */
+  scenarios?: boolean;
 }
 
 /** The contract, and all that can go wrong with an instance, on one platform and with Tenure as a user runs it. */
@@ -60,6 +62,12 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
     }),
     { uniqueNames: true },
   );
+
+  const world = { rig: () => rig, site: () => site, spec, open, request };
+  if (traits.scenarios === false) {
+    beforeAll(() => site.start());
+    return world;
+  }
 
   test('throttling slows every call down, and is not read as gone', async () => {
     const provider = await open();
@@ -312,5 +320,5 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
     });
   });
 
-  return { rig: () => rig, site: () => site, spec, open, request };
+  return world;
 }

@@ -20,10 +20,18 @@ async function run(cwd: string, command: string, ...args: string[]) {
 /** Each returns what to give to `npm install`, from a copy of the checkout. */
 const SOURCES = {
   async 'npm pack'(copy: string) {
+    // This saves a build. The other source is built from nothing.
+    cpSync(join(ROOT, 'dist'), join(copy, 'dist'), { recursive: true });
     symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
     return join(copy, (await run(copy, 'npm', 'pack', '--silent')).split('\n').at(-1)!);
   },
   async 'a git URL'(copy: string) {
+    // npm would install all the tools for tests too.
+    const manifest = JSON.parse(readFileSync(join(copy, 'package.json'), 'utf8'));
+    for (const name of Object.keys(manifest.devDependencies)) {
+      if (/jest|eslint|swc|google|playwright|prettier/.test(name)) delete manifest.devDependencies[name];
+    }
+    writeFileSync(join(copy, 'package.json'), JSON.stringify(manifest));
     await run(
       copy,
       'sh',
@@ -56,16 +64,10 @@ test.each(Object.entries(SOURCES))(
       const source = await sourceFrom(copy);
       rmSync(join(app, 'node_modules/tenure'), { recursive: true, force: true });
       writeFileSync(join(app, 'package.json'), '{}');
-      await run(
-        app,
-        'npm',
-        'install',
-        '--prefer-offline',
-        '--no-audit',
-        '--no-fund',
-        '--no-package-lock',
-        source,
-      );
+      // With versions to start from, npm need not ask the registry about each package.
+      cpSync(join(ROOT, 'package-lock.json'), join(app, 'package-lock.json'));
+      rmSync(join(app, 'node_modules/.package-lock.json'), { force: true });
+      await run(app, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
       const tenure = (cwd: string, ...args: string[]) => {
         site.programs.push(new Program(join(app, 'node_modules/.bin/tenure'), args, { cwd, env: site.env }));
         return site.programs.at(-1)!;
