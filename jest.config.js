@@ -10,7 +10,7 @@ module.exports = {
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' }, module: { type: 'commonjs' } }] },
   globalSetup: '<rootDir>/test/support/programs.ts',
   // Most tests wait for real servers, not for a processor.
-  maxWorkers: 4,
+  maxWorkers: 3,
   testSequencer: '<rootDir>/test/support/sequencer.js',
   maxConcurrency: 6,
   testTimeout: 120_000,

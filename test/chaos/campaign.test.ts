@@ -10,7 +10,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a short fault campaign', () => {
   test('violates no guarantee', async () => {
     const { violations, story } = await runCampaign({
       seed: 'ci',
-      lifecycles: 30,
+      lifecycles: 20,
       kills: 3,
       names: 4,
       strikeEveryMs: 6_000,

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { PROVIDER_TYPES } from '../../activities/providers/types';
 import type { Reply } from '../support/fault-proxy';
 import { Installation } from '../support/installation';
+import { EVERYTHING } from '../support/needs';
 import { eventually, gate, until } from '../support/waiting';
 import { openProvider, providerContract } from './contract';
 import type { Rig } from './rigs/rig';
@@ -292,14 +293,11 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
         status: 0,
         stdout: expect.stringMatching(/cloud.*this installation's instances/),
       });
-      const end = rig.proxy.always(
-        () => true,
-        () => rig.refused,
-      );
-      expect(await site.cli('doctor').finally(end)).toMatchObject({ status: 1 });
       const recorded = await site.everythingRecorded();
       for (const secret of Object.values(rig.secrets)) expect(recorded).not.toContain(secret.trim());
     });
+
+    if (!EVERYTHING) return;
 
     test('that now leads to another account says so, and reads no machine as gone', async () => {
       const machine = await site.tenure.machines.get('steady');

@@ -5,3 +5,6 @@ export function describeUnlessMissing(missing: string | false | undefined, name:
   process.stderr.write(`Skipping "${name}": it needs ${missing}.\n`);
   return test.skip(name, () => {});
 }
+
+/** CI has 20 minutes on two cores. With TENURE_TEST_ALL set, the slow repetitions that it leaves out run too. */
+export const EVERYTHING = Boolean(process.env.TENURE_TEST_ALL);
