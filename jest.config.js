@@ -4,14 +4,26 @@ const { existsSync, statfsSync } = require('node:fs');
 const memory = existsSync('/dev/shm') && statfsSync('/dev/shm');
 if (memory && memory.bavail * memory.bsize > 4 * 2 ** 30) process.env.TENURE_TEST_DATA ??= '/dev/shm';
 
+/** CI has 20 minutes on two cores. These run with TENURE_TEST_ALL set. */
+const LONG = [
+  'machines/temporal-actions',
+  'nodes/sagas',
+  'nodes/wrong-cluster',
+  'pools/clusters',
+  'providers/kubevirt',
+  'service/observing',
+  'service/temporal-ui',
+];
+
 module.exports = {
   roots: ['<rootDir>/test'],
   testMatch: ['**/*.test.ts'],
+  testPathIgnorePatterns: process.env.TENURE_TEST_ALL ? [] : LONG.map((suite) => `/test/${suite}.test`),
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' }, module: { type: 'commonjs' } }] },
   globalSetup: '<rootDir>/test/support/programs.ts',
-  // Most tests wait for real servers, not for a processor.
-  maxWorkers: 3,
+  // With more, the servers starve each other on two cores.
+  maxWorkers: 2,
   testSequencer: '<rootDir>/test/support/sequencer.js',
-  maxConcurrency: 6,
+  maxConcurrency: 4,
   testTimeout: 120_000,
 };

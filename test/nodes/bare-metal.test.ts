@@ -179,7 +179,7 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
 
   it('nothing is deleted through a volume that cannot be unmounted, and the machine names it', async () => {
     const { site } = world;
-    const machine = await site.running('clinging', on('busy', { timeouts: { delete: '12s' } }));
+    const machine = await site.running('clinging', on('busy', { timeouts: { delete: '25s' } }));
     await hosts.busy!.run(
       'cd "/var/lib/kubelet/pods/p1/volumes/my data"; setsid sleep infinity </dev/null >/dev/null 2>&1 & echo $! > /srv/holder',
     );

@@ -1,7 +1,7 @@
 import { startEtcdController } from '../stand-ins/node/etcd-controller';
 import { startFaultyWorker } from '../support/faulty-worker';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing, EVERYTHING } from '../support/needs';
+import { describeUnlessMissing } from '../support/needs';
 import { sagaTests } from '../support/saga-tests';
 import { asNode, type KubernetesWorld, putCluster, withKubernetes } from '../support/with-kubernetes';
 
@@ -41,13 +41,10 @@ describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
     }) as never;
   const plainNode = machine(asNode(), 'kubeadm');
 
-  describe('as a worker', () =>
-    sagaTests(subject(asNode()), (step) => step.applies?.(plainNode) ?? true, { thorough: EVERYTHING }));
+  describe('as a worker', () => sagaTests(subject(asNode()), (step) => step.applies?.(plainNode) ?? true));
 
   describe('as an etcd member', () => {
     const member = machine(server, 'k3s', { etcd: { memberId: '1' } });
-    sagaTests(subject(server), (step) => Boolean(step.applies?.(member) && !step.applies(plainNode)), {
-      thorough: EVERYTHING,
-    });
+    sagaTests(subject(server), (step) => Boolean(step.applies?.(member) && !step.applies(plainNode)));
   });
 });

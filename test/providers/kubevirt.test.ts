@@ -1,7 +1,7 @@
 import { CLAIM, PATHS } from '../stand-ins/kubevirt/controllers';
 import { json } from '../support/fault-proxy';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing, EVERYTHING } from '../support/needs';
+import { describeUnlessMissing } from '../support/needs';
 import { kubevirtRig } from './rigs/kubevirt';
 import { platformScenarios } from './scenarios';
 
@@ -11,8 +11,6 @@ describeUnlessMissing(KUBERNETES_MISSING, 'kubevirt', () => {
     uniqueNames: true,
     lags: false,
     leaksDisks: true,
-    // Harvester's suite takes the same code through them, so they run only when asked for.
-    scenarios: EVERYTHING,
   });
 
   test('every field reaches the VM, whose image may be a claim', async () => {

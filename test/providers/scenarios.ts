@@ -15,8 +15,6 @@ interface Traits {
   lags: boolean;
   /** A create can fail and leave a disk. */
   leaksDisks: boolean;
-  /** False for the contract alone. */
-  scenarios?: boolean;
 }
 
 /** The contract, and all that can go wrong with an instance, on one platform and with Tenure as a user runs it. */
@@ -63,12 +61,6 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
     }),
     { uniqueNames: true },
   );
-
-  const world = { rig: () => rig, site: () => site, spec, open, request };
-  if (traits.scenarios === false) {
-    beforeAll(() => site.start());
-    return world;
-  }
 
   test('throttling slows every call down, and is not read as gone', async () => {
     const provider = await open();
@@ -318,5 +310,5 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
     });
   });
 
-  return world;
+  return { rig: () => rig, site: () => site, spec, open, request };
 }

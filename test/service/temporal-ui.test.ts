@@ -1,6 +1,6 @@
 import type { Page } from 'playwright-core';
 import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
-import { describeUnlessMissing, EVERYTHING } from '../support/needs';
+import { describeUnlessMissing } from '../support/needs';
 import { eventually } from '../support/waiting';
 import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
 
@@ -42,8 +42,6 @@ describeUnlessMissing(CHROMIUM_MISSING, 'an operator in the Temporal UI', () => 
     await world.site.reaches(machine, 'Deleted');
     expect(world.one.existing('in-the-ui')).toEqual([]);
   });
-
-  if (!EVERYTHING) return;
 
   test('deletes a machine with the cancel signal', async () => {
     const machine = await stuck('signalled');

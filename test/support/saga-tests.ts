@@ -19,13 +19,10 @@ export interface SagaSubject {
 export function sagaTests(
   subject: () => SagaSubject,
   takes: (step: (typeof DELETE_STEPS)[number]) => boolean,
-  { thorough = true } = {},
 ) {
   const createSteps = CREATE_STEPS.filter(({ step }) => takes(step)).map(({ step }) => step.name);
   const deleteSteps = DELETE_STEPS.filter(takes).map(({ name }) => name);
-  const moments = createSteps.flatMap((step) =>
-    (thorough ? ['before', 'after'] : ['after']).map((when) => [when, step] as const),
-  );
+  const moments = createSteps.flatMap((step) => ['before', 'after'].map((when) => [when, step] as const));
   const it = test.concurrent;
 
   function begin(parts: string[], tamper: Tamper) {
@@ -72,23 +69,6 @@ export function sagaTests(
     await expectCleanSlate(failed);
     await subject().site.deleted(failed);
   });
-
-  if (!thorough) {
-    return it('every step can run twice, and can fail after it has taken effect', async () => {
-      const { site, boots } = subject();
-      const hit = new Set<string>();
-      const machine = await begin(['twice', createSteps[0]!], async (step, run) => {
-        await run();
-        if (hit.has(`${step.stage} ${step.name}`)) return run();
-        hit.add(`${step.stage} ${step.name}`);
-        throw new Error('The reply was lost.');
-      });
-      await site.reaches(machine, 'Running');
-      await expectCleanSlate(await site.deleted(machine));
-      expect([...hit]).toEqual(expect.arrayContaining(createSteps.map((step) => `create ${step}`)));
-      expect(boots(machine.metadata.name)).toBe(1);
-    });
-  }
 
   it.each([...createSteps.map((step) => ['create', step]), ...deleteSteps.map((step) => ['delete', step])])(
     'the %s step %s can run twice, and can fail after it has taken effect',
