@@ -32,6 +32,8 @@ const SETTINGS = [
     '--dynamic-config-value',
     `history.${queue}ProcessorMaxPollRPS=200`,
   ]),
+  // An activity goes to its worker in the reply to its workflow task, which saves a sixth of the server's work.
+  ...['--dynamic-config-value', 'system.enableActivityEagerExecution=true'],
 ];
 
 /** `temporal server start-dev` as a child process on loopback, which is started again if it dies. */
