@@ -3,7 +3,7 @@ import type { Client } from '@temporalio/client';
 import { type ClusterRecord, clusterRefusal } from '../model/owner';
 import type { PoolRecord } from '../model/pool-members';
 import { ClaimStore } from './claims';
-import { allVisible, describe, isOpen } from './executions';
+import { describe, isOpen } from './executions';
 import { Fleet } from './fleet';
 import { MachineLists } from './machine-lists';
 import { MachineStore } from './machines';
@@ -49,29 +49,5 @@ export class Store {
 
   async clusterRefusal(name: string): Promise<string | undefined> {
     return clusterRefusal(name, await this.clusters.read(name));
-  }
-
-  /** Starts terminated workflows again, and a missing watcher for any provider. `handled` remembers the runs that need no second look. */
-  async reviveTerminated(providers: string[], handled: Set<string>): Promise<void> {
-    // Reading one revives it.
-    const readers: Record<string, (name: string, more: string) => Promise<unknown>> = {
-      machine: (name) => this.machines.holders(name),
-      pool: (name) => this.pools.read(name),
-      cluster: (name) => this.clusters.read(name),
-      host: (provider, host) => this.claims.read(provider, host),
-    };
-    const types = Object.keys(readers)
-      .map((type) => `'${type}'`)
-      .join(', ');
-    for (const { workflowId, runId } of await allVisible(
-      this.client,
-      `ExecutionStatus = 'Terminated' AND WorkflowType IN (${types})`,
-    )) {
-      if (handled.has(runId)) continue;
-      const [type = '', name = '', more = ''] = workflowId.split('/');
-      await readers[type]?.(name, more);
-      handled.add(runId);
-    }
-    await this.watchers.ensure(providers);
   }
 }

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../model/problem';
 import type { Store } from '../store';
+import { Revival } from '../store/revival';
 import type { Logger } from './log';
 
 const INTERVAL_MS = 2_000;
 
 /**
- * Starts again what was terminated in Temporal, which runs no code of its own. Any request to a machine
+ * Starts again what was terminated in Temporal, watchers too. Any request to a machine
  * does that too; this is for the ones that nobody asks for, before their history expires.
  */
 export async function keepUp(
@@ -15,13 +16,13 @@ export async function keepUp(
   log: Logger,
   signal: AbortSignal,
 ): Promise<void> {
-  const handled = new Set<string>();
+  const revival = new Revival(store);
   while (await sleep(INTERVAL_MS, true, { signal }).catch(() => false)) {
     const round = new AbortController();
     const abort = (): void => round.abort();
     signal.addEventListener('abort', abort);
     await store
-      .until(round.signal, () => store.reviveTerminated(providers, handled))
+      .until(round.signal, () => Promise.all([revival.look(), store.watchers.ensure(providers)]))
       .catch((error: unknown) => log.debug(`Could not look for terminated workflows: ${messageOf(error)}`));
     signal.removeEventListener('abort', abort);
   }

@@ -1,0 +1,39 @@
+import type { Store } from '.';
+import { eachVisible } from './executions';
+
+/** A run can reach the visibility store late, so looks overlap, and now and then one goes all the way back. */
+const OVERLAP_MS = 120_000;
+const WHOLE_EVERY_MS = 600_000;
+
+/** Starts terminated workflows again. Their runs stay listed for weeks, so a look takes only the latest. */
+export class Revival {
+  private readonly lookedAt = { last: 0, whole: 0 };
+  private readonly handled = new Set<string>();
+  /** Reading one revives it. */
+  private readonly readers: Record<string, (name: string, more: string) => Promise<unknown>> = {
+    machine: (name) => this.store.machines.holders(name),
+    pool: (name) => this.store.pools.read(name),
+    cluster: (name) => this.store.clusters.read(name),
+    host: (provider, host) => this.store.claims.read(provider, host),
+  };
+
+  constructor(private readonly store: Store) {}
+
+  async look(): Promise<void> {
+    const { lookedAt, handled, readers } = this;
+    const now = Date.now();
+    const whole = now - lookedAt.whole > WHOLE_EVERY_MS;
+    const since = new Date(whole ? 0 : lookedAt.last - OVERLAP_MS).toISOString();
+    const types = Object.keys(readers).map((type) => `'${type}'`);
+    const query = `ExecutionStatus = 'Terminated' AND WorkflowType IN (${types.join(', ')}) AND CloseTime > '${since}'`;
+
+    for await (const { workflowId, runId } of eachVisible(this.store.client, query)) {
+      if (handled.has(runId)) continue;
+      const [type = '', name = '', more = ''] = workflowId.split('/');
+      await readers[type]?.(name, more);
+      handled.add(runId);
+    }
+    lookedAt.last = now;
+    if (whole) lookedAt.whole = now;
+  }
+}

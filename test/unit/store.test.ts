@@ -1,0 +1,49 @@
+import { Revival } from '../../store/revival';
+import { machinesIn } from '../../workflows/messages';
+
+afterEach(() => jest.useRealTimers());
+
+test('a memo from which Temporal has dropped the empty list holds no machines', () => {
+  expect([machinesIn({}), machinesIn(undefined)]).toEqual([[], []]);
+});
+
+describe('the look for terminated workflows', () => {
+  function terminated(...runs: [workflowId: string, closedAt: number][]) {
+    const seen = { listed: 0, revived: [] as string[] };
+    const listWorkflowExecutions = async ({ query }: { query: string }) => {
+      const since = Date.parse(/CloseTime > '(.*)'/.exec(query)![1]!);
+      const found = runs.filter(([, closedAt]) => closedAt > since);
+      seen.listed += found.length;
+      return {
+        executions: found.map(([workflowId]) => ({ execution: { workflowId, runId: workflowId } })),
+        nextPageToken: new Uint8Array(),
+      };
+    };
+    const revival = new Revival({
+      client: {
+        workflowService: { listWorkflowExecutions },
+        options: { loadedDataConverter: { payloadCodecs: [] } },
+      },
+      machines: { holders: async (name: string) => seen.revived.push(name) },
+    } as never);
+    return { runs, seen, look: () => revival.look() };
+  }
+
+  test('does not list old ones again each time', async () => {
+    const { seen, look } = terminated(['machine/old', Date.now() - 86_400_000]);
+    for (let round = 0; round < 5; round++) await look();
+    expect(seen).toEqual({ listed: 1, revived: ['old'] });
+  });
+
+  test('finds one that was listed a minute late at once, and one that was an hour late in the end', async () => {
+    jest.useFakeTimers();
+    const { runs, seen, look } = terminated();
+    await look();
+    runs.push(['machine/late', Date.now() - 60_000], ['machine/very-late', Date.now() - 3_600_000]);
+    await look();
+    expect(seen.revived).toEqual(['late']);
+    jest.advanceTimersByTime(11 * 60_000);
+    await look();
+    expect(seen.revived).toEqual(['late', 'very-late']);
+  });
+});
