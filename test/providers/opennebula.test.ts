@@ -83,6 +83,17 @@ describe("the operator's template", () => {
     ]);
   });
 
+  test('keeps the parts that only an administrator may set, so its NICs that have some cannot be replaced', async () => {
+    one.templates[0]!.template = [
+      ['CONTEXT', { FILES: '/srv/motd' }],
+      ['DISK', { IMAGE: 'Ubuntu 24.04', TOTAL_IOPS_SEC: '500' }],
+      ['NIC', { NETWORK: 'public', FILTER: 'clean-traffic' }],
+    ];
+    const { vm } = await made({ diskSize: '20Gi' }, { userData: '#cloud-config\n' });
+    expect(vm.vectors('DISK')).toMatchObject([{ TOTAL_IOPS_SEC: '500', SIZE: '20480' }]);
+    await expect(made({ networks: ['vlan'] })).rejects.toThrow('restricted attribute NIC');
+  });
+
   test('cannot be added to by a label that closes a CDATA section', async () => {
     const { vm, look } = await made(
       {},
@@ -157,6 +168,14 @@ test('on a network without leases, the address is the one that the guest reports
   vm.guestAddresses = '127.0.0.1,fe80::1,192.0.2.7';
   expect((await look()).addresses).toEqual(['192.0.2.7']);
   expect(await provider.list()).toMatchObject([{ addresses: ['192.0.2.7'] }]);
+});
+
+test('a list shows each change, also one that leaves its answer the same length', async () => {
+  const { provider, vm } = await made();
+  const details = async () => (await provider.list()).map(({ detail }) => detail);
+  expect([await details(), await details()]).toEqual([['HOLD'], ['HOLD']]);
+  vm.enter('POWEROFF');
+  expect(await details()).toEqual(['POWEROFF']);
 });
 
 test('a list misses no VM when many vanish between its pages', async () => {

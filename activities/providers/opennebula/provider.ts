@@ -1,6 +1,4 @@
 import { createHash } from 'node:crypto';
-import { isIP } from 'node:net';
-import { usableAddresses } from '../addresses';
 import {
   type Instance,
   type InstanceRequest,
@@ -11,8 +9,9 @@ import {
 import { elements, textAt, type Xml } from '../xml';
 import type { OpenNebulaFields, OpenNebulaSettings } from '.';
 import { CODES, Refusal, refused, Rpc } from './rpc';
-import { acceptsTerminate, sharedState, stateName } from './states';
+import { acceptsTerminate } from './states';
 import { extraTemplate, isId, TAGS } from './template';
+import { installationOf, toInstance, withGuestAddresses } from './vm';
 
 const ALL_VISIBLE = -2;
 const NOT_DONE = -1;
@@ -22,9 +21,13 @@ const PAGE_OVERLAP = 20;
 /** The daemon's own probes run less often than this. */
 const MONITORING_MAX_AGE_MS = 5_000;
 
+/** A page's VMs by ID. One that is not this installation's has no instance. */
+type Page = Map<string | undefined, Instance | undefined>;
+
 export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   readonly readLagMs = 15_000;
   private readonly rpc: Rpc;
+  private readonly page: (...args: number[]) => Promise<Page>;
   private monitoring = { readAt: 0, byId: new Map<string | undefined, Xml>() };
 
   constructor(
@@ -32,6 +35,10 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     private readonly context: ProviderContext,
   ) {
     this.rpc = new Rpc(settings, context);
+    this.page = this.rpc.remembering('VM_POOL', 'one.vmpool.infoextended', (pool) => {
+      const vms = elements(pool, 'VM');
+      return new Map(vms.map((vm) => [textAt(vm, 'ID'), this.isOurs(vm) ? toInstance(vm) : undefined]));
+    });
   }
 
   async scope(): Promise<string> {
@@ -61,7 +68,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
       throw error;
     });
     if (vm === undefined) return undefined;
-    const instance = toInstance(vm, elements(vm, 'MONITORING')[0]);
+    const instance = withGuestAddresses(toInstance(vm), elements(vm, 'MONITORING')[0]);
     if (this.isOurs(vm) && instance.uid === uid) return instance;
     if (instance.state === 'gone') return undefined;
     throw new Error(
@@ -70,13 +77,11 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   }
 
   async list(): Promise<Instance[]> {
-    const vms = (await this.allVms()).filter((vm) => this.isOurs(vm));
-    const needsGuest = (vm: Xml): boolean => {
-      const { state, addresses } = toInstance(vm, undefined);
-      return state === 'running' && addresses.length === 0;
-    };
-    // On a network that OpenNebula leases no addresses in, only the guest knows its own, and lists leave that out.
-    if (Date.now() - this.monitoring.readAt > MONITORING_MAX_AGE_MS && vms.some(needsGuest)) {
+    const instances = await this.allInstances();
+    const needsGuest = ({ state, addresses }: Instance): boolean =>
+      state === 'running' && addresses.length === 0;
+    // Lists leave out what guests report.
+    if (Date.now() - this.monitoring.readAt > MONITORING_MAX_AGE_MS && instances.some(needsGuest)) {
       // Without it some addresses are not known yet, which must not keep anybody's teardown from the list.
       const data = await this.rpc
         .read('MONITORING_DATA', 'one.vmpool.monitoring', ALL_VISIBLE, 0)
@@ -87,7 +92,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
           : new Map(elements(data, 'MONITORING').map((each) => [textAt(each, 'ID'), each]));
       this.monitoring = { readAt: Date.now(), byId };
     }
-    return vms.map((vm) => toInstance(vm, this.monitoring.byId.get(textAt(vm, 'ID'))));
+    return instances.map((each) => withGuestAddresses(each, this.monitoring.byId.get(each.id)));
   }
 
   async destroy({ id, detail }: Instance): Promise<void> {
@@ -122,7 +127,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   }
 
   private isOurs(vm: Xml): boolean {
-    return textAt(vm, 'USER_TEMPLATE', TAGS.installation) === this.context.installation;
+    return installationOf(vm) === this.context.installation;
   }
 
   private async templateId(reference: string | number): Promise<number> {
@@ -144,48 +149,17 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
    * Pages go by offset, so a VM that vanishes between two of them shifts another out of sight. A page
    * counts only if it overlaps what came before; if it does not, the next try starts further back.
    */
-  private async allVms(): Promise<Xml[]> {
-    const vms = new Map<string | undefined, Xml>();
+  private async allInstances(): Promise<Instance[]> {
+    const all: Page = new Map();
     for (let offset = 0; ;) {
-      const page = elements(
-        await this.rpc.read('VM_POOL', 'one.vmpool.infoextended', ALL_VISIBLE, offset, -PAGE, NOT_DONE),
-        'VM',
-      );
-      if (offset > 0 && !page.some((vm) => vms.has(textAt(vm, 'ID')))) {
+      const page = await this.page(ALL_VISIBLE, offset, -PAGE, NOT_DONE);
+      if (offset > 0 && ![...page.keys()].some((id) => all.has(id))) {
         offset = Math.max(0, offset - PAGE / 2);
         continue;
       }
-      for (const vm of page) vms.set(textAt(vm, 'ID'), vm);
-      if (page.length < PAGE) return [...vms.values()];
+      for (const [id, instance] of page) all.set(id, instance);
+      if (page.size < PAGE) return [...all.values()].filter((each) => each !== undefined);
       offset += PAGE - PAGE_OVERLAP;
     }
   }
-}
-
-function toInstance(vm: Xml, monitoring: Xml | undefined): Instance {
-  const name = stateName(Number(textAt(vm, 'STATE')), Number(textAt(vm, 'LCM_STATE')));
-  const state = sharedState(name);
-  const complaint = state === 'failed' ? 'ERROR' : name === 'PENDING' && 'SCHED_MESSAGE';
-  const explanation = complaint && textAt(vm, 'USER_TEMPLATE', complaint);
-  const valid = (addresses: (string | undefined)[]): string[] =>
-    [...new Set(addresses)].filter((each): each is string => isIP(each ?? '') !== 0);
-  const leased = valid(
-    elements(vm, 'TEMPLATE', 'NIC').flatMap((nic) =>
-      ['IP', 'IP6', 'IP6_GLOBAL', 'IP6_ULA'].map((key) => textAt(nic, key)),
-    ),
-  );
-  const reported = valid(
-    ['GUEST_IP', 'GUEST_IP_ADDRESSES'].flatMap((key) => textAt(monitoring, key)?.split(',') ?? []),
-  );
-  return {
-    id: textAt(vm, 'ID')!,
-    uid: textAt(vm, 'USER_TEMPLATE', TAGS.uid) ?? '',
-    name: textAt(vm, 'USER_TEMPLATE', TAGS.name) ?? '',
-    state,
-    // Its messages begin with the time, which would make every repetition look like news.
-    detail: explanation
-      ? `${name}: ${explanation.replace(/^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: /, '').slice(0, 500)}`
-      : name,
-    addresses: state === 'gone' ? [] : leased.length > 0 ? leased : usableAddresses(reported),
-  };
 }

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { PermanentError, type ProviderContext } from '../provider';
 import { elements, parseXml, textAt, writeXml, type Xml } from '../xml';
 import { XmlEndpoint } from '../xml-endpoint';
@@ -40,21 +41,53 @@ export class Rpc {
     this.endpoint = new XmlEndpoint('OpenNebula', settings, context.secrets);
   }
 
-  /** Calls a method that answers with a document. A document without the expected root is an error, never an empty result. */
-  async read(root: string, method: string, ...args: Argument[]): Promise<Xml> {
-    const [document] = elements(parseXml(await this.call('other', method, ...args)), root);
-    if (document === undefined) throw new Error(`OpenNebula's answer to ${method} has no ${root}.`);
-    return document;
+  async call(purpose: 'make' | 'other', method: string, ...args: Argument[]): Promise<string> {
+    return this.resultIn(await this.send(purpose, method, args), method);
   }
 
-  async call(purpose: 'make' | 'other', method: string, ...args: Argument[]): Promise<string> {
+  /** Calls a method that answers with a document. */
+  async read(root: string, method: string, ...args: Argument[]): Promise<Xml> {
+    return this.documentIn(await this.send('other', method, args), root, method);
+  }
+
+  /**
+   * Like {@link read}, for large documents that seldom change. It asks every time, but an answer that is
+   * the same as the last is not parsed again, which is nearly all of the work.
+   */
+  remembering<Value>(
+    root: string,
+    method: string,
+    convert: (document: Xml) => Value,
+  ): (...args: Argument[]) => Promise<Value> {
+    const last = new Map<string, { digest: string; value: Value }>();
+    return async (...args) => {
+      const body = await this.send('other', method, args);
+      const [key, digest] = [args.join(), createHash('sha256').update(body).digest('hex')];
+      if (last.get(key)?.digest !== digest) {
+        // A copy, because V8 keeps a whole document alive for any string that was cut from it.
+        last.set(key, { digest, value: structuredClone(convert(this.documentIn(body, root, method))) });
+      }
+      return last.get(key)!.value;
+    };
+  }
+
+  private async send(purpose: 'make' | 'other', method: string, args: Argument[]): Promise<string> {
     const auth = await this.context.secrets.line(this.settings.auth);
     const call = writeXml('methodCall', {
       methodName: method,
       params: { param: [auth, ...args].map(parameter) },
     });
-    const body = await this.context.limited(purpose, () => this.post(call));
+    return this.context.limited(purpose, () => this.post(call));
+  }
 
+  /** A document without the expected root is an error, never an empty result. */
+  private documentIn(body: string, root: string, method: string): Xml {
+    const [document] = elements(parseXml(this.resultIn(body, method)), root);
+    if (document === undefined) throw new Error(`OpenNebula's answer to ${method} has no ${root}.`);
+    return document;
+  }
+
+  private resultIn(body: string, method: string): string {
     const [response] = elements(parseXml(body), 'methodResponse');
     const fault = elements(response, 'fault', 'value', 'struct', 'member').find(
       (member) => textAt(member, 'name') === 'faultString',

@@ -7,6 +7,22 @@ const VM_ATTRIBUTES = ['CPU', 'VCPU', 'MEMORY', 'DISK', 'NIC', 'CONTEXT', 'GRAPH
 /** `public` leases addresses. `vlan` is an Ethernet range, with a MAC address and no more. */
 const NETWORKS = ['public', 'vlan'];
 
+/** Some of the default VM_RESTRICTED_ATTR. */
+const RESTRICTED = { CONTEXT: ['FILES'], NIC: ['MAC', 'VLAN_ID', 'FILTER'], DISK: ['TOTAL_IOPS_SEC'] };
+
+/** `Template::check_restricted`: an attribute that is given again must bring the same restricted parts. */
+function restrictedIn(extra: Template, base: Template) {
+  return Object.entries(RESTRICTED).find(([name, parts]) => {
+    const valuesIn = (template: Template) =>
+      template
+        .flatMap(([key, value]) => (key === name ? Object.entries(value) : []))
+        .filter(([part]) => parts.includes(part))
+        .sort()
+        .join();
+    return extra.some(([key]) => key === name) && valuesIn(extra) !== valuesIn(base);
+  })?.[0];
+}
+
 export class Cloud {
   readonly vms = new Map<number, Vm>();
   /** The disks on the hosts. */
@@ -128,6 +144,8 @@ export class Cloud {
   instantiate(user: string, templateId: number, name: string, hold: boolean, extraXml = '<TEMPLATE/>') {
     this.templateXml(templateId);
     const extra = parseTemplate(extraXml);
+    const restricted = !this.mayAdminister && restrictedIn(extra, this.templates[templateId]!.template);
+    if (restricted) throw new Refusal(0x200, `User Template includes a restricted attribute ${restricted}`);
     // `Template::merge`: a name in the extra template removes every attribute of that name first.
     const merged = structuredClone([
       ...this.templates[templateId]!.template.filter(([key]) => !extra.some(([given]) => given === key)),
