@@ -21,6 +21,7 @@ const NAMES = [
   'used',
   'impostor',
   'unprivileged',
+  'redirecting',
   'doomed',
   'pair-a',
   'pair-b',
@@ -239,8 +240,14 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
     ['used', 'a node that Tenure did not make'],
     ['impostor', 'its host key is not the one in the configuration'],
     ['unprivileged', 'sudo: a password is required'],
+    ['redirecting', 'Please log in as ubuntu'],
   ])('the %s host is refused untouched: %s', async (name, words) => {
     if (name === 'used') hosts.used!.set('/etc/kubernetes/kubelet.conf', 'theirs');
+    if (name === 'redirecting') {
+      // As cloud images have it for root.
+      const key = hosts[name]!.get('/etc/ssh/authorized');
+      hosts[name]!.set('/etc/ssh/authorized', `command="echo Please log in as ubuntu; exit 142" ${key}`);
+    }
     const { status } = await world.site.reaches(await world.site.create(name, on(name)), 'Failed');
     expect(status).toMatchObject({
       leftovers: [],

@@ -25,6 +25,8 @@ export interface Login {
 }
 
 const SCRIPT_TIMEOUT_MS = 300_000;
+/** The script's first word. Without it, sudo or the account's own rules kept it from running. */
+const BEGUN = 'tenure-begins';
 
 /** Runs one action of `host.sh` as root, and returns the lines that it prints. */
 export async function runOnHost(
@@ -35,9 +37,9 @@ export async function runOnHost(
   const library = await Promise.all(
     ['host.sh', 'clean.sh'].map((file) => readFile(join(__dirname, file), 'utf8')),
   );
-  // All on standard input, so that no secret shows in a list of processes. Nothing runs until the last line has arrived.
+  // All on standard input, so that no secret shows in a list of processes. Nothing is done until the last line has arrived.
   const assignments = Object.entries(variables).map(([name, value]) => `${name}=${quote(value)}`);
-  const script = [...assignments, ...library, `{ ${action} </dev/null; }\n`].join('\n');
+  const script = [`echo ${BEGUN}`, ...assignments, ...library, `{ ${action} </dev/null; }\n`].join('\n');
 
   const client = await connect(login);
   const timer = setTimeout(() => client.destroy(), SCRIPT_TIMEOUT_MS);
@@ -61,10 +63,9 @@ export async function runOnHost(
         .flatMap((line) => (line.startsWith('tenure: ') ? [line.slice('tenure: '.length)] : []));
     }
     if (typeof status !== 'number') throw new Error(`The connection to host ${login.host.name} was lost.`);
-    const message = `On host ${login.host.name}, ${action} ended with status ${status}: ${complaints.trim()}`;
-    throw /^sudo:|sudo: (command )?not found/m.test(complaints)
-      ? new PermanentError('ProviderRejected', message)
-      : new Error(message);
+    const message = `On host ${login.host.name}, ${action} ended with status ${status}:`;
+    if (output.includes(BEGUN)) throw new Error(`${message} ${complaints.trim()}`);
+    throw new PermanentError('ProviderRejected', `${message} ${(complaints + output).trim().slice(-500)}`);
   } finally {
     clearTimeout(timer);
     client.end();
