@@ -1,7 +1,7 @@
 import type { Page } from 'playwright-core';
 import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
 import { describeUnlessMissing } from '../support/needs';
-import { eventually } from '../support/waiting';
+import { eventually, until } from '../support/waiting';
 import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
 
 describeUnlessMissing(CHROMIUM_MISSING, 'an operator in the Temporal UI', () => {
@@ -13,10 +13,10 @@ describeUnlessMissing(CHROMIUM_MISSING, 'an operator in the Temporal UI', () => 
   const sees = (text: string | RegExp) => page.getByText(text).first().waitFor({ state: 'attached' });
 
   async function open(historyUrl: string | undefined, workflowId: string) {
-    await eventually(async () => {
-      await page.goto(historyUrl!);
-      await page.getByRole('link', { name: workflowId }).first().click({ timeout: 5_000 });
-    });
+    // The page lists once, and lists lag.
+    await until(async () => (await world.site.temporal.workflow.count(`WorkflowId = '${workflowId}'`)).count);
+    await page.goto(historyUrl!);
+    await page.getByRole('link', { name: workflowId }).first().click();
   }
 
   async function stuck(name: string) {
