@@ -10,6 +10,9 @@ export interface Figure {
   least?: number;
 }
 
+/** Runs that are not counted, so that V8 has compiled what is measured. */
+export const WARM_UP = 50;
+
 export function median(values: number[]): number {
   return values.toSorted((one, other) => one - other)[Math.floor(values.length / 2)]!;
 }

@@ -1,25 +1,25 @@
 // Speed against Temporal's own floor, and what changes between 500 and 5,000 machines. Each role has its own process.
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Machine } from '../client';
 import { freePort } from '../test/support/ports';
 import type { Program } from '../test/support/program';
 import { until } from '../test/support/waiting';
-import { onOne, stuckOnOne, withOpenNebula } from '../test/support/with-opennebula';
-import { median, perSecond, report, samples, timed } from './figures';
-import { measureFloor } from './floor';
+import { withOpenNebula } from '../test/support/with-opennebula';
+import { median, perSecond, report, samples, timed, WARM_UP } from './figures';
+import { type Floor, measureFloor } from './floor';
+import { bringUp, live, makeStuck, undoLatencies, untilTerminate, usageOf, type World } from './rig';
 
-type World = Awaited<ReturnType<typeof withOpenNebula>>;
+type Size = Record<'msEach' | 'pageMs' | 'megabytes', number>;
 
-const [SMALL, STUCK] = [500, 1_000];
 const LARGE = Number(process.env.TENURE_BENCH_MACHINES ?? 5_000);
+const [SMALL, STUCK] = [Math.ceil(LARGE / 10), Math.ceil(LARGE / 5)];
 const IDLE_MS = 60_000;
 const WATCH_MS = 10_000;
 const PATIENCE_MS = 900_000;
 
 export async function fleet(): Promise<void> {
   const world = await withOpenNebula({ watchInterval: `${WATCH_MS}ms` });
-  const { site, one, providers } = world;
+  const { site, providers } = world;
   try {
     const workerListen = `127.0.0.1:${await freePort()}`;
     site.configure({ one: providers.one });
@@ -27,151 +27,90 @@ export async function fleet(): Promise<void> {
     await site.startOutsideTemporal();
     const floor = await measureFloor(site);
     const [worker] = await Promise.all([site.start('worker'), site.start('api')]);
-
-    const rate = await perSecond(150, async (index) => {
-      await site.delete(await bringUp(world, `brief-${index}`));
-      await site.temporal.workflow.getHandle(`machine/brief-${index}`).result();
-    });
-    report({ name: 'Whole lifecycles: 150, 25 at a time', value: rate, unit: '/s', least: 0.4 * floor.rate });
-
-    const idle: number[] = [];
-    while (idle.length < 100) {
-      idle.push(...(await undoLatencies(world, await makeStuck(world, `idle-${idle.length}`, 10))));
-    }
-    report({
-      name: 'DELETE to the first undo call, median of 100',
-      value: median(idle),
-      unit: 'ms',
-      target: floor.latencyMs,
-    });
-    report({
-      name: '  p99',
-      value: idle.toSorted((a, b) => a - b)[98]!,
-      unit: 'ms',
-      target: 4 * floor.latencyMs,
-    });
-
     const empty = usageOf(worker).megabytes;
+
+    await measureLifecycles(world, floor);
+    const undoMs = await measureUndo(world, floor);
     const small = await grow(world, worker, 0, SMALL);
-
-    const stuck = await makeStuck(world, 'stuck', STUCK + 21);
-    // Until then their waits are young, and come back once more.
-    await sleep(20_000);
-    const busy = median(await undoLatencies(world, stuck.slice(0, 21)));
-    report({
-      name: `DELETE to the first undo call with ${STUCK} creates stuck, median of 21`,
-      value: busy,
-      unit: 'ms',
-      target: 2 * median(idle),
-    });
-    for (const vm of one.vms.values()) vm.guestAddresses = '127.19.0.1';
-    await until(
-      async () => (await site.tenure.machines.page({ phase: 'Provisioning', limit: 1 })).items.length === 0,
-      PATIENCE_MS,
-    );
-
-    const large = await grow(world, worker, SMALL + STUCK, LARGE);
-    report({
-      name: '  time for each machine, against the first',
-      value: large.msEach / small.msEach,
-      unit: 'times',
-      target: 1.5,
-    });
-    report({
-      name: '  a page, against the first',
-      value: large.pageMs / small.pageMs,
-      unit: 'times',
-      target: 2,
-    });
-    const growth = (large.megabytes - empty) / LARGE / ((small.megabytes - empty) / SMALL);
-    report({
-      name: '  added memory for each machine, against the first',
-      value: growth,
-      unit: 'times',
-      target: 1.5,
-    });
-
+    await measureUndoAmongStuck(world, undoMs);
+    compare(small, await grow(world, worker, SMALL + STUCK, LARGE), empty);
     await measureIdle(world, worker, workerListen);
-    await worker.stop('SIGKILL');
-    const began = Date.now();
-    await site.start('worker');
-    await until(() => site.tenure.machines.delete('node-0'));
-    const { at } = await terminateOf(world, 'node-0');
-    report({
-      name: "A killed worker's restart to its first delete's call",
-      value: at - began,
-      unit: 'ms',
-      target: 5_000,
-    });
+    await measureRestart(world, worker);
   } finally {
     await world.close();
   }
 }
 
-/** It asks Tenure nothing until the VM runs, so that polling takes little from what is measured. */
-async function bringUp({ site, one }: World, name: string): Promise<Machine> {
-  const booted = new Promise((resolve) => {
-    const listener: (typeof one.listeners)[0] = (vm) => {
-      if (vm.name === name && vm.state === 'RUNNING') {
-        resolve(one.listeners.splice(one.listeners.indexOf(listener), 1));
-      }
-    };
-    one.listeners.push(listener);
-  });
-  const machine = await site.create(name, onOne());
-  await booted;
-  await site.temporal.workflow.getHandle(`create/${machine.metadata.uid}`).result();
-  return machine;
+async function measureLifecycles(world: World, floor: Floor): Promise<void> {
+  await perSecond(WARM_UP, (index) => live(world, `warm-${index}`));
+  const value = await perSecond(200, (index) => live(world, `brief-${index}`));
+  report({ name: 'Whole lifecycles: 200, 25 at a time', value, unit: '/s', least: 0.4 * floor.rate });
 }
 
-async function makeStuck({ site }: World, prefix: string, count: number): Promise<Machine[]> {
-  const machines: Machine[] = [];
-  await perSecond(count, async (index) => {
-    const machine = await site.create(`${prefix}-${index}`, stuckOnOne({ timeouts: { create: '24h' } }));
-    while (!(await site.read(machine)).status.waitingFor.includes('get an address')) await sleep(1_000);
-    machines.push(machine);
-  });
-  return machines;
+async function measureUndo(world: World, { latencyMs }: Floor): Promise<number> {
+  const all: number[] = [];
+  while (all.length < 100) {
+    all.push(...(await undoLatencies(world, await makeStuck(world, `idle-${all.length}`, 10))));
+  }
+  const name = 'DELETE to the first undo call, median of 100';
+  report({ name, value: median(all), unit: 'ms', target: latencyMs });
+  report({ name: '  p99', value: all.toSorted((a, b) => a - b)[98]!, unit: 'ms', target: 4 * latencyMs });
+  return median(all);
 }
 
-const terminateOf = ({ one }: World, name: string): Promise<{ at: number }> =>
-  until(() => one.callsAbout(name).find(({ args }) => args[0] === 'terminate-hard'));
+/** Afterwards the stuck machines get addresses, and are part of the fleet. */
+async function measureUndoAmongStuck(world: World, idleMs: number): Promise<void> {
+  const stuck = await makeStuck(world, 'stuck', STUCK + 21);
+  // Until then their waits are young, and come back once more.
+  await sleep(20_000);
+  const value = median(await undoLatencies(world, stuck.slice(0, 21)));
+  report({ name: `  with ${STUCK} creates stuck, median of 21`, value, unit: 'ms', target: 2 * idleMs });
 
-function undoLatencies(world: World, machines: Machine[]): Promise<number[]> {
-  return samples(machines.length, async (index) => {
-    const { name } = machines[index]!.metadata;
-    const asked = Date.now();
-    await world.site.delete(machines[index]!);
-    const { at } = await terminateOf(world, name);
-    await world.site.temporal.workflow.getHandle(`machine/${name}`).result();
-    return at - asked;
-  });
+  for (const vm of world.one.vms.values()) vm.guestAddresses = '127.19.0.1';
+  const { machines } = world.site.tenure;
+  await until(
+    async () => (await machines.page({ phase: 'Provisioning', limit: 1 })).items.length === 0,
+    PATIENCE_MS,
+  );
 }
 
-async function grow(
-  world: World,
-  worker: Program,
-  from: number,
-  to: number,
-): Promise<Record<'msEach' | 'pageMs' | 'megabytes', number>> {
+async function grow(world: World, worker: Program, from: number, to: number): Promise<Size> {
   const add = (first: number, count: number): Promise<number> =>
-    perSecond(count, (index) => bringUp(world, `node-${first + index}`), 100);
+    perSecond(count, (index) => bringUp(world, `node-${first + index}`), 50);
   await add(from, to - SMALL - from);
   const msEach = 1_000 / (await add(to - SMALL, SMALL));
   await sleep(WATCH_MS);
-  const pageMs = median(await samples(9, () => timed(() => world.site.tenure.machines.page({ limit: 100 }))));
+  const pageMs = median(
+    await samples(21, () => timed(() => world.site.tenure.machines.page({ limit: 100 }))),
+  );
   const { megabytes } = usageOf(worker);
-  report({ name: `At ${to} machines: each of the last ${SMALL}, 100 at a time`, value: msEach, unit: 'ms' });
-  report({ name: '  a page of 100, median of 9', value: pageMs, unit: 'ms' });
+  report({ name: `At ${to} machines: each of the last ${SMALL}, 50 at a time`, value: msEach, unit: 'ms' });
+  report({ name: '  a page of 100, median of 21', value: pageMs, unit: 'ms' });
   report({ name: "  the worker's memory", value: megabytes, unit: 'MB' });
   return { msEach, pageMs, megabytes };
+}
+
+function compare(small: Size, large: Size, emptyMegabytes: number): void {
+  const added = ({ megabytes }: Size): number => megabytes - emptyMegabytes;
+  const ratios: [string, number, number][] = [
+    ['time for each machine', large.msEach / small.msEach, 1.5],
+    ['time for a page', large.pageMs / small.pageMs, 2],
+    ['added memory for each machine', added(large) / LARGE / (added(small) / SMALL), 1.5],
+  ];
+  for (const [what, value, target] of ratios) {
+    report({ name: `  ${what}, against ${SMALL} machines`, value, unit: 'times', target });
+  }
 }
 
 async function measureIdle({ one }: World, worker: Program, address: string): Promise<void> {
   const read = async (): Promise<Record<'tasks' | 'lists' | 'calls' | 'seconds', number>> => {
     const lines = (await (await fetch(`http://${address}/metrics`)).text()).split('\n');
+    // Without a start value, so that a metric that is missing is an error and not a zero.
     const sum = (pattern: RegExp): number =>
-      lines.reduce((total, line) => total + (pattern.test(line) ? Number(line.split(' ').at(-1)) : 0), 0);
+      lines
+        .filter((line) => pattern.test(line))
+        .map((line) => Number(line.split(' ').at(-1)))
+        .reduce((total, value) => total + value);
     return {
       tasks: sum(/^temporal_workflow_task_queue_poll_succeed/),
       lists: sum(/^tenure_provider_call_duration_seconds_count.*"list"/),
@@ -183,29 +122,19 @@ async function measureIdle({ one }: World, worker: Program, address: string): Pr
   const before = await read();
   await sleep(IDLE_MS);
   const after = await read();
-  report({
-    name: 'Idle for a minute: workflow tasks',
-    value: after.tasks - before.tasks,
-    unit: '',
-    target: 0,
-  });
-  report({
-    name: '  lists of the provider',
-    value: after.lists - before.lists,
-    unit: '',
-    target: IDLE_MS / WATCH_MS,
-  });
-  report({ name: '  calls that those took', value: after.calls - before.calls, unit: '' });
-  report({
-    name: "  the worker's share of a core",
-    value: ((after.seconds - before.seconds) * 100_000) / IDLE_MS,
-    unit: '%',
-    target: 5,
-  });
+  const spent = (what: keyof typeof after): number => after[what] - before[what];
+  const share = (spent('seconds') * 100_000) / IDLE_MS;
+  report({ name: 'Idle for a minute: workflow tasks', value: spent('tasks'), unit: '', target: 0 });
+  report({ name: '  lists of the provider', value: spent('lists'), unit: '', target: IDLE_MS / WATCH_MS });
+  report({ name: '  calls that those took', value: spent('calls'), unit: '' });
+  report({ name: "  the worker's share of a core", value: share, unit: '%', target: 5 });
   report({ name: "  the worker's memory", value: usageOf(worker).megabytes, unit: 'MB', target: 500 });
 }
 
-function usageOf({ child }: Program): { seconds: number; megabytes: number } {
-  const stat = readFileSync(`/proc/${child.pid}/stat`, 'utf8').split(') ')[1]!.split(' ').map(Number);
-  return { seconds: (stat[11]! + stat[12]!) / 100, megabytes: (stat[21]! * 4_096) / 1e6 };
+async function measureRestart(world: World, worker: Program): Promise<void> {
+  await worker.stop('SIGKILL');
+  const value = await untilTerminate(world, 'node-0', () =>
+    Promise.all([world.site.start('worker'), until(() => world.site.tenure.machines.delete('node-0'))]),
+  );
+  report({ name: "A killed worker's restart to its first delete's call", value, unit: 'ms', target: 5_000 });
 }

@@ -1,10 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import type { Installation } from '../test/support/installation';
-import { median, perSecond, report, samples, timed } from './figures';
+import { median, perSecond, report, samples, timed, WARM_UP } from './figures';
+
+export interface Floor {
+  latencyMs: number;
+  /** Workflows a second. */
+  rate: number;
+}
 
 /** What a bare workflow of five empty activities does on the installation's server. */
-export async function measureFloor(site: Installation): Promise<{ latencyMs: number; rate: number }> {
+export async function measureFloor(site: Installation): Promise<Floor> {
   Runtime.install({ logger: new DefaultLogger('ERROR') });
   const connection = await NativeConnection.connect({ address: site.env.TEMPORAL_ADDRESS });
   const worker = await Worker.create({
@@ -15,10 +21,10 @@ export async function measureFloor(site: Installation): Promise<{ latencyMs: num
   });
   const run = (): Promise<unknown> =>
     site.temporal.workflow.execute('floor', { taskQueue: 'floor', workflowId: randomUUID() });
-  const figures = await worker.runUntil(async () => ({
-    latencyMs: median(await samples(21, () => timed(run))),
-    rate: await perSecond(200, run),
-  }));
+  const figures = await worker.runUntil(async () => {
+    await perSecond(WARM_UP, run);
+    return { rate: await perSecond(200, run), latencyMs: median(await samples(21, () => timed(run))) };
+  });
   await connection.close();
   report({ name: 'Floor: one at a time, median of 21', value: figures.latencyMs, unit: 'ms' });
   report({ name: 'Floor: 200, 25 at a time', value: figures.rate, unit: '/s' });

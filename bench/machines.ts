@@ -25,14 +25,6 @@ export async function machines(): Promise<void> {
       target: 5_000,
     });
 
-    const idle = median(await undoLatencies(site, one, 'idle'));
-    report({
-      name: 'DELETE to the undo of a stuck create, median of 15',
-      value: idle,
-      unit: 'ms',
-      target: 250,
-    });
-
     const handovers = await samples(9, (index) => handover(site, one, index));
     report({
       name: "Old VM gone to its successor's create, median of 9",
@@ -59,14 +51,6 @@ export async function machines(): Promise<void> {
       target: 2,
     });
 
-    const busy = median(await undoLatencies(site, one, 'busy'));
-    report({
-      name: `DELETE to the undo while ${STUCK} other creates are stuck, median of 15`,
-      value: busy,
-      unit: 'ms',
-      target: 2 * idle,
-    });
-
     const lists = await samples(7, () => timed(() => site.cli('get', 'machines')));
     report({
       name: `tenure get machines, with ${STUCK + 9} machines, median of 7`,
@@ -81,21 +65,6 @@ export async function machines(): Promise<void> {
 
 function isStuck({ status }: Machine): boolean {
   return status.waitingFor.includes('get an address');
-}
-
-function undoLatencies(site: Installation, one: OpenNebula, prefix: string): Promise<number[]> {
-  return samples(15, async (index) => {
-    const name = `${prefix}-${index}`;
-    const machine = await site.create(name, stuckOnOne());
-    await until(async () => isStuck(await site.read(machine)));
-    const asked = Date.now();
-    await site.delete(machine);
-    const terminate = await until(() =>
-      one.callsAbout(name).find(({ args }) => args[0] === 'terminate-hard'),
-    );
-    await site.reaches(machine, 'Deleted');
-    return terminate.at - asked;
-  });
 }
 
 async function handover(site: Installation, one: OpenNebula, index: number): Promise<number> {

@@ -14,7 +14,7 @@ async function main(): Promise<void> {
   };
   const wanted = process.argv.slice(2);
   for (const name of ['fleet', 'machines', 'nodes', 'pools', 'scale'] as const) {
-    if (wanted.length === 0 ? name !== 'fleet' : wanted.includes(name)) await parts[name]();
+    if (wanted.length === 0 || wanted.includes(name)) await parts[name]();
   }
 }
 
