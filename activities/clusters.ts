@@ -2,9 +2,11 @@ import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
 import type { ClusterSpec, ClusterStatus } from '../model/cluster';
 import type { MachineRecord } from '../model/record';
+import type { Store } from '../store';
 import type { Dependencies } from '.';
 import type { ClusterAccess } from './kubernetes/cluster-access';
 import { healthIn, readHealth } from './kubernetes/health';
+import type { Node } from './kubernetes/objects';
 import { sentenceOf } from './runtime';
 
 type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines'>;
@@ -14,70 +16,57 @@ export interface ClusterActivities {
   watchNodes(name: string, spec: ClusterSpec, known: Seen): Promise<Seen>;
 }
 
-/** The list of machines is read when a Node changes, and otherwise this often. */
-const MACHINES_MAX_AGE_MS = 5_000;
+const POLL_MS = 500;
+/** The machines are looked at when a Node changes, and otherwise this often. */
+const ROUND_MS = 5_000;
 
 export function clusterActivities({ store, clusters }: Dependencies): ClusterActivities {
-  async function tellMachines(access: ClusterAccess, machines: MachineRecord[]): Promise<void> {
-    const nodes = await access.nodes.next(0);
-    const changed = machines.filter(
-      ({ metadata, status }) =>
-        status.phase === 'Running' && !isDeepStrictEqual(healthIn(nodes, metadata), status.node),
-    );
-    if (!changed[0]) return;
-    const healths = await readHealth(
-      access,
-      changed[0].footprint,
-      changed.map(({ metadata }) => metadata),
-    );
-    for (const [index, { metadata, status }] of changed.entries()) {
-      if (!isDeepStrictEqual(healths[index], status.node)) {
-        await store.machines.observe(metadata.name, { uid: metadata.uid, node: healths[index] });
-      }
-    }
-  }
-
   return {
-    async watchNodes(name, spec, known) {
+    async watchNodes(name, spec, { state, message, machines: count }) {
       const access = clusters.get(spec);
-      let last = { gist: '', at: 0, machines: known.machines, trouble: '' };
-      for (;;) {
-        let trouble: string;
-        try {
-          const nodes = [...(await access.nodes.next(500)).values()];
-          const gist = nodes
-            .map(({ metadata, status }) =>
-              [metadata.uid, status?.conditions?.map((each) => each.status)].join(),
-            )
-            .join();
-          if (gist !== last.gist || Date.now() - last.at > MACHINES_MAX_AGE_MS) {
-            const machines = await store.fleet.machines({ cluster: name });
-            last = {
-              gist,
-              at: Date.now(),
-              machines: machines.length,
-              trouble: await tellMachines(access, machines).then(() => '', sentenceOf),
-            };
-          }
-          trouble = last.trouble;
-        } catch (error) {
-          trouble = sentenceOf(error);
-          last = { ...last, gist: '', machines: (await store.fleet.machines({ cluster: name })).length };
-        }
+      let last = { gist: '', at: 0 };
+      // The sleep is where a cancelled activity ends.
+      for (; ; await sleep(1)) {
+        const gist = await access.nodes.next(POLL_MS).then(gistOf, sentenceOf);
+        if (gist === last.gist && Date.now() - last.at < ROUND_MS) continue;
+        last = { gist, at: Date.now() };
+
+        const machines = await store.fleet.machines({ cluster: name });
+        const trouble = await tellMachines(store, access, machines).then(() => '', sentenceOf);
         const seen: Seen = {
           state: trouble ? 'Unreachable' : 'Ready',
           message: trouble,
-          machines: last.machines,
+          machines: machines.length,
         };
-        if (
-          seen.state !== known.state ||
-          seen.message !== known.message ||
-          seen.machines !== known.machines
-        ) {
-          return seen;
-        }
-        await sleep(1);
+        if (!isDeepStrictEqual(seen, { state, message, machines: count })) return seen;
       }
     },
   };
+}
+
+/** Changes when a Node comes or goes, or one of its conditions flips. */
+function gistOf(nodes: ReadonlyMap<string, Node>): string {
+  return [...nodes.values()]
+    .map(({ metadata, status }) => [metadata.uid, status?.conditions?.map((each) => each.status)])
+    .join();
+}
+
+/** The mirror says whose health has changed. What they are told is read directly. */
+async function tellMachines(store: Store, access: ClusterAccess, machines: MachineRecord[]): Promise<void> {
+  const nodes = await access.nodes.next(0);
+  const changed = machines.filter(
+    ({ metadata, status }) =>
+      status.phase === 'Running' && !isDeepStrictEqual(healthIn(nodes, metadata), status.node),
+  );
+  if (!changed[0]) return;
+  const healths = await readHealth(
+    access,
+    changed[0].footprint,
+    changed.map(({ metadata }) => metadata),
+  );
+  for (const [index, { metadata, status }] of changed.entries()) {
+    if (!isDeepStrictEqual(healths[index], status.node)) {
+      await store.machines.observe(metadata.name, { uid: metadata.uid, node: healths[index] });
+    }
+  }
 }

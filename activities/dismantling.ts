@@ -1,10 +1,10 @@
 import { sleep } from '@temporalio/activity';
 import pLimit from 'p-limit';
 import type { ClusterStatus } from '../model/cluster';
-import { count, someOf } from '../model/owner';
 import type { PoolRecord } from '../model/pool-members';
 import { type Deletion, escalated, escalates, type MachineRecord } from '../model/record';
 import { isServer } from '../model/roles';
+import { count, someOf } from '../model/text';
 import type { Dependencies } from '.';
 import { callingWorkflow } from './runtime';
 

@@ -22,13 +22,3 @@ export function clusterRefusal(name: string, cluster: ClusterRecord | undefined)
   if (!cluster) return `There is no cluster ${name}.`;
   return cluster.deletion && `The cluster ${name} is being deleted, and takes no new machine.`;
 }
-
-/** A few names, and how many more there are. */
-export function someOf(names: string[], shown = 5): string {
-  const rest = names.length - shown;
-  return `${names.slice(0, shown).join(', ')}${rest > 0 ? ` and ${rest} more` : ''}`;
-}
-
-export function count(amount: number, noun: string): string {
-  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
-}

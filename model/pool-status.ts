@@ -1,7 +1,7 @@
-import { count, someOf } from './owner';
 import type { PoolStatus } from './pool';
 import { isLeaving, isReady, type Member, type PoolState, revisionOf } from './pool-members';
 import { limitsOf, type Plan } from './pool-plan';
+import { count, someOf } from './text';
 
 const names = (members: Member[]): string => someOf(members.map(({ name }) => name));
 

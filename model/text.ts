@@ -20,3 +20,13 @@ export function formatLabels(labels: Record<string, string>): string {
 
 /** Someone else's words, so that a sentence can follow them. */
 export const withFullStop = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);
+
+/** A few names, and how many more there are. */
+export function someOf(names: string[], shown = 5): string {
+  const rest = names.length - shown;
+  return `${names.slice(0, shown).join(', ')}${rest > 0 ? ` and ${rest} more` : ''}`;
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}

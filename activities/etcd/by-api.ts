@@ -1,4 +1,5 @@
 import { isIPv6 } from 'node:net';
+import memoizeOne from 'memoize-one';
 import { Agent, request } from 'undici';
 import type { ClusterSpec } from '../../model/cluster';
 import { messageOf } from '../../model/problem';
@@ -31,7 +32,9 @@ const CHANGE_MS = 10_000;
 
 /** For kubeadm: etcd's own API, through the JSON gateway that every member serves. */
 export class MembershipByApi implements Membership {
-  private connections?: { credentials: string; agent: Agent };
+  private readonly agentFor = memoizeOne(
+    (ca: string, cert: string, key: string) => new Agent({ connect: { ca, cert, key } }),
+  );
 
   constructor(
     private readonly access: ClusterAccess,
@@ -121,14 +124,12 @@ export class MembershipByApi implements Membership {
   }
 
   private async agent(): Promise<Agent> {
-    const [ca, cert, key] = await Promise.all(
-      [this.etcd.ca, this.etcd.cert, this.etcd.key].map((each) => this.secrets.text(each)),
+    const { secrets, etcd } = this;
+    return this.agentFor(
+      await secrets.text(etcd.ca),
+      await secrets.text(etcd.cert),
+      await secrets.text(etcd.key),
     );
-    const credentials = [ca, cert, key].join();
-    if (this.connections?.credentials !== credentials) {
-      this.connections = { credentials, agent: new Agent({ connect: { ca, cert, key } }) };
-    }
-    return this.connections.agent;
   }
 }
 

@@ -5,8 +5,8 @@ import type { Subject } from '../../model/subject';
 import { withFullStop } from '../../model/text';
 import { PermanentError } from '../providers/provider';
 import type { Secrets } from '../secrets';
-import { answered, KubeApi } from './api';
-import { parseKubeconfig } from './kubeconfig';
+import { answered, type KubeApi } from './api';
+import { connectionTo } from './connection';
 import { Mirror } from './mirror';
 import type { KubeObject, Node, Pod, VolumeAttachment } from './objects';
 
@@ -36,20 +36,13 @@ export class ClusterAccess {
     '/apis/storage.k8s.io/v1/volumeattachments',
   );
   readonly secretNames = new Mirror(this.connect, SECRETS, { metadataOnly: true });
-  private current?: { text: string; api: KubeApi };
+  readonly api: () => Promise<KubeApi>;
 
   constructor(
-    private readonly secrets: Secrets,
+    secrets: Secrets,
     private readonly secret: string,
-  ) {}
-
-  /** Reads the kubeconfig anew, so that a rotated one counts at once. */
-  async api(): Promise<KubeApi> {
-    const text = await this.secrets.text({ secret: this.secret });
-    if (this.current?.text !== text) {
-      this.current = { text, api: new KubeApi(parseKubeconfig(text, { secret: this.secret })) };
-    }
-    return this.current.api;
+  ) {
+    this.api = connectionTo({ secret }, secrets);
   }
 
   /** A cluster has no ID of its own, but its `kube-system` namespace lives exactly as long as it does. */

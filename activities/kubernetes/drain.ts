@@ -19,7 +19,7 @@ export async function podsOn(api: KubeApi, node: string): Promise<Pod[]> {
 }
 
 /** As for `kubectl drain`: mirror pods stay, and so do the unfinished pods of a DaemonSet that exists. */
-export async function staysOnNode(api: KubeApi, { metadata, status }: Pod): Promise<boolean> {
+async function staysOnNode(api: KubeApi, { metadata, status }: Pod): Promise<boolean> {
   if (metadata.annotations?.['kubernetes.io/config.mirror'] !== undefined) return true;
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);
   if (owner?.kind !== 'DaemonSet' || status?.phase === 'Succeeded' || status?.phase === 'Failed') {

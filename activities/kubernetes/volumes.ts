@@ -1,6 +1,6 @@
-import { someOf } from '../../model/owner';
 import { done, heldBy, type Sighting, type Vigil } from '../../model/sighting';
 import type { Subject } from '../../model/subject';
+import { someOf } from '../../model/text';
 import { keepWatch } from '../vigil';
 import type { KubeApi } from './api';
 import { type Clusters, isNodeOf } from './cluster-access';

@@ -1,3 +1,4 @@
+import memoizeOne from 'memoize-one';
 import { Agent, request } from 'undici';
 import { milliseconds } from '../../model/duration';
 import type { Credential } from '../../model/fields';
@@ -20,7 +21,11 @@ export interface Answer {
 
 /** An address on the operator's premises that takes XML. */
 export class XmlEndpoint {
-  private connections?: { ca: string | undefined; agent: Agent };
+  private readonly agentFor = memoizeOne((ca: string | undefined) => {
+    const connect = { ca, rejectUnauthorized: !this.settings.insecureSkipTlsVerify };
+    // These servers take few connections at a time, and count idle ones among them.
+    return new Agent({ connect, keepAliveTimeout: 2_000, keepAliveMaxTimeout: 2_000 });
+  });
 
   constructor(
     private readonly platform: string,
@@ -29,8 +34,8 @@ export class XmlEndpoint {
   ) {}
 
   async post(body: string, headers: Record<string, string | undefined> = {}): Promise<Answer> {
-    const { endpoint, timeout } = this.settings;
-    const dispatcher = await this.agent();
+    const { endpoint, timeout, ca } = this.settings;
+    const dispatcher = this.agentFor(ca && (await this.secrets.text(ca)));
     const signal = AbortSignal.timeout(milliseconds(timeout));
     const answer = await request(endpoint, {
       method: 'POST',
@@ -50,19 +55,5 @@ export class XmlEndpoint {
       });
     if (answer.status === 429) throw new Throttled(`${endpoint} answered with HTTP 429.`);
     return answer;
-  }
-
-  private async agent(): Promise<Agent> {
-    const ca = this.settings.ca && (await this.secrets.text(this.settings.ca));
-    if (!this.connections || this.connections.ca !== ca) {
-      void this.connections?.agent.close();
-      const connect = { ca, rejectUnauthorized: !this.settings.insecureSkipTlsVerify };
-      // These servers take few connections at a time, and count idle ones among them.
-      this.connections = {
-        ca,
-        agent: new Agent({ connect, keepAliveTimeout: 2_000, keepAliveMaxTimeout: 2_000 }),
-      };
-    }
-    return this.connections.agent;
   }
 }

@@ -2,10 +2,10 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Cluster } from '../../model/cluster';
 import type { Machine } from '../../model/machine';
-import { count } from '../../model/owner';
 import type { Pool } from '../../model/pool';
 import { POOL_LABEL } from '../../model/pool-members';
 import type { Orphan } from '../../model/provider';
+import { count } from '../../model/text';
 import { Dialog, useDesk } from './dialog';
 
 /** What deleting it will do. */

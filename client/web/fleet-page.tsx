@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { count } from '../../model/owner';
 import { PHASES } from '../../model/phases';
+import { count } from '../../model/text';
 import { Link, type View } from './address';
 import { Attention } from './attention';
 import { ScaleDialog } from './changing';

@@ -1,6 +1,6 @@
 import { messageOf } from '../../../model/problem';
-import { answered, KubeApi, KubeError } from '../../kubernetes/api';
-import { parseKubeconfig } from '../../kubernetes/kubeconfig';
+import { answered, type KubeApi, KubeError } from '../../kubernetes/api';
+import { connectionTo } from '../../kubernetes/connection';
 import type { KubeObject } from '../../kubernetes/objects';
 import { PermanentError, type ProviderContext, Throttled } from '../provider';
 import type { KubeVirtSettings } from '.';
@@ -22,13 +22,14 @@ const METADATA_ONLY = { accept: 'application/json;as=PartialObjectMetadataList;g
 /** The provider's namespace in the cluster that runs the VMs. A reference to anything is `name` or `namespace/name`. */
 export class Namespace {
   readonly name: string;
-  private current?: { text: string; api: KubeApi };
+  private readonly api: () => Promise<KubeApi>;
 
   constructor(
-    private readonly settings: KubeVirtSettings,
+    settings: KubeVirtSettings,
     private readonly context: ProviderContext,
   ) {
     this.name = settings.namespace;
+    this.api = connectionTo(settings.kubeconfig, context.secrets);
   }
 
   split(reference: string): { namespace: string; name: string } {
@@ -96,24 +97,12 @@ export class Namespace {
     purpose: 'make' | 'other',
     send: (api: KubeApi) => Promise<Result>,
   ): Promise<Result> {
-    const api = await this.api();
+    const api = await this.api().catch((error: unknown) => {
+      throw new PermanentError('ProviderRejected', messageOf(error));
+    });
     return this.context.limited(purpose, () =>
       send(api).catch((error: unknown) => Promise.reject(sorted(error))),
     );
-  }
-
-  /** Reads the kubeconfig anew, so that a rotated one counts at once. */
-  private async api(): Promise<KubeApi> {
-    const { kubeconfig } = this.settings;
-    const text = await this.context.secrets.text(kubeconfig);
-    try {
-      if (this.current?.text !== text) {
-        this.current = { text, api: new KubeApi(parseKubeconfig(text, kubeconfig)) };
-      }
-    } catch (error) {
-      throw new PermanentError('ProviderRejected', messageOf(error));
-    }
-    return this.current.api;
   }
 }
 

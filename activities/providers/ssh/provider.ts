@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../../model/duration';
 import type { Claim } from '../../../model/host';
-import { someOf } from '../../../model/owner';
 import type { InstanceState } from '../../../model/phases';
 import { messageOf } from '../../../model/problem';
+import { someOf } from '../../../model/text';
 import {
   type Instance,
   type InstanceRequest,

@@ -1,0 +1,11 @@
+import memoizeOne from 'memoize-one';
+import type { Credential } from '../../model/fields';
+import type { Secrets } from '../secrets';
+import { KubeApi } from './api';
+import { parseKubeconfig } from './kubeconfig';
+
+/** Gives the same API for as long as the kubeconfig is the same. That is read each time, so that a rotated one counts at once. */
+export function connectionTo(kubeconfig: Credential, secrets: Secrets): () => Promise<KubeApi> {
+  const open = memoizeOne((text: string) => new KubeApi(parseKubeconfig(text, kubeconfig)));
+  return async () => open(await secrets.text(kubeconfig));
+}
