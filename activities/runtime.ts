@@ -5,7 +5,8 @@ import { PermanentError } from './providers/provider';
 
 type Activity = (...args: never[]) => Promise<unknown>;
 
-const HEARTBEAT_MS = 1_500;
+/** Within each heartbeat timeout. The SDK sends on only one of them, and a thousand waits make the others count. */
+const HEARTBEATS = 6;
 const MESSAGE_LENGTH = 1_000;
 
 /** Aborts when the current activity attempt is no longer wanted. There is none outside an activity. */
@@ -32,7 +33,10 @@ export function supervised<All extends Record<keyof All, Activity>>(activities: 
     (activity: Activity): Activity =>
     async (...args) => {
       const context = Context.current();
-      const pulse = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+      const { heartbeatTimeoutMs } = context.info;
+      const pulse = heartbeatTimeoutMs
+        ? setInterval(() => context.heartbeat(), heartbeatTimeoutMs / HEARTBEATS)
+        : undefined;
       try {
         return await activity(...args);
       } catch (error) {

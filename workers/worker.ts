@@ -68,7 +68,8 @@ export async function startWorker({
     activities: createActivities({ platforms, clusters: new Clusters(secrets), secrets, store }),
     // A waiting activity costs a timer. Slots are therefore no limit: each provider has its own, on calls.
     maxConcurrentActivityTaskExecutions: 50_000,
-    maxCachedWorkflows: 1_000,
+    // Enough for the sagas that are moving. One that wakes from a long wait has a short history to replay.
+    maxCachedWorkflows: 250,
     // How long a request can wait for a worker that was killed before another takes it.
     stickyQueueScheduleToStartTimeout: '2s',
     // Longer than a provider call by default. Without Temporal, a worker could never hand its work back.

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { messageOf } from '../../model/problem';
 import { loadConfig } from '../../workers/config';
 import { createLogger } from '../../workers/log';
@@ -15,6 +16,8 @@ export interface ServeOptions {
 
 /** Runs until Ctrl-C or SIGTERM, which stops everything that it started, and no machine. */
 export async function serve(role: Role, options: ServeOptions): Promise<never> {
+  // Where memory is plenty, V8 lets a heap grow to four times what is alive in it.
+  setFlagsFromString('--heap-growing-percent=20');
   const config = await loadConfig(options.config);
   const manifests = options.apply && (await readManifests(options.apply));
   const log = createLogger();
