@@ -66,7 +66,7 @@ async function measureUndoAmongStuck(world: World, idleMs: number): Promise<void
   const value = median(await undoLatencies(world, stuck.slice(0, 21)));
   report({ name: `  with ${STUCK} creates stuck, median of 21`, value, unit: 'ms', target: 2 * idleMs });
 
-  for (const vm of world.one.vms.values()) vm.guestAddresses = '127.19.0.1';
+  for (const vm of world.one.vms.values()) vm.guestAddresses = '192.0.2.1';
   const { machines } = world.site.tenure;
   await until(
     async () => (await machines.page({ phase: 'Provisioning', limit: 1 })).items.length === 0,

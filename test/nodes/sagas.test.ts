@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { startEtcdController } from '../stand-ins/node/etcd-controller';
 import { startFaultyWorker } from '../support/faulty-worker';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
@@ -42,6 +43,18 @@ describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
   const plainNode = machine(asNode(), 'kubeadm');
 
   describe('as a worker', () => sagaTests(subject(asNode()), (step) => step.applies?.(plainNode) ?? true));
+
+  test('a worker that was frozen until its machine was deleted leaves no join token', async () => {
+    let thaw: (() => Promise<unknown>) | undefined;
+    worker.tampers.set('frozen', async (step, run) => {
+      if (step.name !== 'issueJoinToken' || thaw) return run();
+      thaw = AsyncResource.bind(run);
+      throw new Error('It missed its heartbeat.');
+    });
+    await world.site.deleted(await world.site.running('frozen', asNode()));
+    await thaw!();
+    expect(await world.traces('frozen')).toEqual([]);
+  });
 
   describe('as an etcd member', () => {
     const member = machine(server, 'k3s', { etcd: { memberId: '1' } });
