@@ -95,14 +95,15 @@ async function checkRunning(
   inventory: Inventory,
   noting: (error: unknown) => void,
 ): Promise<void> {
-  const running = machines.filter(({ status }) => status.phase === 'Running');
-  const sightings = await Promise.all(
-    running.map(async (record) => {
-      const listed = inventory
-        .get(record.metadata.uid)
-        ?.find(({ id }) => id === record.footprint.instance?.id);
-      return { record, found: listed ?? (await platform.lookUp(subjectOf(record)).catch(noting)) };
-    }),
+  const sightings = machines
+    .filter(({ status }) => status.phase === 'Running')
+    .map((record): { record: MachineRecord; found: Instance | 'vanished' | 'unseen' | void } => ({
+      record,
+      found: inventory.get(record.metadata.uid)?.find(({ id }) => id === record.footprint.instance?.id),
+    }));
+  const unlisted = sightings.filter(({ found }) => !found);
+  await Promise.all(
+    unlisted.map(async (each) => (each.found = await platform.lookUp(subjectOf(each.record)).catch(noting))),
   );
 
   const amnesia = inventory.size === 0 ? amnesiaIn(sightings.map(({ found }) => found)) : undefined;

@@ -118,7 +118,8 @@ async function measureIdle({ one }: World, worker: Program, address: string): Pr
       seconds: usageOf(worker).seconds,
     };
   };
-  await sleep(3 * WATCH_MS);
+  // Until then the worker still reads the latest changes again, in case it has missed one.
+  await sleep(150_000);
   const before = await read();
   await sleep(IDLE_MS);
   const after = await read();

@@ -38,8 +38,8 @@ export const SABOTAGE: Record<number, [what: string, file: string, from: string,
   7: [
     'a VM that a list skips counts as gone',
     'activities/survey.js',
-    'listed ?? (',
-    "listed ?? 'vanished' ?? (",
+    'await platform.lookUp(',
+    "'vanished' ?? await platform.lookUp(",
   ],
   8: [
     'the API answers a delete before it has passed it on',

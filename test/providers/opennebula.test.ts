@@ -170,6 +170,25 @@ test('on a network without leases, the address is the one that the guest reports
   expect(await provider.list()).toMatchObject([{ addresses: ['192.0.2.7'] }]);
 });
 
+test("guests' reports are read seldom once every VM has an address", async () => {
+  const { provider, vm } = await made({ networks: ['vlan'] });
+  vm.guestAddresses = '192.0.2.7';
+  vm.enter('RUNNING');
+  const now = Date.now();
+  const clock = jest.spyOn(Date, 'now');
+  const addressesAfter = async (seconds: number) => {
+    clock.mockReturnValue(now + seconds * 1_000);
+    return (await provider.list())[0]!.addresses;
+  };
+  try {
+    expect(await addressesAfter(0)).toEqual(['192.0.2.7']);
+    vm.guestAddresses = '192.0.2.8';
+    expect([await addressesAfter(30), await addressesAfter(61)]).toEqual([['192.0.2.7'], ['192.0.2.8']]);
+  } finally {
+    clock.mockRestore();
+  }
+});
+
 test('a list shows each change, also one that leaves its answer the same length', async () => {
   const { provider, vm } = await made();
   const details = async () => (await provider.list()).map(({ detail }) => detail);

@@ -11,15 +11,15 @@ import type { OpenNebulaFields, OpenNebulaSettings } from '.';
 import { CODES, Refusal, refused, Rpc } from './rpc';
 import { acceptsTerminate } from './states';
 import { extraTemplate, isId, TAGS } from './template';
-import { installationOf, toInstance, withGuestAddresses } from './vm';
+import { guestAddresses, installationOf, toInstance, withGuestAddresses } from './vm';
 
 const ALL_VISIBLE = -2;
 const NOT_DONE = -1;
 const RECOVER_BY_RETRY = 2;
 const PAGE = 500;
 const PAGE_OVERLAP = 20;
-/** The daemon's own probes run less often than this. */
-const MONITORING_MAX_AGE_MS = 5_000;
+/** How old guests' reports may get. The daemon itself asks for them every 30 s. */
+const MONITORING_MAX_AGE_MS = { whileAwaited: 5_000, otherwise: 60_000 };
 
 /** A page's VMs by ID. One that is not this installation's has no instance. */
 type Page = Map<string | undefined, Instance | undefined>;
@@ -28,7 +28,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   readonly readLagMs = 15_000;
   private readonly rpc: Rpc;
   private readonly page: (...args: number[]) => Promise<Page>;
-  private monitoring = { readAt: 0, byId: new Map<string | undefined, Xml>() };
+  private monitoring = { readAt: 0, byId: new Map<string | undefined, string[]>() };
 
   constructor(
     private readonly settings: OpenNebulaSettings,
@@ -68,7 +68,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
       throw error;
     });
     if (vm === undefined) return undefined;
-    const instance = withGuestAddresses(toInstance(vm), elements(vm, 'MONITORING')[0]);
+    const instance = withGuestAddresses(toInstance(vm), guestAddresses(elements(vm, 'MONITORING')[0]));
     if (this.isOurs(vm) && instance.uid === uid) return instance;
     if (instance.state === 'gone') return undefined;
     throw new Error(
@@ -78,21 +78,8 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
 
   async list(): Promise<Instance[]> {
     const instances = await this.allInstances();
-    const needsGuest = ({ state, addresses }: Instance): boolean =>
-      state === 'running' && addresses.length === 0;
-    // Lists leave out what guests report.
-    if (Date.now() - this.monitoring.readAt > MONITORING_MAX_AGE_MS && instances.some(needsGuest)) {
-      // Without it some addresses are not known yet, which must not keep anybody's teardown from the list.
-      const data = await this.rpc
-        .read('MONITORING_DATA', 'one.vmpool.monitoring', ALL_VISIBLE, 0)
-        .catch(() => undefined);
-      const byId =
-        data === undefined
-          ? this.monitoring.byId
-          : new Map(elements(data, 'MONITORING').map((each) => [textAt(each, 'ID'), each]));
-      this.monitoring = { readAt: Date.now(), byId };
-    }
-    return instances.map((each) => withGuestAddresses(each, this.monitoring.byId.get(each.id)));
+    await this.renewMonitoring(instances);
+    return instances.map((each) => this.withReport(each));
   }
 
   async destroy({ id, detail }: Instance): Promise<void> {
@@ -124,6 +111,27 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
       }
       throw refused(error, CODES.noSuchObject) ? new Error(`VM ${id} is not visible at the moment.`) : error;
     });
+  }
+
+  /** Lists leave out what guests report. */
+  private async renewMonitoring(instances: Instance[]): Promise<void> {
+    const unleased = instances.filter(
+      ({ state, addresses }) => state === 'running' && addresses.length === 0,
+    );
+    const awaited = unleased.some((each) => this.withReport(each).addresses.length === 0);
+    const maxAgeMs = MONITORING_MAX_AGE_MS[awaited ? 'whileAwaited' : 'otherwise'];
+    if (unleased.length === 0 || Date.now() - this.monitoring.readAt < maxAgeMs) return;
+    const byId = await this.rpc.read('MONITORING_DATA', 'one.vmpool.monitoring', ALL_VISIBLE, 0).then(
+      (data) =>
+        new Map(elements(data, 'MONITORING').map((each) => [textAt(each, 'ID'), guestAddresses(each)])),
+      // Without it some addresses are not known yet, which must not keep anybody's teardown from the list.
+      () => this.monitoring.byId,
+    );
+    this.monitoring = { readAt: Date.now(), byId };
+  }
+
+  private withReport(instance: Instance): Instance {
+    return withGuestAddresses(instance, this.monitoring.byId.get(instance.id) ?? []);
   }
 
   private isOurs(vm: Xml): boolean {

@@ -30,11 +30,14 @@ export function toInstance(vm: Xml): Instance {
   };
 }
 
-/** On a network that OpenNebula leases no addresses in, only the guest knows its own. */
-export function withGuestAddresses(instance: Instance, monitoring: Xml | undefined): Instance {
-  if (instance.state === 'gone' || instance.addresses.length > 0) return instance;
+export function guestAddresses(monitoring: Xml | undefined): string[] {
   const reported = ['GUEST_IP', 'GUEST_IP_ADDRESSES'].flatMap((key) => textAt(monitoring, key)?.split(','));
-  return { ...instance, addresses: usableAddresses(valid(reported)) };
+  return usableAddresses(valid(reported));
+}
+
+/** On a network that OpenNebula leases no addresses in, only the guest knows its own. */
+export function withGuestAddresses(instance: Instance, addresses: string[]): Instance {
+  return instance.state === 'gone' || instance.addresses.length > 0 ? instance : { ...instance, addresses };
 }
 
 function valid(addresses: (string | undefined)[]): string[] {
