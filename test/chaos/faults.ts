@@ -23,10 +23,11 @@ export async function startProcesses(stage: Stage) {
     const child = programs[index]?.child ?? (temporal as unknown as { server: ChildProcess }).server;
     stage.tell('*', `${role} ${index} is ${stopMs ? `stopped for ${stopMs} ms` : 'killed'}`);
     if (child.kill(stopMs ? 'SIGSTOP' : 'SIGKILL')) stage.count(`${stopMs ? 'stops' : 'kills'} of ${role}`);
-    await sleep(stopMs ?? 100);
-    if (stopMs) return void child.kill('SIGCONT');
+    if (stopMs) return void (await sleep(stopMs).then(() => child.kill('SIGCONT')));
     // The embedded server starts itself again. The others end if they find no Temporal as they start.
-    while (role !== 'temporal' && !programs[index]!.alive) {
+    if (role === 'temporal') return;
+    await programs[index]!.ended;
+    while (!programs[index]!.alive) {
       programs[index] = await site.start(role).catch(() => programs[index]!);
     }
   }
