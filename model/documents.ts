@@ -19,10 +19,12 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
     const origin = documents.length > 1 ? `${file}, document ${index + 1}` : file;
     const [error] = [...document.errors, ...document.warnings];
     if (error) {
-      throw new TenureError(
-        400,
-        `${origin}, line ${lineCounter.linePos(error.pos[0]).line}: ${error.message}`,
-      );
+      const lineOf = (position: number): number => lineCounter.linePos(position).line;
+      // Text that was copied from a web page has them, and no editor shows them.
+      const noBreak = text.indexOf('\u00a0');
+      const hint =
+        noBreak < 0 ? '' : `; line ${lineOf(noBreak)} has a no-break space, which is no space to YAML`;
+      throw new TenureError(400, `${origin}, line ${lineOf(error.pos[0])}: ${error.message}${hint}`);
     }
     try {
       const value: unknown = document.toJS();

@@ -34,6 +34,7 @@ describe('a manifest', () => {
   test.each([
     ['UTF-16', Buffer.from(`\uFEFF${clean}`, 'utf16le'), 'f.yaml: is not UTF-8'],
     ['a tab for indentation', 'kind: Machine\nspec:\n\tprovider: local\n', 'f.yaml, line 3: Tabs'],
+    ['a no-break space after a key', 'kind:\u00a0Machine\nspec: {}\n', 'line 1 has a no-break space'],
     ['a repeated key', 'kind: Machine\nkind: Machine\n', 'line 2: Map keys must be unique'],
     ['a name that is given twice', `${clean}---\n${clean}`, 'machine/web-1 is also in'],
     [
