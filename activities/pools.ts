@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import type { MachineSpec, Metadata } from '../model/machine';
 import { type Member, memberOf, POOL_LABEL, troubleOf } from '../model/pool-members';
 import { TenureError } from '../model/problem';
-import { type Deletion, newRecord } from '../model/record';
+import { type Deletion, type MachineRecord, newRecord } from '../model/record';
 import type { Dependencies } from '.';
 import { readHealth } from './kubernetes/health';
 import { callingWorkflow, sentenceOf } from './runtime';
@@ -21,6 +21,8 @@ export interface PoolActivities {
   createMembers(pool: Metadata, template: MachineSpec, members: Member[]): Promise<Refusal[]>;
   /** Returns the UIDs of those that have gone already. */
   deleteMembers(members: Named[], deletion: Partial<Deletion>): Promise<string[]>;
+  /** Returns their UIDs. */
+  findDeleted(members: Named[]): Promise<string[]>;
   listMembers(pool: Metadata): Promise<Member[]>;
   /** Returns what is wrong with the machines' Nodes, by machine UID. */
   checkNodes(members: Named[]): Promise<{ troubles: Record<string, Member['node']> } | { error: string }>;
@@ -28,6 +30,8 @@ export interface PoolActivities {
 
 /** Few enough that a large pool leaves Temporal time for other requests. */
 const REQUESTS_AT_ONCE = 4;
+
+const hasGone = (record: MachineRecord | undefined): boolean => !record || record.status.phase === 'Deleted';
 
 export function poolActivities({ store, clusters }: Dependencies): PoolActivities {
   const forEach = async <Item, Result>(
@@ -75,8 +79,11 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
     deleteMembers: (members, deletion) =>
       forEach(members, async ({ name, uid }) => {
         const record = await store.machines.delete(name, { ...deletion, uid, by: callingWorkflow() });
-        return !record || record.status.phase === 'Deleted' ? [uid] : [];
+        return hasGone(record) ? [uid] : [];
       }),
+
+    findDeleted: (members) =>
+      forEach(members, async ({ name, uid }) => (hasGone(await store.machines.read(name, uid)) ? [uid] : [])),
 
     async listMembers(pool) {
       const listed = await store.lists.all({

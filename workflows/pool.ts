@@ -2,6 +2,7 @@ import {
   condition,
   log,
   makeContinueAsNewFunc,
+  patched,
   proxyActivities,
   setHandler,
   sleep,
@@ -38,6 +39,8 @@ const calling = (summary: string): Activities =>
 const BATCH = 25;
 const CHECK_GOOD_FOR_MS = 10_000;
 const RETRY_MS = 10_000;
+/** A machine that is terminated at its very end tells nobody. So those that are slow to leave are asked after, ever more rarely. */
+const ASK_AFTER_MS = { first: 20_000, longest: 600_000 };
 
 /** `pool/<name>`: keeps a number of machines of one template. It wakes only for news and for deadlines. */
 export async function pool(input: Partial<PoolState> & { record: PoolRecord }): Promise<void> {
@@ -69,6 +72,9 @@ class Keeper {
   /** Names that could not be had, and why. */
   private readonly refused = new Map<string, { message: string; retryAt: number }>();
   private published = '';
+  private asking?: { at: number; pauseMs: number };
+  /** While it recovers: the machines that have said that they are deleted. */
+  private departed?: Set<string>;
 
   constructor(readonly state: PoolState) {}
 
@@ -79,16 +85,24 @@ class Keeper {
 
   hear(member: Member): void {
     if (member.node) [this.checkedAt, this.nextCheckAt] = [-Infinity, this.unreadable ? this.nextCheckAt : 0];
+    if (member.state === 'deleted') this.departed?.add(member.uid);
     hear(this.state, member, Date.now());
     this.woken = true;
   }
 
   /** A run that takes over from a terminated one has only the pool's record. */
   async recover(): Promise<void> {
+    const departed = (this.departed = new Set<string>());
     await sleep('5s', { summary: 'Let the list of machines catch up' });
     const listed = await calling("Find the pool's machines again").listMembers(this.state.record.metadata);
     const heard = new Set(this.state.members.map(({ uid }) => uid));
-    for (const member of listed) if (!heard.has(member.uid)) this.hear(member);
+    this.departed = undefined;
+    // What a machine has said itself is newer than the list.
+    for (const member of listed) {
+      if (heard.has(member.uid) || (departed.has(member.uid) && patched('pool-remembers-departures')))
+        continue;
+      this.hear(member);
+    }
   }
 
   async step(): Promise<void> {
@@ -109,8 +123,11 @@ class Keeper {
     const names = this.namesFor(next).slice(0, BATCH);
     if (names.length > 0) return this.add(names);
 
+    const askAt = this.whenToAsk();
+    if (now >= askAt) return this.askAfterLeavers();
+
     const retries = [...this.refused.values()].map(({ retryAt }) => retryAt).filter((time) => time > now);
-    const wakeAt = Math.min(next.wakeAt, next.needsCheck ? this.nextCheckAt : Infinity, ...retries);
+    const wakeAt = Math.min(next.wakeAt, askAt, next.needsCheck ? this.nextCheckAt : Infinity, ...retries);
     const hasNews = (): boolean => this.woken || workflowInfo().continueAsNewSuggested;
     if (wakeAt === Infinity) await condition(hasNews);
     else await condition(hasNews, wakeAt - now, { summary: record.status.message.slice(0, 100) });
@@ -176,10 +193,31 @@ class Keeper {
       const batch = doomed.slice(start, start + BATCH);
       for (const member of batch) member.state = 'leaving';
       const summary = `Delete ${batch.map(({ name }) => name).join(', ')}`.slice(0, 100);
-      const gone = await calling(summary).deleteMembers(batch, this.state.record.deletion ?? {});
-      for (const member of batch.filter(({ uid }) => gone.includes(uid))) {
-        hear(this.state, { ...member, state: 'deleted' }, Date.now());
-      }
+      this.forget(batch, await calling(summary).deleteMembers(batch, this.state.record.deletion ?? {}));
+    }
+  }
+
+  private get leavers(): Member[] {
+    return this.state.members.filter(({ state }) => state === 'leaving');
+  }
+
+  private whenToAsk(): number {
+    const { first } = ASK_AFTER_MS;
+    if (this.leavers.length === 0 || !patched('pool-asks-after-leavers')) this.asking = undefined;
+    else this.asking ??= { at: Date.now() + first, pauseMs: first };
+    return this.asking?.at ?? Infinity;
+  }
+
+  private async askAfterLeavers(): Promise<void> {
+    const { leavers } = this;
+    const pauseMs = Math.min(ASK_AFTER_MS.longest, this.asking!.pauseMs * 2);
+    this.forget(leavers, await calling('Ask which machines have gone without a word').findDeleted(leavers));
+    this.asking = { at: Date.now() + pauseMs, pauseMs };
+  }
+
+  private forget(members: Member[], uids: string[]): void {
+    for (const member of members.filter(({ uid }) => uids.includes(uid))) {
+      hear(this.state, { ...member, state: 'deleted' }, Date.now());
     }
   }
 

@@ -10,7 +10,7 @@ import { type Installation, ROOT } from './installation';
 
 export type Tamper = (step: StepRun, run: () => Promise<unknown>) => Promise<unknown>;
 
-/** A real worker in this process, whose activities a test can get between, machine by machine. */
+/** A real worker in this process, whose activities a test can get between, machine by machine. A pool's have no step. */
 export async function startFaultyWorker(site: Installation, { replays = true } = {}) {
   const tampers = new Map<string, Tamper>();
   const store = new Store(site.temporal);
@@ -22,7 +22,7 @@ export async function startFaultyWorker(site: Installation, { replays = true } =
         if (!tamper) return next(input);
         const [saga, uid] = context.info.workflowExecution!.workflowId.split('/');
         const progress = await store.machines.readProgress(saga as 'create', uid!);
-        return tamper(progress!.status.steps.at(-1)!, () => next(input));
+        return tamper(progress?.status.steps.at(-1) as StepRun, () => next(input));
       },
     },
   });
