@@ -100,9 +100,13 @@ export class User {
         ])();
       }
       const [owners, name] = cluster ? [tenure.clusters, cluster] : [tenure.pools, 'pool'];
-      stage.tell('pool', `${name} is deleted`);
       await this.inTime(name, async () => {
-        while ((await stage.ask<unknown>(() => owners.delete(name))) !== 404) await stage.pause(3_000);
+        for (let told = ''; (await stage.ask<unknown>(() => owners.delete(name))) !== 404;) {
+          const pool = await stage.ask(() => tenure.pools.get('pool'));
+          const news = typeof pool === 'number' ? 'gone' : pool.status.message;
+          if (news !== told) stage.tell(name, `${name} is being deleted; its pool: ${(told = news)}`);
+          await stage.pause(3_000);
+        }
       });
       stage.count(cluster ? 'clusters' : 'pools');
     }
