@@ -5,15 +5,7 @@ const memory = existsSync('/dev/shm') && statfsSync('/dev/shm');
 if (memory && memory.bavail * memory.bsize > 4 * 2 ** 30) process.env.TENURE_TEST_DATA ??= '/dev/shm';
 
 /** CI has 20 minutes on two cores. These run with TENURE_TEST_ALL set. */
-const LONG = [
-  'machines/temporal-actions',
-  'nodes/sagas',
-  'nodes/wrong-cluster',
-  'pools/clusters',
-  'providers/kubevirt',
-  'service/observing',
-  'service/temporal-ui',
-];
+const LONG = ['providers/kubevirt'];
 
 module.exports = {
   roots: ['<rootDir>/test'],

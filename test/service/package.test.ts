@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { assertPortFree } from '../../workers/ports';
 import { Installation, ROOT } from '../support/installation';
+import { EVERYTHING } from '../support/needs';
 import { Program } from '../support/program';
 
 const INSTALL_MS = 600_000;
@@ -17,7 +18,7 @@ async function run(cwd: string, command: string, ...args: string[]) {
   return stdout.trim();
 }
 
-/** Each returns what to give to `npm install`, from a copy of the checkout. */
+/** Each returns what to give to `npm install`, from a copy of the checkout. The second takes minutes. */
 const SOURCES = {
   async 'npm pack'(copy: string) {
     // This saves a build. The other source is built from nothing.
@@ -51,7 +52,7 @@ const machine: Machine = await tenure.machines.waitFor('web-1', 'Running');
 console.log(machine.status.phase);
 `;
 
-test.each(Object.entries(SOURCES))(
+test.each(Object.entries(SOURCES).slice(0, EVERYTHING ? undefined : 1))(
   'installed from %s, it serves without a configuration file, and its library imports with its types',
   async (_, sourceFrom) => {
     const site = await Installation.create(mkdtempSync(join(tmpdir(), 'tenure-test-')));

@@ -5,7 +5,7 @@ const executablePath = process.env.CHROMIUM ?? which.sync('chromium', { nothrow:
 
 export const CHROMIUM_MISSING = !executablePath && 'chromium on PATH, or its path in CHROMIUM';
 
-export const launchBrowser = () =>
+const launchBrowser = () =>
   chromium.launch({
     executablePath,
     args: [

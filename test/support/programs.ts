@@ -23,7 +23,7 @@ export default async function installPrograms() {
 }
 
 /** Returns the folder with the packages' programs. */
-export function fromCondaForge(name: string, packages: string[]) {
+function fromCondaForge(name: string, packages: string[]) {
   const prefix = join(CACHE, name);
   if (!existsSync(join(prefix, 'installed'))) {
     const conda = which.sync('micromamba', { nothrow: true }) ?? which.sync('conda', { nothrow: true });
