@@ -99,8 +99,9 @@ class Keeper {
     this.departed = undefined;
     // What a machine has said itself is newer than the list.
     for (const member of listed) {
-      if (heard.has(member.uid) || (departed.has(member.uid) && patched('pool-remembers-departures')))
+      if (heard.has(member.uid) || (departed.has(member.uid) && patched('pool-remembers-departures'))) {
         continue;
+      }
       this.hear(member);
     }
   }
