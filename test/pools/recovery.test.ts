@@ -1,22 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { startFaultyWorker } from '../support/faulty-worker';
+import { servedByFaultyWorker } from '../support/faulty-worker';
 import { poolManifest } from '../support/pools';
 import { eventually, until } from '../support/waiting';
-import { onOne, withOpenNebula } from '../support/with-opennebula';
+import { onOne } from '../support/with-opennebula';
 
-let world: Awaited<ReturnType<typeof withOpenNebula>>;
-let worker: Awaited<ReturnType<typeof startFaultyWorker>>;
-
-beforeAll(async () => {
-  world = await withOpenNebula();
-  await world.site.startOutsideTemporal();
-  await world.site.start('api');
-  worker = await startFaultyWorker(world.site);
-});
-afterAll(async () => {
-  await worker.stop();
-  await world.close();
-});
+const world = servedByFaultyWorker();
 
 async function poolOfOne(name: string) {
   const { site } = world;
@@ -32,8 +20,8 @@ async function poolOfOne(name: string) {
 test.concurrent('a machine that is deleted while its revived pool looks for it is replaced', async () => {
   const { site, one } = world;
   const { machine, workflow } = await poolOfOne('revived');
-  worker.tampers.set('revived', async (_, listMembers) => {
-    worker.tampers.delete('revived');
+  world.tampers.set('revived', async (_, listMembers) => {
+    world.tampers.delete('revived');
     const listed = await listMembers();
     await site.deleted(machine);
     await site.expectNoOpenWorkflow(machine);

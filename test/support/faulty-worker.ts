@@ -7,6 +7,7 @@ import { loadConfig } from '../../workers/config';
 import { Metrics } from '../../workers/metrics';
 import { startWorker } from '../../workers/worker';
 import { type Installation, ROOT } from './installation';
+import { withOpenNebula } from './with-opennebula';
 
 export type Tamper = (step: StepRun, run: () => Promise<unknown>) => Promise<unknown>;
 
@@ -41,4 +42,21 @@ export async function startFaultyWorker(site: Installation, { replays = true } =
     },
   });
   return { tampers, stop: worker.stop };
+}
+
+/** An installation on OpenNebula whose only worker is such a one, for the whole of a test file. */
+export function servedByFaultyWorker(settings: object = {}) {
+  const world = {} as Awaited<ReturnType<typeof withOpenNebula>> &
+    Awaited<ReturnType<typeof startFaultyWorker>>;
+  beforeAll(async () => {
+    Object.assign(world, await withOpenNebula(settings));
+    await world.site.startOutsideTemporal();
+    await world.site.start('api');
+    Object.assign(world, await startFaultyWorker(world.site));
+  });
+  afterAll(async () => {
+    await world.stop();
+    await world.close();
+  });
+  return world;
 }
