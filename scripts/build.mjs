@@ -39,6 +39,7 @@ for (const [file, schema] of Object.entries(jsonSchemas())) {
 
 const { code } = await bundleWorkflowCode({
   workflowsPath: path('dist/workflows/index.js'),
+  workflowInterceptorModules: [path('dist/workflows/silent-tasks.js')],
   logger: new DefaultLogger('ERROR'),
 });
 writeFileSync(path('dist/workflow-bundle.js'), code);

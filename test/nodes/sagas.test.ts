@@ -16,7 +16,7 @@ describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
     world = await withKubernetes({ watchInterval: '1h' });
     await world.site.startOutsideTemporal();
     await world.site.start('api');
-    worker = await startFaultyWorker(world.site, { replays: false });
+    worker = await startFaultyWorker(world.site, { maxCachedWorkflows: 250 });
     controller = startEtcdController(world.cluster, 'k3s');
     await putCluster(world.site, 'prod');
     await putCluster(world.site, 'k3s', { distribution: 'k3s', serverToken: { secret: 'server-token' } });

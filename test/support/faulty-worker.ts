@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { ActivityInterceptorsFactory } from '@temporalio/worker';
+import type { ActivityInterceptorsFactory, WorkerOptions } from '@temporalio/worker';
 import { pino } from 'pino';
 import type { StepRun } from '../../client';
 import { Store } from '../../store';
@@ -12,7 +12,7 @@ import { withOpenNebula } from './with-opennebula';
 export type Tamper = (step: StepRun, run: () => Promise<unknown>) => Promise<unknown>;
 
 /** A real worker in this process, whose activities a test can get between, machine by machine. A pool's have no step. */
-export async function startFaultyWorker(site: Installation, { replays = true } = {}) {
+export async function startFaultyWorker(site: Installation, overrides: Partial<WorkerOptions> = {}) {
   const tampers = new Map<string, Tamper>();
   const store = new Store(site.temporal);
 
@@ -38,7 +38,8 @@ export async function startFaultyWorker(site: Installation, { replays = true } =
       workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') },
       interceptors: { activity: [intercept] },
       // Every task replays its whole history, so any code that is not deterministic fails here.
-      ...(replays && { maxCachedWorkflows: 0 }),
+      maxCachedWorkflows: 0,
+      ...overrides,
     },
   });
   return { tampers, stop: worker.stop };
