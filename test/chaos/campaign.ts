@@ -5,6 +5,7 @@ import { onOne } from '../support/with-opennebula';
 import { Checker, type Violation } from './checker';
 import { Dice } from './dice';
 import { startProcesses, troubleProvider } from './faults';
+import { checkHistoriesReplay, saveHistories } from './histories';
 import { Overdue, Stage } from './stage';
 import { User } from './users';
 
@@ -16,10 +17,12 @@ export interface Plan {
   names: number;
   /** Between two strikes at a process, on average. */
   strikeEveryMs: number;
-  /** How long Tenure has to finish everything once the faults have ended. */
+  /** How long Tenure has for a delete, and to finish everything once the faults have ended. */
   calmMs: number;
   /** The program, if not the one that was built. */
   program?: string;
+  /** A folder for the histories that a failing run is about. */
+  evidence?: string;
   progress?: (counts: Record<string, number>) => void;
 }
 
@@ -31,7 +34,7 @@ export interface Outcome {
 }
 
 export async function runCampaign(plan: Plan): Promise<Outcome> {
-  const stage = await Stage.build(plan.program);
+  const stage = await Stage.build(plan.calmMs, plan.program);
   const checker = new Checker(stage);
   const counts = () => ({
     lifecycles: checker.machines.size,
@@ -49,6 +52,7 @@ export async function runCampaign(plan: Plan): Promise<Outcome> {
       checker,
       () => counts().lifecycles >= plan.lifecycles && counts().kills >= plan.kills,
     ).catch(unlessOverdue);
+    if (plan.evidence) await saveHistories(stage, checker.violations, plan.evidence);
   } finally {
     stage.stormy = false;
     clearInterval(reporter);
@@ -104,6 +108,7 @@ async function play(plan: Plan, stage: Stage, checker: Checker, enough: () => bo
   stage.deadline = Date.now() + plan.calmMs;
   await checkBystanders();
   await checkNothingIsLeft(stage, checker, plan.calmMs);
+  await checkHistoriesReplay(stage, checker);
 }
 
 /** Things that must come through the storm untouched. Returns how to check that, and to clear them away. */

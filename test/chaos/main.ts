@@ -1,5 +1,5 @@
 // npm run chaos -- [--seed S] [--lifecycles N] [--kills N] [--names N] [--every SECONDS] [--break GUARANTEE]
-import { mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -25,6 +25,7 @@ async function main() {
   ]);
   const broken = Number(values.break);
   const dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
+  const evidence = join(tmpdir(), `tenure-chaos-${process.pid}`);
   console.log(
     `Seed ${values.seed}${broken ? `, with guarantee ${broken} broken: ${SABOTAGE[broken]![0]}` : ''}`,
   );
@@ -37,6 +38,7 @@ async function main() {
     strikeEveryMs: Number(values.every) * 1_000,
     calmMs: broken ? 60_000 : 300_000,
     program: broken ? sabotaged(broken, dir) : undefined,
+    evidence: broken ? undefined : evidence,
     progress: ({ lifecycles, kills }) => console.log(`${lifecycles} lifecycles, ${kills} kills`),
   }).finally(() => rmSync(dir, { recursive: true }));
 
@@ -45,6 +47,7 @@ async function main() {
   for (const { guarantee, name, what } of violations) {
     console.log(`Guarantee ${guarantee} is violated, for ${name}: ${what}`);
   }
+  if (existsSync(evidence)) console.log(`Its histories are in ${evidence}`);
   console.log(`Seed ${values.seed}: ${violations.length} violations`);
   return broken ? violations.some(({ guarantee }) => guarantee === broken) : violations.length === 0;
 }

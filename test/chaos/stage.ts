@@ -13,12 +13,16 @@ export class Stage {
   /** When all that was asked for has to be done. It is set when the storm ends. */
   deadline = Infinity;
 
-  private constructor(readonly world: KubernetesWorld) {}
+  private constructor(
+    readonly world: KubernetesWorld,
+    /** How long a delete may take. */
+    readonly patienceMs: number,
+  ) {}
 
-  static async build(program?: string) {
+  static async build(patienceMs: number, program?: string) {
     const world = await withKubernetes({ timeout: '5s', watchInterval: '1s' });
     if (program) world.site.program = program;
-    return new Stage(world);
+    return new Stage(world, patienceMs);
   }
 
   tell(about: string, what: string) {

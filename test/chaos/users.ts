@@ -198,11 +198,14 @@ export class User {
   }
 
   private inTime<Result>(name: string, deleting: () => Promise<Result>) {
-    return deleting().catch((error) => {
-      if (error instanceof Overdue && Date.now() > this.stage.deadline) {
-        this.checker.fail(3, name, `the delete of ${name} has not finished`);
-      }
-      throw error;
-    });
+    const overdue = () => this.checker.fail(3, name, `the delete of ${name} has not finished`);
+    // Also while the faults go on, so that a long run ends at its first hang.
+    const timer = setTimeout(overdue, this.stage.patienceMs);
+    return deleting()
+      .catch((error) => {
+        if (error instanceof Overdue && Date.now() > this.stage.deadline) overdue();
+        throw error;
+      })
+      .finally(() => clearTimeout(timer));
   }
 }
