@@ -27,12 +27,15 @@ export function clusterActivities({ store, clusters }: Dependencies): ClusterAct
       let last = { gist: '', at: 0 };
       // The sleep is where a cancelled activity ends.
       for (; ; await sleep(1)) {
-        const gist = await access.nodes.next(POLL_MS).then(gistOf, sentenceOf);
+        const mirrored = access.nodes.next(POLL_MS);
+        const gist = await mirrored.then(gistOf, sentenceOf);
         if (gist === last.gist && Date.now() - last.at < ROUND_MS) continue;
         last = { gist, at: Date.now() };
 
         const machines = await store.fleet.machines({ cluster: name });
-        const trouble = await tellMachines(store, access, machines).then(() => '', sentenceOf);
+        const trouble = await mirrored
+          .then((nodes) => tellMachines(store, access, nodes, machines))
+          .then(() => '', sentenceOf);
         const seen: Seen = {
           state: trouble ? 'Unreachable' : 'Ready',
           message: trouble,
@@ -52,8 +55,12 @@ function gistOf(nodes: ReadonlyMap<string, Node>): string {
 }
 
 /** The mirror says whose health has changed. What they are told is read directly. */
-async function tellMachines(store: Store, access: ClusterAccess, machines: MachineRecord[]): Promise<void> {
-  const nodes = await access.nodes.next(0);
+async function tellMachines(
+  store: Store,
+  access: ClusterAccess,
+  nodes: ReadonlyMap<string, Node>,
+  machines: MachineRecord[],
+): Promise<void> {
   const changed = machines.filter(
     ({ metadata, status }) =>
       status.phase === 'Running' && !isDeepStrictEqual(healthIn(nodes, metadata), status.node),

@@ -92,8 +92,8 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
       ps -eo comm= | grep -E '^(kubelet|k3s-agent|container)$'
       grep -o '/var/lib/kubelet[^ ]*' /proc/self/mountinfo
       find /var/lib/kubelet /var/lib/etcd /var/lib/tenure /etc/kubernetes /etc/cni /etc/rancher /etc/systemd/enabled ! -type d
-      ip -o link | grep -o cni0
-      iptables-save | grep -o KUBE-SERVICES`);
+      ip -o link | grep -Eo 'cni0|flannel.4096'
+      iptables-save | grep -Eo 'KUBE-SERVICES|NodeLocal'`);
     return found.split('\n').filter(Boolean);
   }
 
@@ -112,7 +112,9 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
         'kubelet',
         'container',
         'cni0',
+        'flannel.4096',
         'KUBE-SERVICES',
+        'NodeLocal',
         '/etc/kubernetes/kubelet.conf',
         '/var/lib/etcd/member/wal',
       ]),

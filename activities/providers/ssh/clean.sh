@@ -9,9 +9,9 @@ files='/etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf /etc/
   /etc/kubernetes/admin.conf /etc/kubernetes/super-admin.conf /etc/kubernetes/controller-manager.conf
   /etc/kubernetes/scheduler.conf /etc/rancher/rke2/rke2.yaml /etc/rancher/rke2/config.yaml.d/90-tenure.yaml
   /etc/rancher/k3s/k3s.yaml /etc/rancher/k3s/config.yaml.d/90-tenure.yaml'
-links='cni0 flannel.1 flannel-v6.1 flannel-wg flannel-wg-v6 vxlan.calico vxlan-v6.calico cilium_host cilium_net
-  cilium_vxlan cilium_wg0 kube-ipvs0 kube-bridge nodelocaldns'
-rules='KUBE-|CNI-|cali[-:]|CILIUM|FLANNEL|flanneld'
+links='cni0 flannel.1 flannel-v6.1 flannel.4096 flannel-v6.4096 flannel-wg flannel-wg-v6 vxlan.calico vxlan-v6.calico
+  cilium_host cilium_net cilium_vxlan cilium_wg0 kube-ipvs0 kube-bridge nodelocaldns'
+rules='KUBE-|CNI-|cali[-:]|CILIUM|FLANNEL|flanneld|NodeLocal DNS Cache'
 
 has() { command -v "$1" >/dev/null 2>&1; }
 
