@@ -8,9 +8,11 @@ import {
   log,
   proxyActivities,
   sleep,
+  TimeoutFailure,
   upsertMemo,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities';
+import { formatDuration } from '../model/duration';
 import type { Failure, StepRun } from '../model/machine';
 import { FAILURE_REASONS, type FailureReason } from '../model/phases';
 import type { MachineRecord, Progress } from '../model/record';
@@ -43,7 +45,7 @@ export class Saga {
   /** What holds up the current step, or held up the last one when it was stopped. */
   obstacle?: Obstacle;
   readonly timeout = new Countdown();
-  private current!: { step: Step; run: StepRun };
+  private current!: { step: Step; run: StepRun; callLimitMs?: () => number | undefined };
 
   constructor(readonly machine: MachineRecord) {}
 
@@ -60,11 +62,16 @@ export class Saga {
     return this.current.run.retries > 0;
   }
 
-  /** Runs a step until it is done, fails for good, or `shouldStop` holds. */
-  async perform(step: Step, stage: StepRun['stage'], shouldStop: () => boolean): Promise<StepOutcome> {
+  /** Runs a step until it is done, fails for good, or `shouldStop` holds. A call that outlasts `callLimitMs` is an error. */
+  async perform(
+    step: Step,
+    stage: StepRun['stage'],
+    shouldStop: () => boolean,
+    callLimitMs?: () => number | undefined,
+  ): Promise<StepOutcome> {
     const { status } = this.machine;
     const run: StepRun = { name: step.name, stage, startedAt: new Date().toISOString(), retries: 0 };
-    this.current = { step, run };
+    this.current = { step, run, callLimitMs };
     status.step = step.name;
     status.steps = [...status.steps, run].slice(-STEPS_KEPT);
     this.report(undefined);
@@ -164,14 +171,15 @@ export class Saga {
     invoke: (activities: Activities) => Promise<Result>,
     options: Partial<ActivityOptions>,
   ): Promise<Result> {
-    const { step, run } = this.current;
+    const { step, run, callLimitMs } = this.current;
     for (let round = 0; ; round++) {
       const delayMs = Math.round(Math.min(15_000, 500 * 2 ** round) * (0.5 + Math.random() / 2));
       const maximumAttempts = Math.max(1, round - 3);
+      const limitMs = callLimitMs?.();
       const activities = proxyActivities<Activities>({
         summary: (this.obstacle?.waitingFor ?? step.summary).slice(0, 100),
         // Calls queue at their provider's limit, so it is the heartbeat that notices a dead worker.
-        startToCloseTimeout: '10m',
+        startToCloseTimeout: limitMs ?? '10m',
         heartbeatTimeout: '10s',
         retry: {
           initialInterval: delayMs,
@@ -194,6 +202,13 @@ export class Saga {
         run.retries += maximumAttempts;
         // Anything else is a worker that went away, which says nothing about the machine.
         if (error.cause instanceof ApplicationFailure) this.report(troubled(error.cause.message));
+        else if (
+          limitMs &&
+          error.cause instanceof TimeoutFailure &&
+          error.cause.timeoutType === 'START_TO_CLOSE'
+        ) {
+          this.report(troubled(`Its call got no answer within ${formatDuration(limitMs)}.`));
+        }
         await sleep(delayMs, { summary: 'Back off' });
       }
     }

@@ -1,4 +1,4 @@
-import { condition } from '@temporalio/workflow';
+import { condition, patched } from '@temporalio/workflow';
 import { milliseconds } from '../model/duration';
 import type { Failure } from '../model/machine';
 import type { MachineRecord } from '../model/record';
@@ -11,8 +11,11 @@ export interface TeardownStep extends Step {
   inCluster?: boolean;
 }
 
-/** How long `abandon` lets a step try, as long as it meets no error. */
+/** How long `abandon` lets a step wait, or a call go unanswered, as long as it meets no error. */
 const ABANDON_GRACE_MS = 15_000;
+
+/** A step that has heard nothing yet may only lack a worker. So its calls are timed, each from when a worker takes it. */
+const timesCalls = (): boolean => patched('abandon-times-calls');
 
 /**
  * Runs teardown steps in order, for a rollback and a delete alike. Returns why it could not finish, if
@@ -37,8 +40,10 @@ export async function tearDown(
     const abandoning = (): boolean =>
       Boolean(machine.deletion?.abandon || (step.inCluster && machine.deletion?.withCluster));
     const hopeless = (): boolean => saga.timeout.expired || (abandoning() && saga.obstacle?.kind === 'error');
+    const callLimitMs = (): number | undefined =>
+      abandoning() && timesCalls() ? ABANDON_GRACE_MS : undefined;
     const result = await timed(saga, abandoning, () =>
-      saga.perform(step, stage, () => needless() || hopeless()),
+      saga.perform(step, stage, () => needless() || hopeless(), callLimitMs),
     );
     if (result.outcome === 'done' || needless()) continue;
 
@@ -71,7 +76,8 @@ async function timed(
   const timeoutMs = milliseconds(saga.machine.spec.timeouts.delete);
   const allowance = (): number | undefined => {
     if (saga.obstacle?.kind === 'hold') return undefined;
-    return abandoning() ? Math.min(timeoutMs, ABANDON_GRACE_MS) : timeoutMs;
+    if (!abandoning() || (!saga.obstacle && timesCalls())) return timeoutMs;
+    return Math.min(timeoutMs, ABANDON_GRACE_MS);
   };
   saga.obstacle = undefined;
   let granted = allowance();

@@ -8,12 +8,16 @@ import { installRuntime } from '../../workers/sdk-runtime';
 import type { Checker, Violation } from './checker';
 import type { Stage } from './stage';
 
-/** A history that does not replay would have hung its workflow, had one more worker died at the wrong moment. */
+/**
+ * A history that does not replay would have hung its workflow, had one more worker died at the wrong moment.
+ * These are the workflows in which requests race with everything else.
+ */
 export async function checkHistoriesReplay(stage: Stage, checker: Checker) {
   const { program, temporal } = stage.world.site;
   await installRuntime(pino({ level: 'silent' }));
   const options = { workflowBundle: { codePath: join(program, '../../../workflow-bundle.js') } };
-  const histories = temporal.workflow.list().intoHistories();
+  const query = "WorkflowType IN ('machine', 'pool', 'cluster')";
+  const histories = temporal.workflow.list({ query }).intoHistories();
   for await (const { workflowId, error } of Worker.runReplayHistories(options, histories)) {
     stage.count('histories replayed');
     if (error) checker.fail(8, workflowId.split('/')[1]!, `${workflowId} does not replay: ${error.message}`);
