@@ -5,6 +5,7 @@ import type { Footprint } from '../../model/record';
 import { roleErrors } from '../../model/roles';
 import { done, type Sighting, underWay, type Vigil } from '../../model/sighting';
 import type { Subject } from '../../model/subject';
+import type { Store } from '../../store';
 import type { Dependencies } from '..';
 import { InstanceTracker } from '../instance-tracker';
 import { BOOT_POLL_MS, bootingInstance } from '../instances';
@@ -72,9 +73,10 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
 
     async issueJoinToken(subject, goodUntil) {
       const api = await refusalsFail(clusters.of(subject).apiFor(subject));
+      // A worker that was frozen can come to either line after its create has revoked the token.
+      if (await isTooLateForToken(store, subject)) return;
       await refusalsFail(issueToken(api, subject, goodUntil));
-      // A worker that was frozen gets here after its create has revoked the token and ended.
-      if (!(await store.isOpen(callingWorkflow()))) await revokeToken(api, subject.uid);
+      if (await isTooLateForToken(store, subject)) await revokeToken(api, subject.uid);
     },
 
     waitForNode(subject, vigil) {
@@ -131,6 +133,13 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
           .then((api) => revokeToken(api, subject.uid)),
       ),
   };
+}
+
+/** A step is in the create's progress before its call is made. */
+async function isTooLateForToken(store: Store, { uid }: Subject): Promise<boolean> {
+  const progress = await store.machines.readProgress('create', uid);
+  const revoking = progress?.status.steps.some(({ name }) => name === 'revokeJoinToken');
+  return revoking || !(await store.isOpen(callingWorkflow()));
 }
 
 async function providerIdOf(platform: Platform, subject: Subject): Promise<string | undefined> {

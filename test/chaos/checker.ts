@@ -120,7 +120,8 @@ export class Checker {
     const labelled = async (path: string) =>
       (await cluster.admin.list<Json>(path, { query: { labelSelector: 'tenure/uid' } })).items.map(
         ({ metadata }) => ({
-          name: this.machines.get(metadata.labels['tenure/uid']) ?? metadata.name,
+          // By its UID if it never had a VM, which still leads to its sagas' histories.
+          name: this.machines.get(metadata.labels['tenure/uid']) ?? metadata.labels['tenure/uid'],
           what: `${path}/${metadata.name}`,
         }),
       );

@@ -4,6 +4,7 @@ import { startFaultyWorker } from '../support/faulty-worker';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { sagaTests } from '../support/saga-tests';
+import { until } from '../support/waiting';
 import { asNode, type KubernetesWorld, putCluster, withKubernetes } from '../support/with-kubernetes';
 
 describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
@@ -54,6 +55,20 @@ describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
     await world.site.deleted(await world.site.running('frozen', asNode()));
     await thaw!();
     expect(await world.traces('frozen')).toEqual([]);
+  });
+
+  test('a worker that was frozen until its token had been revoked, in an undo that goes on, leaves none', async () => {
+    let thaw: (() => Promise<unknown>) | undefined;
+    worker.tampers.set('thawed', async (step, run) => {
+      if (step.name === 'deleteNode') await thaw!();
+      if (step.name !== 'issueJoinToken') return run();
+      thaw ??= AsyncResource.bind(run);
+      throw new Error('It missed its heartbeat.');
+    });
+    const created = await world.site.create('thawed', asNode());
+    await until(() => thaw);
+    await world.site.deleted(created);
+    expect(await world.traces('thawed')).toEqual([]);
   });
 
   describe('as an etcd member', () => {
