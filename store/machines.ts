@@ -138,6 +138,11 @@ export class MachineStore {
   private async markInterrupted(record: MachineRecord, holdsName: boolean): Promise<void> {
     const { name, uid } = record.metadata;
     const [saga] = record.sagas.splice(0);
+    if (saga === 'create') {
+      // Temporal ends it too, but from a queue. Until then it could make what its progress does not show yet.
+      const create = this.client.workflow.getHandle(workflowId.create(uid));
+      await unlessMissing(create.terminate(`${workflowId.machine(name)} was terminated`));
+    }
     if (saga) absorbTerminated(record, saga, await this.readProgress(saga, uid));
     if (holdsName) interrupt(record, workflowId.machine(name));
   }

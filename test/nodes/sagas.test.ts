@@ -1,10 +1,13 @@
 import { AsyncResource } from 'node:async_hooks';
+import { randomUUID } from 'node:crypto';
+import { newRecord, toMachine } from '../../model/record';
+import { TASK_QUEUE } from '../../workflows/messages';
 import { startEtcdController } from '../stand-ins/node/etcd-controller';
 import { startFaultyWorker } from '../support/faulty-worker';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { sagaTests } from '../support/saga-tests';
-import { until } from '../support/waiting';
+import { gate, until } from '../support/waiting';
 import { asNode, type KubernetesWorld, putCluster, withKubernetes } from '../support/with-kubernetes';
 
 describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
@@ -69,6 +72,33 @@ describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
     await until(() => thaw);
     await world.site.deleted(created);
     expect(await world.traces('thawed')).toEqual([]);
+  });
+
+  // Temporal ends a terminated workflow's children from a queue. This create is no child, so its turn never comes.
+  test('a create that outlives its terminated machine makes nothing that the machine does not know of', async () => {
+    const { site } = world;
+    const { metadata, spec } = await site.running('model', asNode());
+    const record = newRecord({ ...metadata, name: 'outliving', uid: randomUUID() }, spec);
+    Object.assign(record, { sagas: ['create'], status: { ...record.status, phase: 'Provisioning' } });
+    const first = gate();
+    worker.tampers.set('outliving', (_, run) => first.opened.then(run));
+    const holder = await site.temporal.workflow.start('machine', {
+      workflowId: 'machine/outliving',
+      taskQueue: 'unserved',
+      memo: { machines: [record] },
+    });
+    const create = await site.temporal.workflow.start('createMachine', {
+      workflowId: `create/${record.metadata.uid}`,
+      taskQueue: TASK_QUEUE,
+      args: [record],
+    });
+
+    await holder.terminate();
+    await site.shows(toMachine(record), { failure: { reason: 'Interrupted' } });
+    first.open();
+    await create.result().catch(() => {});
+    await site.deleted(toMachine(record));
+    expect(await world.traces('outliving')).toEqual([]);
   });
 
   describe('as an etcd member', () => {
