@@ -1,4 +1,4 @@
-import { isGrpcServiceError } from '@temporalio/client';
+import { isGrpcServiceError, NamespaceNotFoundError } from '@temporalio/client';
 import type { Admission } from '../../activities/admission';
 import { TenureError } from '../../model/problem';
 import type { Store } from '../../store';
@@ -75,5 +75,7 @@ function unavailable(): TenureError {
 }
 
 function comesFromTemporal(error: unknown): boolean {
+  // A server says that too when its database is slow to give it the namespace.
+  if (error instanceof NamespaceNotFoundError) return true;
   return error instanceof Error && (isGrpcServiceError(error) || comesFromTemporal(error.cause));
 }

@@ -49,7 +49,8 @@ function asTenureError(error: FastifyError | TenureError, request: FastifyReques
     return new TenureError(415, 'The body must be JSON, with Content-Type: application/json.');
   }
   if (error.statusCode && error.statusCode < 500) return new TenureError(error.statusCode, error.message);
-  request.log.error({ stack: error.stack }, `${request.method} ${request.routeOptions.url} failed`);
+  const cause = error.cause instanceof Error ? error.cause.stack : undefined;
+  request.log.error({ stack: error.stack, cause }, `${request.method} ${request.routeOptions.url} failed`);
   return new TenureError(500, "Tenure met an error of its own. The service's log has the details.");
 }
 

@@ -2,8 +2,11 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
+import { Client } from '@temporalio/client';
 import { knock } from '../../activities/fifo';
 import { Tenure } from '../../client';
+import { Backend } from '../../client/api/backend';
+import { Store } from '../../store';
 import { assertPortFree } from '../../workers/ports';
 import { manifest, ROOT, TOKEN } from '../support/installation';
 import { freePort } from '../support/ports';
@@ -178,5 +181,15 @@ describe('with an outside Temporal', () => {
     expect(await site.workflowStatus('machine/new')).toBeUndefined();
     await temporal.stop();
     await expectUnavailable();
+  });
+
+  test('a Temporal that does not find its namespace is unavailable too', async () => {
+    const { site } = world;
+    await site.startOutsideTemporal();
+    const store = new Store(new Client({ connection: site.temporal.connection, namespace: 'missing' }));
+    const backend = new Backend(store, {} as never, {} as never);
+    await expect(backend.useAtOnce(({ machines }) => machines.read('web'))).rejects.toMatchObject({
+      status: 503,
+    });
   });
 });
