@@ -8,7 +8,7 @@ import { SABOTAGE } from './sabotage';
 
 describeUnlessMissing(KUBERNETES_MISSING, 'a short fault campaign', () => {
   test('violates no guarantee', async () => {
-    const { violations, story } = await runCampaign({
+    const { violations, internalErrors, story } = await runCampaign({
       seed: 'ci',
       lifecycles: 20,
       kills: 3,
@@ -16,7 +16,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a short fault campaign', () => {
       strikeEveryMs: 6_000,
       calmMs: 180_000,
     });
-    expect({ violations, story }).toEqual({ violations: [], story: [] });
+    expect({ violations, internalErrors, story }).toEqual({ violations: [], internalErrors: [], story: [] });
   }, 600_000);
 });
 

@@ -29,6 +29,8 @@ export interface Plan {
 export interface Outcome {
   counts: Record<string, number>;
   violations: Violation[];
+  /** They break no guarantee, so the run goes on, but fails. */
+  internalErrors: string[];
   /** What happened to the name of the first violation. */
   story: string[];
 }
@@ -63,6 +65,7 @@ export async function runCampaign(plan: Plan): Promise<Outcome> {
   return {
     counts: counts(),
     violations: checker.violations,
+    internalErrors: stage.internalErrors,
     story: story.map(
       ({ at, what }) => `${((at - stage.story[0]!.at) / 1_000).toFixed(1).padStart(8)}  ${what}`,
     ),

@@ -30,7 +30,7 @@ async function main() {
     `Seed ${values.seed}${broken ? `, with guarantee ${broken} broken: ${SABOTAGE[broken]![0]}` : ''}`,
   );
 
-  const { counts, violations, story } = await runCampaign({
+  const { counts, violations, internalErrors, story } = await runCampaign({
     seed: values.seed,
     lifecycles: Number(values.lifecycles),
     kills: Number(values.kills),
@@ -42,14 +42,15 @@ async function main() {
     progress: ({ lifecycles, kills }) => console.log(`${lifecycles} lifecycles, ${kills} kills`),
   }).finally(() => rmSync(dir, { recursive: true }));
 
-  for (const line of story) console.log(line);
+  for (const line of [...story, ...internalErrors]) console.log(line);
   for (const [what, amount] of Object.entries(counts)) console.log(`${String(amount).padStart(8)}  ${what}`);
   for (const { guarantee, name, what } of violations) {
     console.log(`Guarantee ${guarantee} is violated, for ${name}: ${what}`);
   }
   if (existsSync(evidence)) console.log(`Its histories are in ${evidence}`);
   console.log(`Seed ${values.seed}: ${violations.length} violations`);
-  return broken ? violations.some(({ guarantee }) => guarantee === broken) : violations.length === 0;
+  if (broken) return violations.some(({ guarantee }) => guarantee === broken);
+  return violations.length === 0 && !counts['answers of 500'];
 }
 
 void main().then((asExpected) => process.exit(asExpected ? 0 : 1));

@@ -44,9 +44,17 @@ export class Stage {
       try {
         return await request();
       } catch (error) {
-        if (!(error instanceof TenureError) || error.status === 500) throw error;
+        if (!(error instanceof TenureError)) throw error;
         if (error.status < 500) return error.status;
+        if (error.status === 500) this.count('answers of 500');
       }
     }
+  }
+
+  /** What the API has logged about its answers of 500. */
+  get internalErrors() {
+    return this.world.site.programs.flatMap(
+      ({ stdout, stderr }) => (stdout + stderr).match(/^.*[A-Z]+ \/v1\S* failed.*$/gm) ?? [],
+    );
   }
 }
