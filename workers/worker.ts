@@ -31,6 +31,13 @@ export interface WorkerSetup {
   overrides?: Partial<WorkerOptions>;
 }
 
+/**
+ * The SDK cuts workflow code off after 5 s by the clock, so also when the process was only frozen. The thread
+ * then keeps that workflow's cancellation scope, and later workflows take it for their own and miss their cancel.
+ * The option is not among the SDK's public ones, and this is its largest value.
+ */
+const NEVER_CUT_SHORT = { isolateExecutionTimeout: 2 ** 32 - 1 };
+
 export async function startWorker({
   config,
   target,
@@ -74,6 +81,7 @@ export async function startWorker({
     stickyQueueScheduleToStartTimeout: '2s',
     // Longer than a provider call by default. Without Temporal, a worker could never hand its work back.
     shutdownForceTime: '45s',
+    ...NEVER_CUT_SHORT,
     ...overrides,
   });
   await store.watchers.ensure(Object.keys(providers));
