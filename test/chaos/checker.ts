@@ -2,6 +2,7 @@
 import type { Machine, Phase } from '../../client';
 import type { Vm } from '../stand-ins/opennebula/vm';
 import type { Json } from '../support/kubernetes';
+import { eventually } from '../support/waiting';
 import type { Stage } from './stage';
 
 export interface Violation {
@@ -96,7 +97,9 @@ export class Checker {
   }
 
   async hasNode(name: string, uid: string) {
-    return (await this.stage.world.cluster.node(name))?.metadata.labels['tenure/uid'] === uid;
+    // On cores that are full, even the cluster can miss a call's timeout.
+    const node = await eventually(() => this.stage.world.cluster.node(name));
+    return node?.metadata.labels['tenure/uid'] === uid;
   }
 
   /** In calm, over some rounds of the watcher. */
