@@ -48,9 +48,11 @@ async function main() {
     console.log(`Guarantee ${guarantee} is violated, for ${name}: ${what}`);
   }
   if (existsSync(evidence)) console.log(`Its histories are in ${evidence}`);
-  console.log(`Seed ${values.seed}: ${violations.length} violations`);
+  console.log(
+    `Seed ${values.seed}: ${violations.length} violations, ${internalErrors.length} answers of 500`,
+  );
   if (broken) return violations.some(({ guarantee }) => guarantee === broken);
-  return violations.length === 0 && !counts['answers of 500'];
+  return violations.length === 0 && internalErrors.length === 0;
 }
 
 void main().then((asExpected) => process.exit(asExpected ? 0 : 1));

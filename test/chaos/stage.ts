@@ -46,7 +46,6 @@ export class Stage {
       } catch (error) {
         if (!(error instanceof TenureError)) throw error;
         if (error.status < 500) return error.status;
-        if (error.status === 500) this.count('answers of 500');
       }
     }
   }

@@ -46,17 +46,17 @@ export async function startFaultyWorker(site: Installation, overrides: Partial<W
 }
 
 /** An installation on OpenNebula whose only worker is such a one, for the whole of a test file. */
-export function servedByFaultyWorker(settings: object = {}) {
+export function servedByFaultyWorker(settings: object = {}, overrides: Partial<WorkerOptions> = {}) {
   const world = {} as Awaited<ReturnType<typeof withOpenNebula>> &
     Awaited<ReturnType<typeof startFaultyWorker>>;
   beforeAll(async () => {
     Object.assign(world, await withOpenNebula(settings));
     await world.site.startOutsideTemporal();
     await world.site.start('api');
-    Object.assign(world, await startFaultyWorker(world.site));
+    Object.assign(world, await startFaultyWorker(world.site, overrides));
   });
   afterAll(async () => {
-    await world.stop();
+    await world.stop?.();
     await world.close();
   });
   return world;

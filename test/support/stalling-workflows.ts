@@ -3,8 +3,14 @@ import { CancellationScope, workflowInfo } from '@temporalio/workflow';
 
 export * from '../../workflows';
 
-export async function stall(until: number) {
+const EVENTS_AT_FIRST_TASK = 3;
+
+/** Only its first try stands still, so it ends also where that one is cut short. */
+export async function stall(ms: number) {
+  const { historyLength, unsafe } = workflowInfo();
+  if (historyLength > EVENTS_AT_FIRST_TASK) return;
+  const end = unsafe.now() + ms;
   await CancellationScope.nonCancellable(async () => {
-    while (workflowInfo().unsafe.now() < until);
+    while (unsafe.now() < end);
   });
 }
