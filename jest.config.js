@@ -13,6 +13,8 @@ module.exports = {
   testPathIgnorePatterns: process.env.TENURE_TEST_ALL ? [] : LONG.map((suite) => `/test/${suite}.test`),
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' }, module: { type: 'commonjs' } }] },
   globalSetup: '<rootDir>/test/support/programs.ts',
+  // Jest's sandbox makes each use of a global slow, unless it is listed here.
+  sandboxInjectedGlobals: ['Array', 'JSON', 'Math', 'Number', 'Object', 'Reflect', 'String', 'Uint8Array'],
   // With more, the servers starve each other on two cores.
   maxWorkers: 2,
   testSequencer: '<rootDir>/test/support/sequencer.js',
