@@ -5,7 +5,14 @@ const memory = existsSync('/dev/shm') && statfsSync('/dev/shm');
 if (memory && memory.bavail * memory.bsize > 4 * 2 ** 30) process.env.TENURE_TEST_DATA ??= '/dev/shm';
 
 /** CI has 20 minutes on two cores. These run with TENURE_TEST_ALL set. */
-const LONG = ['nodes/wrong-cluster', 'providers/kubevirt', 'service/observing', 'service/temporal-ui'];
+const LONG = [
+  'machines/frozen-worker',
+  'nodes/wrong-cluster',
+  'providers/kubevirt',
+  'service/observing',
+  'service/package',
+  'service/temporal-ui',
+];
 
 module.exports = {
   roots: ['<rootDir>/test'],

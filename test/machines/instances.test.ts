@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { MANY } from '../support/needs';
 import { eventually, gate, until } from '../support/waiting';
 import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
 
@@ -402,9 +403,9 @@ describe('no collateral damage', () => {
   });
 });
 
-test('a hundred creates that fail after their disks were made leave no disk', async () => {
+test(`${MANY} creates that fail after their disks were made leave no disk`, async () => {
   const { site, one } = world;
-  const names = Array.from({ length: 100 }, (_, index) => `doomed-${index}`);
+  const names = Array.from({ length: MANY }, (_, index) => `doomed-${index}`);
   for (const name of names) {
     one.behaviours.set(name, { bootFails: true });
     await site.create(name, onOne(), { batch: 'doomed' });
@@ -413,7 +414,7 @@ test('a hundred creates that fail after their disks were made leave no disk', as
     async () =>
       expect(
         await site.tenure.machines.list({ labelSelector: 'batch=doomed', phase: 'Failed' }),
-      ).toHaveLength(100),
+      ).toHaveLength(MANY),
     110_000,
   );
   expect(names.map((name) => one.boots(name))).toEqual(names.map(() => 1));

@@ -1,4 +1,5 @@
 import type { Machine } from '../../client';
+import { long } from '../support/needs';
 import { eventually, gate, until } from '../support/waiting';
 import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
 
@@ -166,23 +167,26 @@ describe('histories stay small', () => {
     expect(await length('create', waiting)).toBeLessThanOrEqual(createBefore + 6);
   });
 
-  test("a machine's workflow continues as new, with its record, before its history grows large", async () => {
-    const { site } = world;
-    const machine = await site.running('long-lived', onOne({ userData: 'x'.repeat(60_000) }));
-    const firstRun = (await workflow('machine', machine).describe()).runId;
-    await until(async () => {
-      const observation = {
-        uid: machine.metadata.uid,
-        instanceState: 'running',
-        addresses: machine.status.addresses,
-      };
-      await workflow('machine', machine).signal('observed', observation);
-      await site
-        .delete({ ...machine, metadata: { ...machine.metadata, uid: crypto.randomUUID() } })
-        .catch(() => {});
-      return (await workflow('machine', machine).describe()).runId !== firstRun;
-    }, 100_000);
-    expect(await site.read(machine)).toEqual(machine);
-    await site.deleted(machine);
-  });
+  long(test)(
+    "a machine's workflow continues as new, with its record, before its history grows large",
+    async () => {
+      const { site } = world;
+      const machine = await site.running('long-lived', onOne({ userData: 'x'.repeat(60_000) }));
+      const firstRun = (await workflow('machine', machine).describe()).runId;
+      await until(async () => {
+        const observation = {
+          uid: machine.metadata.uid,
+          instanceState: 'running',
+          addresses: machine.status.addresses,
+        };
+        await workflow('machine', machine).signal('observed', observation);
+        await site
+          .delete({ ...machine, metadata: { ...machine.metadata, uid: crypto.randomUUID() } })
+          .catch(() => {});
+        return (await workflow('machine', machine).describe()).runId !== firstRun;
+      }, 100_000);
+      expect(await site.read(machine)).toEqual(machine);
+      await site.deleted(machine);
+    },
+  );
 });

@@ -1,7 +1,7 @@
 import { PATHS } from '../stand-ins/kubevirt/controllers';
 import { diskFrom, Kubelet } from '../stand-ins/node/kubelet';
 import { type Json, KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing, EVERYTHING } from '../support/needs';
+import { describeUnlessMissing } from '../support/needs';
 import { eventually } from '../support/waiting';
 import { putCluster } from '../support/with-kubernetes';
 import { kubevirtRig } from './rigs/kubevirt';
@@ -12,7 +12,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'harvester', () => {
     holds: true,
     uniqueNames: true,
     lags: false,
-    leaksDisks: EVERYTHING,
+    leaksDisks: true,
   });
 
   test("every field reaches the VM, whose first disk is in the image's storage class, and which owns its Secret", async () => {

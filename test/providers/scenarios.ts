@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { PROVIDER_TYPES } from '../../activities/providers/types';
 import type { Reply } from '../support/fault-proxy';
 import { Installation } from '../support/installation';
-import { EVERYTHING } from '../support/needs';
+import { long, MANY } from '../support/needs';
 import { eventually, gate, until } from '../support/waiting';
 import { openProvider, providerContract } from './contract';
 import type { Rig } from './rigs/rig';
@@ -81,15 +81,15 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
   });
 
   if (traits.leaksDisks) {
-    test('a hundred creates that fail after their disk was made leave no disk', async () => {
+    test(`${MANY} creates that fail after their disk was made leave no disk`, async () => {
       const provider = await open();
       rig.failAfterDisk!('leaky');
-      for (let round = 0; round < 10; round++) {
+      for (let round = 0; round < MANY / 10; round++) {
         await Promise.allSettled(
           Array.from({ length: 10 }, (_, index) => provider.create(request(`leaky-${round}-${index}`))),
         );
       }
-      await eventually(async () => expect((await rig.traces('leaky')).length).toBeGreaterThanOrEqual(100));
+      await eventually(async () => expect((await rig.traces('leaky')).length).toBeGreaterThanOrEqual(MANY));
       await eventually(async () => {
         const left = await provider.list();
         await Promise.all(
@@ -103,7 +103,7 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
   describe('a machine', () => {
     beforeAll(() => site.start());
 
-    it('whose name is asked for again holds the successor back until its VM is gone', async () => {
+    long(it)('whose name is asked for again holds the successor back until its VM is gone', async () => {
       const shutdown = gate();
       const old = await site.running('etcd2', spec());
       await rig.shutDownAfter('etcd2', shutdown.opened);
@@ -129,7 +129,7 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
       await site.expectNoOpenWorkflow(machine);
     });
 
-    it('that never comes up is rolled back at its timeout', async () => {
+    long(it)('that never comes up is rolled back at its timeout', async () => {
       const machine = await site.create('slow', spec(rig.neverUp('slow'), { timeouts: { create: '15s' } }));
       await site.shows(machine, {
         phase: 'Failed',
@@ -177,7 +177,7 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
       });
     }
 
-    it('whose VM is deleted in the console fails, and gets no other', async () => {
+    long(it)('whose VM is deleted in the console fails, and gets no other', async () => {
       const machine = await site.running('vanishing', spec());
       await rig.remove('vanishing');
       await site.shows(machine, { phase: 'Failed', failure: { reason: 'InstanceGone' } });
@@ -185,7 +185,7 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
       expect([await rig.boots('vanishing'), await rig.traces('vanishing')]).toEqual([1, []]);
     });
 
-    it('whose VM is stopped in the console shows that, does not fail, and can be deleted', async () => {
+    long(it)('whose VM is stopped in the console shows that, does not fail, and can be deleted', async () => {
       const machine = await site.running('resting', spec());
       await rig.stop('resting');
       await site.shows(machine, { phase: 'Running', instanceState: 'stopped' });
@@ -289,9 +289,7 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
       for (const secret of Object.values(rig.secrets)) expect(recorded).not.toContain(secret.trim());
     });
 
-    if (!EVERYTHING) return;
-
-    test('that now leads to another account says so, and reads no machine as gone', async () => {
+    long(test)('that now leads to another account says so, and reads no machine as gone', async () => {
       const machine = await site.tenure.machines.get('steady');
       await site.programs[0]!.stop();
       configure(await rig.elsewhere());

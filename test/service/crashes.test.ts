@@ -9,6 +9,7 @@ import { Backend } from '../../client/api/backend';
 import { Store } from '../../store';
 import { assertPortFree } from '../../workers/ports';
 import { manifest, ROOT, TOKEN } from '../support/installation';
+import { long } from '../support/needs';
 import { freePort } from '../support/ports';
 import { eventually, gate, until } from '../support/waiting';
 import { oneSettings, onOne, withOpenNebula } from '../support/with-opennebula';
@@ -155,7 +156,7 @@ describe('with an outside Temporal', () => {
     expect(one.named('shared')).toMatchObject([{ boots: 1, state: 'DONE' }]);
   });
 
-  test('without a worker, or without Temporal, requests get 503 and change nothing', async () => {
+  long(test)('without a worker, or without Temporal, requests get 503 and change nothing', async () => {
     const { site } = world;
     const temporal = await site.startOutsideTemporal();
     const [, worker] = await Promise.all([site.start('api'), site.start('worker')]);

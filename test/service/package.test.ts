@@ -3,7 +3,6 @@ import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { assertPortFree } from '../../workers/ports';
 import { Installation, ROOT } from '../support/installation';
-import { EVERYTHING } from '../support/needs';
 import { Program } from '../support/program';
 
 const INSTALL_MS = 600_000;
@@ -52,7 +51,7 @@ const machine: Machine = await tenure.machines.waitFor('web-1', 'Running');
 console.log(machine.status.phase);
 `;
 
-test.each(Object.entries(SOURCES).slice(0, EVERYTHING ? undefined : 1))(
+test.each(Object.entries(SOURCES))(
   'installed from %s, it serves without a configuration file, and its library imports with its types',
   async (_, sourceFrom) => {
     const site = await Installation.create(mkdtempSync(join(tmpdir(), 'tenure-test-')));
