@@ -15,7 +15,8 @@ interface Settings {
 
 export interface Answer {
   status: number;
-  text: string;
+  /** Not text, because a large list that is decoded every interval keeps the garbage collector busy. */
+  bytes: Uint8Array;
   cookies: string[];
 }
 
@@ -46,7 +47,7 @@ export class XmlEndpoint {
     })
       .then(async (response) => ({
         status: response.statusCode,
-        text: await response.body.text(),
+        bytes: await response.body.bytes(),
         cookies: [response.headers['set-cookie'] ?? []].flat(),
       }))
       .catch((error: unknown) => {

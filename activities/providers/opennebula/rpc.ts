@@ -52,7 +52,7 @@ export class Rpc {
 
   /**
    * Like {@link read}, for large documents that seldom change. It asks every time, but an answer that is
-   * the same as the last is not parsed again, which is nearly all of the work.
+   * the same as the last is neither decoded nor parsed again, which is nearly all of the work.
    */
   remembering<Value>(
     root: string,
@@ -71,7 +71,7 @@ export class Rpc {
     };
   }
 
-  private async send(purpose: 'make' | 'other', method: string, args: Argument[]): Promise<string> {
+  private async send(purpose: 'make' | 'other', method: string, args: Argument[]): Promise<Uint8Array> {
     const auth = await this.context.secrets.line(this.settings.auth);
     const call = writeXml('methodCall', {
       methodName: method,
@@ -81,14 +81,14 @@ export class Rpc {
   }
 
   /** A document without the expected root is an error, never an empty result. */
-  private documentIn(body: string, root: string, method: string): Xml {
+  private documentIn(body: Uint8Array, root: string, method: string): Xml {
     const [document] = elements(parseXml(this.resultIn(body, method)), root);
     if (document === undefined) throw new Error(`OpenNebula's answer to ${method} has no ${root}.`);
     return document;
   }
 
-  private resultIn(body: string, method: string): string {
-    const [response] = elements(parseXml(body), 'methodResponse');
+  private resultIn(body: Uint8Array, method: string): string {
+    const [response] = elements(parseXml(new TextDecoder().decode(body)), 'methodResponse');
     const fault = elements(response, 'fault', 'value', 'struct', 'member').find(
       (member) => textAt(member, 'name') === 'faultString',
     );
@@ -115,9 +115,9 @@ export class Rpc {
       : new Error(message);
   }
 
-  private async post(body: string): Promise<string> {
-    const { status, text } = await this.endpoint.post(body);
-    if (status === 200) return text;
+  private async post(call: string): Promise<Uint8Array> {
+    const { status, bytes } = await this.endpoint.post(call);
+    if (status === 200) return bytes;
     const message = `${this.settings.endpoint} answered with HTTP ${status}.`;
     if (status >= 500 || status === 408) throw new Error(message);
     throw new Refusal(

@@ -127,11 +127,11 @@ export class Soap {
       '@xmlns:xsi': 'http://www.w3.org/2001/XMLSchema-instance',
       'soapenv:Body': { [method]: { '@xmlns': 'urn:vim25', ...args } },
     });
-    const { status, text, cookies } = await this.context.limited(purpose, () =>
+    const { status, bytes, cookies } = await this.context.limited(purpose, () =>
       this.endpoint.post(envelope, { soapaction: 'urn:vim25/6.5', cookie }),
     );
 
-    const [body] = elements(parseXml(text), 'Envelope', 'Body');
+    const [body] = elements(parseXml(new TextDecoder().decode(bytes)), 'Envelope', 'Body');
     const [fault] = elements(body, 'Fault');
     if (fault) {
       const [detail = {}] = elements(fault, 'detail');
