@@ -1,9 +1,18 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, Connection } from '@temporalio/client';
 import { messageOf } from '../model/problem';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages';
 
+type Attribute = (typeof SEARCH_ATTRIBUTES)[keyof typeof SEARCH_ATTRIBUTES];
+
+/** Temporal refuses a new attribute until its caches are renewed, which can take a minute. */
+const CACHE_PATIENCE_MS = 90_000;
+
 /** Each type's name in Temporal's CLI, and its `IndexedValueType`. */
-const TYPES = { KEYWORD: { flag: 'Keyword', code: 2 }, KEYWORD_LIST: { flag: 'KeywordList', code: 7 } };
+export const ATTRIBUTE_TYPES = {
+  KEYWORD: { flag: 'Keyword', code: 2 },
+  KEYWORD_LIST: { flag: 'KeywordList', code: 7 },
+};
 
 /** The tag of this installation's instances: the namespace's ID, which no other installation has. */
 export async function installationOf(client: Client): Promise<string> {
@@ -13,20 +22,39 @@ export async function installationOf(client: Client): Promise<string> {
   return namespaceInfo!.id!;
 }
 
-/** Adds the search attributes that the namespace lacks, or says how an administrator can. */
+/** Adds the search attributes that the namespace lacks and waits until they work, or says how an administrator can. */
 export async function registerSearchAttributes(client: Client): Promise<void> {
-  const { namespace } = client.options;
   const missing = await missingSearchAttributes(client);
   if (missing.length === 0) return;
+  await add(client, missing);
+  const deadline = Date.now() + CACHE_PATIENCE_MS;
+  while ((await missingSearchAttributes(client)).length > 0) {
+    if (Date.now() > deadline) {
+      throw new Error(
+        `The namespace ${client.options.namespace} has Tenure's search attributes, but refuses queries by them. Check Temporal's visibility store.`,
+      );
+    }
+    await sleep(500);
+  }
+}
+
+async function add(client: Client, attributes: Attribute[]): Promise<void> {
+  const { namespace } = client.options;
+  const { operatorService } = client.connection as Connection;
   try {
-    await (client.connection as Connection).operatorService.addSearchAttributes({
+    await operatorService.addSearchAttributes({
       namespace,
-      searchAttributes: Object.fromEntries(missing.map(({ name, type }) => [name, TYPES[type].code])),
+      searchAttributes: Object.fromEntries(
+        attributes.map(({ name, type }) => [name, ATTRIBUTE_TYPES[type].code]),
+      ),
     });
   } catch (error) {
-    // Another process may have been first.
-    if ((await missingSearchAttributes(client)).length === 0) return;
-    const flags = missing.map(({ name, type }) => `--name ${name} --type ${TYPES[type].flag}`).join(' ');
+    // Another process may have been first. Unlike a query, this list is not cached.
+    const listed = await operatorService.listSearchAttributes({ namespace }).catch(() => undefined);
+    if (attributes.every(({ name }) => listed?.customAttributes[name])) return;
+    const flags = attributes
+      .map(({ name, type }) => `--name ${name} --type ${ATTRIBUTE_TYPES[type].flag}`)
+      .join(' ');
     throw new Error(
       `Tenure could not add its search attributes to the namespace ${namespace} (${messageOf(error)}). ` +
         `Have an administrator add them: temporal operator search-attribute create --namespace ${namespace} ${flags}`,
@@ -36,9 +64,7 @@ export async function registerSearchAttributes(client: Client): Promise<void> {
 }
 
 /** Tries each in a query, which needs no more rights than Tenure's daily work does. */
-export async function missingSearchAttributes(
-  client: Client,
-): Promise<(typeof SEARCH_ATTRIBUTES)[keyof typeof SEARCH_ATTRIBUTES][]> {
+export async function missingSearchAttributes(client: Client): Promise<Attribute[]> {
   const attributes = Object.values(SEARCH_ATTRIBUTES);
   const tries = await Promise.allSettled(
     attributes.map(({ name }) => client.workflow.count(`${name} = 'none'`)),

@@ -7,6 +7,8 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { holdFifo, knock, makeFifo } from '../activities/fifo';
 import { messageOf } from '../model/problem';
+import { ATTRIBUTE_TYPES } from '../store/namespace';
+import { SEARCH_ATTRIBUTES } from '../workflows/messages';
 import type { Logger } from './log';
 import { assertPortFree } from './ports';
 
@@ -34,6 +36,13 @@ const SETTINGS = [
   ]),
   // An activity goes to its worker in the reply to its workflow task, which saves a sixth of the server's work.
   ...['--dynamic-config-value', 'system.enableActivityEagerExecution=true'],
+  // As on a cluster. The development server would read them from its database a hundred times for each machine.
+  ...['--dynamic-config-value', 'system.forceSearchAttributesCacheRefreshOnRead=false'],
+  // So they are there from the start, and nobody waits for that cache.
+  ...Object.values(SEARCH_ATTRIBUTES).flatMap(({ name, type }) => [
+    '--search-attribute',
+    `${name}=${ATTRIBUTE_TYPES[type].flag}`,
+  ]),
 ];
 
 /** `temporal server start-dev` as a child process on loopback, which is started again if it dies. */

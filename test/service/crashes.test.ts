@@ -3,10 +3,12 @@ import { readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { Client } from '@temporalio/client';
+import { msToTs } from '@temporalio/common';
 import { knock } from '../../activities/fifo';
 import { Tenure } from '../../client';
 import { Backend } from '../../client/api/backend';
 import { Store } from '../../store';
+import { missingSearchAttributes, registerSearchAttributes } from '../../store/namespace';
 import { assertPortFree } from '../../workers/ports';
 import { manifest, ROOT, TOKEN } from '../support/installation';
 import { long } from '../support/needs';
@@ -182,6 +184,27 @@ describe('with an outside Temporal', () => {
     expect(await site.workflowStatus('machine/new')).toBeUndefined();
     await temporal.stop();
     await expectUnavailable();
+  });
+
+  test('a new namespace takes a machine as soon as Tenure has added its search attributes', async () => {
+    const { site } = world;
+    await site.startOutsideTemporal();
+    const { connection, workflowService } = site.temporal;
+    await workflowService.registerNamespace({
+      namespace: 'new',
+      workflowExecutionRetentionPeriod: msToTs('1d'),
+    });
+    const client = new Client({ connection, namespace: 'new' });
+    await eventually(() => client.workflow.count());
+
+    // Each process tries to, and the first to finish serves.
+    const tries = [1, 2, 3].map(() => registerSearchAttributes(client));
+    await Promise.race(tries);
+    expect(await missingSearchAttributes(client)).toEqual([]);
+    await Promise.all(tries);
+    site.env.TEMPORAL_NAMESPACE = 'new';
+    await site.start();
+    await site.running('first', onOne());
   });
 
   test('a Temporal that does not find its namespace is unavailable too', async () => {

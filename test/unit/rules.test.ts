@@ -85,6 +85,7 @@ test('the workflow bundle carries no schema library, which every open workflow w
 });
 
 test('where Tenure may not add its search attributes, it says which an administrator has to', async () => {
+  const refuse = () => Promise.reject(new Error('Request unauthorized'));
   const client = {
     options: { namespace: 'prod' },
     workflow: {
@@ -92,7 +93,7 @@ test('where Tenure may not add its search attributes, it says which an administr
         query.startsWith('TenureName') || Promise.reject(new Error('invalid search attribute')),
     },
     connection: {
-      operatorService: { addSearchAttributes: () => Promise.reject(new Error('Request unauthorized')) },
+      operatorService: { addSearchAttributes: refuse, listSearchAttributes: refuse },
     },
   };
   await expect(registerSearchAttributes(client as never)).rejects.toThrow(
