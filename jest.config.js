@@ -7,7 +7,6 @@ if (memory && memory.bavail * memory.bsize > 4 * 2 ** 30) process.env.TENURE_TES
 /** CI has 20 minutes on two cores. These run with TENURE_TEST_ALL set. */
 const LONG = [
   'machines/abandon',
-  'machines/frozen-worker',
   'nodes/wrong-cluster',
   'pools/recovery',
   'providers/kubevirt',

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { type InjectedSinks, NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { type InjectedSinks, NativeConnection, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import { Clusters } from '../activities/kubernetes/cluster-access';
 import { Platforms } from '../activities/platform';
@@ -11,6 +11,7 @@ import type { Logger } from './log';
 import type { Metrics } from './metrics';
 import { installRuntime } from './sdk-runtime';
 import type { TemporalTarget } from './temporal';
+import { UntimedWorker } from './untimed-worker';
 import { keepUp } from './upkeep';
 
 export interface RunningWorker {
@@ -30,13 +31,6 @@ export interface WorkerSetup {
   /** For tests, which get between the worker and its activities. */
   overrides?: Partial<WorkerOptions>;
 }
-
-/**
- * The SDK cuts workflow code off after 5 s by the clock, so also when the process was only frozen. The thread
- * then keeps that workflow's cancellation scope, and later workflows take it for their own and miss their cancel.
- * The option is not among the SDK's public ones, and this is its largest value.
- */
-const NEVER_CUT_SHORT = { isolateExecutionTimeout: 2 ** 32 - 1 };
 
 export async function startWorker({
   config,
@@ -65,7 +59,7 @@ export async function startWorker({
     },
   };
   const connection = await NativeConnection.connect(target.connection);
-  const worker = await Worker.create({
+  const worker = await UntimedWorker.create({
     connection,
     namespace: target.namespace,
     taskQueue: TASK_QUEUE,
@@ -81,7 +75,6 @@ export async function startWorker({
     stickyQueueScheduleToStartTimeout: '2s',
     // Longer than a provider call by default. Without Temporal, a worker could never hand its work back.
     shutdownForceTime: '45s',
-    ...NEVER_CUT_SHORT,
     ...overrides,
   });
   await store.watchers.ensure(Object.keys(providers));
