@@ -21,6 +21,14 @@ const onlyWorkflowMessages = {
   message: 'Workflow code runs only in its sandbox. Outside it, use workflows/messages.',
 };
 
+/** A variable, an instance, or a list or an object that is there to be filled. */
+const MODULE_STATE = [
+  '[kind!="const"]',
+  ' > * > NewExpression[callee.name!="RegExp"]',
+  ' > * > ArrayExpression[elements.length=0]',
+  ' > * > ObjectExpression[properties.length=0]',
+];
+
 export default typescript.config(
   { ignores: ['dist', '.tenure'] },
   js.configs.recommended,
@@ -72,6 +80,18 @@ export default typescript.config(
       message: 'Workflows use no package but the workflow SDK.',
     },
   ),
+  {
+    files: ['model/**', 'workflows/**'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        ...MODULE_STATE.map((selector) => ({
+          selector: `:matches(Program, ExportNamedDeclaration) > VariableDeclaration${selector}`,
+          message: 'A worker loads this module once for all its workflows, so it must keep no state.',
+        })),
+      ],
+    },
+  },
   restrict(['client/*.ts', 'client/web/**/*.{ts,tsx}'], {
     regex: `${folders(LAYERS.slice(1, -1))}|^\\.+/(api|cli)/`,
     message: 'The library and the dashboard speak HTTP, and need only model/.',

@@ -37,9 +37,14 @@ for (const [file, schema] of Object.entries(jsonSchemas())) {
   writeFileSync(path(`dist/schemas/${file}`), `${JSON.stringify(schema, null, 2)}\n`);
 }
 
+const [workflowsPath, interceptors] = ['index', 'silent-tasks'].map((name) =>
+  path(`dist/workflows/${name}.js`),
+);
 const { code } = await bundleWorkflowCode({
-  workflowsPath: path('dist/workflows/index.js'),
-  workflowInterceptorModules: [path('dist/workflows/silent-tasks.js')],
+  workflowsPath,
+  workflowInterceptorModules: [interceptors],
+  // Loaded once for all workflows, and not again for each. So no module may keep state.
+  preloadModules: [workflowsPath, interceptors],
   logger: new DefaultLogger('ERROR'),
 });
 writeFileSync(path('dist/workflow-bundle.js'), code);

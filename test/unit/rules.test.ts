@@ -78,7 +78,7 @@ test('any number of waiters share one read, which began after they asked', async
   expect(await latecomer).toBe(2);
 });
 
-test('the workflow bundle carries no schema library, which every open workflow would pay for', () => {
+test('the workflow bundle carries no schema library, which every worker would load', () => {
   expect(readFileSync(join(ROOT, 'dist/workflow-bundle.js'), 'utf8').includes('node_modules/zod')).toBe(
     false,
   );
