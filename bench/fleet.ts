@@ -7,7 +7,8 @@ import { until } from '../test/support/waiting';
 import { withOpenNebula } from '../test/support/with-opennebula';
 import { median, perSecond, report, samples, timed, WARM_UP } from './figures';
 import { type Floor, measureFloor } from './floor';
-import { bringUp, live, makeStuck, undoLatencies, untilTerminate, usageOf, type World } from './rig';
+import { bringUp, live, makeStuck, undoLatencies, untilTerminate, type World } from './rig';
+import { countCoreTime, type Running, usageOf } from './usage';
 
 type Size = Record<'msEach' | 'pageMs' | 'megabytes', number>;
 
@@ -24,12 +25,12 @@ export async function fleet(): Promise<void> {
     const workerListen = `127.0.0.1:${await freePort()}`;
     site.configure({ one: providers.one });
     site.write('tenure.yaml', `${readFileSync(`${site.dir}/tenure.yaml`)}workerListen: ${workerListen}\n`);
-    await site.startOutsideTemporal();
-    const floor = await measureFloor(site);
-    const [worker] = await Promise.all([site.start('worker'), site.start('api')]);
+    const temporal = await site.startOutsideTemporal();
+    const floor = await measureFloor(site, temporal);
+    const [worker, api] = await Promise.all([site.start('worker'), site.start('api')]);
     const empty = usageOf(worker).megabytes;
 
-    await measureLifecycles(world, floor);
+    await measureLifecycles(world, floor, { Temporal: temporal, 'the worker': worker, 'the API': api });
     const undoMs = await measureUndo(world, floor);
     const small = await grow(world, worker, 0, SMALL);
     await measureUndoAmongStuck(world, undoMs);
@@ -41,10 +42,16 @@ export async function fleet(): Promise<void> {
   }
 }
 
-async function measureLifecycles(world: World, floor: Floor): Promise<void> {
+async function measureLifecycles(
+  world: World,
+  floor: Floor,
+  processes: Record<string, Running>,
+): Promise<void> {
   await perSecond(WARM_UP, (index) => live(world, `warm-${index}`));
+  const reportCoreTime = countCoreTime(processes);
   const value = await perSecond(200, (index) => live(world, `brief-${index}`));
   report({ name: 'Whole lifecycles: 200, 25 at a time', value, unit: '/s', least: 0.4 * floor.rate });
+  reportCoreTime(200);
 }
 
 async function measureUndo(world: World, { latencyMs }: Floor): Promise<number> {

@@ -1,8 +1,6 @@
 // How the fleet is driven. It asks Tenure as little as it can, so that polling takes little from what is measured.
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Machine, TenureError } from '../client';
-import type { Program } from '../test/support/program';
 import { eventually, until } from '../test/support/waiting';
 import { onOne, stuckOnOne, type withOpenNebula } from '../test/support/with-opennebula';
 import { perSecond, samples } from './figures';
@@ -83,10 +81,4 @@ export function undoLatencies(world: World, machines: Machine[]): Promise<number
     await world.site.temporal.workflow.getHandle(`machine/${name}`).result();
     return latency;
   });
-}
-
-/** Its time on a core so far, and its resident memory. */
-export function usageOf({ child }: Program): { seconds: number; megabytes: number } {
-  const stat = readFileSync(`/proc/${child.pid}/stat`, 'utf8').split(') ')[1]!.split(' ').map(Number);
-  return { seconds: (stat[11]! + stat[12]!) / 100, megabytes: (stat[21]! * 4_096) / 1e6 };
 }

@@ -55,6 +55,11 @@ export class EmbeddedTemporal {
     this.address = `127.0.0.1:${options.port}`;
   }
 
+  /** The server's process, which is another after each restart. */
+  get child(): ChildProcess | undefined {
+    return this.server;
+  }
+
   async start(): Promise<void> {
     await (
       await this.spawn()

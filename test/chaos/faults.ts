@@ -1,4 +1,3 @@
-import type { ChildProcess } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Fault } from '../stand-ins/opennebula/server';
 import type { Program } from '../support/program';
@@ -20,7 +19,7 @@ export async function startProcesses(stage: Stage) {
 
   async function strike(index: number, stopMs: number | undefined) {
     const role = roles[index] ?? 'temporal';
-    const child = programs[index]?.child ?? (temporal as unknown as { server: ChildProcess }).server;
+    const child = (programs[index] ?? temporal).child!;
     stage.tell('*', `${role} ${index} is ${stopMs ? `stopped for ${stopMs} ms` : 'killed'}`);
     if (child.kill(stopMs ? 'SIGSTOP' : 'SIGKILL')) stage.count(`${stopMs ? 'stops' : 'kills'} of ${role}`);
     if (stopMs) return void (await sleep(stopMs).then(() => child.kill('SIGCONT')));
