@@ -11,7 +11,7 @@ import { refusals } from './problems';
 import { type Api, flag, query } from './routing';
 
 const HEARTBEAT_MS = 5_000;
-/** A viewer that takes nothing for this long is dropped. */
+/** A viewer that takes nothing for this long is dropped. Node waits twice as long if its last write had begun. */
 const STALL_MS = 30_000;
 
 export function eventRoutes(api: Api, feed: Feed, access: Access): void {
