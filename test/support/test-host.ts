@@ -11,7 +11,7 @@ import {
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { createServer, type Socket } from 'node:net';
+import { createServer, type Server, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { freePort } from './ports';
@@ -27,14 +27,26 @@ export const HOSTS_MISSING =
     "Debian's openssh-server, sudo, iptables, procps and iproute2") ||
   (spawnSync('unshare', [...NAMESPACES, '--fork', 'true']).status !== 0 && 'the right to make namespaces');
 
+/** Shell commands that a kind of host adds to its boot. */
+export interface Boot {
+  /** They run in the host's root folder, before that becomes the root. */
+  mounts: string;
+  services: string;
+}
+
+const NODE: Boot = {
+  mounts: 'mount -t proc -o ro proc proc',
+  services: 'for unit in $(ls /etc/systemd/enabled); do systemctl start $unit; done',
+};
+
 /** Runs as the first process of the new namespaces. After it, nothing of the machine is in reach but its programs, read-only. */
-const BOOT = `
+const bootScript = ({ mounts, services }: Boot) => `
 set -e
 mount --bind "$1" "$1"
 cd "$1"
 mount --bind -o ro /usr usr
 mount --bind -o ro "$2" usr/local/bin
-mount -t proc -o ro proc proc
+${mounts}
 mount -t tmpfs tmpfs run
 for device in null zero random urandom tty; do touch dev/$device; mount --bind /dev/$device dev/$device; done
 pivot_root . old
@@ -43,7 +55,7 @@ umount -l /old
 mkdir /run/sshd /run/units /run/bin
 hostname localhost
 ip link set lo up
-for unit in $(ls /etc/systemd/enabled); do systemctl start $unit; done
+${services}
 echo booted
 read -r _`;
 
@@ -62,9 +74,12 @@ export class TestHost {
   port = 0;
   private machine?: { unshare: ChildProcess; init: string };
   private readonly sockets = new Set<Socket>();
-  private readonly server = createServer((socket) => this.serve(socket));
+  private readonly servers: Server[] = [];
 
-  private constructor(authorizedKey: string) {
+  protected constructor(
+    authorizedKey: string,
+    private readonly boot = NODE,
+  ) {
     chmodSync(this.root, 0o755);
     for (const folder of 'usr proc run dev old tmp srv root var/lib etc/ssh etc/systemd/enabled'.split(' ')) {
       mkdirSync(join(this.root, folder), { recursive: true });
@@ -94,12 +109,22 @@ export class TestHost {
     this.hostKey = newSshKey(join(this.root, 'etc/ssh/host')).publicKey;
   }
 
-  static async start(authorizedKey: string) {
-    const host = new TestHost(authorizedKey);
-    host.port = await freePort();
-    await once(host.server.listen(host.port, '127.0.0.1'), 'listening');
-    await host.powerOn();
-    return host;
+  static start(authorizedKey: string) {
+    return new TestHost(authorizedKey).install();
+  }
+
+  protected async install() {
+    this.port = await this.expose(() => ['/usr/sbin/sshd', '-i']);
+    await this.powerOn();
+    return this;
+  }
+
+  /** Returns a port on loopback, where each connection leads to a new process inside the host. */
+  async expose(command: () => string[]) {
+    const [port, server] = [await freePort(), createServer((socket) => this.serve(socket, command()))];
+    this.servers.push(server);
+    await once(server.listen(port, '127.0.0.1'), 'listening');
+    return port;
   }
 
   get(path: string) {
@@ -127,7 +152,7 @@ export class TestHost {
       'bash',
       '--norc',
       '-c',
-      BOOT,
+      bootScript(this.boot),
       'init',
       this.root,
       join(__dirname, '../stand-ins/node/bin'),
@@ -160,7 +185,7 @@ export class TestHost {
 
   async stop() {
     await this.powerOff();
-    this.server.close();
+    for (const server of this.servers) server.close();
     rmSync(this.root, { recursive: true });
   }
 
@@ -168,20 +193,20 @@ export class TestHost {
     return ['--target', this.machine!.init, ...NAMESPACES, '--root', '--wd', ...command];
   }
 
-  private serve(socket: Socket) {
+  private serve(socket: Socket, command: string[]) {
     socket.on('error', () => {});
     if (!this.machine) return void socket.resetAndDestroy();
-    const sshd = spawn('nsenter', this.inside('/usr/sbin/sshd', '-i'), {
+    const child = spawn('nsenter', this.inside(...command), {
       env: ENV,
       stdio: ['pipe', 'pipe', 'ignore'],
     });
     this.sockets.add(socket);
     socket.on('close', () => {
       this.sockets.delete(socket);
-      sshd.stdin.destroy();
+      child.stdin.destroy();
     });
-    socket.pipe(sshd.stdin.on('error', () => {}));
-    sshd.stdout.pipe(socket);
+    socket.pipe(child.stdin.on('error', () => {}));
+    child.stdout.pipe(socket);
   }
 }
 

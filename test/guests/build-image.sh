@@ -1,0 +1,126 @@
+#!/usr/bin/env bash
+# Builds a cloud image of Debian 13 with cloud-init, containerd, kubeadm and the kubelet. It mounts no disk.
+# Usage: build-image.sh IMAGE FOLDER-WITH-KUBERNETES-PROGRAMS
+set -euo pipefail
+image=$1
+kubernetes=$2
+work=$(mktemp -d "$image.XXXXXX")
+trap 'rm -rf --one-file-system "$work"' EXIT
+chmod 755 "$work"
+root=$work/root
+
+packages=(
+  linux-image-cloud-amd64 systemd-sysv udev dbus cloud-init cloud-guest-utils e2fsprogs fdisk openssh-server sudo
+  qemu-guest-agent containerd containernetworking-plugins iproute2 iptables procps busybox-static zstd
+)
+# A small initial RAM disk saves an emulated guest half a minute.
+mmdebstrap --quiet --variant=apt --include="${packages[*]}" \
+  --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
+  --dpkgopt='path-exclude=/usr/share/locale/*' \
+  --setup-hook='mkdir -p "$1/etc/initramfs-tools/conf.d"' \
+  --setup-hook='printf "MODULES=list\nRESUME=none\n" > "$1/etc/initramfs-tools/conf.d/guest"' \
+  --customize-hook='printf "virtio_pci\nvirtio_blk\next4\n" >> "$1/etc/initramfs-tools/modules"' \
+  --customize-hook='chroot "$1" update-initramfs -u' \
+  trixie "$root" http://deb.debian.org/debian
+
+put() { mkdir -p "$(dirname "$root$1")" && cat >"$root$1"; }
+
+install "$kubernetes/kubeadm" "$kubernetes/kubelet" "$root/usr/bin/"
+put /etc/fstab <<<'LABEL=root / ext4 defaults 0 0'
+put /etc/resolv.conf </dev/null
+put /etc/machine-id </dev/null
+put /etc/hostname <<<localhost
+put /etc/hosts <<<'127.0.0.1 localhost'
+put /etc/sysctl.d/kubernetes.conf <<<'net.ipv4.ip_forward = 1'
+rm -f "$root"/etc/ssh/ssh_host_*
+
+put /etc/cloud/cloud.cfg.d/90-guest.cfg <<'END'
+datasource_list: [NoCloud, None]
+ssh_genkeytypes: [ed25519]
+locale: false
+apt: { preserve_sources_list: true }
+system_info: { network: { renderers: [networkd], activators: [networkd] } }
+END
+
+# The kubelet's service has the settings that Kubernetes' own packages give it.
+put /etc/systemd/system/kubelet.service <<'END'
+[Unit]
+After=containerd.service pause-image.service
+StartLimitIntervalSec=0
+[Service]
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+ExecStart=/usr/bin/kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS
+Restart=always
+RestartSec=10
+[Install]
+WantedBy=multi-user.target
+END
+
+put /etc/containerd/config.toml <<'END'
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "registry.k8s.io/pause:3.10.1"
+cni.bin_dir = "/usr/lib/cni"
+containerd.runtimes.runc = { runtime_type = "io.containerd.runc.v2", options.SystemdCgroup = true }
+END
+
+# Guests reach no registry, so the one container image is busybox under the name that kubeadm expects.
+mkdir -p "$work/pause/layer/bin"
+cp "$root/usr/bin/busybox" "$work/pause/layer/bin/"
+tar -C "$work/pause/layer" -cf "$work/pause/layer.tar" .
+cat >"$work/pause/config.json" <<END
+{ "architecture": "amd64", "os": "linux",
+  "config": { "Entrypoint": ["/bin/busybox", "sh", "-c", "trap exit TERM; /bin/busybox sleep 1000000 & wait"] },
+  "rootfs": { "type": "layers", "diff_ids": ["sha256:$(sha256sum <"$work/pause/layer.tar" | cut -d' ' -f1)"] } }
+END
+echo '[{ "Config": "config.json", "RepoTags": ["registry.k8s.io/pause:3.10.1"], "Layers": ["layer.tar"] }]' >"$work/pause/manifest.json"
+tar -C "$work/pause" -cf "$root/opt/pause.tar" manifest.json config.json layer.tar
+put /etc/systemd/system/pause-image.service <<'END'
+[Unit]
+Requires=containerd.service
+After=containerd.service
+Before=cloud-final.service
+ConditionPathExists=/opt/pause.tar
+[Service]
+Type=oneshot
+ExecStart=/usr/bin/ctr --namespace k8s.io images import /opt/pause.tar
+ExecStart=/usr/bin/rm /opt/pause.tar
+[Install]
+WantedBy=multi-user.target
+END
+
+# In a cluster, a DaemonSet would write this file whenever a node has none.
+put /opt/ptp.conflist <<'END'
+{ "cniVersion": "1.0.0", "name": "ptp",
+  "plugins": [{ "type": "ptp", "ipam": { "type": "host-local", "subnet": "10.244.0.0/24" } }] }
+END
+put /etc/systemd/system/kubelet.service.d/network.conf <<'END'
+[Service]
+ExecStartPre=/usr/bin/install -D /opt/ptp.conflist /etc/cni/net.d/10-ptp.conflist
+END
+
+systemctl --quiet --root="$root" enable systemd-networkd pause-image
+systemctl --quiet --root="$root" mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer \
+  e2scrub_reap.service fstrim.timer getty@tty1.service
+
+# The first partition has the boot loader and the kernel. cloud-init grows the second.
+disk=$work/disk.raw
+mebibyte=$((1024 * 1024))
+truncate --size 2G "$disk"
+printf 'start=1MiB,size=63MiB,type=e,bootable\nstart=64MiB,type=83\n' | sfdisk --quiet "$disk"
+dd if=/usr/lib/syslinux/mbr/mbr.bin of="$disk" conv=notrunc status=none
+mkfs.vfat -F 16 --offset 2048 "$disk" $((63 * 1024)) >/dev/null 2>&1
+cat >"$work/syslinux.cfg" <<'END'
+default linux
+label linux
+  kernel vmlinuz
+  append initrd=initrd root=LABEL=root rw console=ttyS0 quiet mitigations=off
+END
+mcopy -i "$disk@@$mebibyte" "$root"/boot/vmlinuz-* ::vmlinuz
+mcopy -i "$disk@@$mebibyte" "$root"/boot/initrd.img-* ::initrd
+mcopy -i "$disk@@$mebibyte" "$work/syslinux.cfg" ::
+syslinux --offset $mebibyte --install "$disk"
+mkfs.ext4 -q -L root -d "$root" -E offset=$((64 * mebibyte)) "$disk" 1984M
+
+qemu-img convert -O qcow2 "$disk" "$work/image.qcow2"
+mv "$work/image.qcow2" "$image"
