@@ -9,6 +9,7 @@ import { type DrainActivities, drainActivities } from './kubernetes/drain';
 import { type JoinActivities, joinActivities } from './kubernetes/joining';
 import { type LeaveActivities, leaveActivities } from './kubernetes/leaving';
 import { type VolumeActivities, volumeActivities } from './kubernetes/volumes';
+import { type LogActivities, logActivities } from './logs';
 import type { Platforms } from './platform';
 import { type PoolActivities, poolActivities } from './pools';
 import { supervised } from './runtime';
@@ -23,6 +24,7 @@ export interface Activities
     VolumeActivities,
     EtcdActivities,
     LeaveActivities,
+    LogActivities,
     WatcherActivities,
     PoolActivities,
     ClusterActivities,
@@ -46,6 +48,7 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...volumeActivities(clusters),
     ...etcdActivities(dependencies),
     ...leaveActivities(clusters),
+    ...logActivities(dependencies),
     ...watcherActivities(dependencies),
     ...poolActivities(dependencies),
     ...clusterActivities(dependencies),

@@ -5,12 +5,13 @@ import { done, type Sighting, underWay, type Vigil } from '../model/sighting';
 import type { Subject } from '../model/subject';
 import { withFullStop } from '../model/text';
 import type { Dependencies } from '.';
+import { BootWatch, goneDuringCreate } from './boot-watch';
 import { prepareJoin } from './bootstrap';
 import { render } from './bootstrap/render';
-import { InstanceTracker, type Tracked } from './instance-tracker';
+import { InstanceTracker } from './instance-tracker';
 import { isNodeOf, refusalsFail } from './kubernetes/cluster-access';
 import { isGone, type Platform } from './platform';
-import { type Instance, PermanentError } from './providers/provider';
+import { PermanentError } from './providers/provider';
 import { PROVIDER_TYPES } from './providers/types';
 import { resolveUserData, withoutUserData } from './user-data';
 import { keepWatch } from './vigil';
@@ -36,11 +37,11 @@ export interface InstanceActivities {
   waitUntilGone(subject: Subject, vigil: Vigil): Promise<Sighting<string | null>>;
 }
 
-export const BOOT_POLL_MS = 1_000;
 /** A successor may be waiting. */
 const TEARDOWN_POLL_MS = 600;
 
-export function instanceActivities({ platforms, secrets, clusters }: Dependencies): InstanceActivities {
+export function instanceActivities(dependencies: Dependencies): InstanceActivities {
+  const { platforms, secrets, clusters } = dependencies;
   return {
     checkProvider: async (subject) => platforms.get(subject.provider).scope(),
 
@@ -75,10 +76,10 @@ export function instanceActivities({ platforms, secrets, clusters }: Dependencie
     },
 
     async waitForAddress(subject, vigil) {
-      const tracker = new InstanceTracker(platforms.get(subject.provider), subject, BOOT_POLL_MS);
+      const boot = new BootWatch(dependencies, subject);
       const label = `instance ${subject.instance!.id}`;
       return keepWatch(vigil, async () => {
-        const own = bootingInstance(subject, (await tracker.next()).own);
+        const own = await boot.next();
         if (!own) return underWay(`Waiting for ${label} to become visible.`);
         // Some providers never learn an address. A Node that has registered proves more than one would.
         const nodes =
@@ -134,17 +135,6 @@ export function instanceActivities({ platforms, secrets, clusters }: Dependencie
   };
 }
 
-/** The instance of a machine that is being created, if it is visible. Throws if it can never come up. */
-export function bootingInstance(subject: Subject, own: Tracked['own']): Instance | undefined {
-  if (isGone(own)) throw goneDuringCreate(subject, own);
-  if (typeof own === 'string') return undefined;
-  if (own.state !== 'failed') return own;
-  throw new PermanentError(
-    own.scriptFailed && subject.cluster ? 'JoinFailed' : 'InstanceFailed',
-    `Instance ${own.id} failed to come up (${own.detail}). Find the cause, with onFailure: keep if need be, then replace the machine.`,
-  );
-}
-
 /** The API checked them too, but against its own configuration. */
 function checkedFields({ settings }: Platform, fields: unknown): unknown {
   try {
@@ -152,12 +142,4 @@ function checkedFields({ settings }: Platform, fields: unknown): unknown {
   } catch (error) {
     throw new PermanentError('InvalidSpec', messageOf(error));
   }
-}
-
-function goneDuringCreate({ instance, provider }: Subject, found: Tracked['own']): PermanentError {
-  const detail = typeof found === 'string' ? '' : ` (${found.detail})`;
-  return new PermanentError(
-    'InstanceGone',
-    `Instance ${instance!.id} on provider ${provider} went away during the create${detail}. It is never made again: replace the machine.`,
-  );
 }

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import type { Subject } from '../model/subject';
 import { SharedPoll } from '../store/shared-poll';
 import { callLimit } from './providers/call-limit';
@@ -11,6 +12,8 @@ export type Inventory = Map<string, Instance[]>;
 /** A configured provider, with what all its machines share in one process, and the rules for believing it. */
 export class Platform {
   readonly inventory: SharedPoll<Inventory>;
+  /** Machines that wait for their joins take turns at reading their consoles. */
+  readonly consoleTurn = pLimit(1);
   private readonly scopes: SharedPoll<string>;
   private readonly busy = new Set<string>();
   private readonly failed = new Set<string>();

@@ -42,6 +42,12 @@ export class Http {
     return this.documentOf<Result>(status, text);
   }
 
+  /** For an answer in plain text. */
+  async text(path: string[], call: Call = {}): Promise<string> {
+    const { status, text } = await this.open('GET', path, call, AbortSignal.timeout(TIMEOUT_MS));
+    return status === 200 ? this.bodyOf(text) : this.documentOf(status, text);
+  }
+
   /** Server-sent events, until the signal aborts. A stream that ends or falls silent is a failure. */
   async *stream<Event>(path: string[], call: Call, signal?: AbortSignal): AsyncGenerator<Event> {
     const connection = new AbortController();
@@ -92,14 +98,22 @@ export class Http {
       .catch((error: unknown) => Promise.reject(this.failure(error)));
   }
 
+  private async bodyOf(text: AsyncIterable<string>): Promise<string> {
+    let body = '';
+    try {
+      for await (const chunk of text) body += chunk;
+    } catch (error) {
+      throw this.failure(error);
+    }
+    return body;
+  }
+
   private async documentOf<Result>(status: number, text: AsyncIterable<string>): Promise<Result> {
+    const body = await this.bodyOf(text);
     let document: unknown;
     try {
-      let body = '';
-      for await (const chunk of text) body += chunk;
       document = JSON.parse(body);
-    } catch (error) {
-      if (!(error instanceof SyntaxError)) throw this.failure(error);
+    } catch {
       throw new TenureError(
         Math.max(status, 502),
         `${this.transport.origin} answered with HTTP ${status}, and not as Tenure does.`,

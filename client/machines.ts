@@ -4,6 +4,7 @@ import type { Machine, MachineManifest } from '../model/machine';
 import { canReach, type Phase } from '../model/phases';
 import { TenureError } from '../model/problem';
 import { type Http, type Page, unless } from './http';
+import { unseenLines } from './logs';
 import { pause, pollMs } from './pause';
 
 export interface ApplyOptions {
@@ -61,6 +62,8 @@ export class WaitError extends Error {
     super(message);
   }
 }
+
+const LOG_POLL_MS = 1_000;
 
 export class Machines {
   constructor(private readonly http: Http) {}
@@ -128,6 +131,34 @@ export class Machines {
 
   releaseHook(name: string, hook: string, { uid }: { uid?: string } = {}): Promise<Machine> {
     return this.http.send('DELETE', ['machines', name, 'hooks', hook], { query: { uid } });
+  }
+
+  /** The end of the instance's console, or the last lines that a failed create has kept. 409 if its provider has no log. */
+  logs(name: string, { uid }: { uid?: string } = {}): Promise<string> {
+    return this.http.text(['machines', name, 'logs'], { query: { uid } });
+  }
+
+  /** The same, and then each new line, through outages, until the machine has no instance and will get none. */
+  async *followLogs(
+    name: string,
+    options: { uid?: string; signal?: AbortSignal } = {},
+  ): AsyncGenerator<string> {
+    let machine = await this.get(name, options);
+    let seen: string[] = [];
+    for (let text: string | undefined = await this.logs(name, machine.metadata); ;) {
+      const { phase, instanceState = 'gone' } = machine.status;
+      const isLast =
+        text !== undefined &&
+        (phase === 'Deleted' || (phase === 'Failed' && ['gone', 'remnant'].includes(instanceState)));
+      // A line that has no end yet may still grow.
+      const lines = (isLast ? text?.replace(/(?<=.)$/, '\n') : text)?.split('\n').slice(0, -1) ?? [];
+      yield* unseenLines(seen, lines);
+      if (isLast) return;
+      if (lines.length > 0) seen = lines;
+      await pause(LOG_POLL_MS, options.signal);
+      machine = (await unless(503, this.get(name, machine.metadata))) ?? machine;
+      text = await unless(502, unless(503, this.logs(name, machine.metadata)));
+    }
   }
 
   /** Waits for a phase, through outages of the service. Throws a {@link WaitError} as soon as the machine cannot get there by itself. */

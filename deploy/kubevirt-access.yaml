@@ -22,6 +22,9 @@ rules:
   - { apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [list, delete] }
   - { apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, create, patch, delete] }
   - { apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, list, delete] }
+  # A guest's console is the log of a container in its pod.
+  - { apiGroups: [''], resources: [pods], verbs: [list] }
+  - { apiGroups: [''], resources: [pods/log], verbs: [get] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

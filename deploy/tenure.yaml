@@ -28,6 +28,8 @@ temporal:
 providers:
   # For trying Tenure: each instance is a small process on this computer.
   local: { type: local }
+  # Real VMs on one Linux computer: this one, or another with uri: qemu+ssh://user@host/system
+  # lab: { type: libvirt, uri: 'qemu:///system', pool: default }
   # aws: { type: ec2, region: eu-west-1 }
   # google: { type: gce, project: my-project }
   # hv: { type: harvester, kubeconfig: { secret: harvester-kubeconfig }, namespace: default }

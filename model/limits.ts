@@ -8,5 +8,10 @@ export const LIMITS = {
   replicas: 2_000,
   selectorTerms: 32,
   pageSize: 500,
+  joinSettingsBytes: 8 * 1024,
+  /** How much of the end of a console is read, and how much of that a failed create keeps. */
+  logBytes: 64 * 1024,
+  keptLogLines: 40,
+  keptLogLength: 4_096,
   fileBytes: 16 * 1024 * 1024,
 } as const;

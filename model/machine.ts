@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { duration, labelKey, labels, mapping, name, oneOf, secretReference, timestamp, uid } from './fields';
+import { joinConfig, kubeletArgs } from './join-settings';
 import { LIMITS } from './limits';
 import { FAILURE_REASONS, INSTANCE_STATES, PHASES } from './phases';
 import { isServer, ROLES } from './roles';
@@ -77,6 +78,8 @@ const specFields = mapping({
       )
       .max(LIMITS.labels)
       .optional(),
+    kubeletArgs: kubeletArgs.optional(),
+    joinConfig: joinConfig.optional(),
   }).optional(),
   hooks: mapping({ preDrain: hookNames, preTerminate: hookNames })
     .optional()
@@ -137,7 +140,11 @@ export const metadata = z.object({
 });
 export type Metadata = z.output<typeof metadata>;
 
-export const failure = z.object({ reason: z.enum(FAILURE_REASONS), message: z.string() });
+export const failure = z.object({
+  reason: z.enum(FAILURE_REASONS),
+  message: z.string(),
+  log: z.string().optional().describe("The last lines of the instance's output, if its create failed."),
+});
 export type Failure = z.output<typeof failure>;
 
 const stepRun = z.object({

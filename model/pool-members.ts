@@ -65,7 +65,7 @@ export function memberOf({ metadata, status, footprint, owner, deletion }: Machi
     state,
     fault: state === 'failed' ? (footprint.served && afterServing) || 'create' : undefined,
     node: state === 'running' ? troubleOf(status.node) : undefined,
-    failure: state === 'failed' ? failure : undefined,
+    failure: state === 'failed' ? failure && { reason: failure.reason, message: failure.message } : undefined,
   };
 }
 

@@ -98,6 +98,11 @@ export class MachineStore {
     return run && progressOf(run);
   }
 
+  /** The end of the instance's output, if the machine's create has failed and kept that. */
+  async readLastLines(uid: string): Promise<string | undefined> {
+    return (await describe(this.client, workflowId.create(uid)))?.memo?.log as string | undefined;
+  }
+
   async delete(name: string, request: DeleteRequest): Promise<MachineRecord | undefined> {
     const record = await this.update(name, () =>
       this.handle(name).executeUpdate(deleteRequest, { args: [request] }),

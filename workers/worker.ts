@@ -2,13 +2,12 @@ import { join } from 'node:path';
 import { type InjectedSinks, NativeConnection, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import { Clusters } from '../activities/kubernetes/cluster-access';
-import { Platforms } from '../activities/platform';
 import type { Store } from '../store';
-import { installationOf } from '../store/namespace';
 import { type Meters, TASK_QUEUE } from '../workflows/messages';
 import type { Config } from './config';
 import type { Logger } from './log';
 import type { Metrics } from './metrics';
+import { openPlatforms } from './platforms';
 import { installRuntime } from './sdk-runtime';
 import type { TemporalTarget } from './temporal';
 import { UntimedWorker } from './untimed-worker';
@@ -40,18 +39,9 @@ export async function startWorker({
   metrics,
   overrides,
 }: WorkerSetup): Promise<RunningWorker> {
-  const { providers, dataDir, secrets } = config;
+  const { providers, secrets } = config;
   metrics.sources.push(await installRuntime(log));
-  const platforms = await Platforms.open(
-    providers,
-    {
-      dataDir,
-      secrets,
-      claims: store.claims,
-      installation: await installationOf(store.client),
-    },
-    (name) => metrics.providerCalled.bind(metrics, name),
-  );
+  const platforms = await openPlatforms(config, store, metrics);
   const sinks: InjectedSinks<Meters> = {
     meters: {
       stepEnded: { fn: (_, provider, run) => metrics.stepEnded(provider, run) },

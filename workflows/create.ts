@@ -12,6 +12,7 @@ import {
   startInstance,
   waitForAddress,
 } from './instance-steps';
+import { withLastLines } from './last-lines';
 import { cancel, type DeleteRequest, type SagaEnd, workflowId } from './messages';
 import {
   checkCluster,
@@ -57,7 +58,8 @@ export async function createMachine(machine: MachineRecord): Promise<SagaEnd> {
 
   return withCancelAs(onCancel, async () => {
     const undos: TeardownStep[] = [];
-    const failure = await goForward(saga, undos);
+    let failure = await goForward(saga, undos);
+    failure &&= await withLastLines(saga, failure);
     if (!machine.deletion && (!failure || machine.spec.onFailure === 'keep')) return saga.end(failure);
 
     const failedStep = machine.status.step;

@@ -54,7 +54,13 @@ export class Publisher {
     status: { phase, failure },
   }: MachineRecord): void {
     const by = phase === 'Deleting' ? deletedBy : phase === 'Provisioning' ? createdBy : undefined;
-    log.info(`${name} is ${phase}`, { machine: name, uid, by, ...failure });
+    log.info(`${name} is ${phase}`, {
+      machine: name,
+      uid,
+      by,
+      reason: failure?.reason,
+      message: failure?.message,
+    });
     if (failure) meters.machineFailed(spec.provider, failure.reason);
   }
 

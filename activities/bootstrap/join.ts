@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { stringify } from 'yaml';
 import type { ClusterSpec } from '../../model/cluster';
+import { isMapping } from '../../model/difference';
 import type { MachineSpec } from '../../model/machine';
 import { isServer, type Role, UID_LABEL } from '../../model/roles';
 
@@ -35,6 +36,18 @@ export function kubeletLabels({ uid, node }: JoinRequest): string[] {
   return Object.entries({ ...node?.labels, [UID_LABEL]: uid })
     .filter(([key]) => !/(^|\.)(kubernetes|k8s)\.io\//.test(key))
     .map(([key, value]) => `${key}=${value}`);
+}
+
+/** The machine's own arguments for its kubelet. */
+export function kubeletArguments({ node }: JoinRequest): [name: string, value: string][] {
+  return Object.entries(node?.kubeletArgs ?? {}).map(([name, value]) => [name, String(value)]);
+}
+
+/** Lays Tenure's settings over the machine's own `joinConfig`, mapping by mapping. */
+export function overlaid(given: unknown, own: unknown): unknown {
+  if (!isMapping(given) || !isMapping(own)) return own ?? given;
+  const keys = new Set([...Object.keys(own), ...Object.keys(given)]);
+  return Object.fromEntries([...keys].map((key) => [key, overlaid(given[key], own[key])]));
 }
 
 /** The machine's own taints, and the one that keeps workloads off a server that is no worker. */

@@ -1,6 +1,16 @@
 import { createHash, createPublicKey, type X509Certificate } from 'node:crypto';
 import { isServer } from '../../model/roles';
-import { certificatesIn, type Join, type JoinRequest, kubeletLabels, taintsOf, toYaml } from './join';
+import {
+  certificatesIn,
+  type Join,
+  type JoinRequest,
+  kubeletArguments,
+  kubeletLabels,
+  overlaid,
+  taintsOf,
+  toYaml,
+} from './join';
+import { forgetCrashes, waitWhile } from './service-watch';
 
 const CONFIG = '/etc/kubernetes/tenure-join.yaml';
 
@@ -8,7 +18,7 @@ export async function kubeadmJoin(request: JoinRequest): Promise<Join> {
   const { name, roles, address, ca, token, version } = request;
   // v1beta4 came with Kubernetes 1.31, and writes arguments as a list.
   const modern = Number(/^v1\.(\d+)/.exec(version)?.[1] ?? Infinity) >= 31;
-  const labels = kubeletLabels(request).join(',');
+  const args = [['node-labels', kubeletLabels(request).join(',')] as const, ...kubeletArguments(request)];
   const config = {
     apiVersion: `kubeadm.k8s.io/${modern ? 'v1beta4' : 'v1beta3'}`,
     kind: 'JoinConfiguration',
@@ -22,16 +32,25 @@ export async function kubeadmJoin(request: JoinRequest): Promise<Join> {
     nodeRegistration: {
       name,
       taints: taintsOf(request),
-      kubeletExtraArgs: modern ? [{ name: 'node-labels', value: labels }] : { 'node-labels': labels },
+      kubeletExtraArgs: modern ? args.map(([name, value]) => ({ name, value })) : Object.fromEntries(args),
     },
     controlPlane: isServer(roles) ? {} : undefined,
   };
   return {
     files: [
-      { path: CONFIG, content: toYaml(config) },
+      { path: CONFIG, content: toYaml(overlaid(request.node?.joinConfig, config)) },
       ...(isServer(roles) ? await sharedCertificates(request) : []),
     ],
-    script: ['systemctl enable kubelet', `kubeadm join --config ${CONFIG}`, `rm -f ${CONFIG}`].join('\n'),
+    script: [
+      'systemctl enable kubelet',
+      ...forgetCrashes('kubelet'),
+      // kubeadm would wait four minutes for a kubelet that cannot start, and then not say why.
+      `kubeadm join --config ${CONFIG} &`,
+      'kubeadm=$!',
+      ...waitWhile('kill -0 $kubeadm 2>/dev/null', 'kubelet', ['kill $kubeadm']),
+      'wait $kubeadm',
+      `rm -f ${CONFIG}`,
+    ].join('\n'),
   };
 }
 

@@ -2,7 +2,17 @@
 import { createHash } from 'node:crypto';
 import { isServer } from '../../model/roles';
 import { quote } from '../shell';
-import { certificatesIn, type Join, type JoinRequest, kubeletLabels, taintsOf, toYaml } from './join';
+import {
+  certificatesIn,
+  type Join,
+  type JoinRequest,
+  kubeletArguments,
+  kubeletLabels,
+  overlaid,
+  taintsOf,
+  toYaml,
+} from './join';
+import { forgetCrashes, waitWhile } from './service-watch';
 
 export async function rancherJoin(request: JoinRequest): Promise<Join> {
   const { name, roles, cluster, address, ca, version } = request;
@@ -21,6 +31,7 @@ export async function rancherJoin(request: JoinRequest): Promise<Join> {
     'node-taint+': taintsOf(request).map(
       ({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`,
     ),
+    'kubelet-arg+': request.node?.kubeletArgs && kubeletArguments(request).map((pair) => pair.join('=')),
     'disable-etcd': lacks('etcd'),
     'disable-apiserver': lacks('control-plane'),
     'disable-controller-manager': lacks('control-plane'),
@@ -33,11 +44,18 @@ export async function rancherJoin(request: JoinRequest): Promise<Join> {
       ? `curl -fsSL https://get.rke2.io | INSTALL_RKE2_VERSION=${quote(version)} INSTALL_RKE2_TYPE=${type} sh -`
       : `curl -fsSL https://get.k3s.io | INSTALL_K3S_VERSION=${quote(version)} INSTALL_K3S_SKIP_START=true sh -s - ${type}`;
   return {
-    files: [{ path: `/etc/rancher/${distribution}/config.yaml.d/90-tenure.yaml`, content: toYaml(config) }],
+    files: [
+      {
+        path: `/etc/rancher/${distribution}/config.yaml.d/90-tenure.yaml`,
+        content: toYaml(overlaid(request.node?.joinConfig, config)),
+      },
+    ],
     script: [
       `systemctl cat ${unit} >/dev/null 2>&1 || ${install}`,
       `systemctl enable ${unit}`,
+      ...forgetCrashes(unit),
       `systemctl start --no-block ${unit}`,
+      ...waitWhile(`! systemctl is-active --quiet ${unit}`, unit),
     ].join('\n'),
   };
 }

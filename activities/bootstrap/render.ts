@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { dirname } from 'node:path/posix';
+import { REPORT_FAILURE } from '../logs/join-failure';
 import { quote } from '../shell';
 import { type Join, toYaml } from './join';
 
@@ -60,7 +61,7 @@ function asCloudInit(userData: string | undefined, join: Join): string {
     ...(userData ? [isMime(userData) ? userData : part('text/plain', 'user-data', userData)] : []),
     part('text/cloud-config', 'tenure-files', `#cloud-config\n${toYaml(files)}`),
     // Scripts run in the order of their names, runcmd among them.
-    part('text/x-shellscript', 'zz-tenure-join', `#!/bin/sh\nset -eu\n${join.script}\n`),
+    part('text/x-shellscript', 'zz-tenure-join', `#!/bin/sh\nset -eu\n${REPORT_FAILURE}\n${join.script}\n`),
   ];
   // The same each time: a platform may refuse a repeated create that differs from the first.
   const boundary = createHash('sha256').update(parts.join()).digest('hex').slice(0, 32);

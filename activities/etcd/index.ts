@@ -10,6 +10,7 @@ import { done, heldBy, type Sighting, troubled, underWay, type Vigil } from '../
 import type { Subject } from '../../model/subject';
 import { SharedPoll } from '../../store/shared-poll';
 import type { Dependencies } from '..';
+import { BootWatch } from '../boot-watch';
 import { sentenceOf } from '../runtime';
 import { keepWatch } from '../vigil';
 import { MembershipByAnnotation } from './by-annotation';
@@ -33,7 +34,8 @@ interface Etcd {
 
 const POLL_MS = 1_000;
 
-export function etcdActivities({ clusters, secrets, store }: Dependencies): EtcdActivities {
+export function etcdActivities(dependencies: Dependencies): EtcdActivities {
+  const { clusters, secrets, store } = dependencies;
   const byCluster = new Map<string, Etcd>();
 
   function etcdOf(subject: Subject): Etcd {
@@ -72,7 +74,10 @@ export function etcdActivities({ clusters, secrets, store }: Dependencies): Etcd
 
     waitForEtcdMember(subject, vigil) {
       const { roster, turn } = etcdOf(subject);
+      const boot = new BootWatch(dependencies, subject);
       return keepWatch(vigil, async () => {
+        // kubeadm adds the member after the kubelet has registered, and can still fail at that.
+        await boot.check();
         const member = ownMember(await roster.next(POLL_MS / 2), subject);
         if (!member) {
           return underWay(`The Node ${subject.name} is Ready, but its etcd member has not been added.`);

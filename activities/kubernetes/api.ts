@@ -62,6 +62,12 @@ export class KubeApi {
     ).json()) as Result;
   }
 
+  /** For what is not JSON, such as a container's log. */
+  async text(path: string, query: Call['query']): Promise<string> {
+    const call = { query, headers: { accept: '*/*' }, signal: AbortSignal.timeout(TIMEOUT_MS) };
+    return (await this.open('GET', path, call)).text();
+  }
+
   find<Result>(path: string): Promise<Result | undefined> {
     return tolerating([404], this.call<Result>('GET', path));
   }

@@ -7,8 +7,7 @@ import { done, type Sighting, underWay, type Vigil } from '../../model/sighting'
 import type { Subject } from '../../model/subject';
 import type { Store } from '../../store';
 import type { Dependencies } from '..';
-import { InstanceTracker } from '../instance-tracker';
-import { BOOT_POLL_MS, bootingInstance } from '../instances';
+import { bootingInstance, BootWatch } from '../boot-watch';
 import type { Platform } from '../platform';
 import { PermanentError } from '../providers/provider';
 import { PROVIDER_TYPES } from '../providers/types';
@@ -34,7 +33,8 @@ export function passwordSecretName({ distribution }: ClusterSpec, node: string):
   return distribution === 'kubeadm' ? undefined : `${node}.node-password.${distribution}`;
 }
 
-export function joinActivities({ clusters, platforms, store }: Dependencies): JoinActivities {
+export function joinActivities(dependencies: Dependencies): JoinActivities {
+  const { clusters, platforms, store } = dependencies;
   return {
     async checkCluster(subject, name) {
       // A cluster's delete marks the cluster and then lists its machines. We get listed and then look for
@@ -80,15 +80,14 @@ export function joinActivities({ clusters, platforms, store }: Dependencies): Jo
     },
 
     waitForNode(subject, vigil) {
-      const tracker = new InstanceTracker(platforms.get(subject.provider), subject, BOOT_POLL_MS);
+      const boot = new BootWatch(dependencies, subject);
       const instance = `Instance ${subject.instance!.id}`;
       return keepWatch(vigil, async () => {
         const node = (await clusters.of(subject).nodes.next()).get(subject.name);
         if (isNodeOf(node, subject) && isReady(node)) {
           return done({ systemUuid: node.status?.nodeInfo?.systemUUID, health: healthOf(node) });
         }
-        const seen = tracker.latest();
-        if (seen) bootingInstance(subject, seen.own);
+        await boot.check();
 
         if (!node) {
           return underWay(

@@ -29,6 +29,7 @@ export function measured(provider: Provider<unknown>, observer: CallObserver): P
     get: (uid, id) => timed('get', () => provider.get(uid, id)),
     list: () => timed('list', () => provider.list()),
     destroy: (instance) => timed('destroy', () => provider.destroy(instance)),
+    log: provider.log && ((instance) => timed('log', () => provider.log!(instance))),
     landing: provider.landing?.bind(provider),
     examine: provider.examine?.bind(provider),
   };

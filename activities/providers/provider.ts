@@ -50,6 +50,11 @@ export interface Provider<Fields = Record<string, unknown>> {
   list(): Promise<Instance[]>;
   /** Takes the instance one move nearer to gone, or does nothing if its state allows none. Called until it is gone. */
   destroy(instance: Instance): Promise<void>;
+  /**
+   * The end of the instance's console, as it was printed: at least `LIMITS.logBytes` of it, where the platform keeps
+   * that much. Left out if the platform keeps none.
+   */
+  log?(instance: Instance): Promise<string>;
   /** What `tenure doctor` checks, if `scope` and `list` do not prove the credentials. */
   examine?(): Promise<string>;
 }
@@ -63,6 +68,9 @@ export class PermanentError extends Error {
     super(message);
   }
 }
+
+/** The platform keeps no output of this instance. The message says why. */
+export class NoLog extends Error {}
 
 /** The platform asks for fewer calls. Thrown within `limited`, it slows all of the provider's calls. */
 export class Throttled extends Error {}

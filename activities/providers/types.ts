@@ -1,6 +1,7 @@
 import { ec2 } from './ec2';
 import { gce } from './gce';
 import { harvester, kubevirt } from './kubevirt';
+import { libvirt } from './libvirt';
 import { local } from './local';
 import { opennebula } from './opennebula';
 import type { ProviderType } from './provider';
@@ -13,6 +14,7 @@ export const PROVIDER_TYPES: Record<string, ProviderType> = {
   gce,
   harvester,
   kubevirt,
+  libvirt,
   local,
   opennebula,
   ssh,

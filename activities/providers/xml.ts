@@ -5,8 +5,8 @@ export type Xml = string | { [name: string]: Xml | Xml[] | undefined };
 
 type Parent = Exclude<Xml, string>;
 
-/** Without namespace prefixes, which a server chooses, and with no attributes but types. An element that is cut off is left out. */
-export function parseXml(source: string): Xml {
+/** Without namespace prefixes, which a server chooses, and unless asked with no attributes but types. An element that is cut off is left out. */
+export function parseXml(source: string, { attributes: keepsAll = false } = {}): Xml {
   const parser = new SaxesParser({ position: false });
   const open: { parent?: Parent; text: string }[] = [{ text: '' }];
   const parentAt = (index: number): Parent => (open.at(index)!.parent ??= Object.create(null) as Parent);
@@ -19,7 +19,8 @@ export function parseXml(source: string): Xml {
   parser.on('opentag', ({ attributes }) => {
     open.push({ text: '' });
     for (const name in attributes) {
-      if (/(^|:)type$/.test(name)) {
+      if (keepsAll) parentAt(-1)[`@${name}`] = attributes[name] as string;
+      else if (/(^|:)type$/.test(name)) {
         parentAt(-1)[name === 'type' ? '@type' : '@xsi:type'] = attributes[name] as string;
       }
     }
@@ -68,6 +69,7 @@ export function writeXml(name: string, content: Xml | Xml[] | undefined): string
   if (typeof content === 'string') return `<${name}>${escaped(content)}</${name}>`;
   let [attributes, inner] = ['', ''];
   for (const [key, value] of Object.entries(content)) {
+    if (value === undefined) continue;
     if (key.startsWith('@')) {
       attributes += ` ${key.slice(1)}="${escaped(value as string).replaceAll('"', '&quot;')}"`;
     } else inner += key === '#text' ? escaped(value as string) : writeXml(key, value);

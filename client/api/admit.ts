@@ -1,3 +1,4 @@
+import { joinConfigErrors } from '../../model/join-settings';
 import type { MachineSpec } from '../../model/machine';
 import { clusterRefusal } from '../../model/owner';
 import { TenureError } from '../../model/problem';
@@ -17,8 +18,9 @@ export async function admit(
   const errors = await backend.admission.machine(spec, at, machineName);
   const name = assumeCluster ? undefined : spec.cluster;
   const cluster = name ? await backend.use(({ clusters }) => clusters.read(name)) : undefined;
-  if (cluster) errors.push(...roleErrors(cluster.spec, spec, at));
-  else if (name) errors.push({ field: `${at}.cluster`, message: `there is no cluster "${name}"` });
+  if (cluster) {
+    errors.push(...roleErrors(cluster.spec, spec, at), ...joinConfigErrors(cluster.spec, spec, at));
+  } else if (name) errors.push({ field: `${at}.cluster`, message: `there is no cluster "${name}"` });
   if (errors.length > 0) throw TenureError.invalid(errors);
   const refusal = name && clusterRefusal(name, cluster);
   if (refusal) throw new TenureError(409, refusal);

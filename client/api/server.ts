@@ -10,6 +10,7 @@ import { eventRoutes } from './events';
 import { Feed } from './feed';
 import { fleetMetrics } from './fleet-metrics';
 import { createListener, type Tls } from './listener';
+import { logRoutes, type LogSource } from './logs';
 import { machineRoutes } from './machines';
 import { ownerRoutes, poolRoutes } from './owners';
 import { withoutUserData } from './present';
@@ -21,12 +22,13 @@ import { callerRoutes, signInRoute } from './sign-in';
 export interface ApiSetup {
   backend: Backend;
   access: Access;
+  logSource: LogSource;
   metrics: Metrics;
   log: Logger;
   tls?: Tls;
 }
 
-export async function createApi({ backend, access, metrics, log, tls }: ApiSetup): Promise<Api> {
+export async function createApi({ backend, access, logSource, metrics, log, tls }: ApiSetup): Promise<Api> {
   const api = createListener(log, tls);
   const feed = new Feed(backend);
   const { codec, uiUrl } = backend.target;
@@ -74,6 +76,7 @@ export async function createApi({ backend, access, metrics, log, tls }: ApiSetup
         grant.role === 'admin' ? body : withoutUserData(body),
       );
       machineRoutes(v1, backend);
+      logRoutes(v1, backend, logSource);
       ownerRoutes(v1, backend, 'pool');
       poolRoutes(v1, backend);
       ownerRoutes(v1, backend, 'cluster');

@@ -69,5 +69,15 @@ function describeMachine(machine: Machine, holders: Machine[]): string[] {
     ...(status.steps.length > 0
       ? ['', 'Steps:', ...new Table().format(steps).map((line) => `  ${line}`)]
       : []),
+    ...(status.failure?.log
+      ? [
+          '',
+          'Last output:',
+          ...status.failure.log
+            .trimEnd()
+            .split('\n')
+            .map((line) => `  ${line}`),
+        ]
+      : []),
   ];
 }

@@ -1,11 +1,13 @@
 import type { AddressInfo } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { Admission } from '../../activities/admission';
+import type { Platforms } from '../../activities/platform';
 import { nameOf } from '../../activities/secrets';
 import { messageOf, TenureError } from '../../model/problem';
 import { installationOf } from '../../store/namespace';
 import type { Config } from '../../workers/config';
 import { adminToken, newToken } from '../../workers/data-folder';
+import { openPlatforms } from '../../workers/platforms';
 import { isLoopback } from '../../workers/ports';
 import type { RunningWorker, WorkerSetup } from '../../workers/worker';
 import { Access, type Grant } from '../api/access';
@@ -42,7 +44,12 @@ export async function serveApi(
   });
   const tls = await readTls(config);
   const backend = new Backend(store, new Admission(config.providers, config.secrets), target);
-  const api = await createApi({ backend, access, metrics, log, tls });
+  let platforms: Platforms | undefined;
+  const logSource = {
+    platforms: async () => (platforms ??= await openPlatforms(config, store, metrics)),
+    secrets: config.secrets,
+  };
+  const api = await createApi({ backend, access, logSource, metrics, log, tls });
   stops.push(() => api.close());
   await api.listen(config.listen);
 

@@ -10,6 +10,7 @@ import type { ApplyCommandOptions } from './apply';
 import type { DeleteCommandOptions } from './delete';
 import { findService } from './discovery';
 import type { GetOptions } from './get';
+import type { LogsCommandOptions } from './logs';
 import { print, printError, remark } from './output';
 import type { PoolCommandOptions } from './pools';
 import { parseOne } from './resources';
@@ -103,6 +104,16 @@ program
   .addOption(uid())
   .action(async (words: string[], options: { uid?: string }) =>
     (await import('./describe')).describe(await connect(), words, options),
+  );
+
+program
+  .command('logs')
+  .description("print the end of a machine's console, or on bare metal the output of its join")
+  .argument('<resource...>', 'machine NAME')
+  .addOption(uid())
+  .option('-f, --follow', 'go on, and print each new line until the instance is gone')
+  .action(async (words: string[], options: LogsCommandOptions) =>
+    (await import('./logs')).logs(await connect(), words, options),
   );
 
 program

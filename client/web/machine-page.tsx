@@ -7,6 +7,7 @@ import { POOL_LABEL } from '../../model/pool-members';
 import { messageOf } from '../../model/problem';
 import { Link } from './address';
 import { ReleaseDialog, ReplaceDialog } from './changing';
+import { Console } from './console';
 import { DeleteDialog } from './deleting';
 import { Opens, useDesk } from './dialog';
 import { type Fleet, useNow } from './live';
@@ -76,6 +77,7 @@ export function MachinePage({ fleet, name, uid }: { fleet: Fleet; name: string; 
       <div class="columns">
         <div>
           <Timeline machine={machine} now={now} />
+          <Console machine={machine} />
           <Panel title="Spec">
             <pre>{writeYaml(spec)}</pre>
           </Panel>

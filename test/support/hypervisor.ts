@@ -13,6 +13,7 @@ const PROGRAMS = [
   'bin/qemu-system-x86_64',
   'bin/qemu-img',
   'bin/ssh',
+  'bin/xorriso',
 ];
 
 export const LIBVIRT_MISSING =
@@ -20,7 +21,7 @@ export const LIBVIRT_MISSING =
   ([...PROGRAMS.map((program) => `/usr/${program}`), IPXE, '/usr/share/OVMF'].some(
     (path) => !existsSync(path),
   ) &&
-    "Debian's libvirt-daemon, libvirt-clients, qemu-system-x86, qemu-utils, dnsmasq-base, ipxe and ovmf");
+    "Debian's libvirt-daemon, libvirt-clients, qemu-system-x86, qemu-utils, dnsmasq-base, ipxe, ovmf and xorriso");
 
 /** The hypervisor's own address on the network `default`. */
 export const GATEWAY = '192.168.122.1';
@@ -63,7 +64,14 @@ export class Hypervisor extends TestHost {
 
   private constructor() {
     super('', BOOT);
-    for (const folder of ['sys', 'srv/libvirt', 'var/log', 'var/cache', 'var/lib/misc', POOL_FOLDER]) {
+    for (const folder of [
+      'sys',
+      'srv/libvirt',
+      'var/log/libvirt',
+      'var/cache',
+      'var/lib/misc',
+      POOL_FOLDER,
+    ]) {
       mkdirSync(join(this.root, folder), { recursive: true });
     }
     chmodSync(join(this.root, 'tmp'), 0o1777);

@@ -3,6 +3,7 @@ import {
   DescribeInstancesCommand,
   type DescribeInstancesRequest,
   EC2Client,
+  GetConsoleOutputCommand,
   type Instance as Ec2Instance,
   type InstanceStateName,
   ModifyInstanceAttributeCommand,
@@ -134,6 +135,19 @@ export class Ec2Provider implements Provider<Ec2Fields> {
     await this.call('other', (options) =>
       this.ec2.send(new TerminateInstancesCommand({ InstanceIds: [id] }), options),
     );
+  }
+
+  /** Only Nitro instances have the latest output. Of others, EC2 keeps what was printed soon after a change of state. */
+  async log({ id }: Instance): Promise<string> {
+    const read = (Latest?: boolean): Promise<{ Output?: string }> =>
+      this.call('other', (options) =>
+        this.ec2.send(new GetConsoleOutputCommand({ InstanceId: id, Latest }), options),
+      );
+    const { Output = '' } = await read(true).catch((error: Error) => {
+      if (error.name === 'UnsupportedOperation') return read();
+      throw error;
+    });
+    return Buffer.from(Output, 'base64').toString();
   }
 
   private async find(uid: string, id: string): Promise<Ec2Instance | undefined> {

@@ -1,5 +1,6 @@
 import type { compute_v1 } from '@googleapis/compute/build/v1';
 import { milliseconds } from '../../../model/duration';
+import { LIMITS } from '../../../model/limits';
 import type { InstanceState } from '../../../model/phases';
 import { uuidFrom } from '../../uuid';
 import { nameTaken } from '../name-taken';
@@ -145,6 +146,20 @@ export class GceProvider implements Provider<GceFields> {
       );
     }
     await this.api.unlessMissing(this.api.operate('other', zone, ({ instances }) => instances.delete(where)));
+  }
+
+  async log({ id }: Instance): Promise<string> {
+    const [zone, instance] = id.split('/');
+    // A negative start counts from the end.
+    const { contents } = await this.api.call('other', ({ instances }) =>
+      instances.getSerialPortOutput({
+        project: this.project,
+        zone,
+        instance,
+        start: String(-LIMITS.logBytes),
+      }),
+    );
+    return contents ?? '';
   }
 
   private async destroyDisk(uid: string, zone: string, reference: string): Promise<void> {

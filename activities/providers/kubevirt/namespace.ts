@@ -13,6 +13,7 @@ const GROUPS = {
   virtualmachineimages: 'apis/harvesterhci.io/v1beta1',
   'network-attachment-definitions': 'apis/k8s.cni.cncf.io/v1',
   persistentvolumeclaims: 'api/v1',
+  pods: 'api/v1',
   secrets: 'api/v1',
 } as const;
 export type Resource = keyof typeof GROUPS;
@@ -61,6 +62,13 @@ export class Namespace {
     const path = this.path(resource, undefined, namespace);
     return (await this.call('other', (api) => api.list<Item>(path, { query: { labelSelector }, headers })))
       .items;
+  }
+
+  /** The last lines of a container's log. */
+  log(pod: string, container: string, lines: number): Promise<string> {
+    return this.call('other', (api) =>
+      api.text(`${this.path('pods', pod)}/log`, { container, tailLines: String(lines) }),
+    );
   }
 
   /** Returns nothing if one of that name exists. */

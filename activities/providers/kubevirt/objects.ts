@@ -18,6 +18,12 @@ export interface Vmi extends KubeObject {
   status?: { phase?: string; interfaces?: { name?: string; ipAddress?: string }[] };
 }
 
+/** The pod that runs a guest. */
+export interface Launcher extends KubeObject {
+  spec: { containers: { name: string }[]; initContainers?: { name: string }[] };
+  status?: { phase?: string };
+}
+
 export const LABELS = {
   installation: 'tenure/installation',
   uid: 'tenure/uid',

@@ -2,11 +2,20 @@ import type { InstanceState } from '../../../model/phases';
 import type { KubeObject } from '../../kubernetes/objects';
 import { usableAddresses } from '../addresses';
 import { nameTaken } from '../name-taken';
-import type { Instance, InstanceRequest, Provider, ProviderContext } from '../provider';
+import { type Instance, type InstanceRequest, NoLog, type Provider, type ProviderContext } from '../provider';
 import type { KubeVirtFields, KubeVirtSettings } from '.';
 import type { Flavour } from './flavours';
 import { Namespace, type Resource } from './namespace';
-import { HELD, LABELS, objectsFor, prefixOf, secretNameOf, type Vm, type Vmi } from './objects';
+import {
+  HELD,
+  LABELS,
+  type Launcher,
+  objectsFor,
+  prefixOf,
+  secretNameOf,
+  type Vm,
+  type Vmi,
+} from './objects';
 
 interface Part {
   resource: Resource;
@@ -21,6 +30,9 @@ const STATES: Record<string, InstanceState> = {
   DataVolumeError: 'failed',
   CrashLoopBackOff: 'failed',
 };
+
+const CONSOLE_CONTAINER = 'guest-console-log';
+const CONSOLE_LINES = 1_000;
 
 const idOf = ({ metadata }: Vm): string => `${metadata.name}:${metadata.uid.slice(0, 8)}`;
 const nameIn = (id: string): string => id.split(':')[0]!;
@@ -120,6 +132,25 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     const annotations = this.flavour.farewell?.(claims);
     if (annotations) await this.namespace.patch('virtualmachines', vm, { metadata: { annotations } });
     await this.namespace.delete('virtualmachines', vm);
+  }
+
+  /** A guest's pod has the guest's labels. During a migration there are two, and the older has the boot's output. */
+  async log({ uid }: Instance): Promise<string> {
+    const labelSelector = `kubevirt.io=virt-launcher,${LABELS.installation}=${this.installation},${LABELS.uid}=${uid}`;
+    const pods = await this.namespace.list<Launcher>('pods', { labelSelector });
+    pods.sort((one, other) => one.metadata.creationTimestamp.localeCompare(other.metadata.creationTimestamp));
+    const pod = pods.find(({ status }) => status?.phase === 'Running') ?? pods.at(-1);
+    if (!pod || pod.status?.phase === 'Pending') return '';
+    if (
+      ![...pod.spec.containers, ...(pod.spec.initContainers ?? [])].some(
+        ({ name }) => name === CONSOLE_CONTAINER,
+      )
+    ) {
+      throw new NoLog(
+        "This KubeVirt keeps no log of a guest's console. That needs version 1.1 or later, without disableSerialConsoleLog in its configuration.",
+      );
+    }
+    return this.namespace.log(pod.metadata.name, CONSOLE_CONTAINER, CONSOLE_LINES);
   }
 
   private async findVm(uid: string, id: string): Promise<Vm | undefined> {

@@ -1,5 +1,5 @@
 # What Tenure does on a host, as root. Each action is a function, and says its result with `say`.
-# The caller sets `uid`, and `script` for `prepare`.
+# The caller sets `uid`, `script` for `prepare`, and `bytes` for `output`.
 
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 state=/var/lib/tenure
@@ -76,6 +76,12 @@ progress() {
   elif [ "$(cat "$state/status")" = 0 ]; then
     say done
   else
-    say "$(cat "$state/stage" 2>/dev/null || echo 'the script') ended with status $(cat "$state/status"); its output is in $state/log"
+    say "$(cat "$state/stage" 2>/dev/null || echo 'the script') ended with status $(cat "$state/status")"
   fi
+}
+
+# Says the last `bytes` of the script's output, in base64, so that nothing in it can pass for a result.
+output() {
+  carries_uid && [ -e "$state/log" ] || return 0
+  say "$(tail -c "$bytes" "$state/log" | base64 | tr -d '\n')"
 }

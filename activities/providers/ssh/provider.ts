@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../../model/duration';
 import type { Claim } from '../../../model/host';
+import { LIMITS } from '../../../model/limits';
 import type { InstanceState } from '../../../model/phases';
 import { messageOf } from '../../../model/problem';
 import { someOf } from '../../../model/text';
@@ -151,6 +152,15 @@ export class SshProvider implements Provider<SshFields> {
         await sleep(1_000);
       }
     }
+  }
+
+  /** A host has no console that Tenure can read, so this is the output of its user data and its join. */
+  async log({ uid, id }: Instance): Promise<string> {
+    const [base64 = ''] = await this.run('other', this.host(id), 'output', {
+      uid,
+      bytes: String(LIMITS.logBytes),
+    });
+    return Buffer.from(base64, 'base64').toString();
   }
 
   private async claimOf(uid: string, id: string): Promise<Claim | undefined> {

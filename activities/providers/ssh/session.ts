@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Client, type ClientChannel, type ServerHostKeyAlgorithm } from 'ssh2';
+import { LIMITS } from '../../../model/limits';
 import { messageOf } from '../../../model/problem';
 import { quote } from '../../shell';
 import { PermanentError } from '../provider';
@@ -25,6 +26,8 @@ export interface Login {
 }
 
 const SCRIPT_TIMEOUT_MS = 300_000;
+/** Enough for the end of a log in base64. */
+const OUTPUT_LENGTH = 2 * LIMITS.logBytes;
 /** The script's first word. Without it, sudo or the account's own rules kept it from running. */
 const BEGUN = 'tenure-begins';
 
@@ -50,7 +53,9 @@ export async function runOnHost(
       );
     });
     let [output, complaints] = ['', ''];
-    channel.setEncoding('utf8').on('data', (text: string) => (output = (output + text).slice(-20_000)));
+    channel
+      .setEncoding('utf8')
+      .on('data', (text: string) => (output = (output + text).slice(-OUTPUT_LENGTH)));
     channel.stderr
       .setEncoding('utf8')
       .on('data', (text: string) => (complaints = (complaints + text).slice(-500)));

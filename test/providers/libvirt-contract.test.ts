@@ -1,0 +1,202 @@
+import { execFileSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { join } from 'node:path';
+import { libvirt } from '../../activities/providers/libvirt';
+import { domainXml } from '../../activities/providers/libvirt/domain';
+import { Hypervisor, LIBVIRT_MISSING } from '../support/hypervisor';
+import { describeUnlessMissing } from '../support/needs';
+import { eventually } from '../support/waiting';
+import { openProvider, providerContract } from './contract';
+
+const FIELDS = { image: 'ipxe.iso', cpu: 1, memory: '128Mi' };
+
+describeUnlessMissing(LIBVIRT_MISSING, 'the libvirt provider', () => {
+  let hypervisor: Hypervisor;
+  beforeAll(async () => void (hypervisor = await Hypervisor.start()));
+  afterAll(() => hypervisor.stop());
+
+  const open = (settings: object = {}) =>
+    openProvider({ dir: hypervisor.root, settings: { type: 'libvirt', uri: hypervisor.uri, ...settings } });
+  const request = (name: string, fields: object = {}) => ({
+    uid: randomUUID(),
+    name,
+    labels: {},
+    fields: libvirt.fields.parse({ ...FIELDS, image: 'blank.qcow2', ...fields }),
+  });
+  const fileOf = (name: string, suffix: string) =>
+    join(
+      hypervisor.root,
+      hypervisor.traces(name).find((path) => path.endsWith(suffix))!,
+    );
+  const onSeed = (name: string, file: string) =>
+    execFileSync(
+      'sh',
+      [
+        '-c',
+        'xorriso -osirrox on -indev "$1" -concat append - "$2" 2>/dev/null',
+        'sh',
+        fileOf(name, '.seed.iso'),
+        file,
+      ],
+      {
+        encoding: 'utf8',
+      },
+    );
+
+  providerContract(
+    () => ({
+      dir: hypervisor.root,
+      settings: { type: 'libvirt', uri: hypervisor.uri },
+      fields: FIELDS,
+      async received({ id, name }) {
+        const xml = await hypervisor.virsh(`metadata ${id} urn:tenure:machine`);
+        const labels = execFileSync('xmllint', ['--xpath', 'string(//labels)', '-'], {
+          input: xml,
+          encoding: 'utf8',
+        });
+        return { userData: onSeed(name, '/user-data'), labels: JSON.parse(labels) };
+      },
+      deleteOutOfBand: async ({ id }) => void (await hypervisor.virsh(`destroy ${id}; undefine ${id}`)),
+    }),
+    { uniqueNames: true },
+  );
+
+  test('works through SSH: every field reaches the domain, and no file of it is left, firmware included', async () => {
+    const provider = await open({ uri: hypervisor.sshUri });
+    const wanted = request('full', { cpu: 3, memory: '192Mi', diskSize: '7Gi', bridge: 'virbr1', efi: true });
+    const id = await provider.create(wanted);
+    await provider.start((await provider.get(id, id))!);
+
+    expect(await hypervisor.virsh('dominfo full')).toMatch(
+      /State: +running.*CPU\(s\): +3.*Max memory: +196608 KiB.*Autostart: +enable/s,
+    );
+    expect(await hypervisor.virsh('domiflist full')).toMatch(/bridge +virbr1 +virtio/);
+    const disk = JSON.parse(
+      String(execFileSync('qemu-img', ['info', '-U', '--output=json', fileOf('full', '.qcow2')])),
+    );
+    expect(disk).toMatchObject({
+      'virtual-size': 7 * 2 ** 30,
+      'backing-filename': '/var/lib/libvirt/images/blank.qcow2',
+    });
+    expect(JSON.parse(onSeed('full', '/meta-data'))).toEqual({ 'instance-id': id, 'local-hostname': 'full' });
+    expect(execFileSync('blkid', ['-p', fileOf('full', '.seed.iso')], { encoding: 'utf8' })).toMatch(
+      /LABEL="cidata".*TYPE="iso9660"/,
+    );
+    expect(hypervisor.traces('full')).toContainEqual(expect.stringMatching(/\.vars\.fd$/));
+    const instance = (await provider.get(id, id))!;
+    await eventually(async () => expect(await provider.log!(instance)).toContain('BdsDxe'));
+
+    // virtlogd does this to a log that has grown large.
+    hypervisor.set(`${hypervisor.traces('full').find((path) => path.endsWith('.log'))}.0`, 'older lines');
+    await provider.destroy(instance);
+    expect(hypervisor.traces('full')).toEqual([]);
+    expect(await hypervisor.virsh('vol-list default')).toMatch(/blank\.qcow2/);
+  });
+
+  test("a domain is valid by libvirt's own schema, also with KVM and on Arm", () => {
+    for (const capabilities of [
+      { type: 'kvm', arch: 'x86_64' },
+      { type: 'kvm', arch: 'aarch64' },
+      { type: 'qemu', arch: 'aarch64' },
+    ]) {
+      const paths = { disk: '/a', seed: '/b', firmware: '/c', console: '/d' };
+      const xml = domainXml(request('any'), {
+        installation: 'i',
+        pool: 'p',
+        attachment: { network: 'n' },
+        capabilities,
+        paths,
+      });
+      execFileSync('xmllint', ['--noout', '--relaxng', '/usr/share/libvirt/schemas/domain.rng', '-'], {
+        input: xml,
+        stdio: 'pipe',
+      });
+      expect([
+        xml.includes(`<domain type="${capabilities.type}">`),
+        xml.includes('host-passthrough'),
+      ]).toEqual([true, capabilities.type === 'kvm']);
+    }
+  });
+
+  test("a clone has the machine's tags, and is neither listed nor touched", async () => {
+    const provider = await open();
+    const id = await provider.create(request('original'));
+    const xml = (await hypervisor.virsh('dumpxml original'))
+      .replace(/<uuid>.*<\/uuid>/, '')
+      .replace('<name>original</name>', '<name>clone</name>')
+      .replace(/<disk .*<\/disk>/s, '');
+    hypervisor.set('/srv/clone.xml', xml);
+    await hypervisor.virsh(`define ${hypervisor.root}/srv/clone.xml`);
+
+    const instances = await provider.list();
+    expect(instances).toMatchObject([{ id }]);
+    await provider.destroy(instances[0]!);
+    expect([await provider.list(), await hypervisor.virsh('domstate clone')]).toEqual([[], 'shut off']);
+  });
+
+  test.each([
+    [
+      'another domain has attached',
+      (disk: string) => `attach-disk clone ${disk} vdc --subdriver qcow2 --config`,
+      'detach-disk clone vdc --config',
+      'the domain clone',
+    ],
+    [
+      'another volume is a copy-on-write layer over',
+      (disk: string) =>
+        `vol-create-as default layer 20G --format qcow2 --backing-vol ${disk} --backing-vol-format qcow2`,
+      'vol-delete layer default',
+      'the volume layer',
+    ],
+  ])("a machine's disk that %s is kept, and named, until that has ended", async (_, use, end, user) => {
+    const provider = await open();
+    const id = await provider.create(request('rescued'));
+    const disk = hypervisor.traces('rescued').find((path) => path.endsWith('.qcow2'))!;
+    await hypervisor.virsh(use(disk));
+
+    const instance = (await provider.get(id, id))!;
+    await expect(provider.destroy(instance)).rejects.toThrow(`is in use by ${user}`);
+    expect([hypervisor.traces('rescued'), (await provider.get(id, id))?.state]).toEqual([[disk], 'remnant']);
+    await hypervisor.virsh(end);
+    await provider.destroy(instance);
+    expect(hypervisor.traces('rescued')).toEqual([]);
+  });
+
+  test('an image that was only copied into the folder is found, whatever its name', async () => {
+    const image = `it's "new" $HOME; destroy.img`;
+    hypervisor.set(`/var/lib/libvirt/images/${image}`, '\0'.repeat(2 ** 20));
+    const provider = await open();
+    const id = await provider.create(request('fresh', { image }));
+    await provider.destroy((await provider.get(id, id))!);
+    expect([hypervisor.traces('fresh'), hypervisor.get(`/var/lib/libvirt/images/${image}`)?.length]).toEqual([
+      [],
+      2 ** 20,
+    ]);
+  });
+
+  test('a libvirtd that cannot be reached, or a pool that is stopped, is an error and never an empty list', async () => {
+    const provider = await open();
+    const id = await provider.create(request('steady'));
+    await hypervisor.virsh('pool-destroy default');
+    await expect(provider.list()).rejects.toThrow('not active');
+    await hypervisor.virsh('pool-start default');
+
+    await hypervisor.powerOff();
+    for (const call of [provider.list(), provider.get(id, id), provider.scope()].map((each) =>
+      each.catch((error) => error),
+    )) {
+      expect(await call).toMatchObject({ message: expect.stringContaining('Cannot reach libvirt') });
+      expect(await call).not.toHaveProperty('reason');
+    }
+    await hypervisor.powerOn();
+    expect(await provider.list()).toMatchObject([{ id, state: 'held' }]);
+  });
+
+  test('an SSH key that is refused fails a create at once', async () => {
+    const uri = hypervisor.sshUri.replace('root@', 'guest@').replace('client-key', 'no-key');
+    await expect((await open({ uri })).scope()).rejects.toMatchObject({
+      reason: 'ProviderRejected',
+      message: expect.stringContaining('Permission denied'),
+    });
+  });
+});
