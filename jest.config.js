@@ -4,22 +4,10 @@ const { existsSync, statfsSync } = require('node:fs');
 const memory = existsSync('/dev/shm') && statfsSync('/dev/shm');
 if (memory && memory.bavail * memory.bsize > 4 * 2 ** 30) process.env.TENURE_TEST_DATA ??= '/dev/shm';
 
-/** CI has 20 minutes on two cores. These run with TENURE_TEST_ALL set. */
-const LONG = [
-  'machines/abandon',
-  'nodes/wrong-cluster',
-  'pools/recovery',
-  'providers/kubevirt',
-  'service/dashboard',
-  'service/observing',
-  'service/package',
-  'service/temporal-ui',
-];
-
 module.exports = {
   roots: ['<rootDir>/test'],
   testMatch: ['**/*.test.ts'],
-  testPathIgnorePatterns: process.env.TENURE_TEST_ALL ? [] : LONG.map((suite) => `/test/${suite}.test`),
+  testEnvironment: '<rootDir>/test/support/environment.js',
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' }, module: { type: 'commonjs' } }] },
   globalSetup: '<rootDir>/test/support/programs.ts',
   // Jest's sandbox makes each use of a global slow, unless it is listed here.

@@ -99,8 +99,8 @@ put /etc/systemd/system/kubelet.service.d/network.conf <<'END'
 ExecStartPre=/usr/bin/install -D /opt/ptp.conflist /etc/cni/net.d/10-ptp.conflist
 END
 
-systemctl --quiet --root="$root" enable systemd-networkd pause-image
-systemctl --quiet --root="$root" mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer \
+chroot "$root" systemctl --quiet enable systemd-networkd pause-image
+chroot "$root" systemctl --quiet mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer \
   e2scrub_reap.service fstrim.timer getty@tty1.service
 
 # The first partition has the boot loader and the kernel. cloud-init grows the second.

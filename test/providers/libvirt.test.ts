@@ -54,15 +54,15 @@ describeUnlessMissing(LIBVIRT_MISSING, 'a machine on libvirt', () => {
   });
 
   it('that never boots shows its console, keeps the last lines at its timeout, and leaves nothing', async () => {
-    const machine = await site.create('blank', spec(BLANK, { timeouts: { create: '30s' } }));
-    const following = site.spawn(['logs', 'machine', 'blank', '--follow']);
+    const machine = await site.create('unbootable', spec(BLANK, { timeouts: { create: '30s' } }));
+    const following = site.spawn(['logs', 'machine', 'unbootable', '--follow']);
     await following.printed(/No bootable device/);
     const { status } = await site.reaches(machine, 'Failed');
     expect(status.failure).toMatchObject({
       reason: 'CreateTimeout',
       log: expect.stringContaining('No bootable device'),
     });
-    expect(hypervisor.traces('blank')).toEqual([expect.stringMatching(/\/blank\.qcow2$/)]);
+    expect(hypervisor.traces('unbootable')).toEqual([]);
 
     const followed = await following.ended;
     expect([
@@ -71,7 +71,7 @@ describeUnlessMissing(LIBVIRT_MISSING, 'a machine on libvirt', () => {
       followed.stdout.includes('\x1b'),
     ]).toEqual([0, 1, false]);
     await site.deleted(machine);
-    expect(await site.tenure.machines.logs('blank', machine.metadata)).toBe(status.failure!.log);
+    expect(await site.tenure.machines.logs('unbootable', machine.metadata)).toBe(status.failure!.log);
   });
 
   it.each([

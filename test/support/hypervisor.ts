@@ -14,6 +14,7 @@ const PROGRAMS = [
   'bin/qemu-img',
   'bin/ssh',
   'bin/xorriso',
+  'bin/xmllint',
 ];
 
 export const LIBVIRT_MISSING =
@@ -21,7 +22,7 @@ export const LIBVIRT_MISSING =
   ([...PROGRAMS.map((program) => `/usr/${program}`), IPXE, '/usr/share/OVMF'].some(
     (path) => !existsSync(path),
   ) &&
-    "Debian's libvirt-daemon, libvirt-clients, qemu-system-x86, qemu-utils, dnsmasq-base, ipxe, ovmf and xorriso");
+    "Debian's libvirt-daemon, libvirt-clients, qemu-system-x86, qemu-utils, dnsmasq-base, ipxe, ovmf, xorriso and libxml2-utils");
 
 /** The hypervisor's own address on the network `default`. */
 export const GATEWAY = '192.168.122.1';

@@ -29,17 +29,21 @@ export class Kubernetes {
   readonly admin: KubeApi;
   /** The token of the account in `deploy/cluster-access.yaml`. */
   tenureToken = '';
-  private readonly adminToken = randomBytes(16).toString('hex');
+  readonly adminToken = randomBytes(16).toString('hex');
   private readonly programs: Program[] = [];
 
   private constructor(readonly server: string) {
     this.admin = this.api({ token: this.adminToken });
   }
 
-  static async start(apiServerFlags: Record<string, unknown> = {}) {
+  /** `alsoAt` has more addresses for its certificate. After `gracePeriod` of silence, a Node is not Ready. */
+  static async start(
+    apiServerFlags: Record<string, unknown> = {},
+    { alsoAt = [] as string[], gracePeriod = '20s' } = {},
+  ) {
     const port = await freePort();
     const cluster = new Kubernetes(`https://127.0.0.1:${port}`);
-    await cluster.run(port, apiServerFlags);
+    await cluster.run(port, apiServerFlags, alsoAt, gracePeriod);
     return cluster;
   }
 
@@ -137,7 +141,12 @@ export class Kubernetes {
     this.programs.push(new Program(kubernetesProgram(name), flags(given), { env: { GOGC: '400' } }));
   }
 
-  private async run(port: number, apiServerFlags: Record<string, unknown>) {
+  private async run(
+    port: number,
+    apiServerFlags: Record<string, unknown>,
+    alsoAt: string[],
+    gracePeriod: string,
+  ) {
     const [client, peer] = [`http://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
     this.spawn('etcd', {
       'data-dir': join(this.dir, 'etcd'),
@@ -147,7 +156,7 @@ export class Kubernetes {
       'initial-advertise-peer-urls': peer,
       'initial-cluster': `default=${peer}`,
     });
-    const serving = this.ca.issue('/CN=kube-apiserver');
+    const serving = this.ca.issue('/CN=kube-apiserver', '127.0.0.1', ...alsoAt);
     const accountKey = this.file('accounts.key', newKey());
     const auditRules = [{ level: 'Metadata', users: ['system:serviceaccount:kube-system:tenure'] }];
     this.spawn('kube-apiserver', {
@@ -195,7 +204,7 @@ export class Kubernetes {
       'cluster-signing-key-file': this.ca.keyFile,
       'service-account-private-key-file': accountKey,
       'node-monitor-period': '1s',
-      'node-monitor-grace-period': '20s',
+      'node-monitor-grace-period': gracePeriod,
       'kube-api-qps': 200,
     });
 

@@ -1,19 +1,26 @@
-/** `describe`, unless this machine lacks something that the suite needs. In CI nothing may be missing. */
+/** `describe`, unless this machine lacks something that the suite needs. In CI and for the guests, nothing may be missing. */
 export function describeUnlessMissing(missing: string | false | undefined, name: string, suite: () => void) {
   if (!missing) return describe(name, suite);
-  if (process.env.CI) return test(name, () => Promise.reject(new Error(`CI lacks ${missing}.`)));
+  if (process.env.CI || process.env.TENURE_TEST_GUESTS) {
+    return test(name, () => Promise.reject(new Error(`This machine lacks ${missing}.`)));
+  }
   process.stderr.write(`Skipping "${name}": it needs ${missing}.\n`);
   return test.skip(name, () => {});
 }
 
-/** CI has 20 minutes on two cores. With TENURE_TEST_ALL set, the slow repetitions that it leaves out run too. */
+/** `npm test` has 20 minutes on two cores. With TENURE_TEST_ALL set, as in CI, the slow tests run too. */
 const EVERYTHING = Boolean(process.env.TENURE_TEST_ALL);
 
-/** A test that CI leaves out. It is not declared at all, because CI fails on a skipped one. */
-export const long = (declare: jest.It) => (EVERYTHING ? declare : () => {});
+/** A test that is skipped unless TENURE_TEST_ALL is set. */
+export const long = (declare: jest.It) => (EVERYTHING ? declare : declare.skip);
 
-/** Of variants of one slow scenario, CI runs the first. */
-export const variants = <Case>(cases: Case[]) => (EVERYTHING ? cases : cases.slice(0, 1));
+/** Declares a test for each variant of one slow scenario. All but the first are {@link long}. */
+export const eachVariant =
+  <Case>(declare: jest.It, [first, ...rest]: Case[]) =>
+  (name: string, run: (...args: never[]) => Promise<unknown>) => {
+    declare.each([first!])(name, run as never);
+    long(declare).each(rest)(name, run as never);
+  };
 
 /** How often a failure is repeated, to see that nothing piles up. */
 export const MANY = EVERYTHING ? 100 : 10;

@@ -52,9 +52,13 @@ export class Authority {
     return readFileSync(this.keyFile, 'utf8');
   }
 
-  issue(subject: string, address = '127.0.0.1') {
+  issue(subject: string, ...addresses: string[]) {
+    const names = (addresses.length > 0 ? addresses : ['127.0.0.1']).map((address) => `IP:${address}`);
     const { key, keyFile, request } = newRequest(this.dir, subject);
-    writeFileSync(`${keyFile}.ext`, `subjectAltName=IP:${address}\nextendedKeyUsage=serverAuth,clientAuth\n`);
+    writeFileSync(
+      `${keyFile}.ext`,
+      `subjectAltName=${names.join()}\nextendedKeyUsage=serverAuth,clientAuth\n`,
+    );
     const signing = [
       '-CA',
       this.certFile,

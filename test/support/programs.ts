@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import which from 'which';
 import { findTemporal } from '../../workers/temporal-binary';
 
-const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'tenure');
+export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'tenure');
 const GOPATH = '/usr/share/gocode';
 
 /** Jest's global set-up: installs the programs that the suites run against. A variable is empty where there is no way to. */

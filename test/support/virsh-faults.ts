@@ -1,4 +1,5 @@
-import { chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import which from 'which';
 import type { Installation } from './installation';
@@ -9,12 +10,11 @@ import { until } from './waiting';
  * next one that has a command for a machine. Commands name a machine by its UID, and a domain's XML by its name.
  */
 export class VirshFaults {
-  private readonly folder: string;
+  readonly folder = mkdtempSync(join(tmpdir(), 'tenure-virsh-'));
 
-  constructor(private readonly site: Installation) {
-    this.folder = join(site.dir, 'faults');
-    const shim = site.write(
-      'faults/virsh',
+  constructor(site: Installation) {
+    writeFileSync(
+      join(this.folder, 'virsh'),
       `#!/bin/sh
 cd "$(dirname "$0")"
 echo >> processes
@@ -34,9 +34,13 @@ for rule in *.rule; do
 done
 exec ${which.sync('virsh')} "$@"
 `,
+      { mode: 0o755 },
     );
-    chmodSync(shim, 0o755);
     site.env.PATH = `${this.folder}:${site.env.PATH}`;
+  }
+
+  close() {
+    rmSync(this.folder, { recursive: true });
   }
 
   get processes() {
@@ -50,7 +54,8 @@ exec ${which.sync('virsh')} "$@"
    * - `delay`: the connection breaks, and they run after `release`.
    */
   once(command: string, subject: string, fault: 'lose-reply' | 'drop' | 'hold' | 'delay') {
-    const rule = this.site.write(`faults/${command}-${subject}.rule`, `${command} ${subject} ${fault}\n`);
+    const rule = join(this.folder, `${command}-${subject}.rule`);
+    writeFileSync(rule, `${command} ${subject} ${fault}\n`);
     return {
       met: () => until(() => existsSync(`${rule}.met`)),
       release: () => rmSync(`${rule}.met`),

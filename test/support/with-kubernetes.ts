@@ -98,7 +98,7 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {})
 }
 
 export const PODS = '/api/v1/namespaces/default/pods';
-const BUDGETS = '/apis/policy/v1/namespaces/default/poddisruptionbudgets';
+export const BUDGETS = '/apis/policy/v1/namespaces/default/poddisruptionbudgets';
 
 export type KubernetesWorld = Awaited<ReturnType<typeof withKubernetes>>;
 
