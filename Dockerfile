@@ -5,7 +5,7 @@ COPY . .
 RUN npm ci --include=dev && npm prune --omit=dev --ignore-scripts
 
 FROM node:22-bookworm-slim
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates libvirt-clients openssh-client && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/tenure /opt/tenure
 RUN ln -s /opt/tenure/dist/client/cli/main.js /usr/local/bin/tenure
 ENV NODE_ENV=production

@@ -8,12 +8,13 @@ async function main(): Promise<void> {
   // Loaded only now, because they look for those programs as they load.
   const parts = {
     ...(await import('./fleet')),
+    ...(await import('./libvirt')),
     ...(await import('./machines')),
     ...(await import('./nodes')),
     ...(await import('./pools')),
   };
   const wanted = process.argv.slice(2);
-  for (const name of ['fleet', 'machines', 'nodes', 'pools', 'scale'] as const) {
+  for (const name of ['fleet', 'libvirt', 'machines', 'nodes', 'pools', 'scale'] as const) {
     if (wanted.length === 0 || wanted.includes(name)) await parts[name]();
   }
 }

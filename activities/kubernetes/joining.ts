@@ -91,7 +91,7 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
 
         if (!node) {
           return underWay(
-            `${instance} runs, but no Node has registered. Look at the join's output on it, and check that it can reach the cluster.`,
+            `${instance} runs, but no Node has registered. Look at the join's output, and check that it can reach the cluster.`,
           );
         }
         return underWay(

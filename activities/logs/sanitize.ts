@@ -9,7 +9,7 @@ export const CONSOLE_PREFIX = /^(?:\[ *[\d.]+\] )?(?:([\w.-]+\[\d+\]): )?/;
 
 /** Colours and movements of the cursor, which a boot is full of. Any other control character is written out. */
 // eslint-disable-next-line no-control-regex
-const DECORATION = /\x1b(?:\[[0-?]*[ -/]*[@-~]|[cM78])|\0/g;
+const DECORATION = /\x1b(?:\[[0-?]*[ -/]*[@-~]|[cM78]|\]104\x07)|\0/g;
 
 const TOKENS = [
   // A bootstrap token. At the very end, the rest of one may not have been printed yet.

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { cp, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import which from 'which';
 import { print } from './output';
 
 const PACKAGE = dirname(require.resolve('../../../package.json'));
@@ -25,4 +26,7 @@ export async function init(folder: string): Promise<void> {
     print(`${path} written`);
   }
   print('', `Next${folder === '.' ? '' : `, in ${folder}`}: tenure serve --apply machines.yaml`);
+  if (which.sync('virsh', { nothrow: true })) {
+    print('This computer has libvirt. For real VMs, take the # off the provider lab in tenure.yaml.');
+  }
 }

@@ -1,6 +1,6 @@
 import type { Machine } from '../../client';
 import { OpenNebula } from '../stand-ins/opennebula/server';
-import { variants } from '../support/needs';
+import { eachVariant } from '../support/needs';
 import { eventually, gate, until } from '../support/waiting';
 import { oneSettings, onOne, withOpenNebula } from '../support/with-opennebula';
 
@@ -115,21 +115,19 @@ describe('a provider whose configuration', () => {
     await world.site.configure({ local: { type: 'local' }, ...providers }).start();
   }
 
-  test.each(
-    variants([
-      [
-        'points at another installation',
-        () => ({ one: oneSettings(elsewhere, { auth: { secret: 'elsewhere' } }) }),
-        'and is now user tenure',
-      ],
-      [
-        'names another account',
-        () => ({ one: oneSettings(world.one, { auth: { secret: 'other' } }) }),
-        'Not authorized',
-      ],
-      ['is removed', () => ({}), 'no longer in the configuration'],
-    ]),
-  )('%s has no machine read as gone or deleted, and says what changed', async (what, providers, words) => {
+  eachVariant(test, [
+    [
+      'points at another installation',
+      () => ({ one: oneSettings(elsewhere, { auth: { secret: 'elsewhere' } }) }),
+      'and is now user tenure',
+    ],
+    [
+      'names another account',
+      () => ({ one: oneSettings(world.one, { auth: { secret: 'other' } }) }),
+      'Not authorized',
+    ],
+    ['is removed', () => ({}), 'no longer in the configuration'],
+  ])('%s has no machine read as gone or deleted, and says what changed', async (what, providers, words) => {
     const { site, one } = world;
     site.write('secrets/elsewhere', elsewhere.auth);
     site.write('secrets/other', `other:${one.users.other!.password}`);

@@ -17,6 +17,8 @@ const NAMES = [
   'busy',
   'flaky',
   'failing',
+  'crashing-prod',
+  'crashing-k3s',
   'foreign',
   'used',
   'impostor',
@@ -223,11 +225,29 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
     const { status } = await world.site.reaches(await world.site.create('refused', on('failing')), 'Failed');
     expect(status.failure).toEqual({
       reason: 'JoinFailed',
-      message: expect.stringContaining('the join ended with status 3'),
+      message: expect.stringContaining('the join ended with status 3: [ERROR Swap]: swap is on.'),
+      log: expect.stringContaining('token: "[redacted]"'),
     });
     expect(await partsOn('failing')).toEqual([]);
     await hostShows('failing', { state: 'Free' });
   });
+
+  it.each([
+    ['prod', 'E0101 run.go:72] "command failed" err="unknown flag: --nope"'],
+    ['k3s', 'level=fatal msg="flag provided but not defined: -nope"'],
+  ])(
+    "a join to %s whose service keeps crashing is JoinFailed, in the service's words",
+    async (cluster, words) => {
+      const name = `crashing-${cluster}`;
+      await putCluster(world.site, 'k3s', { distribution: 'k3s' });
+      hosts[name]!.set('/srv/restarts', '3\n');
+      hosts[name]!.set('/srv/journal', `${words}\n`);
+      await world.site.shows(await world.site.create(name, on(name, { cluster })), {
+        failure: { reason: 'JoinFailed', message: expect.stringContaining(words) },
+      });
+      expect(await partsOn(name)).toEqual([]);
+    },
+  );
 
   it("a host that does not carry the machine's UID is never cleaned", async () => {
     const machine = await world.site.running('displaced', on('foreign'));

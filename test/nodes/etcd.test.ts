@@ -3,7 +3,7 @@ import type { Machine } from '../../client';
 import { startEtcdController } from '../stand-ins/node/etcd-controller';
 import { Etcd } from '../support/etcd';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing, variants } from '../support/needs';
+import { describeUnlessMissing, eachVariant } from '../support/needs';
 import { newKey } from '../support/pki';
 import { gate, until } from '../support/waiting';
 import { asNode, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
@@ -165,7 +165,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'etcd members', () => {
     controller.stopped = true;
   });
 
-  test.each(variants(['rke2', 'k3s']))(
+  eachVariant(test, ['rke2', 'k3s'])(
     'of %s leave through their annotation, one at a time, and never the last',
     async (distribution) => {
       const { site, cluster, one } = world;

@@ -28,6 +28,7 @@ const request = (more: Partial<JoinRequest> = {}): JoinRequest => ({
   node: {
     labels: { tier: 'no', 'node-role.kubernetes.io/gpu': '' },
     taints: [{ key: 'gpu', value: 'yes', effect: 'NoSchedule' }],
+    kubeletArgs: { 'max-pods': 42, 'eviction-hard': 'memory.available<1Gi' },
   },
   cluster: { distribution: 'kubeadm', kubeconfig: reference, certificates: {}, etcd: {} } as never,
   address: '127.0.0.1:6443',
@@ -63,6 +64,21 @@ describeUnlessMissing(KUBERNETES_MISSING, 'kubeadm config validate', () => {
     expect(stdout || stderr).toBe('ok\n');
     expect(content).toContain(apiVersion);
     expect(content).not.toContain('node-role.kubernetes.io/gpu');
+    expect(content).toMatch(/max-pods"?(: |\s+value: )"42"/);
+  });
+
+  test("accepts a machine's own settings, which are laid under Tenure's", async () => {
+    const joinConfig = {
+      nodeRegistration: { name: 'other', ignorePreflightErrors: ['Swap'] },
+      timeouts: { discovery: '1m' },
+    };
+    const { content } = (await kubeadmJoin(request({ node: { joinConfig } }))).files[0]!;
+    const args = ['config', 'validate', '--config', saved(content)];
+    expect(execFileSync(kubernetesProgram('kubeadm'), args, { encoding: 'utf8' })).toBe('ok\n');
+    expect(parse(content)).toMatchObject({
+      ...joinConfig,
+      nodeRegistration: { name: '0x10', ignorePreflightErrors: ['Swap'] },
+    });
   });
 });
 
@@ -153,6 +169,17 @@ describe('RKE2 and k3s', () => {
     ]);
     expect(script).toContain(`systemctl enable ${unit}\n`);
   });
+
+  test.each(['rke2', 'k3s'])(
+    "%s gets a machine's kubelet arguments and its own settings",
+    async (distribution) => {
+      const node = { kubeletArgs: { 'max-pods': 42 }, joinConfig: { 'node-ip': '192.0.2.7', selinux: true } };
+      expect((await joinOf(distribution, { node })).config).toMatchObject({
+        ...node.joinConfig,
+        'kubelet-arg+': ['max-pods=42'],
+      });
+    },
+  );
 
   test("a token pins the CA: by its file's hash, or by its root's if there is a chain", async () => {
     expect((await joinOf('k3s', { token: undefined })).config.token).toBe(

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { stringify } from 'yaml';
-import { variants } from '../support/needs';
+import { eachVariant } from '../support/needs';
 import { poolManifest, TestPool } from '../support/pools';
 import { eventually, gate, until } from '../support/waiting';
 import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
@@ -92,7 +92,7 @@ describe('healing', () => {
 });
 
 describe('scaling', () => {
-  it.each(variants(['ordinal', 'random']))(
+  eachVariant(it, ['ordinal', 'random'])(
     '0, 20, 0 and 5 in quick succession end with 5 machines and 5 VMs, with %s names',
     async (naming) => {
       const { site } = world;

@@ -240,6 +240,16 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
       }
     });
 
+    it('shows its console, or says that its platform keeps none', async () => {
+      await site.running('talkative', spec());
+      await rig.printToConsole?.('talkative', 'Débian <login>: abcdef.0123456789abcdef\r\n');
+      expect(await site.cli('logs', 'machine', 'talkative')).toMatchObject(
+        rig.printToConsole
+          ? { status: 0, stdout: 'Débian <login>: [redacted]\n' }
+          : { status: 1, stderr: expect.stringContaining('keeps no log of a console') },
+      );
+    });
+
     it('with a wrong field is refused at apply', async () => {
       await expect(site.create('typo', spec({ imaeg: 'x' }))).rejects.toMatchObject({
         status: 400,

@@ -131,13 +131,19 @@ export class TestHost {
     return existsSync(join(this.root, path)) ? readFileSync(join(this.root, path), 'utf8') : undefined;
   }
 
-  set(path: string, content: string) {
+  set(path: string, content: string | Buffer) {
     mkdirSync(dirname(join(this.root, path)), { recursive: true });
     writeFileSync(join(this.root, path), content);
   }
 
   remove(path: string) {
     rmSync(join(this.root, path), { recursive: true });
+  }
+
+  /** A file below /run, which exists only while the host is on. */
+  runFile(path: string) {
+    const file = this.machine && `/proc/${this.machine.init}/root/run/${path}`;
+    return file && existsSync(file) ? readFileSync(file, 'utf8') : undefined;
   }
 
   isActive(unit: string) {

@@ -144,7 +144,7 @@ export class Ec2Provider implements Provider<Ec2Fields> {
         this.ec2.send(new GetConsoleOutputCommand({ InstanceId: id, Latest }), options),
       );
     const { Output = '' } = await read(true).catch((error: Error) => {
-      if (error.name === 'UnsupportedOperation') return read();
+      if (error.name.startsWith('Unsupported')) return read();
       throw error;
     });
     return Buffer.from(Output, 'base64').toString();

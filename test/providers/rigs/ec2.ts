@@ -204,6 +204,22 @@ export async function ec2Rig() {
       });
     },
     failDeletes: async (name) => counted(proxy, terminates(await idOf(name)), () => accepted),
+    // As for an instance that is not on Nitro. moto has one text for every console.
+    async printToConsole(name, text) {
+      const id = await idOf(name);
+      proxy.always(
+        (request) => is(request, 'GetConsoleOutput') && request.body.includes(id),
+        async (pass, request) => {
+          if (form(request).has('Latest'))
+            return ec2Error(400, 'UnsupportedOperation', 'Latest is not supported.');
+          const reply = (await pass())!;
+          return {
+            ...reply,
+            body: reply.body.replace(/(?<=<output>)[^<]*/, Buffer.from(text).toString('base64')),
+          };
+        },
+      );
+    },
     hide(name) {
       shown.set(name, 'hidden');
       return { denied: () => denials, end: () => void shown.delete(name) };

@@ -78,6 +78,8 @@ export async function gceRig() {
       const behaviour = behave(name, { deletesFail: true });
       return { tried: () => behaviour.deletes ?? 0, end: () => compute.behaviours.delete(name) };
     },
+    printToConsole: async (name, text) =>
+      compute.consoles.set(vm(name).id, (compute.consoles.get(vm(name).id) ?? '') + text),
     hide(name) {
       const behaviour = behave(name, { hidden: true });
       return { denied: () => behaviour.denials ?? 0, end: () => compute.behaviours.delete(name) };

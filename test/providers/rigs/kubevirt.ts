@@ -7,6 +7,8 @@ import { type Json, Kubernetes } from '../../support/kubernetes';
 import { eventually, until } from '../../support/waiting';
 import { counted, type Rig } from './rig';
 
+const PODS = '/api/v1/namespaces/vms/pods';
+
 const status = (code: number, reason: string, message: string) =>
   json(code, { kind: 'Status', code, reason, message });
 
@@ -124,6 +126,22 @@ export async function kubevirtRig(type: 'harvester' | 'kubevirt') {
         ({ method, url }) => method === 'DELETE' && url === `${PATHS.vms}/${name}`,
         () => json(200, {}),
       ),
+    // There is no kubelet to serve the log, so the proxy does once the API server has let the request through.
+    async printToConsole(name, text) {
+      const pod = `virt-launcher-${name}`;
+      const labels = { ...(await vm(name)).spec.template.metadata.labels, 'kubevirt.io': 'virt-launcher' };
+      const console = { name: 'guest-console-log', image: 'launcher', restartPolicy: 'Always' };
+      await cluster.create(PODS, {
+        metadata: { name: pod, labels },
+        spec: { containers: [{ name: 'compute', image: 'launcher' }], initContainers: [console] },
+      });
+      await cluster.patch(`${PODS}/${pod}/status`, { status: { phase: 'Running' } });
+      proxy.always(
+        ({ url }) => url.startsWith(`${PODS}/${pod}/log?`),
+        async (pass) =>
+          ((reply) => (reply!.status < 300 ? { status: 200, body: text } : reply))(await pass()),
+      );
+    },
     failAfterDisk: (name) => controllers.badDisks.push(name),
     async close() {
       proxy.close();

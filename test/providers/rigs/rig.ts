@@ -34,6 +34,8 @@ export interface Rig {
   shutDownAfter(name: string, gate: Promise<void>): Promise<unknown>;
   /** Deletes are accepted and then come to nothing. Returns how many were tried, and how to end that. */
   failDeletes(name: string): Promise<{ tried(): number; end(): void }>;
+  /** Adds to the VM's console, if the platform keeps one. */
+  printToConsole?(name: string, text: string): Promise<unknown>;
   /** Reads deny the VM. Returns how often they have, and how to end that. */
   hide?(name: string): { denied(): number; end(): void };
   /** Creates make a disk, and then fail for good. */

@@ -39,6 +39,8 @@ export class Compute {
   instances: Json[] = [];
   disks: Json[] = [];
   readonly boots: string[] = [];
+  /** By an instance's ID. */
+  readonly consoles = new Map<string, string>();
   /** By the beginning of an instance's name. */
   readonly behaviours = new Map<string, Behaviour>();
   private readonly operations = new Map<string, Json>();
@@ -105,6 +107,10 @@ export class Compute {
         return this.operations.get(given.operation!);
       case 'Instances.Get':
         return find(this.instances, given.instance!);
+      case 'Instances.GetSerialPortOutput': {
+        const all = this.consoles.get(find(this.instances, given.instance!).id) ?? '';
+        return { kind: 'compute#serialPortOutput', contents: all.slice(Number(given.start ?? 0)) };
+      }
       case 'Disks.Get':
         return find(this.disks, given.disk!);
       case 'Instances.AggregatedList':
