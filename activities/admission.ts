@@ -14,7 +14,7 @@ import { resolveUserData } from './user-data';
 export class Admission {
   constructor(
     readonly providers: Record<string, ProviderSettings>,
-    private readonly secrets: Secrets,
+    readonly secrets: Secrets,
   ) {}
 
   /** The hosts in the configuration, as they are when no machine has them. */
@@ -73,7 +73,8 @@ export class Admission {
     const checks = secretsOf(spec).map(([field, reference]) =>
       faultAt(field, async () => {
         const text = await secrets.text(reference);
-        if (field === 'spec.kubeconfig') await joinCa(spec, parseKubeconfig(text, reference), secrets);
+        if (field === 'spec.kubeconfig')
+          {await joinCa(spec, parseKubeconfig(text, reference, secrets.kubeconfigPlugins), secrets);}
         else if (field === 'spec.serverToken') {
           return /^\S+$/.test(text.trim()) ? undefined : `the secret ${reference.secret} must hold one token`;
         } else if (!text.includes('-----BEGIN ')) return `the secret ${reference.secret} must be in PEM form`;

@@ -7,20 +7,24 @@ import type { Dependencies } from '.';
 import type { ClusterAccess } from './kubernetes/cluster-access';
 import { healthIn, readHealth } from './kubernetes/health';
 import type { Node } from './kubernetes/objects';
-import { sentenceOf } from './runtime';
+import { runsWithFailover, sentenceOf } from './runtime';
 
 type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines'>;
 
 export interface ClusterActivities {
   /** Tells the cluster's Running machines how their Nodes are, until its own status changes. */
-  watchNodes(name: string, spec: ClusterSpec, known: Seen): Promise<Seen>;
+  watchNodes(name: string, spec: ClusterSpec, known: Seen): Promise<Seen & { failoverMs?: number }>;
 }
 
 const POLL_MS = 500;
 /** The machines are looked at when a Node changes, and otherwise this often. */
 const ROUND_MS = 5_000;
 
-export function clusterActivities({ store, clusters }: Dependencies): ClusterActivities {
+export function clusterActivities({
+  store,
+  clusters,
+  watcherFailoverMs: failoverMs,
+}: Dependencies): ClusterActivities {
   return {
     async watchNodes(name, spec, { state, message, machines: count }) {
       const access = clusters.get(spec);
@@ -41,7 +45,8 @@ export function clusterActivities({ store, clusters }: Dependencies): ClusterAct
           message: trouble,
           machines: machines.length,
         };
-        if (!isDeepStrictEqual(seen, { state, message, machines: count })) return seen;
+        if (!isDeepStrictEqual(seen, { state, message, machines: count }) || !runsWithFailover(failoverMs))
+          {return { ...seen, failoverMs };}
       }
     },
   };

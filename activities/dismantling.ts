@@ -2,10 +2,11 @@ import { sleep } from '@temporalio/activity';
 import pLimit from 'p-limit';
 import type { ClusterStatus } from '../model/cluster';
 import type { PoolRecord } from '../model/pool-members';
-import { type Deletion, escalated, escalates, type MachineRecord } from '../model/record';
+import { type Deletion, escalates, type MachineRecord } from '../model/record';
 import { isServer } from '../model/roles';
 import { count, someOf } from '../model/text';
-import type { Dependencies } from '.';
+import type { Services } from '.';
+import { Unreachable } from './kubernetes/api';
 import { callingWorkflow } from './runtime';
 
 export interface Dismantling {
@@ -25,27 +26,56 @@ export interface DismantlingActivities {
 
 const POLL_MS = 250;
 const QUIET_MS = 2_000;
+/** A cluster whose API server gives no answer for this long at the start of its delete is taken to be dead. */
+const DEAD_AFTER_MS = 10_000;
 
-export function dismantlingActivities({ store }: Dependencies): DismantlingActivities {
+export function dismantlingActivities({ store, clusters, survivors }: Services): DismantlingActivities {
+  /** Whether its machines must be drained, and leave etcd, as in any other delete. */
+  async function livesOn(name: string, machines: MachineRecord[]): Promise<boolean> {
+    const { spec } = (await store.clusters.read(name))!;
+    const joined = machines.find(({ footprint }) => footprint.cluster)?.footprint.cluster;
+    const earlier = machines.filter(({ metadata }) => metadata.deletedBy === callingWorkflow());
+    for (const began = Date.now(); ; await sleep(1_000)) {
+      try {
+        return await survivors.of({
+          clusterName: name,
+          cluster: joined ?? { spec, id: await clusters.get(spec).id() },
+        });
+      } catch (error) {
+        // An outage changes no earlier answer, and an API server that refuses Tenure is alive.
+        if (machines.some(({ deletion }) => deletion?.withCluster)) return false;
+        if (earlier.length > 0 || !(error instanceof Unreachable)) return true;
+        if (Date.now() - began >= DEAD_AFTER_MS) return false;
+      }
+    }
+  }
+
   return {
     async dismantleCluster(name, { deletion: asked, resume, known }) {
-      const deletion = { ...escalated(asked, { withCluster: true }), by: callingWorkflow() };
+      const request = { ...asked, by: callingWorkflow(), reason: 'Its cluster was deleted.' };
       const told = new Set<string>();
       const limit = pLimit(32);
       for (const began = Date.now(); ; await sleep(POLL_MS)) {
         // Pools first, so that they stop making machines.
         const pools = (await store.pools.list()).filter(({ spec }) => spec.template.cluster === name);
         for (const { metadata } of pools.filter((pool) => !pool.deletion?.withCluster)) {
-          await store.pools.change(metadata.name, { action: 'delete', uid: metadata.uid, ...deletion });
+          await store.pools.change(metadata.name, {
+            action: 'delete',
+            uid: metadata.uid,
+            ...request,
+            withCluster: true,
+          });
         }
 
         const machines = await store.lists.all({ cluster: name });
         if (machines.length + pools.length === 0) return null;
         const workers = machines.filter(({ spec }) => !isServer(spec.roles));
         const due = workers.length > 0 ? workers : machines;
+        const deletion = { ...request, withCluster: machines.length > 0 && !(await livesOn(name, machines)) };
+        const keyOf = ({ metadata }: MachineRecord): string => `${metadata.uid}/${deletion.withCluster}`;
         const untold = due.filter(
           (machine) =>
-            !told.has(machine.metadata.uid) &&
+            !told.has(keyOf(machine)) &&
             ((resume && machine.status.phase === 'Failed') || escalates(machine.deletion, deletion)),
         );
         await Promise.all(
@@ -53,7 +83,7 @@ export function dismantlingActivities({ store }: Dependencies): DismantlingActiv
             limit(() => store.machines.delete(name, { ...deletion, uid })),
           ),
         );
-        for (const { metadata } of untold) told.add(metadata.uid);
+        for (const machine of untold) told.add(keyOf(machine));
 
         const waitingFor = sentenceFor(due, pools);
         if (waitingFor !== known && Date.now() - began > (known ? QUIET_MS : 0)) {

@@ -1,8 +1,9 @@
-import type { Progress, SagaKind } from '../model/record';
 import type { Store } from '../store';
 import { type ClusterActivities, clusterActivities } from './clusters';
 import { type DismantlingActivities, dismantlingActivities } from './dismantling';
 import { type EtcdActivities, etcdActivities } from './etcd';
+import { EtcdClusters } from './etcd/cluster';
+import { Gate } from './gate';
 import { type InstanceActivities, instanceActivities } from './instances';
 import type { Clusters } from './kubernetes/cluster-access';
 import { type DrainActivities, drainActivities } from './kubernetes/drain';
@@ -13,7 +14,10 @@ import { type LogActivities, logActivities } from './logs';
 import type { Platforms } from './platform';
 import { type PoolActivities, poolActivities } from './pools';
 import { supervised } from './runtime';
+import { type SagaActivities, sagaActivities } from './sagas';
 import type { Secrets } from './secrets';
+import { type OrphanActivities, orphanActivities } from './strays';
+import { Survivors } from './survivors';
 import { type WatcherActivities, watcherActivities } from './watcher';
 
 export interface Activities
@@ -28,31 +32,45 @@ export interface Activities
     WatcherActivities,
     PoolActivities,
     ClusterActivities,
-    DismantlingActivities {
-  readProgress(saga: SagaKind, uid: string): Promise<Progress | undefined>;
-}
+    DismantlingActivities,
+    OrphanActivities,
+    SagaActivities {}
 
 export interface Dependencies {
   platforms: Platforms;
   clusters: Clusters;
   secrets: Secrets;
   store: Store;
+  log: (message: string, fields: object) => void;
+  /** How soon another worker takes over a watcher whose own has died. */
+  watcherFailoverMs?: number;
+}
+
+/** The dependencies, and what all activities in a process share on top of them. */
+export interface Services extends Dependencies {
+  etcds: EtcdClusters;
+  survivors: Survivors;
+  gate: Gate;
 }
 
 export function createActivities(dependencies: Dependencies): Activities {
   const { clusters, store } = dependencies;
+  const etcds = new EtcdClusters(dependencies);
+  const shared = { ...dependencies, etcds, survivors: new Survivors({ store, clusters, etcds }) };
+  const services = { ...shared, gate: new Gate(shared) };
   return supervised<Activities>({
-    ...instanceActivities(dependencies),
-    ...joinActivities(dependencies),
+    ...instanceActivities(services),
+    ...joinActivities(services),
     ...drainActivities(clusters),
     ...volumeActivities(clusters),
-    ...etcdActivities(dependencies),
+    ...etcdActivities(services),
     ...leaveActivities(clusters),
-    ...logActivities(dependencies),
-    ...watcherActivities(dependencies),
-    ...poolActivities(dependencies),
-    ...clusterActivities(dependencies),
-    ...dismantlingActivities(dependencies),
-    readProgress: (saga, uid) => store.machines.readProgress(saga, uid),
+    ...logActivities(services),
+    ...watcherActivities(services),
+    ...orphanActivities(services),
+    ...poolActivities(services),
+    ...clusterActivities(services),
+    ...dismantlingActivities(services),
+    ...sagaActivities(store),
   });
 }

@@ -1,3 +1,4 @@
+import type { Obstacle } from '../model/sighting';
 import type { Subject } from '../model/subject';
 import type { Platform } from './platform';
 import type { Instance } from './providers/provider';
@@ -28,7 +29,7 @@ class Sparing<Result> {
 /** Follows one machine's instances in the provider's shared list, with as few calls of its own as it can. */
 export class InstanceTracker {
   private readonly lookups = new Sparing<Tracked['own']>();
-  private readonly destroys = new Map<string, Sparing<void>>();
+  private readonly destroys = new Map<string, Sparing<Obstacle | undefined>>();
   private timesListed = 0;
   private glance: { busy: boolean; seen?: Tracked } = { busy: false };
 
@@ -50,7 +51,11 @@ export class InstanceTracker {
     // Missing from a list proves nothing.
     const confirm = (): Promise<Tracked['own']> =>
       subject.instance ? platform.lookUp(subject) : platform.assertScope(subject).then(() => 'vanished');
-    return { own: await this.lookups.run(String(this.timesListed), confirm), others };
+    const found = await this.lookups.run(String(this.timesListed), confirm);
+    // It may have been found under a new ID, and then the list has the newer word on it.
+    const moved = typeof found === 'object' ? others.find(({ id }) => id === found.id) : undefined;
+    if (moved) this.timesListed++;
+    return { own: moved ?? found, others: others.filter((instance) => instance !== moved) };
   }
 
   /** What was seen last, at once, for a wait that has something faster to keep pace with. It starts the next look. */
@@ -66,10 +71,13 @@ export class InstanceTracker {
   }
 
   /** A delete that was accepted can still fail, and a state that refused one can pass. */
-  async destroyAgain(instance: Instance): Promise<void> {
-    if (instance.state === 'terminating' || instance.state === 'quarantined') return;
-    const destroys = this.destroys.get(instance.id) ?? new Sparing<void>();
+  async destroyAgain(
+    instance: Instance,
+    destroy: () => Promise<Obstacle | undefined>,
+  ): Promise<Obstacle | undefined> {
+    if (instance.state === 'terminating' || instance.state === 'quarantined') return undefined;
+    const destroys = this.destroys.get(instance.id) ?? new Sparing<Obstacle | undefined>();
     this.destroys.set(instance.id, destroys);
-    await destroys.run(instance.detail, () => this.platform.provider.destroy(instance));
+    return destroys.run(instance.detail, destroy);
   }
 }

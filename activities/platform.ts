@@ -1,9 +1,11 @@
 import pLimit from 'p-limit';
 import type { Subject } from '../model/subject';
+import { count, shortened, someOf } from '../model/text';
 import { SharedPoll } from '../store/shared-poll';
+import { guarded, type GuardedProvider } from './gate';
 import { callLimit } from './providers/call-limit';
 import { type CallObserver, measured } from './providers/measured';
-import type { Instance, Provider, ProviderContext } from './providers/provider';
+import type { Instance, ProviderContext } from './providers/provider';
 import { PROVIDER_TYPES, type ProviderSettings } from './providers/types';
 
 /** A provider's instances by machine UID. */
@@ -14,6 +16,8 @@ export class Platform {
   readonly inventory: SharedPoll<Inventory>;
   /** Machines that wait for their joins take turns at reading their consoles. */
   readonly consoleTurn = pLimit(1);
+  /** The UIDs of the machines whose instances the watcher could not look up in its last round. */
+  unreadable = new Set<string>();
   private readonly scopes: SharedPoll<string>;
   private readonly busy = new Set<string>();
   private readonly failed = new Set<string>();
@@ -21,7 +25,7 @@ export class Platform {
   constructor(
     readonly name: string,
     readonly settings: ProviderSettings,
-    readonly provider: Provider<unknown>,
+    readonly provider: GuardedProvider,
   ) {
     this.scopes = new SharedPoll(() => provider.scope());
     this.inventory = new SharedPoll(async () => {
@@ -47,6 +51,23 @@ export class Platform {
     return failed;
   }
 
+  /** An instance that has been made for this UID, from a list that begins now. One that has booted comes first. */
+  async find(uid: string, pauseMs: number): Promise<Instance | undefined> {
+    const listed = ((await this.inventory.next(pauseMs)).get(uid) ?? []).filter(
+      ({ state }) => state !== 'remnant',
+    );
+    return listed.find(({ state }) => state !== 'held') ?? listed[0];
+  }
+
+  /** A sentence, if instances carry the tag of another installation. */
+  async describeOtherInstallations(): Promise<string> {
+    const tags = (await this.provider.otherInstallations?.()) ?? [];
+    const distinct = [...new Set(tags)].map((tag) => shortened(tag, 40));
+    return tags.length === 0
+      ? ''
+      : `The tag of another installation (${someOf(distinct, 3)}) is on ${count(tags.length, 'instance')}, which Tenure leaves alone. If those are yours, Tenure now uses another Temporal namespace or data folder than when it made them.`;
+  }
+
   scope(): Promise<string> {
     return this.scopes.next(0);
   }
@@ -61,7 +82,8 @@ export class Platform {
 
   /**
    * Looks directly at the machine's instance. Finding no trace of it counts as `vanished` only in the
-   * account where it was made, and once reads have had time to catch up.
+   * account where it was made, and once reads have had time to catch up. An instance can get a new ID,
+   * as when a VM is registered again, and is then found by its UID.
    */
   async lookUp(subject: Subject): Promise<Instance | 'vanished' | 'unseen'> {
     const { id, createdAt } = subject.instance!;
@@ -69,7 +91,11 @@ export class Platform {
     const instance = await this.provider.get(subject.uid, id);
     if (instance) return instance;
     await this.assertScope(subject);
-    return overdue ? 'vanished' : 'unseen';
+    if (!overdue) return 'unseen';
+    const listed = (await this.inventory.next(0)).get(subject.uid) ?? [];
+    return (
+      listed.find((other) => other.id !== id && !['held', 'remnant'].includes(other.state)) ?? 'vanished'
+    );
   }
 }
 
@@ -91,7 +117,7 @@ export class Platforms {
     const opening = Object.entries(providers).map(async ([name, settings]) => {
       const context = { ...shared, name, limited: callLimit(settings.concurrency) };
       const provider = await PROVIDER_TYPES[settings.type]!.open(settings, context);
-      return [name, new Platform(name, settings, measured(provider, observerOf(name)))] as const;
+      return [name, new Platform(name, settings, guarded(measured(provider, observerOf(name))))] as const;
     });
     return new Platforms(new Map(await Promise.all(opening)));
   }

@@ -20,9 +20,10 @@ export interface Refusal {
 export interface PoolActivities {
   createMembers(pool: Metadata, template: MachineSpec, members: Member[]): Promise<Refusal[]>;
   /** Returns the UIDs of those that have gone already. */
-  deleteMembers(members: Named[], deletion: Partial<Deletion>): Promise<string[]>;
+  deleteMembers(members: (Named & { reason?: string })[], deletion: Partial<Deletion>): Promise<string[]>;
   /** Returns their UIDs. */
   findDeleted(members: Named[]): Promise<string[]>;
+  relabelMembers(pool: Metadata, members: Named[]): Promise<void>;
   listMembers(pool: Metadata): Promise<Member[]>;
   /** Returns what is wrong with the machines' Nodes, by machine UID. */
   checkNodes(members: Named[]): Promise<{ troubles: Record<string, Member['node']> } | { error: string }>;
@@ -30,6 +31,8 @@ export interface PoolActivities {
 
 /** Few enough that a large pool leaves Temporal time for other requests. */
 const REQUESTS_AT_ONCE = 4;
+
+const labelsFrom = ({ name, labels }: Metadata): Metadata['labels'] => ({ ...labels, [POOL_LABEL]: name });
 
 const hasGone = (record: MachineRecord | undefined): boolean => !record || record.status.phase === 'Deleted';
 
@@ -49,7 +52,7 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
         // An earlier try may have made it, and it may even be gone again.
         if ((closed || activityInfo().attempt > 1) && (await store.machines.read(name, uid))) return [];
         if (closed) return [{ uid, message: closed }];
-        const labels = { ...pool.labels, [POOL_LABEL]: pool.name };
+        const labels = labelsFrom(pool);
         const record = newRecord(
           {
             name,
@@ -77,13 +80,20 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
     },
 
     deleteMembers: (members, deletion) =>
-      forEach(members, async ({ name, uid }) => {
-        const record = await store.machines.delete(name, { ...deletion, uid, by: callingWorkflow() });
+      forEach(members, async ({ name, uid, reason }) => {
+        const record = await store.machines.delete(name, { ...deletion, uid, reason, by: callingWorkflow() });
         return hasGone(record) ? [uid] : [];
       }),
 
     findDeleted: (members) =>
       forEach(members, async ({ name, uid }) => (hasGone(await store.machines.read(name, uid)) ? [uid] : [])),
+
+    async relabelMembers(pool, members) {
+      await forEach(members, async ({ name, uid }) => {
+        await store.machines.relabel(name, uid, labelsFrom(pool));
+        return [];
+      });
+    },
 
     async listMembers(pool) {
       const listed = await store.lists.all({

@@ -1,6 +1,7 @@
 import { ApplicationFailure, asyncLocalStorage, CancelledFailure, Context } from '@temporalio/activity';
 import { messageOf } from '../model/problem';
 import { withFullStop } from '../model/text';
+import { WORKER_STOPPED } from '../workflows/messages';
 import { PermanentError } from './providers/provider';
 
 type Activity = (...args: never[]) => Promise<unknown>;
@@ -19,6 +20,11 @@ export function callingWorkflow(): string {
   return Context.current().info.workflowExecution!.workflowId;
 }
 
+/** Whether the current activity was scheduled with this heartbeat timeout, if one is asked for. */
+export function runsWithFailover(failoverMs: number | undefined): boolean {
+  return failoverMs === undefined || Context.current().info.heartbeatTimeoutMs === failoverMs;
+}
+
 /** An error as one sentence of bounded length. */
 export function sentenceOf(error: unknown): string {
   return withFullStop(messageOf(error).trim().slice(0, MESSAGE_LENGTH));
@@ -35,11 +41,17 @@ export function supervised<All extends Record<keyof All, Activity>>(activities: 
       const context = Context.current();
       const { heartbeatTimeoutMs } = context.info;
       const pulse = heartbeatTimeoutMs
-        ? setInterval(() => context.heartbeat(), heartbeatTimeoutMs / HEARTBEATS)
+        ? setInterval(() => context.heartbeat(Date.now()), heartbeatTimeoutMs / HEARTBEATS)
         : undefined;
       try {
         return await activity(...args);
       } catch (error) {
+        if (context.cancellationSignal.aborted && context.cancellationDetails?.workerShutdown) {
+          throw Object.assign(
+            ApplicationFailure.retryable('Its worker is stopping.', WORKER_STOPPED, Date.now()),
+            { stack: '' },
+          );
+        }
         if (context.cancellationSignal.aborted) throw new CancelledFailure('No longer wanted.');
         const type = error instanceof PermanentError ? error.reason : 'PassingError';
         throw Object.assign(ApplicationFailure.create({ message: sentenceOf(error), type }), { stack: '' });

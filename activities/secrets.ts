@@ -15,6 +15,8 @@ export class Secrets {
   constructor(
     private readonly secretsDir: string,
     private readonly baseDir: string,
+    /** The commands that a kubeconfig may run to get its credentials. */
+    readonly kubeconfigPlugins: string[] = [],
   ) {}
 
   async text(reference: Credential): Promise<string> {

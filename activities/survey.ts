@@ -1,19 +1,20 @@
 import type { Orphan } from '../model/provider';
 import type { MachineRecord } from '../model/record';
 import { subjectOf } from '../model/subject';
-import type { Store } from '../store';
-import type { Dependencies } from '.';
-import type { Clusters } from './kubernetes/cluster-access';
-import { liftFence } from './kubernetes/fence';
+import type { Services } from '.';
+import { isReady } from './kubernetes/objects';
 import type { Inventory, Platform } from './platform';
 import type { Instance } from './providers/provider';
 import { sentenceOf } from './runtime';
+import { asOrphan, fateOf, removeStray } from './strays';
 
 export interface Findings {
   orphans: Orphan[];
   /** Why the provider's answers cannot be relied on, if they cannot. */
   trouble?: string;
 }
+
+type Found = Instance | 'vanished' | 'unseen';
 
 /**
  * One round of a provider's watcher: tells Running machines what became of their instances, and deals
@@ -22,14 +23,15 @@ export interface Findings {
  */
 export async function survey(
   platform: Platform,
-  { store, clusters }: Dependencies,
+  services: Services,
   machines: MachineRecord[],
 ): Promise<Findings> {
+  const { store } = services;
   const inventory = await platform.inventory.next(500);
   const troubles: string[] = [];
   const noting = (error: unknown): void => void troubles.push(sentenceOf(error));
 
-  await checkRunning(platform, store, machines, inventory, noting).catch(noting);
+  await checkRunning(platform, services, machines, inventory, noting).catch(noting);
 
   const byUid = new Map(machines.map((record) => [record.metadata.uid, record]));
   const orphans: Orphan[] = [];
@@ -46,80 +48,84 @@ export async function survey(
     const resists =
       fate === 'destroy' &&
       instance.state !== 'terminating' &&
-      platform.inBackground(instance.id, () => removeStray(platform, clusters, instance, machine));
-    if (fate === 'report' || resists) {
-      const { id, name, uid, state } = instance;
-      orphans.push({ provider: platform.name, instanceId: id, name, uid, state });
-    }
+      platform.inBackground(instance.id, () => removeStray(services, platform, instance, machine));
+    if (fate === 'report' || resists) orphans.push(asOrphan(platform.name, instance));
   }
-  return { orphans, trouble: troubles[0] };
-}
-
-/** A host that was fenced, and now is clean, may be used for anything again. */
-async function removeStray(
-  { provider }: Platform,
-  clusters: Clusters,
-  instance: Instance,
-  machine: MachineRecord | undefined,
-): Promise<void> {
-  await provider.destroy(instance);
-  if (
-    instance.state !== 'quarantined' ||
-    !machine?.footprint.cluster ||
-    (await provider.get(instance.uid, instance.id))
-  ) {
-    return;
-  }
-  const subject = subjectOf(machine);
-  await liftFence(await clusters.of(subject).apiFor(subject), subject);
-}
-
-/** What becomes of an instance with this installation's tag, given the machine with its UID. */
-export function fateOf(
-  instance: Instance,
-  machine: MachineRecord | undefined,
-): 'keep' | 'destroy' | 'report' {
-  // A host can be off for longer than Temporal remembers its machine.
-  if (instance.state === 'quarantined') return 'destroy';
-  if (!machine) return 'report';
-  const { status, footprint } = machine;
-  if (status.phase === 'Deleted' || (status.phase === 'Failed' && footprint.clean)) return 'destroy';
-  if (!footprint.instance || footprint.instance.id === instance.id) return 'keep';
-  return instance.state === 'held' || instance.state === 'remnant' ? 'destroy' : 'report';
+  return { orphans: await store.watchers.withProgress(orphans), trouble: troubles[0] };
 }
 
 async function checkRunning(
   platform: Platform,
-  store: Store,
+  services: Services,
   machines: MachineRecord[],
   inventory: Inventory,
   noting: (error: unknown) => void,
 ): Promise<void> {
-  const sightings = machines
-    .filter(({ status }) => status.phase === 'Running')
-    .map((record): { record: MachineRecord; found: Instance | 'vanished' | 'unseen' | void } => ({
-      record,
-      found: inventory.get(record.metadata.uid)?.find(({ id }) => id === record.footprint.instance?.id),
-    }));
-  const unlisted = sightings.filter(({ found }) => !found);
-  await Promise.all(
-    unlisted.map(async (each) => (each.found = await platform.lookUp(subjectOf(each.record)).catch(noting))),
+  const sightings = await Promise.all(
+    machines
+      .filter(({ status }) => status.phase === 'Running')
+      .map(async (record): Promise<{ record: MachineRecord; found?: Found; error?: string }> => {
+        const listed = inventory
+          .get(record.metadata.uid)
+          ?.find(({ id }) => id === record.footprint.instance?.id);
+        try {
+          return { record, found: listed ?? (await platform.lookUp(subjectOf(record))) };
+        } catch (error) {
+          noting(error);
+          return { record, error: sentenceOf(error) };
+        }
+      }),
   );
 
   const amnesia = inventory.size === 0 ? amnesiaIn(sightings.map(({ found }) => found)) : undefined;
   if (amnesia) noting(amnesia);
 
-  for (const { record, found } of sightings) {
-    if (!found || found === 'unseen' || (found === 'vanished' && amnesia)) continue;
-    const { state, addresses } = found === 'vanished' ? { state: 'gone' as const, addresses: [] } : found;
+  const failedBefore = platform.unreadable;
+  platform.unreadable = new Set(
+    sightings.filter(({ error }) => error).map(({ record }) => record.metadata.uid),
+  );
+  for (const { record, found, error } of sightings) {
     const { metadata, status } = record;
-    if (state === status.instanceState && addresses.join() === status.addresses.join()) continue;
-    await store.machines.observe(metadata.name, { uid: metadata.uid, instanceState: state, addresses });
+    const observe = (
+      seen: Pick<typeof status, 'instanceId' | 'instanceState' | 'instanceError' | 'addresses'>,
+    ): Promise<void> => services.store.machines.observe(metadata.name, { uid: metadata.uid, ...seen });
+    // One failed lookup may be chance.
+    if (error && failedBefore.has(metadata.uid) && !status.instanceError) {
+      await observe({
+        instanceState: status.instanceState,
+        addresses: status.addresses,
+        instanceError: error,
+      });
+    }
+    if (!found || found === 'unseen') continue;
+    if (found === 'vanished') {
+      if (!amnesia && !(await hasReadyNode(services, record)))
+        {await observe({ instanceState: 'gone', addresses: [] });}
+      continue;
+    }
+    const { id, state, addresses } = found;
+    const isSame =
+      id === status.instanceId &&
+      state === status.instanceState &&
+      addresses.join() === status.addresses.join();
+    if (!isSame || status.instanceError) await observe({ instanceId: id, instanceState: state, addresses });
   }
 }
 
+/** A VM that its platform has lost track of can run on. If it is really gone, its Node soon stops being Ready. */
+async function hasReadyNode({ clusters }: Services, record: MachineRecord): Promise<boolean> {
+  const subject = subjectOf(record);
+  const node =
+    subject.cluster &&
+    (await clusters
+      .of(subject)
+      .nodeOf(subject)
+      .catch(() => undefined));
+  return node !== undefined && isReady(node);
+}
+
 /** Why an empty list cannot be believed, given the direct lookups. Then finding no trace of an instance means nothing either. */
-function amnesiaIn(lookups: (Instance | string | void)[]): string | undefined {
+function amnesiaIn(lookups: (Found | undefined)[]): string | undefined {
   const existing = lookups.filter((found) => typeof found === 'object' && found.state !== 'gone').length;
   if (existing > 0) return `It lists no instances, although ${existing} exist.`;
   // Platforms lose their memory more often than every machine is deleted and purged at once.

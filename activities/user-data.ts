@@ -1,6 +1,9 @@
+import { createHmac } from 'node:crypto';
+import { gzipSync } from 'node:zlib';
 import { LIMITS } from '../model/limits';
 import type { MachineSpec } from '../model/machine';
 import { messageOf } from '../model/problem';
+import { redact, secretsIn } from './logs/sanitize';
 import { PermanentError } from './providers/provider';
 import type { Secrets } from './secrets';
 
@@ -22,16 +25,27 @@ export async function resolveUserData(
   return text;
 }
 
+/** Tells one content of a secret from another. It is short, and differs for each machine, so that it gives none away. */
+export function digestOf(userData: string, uid: string): string {
+  return createHmac('sha256', uid).update(userData).digest('hex').slice(0, 6);
+}
+
 /** Platforms quote the request that they refuse, whole or in part, and this error is bound for the history. */
 export function withoutUserData(error: unknown, userData: string | undefined): Error {
-  let message = messageOf(error);
+  let message = messageOf(error).slice(0, 4 * LIMITS.userDataBytes);
   if (userData) {
-    const encoded = Buffer.from(userData).toString('base64');
+    const once = [Buffer.from(userData), gzipSync(userData)].map((bytes) => bytes.toString('base64'));
+    // A platform may have encoded it a second time, and a form or JSON escapes some of base64's characters.
+    const encodings = [userData, ...once, ...once.map((text) => btoa(text))];
     message = message
       .replaceAll(userData, '[user data]')
-      .replace(/[A-Za-z0-9+/]{16,}=*/g, (run) =>
-        encoded.includes(run) || userData.includes(run) ? '[user data]' : run,
-      );
+      .replace(/(?:[A-Za-z0-9+/]|%2[BF]|\\\/){16,}(?:=|%3D)*/gi, (run) => {
+        const plain = decodeURIComponent(run.replaceAll('\\', ''));
+        return encodings.some((text) => text.includes(plain.slice(0, 16)) || text.includes(plain.slice(-16)))
+          ? '[user data]'
+          : run;
+      });
   }
+  message = redact(message, secretsIn(userData ?? ''));
   return error instanceof PermanentError ? new PermanentError(error.reason, message) : new Error(message);
 }

@@ -18,6 +18,8 @@ export function keepWatch<Result>(
       cancellationSignal.throwIfAborted();
       const sighting = await look().catch(asObstacle);
       if (sighting.kind === 'done') return sighting;
+      // A look that was cut short by the end of this attempt has seen nothing.
+      cancellationSignal.throwIfAborted();
       if (Date.now() - began >= (sighting.waitingFor === vigil.known ? vigil.limitMs : vigil.quietMs)) {
         return sighting;
       }

@@ -1,24 +1,40 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
 import { milliseconds } from '../model/duration';
-import type { Orphan, ProviderReport } from '../model/provider';
-import type { Dependencies } from '.';
-import { sentenceOf } from './runtime';
-import { fateOf, type Findings, survey } from './survey';
+import type { ProviderReport } from '../model/provider';
+import type { Services } from '.';
+import { runsWithFailover, sentenceOf } from './runtime';
+import { type Findings, survey } from './survey';
 
 export interface WatcherActivities {
   /** Surveys the provider once an interval, until the report changes. Null when there is nothing left to watch. */
-  watchProvider(name: string, known: ProviderReport | undefined): Promise<ProviderReport | null>;
-  destroyOrphan(orphan: Orphan): Promise<void>;
+  watchProvider(
+    name: string,
+    known: ProviderReport | undefined,
+  ): Promise<(ProviderReport & { failoverMs?: number }) | null>;
 }
 
 /** Keeps a report within Temporal's limit on a payload. */
 const ORPHANS_LISTED = 1_000;
+const STRANGERS_EVERY_MS = 600_000;
 const UNCONFIGURED_INTERVAL = '5s';
 
-export function watcherActivities(dependencies: Dependencies): WatcherActivities {
-  const { platforms, store } = dependencies;
+export function watcherActivities(services: Services): WatcherActivities {
+  const { platforms, store, watcherFailoverMs: failoverMs } = services;
+  const strangers = new Map<string, { note: string; until: number }>();
   const lastRound = new Map<string, number>();
+
+  /** A provider without machines may belong to an installation that has lost its Temporal. */
+  async function noteOnStrangers(name: string): Promise<string> {
+    if ((strangers.get(name)?.until ?? 0) < Date.now()) {
+      const note = await platforms
+        .get(name)
+        .describeOtherInstallations()
+        .catch(() => '');
+      strangers.set(name, { note, until: Date.now() + STRANGERS_EVERY_MS });
+    }
+    return strangers.get(name)!.note;
+  }
 
   async function round(name: string, known: ProviderReport | undefined): Promise<ProviderReport | null> {
     const settings = platforms.byName.get(name)?.settings;
@@ -30,7 +46,7 @@ export function watcherActivities(dependencies: Dependencies): WatcherActivities
     if (!settings && machines.length === 0) return null;
     let findings: Findings;
     try {
-      findings = await survey(platforms.get(name), dependencies, machines);
+      findings = await survey(platforms.get(name), services, machines);
     } catch (error) {
       findings = { orphans: known?.orphans ?? [], trouble: sentenceOf(error) };
     }
@@ -39,7 +55,7 @@ export function watcherActivities(dependencies: Dependencies): WatcherActivities
       name,
       type: settings?.type ?? known?.type ?? '',
       state,
-      message: findings.trouble ?? '',
+      message: findings.trouble ?? (machines.length === 0 ? await noteOnStrangers(name) : ''),
       since: state === known?.state ? known.since : new Date().toISOString(),
       machines: machines.length,
       orphans: findings.orphans.slice(0, ORPHANS_LISTED),
@@ -47,26 +63,11 @@ export function watcherActivities(dependencies: Dependencies): WatcherActivities
   }
 
   return {
-    async destroyOrphan({ provider: providerName, instanceId, name, uid }) {
-      const { provider } = platforms.get(providerName);
-      for (; ; await sleep(1_000)) {
-        const instance = await provider.get(uid, instanceId);
-        // The operator saw a report, which may be old by now.
-        if (
-          !instance ||
-          instance.state === 'gone' ||
-          fateOf(instance, await store.machines.read(name, uid)) === 'keep'
-        ) {
-          return;
-        }
-        if (instance.state !== 'terminating') await provider.destroy(instance);
-      }
-    },
-
     async watchProvider(name, known) {
       for (;;) {
         const report = await round(name, known);
-        if (!isDeepStrictEqual(report, known)) return report;
+        if (!isDeepStrictEqual(report, known) || !runsWithFailover(failoverMs))
+          {return report && { ...report, failoverMs };}
       }
     },
   };

@@ -1,11 +1,14 @@
 import pLimit from 'p-limit';
 import type { Cluster } from '../model/cluster';
+import { manifestDifferences } from '../model/difference';
 import type { Machine } from '../model/machine';
 import { labelOf, type Manifest, type SourcedManifest } from '../model/manifests';
 import type { Pool } from '../model/pool';
-import { describeFieldError, TenureError } from '../model/problem';
+import { POOL_LABEL } from '../model/pool-members';
+import { describeFieldError, firstLines, TenureError } from '../model/problem';
 import { roleErrors } from '../model/roles';
 import type { Client } from './client';
+import { unless } from './http';
 import type { ApplyResult } from './machines';
 
 type Result = ApplyResult<Machine | Pool | Cluster>;
@@ -18,10 +21,15 @@ export async function applyAll(
   manifests: SourcedManifest[],
   { dryRun, announce }: { dryRun?: boolean; announce: (line: string) => void },
 ): Promise<Result['resource'][]> {
+  const limit = pLimit(REQUESTS_AT_ONCE);
   const clusters = manifests.filter(({ manifest }) => manifest.kind === 'Cluster');
-  const rest = manifests.filter(({ manifest }) => manifest.kind !== 'Cluster');
+  const rest = manifests.filter(({ manifest, pool }) => manifest.kind !== 'Cluster' && !pool);
+  const pooled = await Promise.all(
+    manifests.filter(({ pool }) => pool).map((each) => limit(() => checkPooled(tenure, each))),
+  );
 
   const checked = await applyEach([...clusters, ...rest], (manifest) => check(tenure, manifest, clusters));
+  for (const line of pooled) announce(line);
   if (dryRun) {
     for (const { outcome, resource } of checked) announce(`${labelOf(resource)} ${outcome} (dry run)`);
     return [];
@@ -29,6 +37,23 @@ export async function applyAll(
   await applyEach(clusters, (manifest) => send(tenure, manifest, {}), announce);
   return (await applyEach(rest, (manifest) => send(tenure, manifest, {}), announce)).map(
     ({ resource }) => resource,
+  );
+}
+
+/** A pool makes its machines, so an export of one is never sent. Returns what to say of it. */
+async function checkPooled(
+  tenure: Client,
+  { origin, manifest, uid, pool }: SourcedManifest,
+): Promise<string> {
+  const existing = await unless(404, tenure.machines.get(manifest.metadata.name, { uid }));
+  if (!existing || existing.status.phase === 'Deleted')
+    {return `${labelOf(manifest)} skipped: pool/${pool} makes its machines`;}
+  const labels = { ...manifest.metadata.labels, [POOL_LABEL]: pool };
+  const changed = manifestDifferences(existing, { ...manifest, metadata: { labels } });
+  if (changed.length === 0) return `${labelOf(manifest)} unchanged`;
+  throw new TenureError(
+    409,
+    `${origin}: ${labelOf(manifest)} has another ${changed.join(', ')}. It belongs to pool/${pool}: change that instead.`,
   );
 }
 
@@ -89,5 +114,5 @@ async function applyEach(
       (line) => `${origin}: ${line}`,
     ),
   );
-  throw new TenureError(refusals.every(({ error }) => error.status === 409) ? 409 : 400, lines.join('\n'));
+  throw new TenureError(refusals.every(({ error }) => error.status === 409) ? 409 : 400, firstLines(lines));
 }

@@ -4,7 +4,7 @@ import type { FleetEvent, Kind } from '../model/events';
 import type { Host } from '../model/host';
 import type { Orphan, ProviderStatus } from '../model/provider';
 import type { Http, Page } from './http';
-import { Machines } from './machines';
+import { type DeleteOptions, Machines } from './machines';
 import { Owners, Pools } from './owners';
 import { watch, type WatchOptions } from './watch';
 
@@ -19,7 +19,7 @@ export class Client {
   /** Instances with this installation's tag and no machine. */
   readonly orphans: {
     list(): Promise<Orphan[]>;
-    delete(provider: string, instanceId: string): Promise<Orphan>;
+    delete(provider: string, instanceId: string, options?: Omit<DeleteOptions, 'uid'>): Promise<Orphan>;
   };
 
   constructor(private readonly http: Http) {
@@ -32,7 +32,8 @@ export class Client {
     this.hosts = { list: () => all('hosts') };
     this.orphans = {
       list: () => all('orphans'),
-      delete: (provider, instanceId) => http.send('DELETE', ['orphans', provider, instanceId]),
+      delete: (provider, instanceId, query) =>
+        http.send('DELETE', ['orphans', provider, instanceId], { query }),
     };
   }
 

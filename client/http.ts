@@ -29,6 +29,8 @@ interface Call {
 }
 
 const TIMEOUT_MS = 30_000;
+/** The service sends something every five seconds, also when it cannot read Temporal, which takes it eight to find. */
+const SILENCE_MS = 15_000;
 
 /** Tenure's HTTP API. Every failure is a {@link TenureError}; a service that cannot be reached counts as 503. */
 export class Http {
@@ -52,7 +54,8 @@ export class Http {
   async *stream<Event>(path: string[], call: Call, signal?: AbortSignal): AsyncGenerator<Event> {
     const connection = new AbortController();
     const hangUp = (): void => connection.abort();
-    let silence = setTimeout(hangUp, TIMEOUT_MS);
+    const giveUp = (): void => connection.abort(new DOMException('', 'TimeoutError'));
+    let silence = setTimeout(giveUp, SILENCE_MS);
     signal?.addEventListener('abort', hangUp);
     try {
       signal?.throwIfAborted();
@@ -64,11 +67,11 @@ export class Http {
         clearTimeout(silence);
         parser.feed(chunk);
         yield* events.splice(0);
-        silence = setTimeout(hangUp, TIMEOUT_MS);
+        silence = setTimeout(giveUp, SILENCE_MS);
       }
       throw new Error('the stream has ended');
     } catch (error) {
-      if (!signal?.aborted) throw this.failure(error);
+      if (!signal?.aborted) throw this.failure(connection.signal.reason ?? error);
     } finally {
       clearTimeout(silence);
       signal?.removeEventListener('abort', hangUp);
@@ -125,9 +128,11 @@ export class Http {
   }
 
   private failure(error: unknown): TenureError {
-    return error instanceof TenureError
-      ? error
-      : new TenureError(503, `Cannot reach Tenure at ${this.transport.origin}: ${messageOf(error)}`);
+    if (error instanceof TenureError) return error;
+    const cause = /^(Timeout|Abort)Error$/.test((error as Error).name)
+      ? 'it does not answer'
+      : messageOf(error);
+    return new TenureError(503, `Cannot reach Tenure at ${this.transport.origin}: ${cause}`);
   }
 }
 

@@ -27,5 +27,5 @@ export {
   WaitError,
   type WaitOptions,
 } from './machines';
-export { Owners, type OwnerWaitOptions, Pools } from './owners';
+export { Owners, type OwnerWaitOptions, Pools, type Precondition } from './owners';
 export { type ClientOptions, Tenure } from './tenure';

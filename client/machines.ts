@@ -24,7 +24,7 @@ export interface DeleteOptions {
   uid?: string;
   /** Skips drain and hooks. */
   force?: boolean;
-  /** Gives up on what cannot be reached, and names it as leftovers. */
+  /** Gives up on what cannot be reached, and names it as leftovers. What can be reached is still destroyed. */
   abandon?: boolean;
 }
 

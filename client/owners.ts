@@ -14,6 +14,11 @@ export interface OwnerWaitOptions<Resource> {
   onProgress?: (resource: Resource) => void;
 }
 
+export interface Precondition {
+  /** The request is refused with 409 if the resource has changed since this version. */
+  resourceVersion?: string;
+}
+
 /** The pools, or the clusters. */
 export class Owners<
   Resource extends { metadata: Metadata; spec: unknown },
@@ -63,7 +68,7 @@ export class Owners<
   }
 
   /** Deletes it and all its machines. `force` and `abandon` go to each of them. */
-  delete(name: string, options: DeleteOptions = {}): Promise<Resource> {
+  delete(name: string, options: DeleteOptions & Precondition = {}): Promise<Resource> {
     return this.http.send('DELETE', [`${this.kind}s`, name], { query: options });
   }
 
@@ -97,8 +102,8 @@ export class Pools extends Owners<Pool, PoolManifest> {
     super(http, 'pool');
   }
 
-  scale(name: string, replicas: number): Promise<Pool> {
-    return this.http.send('PUT', ['pools', name, 'scale'], { body: { replicas } });
+  scale(name: string, replicas: number, { resourceVersion }: Precondition = {}): Promise<Pool> {
+    return this.http.send('PUT', ['pools', name, 'scale'], { body: { replicas, resourceVersion } });
   }
 
   rollout(name: string, action: 'pause' | 'resume' | 'restart'): Promise<Pool> {

@@ -17,7 +17,8 @@ metadata: { name: tenure }
 rules:
   # Which cluster this is.
   - { apiGroups: [''], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
-  # Nodes. `create` is only ever a dry run, which proves that a fence is in force.
+  # Nodes. `create` proves in a dry run that a fence is in force, and gives the etcd member of an RKE2 or k3s
+  # server that never registered the Node through which it is removed.
   - { apiGroups: [''], resources: [nodes], verbs: [get, list, watch, patch, delete, create] }
   # The drain.
   - { apiGroups: [''], resources: [pods], verbs: [list, watch] }

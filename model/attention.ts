@@ -1,6 +1,8 @@
 // What an operator should be told about a machine, in the CLI, the dashboard and the metrics alike.
 import { formatDuration } from './duration';
 import type { Machine, StepRun } from './machine';
+import type { Pool } from './pool';
+import { POOL_LABEL } from './pool-members';
 
 /** A wait that is younger is taken to be the normal course of things. */
 const PATIENCE_MS = 30_000;
@@ -9,8 +11,12 @@ export const CONCERNS = ['failed', 'waiting', 'unhealthy'] as const;
 export type Concern = (typeof CONCERNS)[number];
 
 /** The one thing to know. */
-export function headline({ status }: Machine): string {
+export function headline({ metadata, status }: Machine): string {
   if (status.failure) return status.failure.reason;
+  if (status.phase === 'Deleted')
+    {return `Deleted by ${metadata.deletedBy}. ${status.deletionReason ?? ''}`.trim();}
+  if (status.phase === 'Running' && status.instanceError)
+    {return `Its instance cannot be read: ${status.instanceError}`;}
   if (status.phase === 'Running' && status.instanceState !== 'running') {
     return `Its instance is ${status.instanceState}.`;
   }
@@ -18,6 +24,11 @@ export function headline({ status }: Machine): string {
     return status.node.message && `${status.node.healthy ? '' : 'Unhealthy. '}${status.node.message}`;
   }
   return status.waitingFor || (status.step ?? '');
+}
+
+/** A pause shows in a pool's own message only while it holds a rollout up. */
+export function poolHeadline({ status: { paused, message } }: Pool): string {
+  return paused && !message.includes('is paused') ? `Rollouts are paused. ${message}` : message;
 }
 
 /** When its current step or its wait for the name began, if it is on its way somewhere. */
@@ -30,34 +41,38 @@ export function waitingSince({ metadata, status }: Machine): number | undefined 
 }
 
 export function concernOf(machine: Machine, now: number): Concern | undefined {
-  const { phase, instanceState, node, steps, waitingFor } = machine.status;
+  const { phase, instanceState, instanceError, node, steps, waitingFor } = machine.status;
   if (phase === 'Failed') return 'failed';
   if (phase === 'Running') {
-    return instanceState !== 'running' || node?.healthy === false ? 'unhealthy' : undefined;
+    return instanceState !== 'running' || instanceError || node?.healthy === false ? 'unhealthy' : undefined;
   }
   const retrying = waitingFor && steps.at(-1)?.retries;
   return retrying || now - (waitingSince(machine) ?? now) > PATIENCE_MS ? 'waiting' : undefined;
 }
 
 /** What can be done about it. A failure's own message has more. */
-export function advice({ spec, status }: Machine): string | undefined {
+export function advice({ metadata, spec, status }: Machine): string | undefined {
   const { phase, failure, step, waitingFor } = status;
   if (failure?.reason === 'TeardownFailed') {
     return 'Delete it again to resume, or abandon what cannot be reached.';
   }
+  const pool = metadata.labels[POOL_LABEL];
+  if (failure && pool) return `The pool ${pool} replaces it. If its template is the cause, correct the pool.`;
   if (failure) return 'It is never retried. Replace it once the cause is fixed, or delete it.';
   if (!waitingFor) return undefined;
   if (phase === 'Pending') {
     return 'It starts when the machine that holds its name has been deleted. Look at that one.';
   }
+  // Whatever the step, and in a rollback too: the destruction of an instance looks for pods and members once more.
+  if (/^Waiting (to evict|for) the (pod|volume) /.test(waitingFor)) {
+    return 'Give the workload room elsewhere, or force the delete to skip the drain.';
+  }
+  if (waitingFor.startsWith('The workflow ')) return undefined;
   if (phase === 'Provisioning') {
     return `It gives up after ${spec.timeouts.create}. If its spec is the cause, replace it with a corrected one now: a delete undoes the create at once.`;
   }
   if (step?.endsWith('Hooks')) return "Release the hook when its owner's work is done, or force the delete.";
-  if (step === 'drainNode' || step === 'waitForVolumes') {
-    return 'Give the workload room elsewhere, or force the delete to skip the drain.';
-  }
-  if (step?.includes('Etcd')) {
+  if (step?.includes('Etcd') || waitingFor.includes('etcd member')) {
     return "Repair or delete the member that it names. Force does not override etcd's quorum.";
   }
   return `It gives up after ${spec.timeouts.delete}. If the host or the platform is gone for good, abandon it to free the name.`;

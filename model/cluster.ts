@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { mapping, oneOf, secretReference } from './fields';
-import { envelope, metadata } from './machine';
+import { joinConfig, ownFieldErrors } from './join-settings';
+import { envelope, lastChange, metadata } from './machine';
 
 const joinAddress = z
   .string()
@@ -19,6 +20,12 @@ const clusterFields = mapping({
   serverToken: secretReference
     .optional()
     .describe('RKE2 and k3s: needed for the roles control-plane and etcd.'),
+  serverConfig: joinConfig
+    .optional()
+    .describe('RKE2 and k3s: fields of config.yaml for every new server, such as cni and cluster-cidr.'),
+  cloudProvider: oneOf('external')
+    .optional()
+    .describe("The cluster runs its platform's cloud controller, which is to initialize new Nodes."),
   certificates: mapping({
     caKey: secretReference,
     frontProxyCa: secretReference,
@@ -45,9 +52,14 @@ const clusterFields = mapping({
 
 const clusterSpec = clusterFields.superRefine((spec, context) => {
   const foreign =
-    spec.distribution === 'kubeadm' ? (['serverToken'] as const) : (['certificates', 'etcd'] as const);
+    spec.distribution === 'kubeadm'
+      ? (['serverToken', 'serverConfig'] as const)
+      : (['certificates', 'etcd'] as const);
   for (const field of foreign.filter((each) => spec[each])) {
     context.addIssue({ code: 'custom', path: [field], message: `is not used with ${spec.distribution}` });
+  }
+  for (const { field, message } of ownFieldErrors(spec.distribution, spec.serverConfig, true)) {
+    context.addIssue({ code: 'custom', path: ['serverConfig', field], message });
   }
 });
 export type ClusterSpec = z.output<typeof clusterSpec>;
@@ -61,6 +73,7 @@ const clusterStatus = z.object({
   message: z.string(),
   waitingFor: z.string().describe('The machines and pools that its delete waits for.'),
   machines: z.int(),
+  lastChange: lastChange.optional(),
 });
 export type ClusterStatus = z.output<typeof clusterStatus>;
 
@@ -77,6 +90,6 @@ export type Cluster = z.output<typeof cluster>;
 export function secretsOf(value: object, path = 'spec'): [field: string, reference: { secret: string }][] {
   if ('secret' in value) return [[path, value as { secret: string }]];
   return Object.entries(value as Record<string, unknown>).flatMap(([key, inner]) =>
-    typeof inner === 'object' && inner ? secretsOf(inner, `${path}.${key}`) : [],
+    typeof inner === 'object' && inner && key !== 'serverConfig' ? secretsOf(inner, `${path}.${key}`) : [],
   );
 }

@@ -90,13 +90,20 @@ export function joinConfigErrors(
   { node, roles }: Pick<MachineSpec, 'node' | 'roles'>,
   at: string,
 ): FieldError[] {
+  return ownFieldErrors(distribution, node?.joinConfig, isServer(roles)).map(({ field, message }) => ({
+    field: `${at}.node.joinConfig.${field}`,
+    message,
+  }));
+}
+
+export function ownFieldErrors(distribution: string, config: unknown, forServer: boolean): FieldError[] {
   const own =
     distribution === 'kubeadm'
-      ? [...OWN_KUBEADM_FIELDS, ...(isServer(roles) ? [] : [['controlPlane']])]
+      ? [...OWN_KUBEADM_FIELDS, ...(forServer ? [] : [['controlPlane']])]
       : OWN_RANCHER_FIELDS;
   const errors = new Map<string, string>();
   for (const path of own) {
-    let value: unknown = node?.joinConfig;
+    let value = config;
     for (const [depth, key] of path.entries()) {
       if (value === undefined) break;
       if (!isMapping(value)) {
@@ -113,5 +120,5 @@ export function joinConfigErrors(
       }
     }
   }
-  return [...errors].map(([field, message]) => ({ field: `${at}.node.joinConfig.${field}`, message }));
+  return [...errors].map(([field, message]) => ({ field, message }));
 }

@@ -13,5 +13,11 @@ export const LIMITS = {
   logBytes: 64 * 1024,
   keptLogLines: 40,
   keptLogLength: 4_096,
+  /** Requests that wait, in one process, for the same machine, pool or cluster. */
+  queuedRequests: 128,
+  errorsShown: 20,
+  /** One reply of a provider or a cluster, and the pages of one list. */
+  replyBytes: 16 * 1024 * 1024,
+  pages: 2_000,
   fileBytes: 16 * 1024 * 1024,
 } as const;

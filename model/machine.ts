@@ -5,8 +5,15 @@ import { LIMITS } from './limits';
 import { FAILURE_REASONS, INSTANCE_STATES, PHASES } from './phases';
 import { isServer, ROLES } from './roles';
 
+/** Stands in a reply for inline user data that the caller may not read, so that nobody applies a copy that lacks it. */
+export const WITHHELD = '[withheld: read it with an admin token]';
+
 const inlineUserData = z
   .string()
+  .refine(
+    (text) => text.trim() !== WITHHELD,
+    'was withheld from this copy; export it again with an admin token, or put the real user data here',
+  )
   .refine(
     (text) => new TextEncoder().encode(text).length <= LIMITS.userDataBytes,
     `must be at most ${LIMITS.userDataBytes / 1024} KiB`,
@@ -119,6 +126,10 @@ export const envelope = {
     deletionTimestamp: setByTenure,
     createdBy: setByTenure,
     deletedBy: setByTenure,
+    resourceVersion: z
+      .string()
+      .optional()
+      .describe('Of a Pool or Cluster: the write is refused if it has changed since this version.'),
   }),
   status: setByTenure,
 };
@@ -137,8 +148,17 @@ export const metadata = z.object({
     .string()
     .optional()
     .describe("A token's name, pool/<name>, cluster/<name>, or temporal for a cancel there."),
+  resourceVersion: z
+    .string()
+    .optional()
+    .describe('Of a Pool or Cluster. It changes when its labels or its spec do.'),
 });
 export type Metadata = z.output<typeof metadata>;
+
+export const lastChange = z
+  .object({ action: z.string(), by: z.string(), time: timestamp })
+  .describe('The last request that changed it, and the name of its token.');
+export type LastChange = z.output<typeof lastChange>;
 
 export const failure = z.object({
   reason: z.enum(FAILURE_REASONS),
@@ -174,6 +194,14 @@ const machineStatus = z.object({
   failure: failure.optional(),
   instanceId: z.string().optional(),
   instanceState: z.enum(INSTANCE_STATES).optional(),
+  instanceError: z
+    .string()
+    .optional()
+    .describe('Why the instance cannot be read, although its provider answers.'),
+  deletionReason: z
+    .string()
+    .optional()
+    .describe('Why it was deleted, where Tenure knows more than who asked.'),
   addresses: z.array(z.string()),
   leftovers: z.array(z.string()).describe('What Tenure could not remove, a sentence each.'),
   node: nodeHealth.optional(),

@@ -5,7 +5,8 @@ import type { SourceDocument } from './documents';
 import { oneOf } from './fields';
 import { machineManifest } from './machine';
 import { poolManifest } from './pool';
-import { describeFieldError, TenureError } from './problem';
+import { POOL_LABEL } from './pool-members';
+import { describeFieldError, firstLines, TenureError } from './problem';
 
 export const MANIFESTS = { Machine: machineManifest, Pool: poolManifest, Cluster: clusterManifest };
 
@@ -16,6 +17,8 @@ export interface SourcedManifest {
   manifest: Manifest;
   /** The UID that the document gives, if it came from `tenure get`. */
   uid?: string;
+  /** The pool that made the machine, if the document came from `tenure get`. */
+  pool?: string;
 }
 
 const anyKind = z.looseObject({ kind: oneOf(...(Object.keys(MANIFESTS) as [keyof typeof MANIFESTS])) });
@@ -33,7 +36,10 @@ export async function manifestsIn(given: SourceDocument[], source: string): Prom
   const faults: string[] = [];
   for (const { origin, value } of documents) {
     const errors = await errorsOf(() => {
-      const manifest = check(MANIFESTS[check(anyKind, value).kind], value);
+      const { kind } = check(anyKind, value);
+      const { document, pool } =
+        kind === 'Machine' ? withoutPoolLabel(value) : { document: value, pool: undefined };
+      const manifest = check(MANIFESTS[kind], document);
       const twin = byLabel.get(labelOf(manifest));
       if (twin) {
         throw TenureError.invalid([
@@ -41,12 +47,29 @@ export async function manifestsIn(given: SourceDocument[], source: string): Prom
         ]);
       }
       const { uid } = manifest.metadata;
-      byLabel.set(labelOf(manifest), { origin, manifest, uid: typeof uid === 'string' ? uid : undefined });
+      byLabel.set(labelOf(manifest), {
+        origin,
+        manifest,
+        pool,
+        uid: typeof uid === 'string' ? uid : undefined,
+      });
     });
     faults.push(...errors.map((error) => `${origin}: ${describeFieldError(error)}`));
   }
-  if (faults.length > 0) throw new TenureError(400, faults.join('\n'));
+  if (faults.length > 0) throw new TenureError(400, firstLines(faults));
   return [...byLabel.values()];
+}
+
+const exported = z.looseObject({
+  metadata: z.looseObject({ uid: z.string(), labels: z.looseObject({ [POOL_LABEL]: z.string() }) }),
+});
+
+/** Nobody may write a pool's label, but the output of `tenure get` has it, together with the machine's UID. */
+function withoutPoolLabel(value: unknown): { document: unknown; pool?: string } {
+  const { data } = exported.safeParse(value);
+  if (!data) return { document: value };
+  const { [POOL_LABEL]: pool, ...labels } = data.metadata.labels;
+  return { document: { ...data, metadata: { ...data.metadata, labels } }, pool };
 }
 
 /** A list, and the `items` that `tenure get` prints, stand for their members. */

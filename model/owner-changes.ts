@@ -1,17 +1,23 @@
 import type { ClusterSpec } from './cluster';
 import { differences, manifestDifferences } from './difference';
 import type { Metadata } from './machine';
-import type { OwnerKind, OwnerRecord } from './owner';
+import { type OwnerKind, type OwnerRecord, resourceVersionOf } from './owner';
 import type { PoolSpec } from './pool';
 import type { PoolRecord } from './pool-members';
 import { type Deletion, escalated } from './record';
 
 /** A change to a pool or a cluster. A `put` gives the whole resource, under a UID that counts only if it is new. */
-export type OwnerChange =
+export type OwnerChange = {
+  /** Who asks. */
+  by?: string;
+  /** The change is refused unless the resource still has this version. */
+  resourceVersion?: string;
+} & (
   | { action: 'put'; metadata: Metadata; spec: PoolSpec | ClusterSpec }
-  | ({ action: 'delete'; uid?: string; by?: string } & Partial<Deletion>)
+  | ({ action: 'delete'; uid?: string } & Partial<Deletion>)
   | { action: 'scale'; replicas: number }
-  | { action: 'pause' | 'resume' | 'restart' };
+  | { action: 'pause' | 'resume' | 'restart' }
+);
 
 type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> & Pick<PoolRecord, 'paused' | 'restarts'>;
 
@@ -23,6 +29,11 @@ const FIXED: Record<OwnerKind, string[]> = {
 
 /** Why the change cannot be made, if it cannot. */
 export function changeConflict(kind: OwnerKind, record: AnyOwner, change: OwnerChange): string | undefined {
+  const { resourceVersion } = change;
+  if (resourceVersion && resourceVersion !== resourceVersionOf(record) && !isUnchangedBy(record, change)) {
+    const { lastChange } = record;
+    return `The ${kind} ${record.metadata.name} has changed since you read it${lastChange ? `: ${lastChange.action} by ${lastChange.by}` : ''}. Read it again and redo your change, or leave metadata.resourceVersion out to overwrite it.`;
+  }
   if (change.action === 'delete') return undefined;
   if (record.deletion) return `The ${kind} ${record.metadata.name} is being deleted. Wait until it has gone.`;
   const fixed =
@@ -32,10 +43,12 @@ export function changeConflict(kind: OwnerKind, record: AnyOwner, change: OwnerC
 }
 
 export function isUnchangedBy(record: AnyOwner, change: OwnerChange): boolean {
+  if (change.action === 'scale') return change.replicas === (record.spec as PoolSpec).replicas;
   return change.action === 'put' && manifestDifferences(record, change).length === 0;
 }
 
 export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): void {
+  if (change.by) noteChange(record, change, change.by, now);
   switch (change.action) {
     case 'put':
       record.metadata.labels = change.metadata.labels;
@@ -57,4 +70,14 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
     case 'restart':
       record.restarts = (record.restarts ?? 0) + 1;
   }
+}
+
+/** Recorded requests name nobody, and are not counted: the version in their workflow's memo does not count them. */
+function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date): void {
+  const { action } = change;
+  const changed = change.action === 'put' ? differences(record.spec, change.spec, 'spec') : [];
+  record.lastChange = { action: action === 'put' ? 'update' : action, by, time: now.toISOString() };
+  if (action === 'put' || action === 'scale') record.generation = (record.generation ?? 0) + 1;
+  if (action === 'scale' || changed.includes('spec.replicas')) record.scaledBy = by;
+  if (action === 'restart' || changed.some((path) => path.startsWith('spec.template'))) record.rolledBy = by;
 }

@@ -1,5 +1,5 @@
 import type { ClusterSpec, ClusterStatus } from './cluster';
-import type { Metadata } from './machine';
+import type { LastChange, Metadata } from './machine';
 import type { Deletion } from './record';
 
 export type OwnerKind = 'pool' | 'cluster';
@@ -13,6 +13,17 @@ export interface OwnerRecord<Spec, Status> {
   /** How many times it has been asked to delete. Each time resumes the teardowns that have failed. */
   deleteRequests?: number;
   servedRequests?: number;
+  /** How many times its manifest has changed. */
+  generation?: number;
+  lastChange?: LastChange;
+  /** Who last changed a pool's template or restarted it, and who last changed its replicas. */
+  rolledBy?: string;
+  scaledBy?: string;
+}
+
+/** Changes with each change to what a manifest holds. It never repeats, not even for another resource of the name. */
+export function resourceVersionOf({ metadata, generation = 0 }: OwnerRecord<unknown, unknown>): string {
+  return `${metadata.uid.slice(0, 8)}-${generation}`;
 }
 
 export type ClusterRecord = OwnerRecord<ClusterSpec, ClusterStatus>;

@@ -10,6 +10,14 @@ export const POOL_LABEL = 'tenure/pool';
 export interface PoolRecord extends OwnerRecord<PoolSpec, PoolStatus> {
   paused?: boolean;
   restarts?: number;
+  /** While no machine of the current template runs: the last template of which one did. */
+  proven?: Target;
+}
+
+/** What new machines are made from. */
+export interface Target {
+  revision: string;
+  template: PoolSpec['template'];
 }
 
 /** What a pool knows about one of its machines. A pool carries all of these at once, so they are small. */
@@ -43,6 +51,12 @@ export interface PoolState {
   /** With ordinal naming: the names that the pool keeps filled. */
   slots: string[];
   backoff?: Backoff;
+  /** The version of the rules that it follows, while it replays an older past. By default, the newest. */
+  version?: number;
+  /** The labels that its machines have been given, as JSON. */
+  labels?: string;
+  /** When it lately deleted machines whose instances were gone. */
+  goneAt?: number[];
 }
 
 export function memberOf({ metadata, status, footprint, owner, deletion }: MachineRecord): Member {
@@ -84,6 +98,55 @@ export function revisionOf({ spec, restarts = 0 }: PoolRecord): string {
   return shortHash(`${restarts} ${JSON.stringify(spec.template, sorted)}`);
 }
 
+/** A rollout is often paused because its template is bad. Until it is resumed, the pool heals from one that has worked. */
+export function targetOf({ record, version }: PoolState): Target {
+  return (
+    (version !== 1 && record.paused && record.proven) || {
+      revision: revisionOf(record),
+      template: record.spec.template,
+    }
+  );
+}
+
+/** Keeps the record's `proven` up to date. Takes and returns the latest template of which a machine was seen running. */
+export function rememberProven(
+  { record, members }: PoolState,
+  latest: Target | undefined,
+): Target | undefined {
+  const revision = revisionOf(record);
+  const works = members.some((member) => member.state === 'running' && member.revision === revision);
+  const proven = works ? { revision, template: record.spec.template } : (latest ?? record.proven);
+  record.proven = proven?.revision === revision ? undefined : proven;
+  return proven;
+}
+
+/** Machines whose instances are gone are replaced only so many in this time. */
+export const GONE_WINDOW_MS = 30_000;
+
+export function noteRemoval(pool: PoolState, member: Member, now: number): void {
+  if (member.fault === 'gone' && !isLeaving(member)) {
+    pool.goneAt = [...(pool.goneAt ?? []).filter((time) => time > now - GONE_WINDOW_MS), now];
+  }
+  member.state = 'leaving';
+}
+
+/** Why the pool deletes this machine, for the machine's record. */
+export function removalReason(pool: PoolState, member: Member): string {
+  const { deletion, metadata, spec, rolledBy, scaledBy } = pool.record;
+  const by = (name: string | undefined): string => (name ? ` by ${name}` : '');
+  if (deletion) return `Its pool was deleted${by(metadata.deletedBy)}.`;
+  if (member.fault)
+    {return {
+      create: 'It failed to come up.',
+      gone: 'Its instance was gone.',
+      unknown: 'It was interrupted.',
+    }[member.fault];}
+  if (overdueAt(member, spec) !== undefined) return 'Its Node was unhealthy.';
+  return member.revision === targetOf(pool).revision
+    ? `Its pool was scaled down${by(scaledBy)}.`
+    : `It was replaced in a rollout${by(rolledBy)}.`;
+}
+
 export const isLeaving = ({ state }: Member): boolean => state === 'leaving' || state === 'stuck';
 export const isReady = ({ state, node }: Member): boolean => state === 'running' && node?.healthy !== false;
 
@@ -120,7 +183,7 @@ export function hear(pool: PoolState, { failure, ...news }: Member, now: number)
   if (known) pool.members[index] = member;
   else pool.members.push(member);
 
-  const revision = revisionOf(pool.record);
+  const { revision } = targetOf(pool);
   if (news.revision !== revision || known?.state === news.state) return;
   const backoff = pool.backoff?.revision === revision ? pool.backoff : undefined;
   // Machines that were made together fail together, and count once.
@@ -135,7 +198,7 @@ export function hear(pool: PoolState, { failure, ...news }: Member, now: number)
 
 /** A pool that has all it needs makes no machine whose success could end its back-off. */
 export function endBackoffIfFull(pool: PoolState): void {
-  const revision = revisionOf(pool.record);
+  const { revision } = targetOf(pool);
   const good = pool.members.filter((member) => member.state === 'running' && member.revision === revision);
   if (good.length >= pool.record.spec.replicas) pool.backoff = undefined;
 }

@@ -2,12 +2,13 @@
 import type { PoolSpec } from './pool';
 import {
   type Backoff,
+  GONE_WINDOW_MS,
   isLeaving,
   isReady,
   type Member,
   overdueAt,
   type PoolState,
-  revisionOf,
+  targetOf,
 } from './pool-members';
 import { isServer } from './roles';
 
@@ -22,6 +23,8 @@ export interface Plan {
   unhealthy: Member[];
   /** Too many are, so none of them is replaced. */
   wave: boolean;
+  /** Machines whose instances are gone, and whose replacement waits because so many are. */
+  postponed: Member[];
   /** Some have been unhealthy for too long, by news that has to be confirmed first. */
   needsCheck: boolean;
   backoff?: Backoff;
@@ -46,7 +49,7 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const { record, members } = pool;
   const spec = record.deletion ? { ...record.spec, replicas: 0 } : record.spec;
   const limits = limitsOf(spec);
-  const revision = revisionOf(record);
+  const { revision } = targetOf(pool);
   const backoff = pool.backoff?.revision === revision ? pool.backoff : undefined;
   const resting = backoff !== undefined && now < backoff.until;
   const isUpdated = (member: Member): boolean => member.revision === revision;
@@ -57,7 +60,13 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const wave = members.filter((member) => dueAt.get(member) !== undefined).length > limits.unhealthy;
   const overdue = new Set(unhealthy.filter((member) => dueAt.get(member)! <= now));
 
-  const broken = live.filter((member) => {
+  // Many instances that vanish together may be a platform's mistake, which a person needs time to notice.
+  const lately = (pool.goneAt ?? []).filter((time) => time > now - GONE_WINDOW_MS);
+  const gone = live.filter(({ fault }) => fault === 'gone');
+  const postponed =
+    pool.version === 1 ? [] : gone.slice(Math.max(0, Math.max(1, limits.unhealthy) - lately.length));
+
+  const broken = without(live, postponed).filter((member) => {
     // While the pool backs off, a machine that failed to come up stays, to be looked at.
     if (member.fault === 'create') return !(resting && isUpdated(member));
     return (
@@ -94,9 +103,11 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const slots = spec.naming === 'ordinal' ? slotsFor(pool, without(live, remove), spec.replicas) : [];
   const taken = new Set(members.map(({ name }) => name));
   const vacant = slots.filter((name) => !taken.has(name));
-  const deadlines = [...unhealthy.map((member) => dueAt.get(member)!), backoff?.until ?? 0].filter(
-    (time) => time > now,
-  );
+  const deadlines = [
+    ...unhealthy.map((member) => dueAt.get(member)!),
+    backoff?.until ?? 0,
+    ...(postponed.length > 0 ? lately.map((time) => time + GONE_WINDOW_MS) : []),
+  ].filter((time) => time > now);
   return {
     remove,
     add: spec.naming === 'ordinal' ? Math.min(add, vacant.length) : add,
@@ -104,6 +115,7 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     vacant,
     unhealthy,
     wave,
+    postponed: without(postponed, remove),
     needsCheck: !checked && !record.deletion && [...overdue].some(({ node }) => node),
     backoff,
     wakeAt: Math.min(...deadlines),

@@ -51,6 +51,9 @@ function sentence(
   if (plan.wave && plan.unhealthy.length > 0) {
     return `${names(plan.unhealthy)} unhealthy, which is beyond maxUnhealthy (${limitsOf(record.spec).unhealthy}), so none is replaced.`;
   }
+  if (plan.postponed.length > 0) {
+    return `So many instances are gone that their machines are replaced a few at a time; ${names(plan.postponed)} next.`;
+  }
   if (plan.backoff && status.lastFailure) {
     const { failures, until, failure } = plan.backoff;
     const next =

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { duration, labelKey, mapping, oneOf } from './fields';
 import { LIMITS } from './limits';
-import { envelope, failure, machineSpec, metadata } from './machine';
+import { envelope, failure, lastChange, machineSpec, metadata } from './machine';
 
 const NOT_A_SHARE = 'must be a whole number, or a percentage such as 25%';
 const share = z.union(
@@ -80,6 +80,7 @@ const poolStatus = z.object({
   settled: z.boolean().describe('It has its replicas, all ready and updated, and nothing else.'),
   message: z.string().describe('What it is doing or waiting for.'),
   lastFailure: failure.optional().describe('Why its machines fail to come up, while they do.'),
+  lastChange: lastChange.optional(),
 });
 export type PoolStatus = z.output<typeof poolStatus>;
 

@@ -1,3 +1,6 @@
+import { LIMITS } from './limits';
+import { shortened } from './text';
+
 export interface FieldError {
   /** The path of the field, such as `spec.instance.cpu`; empty for the document as a whole. */
   field: string;
@@ -26,8 +29,22 @@ export class TenureError extends Error {
   }
 
   static invalid(errors: FieldError[]): TenureError {
-    return new TenureError(400, errors.map(describeFieldError).join('; '), errors);
+    const shown = errors
+      .slice(0, LIMITS.errorsShown)
+      .map(({ field, message }) => ({ field: shortened(field, 300), message }));
+    const more = errors.length - shown.length;
+    if (more > 0) shown.push({ field: '', message: `and ${more} more` });
+    return new TenureError(400, shown.map(describeFieldError).join('; '), shown);
   }
+}
+
+/** The faults of many documents, a line for each of the first few. */
+export function firstLines(faults: string[]): string {
+  const most = 2 * LIMITS.errorsShown;
+  return [
+    ...faults.slice(0, most),
+    ...(faults.length > most ? [`and ${faults.length - most} more`] : []),
+  ].join('\n');
 }
 
 export function describeFieldError({ field, message }: FieldError): string {

@@ -8,8 +8,16 @@ export const orphan = z.object({
   name: z.string().describe("The machine name in the instance's tags."),
   uid: z.string().describe("The machine UID in the instance's tags."),
   state: z.enum(INSTANCE_STATES),
+  waitingFor: z.string().optional().describe('A sentence, while something holds up its deletion.'),
 });
 export type Orphan = z.output<typeof orphan>;
+
+/** The request to delete an orphan. `force` and `abandon` mean what they do for a machine. */
+export interface OrphanDeletion extends Orphan {
+  by?: string;
+  force?: boolean;
+  abandon?: boolean;
+}
 
 export const providerStatus = z.object({
   name: z.string(),

@@ -9,6 +9,8 @@ export interface EtcdMember {
   /** The `tenure/uid` of its Node: empty if the Node has none, and missing if there is no Node. */
   machine?: string;
   hosts: string[];
+  /** RKE2 and k3s: the name under which etcd has a member that no Node stands for. */
+  withoutNode?: string;
 }
 
 /** What a machine knows about its own member. */
@@ -27,12 +29,17 @@ export function ownMember(
     etcd,
   }: { uid: string; name: string; addresses?: string[]; etcd?: EtcdFootprint },
 ): EtcdMember | undefined {
-  if (etcd?.memberId) return members.find(({ id }) => id === etcd.memberId);
+  const known = members.find(({ id }) => id === etcd?.memberId);
+  if (known) return known;
   return members
     .filter(({ id }) => !etcd?.before.includes(id))
     .find((member) => {
       if (member.machine !== undefined) return member.machine === uid;
-      return member.name ? member.name === name : member.hosts.some((host) => addresses.includes(host));
+      const atAddress = member.hosts.some((host) => addresses.includes(host));
+      // Without a note of the members before its join, a name may be another host's.
+      if (!etcd) return atAddress;
+      if (member.withoutNode) return atAddress || member.name === name;
+      return !etcd.memberId && (member.name ? member.name === name : atAddress);
     });
 }
 

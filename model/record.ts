@@ -12,6 +12,10 @@ export interface Footprint {
   instance?: { id: string; createdAt: number };
   /** When a create was given up that may yet have an effect. */
   unansweredAt?: number;
+  /** When its create was terminated in the middle of the provider's call, which ran on. */
+  interruptedAt?: number;
+  /** Tells the content that its user data's secret had from any other. */
+  userDataDigest?: string;
   addresses?: string[];
   /** A copy of its Cluster, so that its teardown needs no parent. The ID is that of the `kube-system` namespace. */
   cluster?: { spec: ClusterSpec; id: string };
@@ -20,12 +24,14 @@ export interface Footprint {
   etcd?: EtcdFootprint;
   /** It got far enough to run workloads, so its teardown drains it and waits for its hooks. */
   served?: boolean;
+  /** `timeouts.drain` has run out, by which the operator has said to go on past any budget. */
+  drainTimedOut?: boolean;
 }
 
 export interface Deletion {
   force: boolean;
   abandon: boolean;
-  /** Its cluster is being deleted, so nothing there needs care, and nothing there may hold it up. */
+  /** Its cluster is being deleted and nothing of it survives, so nothing there needs care or may hold it up. */
   withCluster?: boolean;
 }
 
@@ -52,6 +58,7 @@ export interface MachineRecord {
   status: MachineStatus;
   footprint: Footprint;
   deletion?: Deletion;
+  deletionReason?: string;
   /** The pool that made it, and the revision of the pool's template. */
   owner?: { name: string; uid: string; revision: string };
   /** The sagas that are running for it, oldest first. The first has its latest progress. */
@@ -97,7 +104,20 @@ export function absorbTerminated(
   progress: Progress | undefined,
 ): void {
   absorb(record, progress);
-  if (saga === 'create') record.footprint.clean = false;
+  if (saga !== 'create') return;
+  record.footprint.clean = false;
+  const step = record.status.steps.at(-1);
+  if (step?.name === 'createInstance' && !step.finishedAt) record.footprint.interruptedAt = Date.now();
+}
+
+/** Takes in what a machine's running sagas show. `memoOf` gives a saga's memo, if it has one. */
+export function absorbSagas(
+  record: MachineRecord,
+  memoOf: (saga: SagaKind) => Record<string, unknown> | undefined,
+): void {
+  const [first, second] = record.sagas.map(memoOf);
+  absorb(record, first?.progress as Progress | undefined);
+  if (second?.createStuck) record.status = { ...record.status, waitingFor: second.createStuck as string };
 }
 
 export function fail(record: MachineRecord, failure: Failure): void {
@@ -110,12 +130,12 @@ export function fail(record: MachineRecord, failure: Failure): void {
 export function interrupt(record: MachineRecord, workflowId: string): void {
   fail(record, {
     reason: 'Interrupted',
-    message: `The workflow ${workflowId} was terminated, so Tenure stopped where it was. Delete the machine to tear down whatever it had made.`,
+    message: `The workflow ${workflowId} was terminated or reset, so Tenure stopped where it was. Delete the machine to tear down whatever it had made.`,
   });
 }
 
-export function toMachine({ metadata, spec, status }: MachineRecord): Machine {
-  return { apiVersion: 'tenure/v1', kind: 'Machine', metadata, spec, status };
+export function toMachine({ metadata, spec, status, deletionReason }: MachineRecord): Machine {
+  return { apiVersion: 'tenure/v1', kind: 'Machine', metadata, spec, status: { ...status, deletionReason } };
 }
 
 /** Why a name cannot take one more machine, if it cannot. */

@@ -1,4 +1,4 @@
-import type { Footprint, MachineRecord } from './record';
+import type { Deletion, Footprint, MachineRecord } from './record';
 import type { Role } from './roles';
 
 /** The machine that an activity works on. */
@@ -7,9 +7,21 @@ export interface Subject extends Footprint {
   uid: string;
   provider: string;
   roles?: Role[];
+  /** The name of its Cluster. */
+  clusterName?: string;
+  /** What its delete was told, by whom and why. A rollback has none. */
+  deletion?: Deletion & { by?: string; reason?: string };
 }
 
 /** A record without the bulk of its spec and status. */
-export function subjectOf({ metadata, spec, footprint }: MachineRecord): Subject {
-  return { name: metadata.name, uid: metadata.uid, provider: spec.provider, roles: spec.roles, ...footprint };
+export function subjectOf({ metadata, spec, footprint, deletion, deletionReason }: MachineRecord): Subject {
+  return {
+    name: metadata.name,
+    uid: metadata.uid,
+    provider: spec.provider,
+    roles: spec.roles,
+    clusterName: spec.cluster,
+    deletion: deletion && { ...deletion, by: metadata.deletedBy, reason: deletionReason },
+    ...footprint,
+  };
 }

@@ -37,7 +37,7 @@ for (const [file, schema] of Object.entries(jsonSchemas())) {
   writeFileSync(path(`dist/schemas/${file}`), `${JSON.stringify(schema, null, 2)}\n`);
 }
 
-const [workflowsPath, interceptors] = ['index', 'silent-tasks'].map((name) =>
+const [workflowsPath, interceptors] = ['index', 'interceptors'].map((name) =>
   path(`dist/workflows/${name}.js`),
 );
 const { code } = await bundleWorkflowCode({

@@ -1,11 +1,16 @@
 import type { Client } from '@temporalio/client';
 import type { Claim } from '../model/host';
 import { claimRequest, workflowId } from '../workflows/messages';
-import { allVisible, answerTo, openOfType, openRun, type ReusePolicy, startUnlessTaken } from './executions';
+import { allVisible, openOfType, openRun, type ReusePolicy, startUnlessTaken } from './executions';
+import { Updates } from './updates';
 
 /** Which machine has which host. Temporal allows one open workflow with an ID: that is the lock. */
 export class ClaimStore {
-  constructor(private readonly client: Client) {}
+  private readonly updates: Updates;
+
+  constructor(private readonly client: Client) {
+    this.updates = new Updates(client);
+  }
 
   /** Returns false if another machine has the host. */
   async take(claim: Claim): Promise<boolean> {
@@ -36,8 +41,7 @@ export class ClaimStore {
     uid: string,
     change: Pick<Claim, 'stage' | 'message'> | null,
   ): Promise<void> {
-    const handle = this.client.workflow.getHandle(workflowId.host(provider, host));
-    while (!(await answerTo(handle.executeUpdate(claimRequest, { args: [uid, change] })))) {
+    while (!(await this.updates.send(workflowId.host(provider, host), claimRequest, uid, change))) {
       if (!(await this.read(provider, host))) return;
     }
   }

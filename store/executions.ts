@@ -1,14 +1,14 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
-  ApplicationFailure,
   type Client,
+  isGrpcServiceError,
   WorkflowExecutionAlreadyStartedError,
   type WorkflowExecutionDescription,
   WorkflowNotFoundError,
   type WorkflowStartOptions,
-  WorkflowUpdateFailedError,
 } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
-import { type Rejection, TASK_QUEUE } from '../workflows/messages';
+import { RESET_MEMO, TASK_QUEUE, workflowId } from '../workflows/messages';
 
 export interface Visible {
   workflowId: string;
@@ -16,12 +16,63 @@ export interface Visible {
   memo: Record<string, unknown>;
 }
 
+/** A workflow's run. `wasReset` says that a reset has come after it, and has been passed over. */
+export type Run = WorkflowExecutionDescription & { wasReset?: boolean };
+
 /** The newest run with this ID, read consistently, or nothing if Temporal has none. */
-export async function describe(
+export async function describe(client: Client, id: string): Promise<Run | undefined> {
+  const run = await unlessMissing(client.workflow.getHandle(id).describe());
+  return run?.memo?.[RESET_MEMO] ? runBeforeReset(client, run) : run;
+}
+
+/** A run that a reset has made ends at once, and its memo is from the past. The run that it replaced has the truth. */
+async function runBeforeReset(client: Client, { workflowId, runId }: Run): Promise<Run | undefined> {
+  for (; ; await sleep(200)) {
+    const runs = await allVisible(
+      client,
+      `WorkflowId = '${workflowId}' AND ExecutionStatus != 'ContinuedAsNew'`,
+    );
+    // Once the list shows how this run has ended, it shows the runs that began before it.
+    if (!runs.some((each) => each.runId === runId && each.memo[RESET_MEMO])) continue;
+    // The list has the open runs first, and then the others by their end, the latest first.
+    const before = runs.find(({ memo }) => !memo[RESET_MEMO]);
+    const run =
+      before && (await unlessMissing(client.workflow.getHandle(workflowId, before.runId).describe()));
+    if (!run?.memo?.[RESET_MEMO]) return run && Object.assign(run, { wasReset: true });
+  }
+}
+
+/** A workflow task that has failed this often fails because of the code, and not because a worker has died. */
+const STUCK_ATTEMPTS = 4;
+
+export function isStuck(run: Run): boolean {
+  return isOpen(run) && (run.raw.pendingWorkflowTask?.attempt ?? 0) >= STUCK_ATTEMPTS;
+}
+
+/**
+ * The ID of a machine's or a cluster's workflow. One whose name is too long for some of Temporal's databases gets a
+ * shortened ID, unless it is open under the whole one.
+ */
+export async function idOf(
   client: Client,
-  id: string,
-): Promise<WorkflowExecutionDescription | undefined> {
-  return unlessMissing(client.workflow.getHandle(id).describe());
+  kind: 'machine' | 'cluster' | 'pool',
+  name: string,
+): Promise<string> {
+  const [whole, fitted] = [`${kind}/${name}`, workflowId[kind](name)];
+  if (whole === fitted) return whole;
+  const run = await describe(client, whole).catch((error: unknown) => {
+    if (grpcCodeOf(error) === GRPC.invalidArgument) return undefined;
+    throw error;
+  });
+  return run && run.status.name !== 'COMPLETED' ? whole : fitted;
+}
+
+export const GRPC = { invalidArgument: 3, resourceExhausted: 8 };
+
+/** The status with which Temporal has answered the call that caused this error, if it has. */
+export function grpcCodeOf(error: unknown): number | undefined {
+  if (isGrpcServiceError(error)) return error.code;
+  return error instanceof Error ? grpcCodeOf(error.cause) : undefined;
 }
 
 /** The call's result, or nothing if its workflow does not exist or has closed. */
@@ -67,31 +118,18 @@ export async function startUnlessTaken(
 export async function openRun(
   client: Client,
   id: string,
-  revive: (memo: Record<string, unknown>, policy: ReusePolicy) => Promise<boolean | 'spent'>,
+  revive: (
+    memo: Record<string, unknown>,
+    policy: ReusePolicy,
+    wasReset: boolean,
+  ) => Promise<boolean | 'spent'>,
 ): Promise<WorkflowExecutionDescription | undefined> {
   for (;;) {
     const run = await describe(client, id);
     if (!run || isOpen(run)) return run;
     if (!wasTerminated(run)) return undefined;
-    if ((await revive(run.memo ?? {}, 'ALLOW_DUPLICATE_FAILED_ONLY')) === 'spent') return undefined;
-  }
-}
-
-export type Answer<Result> =
-  { result: Result } | { rejected: Exclude<Rejection, 'Unchanged'>; message: string };
-
-/** A workflow's answer to an Update, or nothing if the workflow is not open. */
-export async function answerTo<Result>(update: Promise<Result>): Promise<Answer<Result> | undefined> {
-  try {
-    return await unlessMissing(update.then((result) => ({ result })));
-  } catch (error) {
-    if (!(error instanceof WorkflowUpdateFailedError && error.cause instanceof ApplicationFailure)) {
-      throw error;
-    }
-    const { type, message, details } = error.cause;
-    if (type === 'Unchanged') return { result: details?.[0] as Result };
-    if (type === 'Conflict' || type === 'NotFound') return { rejected: type, message };
-    throw error;
+    if ((await revive(run.memo ?? {}, 'ALLOW_DUPLICATE_FAILED_ONLY', run.wasReset ?? false)) === 'spent')
+      {return undefined;}
   }
 }
 

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '@temporalio/client';
 import { changeKeysBetween, type MachineFilter, matches } from '../model/filter';
 import type { MachineRecord } from '../model/record';
-import { machinesIn, SEARCH_ATTRIBUTES } from '../workflows/messages';
+import { machinesIn, RESET_MEMO, SEARCH_ATTRIBUTES, workflowId } from '../workflows/messages';
 import { eachVisible, openOfType } from './executions';
 import { SharedPoll } from './shared-poll';
 
@@ -32,6 +32,13 @@ export class Fleet {
     return [...this.byWorkflow.values()].flat().filter((record) => matches(filter, record));
   }
 
+  /** Whether lists show this machine yet. */
+  async has({ name, uid }: { name: string; uid: string }): Promise<boolean> {
+    await this.poll.next(0);
+    const ids = [`machine/${name}`, workflowId.machine(name)];
+    return ids.some((id) => this.byWorkflow.get(id)?.some(({ metadata }) => metadata.uid === uid));
+  }
+
   private async refresh(): Promise<void> {
     const { readAt } = this;
     const now = Date.now();
@@ -56,11 +63,11 @@ export class Fleet {
   /** The memo of each workflow's newest run, which comes first. One that has ended holds no machines. */
   private async read(query: string): Promise<Map<string, MachineRecord[]>> {
     const found = new Map<string, MachineRecord[]>();
-    for await (const { workflowId, memo } of eachVisible(this.client, query)) {
-      if (found.has(workflowId)) continue;
-      const known = this.byWorkflow.get(workflowId);
+    for await (const { workflowId: id, memo } of eachVisible(this.client, query)) {
+      if (found.has(id) || memo[RESET_MEMO]) continue;
+      const known = this.byWorkflow.get(id);
       const machines = machinesIn(memo);
-      found.set(workflowId, isDeepStrictEqual(known, machines) ? known! : machines);
+      found.set(id, isDeepStrictEqual(known, machines) ? known! : machines);
     }
     return found;
   }

@@ -23,7 +23,7 @@ export class Store {
 
   constructor(readonly client: Client) {
     this.machines = new MachineStore(client);
-    this.lists = new MachineLists(client);
+    this.lists = new MachineLists(client, this.machines);
     this.fleet = new Fleet(client);
     this.pools = new OwnerStore(client, 'pool');
     this.clusters = new OwnerStore(client, 'cluster');

@@ -1,9 +1,10 @@
 import type { Client } from '@temporalio/client';
 import { keysFor, type MachineFilter, matches, shortHash } from '../model/filter';
 import { TenureError } from '../model/problem';
-import { absorb, type MachineRecord, type Progress } from '../model/record';
+import { absorbSagas, type MachineRecord } from '../model/record';
 import { machinesIn, SEARCH_ATTRIBUTES, workflowId } from '../workflows/messages';
 import { allVisible, newestRuns, openOfType, type Visible, visiblePage } from './executions';
+import type { MachineStore } from './machines';
 
 export interface MachinePage {
   records: MachineRecord[];
@@ -14,30 +15,28 @@ export interface MachinePage {
 /** Pages of the store are always this long, so that a position in one means the same whatever the limit. */
 const STORE_PAGE = 100;
 
+/** A Deleted machine is the result of its delete, for as long as Temporal retains that. */
+const DELETED = "WorkflowType = 'deleteMachine' AND ExecutionStatus = 'Completed'";
+
 /** Lists of machines, from Temporal's visibility store. They lag a moment behind single reads. */
 export class MachineLists {
-  constructor(private readonly client: Client) {}
+  constructor(
+    private readonly client: Client,
+    private readonly machines: MachineStore,
+  ) {}
 
   /** Every machine that passes the filter, without its sagas' progress. */
   async all(filter: MachineFilter): Promise<MachineRecord[]> {
     return recordsIn(await allVisible(this.client, queryFor(filter)), filter);
   }
 
-  /** Whether lists show this machine yet. */
-  async has({ name, uid }: { name: string; uid: string }): Promise<boolean> {
-    const runs = await allVisible(
-      this.client,
-      `WorkflowId = '${workflowId.machine(name)}' AND ExecutionStatus = 'Running'`,
-    );
-    return recordsIn(runs, {}).some(({ metadata }) => metadata.uid === uid);
-  }
-
   async page(filter: MachineFilter, limit: number, position = ''): Promise<MachinePage> {
     const records: MachineRecord[] = [];
+    const deleted = filter.phase === 'Deleted';
     let { after, token } = readPosition(position);
     do {
-      const page = await visiblePage(this.client, queryFor(filter), STORE_PAGE, token);
-      const found = recordsIn(page.runs, filter);
+      const page = await visiblePage(this.client, deleted ? DELETED : queryFor(filter), STORE_PAGE, token);
+      const found = deleted ? await this.deletedIn(page.runs, filter) : recordsIn(page.runs, filter);
       // If the last machine of the previous page has gone, some are listed twice rather than skipped.
       const rest = found.slice(found.findIndex(({ metadata }) => metadata.uid === after) + 1);
       const taken = rest.slice(0, limit - records.length);
@@ -51,20 +50,26 @@ export class MachineLists {
     return { records, continue: token && writePosition('', token) };
   }
 
-  private async withProgress(records: MachineRecord[]): Promise<MachineRecord[]> {
-    const busy = new Map(
-      records.flatMap((record) =>
-        record.sagas[0] ? [[workflowId[record.sagas[0]](record.metadata.uid), record] as const] : [],
-      ),
+  private async deletedIn(runs: Visible[], filter: MachineFilter): Promise<MachineRecord[]> {
+    const records = await Promise.all(
+      newestRuns(runs).map((run) => this.machines.readDeleted(undefined, run.workflowId.split('/')[1]!)),
     );
-    if (busy.size === 0) return records;
-    const ids = [...busy.keys()].map((id) => `'${id}'`).join(', ');
-    for (const { workflowId, memo } of await allVisible(
-      this.client,
-      `WorkflowId IN (${ids}) AND ExecutionStatus = 'Running'`,
-    )) {
-      absorb(busy.get(workflowId)!, memo.progress as Progress | undefined);
-    }
+    return records.filter(
+      (record): record is MachineRecord => record !== undefined && matches(filter, record),
+    );
+  }
+
+  private async withProgress(records: MachineRecord[]): Promise<MachineRecord[]> {
+    const ids = records.flatMap(({ sagas, metadata }) =>
+      sagas.map((saga) => `'${workflowId[saga](metadata.uid)}'`),
+    );
+    if (ids.length === 0) return records;
+    const runs = newestRuns(
+      await allVisible(this.client, `WorkflowId IN (${ids.join(', ')}) AND ExecutionStatus = 'Running'`),
+    );
+    const memos = new Map(runs.map((run) => [run.workflowId, run.memo]));
+    for (const record of records)
+      {absorbSagas(record, (saga) => memos.get(workflowId[saga](record.metadata.uid)));}
     return records;
   }
 }

@@ -1,7 +1,9 @@
-import { type Client, type WorkflowExecutionDescription } from '@temporalio/client';
+import { isDeepStrictEqual } from 'node:util';
+import type { Client } from '@temporalio/client';
+import type { UpdateDefinition } from '@temporalio/common';
 import { TenureError } from '../model/problem';
 import {
-  absorb,
+  absorbSagas,
   absorbTerminated,
   addressed,
   interrupt,
@@ -19,26 +21,34 @@ import {
   type NameState,
   type Observation,
   observed,
+  relabel,
   releaseRequest,
   SEARCH_ATTRIBUTES,
   workflowId,
 } from '../workflows/messages';
 import {
-  answerTo,
   describe,
+  idOf,
+  isStuck,
   openRun,
   type ReusePolicy,
+  type Run,
   startUnlessTaken,
   unlessMissing,
   visiblePage,
   wasTerminated,
 } from './executions';
+import { Updates } from './updates';
 
 const FORMER_HOLDERS = 5;
 
 /** Consistent reads of single machines, and every request to one. */
 export class MachineStore {
-  constructor(private readonly client: Client) {}
+  private readonly updates: Updates;
+
+  constructor(private readonly client: Client) {
+    this.updates = new Updates(client);
+  }
 
   /** Gives the machine its name, or its place behind a holder that is being deleted. Repeating it is safe. */
   async create(record: MachineRecord): Promise<MachineRecord> {
@@ -49,7 +59,7 @@ export class MachineStore {
         if (await this.start([record], 'ALLOW_DUPLICATE')) return record;
         continue;
       }
-      const answer = await answerTo(this.handle(name).executeUpdate(createRequest, { args: [record] }));
+      const answer = await this.updates.send(await this.idOf(name), createRequest, record);
       if (!answer) continue;
       if ('rejected' in answer) throw new TenureError(409, answer.message);
       return answer.result;
@@ -58,15 +68,26 @@ export class MachineStore {
 
   /** The name's newest machine, or the one with this UID, also when that is Deleted. */
   async read(name: string, uid?: string): Promise<MachineRecord | undefined> {
-    const record = addressed(await this.holders(name), uid);
+    const own = await this.openRun(name);
+    const record = addressed(machinesIn(own?.memo), uid);
     if (!record) return uid ? this.readDeleted(name, uid) : undefined;
-    const [saga] = record.sagas;
-    if (saga) {
-      const run = await describe(this.client, workflowId[saga](record.metadata.uid));
+    const runs = await Promise.all(
+      record.sagas.map((saga) => describe(this.client, workflowId[saga](record.metadata.uid))),
+    );
+    absorbSagas(record, (saga) => {
+      const run = runs[record.sagas.indexOf(saga)];
       // Until a resumed delete has started, its ID still leads to the run that failed.
-      if (run && !(saga === 'delete' && wasTerminated(run))) absorb(record, progressOf(run));
-    }
+      return run && !(saga === 'delete' && wasTerminated(run)) ? run.memo : undefined;
+    });
+    const stuck = [own, ...runs].find((run) => run && isStuck(run));
+    if (stuck) record.status.waitingFor = stuckSentence(stuck.workflowId);
     return record;
+  }
+
+  /** A sentence, if the create's workflow task keeps failing. */
+  async whyCreateIsStuck(uid: string): Promise<string> {
+    const run = await describe(this.client, workflowId.create(uid));
+    return run && isStuck(run) ? stuckSentence(run.workflowId) : '';
   }
 
   /** The name's holder and whoever waits for it, without their sagas' progress. */
@@ -74,18 +95,19 @@ export class MachineStore {
     return machinesIn((await this.openRun(name))?.memo);
   }
 
-  async readDeleted(name: string, uid: string): Promise<MachineRecord | undefined> {
+  async readDeleted(name: string | undefined, uid: string): Promise<MachineRecord | undefined> {
     const run = await describe(this.client, workflowId.delete(uid));
     if (run?.status.name !== 'COMPLETED') return undefined;
     const { deleted } = (await this.client.workflow
       .getHandle(run.workflowId, run.runId)
       .result()) as DeleteEnd;
-    return deleted.metadata.name === name ? deleted : undefined;
+    return deleted.metadata.name === (name ?? deleted.metadata.name) ? deleted : undefined;
   }
 
   /** The name's last few machines that are Deleted, newest first. */
   async formerHolders(name: string): Promise<MachineRecord[]> {
-    const query = `WorkflowType = 'deleteMachine' AND ExecutionStatus = 'Completed' AND ${SEARCH_ATTRIBUTES.name.name} = '${name}'`;
+    const query = `WorkflowType = 'deleteMachine' AND ExecutionStatus IN ('Completed', 'Running') AND ${SEARCH_ATTRIBUTES.name.name} = '${name}'`;
+    // A delete that has just ended may still be listed as running.
     const { runs } = await visiblePage(this.client, query, FORMER_HOLDERS);
     const uids = new Set(runs.map((run) => run.workflowId.split('/')[1]!));
     return (await Promise.all([...uids].map((uid) => this.readDeleted(name, uid)))).flatMap(
@@ -104,59 +126,73 @@ export class MachineStore {
   }
 
   async delete(name: string, request: DeleteRequest): Promise<MachineRecord | undefined> {
-    const record = await this.update(name, () =>
-      this.handle(name).executeUpdate(deleteRequest, { args: [request] }),
-    );
+    const record = await this.update(name, deleteRequest, request);
     return record ?? (request.uid ? this.readDeleted(name, request.uid) : undefined);
   }
 
   /** Returns nothing if there is no such machine, or it has no such hook. */
   releaseHook(name: string, uid: string | undefined, hook: string): Promise<MachineRecord | undefined> {
-    return this.update(name, () =>
-      this.handle(name).executeUpdate(releaseRequest, { args: [{ uid, hook }] }),
-    );
+    return this.update(name, releaseRequest, { uid, hook });
   }
 
   async observe(name: string, observation: Observation): Promise<void> {
-    await unlessMissing(this.handle(name).signal(observed, observation));
+    await unlessMissing(this.client.workflow.getHandle(await this.idOf(name)).signal(observed, observation));
   }
 
-  private async update(name: string, send: () => Promise<MachineRecord>): Promise<MachineRecord | undefined> {
+  async relabel(name: string, uid: string, labels: Record<string, string>): Promise<void> {
+    const record = addressed(await this.holders(name), uid);
+    if (!record || isDeepStrictEqual(record.metadata.labels, labels)) return;
+    await unlessMissing(this.client.workflow.getHandle(await this.idOf(name)).signal(relabel, uid, labels));
+  }
+
+  /**
+   * Terminates sagas whose parent has ended, and returns how far the first came. Temporal ends them too, but from a
+   * queue, and not after a reset. Until then they could do what their progress does not show yet.
+   */
+  async stopSagas(uid: string, sagas: SagaKind[]): Promise<Progress | undefined> {
+    for (const saga of sagas) {
+      await unlessMissing(
+        this.client.workflow.getHandle(workflowId[saga](uid)).terminate("The machine's delete takes over."),
+      );
+    }
+    return sagas[0] && this.readProgress(sagas[0], uid);
+  }
+
+  private async update<Request>(
+    name: string,
+    update: UpdateDefinition<MachineRecord, [Request]>,
+    request: Request,
+  ): Promise<MachineRecord | undefined> {
     for (;;) {
-      const answer = await answerTo(send());
+      const answer = await this.updates.send(await this.idOf(name), update, request);
       if (answer) return 'result' in answer ? answer.result : undefined;
       if (!(await this.openRun(name))) return undefined;
     }
   }
 
-  /** The workflow that holds the name. If it was terminated, this is where its machine becomes Failed and keeps the name. */
-  private openRun(name: string): Promise<WorkflowExecutionDescription | undefined> {
-    return openRun(this.client, workflowId.machine(name), async (memo, policy) => {
+  /**
+   * The workflow that holds the name. If it was terminated, this is where its machine becomes Failed and keeps the name.
+   * A reset has interrupted nothing if no saga was running.
+   */
+  private async openRun(name: string): Promise<Run | undefined> {
+    return openRun(this.client, await this.idOf(name), async (memo, policy, wasReset) => {
       const machines = machinesIn(memo);
-      await Promise.all(machines.map((record, index) => this.markInterrupted(record, index === 0)));
+      for (const [index, record] of machines.entries()) {
+        const sagas = record.sagas.splice(0);
+        if (sagas[0]) absorbTerminated(record, sagas[0], await this.stopSagas(record.metadata.uid, sagas));
+        if (index === 0 && (sagas[0] || !wasReset)) interrupt(record, workflowId.machine(name));
+      }
       // A run that was terminated while it told a pool of its last machine's end has nothing left to hold.
       if (machines.length === 0) return 'spent';
       return this.start(machines, policy);
     });
   }
 
-  private async markInterrupted(record: MachineRecord, holdsName: boolean): Promise<void> {
-    const { name, uid } = record.metadata;
-    const [saga] = record.sagas.splice(0);
-    if (saga === 'create') {
-      // Temporal ends it too, but from a queue. Until then it could make what its progress does not show yet.
-      const create = this.client.workflow.getHandle(workflowId.create(uid));
-      await unlessMissing(create.terminate(`${workflowId.machine(name)} was terminated`));
-    }
-    if (saga) absorbTerminated(record, saga, await this.readProgress(saga, uid));
-    if (holdsName) interrupt(record, workflowId.machine(name));
-  }
-
-  private start(machines: MachineRecord[], workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
+  private async start(machines: MachineRecord[], workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
     const holder = machines[0]!;
     const state: NameState = { machines };
     return startUnlessTaken(this.client, 'machine', {
-      workflowId: workflowId.machine(holder.metadata.name),
+      workflowId: await this.idOf(holder.metadata.name),
       workflowIdReusePolicy,
       args: [state],
       memo: state,
@@ -165,11 +201,18 @@ export class MachineStore {
     });
   }
 
-  private handle(name: string): ReturnType<Client['workflow']['getHandle']> {
-    return this.client.workflow.getHandle(workflowId.machine(name));
+  private idOf(name: string): Promise<string> {
+    return idOf(this.client, 'machine', name);
   }
 }
 
-function progressOf(run: WorkflowExecutionDescription): Progress | undefined {
+function progressOf(run: Run): Progress | undefined {
   return run.memo?.progress as Progress | undefined;
+}
+
+function stuckSentence(id: string): string {
+  const remedy = id.startsWith('create/')
+    ? 'delete the machine with abandon'
+    : 'terminate that workflow and delete the machine';
+  return `The workflow ${id} cannot go on, because its workflow task keeps failing. The Temporal worker's log says why. Fix that, or ${remedy}.`;
 }

@@ -3,7 +3,7 @@ import type { Claim } from '../model/host';
 import type { ClusterRecord } from '../model/owner';
 import type { PoolRecord } from '../model/pool-members';
 import type { ProviderReport } from '../model/provider';
-import { absorb, type MachineRecord, type Progress } from '../model/record';
+import { absorbSagas, type MachineRecord } from '../model/record';
 import { workflowId } from '../workflows/messages';
 import { allVisible, newestRuns } from './executions';
 import type { Fleet } from './fleet';
@@ -29,10 +29,7 @@ export async function readOverview(client: Client, fleet: Fleet): Promise<Overvi
     machines: records.map((record) => {
       if (!record.sagas[0]) return record;
       const current = { ...record };
-      absorb(
-        current,
-        memos.get(workflowId[record.sagas[0]](record.metadata.uid))?.progress as Progress | undefined,
-      );
+      absorbSagas(current, (saga) => memos.get(workflowId[saga](record.metadata.uid)));
       return current;
     }),
     pools: memosOf('pool').map(ownerIn<PoolRecord>),

@@ -2,29 +2,40 @@ import type { Client } from '@temporalio/client';
 import type { OwnerKind, OwnerRecord } from '../model/owner';
 import type { OwnerChange } from '../model/owner-changes';
 import { TenureError } from '../model/problem';
-import { changeRequest, workflowId } from '../workflows/messages';
+import { changeRequest } from '../workflows/messages';
 import {
   allVisible,
-  answerTo,
+  idOf,
   newestRuns,
   openOfType,
   openRun,
   type ReusePolicy,
   startUnlessTaken,
 } from './executions';
+import { Updates } from './updates';
 
 /** The pools, or the clusters. */
 export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
+  private readonly updates: Updates;
+
   constructor(
     private readonly client: Client,
     readonly kind: OwnerKind,
-  ) {}
+  ) {
+    this.updates = new Updates(client);
+  }
 
   /** Creates it, or gives an existing one this spec and these labels. */
-  async put(record: Owner): Promise<Owner> {
+  async put(record: Owner, resourceVersion?: string): Promise<Owner> {
     const { metadata, spec } = record;
     for (;;) {
-      const changed = await this.change(metadata.name, { action: 'put', metadata, spec } as OwnerChange);
+      const changed = await this.change(metadata.name, {
+        action: 'put',
+        metadata,
+        spec,
+        by: metadata.createdBy,
+        resourceVersion,
+      } as OwnerChange);
       if (changed) return changed;
       // Only a new pool is known to have no members. One that is revived has to look for them.
       if (await this.start({ record, members: [] }, 'ALLOW_DUPLICATE')) return record;
@@ -33,9 +44,8 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
 
   /** Returns nothing if there is no such resource. */
   async change(name: string, change: OwnerChange): Promise<Owner | undefined> {
-    const handle = this.client.workflow.getHandle(workflowId[this.kind](name));
     while (await this.read(name)) {
-      const answer = await answerTo(handle.executeUpdate(changeRequest, { args: [change] }));
+      const answer = await this.updates.send(await this.idOf(name), changeRequest, change);
       if (!answer) continue;
       if ('result' in answer) return answer.result as Owner;
       if (answer.rejected === 'NotFound') break;
@@ -45,7 +55,7 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
   }
 
   async read(name: string): Promise<Owner | undefined> {
-    const run = await openRun(this.client, workflowId[this.kind](name), (memo, policy) =>
+    const run = await openRun(this.client, await this.idOf(name), (memo, policy) =>
       this.start({ record: ownerIn<Owner>(memo) }, policy),
     );
     return run && ownerIn<Owner>(run.memo!);
@@ -59,13 +69,17 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
       .sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1));
   }
 
-  private start(
+  private idOf(name: string): Promise<string> {
+    return idOf(this.client, this.kind, name);
+  }
+
+  private async start(
     input: { record: Owner; members?: [] },
     workflowIdReusePolicy: ReusePolicy,
   ): Promise<boolean> {
     const { name } = input.record.metadata;
     return startUnlessTaken(this.client, this.kind, {
-      workflowId: workflowId[this.kind](name),
+      workflowId: await this.idOf(name),
       workflowIdReusePolicy,
       args: [input],
       memo: { record: input.record },

@@ -1,3 +1,5 @@
+import type { ClusterRecord } from '../model/owner';
+import { machinesIn } from '../workflows/messages';
 import type { Store } from '.';
 import { eachVisible } from './executions';
 
@@ -5,7 +7,7 @@ import { eachVisible } from './executions';
 const OVERLAP_MS = 120_000;
 const WHOLE_EVERY_MS = 600_000;
 
-/** Starts terminated workflows again. Their runs stay listed for weeks, so a look takes only the latest. */
+/** Starts workflows again that were terminated or reset. Their runs stay listed for weeks, so a look takes only the latest. */
 export class Revival {
   private readonly lookedAt = { last: 0, whole: 0 };
   private readonly handled = new Set<string>();
@@ -25,12 +27,14 @@ export class Revival {
     const whole = now - lookedAt.whole > WHOLE_EVERY_MS;
     const since = new Date(whole ? 0 : lookedAt.last - OVERLAP_MS).toISOString();
     const types = Object.keys(readers).map((type) => `'${type}'`);
-    const query = `ExecutionStatus = 'Terminated' AND WorkflowType IN (${types.join(', ')}) AND CloseTime > '${since}'`;
+    const query = `ExecutionStatus IN ('Terminated', 'Failed') AND WorkflowType IN (${types.join(', ')}) AND CloseTime > '${since}'`;
 
-    for await (const { workflowId, runId } of eachVisible(this.store.client, query)) {
+    for await (const { workflowId, runId, memo } of eachVisible(this.store.client, query)) {
       if (handled.has(runId)) continue;
       const [type = '', name = '', more = ''] = workflowId.split('/');
-      await readers[type]?.(name, more);
+      // A long name is shortened in its workflow's ID.
+      const { metadata } = machinesIn(memo)[0] ?? (memo.record as ClusterRecord | undefined) ?? {};
+      await readers[type]?.(metadata?.name ?? name, more);
       handled.add(runId);
     }
     lookedAt.last = now;

@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import type { Orphan, ProviderReport } from '../model/provider';
+import type { Orphan, OrphanDeletion, ProviderReport } from '../model/provider';
 import { ping, SEARCH_ATTRIBUTES, TASK_QUEUE, workflowId } from '../workflows/messages';
 import { allVisible, describe, isOpen, openOfType, startUnlessTaken } from './executions';
 
@@ -32,11 +32,25 @@ export class WatcherStore {
     );
   }
 
-  /** Starts the deletion of an orphan, unless that is under way. */
-  async deleteOrphan(orphan: Orphan): Promise<void> {
+  /** Starts the deletion of an orphan, unless that is under way. One with an option takes the place of one that is. */
+  async deleteOrphan(orphan: OrphanDeletion): Promise<void> {
     await startUnlessTaken(this.client, 'deleteOrphan', {
       workflowId: workflowId.orphan(orphan.provider, orphan.instanceId),
+      workflowIdConflictPolicy: orphan.force || orphan.abandon ? 'TERMINATE_EXISTING' : 'FAIL',
       args: [orphan],
+    });
+  }
+
+  /** The orphans, each with what its deletion waits for. */
+  async withProgress(orphans: Orphan[]): Promise<Orphan[]> {
+    if (orphans.length === 0) return orphans;
+    const memos = new Map(
+      (await allVisible(this.client, openOfType('deleteOrphan'))).map((run) => [run.workflowId, run.memo]),
+    );
+    return orphans.map((orphan) => {
+      const waitingFor = memos.get(workflowId.orphan(orphan.provider, orphan.instanceId))?.waitingFor as
+        string | undefined;
+      return waitingFor ? { ...orphan, waitingFor } : orphan;
     });
   }
 

@@ -7,7 +7,7 @@ import { Secrets } from '../activities/secrets';
 import { ACCESS_ROLES } from '../model/caller';
 import { check, errorsOf } from '../model/check';
 import { parseDocuments } from '../model/documents';
-import { credential, mapping, name, oneOf } from '../model/fields';
+import { credential, duration, mapping, name, oneOf } from '../model/fields';
 import { describeFieldError, messageOf, TenureError } from '../model/problem';
 
 const DEFAULT_FILE = 'tenure.yaml';
@@ -59,6 +59,10 @@ export const configSchema = mapping({
     .default('.tenure')
     .describe("Temporal's database, local instances and the generated token."),
   secretsDir: z.string().min(1).default('secrets').describe('One file for each secret.'),
+  kubeconfigPlugins: z
+    .array(z.string().min(1))
+    .default([])
+    .describe("The commands that a kubeconfig's exec may run, such as aws."),
   temporal: mapping({
     address: z.string().min(1).optional().describe('An outside cluster, instead of the embedded server.'),
     namespace: z.string().min(1).optional(),
@@ -66,6 +70,11 @@ export const configSchema = mapping({
     port: port.default(7233),
     uiPort: port.default(8233),
     binary: z.string().min(1).optional(),
+    watcherFailover: duration('2s', '10m')
+      .optional()
+      .describe(
+        'How soon another worker takes over the watchers of one that has died. By default 5s, and 2m on Temporal Cloud.',
+      ),
   }).prefault({}),
   providers: z
     .record(name, z.looseObject({ type: oneOf(...(Object.keys(PROVIDER_TYPES) as [string, ...string[]])) }))
@@ -122,6 +131,6 @@ export async function parseConfig(input: unknown, baseDir: string): Promise<Conf
     secretsDir,
     temporal: { ...temporal, binary: temporal.binary && resolve(baseDir, temporal.binary) },
     providers,
-    secrets: new Secrets(secretsDir, resolve(baseDir)),
+    secrets: new Secrets(secretsDir, resolve(baseDir), given.kubeconfigPlugins),
   };
 }

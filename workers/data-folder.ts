@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { closeSync } from 'node:fs';
-import { link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { link, mkdir, readFile, rm, statfs, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { holdFifo, knock, makeFifo } from '../activities/fifo';
 import { codeOf } from '../model/problem';
@@ -21,6 +21,19 @@ export async function lockDataFolder(dataDir: string): Promise<() => void> {
   }
   const descriptor = holdFifo(lock);
   return () => closeSync(descriptor);
+}
+
+/** SQLite needs room for its log beside the database. */
+const LEAST_FREE_BYTES = 1024 * 1024;
+
+/** A sentence, if the folder's disk has no room left. */
+export async function whyDiskIsFull(dataDir: string): Promise<string | undefined> {
+  const disk = await statfs(dataDir).catch(() => undefined);
+  const isFull =
+    disk && (disk.bavail * disk.bsize < LEAST_FREE_BYTES || (disk.files > 0 && disk.ffree === 0));
+  return isFull
+    ? `The disk of the data folder ${dataDir} is full, so Temporal can store nothing. Make room on it.`
+    : undefined;
 }
 
 export function newToken(): string {

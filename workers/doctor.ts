@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { Platforms } from '../activities/platform';
 import { messageOf } from '../model/problem';
 import { ClaimStore } from '../store/claims';
@@ -9,6 +11,8 @@ import { findTemporal } from './temporal-binary';
 export interface Finding {
   subject: string;
   ok: boolean;
+  /** It may be as it should be. */
+  warning?: boolean;
   message: string;
 }
 
@@ -42,14 +46,21 @@ export async function examine(config: Config, announce: (message: string) => voi
     secrets,
     installation: installation ?? 'not-yet-known',
   });
-  const checks = [...platforms.byName.values()].map(({ name, provider }) =>
-    finding(`provider ${name}`, async () => {
+  const checks = [...platforms.byName.values()].map(async (platform): Promise<Finding[]> => {
+    const { name, provider } = platform;
+    const subject = `provider ${name}`;
+    const own = await finding(subject, async () => {
       if (provider.examine) return provider.examine();
       const [scope, instances] = [await provider.scope(), await provider.list()];
       return installation ? `${scope}, with ${instances.length} of this installation's instances` : 'answers';
-    }),
-  );
-  return [temporal, ...(await Promise.all(checks))];
+    });
+    // With no database yet, this installation has no instances, and every tag is another's.
+    const isKnown =
+      installation !== undefined || (target.embedded && !existsSync(join(dataDir, 'temporal.db')));
+    const message = own.ok && isKnown ? await platform.describeOtherInstallations().catch(messageOf) : '';
+    return message ? [own, { subject, ok: true, warning: true, message }] : [own];
+  });
+  return [temporal, ...(await Promise.all(checks)).flat()];
 }
 
 function finding(subject: string, check: () => Promise<string>): Promise<Finding> {

@@ -9,6 +9,7 @@ import { holdFifo, knock, makeFifo } from '../activities/fifo';
 import { messageOf } from '../model/problem';
 import { ATTRIBUTE_TYPES } from '../store/namespace';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages';
+import { whyDiskIsFull } from './data-folder';
 import type { Logger } from './log';
 import { assertPortFree } from './ports';
 
@@ -23,6 +24,8 @@ export interface EmbeddedOptions {
 
 /** Becomes the server, beside a watchdog that kills it when our end of its input closes: that is, when we die. */
 const WATCHDOG = 'exec 4<&0; (read -r _ <&4; kill -KILL 0) 3<&- >/dev/null & exec "$@" </dev/null 4<&-';
+
+const DISK_WATCH_MS = 2_000;
 
 /** Go collects its garbage less often, until the server has grown large. */
 const ENVIRONMENT = { TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '400', GOMEMLIMIT: '2GiB' };
@@ -50,6 +53,7 @@ export class EmbeddedTemporal {
   readonly address: string;
   private server?: ChildProcess;
   private stopping = false;
+  private diskWatch?: NodeJS.Timeout;
 
   constructor(private readonly options: EmbeddedOptions) {
     this.address = `127.0.0.1:${options.port}`;
@@ -103,8 +107,22 @@ export class EmbeddedTemporal {
       stdio: ['pipe', 'pipe', ...descriptors],
     }));
     descriptors.forEach((descriptor) => closeSync(descriptor));
+    this.diskWatch ??= this.watchDisk();
 
     return { serving: this.untilServing(server, logFile) };
+  }
+
+  /** The server's own log is on the same disk, so it cannot say that itself. */
+  private watchDisk(): NodeJS.Timeout {
+    const { dataDir, log } = this.options;
+    let known: string | undefined;
+    const look = async (): Promise<void> => {
+      const full = await whyDiskIsFull(dataDir);
+      if (full && !known) log.error(full);
+      if (known && !full) log.info(`The disk of the data folder ${dataDir} has room again`);
+      known = full;
+    };
+    return setInterval(() => void look(), DISK_WATCH_MS).unref();
   }
 
   private async untilServing(server: ChildProcess, logFile: string): Promise<void> {
@@ -115,13 +133,16 @@ export class EmbeddedTemporal {
       once(server, 'exit').then(() => false),
     ]);
     if (!serving) {
-      throw new Error(`Temporal did not start: ${(await readFile(logFile, 'utf8')).trim().slice(-1_000)}`);
+      const cause =
+        (await whyDiskIsFull(this.options.dataDir)) ?? (await readFile(logFile, 'utf8')).trim().slice(-1_000);
+      throw new Error(`Temporal did not start: ${cause}`);
     }
     server.once('exit', (code, signal) => void this.restart(signal ?? `status ${code}`));
   }
 
   async stop(): Promise<void> {
     this.stopping = true;
+    clearInterval(this.diskWatch);
     const { server } = this;
     if (!server || server.exitCode !== null || server.signalCode !== null) return;
     // Everything that it accepted is on disk, so one that is slow to go can be killed.

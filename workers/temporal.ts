@@ -1,6 +1,7 @@
 import { Client, Connection, type TLSConfig } from '@temporalio/client';
 import { msToTs, type PayloadCodec } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
+import { milliseconds } from '../model/duration';
 import { messageOf } from '../model/problem';
 import type { Config } from './config';
 import { Encryption } from './encryption';
@@ -15,12 +16,17 @@ export interface TemporalTarget {
   };
   /** Whether it is the server that `tenure serve` runs. */
   embedded: boolean;
+  /** The folder with the embedded server's database. */
+  dataDir?: string;
   uiUrl?: string;
+  /** The heartbeat timeout of the watchers' activities, if not the default. */
+  watcherFailoverMs?: number;
   /** Encrypts payloads, if the configuration has keys. */
   codec?: PayloadCodec;
 }
 
 const RETENTION_DAYS = 30;
+const CLOUD_FAILOVER_MS = 120_000;
 
 export const CHANNEL = {
   // gRPC would otherwise wait up to two minutes before it notices that Temporal is back.
@@ -37,12 +43,25 @@ export async function temporalTarget(config: Config): Promise<TemporalTarget> {
   const { connectionOptions, namespace: fromEnvironment } = loadClientConnectConfig({ disableFile: true });
   const namespace = fromEnvironment || (temporal.namespace ?? 'default');
   const address = connectionOptions.address || temporal.address;
+  const failoverMs =
+    temporal.watcherFailover === undefined ? undefined : milliseconds(temporal.watcherFailover);
   if (address) {
     const connection = { ...connectionOptions, address } as TemporalTarget['connection'];
-    return { namespace, connection, embedded: false, uiUrl: temporal.uiUrl, codec };
+    // Temporal Cloud bills each heartbeat.
+    const isCloud = /\.(tmprl\.cloud|api\.temporal\.io)(:\d+)?$/.test(address);
+    const watcherFailoverMs = failoverMs ?? (isCloud ? CLOUD_FAILOVER_MS : undefined);
+    return { namespace, connection, embedded: false, uiUrl: temporal.uiUrl, codec, watcherFailoverMs };
   }
   const uiUrl = temporal.uiUrl ?? `http://127.0.0.1:${temporal.uiPort}`;
-  return { namespace, connection: { address: `127.0.0.1:${temporal.port}` }, embedded: true, uiUrl, codec };
+  return {
+    namespace,
+    connection: { address: `127.0.0.1:${temporal.port}` },
+    embedded: true,
+    dataDir: config.dataDir,
+    uiUrl,
+    codec,
+    watcherFailoverMs: failoverMs,
+  };
 }
 
 /** A client that connects at its first call. */

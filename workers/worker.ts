@@ -56,7 +56,14 @@ export async function startWorker({
     dataConverter: store.client.options.dataConverter,
     sinks,
     workflowBundle: { codePath: join(__dirname, '..', 'workflow-bundle.js') },
-    activities: createActivities({ platforms, clusters: new Clusters(secrets), secrets, store }),
+    activities: createActivities({
+      platforms,
+      clusters: new Clusters(secrets),
+      secrets,
+      store,
+      log: (message, fields) => log.info(fields, message),
+      watcherFailoverMs: target.watcherFailoverMs,
+    }),
     // A waiting activity costs a timer. Slots are therefore no limit: each provider has its own, on calls.
     maxConcurrentActivityTaskExecutions: 50_000,
     // Enough for the sagas that are moving. One that wakes from a long wait has a short history to replay.

@@ -18,7 +18,7 @@ export interface ChildEnd extends SagaEnd {
   duplicate?: boolean;
 }
 
-const { readProgress } = proxyActivities<Activities>({
+export const { readProgress, stopSagas } = proxyActivities<Activities>({
   summary: 'Read how far the terminated saga came',
   startToCloseTimeout: '10s',
   retry: { maximumInterval: '10s' },

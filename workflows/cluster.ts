@@ -4,21 +4,16 @@ import {
   makeContinueAsNewFunc,
   proxyActivities,
   upsertMemo,
-  workflowInfo,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities';
 import type { ClusterRecord } from '../model/owner';
 import { withCancelAs } from './cancellation';
 import { showDetails } from './details';
 import { serveChanges } from './owner';
-import { WATCHING } from './watch';
+import { watching } from './watch';
 
-const { watchNodes } = proxyActivities<Activities>({
-  ...WATCHING,
-  summary: "Tell the cluster's machines how their Nodes are, until there is news",
-});
 const { dismantleCluster } = proxyActivities<Activities>({
-  ...WATCHING,
+  ...watching(),
   summary: "Delete the cluster's pools and machines, workers first",
 });
 
@@ -26,8 +21,9 @@ const { dismantleCluster } = proxyActivities<Activities>({
 export async function cluster({ record }: { record: ClusterRecord }): Promise<void> {
   const { name } = record.metadata;
   let round: CancellationScope | undefined;
+  let failoverMs: number | undefined;
 
-  const onCancel = serveChanges('cluster', record, () => {
+  const { onCancel, runIsSpent } = serveChanges('cluster', record, () => {
     if (record.deletion) record.status.phase = 'Deleting';
     round?.cancel();
   });
@@ -36,7 +32,12 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
   async function act(): Promise<boolean> {
     const { spec, status, deletion, deleteRequests } = record;
     if (!deletion) {
-      const seen = await watchNodes(name, spec, status);
+      const { watchNodes } = proxyActivities<Activities>({
+        ...watching(failoverMs),
+        summary: "Tell the cluster's machines how their Nodes are, until there is news",
+      });
+      const { failoverMs: wanted, ...seen } = await watchNodes(name, spec, status);
+      failoverMs = wanted;
       if (seen.state !== status.state) {
         log.info(`cluster ${name} is ${seen.state}`, { cluster: name, cause: seen.message });
       }
@@ -54,7 +55,7 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
   }
 
   await withCancelAs(onCancel, async () => {
-    while (!workflowInfo().continueAsNewSuggested) {
+    while (!runIsSpent()) {
       showDetails([record.status.phase, record.status.waitingFor || record.status.message]);
       const scope = (round = new CancellationScope());
       const over = await scope.run(act).catch((error: unknown) => {

@@ -1,9 +1,9 @@
-import { setHandler } from '@temporalio/workflow';
+import { setHandler, workflowInfo } from '@temporalio/workflow';
 import { milliseconds } from '../model/duration';
 import type { Failure } from '../model/machine';
 import { escalated, type MachineRecord } from '../model/record';
 import { tell, withCancelAs } from './cancellation';
-import { cordonNode, drainNode, waitForVolumes } from './drain-steps';
+import { cordonNode, drainNode, lookForNode, waitForVolumes } from './drain-steps';
 import { removeEtcdMember, removeLateEtcdMember, waitForEtcdMember, waitForEtcdTurn } from './etcd-steps';
 import {
   checkProvider,
@@ -13,10 +13,11 @@ import {
   waitForAddress,
 } from './instance-steps';
 import { withLastLines } from './last-lines';
-import { cancel, type DeleteRequest, type SagaEnd, workflowId } from './messages';
+import { cancel, type DeleteRequest, type Resumption, type SagaEnd, workflowId } from './messages';
 import {
   checkCluster,
   deleteNode,
+  extendJoinToken,
   fenceNode,
   issueJoinToken,
   labelNode,
@@ -34,36 +35,43 @@ export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
   { step: waitForNodeName },
   { step: issueJoinToken, undo: [revokeJoinToken, fenceNode, deleteNode] },
   { step: waitForEtcdTurn, undo: [removeLateEtcdMember] },
-  { step: createInstance, undo: [removeEtcdMember, destroyInstance] },
+  {
+    step: createInstance,
+    undo: [lookForNode, cordonNode, drainNode, waitForVolumes, removeEtcdMember, destroyInstance],
+  },
   { step: startInstance },
   { step: waitForAddress },
-  { step: waitForNode, undo: [cordonNode, drainNode, waitForVolumes] },
+  { step: waitForNode },
   { step: waitForEtcdMember },
   { step: labelNode },
   { step: revokeJoinToken },
 ];
 
 /** `create/<uid>`: takes a machine to Running, or leaves nothing of it. */
-export async function createMachine(machine: MachineRecord): Promise<SagaEnd> {
+export async function createMachine(machine: MachineRecord, resumption?: Resumption): Promise<SagaEnd> {
   const { name, uid } = machine.metadata;
-  const saga = new Saga(machine);
+  const saga = new Saga(machine, resumption?.step);
 
   const onCancel = (request?: DeleteRequest | null): void => {
     // Only the delete saga names the UID. Anyone else's cancel has yet to become a delete.
     const fromDelete = request?.uid === uid;
-    if (!fromDelete) tell(workflowId.machine(name), cancel, { uid });
+    if (!fromDelete) tell(workflowInfo().parent?.workflowId ?? workflowId.machine(name), cancel, { uid });
     machine.deletion = escalated(machine.deletion, fromDelete ? request : {});
+    machine.metadata.deletedBy ??= (fromDelete && request.by) || 'temporal';
   };
   setHandler(cancel, onCancel, { description: 'Stops the create, undoes it, and deletes the machine.' });
 
   return withCancelAs(onCancel, async () => {
-    const undos: TeardownStep[] = [];
-    let failure = await goForward(saga, undos);
-    failure &&= await withLastLines(saga, failure);
+    const { stepsBegun, failure, failedStep } = resumption ?? (await goForward(saga));
     if (!machine.deletion && (!failure || machine.spec.onFailure === 'keep')) return saga.end(failure);
 
-    const failedStep = machine.status.step;
-    const stuck = await tearDown(saga, 'undo', undos);
+    const undos = CREATE_STEPS.slice(0, stepsBegun)
+      .reverse()
+      .flatMap(({ undo }) => undo ?? []);
+    const stuck = await tearDown(saga, 'undo', undos, {
+      from: resumption?.step,
+      renew: (step) => saga.continueAsNew({ step, stepsBegun, failure, failedStep }),
+    });
     if (machine.deletion || !failure) return saga.end(stuck);
     machine.status.step = failedStep;
     return saga.end(
@@ -75,26 +83,25 @@ export async function createMachine(machine: MachineRecord): Promise<SagaEnd> {
 }
 
 /** Runs the steps until the last is done, one fails, time runs out, or the machine is deleted. */
-async function goForward(saga: Saga, undos: TeardownStep[]): Promise<Failure | undefined> {
+async function goForward(saga: Saga): Promise<Omit<Resumption, 'step'>> {
   const { machine, timeout } = saga;
   const shouldStop = (): boolean => machine.deletion !== undefined || timeout.expired;
-  timeout.start(milliseconds(machine.spec.timeouts.create), 'create');
+  timeout.start(milliseconds(machine.spec.timeouts.create), 'create', () => extendJoinToken(saga));
 
+  let stepsBegun = 0;
   for (const { step, undo } of CREATE_STEPS) {
-    if (machine.deletion) return undefined;
-    if (undo) {
-      // Before the step, not after: a step whose reply is lost may still have happened.
-      undos.unshift(...undo);
-      machine.footprint.clean = false;
-    }
+    if (machine.deletion) return { stepsBegun };
+    // Its undo counts from before the step, not after: a step whose reply is lost may still have happened.
+    stepsBegun++;
+    if (undo) machine.footprint.clean = false;
     if (step.applies?.(machine) === false) continue;
-    if (timeout.expired) return timedOut(saga, step);
-    const result = await saga.perform(step, 'create', shouldStop);
-    if (result.outcome === 'failed') return result.failure;
-    if (result.outcome === 'stopped') return timedOut(saga, step);
+    const result = timeout.expired ? undefined : await saga.perform(step, 'create', shouldStop);
+    if (result?.outcome === 'done') continue;
+    const failure = result?.outcome === 'failed' ? result.failure : timedOut(saga, step);
+    return { stepsBegun, failedStep: machine.status.step, failure: await withLastLines(saga, failure) };
   }
   machine.status.step = undefined;
-  return undefined;
+  return { stepsBegun };
 }
 
 function timedOut({ machine, obstacle }: Saga, step: Step): Failure {

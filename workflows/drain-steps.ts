@@ -2,7 +2,9 @@ import { CancellationScope, condition } from '@temporalio/workflow';
 import { milliseconds } from '../model/duration';
 import type { MachineRecord } from '../model/record';
 import { heldBy } from '../model/sighting';
+import type { Saga } from './saga';
 import type { TeardownStep } from './teardown';
+import { since } from './version';
 
 /** Only what may be running workloads is drained. */
 function drains({ footprint, status, deletion }: MachineRecord): boolean {
@@ -11,6 +13,23 @@ function drains({ footprint, status, deletion }: MachineRecord): boolean {
     footprint.cluster && footprint.served && alive && !deletion?.force && !deletion?.withCluster,
   );
 }
+
+/** A Node can turn Ready after its create has timed out, was kept, or was terminated. */
+export const lookForNode: TeardownStep = {
+  name: 'lookForNode',
+  summary: 'See whether the machine has a Node that may be serving',
+  applies: ({ footprint, deletion }) =>
+    Boolean(
+      footprint.cluster &&
+      footprint.instance &&
+      !footprint.served &&
+      !deletion?.force &&
+      !deletion?.withCluster,
+    ) && since(2),
+  async run(saga) {
+    saga.machine.footprint.served = await saga.call((activities) => activities.lookForNode(saga.subject));
+  },
+};
 
 function hooksStep(name: string, moment: 'preDrain' | 'preTerminate', words: string): TeardownStep {
   const holding = ({ spec, status }: MachineRecord): string[] =>
@@ -54,32 +73,43 @@ export const drainNode: TeardownStep = {
   name: 'drainNode',
   summary: "Evict the Node's pods, within their disruption budgets",
   applies: drains,
-  run: (saga) =>
-    atMost(saga.machine.spec.timeouts.drain, async () => {
+  async run(saga) {
+    const inTime = await atMost(saga, saga.machine.spec.timeouts.drain, async () => {
       // Listed once: a pod that tolerates the cordon would come back after each eviction.
       const pods = await saga.call((activities) => activities.listPodsToEvict(saga.subject));
       if (pods.length > 0) {
         await saga.wait((activities, vigil) => activities.evictPods(saga.subject, pods, vigil));
       }
-    }),
+    });
+    if (!inTime) saga.machine.footprint.drainTimedOut = true;
+  },
 };
 
 export const waitForVolumes: TeardownStep = {
   name: 'waitForVolumes',
   summary: "Wait for the evicted pods' volumes to detach",
   applies: drains,
-  run: (saga) =>
-    atMost(saga.machine.spec.timeouts.detach, async () => {
+  async run(saga) {
+    await atMost(saga, saga.machine.spec.timeouts.detach, async () => {
       await saga.wait((activities, vigil) => activities.waitForVolumes(saga.subject, vigil));
-    }),
+    });
+  },
 };
 
-/** Lets the teardown go on when an optional timeout runs out. */
-async function atMost(timeout: string | undefined, work: () => Promise<void>): Promise<void> {
-  if (!timeout) return work();
+/** Lets the teardown go on when an optional timeout runs out. Returns whether the work was done in time. */
+async function atMost(saga: Saga, timeout: string | undefined, work: () => Promise<void>): Promise<boolean> {
+  if (!timeout) return work().then(() => true);
   const step = CancellationScope.current();
-  const limited = new CancellationScope({ cancellable: true, timeout: milliseconds(timeout) });
-  await limited.run(work).catch((error: unknown) => {
-    if (step.consideredCancelled || !limited.consideredCancelled) throw error;
-  });
+  for (let leftMs = Math.max(1, milliseconds(timeout) - saga.stepElapsedMs); leftMs > 0;) {
+    const startedAt = Date.now();
+    const limited = new CancellationScope({ cancellable: true, timeout: leftMs });
+    try {
+      await limited.run(work);
+      return true;
+    } catch (error) {
+      if (step.consideredCancelled || !limited.consideredCancelled) throw error;
+    }
+    leftMs = saga.downtime.extensionOf(startedAt, startedAt + leftMs);
+  }
+  return false;
 }

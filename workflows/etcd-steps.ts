@@ -2,6 +2,7 @@ import type { MachineRecord } from '../model/record';
 import { runsEtcd } from '../model/roles';
 import type { Step } from './saga';
 import type { TeardownStep } from './teardown';
+import { since } from './version';
 
 const isMember = ({ footprint, spec }: MachineRecord): boolean =>
   Boolean(footprint.cluster && runsEtcd(footprint.cluster.spec, spec.roles));
@@ -37,15 +38,30 @@ export const removeEtcdMember: TeardownStep = {
   summary: 'Remove the etcd member, if quorum survives',
   applies: mayHaveMember,
   async run(saga) {
-    await saga.wait((activities, vigil) => activities.removeEtcdMember(saga.subject, vigil));
+    const leftover = await saga.wait((activities, vigil) => activities.removeEtcdMember(saga.subject, vigil));
+    const { leftovers, instanceState } = saga.machine.status;
+    // Only once its host is gone is it certain that no member will show.
+    if (
+      leftover &&
+      (instanceState === 'gone' || instanceState === 'quarantined') &&
+      !leftovers.includes(leftover)
+    ) {
+      leftovers.push(leftover);
+    }
   },
   leftover: ({ metadata, spec }) => `Any etcd member of ${metadata.name} in cluster ${spec.cluster}`,
 };
 
-/** A host that was still joining can add its member between the first removal and its own end. */
+/**
+ * A host that was still joining can add its member between the first removal and its own end. So can an RKE2 or k3s
+ * server that restarts, since it finds its member removed and joins again.
+ */
 export const removeLateEtcdMember: TeardownStep = {
   ...removeEtcdMember,
   name: 'removeLateEtcdMember',
   summary: 'Remove an etcd member that the host added at the last moment',
-  applies: (machine) => mayHaveMember(machine) && !machine.footprint.etcd?.memberId,
+  applies: (machine) =>
+    mayHaveMember(machine) &&
+    (!machine.footprint.etcd?.memberId ||
+      (machine.footprint.cluster?.spec.distribution !== 'kubeadm' && since(2))),
 };

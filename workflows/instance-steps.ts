@@ -1,4 +1,5 @@
 import { CancellationScope } from '@temporalio/workflow';
+import type { Created } from '../activities/instances';
 import type { Step } from './saga';
 import type { TeardownStep } from './teardown';
 
@@ -16,7 +17,7 @@ export const createInstance: Step = {
   async run(saga) {
     const { metadata, spec, footprint, status } = saga.machine;
     const scope = CancellationScope.current();
-    const id = await saga
+    const created = await saga
       .make((activities) =>
         activities.createInstance(saga.subject, {
           fields: spec.instance,
@@ -24,12 +25,16 @@ export const createInstance: Step = {
           userData: spec.userData,
           node: spec.node,
           again: saga.retrying,
+          askedAt: Date.parse(metadata.creationTimestamp),
         }),
       )
       .catch((error: unknown) => {
         if (saga.retrying || scope.consideredCancelled) footprint.unansweredAt = Date.now();
         throw error;
       });
+    // Recorded histories have the ID alone.
+    const { id, userDataDigest } = typeof created === 'string' ? ({ id: created } as Created) : created;
+    footprint.userDataDigest = userDataDigest;
     // A repeated call may have made a second instance. The history now says which one alone may boot.
     footprint.instance = { id, createdAt: Date.now() };
     Object.assign(status, { instanceId: id, instanceState: 'held' });
@@ -69,5 +74,7 @@ export const destroyInstance: TeardownStep = {
     status.addresses = [];
   },
   leftover: ({ metadata, spec, footprint }) =>
-    `${footprint.instance ? `Instance ${footprint.instance.id}` : `Any instance tagged ${metadata.uid}`} on provider ${spec.provider}, with its disks`,
+    footprint.instance
+      ? `Instance ${footprint.instance.id} on provider ${spec.provider}, with its disks, if it is tagged ${metadata.uid}`
+      : `Any instance tagged ${metadata.uid} on provider ${spec.provider}, with its disks`,
 };

@@ -2,7 +2,6 @@ import {
   ActivityCancellationType,
   CancellationScope,
   condition,
-  patched,
   proxyActivities,
   upsertMemo,
 } from '@temporalio/workflow';
@@ -10,6 +9,7 @@ import type { Activities } from '../activities';
 import type { Failure } from '../model/machine';
 import { FAILURE_REASONS } from '../model/phases';
 import type { Saga } from './saga';
+import { since } from './version';
 
 const { readLastLines } = proxyActivities<Activities>({
   summary: "Keep the last lines of the instance's output",
@@ -22,7 +22,7 @@ const { readLastLines } = proxyActivities<Activities>({
 /** Adds the end of the instance's output to a failure, before the rollback destroys it. A delete does not wait for that. */
 export async function withLastLines(saga: Saga, failure: Failure): Promise<Failure> {
   const { machine } = saga;
-  if (!machine.footprint.instance || machine.deletion || !patched('create-keeps-last-lines')) return failure;
+  if (!machine.footprint.instance || machine.deletion || !since(2)) return failure;
   const scope = new CancellationScope();
   let over = false;
   void condition(() => over || machine.deletion !== undefined).then(() => over || scope.cancel());

@@ -10,7 +10,7 @@ import {
   type MachineRecord,
 } from '../model/record';
 import { tell } from './cancellation';
-import { runSaga } from './children';
+import { runSaga, stopSagas } from './children';
 import {
   amend,
   createEnded,
@@ -33,6 +33,7 @@ export class Lifecycle {
 
   /** Carries on from the phase that the record is in, until the machine is Deleted. */
   async run(mayCreate: () => boolean): Promise<void> {
+    if (this.record.sagas.length > 0) await this.takeOver();
     await condition(() => !this.is('Pending') || mayCreate());
     if (this.is('Pending')) void this.create();
     while (!this.is('Deleted')) {
@@ -54,6 +55,8 @@ export class Lifecycle {
     record.deletion = escalated(record.deletion, request);
     record.metadata.deletionTimestamp ??= new Date().toISOString();
     record.metadata.deletedBy ??= request.by ?? 'temporal';
+    record.deletionReason ??=
+      request.reason ?? (record.status.failure && `It had failed as ${record.status.failure.reason}.`);
     Object.assign(record.status, { phase: 'Deleting', failure: undefined, waitingFor: '' });
     this.informDelete({ amended: true });
     this.changed();
@@ -66,10 +69,16 @@ export class Lifecycle {
     this.changed();
   }
 
-  observe({ instanceState, addresses, node }: Observation): void {
+  relabel(labels: Record<string, string>): void {
+    this.record.metadata.labels = labels;
+    this.changed();
+  }
+
+  observe({ instanceId, instanceState, instanceError, addresses, node }: Observation): void {
     if (!this.is('Running')) return;
-    const { status, spec } = this.record;
-    if (instanceState) Object.assign(status, { instanceState, addresses });
+    const { status, spec, footprint } = this.record;
+    if (instanceId) status.instanceId = footprint.instance!.id = instanceId;
+    if (instanceState) Object.assign(status, { instanceState, instanceError, addresses });
     if (node) status.node = node;
     if (instanceState === 'gone' || instanceState === 'remnant') {
       fail(this.record, {
@@ -82,6 +91,14 @@ export class Lifecycle {
 
   private is(phase: Phase): boolean {
     return this.record.status.phase === phase;
+  }
+
+  /** The sagas of the run before this one ended with it. Their progress says what is left to tear down. */
+  private async takeOver(): Promise<void> {
+    const { record } = this;
+    absorbTerminated(record, record.sagas[0]!, await stopSagas(record.metadata.uid, record.sagas));
+    record.sagas = [];
+    this.changed();
   }
 
   private async create(): Promise<void> {

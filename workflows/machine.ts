@@ -11,9 +11,11 @@ import {
   type NameState,
   observed,
   rejection,
+  relabel,
   releaseRequest,
 } from './messages';
 import { Publisher } from './publisher';
+import { since } from './version';
 
 /** `machine/<name>`: holds a name for one machine at a time, and ends when the name is free. */
 export async function machine(state: NameState): Promise<void> {
@@ -31,8 +33,12 @@ export async function machine(state: NameState): Promise<void> {
   };
   // The Cancel button works once in a run, so it calls for a new run as a long history does.
   const runIsSpent = (): boolean => cancelled || workflowInfo().continueAsNewSuggested;
-  const canRenew = (): boolean =>
-    runIsSpent() && records().every(({ sagas, status }) => sagas.length === 0 && status.phase !== 'Deleting');
+  const isAtRest = (): boolean =>
+    records().every(({ sagas, status }) => sagas.length === 0 && status.phase !== 'Deleting');
+  // A successor must not wait behind a button that no longer works. The next run takes the holder's teardown over.
+  const needsButton = (): boolean =>
+    cancelled && records().some(({ status }) => status.phase === 'Pending') && since(2);
+  const canRenew = (): boolean => runIsSpent() && (isAtRest() || needsButton());
 
   setHandler(
     createRequest,
@@ -95,6 +101,7 @@ export async function machine(state: NameState): Promise<void> {
   setHandler(cancel, (request) => lifeOf(request?.uid)?.requestDelete(request ?? {}), {
     description: 'Deletes the machine.',
   });
+  setHandler(relabel, (uid, labels) => lifeOf(uid)?.relabel(labels));
   setHandler(observed, (observation) => lifeOf(observation.uid)?.observe(observation));
 
   const onCancel = (): void => {

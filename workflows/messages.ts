@@ -1,7 +1,7 @@
 // How workflows are named, found and spoken to. Open workflows depend on every string in here.
 import { ApplicationFailure, defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
-import { changeKey, keysOf } from '../model/filter';
+import { changeKey, keysOf, shortHash } from '../model/filter';
 import type { Claim } from '../model/host';
 import type { Failure, MachineStatus, StepRun } from '../model/machine';
 import type { OwnerChange } from '../model/owner-changes';
@@ -11,11 +11,27 @@ import type { Deletion, MachineRecord, Progress } from '../model/record';
 
 export const TASK_QUEUE = 'tenure';
 
+/** The memo field of a run that a reset has made. */
+export const RESET_MEMO = 'wasReset';
+
+/** The type of failure with which an activity hands its work back when its worker stops. Its detail is the time. */
+export const WORKER_STOPPED = 'WorkerStopped';
+
+/** Temporal's schemas for PostgreSQL and MySQL hold no longer workflow ID. */
+const LONGEST_ID = 255;
+
+/** An ID that would be too long ends in two hashes of the whole, after a character that no name has. */
+function fitted(id: string): string {
+  return id.length <= LONGEST_ID
+    ? id
+    : `${id.slice(0, LONGEST_ID - 17)}~${shortHash(id)}${shortHash(`~${id}`)}`;
+}
+
 export const workflowId = {
-  machine: (name: string): string => `machine/${name}`,
+  machine: (name: string): string => fitted(`machine/${name}`),
   create: (uid: string): string => `create/${uid}`,
   delete: (uid: string): string => `delete/${uid}`,
-  cluster: (name: string): string => `cluster/${name}`,
+  cluster: (name: string): string => fitted(`cluster/${name}`),
   pool: (name: string): string => `pool/${name}`,
   host: (provider: string, host: string): string => `host/${provider}/${host}`,
   orphan: (provider: string, instanceId: string): string => `orphan/${provider}/${instanceId}`,
@@ -59,6 +75,15 @@ export interface SagaEnd {
   cancelled?: boolean;
 }
 
+/** Where a saga that has continued as new goes on with its teardown. */
+export interface Resumption {
+  step: string;
+  /** For a create: how many of its steps it had begun, and the failure that it is rolling back. */
+  stepsBegun?: number;
+  failure?: Failure;
+  failedStep?: string;
+}
+
 /** The result of `delete/<uid>`, which keeps the machine readable for as long as Temporal retains it. */
 export interface DeleteEnd {
   deleted: MachineRecord;
@@ -68,10 +93,14 @@ export interface DeleteRequest extends Partial<Deletion> {
   uid?: string;
   /** Who asks. */
   by?: string;
+  /** Why, if Tenure asks by itself. */
+  reason?: string;
 }
 
 /** What a provider's or a cluster's watcher saw of a Running machine. */
-export interface Observation extends Partial<Pick<MachineStatus, 'instanceState' | 'addresses' | 'node'>> {
+export interface Observation extends Partial<
+  Pick<MachineStatus, 'instanceId' | 'instanceState' | 'instanceError' | 'addresses' | 'node'>
+> {
   uid: string;
 }
 
@@ -110,6 +139,8 @@ export const memberChanged = defineSignal<[poolUid: string, member: Member]>('me
 export const cancel = defineSignal<[request?: DeleteRequest | null]>('cancel');
 /** To `machine/<name>`, from a watcher. */
 export const observed = defineSignal<[Observation]>('observed');
+/** To `machine/<name>`, from its pool. */
+export const relabel = defineSignal<[uid: string, labels: Record<string, string>]>('relabel');
 /** To `delete/<uid>`: an option was added, or a hook released. */
 export const amend = defineSignal<[Amendment]>('amend');
 /** To `delete/<uid>`, which cannot await a sibling by itself. */

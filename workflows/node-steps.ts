@@ -1,6 +1,8 @@
+import { proxyActivities } from '@temporalio/workflow';
+import type { Activities } from '../activities';
 import { escalated, type MachineRecord } from '../model/record';
 import { usesJoinToken } from '../model/roles';
-import type { Step } from './saga';
+import type { Saga, Step } from './saga';
 import type { TeardownStep } from './teardown';
 
 const joins = ({ footprint }: MachineRecord): boolean => footprint.cluster !== undefined;
@@ -44,6 +46,21 @@ export const issueJoinToken: Step = {
     await saga.make((activities) => activities.issueJoinToken(saga.subject, goodUntil));
   },
 };
+
+const { issueJoinToken: issueAgain } = proxyActivities<Activities>({
+  summary: "Make the join token good until the create's extended timeout",
+  scheduleToCloseTimeout: '5m',
+  heartbeatTimeout: '10s',
+  retry: { maximumInterval: '5s' },
+});
+
+/** For a create whose timeout has been extended. The activity makes no token once the create has begun to revoke it. */
+export function extendJoinToken(saga: Saga): void {
+  const { machine } = saga;
+  const began = (step: Step): boolean => machine.status.steps.some(({ name }) => name === step.name);
+  if (!began(issueJoinToken) || began(revokeJoinToken)) return;
+  issueAgain(saga.subject, Date.now() + saga.timeout.remainingMs).catch(() => {});
+}
 
 export const waitForNode: Step = {
   name: 'waitForNode',

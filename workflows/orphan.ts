@@ -1,15 +1,26 @@
-import { proxyActivities } from '@temporalio/workflow';
+import { makeContinueAsNewFunc, proxyActivities, upsertMemo, workflowInfo } from '@temporalio/workflow';
 import type { Activities } from '../activities';
-import type { Orphan } from '../model/provider';
+import type { OrphanDeletion } from '../model/provider';
+import { showDetails } from './details';
+
+const DAY_MS = 86_400_000;
 
 const { destroyOrphan } = proxyActivities<Activities>({
-  summary: 'Destroy the instance, if it still has no machine, and wait until it is gone',
-  scheduleToCloseTimeout: '30m',
+  summary: 'Drain and destroy the instance, if it still has no machine, and wait until it is gone',
+  startToCloseTimeout: 2 * DAY_MS,
   heartbeatTimeout: '10s',
   retry: { maximumInterval: '15s' },
 });
 
-/** `orphan/<provider>/<instance>`: deletes an orphan that an operator has asked to delete. */
-export function deleteOrphan(orphan: Orphan): Promise<void> {
-  return destroyOrphan(orphan);
+/** `orphan/<provider>/<instance>`: deletes an instance that has no machine. Its input says who asked. */
+export async function deleteOrphan(orphan: OrphanDeletion): Promise<void> {
+  for (let [round, known] = [1, '']; !workflowInfo().continueAsNewSuggested; round++) {
+    const sighting = await destroyOrphan(orphan, { known, quietMs: 1_000 * round, limitMs: DAY_MS });
+    // In recorded histories, the activity returns nothing.
+    if (!sighting || sighting.kind === 'done') return;
+    known = sighting.waitingFor;
+    upsertMemo({ waitingFor: known });
+    showDetails(['Deleting', known]);
+  }
+  await makeContinueAsNewFunc<typeof deleteOrphan>({})(orphan);
 }

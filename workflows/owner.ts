@@ -1,21 +1,27 @@
-import { setHandler, upsertMemo } from '@temporalio/workflow';
+import { log, setHandler, upsertMemo, workflowInfo } from '@temporalio/workflow';
 import type { OwnerKind } from '../model/owner';
 import { applyChange, changeConflict, isUnchangedBy, type OwnerChange } from '../model/owner-changes';
 import { cancel, changeRequest, rejection } from './messages';
+import { since } from './version';
 
 type AnyOwner = Parameters<typeof applyChange>[0];
 
 /**
  * Serves the requests to a pool or a cluster. `onChange` must bring the record's status up to date, because
- * the record is the answer. Returns what the Cancel button does.
+ * the record is the answer. Returns what the Cancel button does, and whether the run should continue as new.
  */
 export function serveChanges(
   kind: OwnerKind,
   record: AnyOwner,
   onChange: (change: OwnerChange) => void,
-): () => void {
+): { onCancel: () => void; runIsSpent: () => boolean } {
   const make = (change: OwnerChange): AnyOwner => {
     applyChange(record, change, new Date());
+    if (change.by)
+      {log.info(`${kind} ${record.metadata.name}: ${change.action}`, {
+        [kind]: record.metadata.name,
+        by: change.by,
+      });}
     onChange(change);
     upsertMemo({ record, status: record.status });
     return record;
@@ -32,5 +38,13 @@ export function serveChanges(
   });
   const remove = (): void => void make({ action: 'delete' });
   setHandler(cancel, remove, { description: `Deletes the ${kind} and its machines.` });
-  return remove;
+  // Temporal delivers the Cancel button once in a run, and pressing it again has to resume teardowns that have failed.
+  let cancelled = false;
+  return {
+    onCancel() {
+      cancelled = true;
+      remove();
+    },
+    runIsSpent: () => workflowInfo().continueAsNewSuggested || (cancelled && since(2)),
+  };
 }

@@ -16,9 +16,13 @@ import {
   hear,
   isLeaving,
   type Member,
+  noteRemoval,
   type PoolRecord,
   type PoolState,
-  revisionOf,
+  rememberProven,
+  removalReason,
+  type Target,
+  targetOf,
 } from '../model/pool-members';
 import { type Plan, plan } from '../model/pool-plan';
 import { statusOf } from '../model/pool-status';
@@ -26,6 +30,7 @@ import { withCancelAs } from './cancellation';
 import { showDetails } from './details';
 import { memberChanged } from './messages';
 import { serveChanges } from './owner';
+import { since } from './version';
 
 const calling = (summary: string): Activities =>
   proxyActivities<Activities>({
@@ -46,14 +51,14 @@ const ASK_AFTER_MS = { first: 20_000, longest: 600_000 };
 export async function pool(input: Partial<PoolState> & { record: PoolRecord }): Promise<void> {
   const keeper = new Keeper({ members: [], slots: [], ...input });
   const { record } = input;
-  const onCancel = serveChanges('pool', record, () => keeper.wake());
+  const { onCancel, runIsSpent } = serveChanges('pool', record, () => keeper.wake());
   setHandler(memberChanged, (poolUid, member) => {
     if (poolUid === record.metadata.uid) keeper.hear(member);
   });
 
   await withCancelAs(onCancel, async () => {
     if (!input.members) await keeper.recover();
-    while (!workflowInfo().continueAsNewSuggested) {
+    while (!runIsSpent()) {
       if (record.deletion && keeper.state.members.length === 0) {
         return log.info(`pool ${record.metadata.name} is deleted`);
       }
@@ -72,6 +77,8 @@ class Keeper {
   /** Names that could not be had, and why. */
   private readonly refused = new Map<string, { message: string; retryAt: number }>();
   private published = '';
+  /** The template of the latest revision of which a machine was seen running. */
+  private proven?: Target;
   private asking?: { at: number; pauseMs: number };
   /** While it recovers: the machines that have said that they are deleted. */
   private departed?: Set<string>;
@@ -86,6 +93,7 @@ class Keeper {
   hear(member: Member): void {
     if (member.node) [this.checkedAt, this.nextCheckAt] = [-Infinity, this.unreadable ? this.nextCheckAt : 0];
     if (member.state === 'deleted') this.departed?.add(member.uid);
+    this.state.version = since(2) ? 2 : 1;
     hear(this.state, member, Date.now());
     this.woken = true;
   }
@@ -121,6 +129,8 @@ class Keeper {
     }
     if (next.remove.length > 0) return this.remove(next.remove.slice(0, BATCH));
     if (next.needsCheck && now >= this.nextCheckAt) return this.checkNodes();
+    if (this.state.version !== 1 && this.state.labels !== JSON.stringify(record.metadata.labels))
+      {return this.relabel();}
     const names = this.namesFor(next).slice(0, BATCH);
     if (names.length > 0) return this.add(names);
 
@@ -136,6 +146,8 @@ class Keeper {
 
   private decide(): Plan {
     const { state } = this;
+    state.version = since(2) ? 2 : 1;
+    this.proven = rememberProven(state, this.proven);
     endBackoffIfFull(state);
     const next = plan(state, Date.now(), Date.now() - this.checkedAt < CHECK_GOOD_FOR_MS);
     state.slots = next.slots;
@@ -160,17 +172,31 @@ class Keeper {
     const waiting = (name: string): boolean => (this.refused.get(name)?.retryAt ?? 0) > Date.now();
     if (waiting('')) return [];
     if (spec.naming === 'ordinal') return vacant.filter((name) => !waiting(name)).slice(0, add);
-    return Array.from({ length: Math.min(add, BATCH) }, () => `${metadata.name}-${randomSuffix()}`);
+    return Array.from({ length: Math.min(add, BATCH) }, () => `${metadata.name}-${randomSuffix(this.salt)}`);
+  }
+
+  /** A workflow's random numbers are the same again after a restore from a backup. The time is not. */
+  private get salt(): number {
+    return this.state.version === 1 ? 0 : Date.now();
+  }
+
+  private async relabel(): Promise<void> {
+    const { record, members } = this.state;
+    const labels = JSON.stringify(record.metadata.labels);
+    const staying = members.filter((member) => !isLeaving(member)).map(({ name, uid }) => ({ name, uid }));
+    if (staying.length > 0)
+      {await calling("Give the machines the pool's labels").relabelMembers(record.metadata, staying);}
+    this.state.labels = labels;
   }
 
   private async add(names: string[]): Promise<void> {
     const { record, members } = this.state;
     const { metadata, spec } = record;
-    const revision = revisionOf(record);
+    const { revision, template } = targetOf(this.state);
     // They count from before the request, whose reply may be lost.
     const born = names.map((name): Member => ({
       name,
-      uid: uuid4(),
+      uid: saltedUid(this.salt),
       revision,
       createdAt: Date.now(),
       state: 'starting',
@@ -178,7 +204,7 @@ class Keeper {
     members.push(...born);
     const refusals = await calling(`Create ${names.join(', ')}`.slice(0, 100)).createMembers(
       metadata,
-      spec.template,
+      template,
       born,
     );
     for (const { uid, name, message } of refusals) {
@@ -192,9 +218,14 @@ class Keeper {
   private async remove(doomed: Member[]): Promise<void> {
     for (let start = 0; start < doomed.length; start += BATCH) {
       const batch = doomed.slice(start, start + BATCH);
-      for (const member of batch) member.state = 'leaving';
+      const named = batch.map((member) => ({
+        name: member.name,
+        uid: member.uid,
+        reason: removalReason(this.state, member),
+      }));
+      for (const member of batch) noteRemoval(this.state, member, Date.now());
       const summary = `Delete ${batch.map(({ name }) => name).join(', ')}`.slice(0, 100);
-      this.forget(batch, await calling(summary).deleteMembers(batch, this.state.record.deletion ?? {}));
+      this.forget(batch, await calling(summary).deleteMembers(named, this.state.record.deletion ?? {}));
     }
   }
 
@@ -242,7 +273,17 @@ class Keeper {
 }
 
 /** Letters only, so that it is never read as an ordinal, and no vowels, so that it spells nothing. */
-function randomSuffix(): string {
+function randomSuffix(salt: number): string {
   const letters = 'bcdfghjklmnpqrstvwxz';
-  return Array.from({ length: 5 }, () => letters[Math.floor(Math.random() * letters.length)]).join('');
+  return Array.from({ length: 5 }, (_, place) => {
+    const digit = Math.floor(salt / letters.length ** place);
+    return letters[(Math.floor(Math.random() * letters.length) + digit) % letters.length];
+  }).join('');
+}
+
+/** Adds the salt to both ends of a random UUID, since people and some providers go by a UID's first digits alone. */
+function saltedUid(salt: number): string {
+  const plus = (digits: string): string =>
+    ((parseInt(digits, 16) + salt) % 16 ** digits.length).toString(16).padStart(digits.length, '0');
+  return uuid4().replace(/^\w+|\w+$/g, plus);
 }

@@ -6,10 +6,12 @@ import {
   CancellationScope,
   condition,
   log,
+  makeContinueAsNewFunc,
   proxyActivities,
   sleep,
   TimeoutFailure,
   upsertMemo,
+  workflowInfo,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities';
 import { formatDuration } from '../model/duration';
@@ -20,8 +22,10 @@ import { type Obstacle, type Sighting, troubled, type Vigil } from '../model/sig
 import { type Subject, subjectOf } from '../model/subject';
 import { Countdown } from './countdown';
 import { showDetails } from './details';
-import type { SagaEnd } from './messages';
+import { Downtime } from './downtime';
+import { type Resumption, type SagaEnd, WORKER_STOPPED } from './messages';
 import { meters } from './meters';
+import { since } from './version';
 
 export interface Step {
   name: string;
@@ -44,10 +48,20 @@ const SETTLED_AFTER_MS = 15_000;
 export class Saga {
   /** What holds up the current step, or held up the last one when it was stopped. */
   obstacle?: Obstacle;
-  readonly timeout = new Countdown();
-  private current!: { step: Step; run: StepRun; callLimitMs?: () => number | undefined };
+  readonly downtime = new Downtime();
+  readonly timeout = new Countdown(this.downtime);
+  private current!: {
+    step: Step;
+    run: StepRun;
+    interrupted?: boolean;
+    callLimitMs?: () => number | undefined;
+  };
 
-  constructor(readonly machine: MachineRecord) {}
+  constructor(
+    readonly machine: MachineRecord,
+    /** The step that the run before this one was in, if it continued as new. */
+    private resumedStep?: string,
+  ) {}
 
   get progress(): Progress {
     return { status: this.machine.status, footprint: this.machine.footprint };
@@ -59,7 +73,11 @@ export class Saga {
 
   /** Whether an earlier try of the current step may have had an effect. */
   get retrying(): boolean {
-    return this.current.run.retries > 0;
+    return this.current.run.retries > 0 || this.current.interrupted === true;
+  }
+
+  get stepElapsedMs(): number {
+    return Date.now() - Date.parse(this.current.run.startedAt);
   }
 
   /** Runs a step until it is done, fails for good, or `shouldStop` holds. A call that outlasts `callLimitMs` is an error. */
@@ -70,7 +88,10 @@ export class Saga {
     callLimitMs?: () => number | undefined,
   ): Promise<StepOutcome> {
     const { status } = this.machine;
-    const run: StepRun = { name: step.name, stage, startedAt: new Date().toISOString(), retries: 0 };
+    const earlier = this.resumedStep === step.name ? status.steps.pop() : undefined;
+    this.resumedStep = undefined;
+    const startedAt = earlier?.startedAt ?? new Date().toISOString();
+    const run: StepRun = { name: step.name, stage, startedAt, retries: earlier?.retries ?? 0 };
     this.current = { step, run, callLimitMs };
     status.step = step.name;
     status.steps = [...status.steps, run].slice(-STEPS_KEPT);
@@ -128,7 +149,10 @@ export class Saga {
         heartbeatTimeout: settled ? '40s' : '10s',
       });
       if (sighting.kind === 'done') return sighting.result;
-      if (sighting.waitingFor !== vigil.known) this.report(sighting);
+      // A retry may have shown an error in between.
+      const shown = this.obstacle?.waitingFor ?? '';
+      if (sighting.waitingFor !== (shown !== vigil.known && since(2) ? shown : vigil.known))
+        {this.report(sighting);}
     }
   }
 
@@ -146,6 +170,13 @@ export class Saga {
     this.machine.status.waitingFor = obstacle?.waitingFor ?? '';
     upsertMemo({ progress: this.progress });
     showDetails([this.current.step.summary, obstacle?.waitingFor]);
+  }
+
+  /** Goes on in a new run, with an empty history. The parent does not notice. */
+  continueAsNew(resumption: Resumption): Promise<never> {
+    const memo = { ...workflowInfo().memo, progress: this.progress };
+    const { typedSearchAttributes } = workflowInfo();
+    return makeContinueAsNewFunc({ memo, typedSearchAttributes })(this.machine, resumption);
   }
 
   /** Ends the saga's workflow. A failure fails it, so that the Temporal UI shows the reason. */
@@ -172,7 +203,7 @@ export class Saga {
     options: Partial<ActivityOptions>,
   ): Promise<Result> {
     const { step, run, callLimitMs } = this.current;
-    for (let round = 0; ; round++) {
+    for (let [round, isRetry] = [0, false]; ; isRetry = true) {
       const delayMs = Math.round(Math.min(15_000, 500 * 2 ** round) * (0.5 + Math.random() / 2));
       const maximumAttempts = Math.max(1, round - 3);
       const limitMs = callLimitMs?.();
@@ -191,18 +222,28 @@ export class Saga {
         ...options,
       });
       try {
+        this.downtime.noteCall();
         const result = await invoke(activities);
-        if (round > 0) this.obstacle = undefined;
+        // An error is over. What held the step up before an interruption still does.
+        if (isRetry && this.obstacle && (this.obstacle.kind === 'error' || !since(2)))
+          {this.obstacle = undefined;}
         return result;
       } catch (error) {
         if (!(error instanceof ActivityFailure) || CancellationScope.current().consideredCancelled) {
           throw error;
         }
         if (run.stage !== 'delete' && permanentFailure(error)) throw error;
-        run.retries += maximumAttempts;
-        // Anything else is a worker that went away, which says nothing about the machine.
-        if (error.cause instanceof ApplicationFailure) this.report(troubled(error.cause.message));
-        else if (
+        const interruption = interruptionIn(error);
+        if (interruption) {
+          this.current.interrupted = true;
+          this.downtime.noteSince(interruption.lastSeenAt);
+        } else {
+          run.retries += maximumAttempts;
+          round++;
+        }
+        if (error.cause instanceof ApplicationFailure && !(interruption && since(2))) {
+          this.report(troubled(error.cause.message));
+        } else if (
           limitMs &&
           error.cause instanceof TimeoutFailure &&
           error.cause.timeoutType === 'START_TO_CLOSE'
@@ -210,6 +251,8 @@ export class Saga {
           this.report(troubled(`Its call got no answer within ${formatDuration(limitMs)}.`));
         }
         await sleep(delayMs, { summary: 'Back off' });
+        // The worker that stopped may have handled its own failure. Another is running by now.
+        if (interruption) this.downtime.noteSince();
       }
     }
   }
@@ -221,4 +264,19 @@ function permanentFailure(error: unknown): Failure | undefined {
   const { type, message } = error.cause;
   const reason = FAILURE_REASONS.find((known) => known === type);
   return reason && { reason, message };
+}
+
+/** A worker that stopped or died, which says nothing about the machine. `WorkerShutdown` is the SDK's own type. */
+function interruptionIn({ cause }: ActivityFailure): { lastSeenAt?: number } | undefined {
+  const time = (detail: unknown): number | undefined => (typeof detail === 'number' ? detail : undefined);
+  if (cause instanceof TimeoutFailure && cause.timeoutType === 'HEARTBEAT') {
+    return { lastSeenAt: time(cause.lastHeartbeatDetails) };
+  }
+  if (
+    cause instanceof ApplicationFailure &&
+    (cause.type === WORKER_STOPPED || cause.type === 'WorkerShutdown')
+  ) {
+    return { lastSeenAt: time(cause.details?.[0]) };
+  }
+  return undefined;
 }

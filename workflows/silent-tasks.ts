@@ -3,7 +3,7 @@ import {
   type ConcludeActivationInput,
   patched,
   workflowInfo,
-  type WorkflowInterceptors,
+  type WorkflowInternalsInterceptor,
 } from '@temporalio/workflow';
 
 type Command = ConcludeActivationInput['commands'][number];
@@ -17,23 +17,19 @@ const TAKE_UPDATES = ['machine', 'pool', 'cluster', 'host'];
  * an Update, and hands the workflow both at once. It does not do so alike in every replay. A workflow that saw
  * its news in another order then fails as nondeterministic, and takes no more requests.
  */
-export function interceptors(): WorkflowInterceptors {
+export function endSilentTasks(): WorkflowInternalsInterceptor {
   if (!TAKE_UPDATES.includes(workflowInfo().workflowType)) return {};
   let hasNews = false;
   return {
-    internals: [
-      {
-        activate(input, next) {
-          // An Update is recorded if it is accepted. One that is turned away, like a query, must leave no trace.
-          const news = input.activation.jobs!.filter((job) => !job.doUpdate && !job.queryWorkflow);
-          hasNews = news.length > 0 && patched('no-silent-tasks');
-          next(input);
-        },
-        concludeActivation({ commands }, next) {
-          return next({ commands: hasNews && !commands.some(isRecorded) ? [...commands, note()] : commands });
-        },
-      },
-    ],
+    activate(input, next) {
+      // An Update is recorded if it is accepted. One that is turned away, like a query, must leave no trace.
+      const news = input.activation.jobs!.filter((job) => !job.doUpdate && !job.queryWorkflow);
+      hasNews = news.length > 0 && patched('no-silent-tasks');
+      next(input);
+    },
+    concludeActivation({ commands }, next) {
+      return next({ commands: hasNews && !commands.some(isRecorded) ? [...commands, note()] : commands });
+    },
   };
 }
 

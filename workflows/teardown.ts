@@ -1,8 +1,9 @@
-import { condition, patched } from '@temporalio/workflow';
+import { condition, patched, workflowInfo } from '@temporalio/workflow';
 import { milliseconds } from '../model/duration';
 import type { Failure } from '../model/machine';
 import type { MachineRecord } from '../model/record';
 import type { Saga, Step, StepOutcome } from './saga';
+import { since } from './version';
 
 export interface TeardownStep extends Step {
   /** Names what stays behind if the step is not done. */
@@ -17,6 +18,13 @@ const ABANDON_GRACE_MS = 15_000;
 /** A step that has heard nothing yet may only lack a worker. So its calls are timed, each from when a worker takes it. */
 const timesCalls = (): boolean => patched('abandon-times-calls');
 
+export interface Continuation {
+  /** The step to start at, in a run that has continued as new. */
+  from?: string;
+  /** Continues the saga as new, at this step. */
+  renew: (step: string) => Promise<never>;
+}
+
 /**
  * Runs teardown steps in order, for a rollback and a delete alike. Returns why it could not finish, if
  * it could not. `force` and `abandon` are read from the record at every turn: they can be added at any time.
@@ -24,7 +32,8 @@ const timesCalls = (): boolean => patched('abandon-times-calls');
 export async function tearDown(
   saga: Saga,
   stage: 'undo' | 'delete',
-  steps: TeardownStep[],
+  all: TeardownStep[],
+  { from, renew }: Continuation,
 ): Promise<Failure | undefined> {
   const { machine } = saga;
   const leftoversOf = (undone: TeardownStep[]): string[] =>
@@ -33,7 +42,11 @@ export async function tearDown(
       .flatMap((step) => step.leftover?.(machine) ?? []);
 
   saga.timeout.stop();
-  machine.status.leftovers = [];
+  const steps = from ? all.slice(all.findIndex(({ name }) => name === from)) : all;
+  if (!from) machine.status.leftovers = [];
+  // Only what holds a teardown up legitimately can do so for long enough to fill a history.
+  const historyIsLong = (): boolean =>
+    saga.obstacle?.kind === 'hold' && workflowInfo().continueAsNewSuggested && since(2);
   for (const [index, step] of steps.entries()) {
     const needless = (): boolean => step.applies?.(machine) === false;
     if (needless()) continue;
@@ -43,9 +56,10 @@ export async function tearDown(
     const callLimitMs = (): number | undefined =>
       abandoning() && timesCalls() ? ABANDON_GRACE_MS : undefined;
     const result = await timed(saga, abandoning, () =>
-      saga.perform(step, stage, () => needless() || hopeless(), callLimitMs),
+      saga.perform(step, stage, () => needless() || hopeless() || historyIsLong(), callLimitMs),
     );
     if (result.outcome === 'done' || needless()) continue;
+    if (result.outcome === 'stopped' && historyIsLong()) return renew(step.name);
 
     if (abandoning()) {
       machine.status.leftovers.push(...leftoversOf([step]));

@@ -12,17 +12,17 @@ import type { ProviderReport } from '../model/provider';
 import { showDetails } from './details';
 import { ping } from './messages';
 
-/** For an activity that runs until it has news, and moves to another worker within seconds if its own dies. */
-export const WATCHING = {
-  startToCloseTimeout: '30d',
-  heartbeatTimeout: '5s',
-  retry: { initialInterval: '500ms', maximumInterval: '2s' },
-} satisfies ActivityOptions;
-
-const { watchProvider } = proxyActivities<Activities>({
-  ...WATCHING,
-  summary: "Compare the provider's instances with its machines, until there is news",
-});
+/**
+ * For an activity that runs until it has news, and moves to another worker within `failoverMs` if its own dies. Only the
+ * worker knows that setting, so the activity returns it.
+ */
+export function watching(failoverMs = 5_000): ActivityOptions {
+  return {
+    startToCloseTimeout: '30d',
+    heartbeatTimeout: failoverMs,
+    retry: { initialInterval: '500ms', maximumInterval: '2s' },
+  };
+}
 
 /**
  * `watch/<provider>`: keeps one survey of the provider going, and holds its latest report.
@@ -30,9 +30,15 @@ const { watchProvider } = proxyActivities<Activities>({
  */
 export async function watch(provider: string, known?: ProviderReport): Promise<void> {
   setHandler(ping, () => true);
-  while (!workflowInfo().continueAsNewSuggested) {
-    const report = await watchProvider(provider, known);
-    if (!report) return;
+  for (let failoverMs: number | undefined; !workflowInfo().continueAsNewSuggested;) {
+    const { watchProvider } = proxyActivities<Activities>({
+      ...watching(failoverMs),
+      summary: "Compare the provider's instances with its machines, until there is news",
+    });
+    const news = await watchProvider(provider, known);
+    if (!news) return;
+    const { failoverMs: wanted, ...report } = news;
+    failoverMs = wanted;
     if (report.state !== (known?.state ?? 'Ready')) {
       log.info(`provider ${provider} is ${report.state}`, { provider, cause: report.message });
     }

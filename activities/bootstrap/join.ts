@@ -26,6 +26,8 @@ export interface JoinRequest {
   version: string;
   /** The machine's own join token, where it has one. */
   token?: string;
+  /** For an RKE2 or k3s server: the settings that the cluster's servers have alike. */
+  inherited?: Record<string, unknown>;
   secret: (reference: { secret: string }) => Promise<string>;
 }
 
@@ -38,9 +40,12 @@ export function kubeletLabels({ uid, node }: JoinRequest): string[] {
     .map(([key, value]) => `${key}=${value}`);
 }
 
-/** The machine's own arguments for its kubelet. */
-export function kubeletArguments({ node }: JoinRequest): [name: string, value: string][] {
-  return Object.entries(node?.kubeletArgs ?? {}).map(([name, value]) => [name, String(value)]);
+/** The kubelet's arguments beyond its labels. RKE2 and k3s tell it of a cloud controller themselves. */
+export function kubeletArguments({ node, cluster }: JoinRequest): [name: string, value: string][] {
+  const external = cluster.cloudProvider && cluster.distribution === 'kubeadm';
+  return Object.entries({ ...(external && { 'cloud-provider': 'external' }), ...node?.kubeletArgs }).map(
+    ([name, value]) => [name, String(value)],
+  );
 }
 
 /** Lays Tenure's settings over the machine's own `joinConfig`, mapping by mapping. */

@@ -38,6 +38,13 @@ export async function rancherJoin(request: JoinRequest): Promise<Join> {
     'disable-scheduler': lacks('control-plane'),
   };
 
+  const settings = {
+    ...(isServer(roles) && { ...request.inherited, ...cluster.serverConfig }),
+    // The kubelet of k3s expects an outside cloud controller already.
+    ...(cluster.cloudProvider && distribution === 'rke2' && { 'cloud-provider-name': 'external' }),
+    ...request.node?.joinConfig,
+  };
+
   const unit = distribution === 'rke2' ? `rke2-${type}` : type === 'server' ? 'k3s' : 'k3s-agent';
   const install =
     distribution === 'rke2'
@@ -47,17 +54,32 @@ export async function rancherJoin(request: JoinRequest): Promise<Join> {
     files: [
       {
         path: `/etc/rancher/${distribution}/config.yaml.d/90-tenure.yaml`,
-        content: toYaml(overlaid(request.node?.joinConfig, config)),
+        content: toYaml(overlaid(settings, config)),
       },
     ],
     script: [
-      `systemctl cat ${unit} >/dev/null 2>&1 || ${install}`,
+      ...ensureVersion(distribution, version, `systemctl cat ${unit} >/dev/null 2>&1`, install),
       `systemctl enable ${unit}`,
       ...forgetCrashes(unit),
       `systemctl start --no-block ${unit}`,
       ...waitWhile(`! systemctl is-active --quiet ${unit}`, unit),
     ].join('\n'),
   };
+}
+
+/**
+ * A host that has been a node before keeps its old program. Where the installer cannot be reached, the host may join
+ * with another patch of the cluster's minor version, and with nothing else.
+ */
+function ensureVersion(program: string, version: string, hasUnit: string, install: string): string[] {
+  const minor = /^v\d+\.\d+\./.exec(version)?.[0] ?? version;
+  return [
+    `installed() { PATH="$PATH:/usr/local/bin:/opt/rke2/bin:/opt/bin" ${program} --version 2>/dev/null | awk 'NR == 1 { print $3 }'; }`,
+    `if ! ${hasUnit}; then ${install}`,
+    `elif [ -n "$(installed)" ] && [ "$(installed)" != ${quote(version)} ]; then ${install} || true`,
+    'fi',
+    `case $(installed) in '' | ${quote(minor)}*) ;; *) echo "error: the host has ${program} $(installed), and could not install" ${quote(version)}; exit 1 ;; esac`,
+  ];
 }
 
 /** Of the file as it stands if it has one certificate, and otherwise of the root that the first leads to. */

@@ -2,6 +2,7 @@ import { isIPv6 } from 'node:net';
 import memoizeOne from 'memoize-one';
 import { Agent, request } from 'undici';
 import type { ClusterSpec } from '../../model/cluster';
+import { LIMITS } from '../../model/limits';
 import { messageOf } from '../../model/problem';
 import type { EtcdMember } from '../../model/quorum';
 import { UID_LABEL } from '../../model/roles';
@@ -11,7 +12,7 @@ import type { Secrets } from '../secrets';
 import type { Membership } from './membership';
 
 /** The gateway leaves out whatever is empty or false, and writes 64-bit IDs as strings. */
-interface ListedMember {
+export interface ListedMember {
   ID: string;
   name?: string;
   isLearner?: boolean;
@@ -33,7 +34,8 @@ const CHANGE_MS = 10_000;
 /** For kubeadm: etcd's own API, through the JSON gateway that every member serves. */
 export class MembershipByApi implements Membership {
   private readonly agentFor = memoizeOne(
-    (ca: string, cert: string, key: string) => new Agent({ connect: { ca, cert, key } }),
+    (ca: string, cert: string, key: string) =>
+      new Agent({ connect: { ca, cert, key }, maxResponseSize: LIMITS.replyBytes }),
   );
 
   constructor(
@@ -45,13 +47,13 @@ export class MembershipByApi implements Membership {
   async members(): Promise<EtcdMember[]> {
     const nodes = await this.access.nodes.next(0);
     const { members, healthy } = await this.survey(nodes.values());
-    return members.map(({ ID, name = '', isLearner = false, peerURLs = [] }) => ({
+    return members.map(({ ID, name = '', isLearner = false, peerURLs }) => ({
       id: ID,
       name,
       learner: isLearner,
       healthy: healthy.some(({ id }) => id === ID),
       machine: nodes.has(name) ? (nodes.get(name)!.metadata.labels?.[UID_LABEL] ?? '') : undefined,
-      hosts: peerURLs.map((url) => new URL(url).hostname.replace(/^\[|\]$/g, '')),
+      hosts: hostsOf({ peerURLs }),
     }));
   }
 
@@ -131,6 +133,10 @@ export class MembershipByApi implements Membership {
       await secrets.text(etcd.key),
     );
   }
+}
+
+export function hostsOf({ peerURLs = [] }: Pick<ListedMember, 'peerURLs'>): string[] {
+  return peerURLs.map((url) => new URL(url).hostname.replace(/^\[|\]$/g, ''));
 }
 
 function fulfilled<Value>(results: PromiseSettledResult<Value>[]): Value[] {

@@ -1,6 +1,10 @@
 import { createInterface } from 'node:readline';
-import { Agent, type Dispatcher, request } from 'undici';
+import { Agent, type Dispatcher, ProxyAgent, request } from 'undici';
+import { LIMITS } from '../../model/limits';
 import { messageOf } from '../../model/problem';
+import { shortened } from '../../model/text';
+import { allPages, ReplyTooLarge, wasCutOff } from '../paging';
+import { PluginToken } from './exec-plugin';
 import type { Kubeconfig } from './kubeconfig';
 import type { KubeObject } from './objects';
 
@@ -16,9 +20,12 @@ export class KubeError extends Error {
     readonly code: number,
     readonly status: Status,
   ) {
-    super(`Kubernetes says: ${status.message ?? `HTTP ${code}`}`);
+    super(`Kubernetes says: ${shortened(String(status.message ?? `HTTP ${code}`), 1_000)}`);
   }
 }
+
+/** No answer came, so the API server may be dead. */
+export class Unreachable extends Error {}
 
 export function answered(error: unknown, ...codes: number[]): error is KubeError {
   return error instanceof KubeError && codes.includes(error.code);
@@ -50,16 +57,24 @@ const WATCH_SECONDS = 20;
 
 /** The few calls that Tenure makes to a Kubernetes API server. */
 export class KubeApi {
-  private readonly agent: Agent;
+  private readonly agent: Dispatcher;
+  private readonly plugin?: PluginToken;
 
   constructor(readonly kubeconfig: Kubeconfig) {
-    this.agent = new Agent({ connect: kubeconfig.tls, connections: 32 });
+    const { tls, proxy, exec } = kubeconfig;
+    // A watch that is cut off at the limit is begun again, like one that has ended.
+    const limits = { connections: 32, maxResponseSize: LIMITS.replyBytes };
+    this.agent = proxy
+      ? new ProxyAgent({ uri: proxy, requestTls: tls, ...limits })
+      : new Agent({ connect: tls, ...limits });
+    this.plugin = exec && new PluginToken(exec);
   }
 
   async call<Result>(method: Dispatcher.HttpMethod, path: string, call: Call = {}): Promise<Result> {
-    return (await (
-      await this.open(method, path, { signal: AbortSignal.timeout(TIMEOUT_MS), ...call })
-    ).json()) as Result;
+    const body = await this.open(method, path, { signal: AbortSignal.timeout(TIMEOUT_MS), ...call });
+    return (await body.json().catch((error: unknown) => {
+      throw wasCutOff(error) ? new ReplyTooLarge(this.kubeconfig.server) : error;
+    })) as Result;
   }
 
   /** For what is not JSON, such as a container's log. */
@@ -91,19 +106,23 @@ export class KubeApi {
   }
 
   async list<Item>(path: string, call: Call = {}): Promise<{ items: Item[]; resourceVersion: string }> {
-    const items: Item[] = [];
-    for (let position: string | undefined; ;) {
-      const page = await this.call<{
-        items: Item[] | null;
-        metadata: { continue?: string; resourceVersion: string };
-      }>('GET', path, {
+    type Page = { items: Item[] | null; metadata: { continue?: string; resourceVersion: string } };
+    let [limit, resourceVersion] = [500, ''];
+    const read = (position: string | undefined): Promise<Page> =>
+      this.call<Page>('GET', path, {
         ...call,
-        query: { ...call.query, limit: '500', continue: position },
+        query: { ...call.query, limit: String(limit), continue: position },
+      }).catch((error: unknown) => {
+        if (!(error instanceof ReplyTooLarge) || limit < 10) throw error;
+        limit = Math.floor(limit / 4);
+        return read(position);
       });
-      items.push(...(page.items ?? []));
-      position = page.metadata.continue;
-      if (!position) return { items, resourceVersion: page.metadata.resourceVersion };
-    }
+    const items = await allPages(this.kubeconfig.server, async (position) => {
+      const page = await read(position);
+      resourceVersion = page.metadata.resourceVersion;
+      return { items: page.items ?? [], next: page.metadata.continue };
+    });
+    return { items, resourceVersion };
   }
 
   /** The changes since a version, for some seconds. */
@@ -133,7 +152,8 @@ export class KubeApi {
     path: string,
     { body, query = {}, headers, signal }: Call,
   ): Promise<Dispatcher.ResponseData['body']> {
-    const { server, token } = this.kubeconfig;
+    const { server } = this.kubeconfig;
+    const token = (await this.plugin?.get()) ?? this.kubeconfig.token;
     const response = await request(server + path, {
       method,
       query: Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)),
@@ -148,16 +168,19 @@ export class KubeApi {
       dispatcher: this.agent,
       signal,
     }).catch((error: unknown) => {
-      throw new Error(`Cannot reach the cluster at ${server}: ${messageOf(error)}`, {
+      throw new Unreachable(`Cannot reach the cluster at ${server}: ${messageOf(error)}`, {
         cause: error,
       });
     });
     if (response.statusCode < 300) return response.body;
+    if (response.statusCode === 401) this.plugin?.expire();
     const status = (await response.body.json().catch(() => undefined)) as
       (Status & { kind?: string }) | undefined;
     // A proxy's 404 says nothing about the object.
     if (status?.kind !== 'Status' && path.startsWith('/api/')) {
-      throw new Error(`${server} answered with HTTP ${response.statusCode}.`);
+      throw new (response.statusCode >= 502 ? Unreachable : Error)(
+        `${server} answered with HTTP ${response.statusCode}.`,
+      );
     }
     throw new KubeError(response.statusCode, status ?? {});
   }

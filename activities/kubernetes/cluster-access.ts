@@ -13,6 +13,11 @@ import type { KubeObject, Node, Pod, VolumeAttachment } from './objects';
 export const SECRETS = '/api/v1/namespaces/kube-system/secrets';
 export const nodePath = (name: string): string => `/api/v1/nodes/${name}`;
 
+/** RKE2 and k3s keep a Secret of this name, by which they refuse another host of the same node name. */
+export function passwordSecretName({ distribution }: ClusterSpec, node: string): string | undefined {
+  return distribution === 'kubeadm' ? undefined : `${node}.node-password.${distribution}`;
+}
+
 export function isNodeOf(node: Node | undefined, { uid }: { uid: string }): node is Node {
   return node?.metadata.labels?.[UID_LABEL] === uid;
 }

@@ -6,6 +6,8 @@ import { parseKubeconfig } from './kubeconfig';
 
 /** Gives the same API for as long as the kubeconfig is the same. That is read each time, so that a rotated one counts at once. */
 export function connectionTo(kubeconfig: Credential, secrets: Secrets): () => Promise<KubeApi> {
-  const open = memoizeOne((text: string) => new KubeApi(parseKubeconfig(text, kubeconfig)));
+  const open = memoizeOne(
+    (text: string) => new KubeApi(parseKubeconfig(text, kubeconfig, secrets.kubeconfigPlugins)),
+  );
   return async () => open(await secrets.text(kubeconfig));
 }

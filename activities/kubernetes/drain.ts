@@ -5,9 +5,11 @@ import { withFullStop } from '../../model/text';
 import { keepWatch } from '../vigil';
 import { answered, type KubeApi } from './api';
 import { type ClusterAccess, type Clusters, isNodeOf, nodePath } from './cluster-access';
-import { isUnreachable, keyOf, type KubeObject, type Pod } from './objects';
+import { isReady, isUnreachable, keyOf, type KubeObject, type Node, type Pod } from './objects';
 
 export interface DrainActivities {
+  /** Whether the machine has a Node that is Ready, or has pods. */
+  lookForNode(subject: Subject): Promise<boolean>;
   cordonNode(subject: Subject): Promise<void>;
   /** Returns the pods' UIDs. */
   listPodsToEvict(subject: Subject): Promise<string[]>;
@@ -30,27 +32,74 @@ async function staysOnNode(api: KubeApi, { metadata, status }: Pod): Promise<boo
   );
 }
 
+/** On a Node whose drain has begun: when its newest pod at that moment was made, by the API server's clock. */
+const CUTOFF = 'tenure/drain-pods-until';
+/** A kubelet that is alive, on a Node that is not Ready, gets this long beyond a pod's grace period to end it. */
+export const NOT_READY_PATIENCE_MS = 60_000;
+
+async function cordon(api: KubeApi, node: Node): Promise<void> {
+  if (node.spec?.unschedulable) return;
+  const change = { metadata: { annotations: { [CUTOFF]: null } }, spec: { unschedulable: true } };
+  await api.patch(node, nodePath(node.metadata.name), change);
+}
+
+async function evictablePods(api: KubeApi, node: Node): Promise<Pod[]> {
+  const pods = await podsOn(api, node.metadata.name);
+  const stays = await Promise.all(pods.map((pod) => staysOnNode(api, pod)));
+  return pods.filter((_, index) => !stays[index]);
+}
+
+/** Whether an evicted pod will stay Terminating for ever, because nothing on its Node can finish it. */
+function isStranded({ metadata: { deletionTimestamp } }: Pod, node: Node): boolean {
+  // The timestamp is the end of its grace period.
+  const isOverdue = Date.now() > Date.parse(deletionTimestamp ?? '') + NOT_READY_PATIENCE_MS;
+  return deletionTimestamp !== undefined && (isUnreachable(node) || (isOverdue && !isReady(node)));
+}
+
+/**
+ * Cordons the Node, and returns the UIDs of the pods that still have to leave it. A pod that tolerates the cordon comes
+ * back after each eviction, so only those count that were there when the drain began. The Node itself remembers that.
+ */
+export async function beginDrain(api: KubeApi, node: Node): Promise<string[]> {
+  await cordon(api, node);
+  const pods = await evictablePods(api, node);
+  let cutoff = node.spec?.unschedulable ? node.metadata.annotations?.[CUTOFF] : undefined;
+  if (!cutoff) {
+    cutoff = [node, ...pods]
+      .map(({ metadata }) => metadata.creationTimestamp)
+      .sort()
+      .at(-1)!;
+    await api.patch(node, nodePath(node.metadata.name), { metadata: { annotations: { [CUTOFF]: cutoff } } });
+  }
+  return pods
+    .filter((pod) => pod.metadata.creationTimestamp <= cutoff && !isStranded(pod, node))
+    .map(({ metadata }) => metadata.uid);
+}
+
 export function drainActivities(clusters: Clusters): DrainActivities {
   return {
+    async lookForNode(subject) {
+      const access = clusters.of(subject);
+      const node = await access.nodeOf(subject);
+      return (
+        node !== undefined && (isReady(node) || (await evictablePods(await access.api(), node)).length > 0)
+      );
+    },
+
     async cordonNode(subject) {
       const access = clusters.of(subject);
       const node = await access.nodeOf(subject);
-      if (node) {
-        await (await access.api()).patch(node, nodePath(subject.name), { spec: { unschedulable: true } });
-      }
+      if (node) await cordon(await access.api(), node);
     },
 
     async listPodsToEvict(subject) {
       const access = clusters.of(subject);
-      if (!(await access.nodeOf(subject))) return [];
-      const api = await access.api();
-      const pods = await podsOn(api, subject.name);
-      const stays = await Promise.all(pods.map((pod) => staysOnNode(api, pod)));
-      return pods.filter((_, index) => !stays[index]).map(({ metadata }) => metadata.uid);
+      const node = await access.nodeOf(subject);
+      return node ? beginDrain(await access.api(), node) : [];
     },
 
     evictPods(subject, pods, vigil) {
-      const drain = new Drain(clusters.of(subject), subject, new Set(pods));
+      const drain = new Drain(clusters.of(subject), subject, pods);
       return keepWatch(vigil, () => drain.look());
     },
   };
@@ -60,18 +109,21 @@ export function drainActivities(clusters: Clusters): DrainActivities {
 const RETRY_ANYWAY_MS = 120_000;
 const RETRY_AFTER_ERROR_MS = 2_000;
 
-class Drain {
+export class Drain {
   private readonly tries = new Map<
     string,
     { situation: string; retryAt: number; refusal: Promise<string | undefined> }
   >();
   private readonly limit = pLimit(8);
+  private readonly doomed: Set<string>;
 
   constructor(
     private readonly access: ClusterAccess,
     private readonly subject: Subject,
-    private readonly doomed: Set<string>,
-  ) {}
+    pods: string[],
+  ) {
+    this.doomed = new Set(pods);
+  }
 
   async look(): Promise<Sighting> {
     const { access, subject } = this;
@@ -84,12 +136,8 @@ class Drain {
     const node = isNodeOf(mirrored, subject) ? mirrored : await access.nodeOf(subject);
     if (!node) return done(null);
 
-    // With no kubelet to finish them, evicted pods would stay Terminating for ever.
     const pending = (all: Iterable<Pod>): Pod[] =>
-      [...all].filter(
-        ({ metadata }) =>
-          this.doomed.has(metadata.uid) && !(metadata.deletionTimestamp && isUnreachable(node)),
-      );
+      [...all].filter((pod) => this.doomed.has(pod.metadata.uid) && !isStranded(pod, node));
     let left = pending(pods.values());
     if (left.length === 0) left = pending(await podsOn(await access.api(), subject.name));
     if (left.length === 0) return done(null);
@@ -101,7 +149,7 @@ class Drain {
     return heldBy(
       blocked >= 0
         ? `Waiting to evict the pod ${keyOf(left[blocked]!)}: ${refusals[blocked]}${more}`
-        : `Waiting for the pod ${keyOf(left[0]!)} to end.${more}`,
+        : `Waiting for the pod ${keyOf(left[0]!)} to end.${whyOverdue(left[0]!)}${more}`,
     );
   }
 
@@ -158,4 +206,13 @@ class Drain {
       return withFullStop(budget);
     }
   }
+}
+
+/** On a Ready Node, a pod that outlasts its grace period needs a person. */
+function whyOverdue({ metadata: { deletionTimestamp, finalizers } }: Pod): string {
+  if (!(Date.now() > Date.parse(deletionTimestamp ?? '') + NOT_READY_PATIENCE_MS)) return '';
+  const cause = finalizers?.length
+    ? `look at what owns its finalizers ${finalizers.join(', ')}`
+    : "read its kubelet's log";
+  return ` Its grace period is over: ${cause}, or force the delete.`;
 }

@@ -53,7 +53,8 @@ const POLICY = {
         expression:
           "!('uid.' + variables.uid in variables.fenced) && !(variables.stranger && 'system.' + variables.system in variables.fenced)",
         message: `${DENIAL}. Its entries are in the ConfigMap kube-system/${NAME}.`,
-        reason: 'Forbidden',
+        // A kubelet logs the message of any refusal but a Forbidden one.
+        reason: 'Invalid',
       },
     ],
   },

@@ -21,26 +21,36 @@ async function ownSecret(api: KubeApi, uid: string): Promise<Secret | undefined>
   return secret?.metadata.labels?.[UID_LABEL] === uid ? secret : undefined;
 }
 
-/** Makes a bootstrap token. Its secret half is kept in the cluster and nowhere else. */
+/** Makes a bootstrap token, or makes the one that exists good for longer. Its secret half is kept in the cluster and nowhere else. */
 export async function issueToken(
   api: KubeApi,
   { uid, name, cluster }: Subject,
   goodUntil: number,
 ): Promise<void> {
-  const body = {
+  const expiration = new Date(goodUntil + CLOCK_ALLOWANCE_MS).toISOString().replace(/\.\d+/, '');
+  const bodyWith = (secret: string): object => ({
     type: 'bootstrap.kubernetes.io/token',
     metadata: { name: `bootstrap-token-${tokenId(uid)}`, labels: { [UID_LABEL]: uid } },
     stringData: {
       description: `Lets the Tenure machine ${name} join`,
       'token-id': tokenId(uid),
-      'token-secret': Array.from({ length: 16 }, () => randomInt(36).toString(36)).join(''),
-      expiration: new Date(goodUntil + CLOCK_ALLOWANCE_MS).toISOString().replace(/\.\d+/, ''),
+      'token-secret': secret,
+      expiration,
       'usage-bootstrap-authentication': 'true',
       'usage-bootstrap-signing': 'true',
       'auth-extra-groups': `system:bootstrappers:${cluster!.spec.distribution}:default-node-token`,
     },
-  };
-  if ((await tolerating([409], api.call('POST', SECRETS, { body }))) || (await ownSecret(api, uid))) return;
+  });
+  const post = (secret: string): Promise<unknown> =>
+    tolerating([409], api.call('POST', SECRETS, { body: bodyWith(secret) }));
+  if (await post(Array.from({ length: 16 }, () => randomInt(36).toString(36)).join(''))) return;
+  const existing = await ownSecret(api, uid);
+  if (existing) {
+    // Tenure may not change a Secret, so it makes the same token again.
+    if (atob(existing.data!.expiration!) >= expiration) return;
+    await api.delete(existing, pathOf(uid));
+    return void (await post(atob(existing.data!['token-secret']!)));
+  }
   throw new PermanentError(
     'JoinFailed',
     `Another join token has the ID ${tokenId(uid)}, by chance. Replace the machine.`,
@@ -49,12 +59,11 @@ export async function issueToken(
 
 export async function readToken(api: KubeApi, uid: string): Promise<string> {
   const secret = (await ownSecret(api, uid))?.data?.['token-secret'];
-  if (!secret) {
-    throw new PermanentError(
-      'JoinFailed',
-      "The machine's join token was deleted in the cluster. Replace the machine.",
-    );
-  }
+  // It may have expired during an outage, and then the create is about to make another.
+  if (!secret)
+    {throw new Error(
+      "The machine's join token is not in the cluster. If it was deleted, replace the machine.",
+    );}
   return `${tokenId(uid)}.${atob(secret)}`;
 }
 

@@ -1,5 +1,4 @@
 import { sleep } from '@temporalio/activity';
-import type { ClusterSpec } from '../../model/cluster';
 import type { NodeHealth } from '../../model/machine';
 import type { Footprint } from '../../model/record';
 import { roleErrors } from '../../model/roles';
@@ -13,7 +12,7 @@ import { PermanentError } from '../providers/provider';
 import { PROVIDER_TYPES } from '../providers/types';
 import { callingWorkflow } from '../runtime';
 import { keepWatch } from '../vigil';
-import { isNodeOf, nodePath, refusalsFail } from './cluster-access';
+import { isNodeOf, nodePath, passwordSecretName, refusalsFail } from './cluster-access';
 import { healthOf, notReadyCause } from './health';
 import { issueToken, revokeToken } from './join-token';
 import { isReady } from './objects';
@@ -28,18 +27,14 @@ export interface JoinActivities {
   revokeJoinToken(subject: Subject): Promise<void>;
 }
 
-/** RKE2 and k3s keep a Secret of this name, by which they refuse another host of the same node name. */
-export function passwordSecretName({ distribution }: ClusterSpec, node: string): string | undefined {
-  return distribution === 'kubeadm' ? undefined : `${node}.node-password.${distribution}`;
-}
-
 export function joinActivities(dependencies: Dependencies): JoinActivities {
   const { clusters, platforms, store } = dependencies;
   return {
     async checkCluster(subject, name) {
       // A cluster's delete marks the cluster and then lists its machines. We get listed and then look for
       // the mark, so at least one of us sees the other.
-      for (let pauseMs = 100; !(await store.lists.has(subject)); pauseMs = Math.min(5_000, pauseMs * 2)) {
+      // All machines share the one read of the visibility store, which allows few calls a second.
+      for (let pauseMs = 100; !(await store.fleet.has(subject)); pauseMs = Math.min(5_000, pauseMs * 2)) {
         await sleep(pauseMs);
       }
       const cluster = await store.clusters.read(name);
@@ -58,6 +53,8 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
           access.nodes.next(),
           password ? access.secretNames.next() : undefined,
         ]);
+        // After a restore from a backup, the machine may have joined already.
+        if (isNodeOf(nodes.get(subject.name), subject)) return done(null);
         if (nodes.has(subject.name)) {
           return underWay(
             `A Node named ${subject.name} exists that is not this machine's, and blocks the join. If its host is gone, delete it with kubectl.`,
@@ -88,6 +85,14 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
           return done({ systemUuid: node.status?.nodeInfo?.systemUUID, health: healthOf(node) });
         }
         await boot.check();
+        // A cloud controller finds its instance by this ID, and some networks come up only once it has.
+        if (isNodeOf(node, subject) && subject.cluster!.spec.cloudProvider && !node.spec?.providerID) {
+          const providerID = await providerIdOf(platforms.get(subject.provider), subject);
+          if (providerID)
+            {await (
+              await clusters.of(subject).api()
+            ).patch(node, nodePath(subject.name), { spec: { providerID } });}
+        }
 
         if (!node) {
           return underWay(

@@ -6,10 +6,13 @@ import { parseDocuments } from '../../model/documents';
 import type { Credential } from '../../model/fields';
 import { messageOf } from '../../model/problem';
 import { nameOf } from '../secrets';
+import type { ExecPlugin } from './exec-plugin';
 
 export interface Kubeconfig {
   server: string;
   token?: string;
+  exec?: ExecPlugin;
+  proxy?: string;
   tls: { ca?: string; cert?: string; key?: string; servername?: string; rejectUnauthorized: boolean };
 }
 
@@ -38,7 +41,9 @@ const cluster = z.object({
   'certificate-authority': notEmbedded,
   'tls-server-name': z.string().optional(),
   'insecure-skip-tls-verify': z.boolean().optional(),
-  'proxy-url': z.never({ error: 'is not supported' }).optional(),
+  'proxy-url': z
+    .url({ protocol: /^https?$/, error: 'must be an http or https URL; SOCKS is not supported' })
+    .optional(),
 });
 const user = z.object({
   token: z
@@ -51,12 +56,19 @@ const user = z.object({
   'client-certificate': notEmbedded,
   'client-key': notEmbedded,
   tokenFile: notEmbedded,
-  exec: notStatic,
+  exec: z
+    .object({
+      apiVersion: z.string(),
+      command: z.string(),
+      args: z.array(z.string()).nullish(),
+      env: z.array(z.object({ name: z.string(), value: z.string() })).nullish(),
+    })
+    .optional(),
   'auth-provider': notStatic,
 });
 
 /** Reads the current context of a kubeconfig. Its errors never quote the file. */
-export function parseKubeconfig(text: string, source: Credential): Kubeconfig {
+export function parseKubeconfig(text: string, source: Credential, plugins: string[] = []): Kubeconfig {
   try {
     const config = check(file, parseDocuments(Buffer.from(text), 'it')[0]?.value ?? null);
     const named = (list: 'contexts' | 'clusters' | 'users', name: string | undefined): unknown => {
@@ -80,7 +92,12 @@ export function parseKubeconfig(text: string, source: Credential): Kubeconfig {
       cert: who['client-certificate-data'],
       key: who['client-key-data'],
     };
-    if (!who.token && !(tls.cert && tls.key)) {
+    if (who.exec && !plugins.includes(who.exec.command)) {
+      throw new Error(
+        `user.exec: it runs ${who.exec.command}, which kubeconfigPlugins in the configuration does not list; add it there, or use a service account's token or a client certificate`,
+      );
+    }
+    if (!who.token && !who.exec && !(tls.cert && tls.key)) {
       throw new Error('its user has neither a token nor a client certificate and key');
     }
     if (tls.ca) new X509Certificate(tls.ca);
@@ -88,6 +105,8 @@ export function parseKubeconfig(text: string, source: Credential): Kubeconfig {
     return {
       server: where.server.replace(/\/+$/, ''),
       token: who.token,
+      exec: who.exec,
+      proxy: where['proxy-url'],
       tls: {
         ...tls,
         servername: where['tls-server-name'],

@@ -24,7 +24,7 @@ export interface Condition {
 }
 
 export interface Node extends KubeObject {
-  spec?: { providerID?: string };
+  spec?: { providerID?: string; unschedulable?: boolean };
   status?: {
     conditions?: Condition[];
     addresses?: { type: string; address: string }[];
@@ -61,3 +61,6 @@ export const isReady = (node: Node): boolean => conditionOf(node, 'Ready')?.stat
 
 /** The node controller has stopped hearing from its kubelet. */
 export const isUnreachable = (node: Node): boolean => conditionOf(node, 'Ready')?.status === 'Unknown';
+
+export const isServerNode = ({ metadata: { labels = {} } }: Node): boolean =>
+  ['control-plane', 'etcd'].some((role) => `node-role.kubernetes.io/${role}` in labels);

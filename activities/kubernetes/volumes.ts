@@ -4,8 +4,8 @@ import { someOf } from '../../model/text';
 import { keepWatch } from '../vigil';
 import type { KubeApi } from './api';
 import { type Clusters, isNodeOf } from './cluster-access';
-import { podsOn } from './drain';
-import { isUnreachable } from './objects';
+import { NOT_READY_PATIENCE_MS, podsOn } from './drain';
+import { conditionOf, isReady, isUnreachable } from './objects';
 
 export interface VolumeActivities {
   waitForVolumes(subject: Subject, vigil: Vigil): Promise<Sighting>;
@@ -19,8 +19,13 @@ export function volumeActivities(clusters: Clusters): VolumeActivities {
       return keepWatch(vigil, async () => {
         const [nodes, attachments] = await Promise.all([access.nodes.next(), access.attachments.next()]);
         const node = nodes.get(subject.name);
-        // Nothing detaches cleanly without a kubelet.
-        if (!isNodeOf(node, subject) || isUnreachable(node)) return done(null);
+        if (!isNodeOf(node, subject)) return done(null);
+        // Nothing detaches cleanly without a kubelet, or from a Node that has not been Ready for a while.
+        const changedAt = Date.parse(
+          conditionOf(node, 'Ready')?.lastTransitionTime ?? node.metadata.creationTimestamp,
+        );
+        if (isUnreachable(node) || (!isReady(node) && Date.now() > changedAt + NOT_READY_PATIENCE_MS))
+          {return done(null);}
 
         const attached = [
           ...[...attachments.values()]

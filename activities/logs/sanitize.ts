@@ -51,10 +51,16 @@ export function sanitize(output: string, secrets: string[] = []): string {
   // A line that has lost its start may begin in the middle of a secret.
   const whole =
     bytes.length < LIMITS.logBytes ? output : String(bytes.subarray(-LIMITS.logBytes)).replace(/^.*\n?/, '');
-  let text = whole
+  const text = whole
     .replace(DECORATION, '')
     .replace(/\r*\n\r?|\r+/g, '\n')
     .replaceAll('\t', '    ');
+  return redact(text, secrets).split('\n').map(printable).join('\n');
+}
+
+/** Replaces whatever has the form of a token or a key, and these known values. */
+export function redact(given: string, secrets: string[] = []): string {
+  let text = given;
   for (const pattern of TOKENS) text = text.replace(pattern, REDACTED);
   for (const secret of secrets.toSorted((one, other) => other.length - one.length)) {
     text = text.replaceAll(secret, REDACTED);
@@ -62,7 +68,7 @@ export function sanitize(output: string, secrets: string[] = []): string {
   text = text.replace(ASSIGNMENT, (all, name: string, value: string) =>
     isSecretValue(name, value) ? name + REDACTED : all,
   );
-  return withoutKeys(text.split('\n')).map(printable).join('\n');
+  return withoutKeys(text.split('\n')).join('\n');
 }
 
 /** Takes out private keys and other long runs of base64, line by line, so that a line reads the same when more follow. */

@@ -1,3 +1,4 @@
+import { boundedError, boundedInstance } from './bounded';
 import { PermanentError, type Provider, Throttled } from './provider';
 
 export type CallObserver = (
@@ -6,7 +7,7 @@ export type CallObserver = (
   errorKind?: 'permanent' | 'throttled' | 'passing',
 ) => void;
 
-/** The same provider, which tells the observer of each operation. */
+/** The same provider, which tells the observer of each operation, and whose words are bounded and hold no secret. */
 export function measured(provider: Provider<unknown>, observer: CallObserver): Provider<unknown> {
   const timed = async <Result>(operation: string, call: () => Promise<Result>): Promise<Result> => {
     const began = performance.now();
@@ -16,7 +17,8 @@ export function measured(provider: Provider<unknown>, observer: CallObserver): P
     } catch (error) {
       errorKind =
         error instanceof PermanentError ? 'permanent' : error instanceof Throttled ? 'throttled' : 'passing';
-      throw error;
+      // A create's error is checked against its user data first, which needs it whole.
+      throw operation === 'create' ? error : boundedError(error);
     } finally {
       observer(operation, (performance.now() - began) / 1_000, errorKind);
     }
@@ -26,11 +28,13 @@ export function measured(provider: Provider<unknown>, observer: CallObserver): P
     scope: () => timed('scope', () => provider.scope()),
     create: (request) => timed('create', () => provider.create(request)),
     start: (instance) => timed('start', () => provider.start(instance)),
-    get: (uid, id) => timed('get', () => provider.get(uid, id)),
-    list: () => timed('list', () => provider.list()),
+    get: (uid, id) =>
+      timed('get', () => provider.get(uid, id).then((found) => found && boundedInstance(found))),
+    list: () => timed('list', () => provider.list().then((all) => all.map(boundedInstance))),
     destroy: (instance) => timed('destroy', () => provider.destroy(instance)),
     log: provider.log && ((instance) => timed('log', () => provider.log!(instance))),
     landing: provider.landing?.bind(provider),
+    otherInstallations: provider.otherInstallations?.bind(provider),
     examine: provider.examine?.bind(provider),
   };
 }

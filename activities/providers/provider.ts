@@ -27,6 +27,8 @@ export interface InstanceRequest<Fields = Record<string, unknown>> {
   labels: Record<string, string>;
   fields: Fields;
   userData?: string;
+  /** If it joins a cluster. The user data of a server holds the cluster's keys. */
+  role?: 'worker' | 'server';
 }
 
 /**
@@ -55,6 +57,8 @@ export interface Provider<Fields = Record<string, unknown>> {
    * that much. Left out if the platform keeps none.
    */
   log?(instance: Instance): Promise<string>;
+  /** The tag of each instance that another installation of Tenure has made. */
+  otherInstallations?(): Promise<string[]>;
   /** What `tenure doctor` checks, if `scope` and `list` do not prove the credentials. */
   examine?(): Promise<string>;
 }

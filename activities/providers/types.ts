@@ -26,4 +26,6 @@ export interface ProviderSettings {
   type: string;
   watchInterval: string;
   concurrency: number;
+  /** For one call, where the type has that setting. */
+  timeout?: string;
 }

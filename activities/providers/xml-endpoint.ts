@@ -2,7 +2,9 @@ import memoizeOne from 'memoize-one';
 import { Agent, request } from 'undici';
 import { milliseconds } from '../../model/duration';
 import type { Credential } from '../../model/fields';
+import { LIMITS } from '../../model/limits';
 import { messageOf } from '../../model/problem';
+import { ReplyTooLarge, wasCutOff } from '../paging';
 import type { Secrets } from '../secrets';
 import { Throttled } from './provider';
 
@@ -25,7 +27,12 @@ export class XmlEndpoint {
   private readonly agentFor = memoizeOne((ca: string | undefined) => {
     const connect = { ca, rejectUnauthorized: !this.settings.insecureSkipTlsVerify };
     // These servers take few connections at a time, and count idle ones among them.
-    return new Agent({ connect, keepAliveTimeout: 2_000, keepAliveMaxTimeout: 2_000 });
+    return new Agent({
+      connect,
+      keepAliveTimeout: 2_000,
+      keepAliveMaxTimeout: 2_000,
+      maxResponseSize: LIMITS.replyBytes,
+    });
   });
 
   constructor(
@@ -51,6 +58,7 @@ export class XmlEndpoint {
         cookies: [response.headers['set-cookie'] ?? []].flat(),
       }))
       .catch((error: unknown) => {
+        if (wasCutOff(error)) throw new ReplyTooLarge(`${this.platform} at ${endpoint}`);
         const cause = signal.aborted ? `no answer within ${timeout}` : messageOf(error);
         throw new Error(`Cannot reach ${this.platform} at ${endpoint}: ${cause}`, { cause: error });
       });

@@ -6,6 +6,8 @@ import { newToken } from '../../workers/data-folder';
 
 export interface Grant extends Pick<Caller, 'name' | 'role'> {
   token: string;
+  /** For a token that ends with this process: one with the same rights that outlives it, to give to a browser. */
+  lasting?: string;
 }
 
 declare module 'fastify' {
@@ -37,8 +39,8 @@ export class Access {
   }
 
   /** The Temporal UI sends no token to a codec, so this stands in its path. It opens nothing else. */
-  ticketOf({ token }: Grant): string {
-    return createHmac('sha256', token).update('codec').digest('base64url');
+  ticketOf({ token, lasting = token }: Grant): string {
+    return createHmac('sha256', lasting).update('codec').digest('base64url');
   }
 
   byTicket(ticket: string): Promise<Grant> {
@@ -46,9 +48,9 @@ export class Access {
   }
 
   /** A browser's history keeps every address that it has opened, so an address holds a code that works once. */
-  issueCode(token: string): string {
+  issueCode({ token, lasting = token }: Grant): string {
     const code = newToken();
-    this.codes.set(code, { token, until: Date.now() + CODE_LIFE_MS });
+    this.codes.set(code, { token: lasting, until: Date.now() + CODE_LIFE_MS });
     if (this.codes.size > MOST_CODES) this.codes.delete(this.codes.keys().next().value!);
     return code;
   }

@@ -2,9 +2,11 @@ import { isGrpcServiceError, NamespaceNotFoundError } from '@temporalio/client';
 import type { Admission } from '../../activities/admission';
 import { TenureError } from '../../model/problem';
 import type { Store } from '../../store';
+import { GRPC, grpcCodeOf } from '../../store/executions';
 import type { TemporalTarget } from '../../workers/temporal';
+import { Outage } from './outage';
 
-const DEADLINE_MS = 8_000;
+const DEADLINE_MS = 7_000;
 const PING_DEADLINE_MS = 5_000;
 /** How long one answer from a worker vouches for it. */
 const WORKER_TRUSTED_MS = 1_000;
@@ -13,11 +15,15 @@ const WORKER_TRUSTED_MS = 1_000;
 export class Backend {
   private worker = { answeredAt: 0, asking: undefined as Promise<void> | undefined };
 
+  private readonly outage: Outage;
+
   constructor(
     private readonly store: Store,
     readonly admission: Admission,
     readonly target: TemporalTarget,
-  ) {}
+  ) {
+    this.outage = new Outage(store, target);
+  }
 
   /** Does the work if a worker is running. Without one, reads would be stale, and nothing would act on a write. */
   use<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
@@ -31,12 +37,23 @@ export class Backend {
   async useAtOnce<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
     const signal = AbortSignal.timeout(DEADLINE_MS);
     const late = new Promise<never>((_, reject) =>
-      signal.addEventListener('abort', () => reject(unavailable())),
+      signal.addEventListener('abort', () => reject(signal.reason as Error)),
     );
     try {
       return await Promise.race([this.store.until(signal, () => work(this.store)), late]);
     } catch (error) {
-      throw signal.aborted || comesFromTemporal(error) ? unavailable() : error;
+      if (!signal.aborted && !(error instanceof SilentWorker) && !comesFromTemporal(error)) throw error;
+      if (!signal.aborted && grpcCodeOf(error) === GRPC.resourceExhausted) {
+        throw new TenureError(
+          429,
+          'Temporal is at one of its limits, and has refused the request. Try again.',
+        );
+      }
+      // A worker that has answered during this request is there, if slow.
+      throw await this.outage.error(
+        error instanceof SilentWorker ||
+          Date.now() - this.worker.answeredAt > DEADLINE_MS + WORKER_TRUSTED_MS,
+      );
     }
   }
 
@@ -60,19 +77,14 @@ export class Backend {
       )
       .then(
         () => void (worker.answeredAt = Date.now()),
-        () => Promise.reject(unavailable()),
+        () => Promise.reject(new SilentWorker()),
       )
       .finally(() => (worker.asking = undefined));
     await worker.asking;
   }
 }
 
-function unavailable(): TenureError {
-  return new TenureError(
-    503,
-    'Temporal is unreachable, or no Tenure worker is running. A change may or may not have been made: try again.',
-  );
-}
+class SilentWorker extends Error {}
 
 function comesFromTemporal(error: unknown): boolean {
   // A server says that too when its database is slow to give it the namespace.

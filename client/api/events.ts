@@ -1,5 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import { type Change, type FleetEvent, KINDS } from '../../model/events';
 import { oneOf } from '../../model/fields';
@@ -16,6 +18,9 @@ const STALL_MS = 30_000;
 
 export function eventRoutes(api: Api, feed: Feed, access: Access): void {
   const streams = new Set<ServerResponse>();
+  const [whole, withheld] = [new Frames((item) => item), new Frames(withoutUserData)];
+  // After a restart every dashboard connects at once. Other requests get their turn between any two of them.
+  const inTurn = pLimit(1);
   api.addHook('preClose', async () => streams.forEach((stream) => stream.destroy()));
 
   api.get(
@@ -37,17 +42,14 @@ export function eventRoutes(api: Api, feed: Feed, access: Access): void {
     },
     async (request, reply) => {
       const { kind, userData } = request.query;
-      const shown = (change: Change): Change =>
-        userData && request.grant.role === 'admin'
-          ? change
-          : ({ ...change, item: withoutUserData(change.item) } as Change);
+      const frames = userData && request.grant.role === 'admin' ? whole : withheld;
       // A token that has been withdrawn ends its streams.
       const wanted = async (): Promise<boolean> =>
         !reply.raw.destroyed && access.authenticate(request).then(Boolean, () => false);
-      async function* frames(): AsyncGenerator<string> {
+      async function* chunks(): AsyncGenerator<string | Buffer> {
         yield 'retry: 1000\n\n';
-        for await (const event of eventsFor(feed, (change) => !kind || change.kind === kind, wanted)) {
-          yield `data: ${JSON.stringify('kind' in event ? shown(event) : event)}\n\n`;
+        for await (const batch of batchesFor(feed, (change) => !kind || change.kind === kind, wanted)) {
+          yield await inTurn(() => setImmediate().then(() => frames.of(batch)));
         }
       }
 
@@ -56,17 +58,46 @@ export function eventRoutes(api: Api, feed: Feed, access: Access): void {
       return reply
         .type('text/event-stream')
         .header('x-accel-buffering', 'no')
-        .send(Readable.from(frames(), { objectMode: false }));
+        .send(Readable.from(chunks(), { objectMode: false }));
     },
   );
 }
 
+/** Writes each event once, however many viewers get it. */
+class Frames {
+  private readonly byEvent = new WeakMap<FleetEvent, Buffer>();
+  private last?: { batch: FleetEvent[]; bytes: Buffer };
+
+  constructor(private readonly shown: (item: Change['item']) => Change['item']) {}
+
+  of(batch: FleetEvent[]): Buffer {
+    // Viewers that keep pace get the same batch one after the other, and share its bytes.
+    if (
+      this.last?.batch.length !== batch.length ||
+      batch.some((event, index) => event !== this.last!.batch[index])
+    ) {
+      this.last = { batch, bytes: Buffer.concat(batch.map((event) => this.frameOf(event))) };
+    }
+    return this.last.bytes;
+  }
+
+  private frameOf(event: FleetEvent): Buffer {
+    if (!this.byEvent.has(event)) {
+      const data = JSON.stringify('kind' in event ? { ...event, item: this.shown(event.item) } : event);
+      this.byEvent.set(event, Buffer.from(`data: ${data}\n\n`));
+    }
+    return this.byEvent.get(event)!;
+  }
+}
+
+const SYNCED: FleetEvent = { type: 'synced' };
+
 /** Nothing queues for a viewer. It holds the snapshot that it was shown last, and a slow one skips those in between. */
-export async function* eventsFor(
+export async function* batchesFor(
   feed: Pick<Feed, 'next'>,
   includes: (change: Change) => boolean,
   wanted: () => Promise<boolean>,
-): AsyncGenerator<FleetEvent> {
+): AsyncGenerator<FleetEvent[]> {
   let shown: Snapshot['items'] = new Map();
   let syncedAt = 0;
   for (;;) {
@@ -74,7 +105,7 @@ export async function* eventsFor(
     if (!(await wanted())) return;
     if (typeof snapshot === 'string') {
       syncedAt = 0;
-      yield { type: 'unavailable', message: snapshot };
+      yield [{ type: 'unavailable', message: snapshot }];
       continue;
     }
     const changes: Change[] = [];
@@ -85,9 +116,8 @@ export async function* eventsFor(
     shown = snapshot.items;
 
     const news = changes.filter(includes);
-    yield* news;
     if (news.length === 0 && Date.now() - syncedAt < HEARTBEAT_MS) continue;
-    yield { type: 'synced' };
+    yield [...news, SYNCED];
     syncedAt = Date.now();
   }
 }

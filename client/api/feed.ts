@@ -7,6 +7,7 @@ import type { Overview } from '../../store/overview';
 import { SharedPoll } from '../../store/shared-poll';
 import type { Backend } from './backend';
 import { presentHosts, presentMachine, presentOwner, presentProviders } from './present';
+import { withUserDataDrift } from './user-data-drift';
 
 /** Everything that exists at one moment, by kind and key. What has not changed is the same object as in the one before. */
 export interface Snapshot {
@@ -33,7 +34,13 @@ export class Feed {
 
   private async read(): Promise<Snapshot> {
     const items = new Map<string, Change>();
-    for (const change of this.changesIn(await this.backend.use((store) => store.overview()))) {
+    const overview = await this.backend.use((store) => store.overview());
+    const pools = await Promise.all(
+      overview.pools.map((pool) =>
+        withUserDataDrift(pool, async () => overview.machines, this.backend.admission.secrets),
+      ),
+    );
+    for (const change of this.changesIn({ ...overview, pools })) {
       const id = `${change.kind}/${change.key}`;
       const before = this.last.items.get(id);
       items.set(

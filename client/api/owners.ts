@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { cluster, clusterManifest, type ClusterStatus } from '../../model/cluster';
 import { mapping, uid } from '../../model/fields';
 import type { Metadata } from '../../model/machine';
@@ -10,6 +10,7 @@ import type { PoolRecord } from '../../model/pool-members';
 import { plan } from '../../model/pool-plan';
 import { statusOf } from '../../model/pool-status';
 import { TenureError } from '../../model/problem';
+import type { MachineRecord } from '../../model/record';
 import { parseSelector, selects } from '../../model/selector';
 import type { Store } from '../../store';
 import type { OwnerStore } from '../../store/owners';
@@ -18,6 +19,7 @@ import type { Backend } from './backend';
 import { presentOwner } from './present';
 import { found, refusals } from './problems';
 import { type Api, byName, dryRunQuery, flag, listOf, pageQuery, query } from './routing';
+import { withUserDataDrift } from './user-data-drift';
 
 type Owner = PoolRecord | ClusterRecord;
 
@@ -29,6 +31,12 @@ const SCHEMAS = {
     resource: cluster.meta({ id: 'Cluster' }) as z.ZodType,
   },
 };
+
+const resourceVersion = z
+  .string()
+  .min(1)
+  .optional()
+  .describe('Refuse the request if the resource has changed since this version.');
 
 const storeOf = (store: Store, kind: OwnerKind): OwnerStore<Owner> =>
   kind === 'pool' ? store.pools : store.clusters;
@@ -48,6 +56,14 @@ async function change(
 /** The routes that pools and clusters have alike. */
 export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
   const { Kind, manifest, resource } = SCHEMAS[kind];
+  const machines = (): Promise<MachineRecord[]> => backend.use(({ fleet }) => fleet.machines());
+  const show = async (record: Owner): Promise<object> =>
+    presentOwner(
+      kind,
+      kind === 'pool'
+        ? await withUserDataDrift(record as PoolRecord, machines, backend.admission.secrets)
+        : record,
+    );
 
   api.put(
     `/${kind}s/:name`,
@@ -72,6 +88,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
         creationTimestamp: new Date().toISOString(),
         createdBy: grant.name,
       };
+      const { resourceVersion } = body.metadata;
       let record: Owner;
       if (body.kind === 'Pool') {
         await admit(
@@ -95,9 +112,10 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       }
 
       const accepted = await backend.use(async (store) => {
-        if (!dryRun) return storeOf(store, kind).put(record);
+        if (!dryRun) return storeOf(store, kind).put(record, resourceVersion);
         const existing = await storeOf(store, kind).read(name);
-        const conflict = existing && changeConflict(kind, existing, { action: 'put', ...record });
+        const conflict =
+          existing && changeConflict(kind, existing, { action: 'put', ...record, resourceVersion });
         if (conflict) throw new TenureError(409, conflict);
         return record;
       });
@@ -128,7 +146,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       );
       const page = rest.slice(0, limit);
       return {
-        items: page.map((each) => presentOwner(kind, each)),
+        items: await Promise.all(page.map(show)),
         continue: rest.length > limit ? page.at(-1)!.metadata.name : '',
       };
     },
@@ -145,10 +163,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       },
     },
     async ({ params: { name } }) =>
-      presentOwner(
-        kind,
-        found(await backend.use((store) => storeOf(store, kind).read(name)), `${kind} ${name}`),
-      ),
+      show(found(await backend.use((store) => storeOf(store, kind).read(name)), `${kind} ${name}`)),
   );
 
   api.delete(
@@ -158,8 +173,11 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
         operationId: `delete${Kind}`,
         summary: `Delete a ${kind} and all its machines; again, to resume teardowns that have failed`,
         params: byName,
-        querystring: query({ uid: uid.optional(), force: flag, abandon: flag }, { blankMeansUnset: false }),
-        response: { 202: resource, ...refusals(404) },
+        querystring: query(
+          { uid: uid.optional(), resourceVersion, force: flag, abandon: flag },
+          { blankMeansUnset: false },
+        ),
+        response: { 202: resource, ...refusals(404, 409) },
       },
     },
     async ({ params, query, grant }, reply) =>
@@ -184,12 +202,14 @@ export function poolRoutes(api: Api, backend: Backend): void {
         operationId: 'scalePool',
         summary: "Set a pool's replicas",
         params: byName,
-        body: mapping({ replicas }),
+        body: mapping({ replicas, resourceVersion }),
         response,
       },
     },
-    async ({ params, body }, reply) =>
-      reply.code(202).send(await change(backend, 'pool', params.name, { action: 'scale', ...body })),
+    async ({ params, body, grant }, reply) =>
+      reply
+        .code(202)
+        .send(await change(backend, 'pool', params.name, { action: 'scale', ...body, by: grant.name })),
   );
   for (const action of ['pause', 'resume', 'restart'] as const) {
     api.post(
@@ -197,8 +217,8 @@ export function poolRoutes(api: Api, backend: Backend): void {
       {
         schema: { operationId: `${action}Pool`, summary: ROLLOUT_ACTIONS[action], params: byName, response },
       },
-      async ({ params }, reply) =>
-        reply.code(202).send(await change(backend, 'pool', params.name, { action })),
+      async ({ params, grant }, reply) =>
+        reply.code(202).send(await change(backend, 'pool', params.name, { action, by: grant.name })),
     );
   }
 }

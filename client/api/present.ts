@@ -2,8 +2,8 @@
 import type { Admission } from '../../activities/admission';
 import type { Cluster } from '../../model/cluster';
 import type { Claim, Host } from '../../model/host';
-import type { Machine, MachineSpec } from '../../model/machine';
-import type { ClusterRecord, OwnerKind } from '../../model/owner';
+import { type Machine, type MachineSpec, WITHHELD } from '../../model/machine';
+import { type ClusterRecord, type OwnerKind, resourceVersionOf } from '../../model/owner';
 import type { Pool } from '../../model/pool';
 import type { PoolRecord } from '../../model/pool-members';
 import type { ProviderReport, ProviderStatus } from '../../model/provider';
@@ -17,10 +17,10 @@ export function presentMachine(backend: Backend, record: MachineRecord): Machine
   });
 }
 
-export function presentOwner(
-  kind: OwnerKind,
-  { metadata, spec, status }: PoolRecord | ClusterRecord,
-): Pool | Cluster {
+export function presentOwner(kind: OwnerKind, record: PoolRecord | ClusterRecord): Pool | Cluster {
+  const { spec, lastChange } = record;
+  const metadata = { ...record.metadata, resourceVersion: resourceVersionOf(record) };
+  const status = { ...record.status, lastChange };
   return { apiVersion: 'tenure/v1', kind: kind === 'pool' ? 'Pool' : 'Cluster', metadata, spec, status } as
     Pool | Cluster;
 }
@@ -44,7 +44,7 @@ export function presentHosts(admission: Admission, claims: Claim[]): Host[] {
   return [...hosts.values()];
 }
 
-/** A resource, or a list of them, without inline user data. The name of a secret stays. */
+/** A resource, or a list of them, with a mark in place of inline user data. The name of a secret stays. */
 export function withoutUserData<Body extends object>(body: Body): Body {
   const { kind, spec, items } = body as {
     kind?: string;
@@ -52,7 +52,7 @@ export function withoutUserData<Body extends object>(body: Body): Body {
     items?: object[];
   };
   const stripped = (given: MachineSpec): MachineSpec =>
-    typeof given.userData === 'string' ? { ...given, userData: undefined } : given;
+    typeof given.userData === 'string' ? { ...given, userData: WITHHELD } : given;
   if (items) return { ...body, items: items.map(withoutUserData) };
   if (kind === 'Machine') return { ...body, spec: stripped(spec) };
   return kind === 'Pool' ? { ...body, spec: { ...spec, template: stripped(spec.template) } } : body;

@@ -17,7 +17,7 @@ const problem = z
 /** The OpenAPI entries for a route's refusals: these, and the ones that every route has. */
 export function refusals(...statuses: number[]): Record<number, unknown> {
   return Object.fromEntries(
-    [400, 401, 403, 503, ...statuses].map((status) => [
+    [400, 401, 403, 429, 503, ...statuses].map((status) => [
       status,
       { description: STATUS_CODES[status], content: { 'application/problem+json': { schema: problem } } },
     ]),
@@ -32,7 +32,7 @@ export function sendProblem(
 ): void {
   const { status, message, errors } = asTenureError(error, request);
   if (status === 401) reply.header('www-authenticate', 'Bearer');
-  if (status === 503) reply.header('retry-after', '2');
+  if (status === 429 || status === 503) reply.header('retry-after', '2');
   const document: Problem = { type: 'about:blank', title: STATUS_CODES[status]!, status, detail: message };
   void reply
     .code(status)

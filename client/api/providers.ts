@@ -5,7 +5,7 @@ import { orphan as orphanSchema, type ProviderReport, providerStatus } from '../
 import type { Backend } from './backend';
 import { presentHosts, presentProviders } from './present';
 import { found, refusals } from './problems';
-import { type Api, listOf } from './routing';
+import { type Api, flag, listOf, query } from './routing';
 
 const orphan = orphanSchema.meta({ id: 'Orphan' });
 
@@ -43,18 +43,19 @@ export function providerRoutes(api: Api, backend: Backend): void {
     {
       schema: {
         operationId: 'deleteOrphan',
-        summary: 'Destroy an instance that is listed as an orphan',
+        summary: 'Drain and destroy an instance that is listed as an orphan',
+        querystring: query({ force: flag, abandon: flag }, { blankMeansUnset: false }),
         params: z.object({ provider: name, instanceId: z.string() }),
         response: { 202: orphan, ...refusals(404) },
       },
     },
-    async ({ params: { provider, instanceId } }, reply) => {
+    async ({ params: { provider, instanceId }, query, grant }, reply) => {
       const listed = (await reports()).flatMap(({ orphans }) => orphans);
       const doomed = found(
         listed.find((each) => each.provider === provider && each.instanceId === instanceId),
         `orphan ${provider}/${instanceId}`,
       );
-      await backend.use(({ watchers }) => watchers.deleteOrphan(doomed));
+      await backend.use(({ watchers }) => watchers.deleteOrphan({ ...doomed, ...query, by: grant.name }));
       return reply.code(202).send(doomed);
     },
   );

@@ -32,7 +32,7 @@ export function callerRoutes(api: Api, access: Access, encrypts: boolean): void 
         response: { 200: z.object({ code: z.string() }), ...refusals() },
       },
     },
-    ({ grant }) => ({ code: access.issueCode(grant.token) }),
+    ({ grant }) => ({ code: access.issueCode(grant) }),
   );
 }
 

@@ -17,6 +17,7 @@ import { parseTarget } from './resources';
 
 export interface DeleteCommandOptions extends DeleteOptions {
   filename?: string[];
+  recursive?: boolean;
   yes?: boolean;
   wait?: boolean;
   timeout?: number;
@@ -26,6 +27,8 @@ interface Target {
   kind: 'machine' | OwnerKind | 'orphan';
   name: string;
   uid?: string;
+  /** Of the pool or cluster that a person was asked about. */
+  resourceVersion?: string;
 }
 
 export async function remove(tenure: Tenure, words: string[], options: DeleteCommandOptions): Promise<void> {
@@ -35,12 +38,12 @@ export async function remove(tenure: Tenure, words: string[], options: DeleteCom
 
   const machines: Machine[] = [];
   const waits = [() => followMachines(tenure, machines, 'Deleted', options)];
-  const request = async ({ kind, name, uid }: Target): Promise<void> => {
+  const request = async ({ kind, name, uid, resourceVersion }: Target): Promise<void> => {
     if (kind === 'machine') machines.push(await tenure.machines.delete(name, { uid, force, abandon }));
-    else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, timeout));
+    else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, options));
     else {
       const owners = ownersOf(tenure, kind);
-      const owner = await owners.delete(name, { uid, force, abandon });
+      const owner = await owners.delete(name, { uid, force, abandon, resourceVersion });
       const show = linePrinter(`${kind}/${name}`);
       const onProgress = ({ status }: typeof owner): void =>
         show('waitingFor' in status ? status.waitingFor : status.message);
@@ -61,12 +64,15 @@ function ownersOf(tenure: Tenure, kind: Target['kind']): Owners<Pool | Cluster, 
   return kind === 'pool' ? tenure.pools : tenure.clusters;
 }
 
-async function targetsOf(words: string[], { filename, uid }: DeleteCommandOptions): Promise<Target[]> {
+async function targetsOf(
+  words: string[],
+  { filename, recursive, uid }: DeleteCommandOptions,
+): Promise<Target[]> {
   if (filename) {
     if (words.length > 0 || uid !== undefined) {
       throw new TenureError(400, 'Give either -f or a name, not both.');
     }
-    const manifests = await (await import('./manifests')).readManifests(filename);
+    const manifests = await (await import('./manifests')).readManifests(filename, recursive);
     const targets = manifests.map(({ manifest, uid }) => ({
       kind: manifest.kind.toLowerCase() as Target['kind'],
       name: manifest.metadata.name,
@@ -86,9 +92,11 @@ async function targetsOf(words: string[], { filename, uid }: DeleteCommandOption
 /** Says how many machines will go with each pool and cluster, and asks. */
 async function confirm(tenure: Tenure, targets: Target[], yes = false): Promise<void> {
   let atStake = 0;
-  for (const { kind, name } of targets.filter(({ kind }) => kind === 'pool' || kind === 'cluster')) {
+  for (const target of targets.filter(({ kind }) => kind === 'pool' || kind === 'cluster')) {
+    const { kind, name } = target;
     const owner = await unless(404, ownersOf(tenure, kind).get(name));
     if (!owner) continue;
+    if (!yes) target.resourceVersion = owner.metadata.resourceVersion;
     // A pool knows of machines that it has only just made. A cluster's own count is older than a list.
     const machines =
       kind === 'pool' ? owner.status.machines : (await tenure.machines.list({ cluster: name })).length;
@@ -111,7 +119,7 @@ async function confirm(tenure: Tenure, targets: Target[], yes = false): Promise<
 async function deleteOrphan(
   tenure: Tenure,
   name: string,
-  timeoutMs = Infinity,
+  { force, abandon, timeout: timeoutMs = Infinity }: DeleteCommandOptions,
 ): Promise<() => Promise<void>> {
   const matching = async (): Promise<Orphan[]> =>
     (await tenure.orphans.list()).filter(({ provider, instanceId }) =>
@@ -125,7 +133,7 @@ async function deleteOrphan(
       `Several providers have an orphan ${name}. Name it as ${orphan.provider}/${name}.`,
     );
   }
-  await tenure.orphans.delete(orphan.provider, orphan.instanceId);
+  await tenure.orphans.delete(orphan.provider, orphan.instanceId, { force, abandon });
   return async () => {
     for (const deadline = Date.now() + timeoutMs; (await matching()).length > 0; await sleep(500)) {
       if (Date.now() > deadline) throw new Error(`The orphan ${name} has not gone yet.`);

@@ -9,10 +9,9 @@ import { parseOne } from './resources';
 export async function describe(tenure: Tenure, words: string[], options: { uid?: string }): Promise<void> {
   const { kind, name } = parseOne(words, ['machine', 'pool', 'cluster']);
   if (kind === 'machine') {
-    const [machine, holders] = await Promise.all([
-      tenure.machines.get(name, options),
-      tenure.machines.holders(name),
-    ]);
+    const holders = await tenure.machines.holders(name);
+    // A name that is free is described by its last machine.
+    const machine = await tenure.machines.get(name, { uid: options.uid ?? holders[0]?.metadata.uid });
     return print(...describeMachine(machine, holders));
   }
   await get(tenure, [kind, name], { output: 'wide' });
@@ -30,6 +29,7 @@ function describeMachine(machine: Machine, holders: Machine[]): string[] {
     Labels: formatLabels(metadata.labels),
     Created: when(metadata.creationTimestamp, metadata.createdBy),
     'Delete asked': when(metadata.deletionTimestamp, metadata.deletedBy),
+    'Delete reason': status.deletionReason,
     Provider: spec.provider,
     Cluster: spec.cluster && `${spec.cluster} (${spec.roles?.join(', ')})`,
     Phase: status.phase,
@@ -38,6 +38,7 @@ function describeMachine(machine: Machine, holders: Machine[]): string[] {
     Failure: status.failure && `${status.failure.reason}: ${status.failure.message}`,
     Advice: advice(machine),
     Instance: status.instanceId && `${status.instanceId} (${status.instanceState})`,
+    Unreadable: status.instanceError,
     Addresses: status.addresses.join(', '),
     Node: status.node && (status.node.message || 'Ready'),
     Hooks: status.hooks?.join(', '),

@@ -6,7 +6,11 @@ export async function doctor(options: { config?: string }): Promise<void> {
   const findings = await examine(await loadConfig(options.config), remark);
   print(
     ...new Table().format(
-      findings.map(({ ok, subject, message }) => [ok ? 'ok' : 'FAILED', subject, message]),
+      findings.map(({ ok, warning, subject, message }) => [
+        warning ? 'WARNING' : ok ? 'ok' : 'FAILED',
+        subject,
+        message,
+      ]),
     ),
   );
   if (findings.some(({ ok }) => !ok)) process.exitCode = 1;

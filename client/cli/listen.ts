@@ -31,11 +31,8 @@ export async function serveApi(
   stops: Stops,
 ): Promise<Serving> {
   const token = newToken();
-  const own = [await adminToken(config.dataDir), token].map((each): Grant => ({
-    name: 'admin',
-    role: 'admin',
-    token: each,
-  }));
+  const admin: Grant = { name: 'admin', role: 'admin', token: await adminToken(config.dataDir) };
+  const own = [admin, { ...admin, token, lasting: admin.token }];
   await checkTokens(config, own);
   const access = new Access(async () => {
     // A token whose secret has been taken away is withdrawn.
@@ -70,7 +67,7 @@ export async function serveApi(
   stops.push(announceService(config.dataDir, client));
   // Whoever reads a collected log must not get a code that they can use.
   const signsIn = process.stdout.isTTY || isLoopback(address);
-  return { client, dashboardUrl: `${url}/${signsIn ? `#code=${access.issueCode(token)}` : ''}` };
+  return { client, dashboardUrl: `${url}/${signsIn ? `#code=${access.issueCode(admin)}` : ''}` };
 }
 
 /** For a process that has only a worker. */

@@ -52,6 +52,7 @@ const files = (): Option =>
   new Option('-f, --filename <path>', 'a YAML or JSON file, a folder, or - for standard input').argParser(
     collect,
   );
+const recursive = (): Option => new Option('-R, --recursive', 'with a folder, take its subfolders too');
 const uid = (): Option => new Option('--uid <uid>', "this machine, rather than the name's newest");
 
 program
@@ -73,11 +74,12 @@ program
   .command('apply')
   .description('create what the manifests describe; all are checked before any is sent')
   .addOption(files().makeOptionMandatory())
+  .addOption(recursive())
   .option('--wait', 'follow the machines until they are Running, and the pools until they have settled')
   .addOption(timeout())
   .option('--dry-run', 'check only')
-  .action(async (options: ApplyCommandOptions & { filename: string[] }) => {
-    const manifests = await (await import('./manifests')).readManifests(options.filename);
+  .action(async (options: ApplyCommandOptions & { filename: string[]; recursive?: boolean }) => {
+    const manifests = await (await import('./manifests')).readManifests(options.filename, options.recursive);
     await (await import('./apply')).applyManifests(await connect(), manifests, options);
   });
 
@@ -122,9 +124,13 @@ program
   .argument('[resource...]', 'machine, pool, cluster or orphan, and names')
   .option('-y, --yes', 'delete a pool or cluster without being asked')
   .addOption(files())
+  .addOption(recursive())
   .addOption(uid())
   .option('--force', 'skip drain and hooks')
-  .option('--abandon', 'give up on what cannot be reached, record it as leftovers, and free the name')
+  .option(
+    '--abandon',
+    'destroy what can be reached, record the rest as leftovers, and free the name; it does not keep the instance',
+  )
   .option('--wait', 'follow the teardown to its end')
   .addOption(timeout())
   .action(async (words: string[], options: DeleteCommandOptions) =>

@@ -6,21 +6,30 @@ import { parseDocuments, type SourceDocument } from '../../model/documents';
 import { LIMITS } from '../../model/limits';
 import { manifestsIn, type SourcedManifest } from '../../model/manifests';
 import { codeOf, messageOf, TenureError } from '../../model/problem';
+import { remark } from './output';
 
-/** Reads files, folders and `-`. */
-export async function readManifests(paths: string[]): Promise<SourcedManifest[]> {
+const isManifest = (file: string): boolean => /^[^.].*\.(ya?ml|json)$/i.test(file);
+
+/** Reads files, folders and `-`. `recursive` takes the subfolders of a folder too. */
+export async function readManifests(paths: string[], recursive = false): Promise<SourcedManifest[]> {
   const documents: SourceDocument[] = [];
-  for (const path of paths) documents.push(...(await documentsAt(path)));
+  for (const path of paths) documents.push(...(await documentsAt(path, recursive)));
   return manifestsIn(documents, paths.join(', '));
 }
 
-async function documentsAt(path: string): Promise<SourceDocument[]> {
+async function documentsAt(path: string, recursive: boolean): Promise<SourceDocument[]> {
   try {
     if (path === '-') return parseDocuments(await bytesOf(process.stdin), 'standard input');
     if (!(await stat(path)).isDirectory()) return parseDocuments(await bytesOf(createReadStream(path)), path);
     const documents: SourceDocument[] = [];
-    for (const file of (await readdir(path)).sort()) {
-      if (/^[^.].*\.(ya?ml|json)$/i.test(file)) documents.push(...(await documentsAt(join(path, file))));
+    const entries = (await readdir(path, { withFileTypes: true })).sort((one, other) =>
+      one.name < other.name ? -1 : 1,
+    );
+    for (const entry of entries.filter(({ name }) => !name.startsWith('.'))) {
+      const inner = join(path, entry.name);
+      if (entry.isDirectory() ? recursive : isManifest(entry.name))
+        {documents.push(...(await documentsAt(inner, recursive)));}
+      else if (entry.isDirectory()) remark(`The subfolder ${inner} is skipped. To take it too, add -R.`);
     }
     return documents;
   } catch (error) {

@@ -1,4 +1,4 @@
-import { headline } from '../../model/attention';
+import { headline, poolHeadline } from '../../model/attention';
 import type { Cluster } from '../../model/cluster';
 import type { Kind } from '../../model/events';
 import type { Host } from '../../model/host';
@@ -60,7 +60,8 @@ const pools: Resource<Pool> = {
     'PROVIDER*': ({ spec }) => spec.template.provider,
     'CLUSTER*': ({ spec }) => spec.template.cluster,
     'NAMING*': ({ spec }) => spec.naming,
-    DETAIL: ({ status }) => status.message,
+    'CHANGED*': ({ status: { lastChange } }) => lastChange && `${lastChange.action} by ${lastChange.by}`,
+    DETAIL: poolHeadline,
   },
 };
 
@@ -113,6 +114,7 @@ const orphans: Resource<Orphan> = {
     STATE: ({ state }) => state,
     MACHINE: ({ name }) => name,
     UID: ({ uid }) => uid,
+    DETAIL: ({ waitingFor }) => waitingFor,
   },
 };
 

@@ -14,9 +14,16 @@ function hrefOf(view: View): string {
 }
 
 export function go(view: View, how: 'pushState' | 'replaceState' = 'pushState'): void {
-  history[how](null, '', hrefOf(view));
+  history.replaceState({ scrollY }, '');
+  history[how](how === 'replaceState' ? history.state : null, '', hrefOf(view));
   dispatchEvent(new PopStateEvent('popstate'));
 }
+
+// The browser would restore it before the page is drawn.
+history.scrollRestoration = 'manual';
+
+/** How far the current page was scrolled when it was left. */
+export const scrollPosition = (): number => (history.state as { scrollY?: number } | null)?.scrollY ?? 0;
 
 export function useView(): View {
   const [view, setView] = useState(current);

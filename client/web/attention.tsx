@@ -5,7 +5,7 @@ import { Link } from './address';
 import { DestroyOrphanDialog } from './deleting';
 import { Opens } from './dialog';
 import type { Fleet } from './live';
-import { ageOf, Badge, MachineLink, Panel } from './parts';
+import { ageOf, Badge, inLocalTime, MachineLink, Panel } from './parts';
 
 interface Entry {
   key: string;
@@ -72,7 +72,9 @@ function entriesOf(fleet: Fleet, now: number): Entry[] {
       key: `orphan/${orphan.provider}/${orphan.instanceId}`,
       state: 'Orphan',
       subject: `${orphan.provider}/${orphan.instanceId}`,
-      why: `It is ${orphan.state}, and was made for ${orphan.name}, which no longer claims it.`,
+      why:
+        orphan.waitingFor ??
+        `It is ${orphan.state}, and was made for ${orphan.name}, which no longer claims it.`,
       aside: <Opens dialog={<DestroyOrphanDialog orphan={orphan} />}>Destroy…</Opens>,
     })),
   ];
@@ -89,7 +91,7 @@ export function Attention({ fleet, now }: { fleet: Fleet; now: number }): VNode 
           <li key={key}>
             <Badge state={state} />
             <strong>{subject}</strong>
-            <span>{why}</span>
+            <span>{inLocalTime(why)}</span>
             <span class="quiet">{aside}</span>
           </li>
         ))}

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { parseDocuments, writeYaml } from '../../model/documents';
 import type { Machine } from '../../model/machine';
 import { manifestsIn, type SourcedManifest } from '../../model/manifests';
@@ -9,8 +9,9 @@ import { count } from '../../model/text';
 import { applyAll } from '../apply';
 import { unless } from '../http';
 import { go } from './address';
-import { consequences } from './deleting';
+import { assertAsShown, consequences, useCurrent } from './deleting';
 import { Dialog, useDesk } from './dialog';
+import { changesBy } from './preview';
 
 const read = async (text: string): Promise<SourcedManifest[]> =>
   manifestsIn(parseDocuments(new TextEncoder().encode(text), 'Manifest'), 'Manifest');
@@ -29,34 +30,61 @@ function Editor({ text, onChange }: { text: string; onChange: (text: string) => 
 
 export function ApplyDialog({ provider }: { provider: string }): VNode {
   const { client } = useDesk();
-  const [text, setText] = useState(
-    writeYaml({
-      apiVersion: 'tenure/v1',
-      kind: 'Machine',
-      metadata: { name: 'example' },
-      spec: { provider },
-    }),
-  );
-  const act = async (): Promise<string> => {
+  const example = writeYaml({
+    apiVersion: 'tenure/v1',
+    kind: 'Machine',
+    metadata: { name: 'example' },
+    spec: { provider },
+  });
+  const [text, setText] = useState(example);
+  const [changes, setChanges] = useState<string[]>([]);
+  const act = async (): Promise<string | undefined> => {
+    const manifests = await read(text);
+    await applyAll(client, manifests, { dryRun: true, announce: () => {} });
+    // What exists is changed only after the operator has seen exactly this.
+    const now = await changesBy(client, manifests);
+    if (now.join() !== changes.join() && now.length > 0) return void setChanges(now);
+
     const lines: string[] = [];
-    await applyAll(client, await read(text), { announce: (line) => lines.push(line) }).catch(
-      (error: unknown) => {
-        throw new Error([...lines, messageOf(error)].join('\n'));
-      },
-    );
-    return lines.length > 3 ? `${lines.length} manifests applied.` : lines.join(', ');
+    await applyAll(client, manifests, { announce: (line) => lines.push(line) }).catch((error: unknown) => {
+      throw new Error([...lines, messageOf(error)].join('\n'));
+    });
+    const applied = lines.filter((line) => / (created|configured)$/.test(line)).length;
+    return lines.length > 3
+      ? `${count(applied, 'manifest')} applied, ${lines.length - applied} unchanged.`
+      : lines.join(', ');
+  };
+  const edit = (typed: string): void => {
+    setText(typed);
+    setChanges([]);
   };
   return (
-    <Dialog title="Apply a manifest" verb="Apply" act={act}>
+    <Dialog
+      title="Apply a manifest"
+      verb={changes.length > 0 ? 'Apply these changes' : 'Apply'}
+      danger={changes.length > 0}
+      edited={text !== example}
+      act={act}
+    >
       <p>Machines, pools and clusters, in YAML or JSON. All are checked before any is sent.</p>
-      <Editor text={text} onChange={setText} />
+      <Editor text={text} onChange={edit} />
+      {changes.length > 0 && (
+        <p class="callout warn lines" role="alert">
+          {changes.join('\n')}
+        </p>
+      )}
     </Dialog>
   );
 }
 
 /** A spec never changes, so correcting one is a delete and a create. */
-export function ReplaceDialog({ machine }: { machine: Machine }): VNode {
+export function ReplaceDialog({ machine: opened }: { machine: Machine }): VNode {
   const { client } = useDesk();
+  const machine = useCurrent(opened);
+  const [edited, setEdited] = useState(false);
+  const deleted = useRef(false);
+  // So that a create whose answer was lost finds its own machine when it is sent again.
+  const [idempotencyKey] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join());
   const { name, uid, labels } = machine.metadata;
   const [text, setText] = useState('');
   useEffect(() => {
@@ -75,28 +103,52 @@ export function ReplaceDialog({ machine }: { machine: Machine }): VNode {
     // The only conflict to pass over is that the old machine still has the name.
     const check = client.machines.create(manifest, { dryRun: true });
     await (manifest.metadata.name === name ? unless(409, check) : check);
+    if (!deleted.current) await assertAsShown(client, machine);
     await client.machines.delete(name, { uid });
-    const { metadata } = await client.machines.create(manifest);
+    deleted.current = true;
+    const { metadata } = await client.machines
+      .create(manifest, { idempotencyKey })
+      .catch((error: unknown) => {
+        throw new Error(
+          `The old ${name} is being deleted, and its replacement may not have been created. Keep this dialog open, and press Delete and create again.\n${messageOf(error)}`,
+        );
+      });
     go({ machine: metadata.name, uid: metadata.uid });
     return `${name} is being replaced.`;
   };
   return (
-    <Dialog title={`Replace machine ${name}?`} verb="Delete and create" danger act={act}>
+    <Dialog
+      title={`Replace machine ${name}?`}
+      verb="Delete and create"
+      danger
+      edited={edited || deleted.current}
+      act={act}
+    >
       <p>
         {consequences(machine)} Then this one is created. Correct what was wrong: it is checked before
         anything is deleted.
       </p>
-      <Editor text={text} onChange={setText} />
+      <Editor
+        text={text}
+        onChange={(typed) => {
+          setText(typed);
+          setEdited(true);
+        }}
+      />
     </Dialog>
   );
 }
 
-export function ScaleDialog({ pool: { metadata, spec } }: { pool: Pool }): VNode {
+export function ScaleDialog({ pool }: { pool: Pool }): VNode {
   const { client } = useDesk();
+  const { metadata, spec } = useCurrent(pool);
   const [typed, setTyped] = useState(String(spec.replicas));
-  const change = typed === '' ? 0 : Number(typed) - spec.replicas;
+  const isValid = /^\d+$/.test(typed);
+  const change = isValid ? Number(typed) - spec.replicas : 0;
   const act = (): Promise<string> =>
-    client.pools.scale(metadata.name, Number(typed)).then(() => `${metadata.name} is scaled to ${typed}.`);
+    client.pools
+      .scale(metadata.name, Number(typed), metadata)
+      .then(() => `${metadata.name} is scaled to ${typed}.`);
   return (
     <Dialog title={`Scale pool ${metadata.name}`} verb="Scale" danger={change < 0} act={act}>
       <label>
@@ -110,9 +162,12 @@ export function ScaleDialog({ pool: { metadata, spec } }: { pool: Pool }): VNode
         />
       </label>
       <p>
-        {change === 0
-          ? 'Nothing changes.'
-          : `${count(Math.abs(change), 'machine')} will be ${change > 0 ? 'created' : 'drained and destroyed'}.`}
+        It has {count(spec.replicas, 'replica')} now.{' '}
+        {!isValid
+          ? 'Give a whole number.'
+          : change === 0
+            ? 'Nothing changes.'
+            : `${count(Math.abs(change), 'machine')} will be ${change > 0 ? 'created' : 'drained and destroyed'}.`}
       </p>
     </Dialog>
   );

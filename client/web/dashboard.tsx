@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { messageOf } from '../../model/problem';
 import { withFullStop } from '../../model/text';
-import { Link, useView } from './address';
+import { Link, scrollPosition, useView } from './address';
 import { ApplyDialog } from './changing';
 import { DeskContext, Opens } from './dialog';
 import { FleetPage } from './fleet-page';
@@ -17,18 +17,20 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   const main = useRef<HTMLElement>(null);
   const [dialog, open] = useState<VNode | undefined>(undefined);
   const [notice, tell] = useState('');
-  const desk = useMemo(() => ({ client: clientWith(token), open, tell }), [token]);
-  const { fleet, caller, outage } = useLive(desk.client, (error) => signOut(messageOf(error)));
+  const client = useMemo(() => clientWith(token), [token]);
+  const { fleet, caller, outage } = useLive(client, (error) => signOut(messageOf(error)));
+  const desk = { client, fleet, mayChange: caller?.role === 'admin', open, tell };
 
   useEffect(() => {
     const timer = setTimeout(() => tell(''), NOTICE_MS);
     return () => clearTimeout(timer);
   }, [notice]);
-  // A new page is read from its top.
+  // A new page is read from its top, and one that is gone back to from where it was left. A dialog belongs to its page.
   useEffect(() => {
     document.title = view.machine ? `${view.machine} · Tenure` : 'Tenure';
     main.current!.focus({ preventScroll: true });
-    scrollTo(0, 0);
+    scrollTo(0, scrollPosition());
+    open(undefined);
   }, [view.machine, view.uid]);
   useEffect(() => {
     addEventListener('keydown', searchOnSlash);
@@ -73,6 +75,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
             <MachinePage
               key={`${view.machine}/${view.uid}`}
               fleet={fleet}
+              outage={outage}
               name={view.machine}
               uid={view.uid}
             />

@@ -6,6 +6,7 @@ import type { Pool } from '../../model/pool';
 import { POOL_LABEL } from '../../model/pool-members';
 import type { Orphan } from '../../model/provider';
 import { count } from '../../model/text';
+import type { Client } from '../client';
 import { Dialog, useDesk } from './dialog';
 
 /** What deleting it will do. */
@@ -14,7 +15,7 @@ export function consequences(doomed: Machine | Pool | Cluster): string {
     const machines = count(doomed.status.machines, 'machine');
     return doomed.kind === 'Pool'
       ? `Its ${machines} will be drained and destroyed, with their disks.`
-      : `Its pools and its ${machines} will be destroyed, with their disks and without a drain.`;
+      : `Its pools and its ${machines} will be destroyed, with their disks. They are drained only if the cluster has nodes that outlive them.`;
   }
   const { metadata, spec, status } = doomed;
   const instance = `instance${status.instanceId ? ` ${status.instanceId}` : ''} on ${spec.provider}`;
@@ -34,18 +35,40 @@ const OPTIONS = {
   force: ['Force', 'Skips the drain and the hooks. Pods are stopped whatever their disruption budgets say.'],
   abandon: [
     'Abandon',
-    'Gives up on what cannot be reached, and frees the name. That may leave an instance running, which is then listed as a leftover.',
+    'Destroys what can be reached, gives up on the rest, and frees the name. What it gives up on is listed as a leftover.',
   ],
 } as const;
 
-export function DeleteDialog({ doomed }: { doomed: Machine | Pool | Cluster }): VNode {
+/** The resource as it is now, for a dialog that was opened on it. One that has gone stays as it was last seen. */
+export function useCurrent<Resource extends Machine | Pool | Cluster>(opened: Resource): Resource {
+  const { fleet } = useDesk();
+  const all = fleet?.[opened.kind.toLowerCase() as 'machine' | 'pool' | 'cluster'] ?? [];
+  return (all.find(({ metadata }) => metadata.uid === opened.metadata.uid) as Resource | undefined) ?? opened;
+}
+
+/** The page can lag behind the service. Nothing is destroyed on other facts than those that the dialog has shown. */
+export async function assertAsShown(client: Client, shown: Machine | Pool | Cluster): Promise<void> {
+  const { name, uid } = shown.metadata;
+  const now = await (shown.kind === 'Machine'
+    ? client.machines.get(name, { uid })
+    : shown.kind === 'Pool'
+      ? client.pools.get(name)
+      : client.clusters.get(name));
+  if (consequences(now) === consequences(shown)) return;
+  throw new Error(`Nothing was deleted, because ${name} has just changed. ${consequences(now)}`);
+}
+
+export function DeleteDialog({ doomed: opened }: { doomed: Machine | Pool | Cluster }): VNode {
   const { client } = useDesk();
+  const doomed = useCurrent(opened);
   const [options, setOptions] = useState({ force: false, abandon: false });
-  const { name, uid } = doomed.metadata;
+  const { name, uid, resourceVersion } = doomed.metadata;
   const act = async (): Promise<string> => {
+    await assertAsShown(client, doomed);
+    const request = { uid, resourceVersion, ...options };
     await { Machine: client.machines, Pool: client.pools, Cluster: client.clusters }[doomed.kind].delete(
       name,
-      { uid, ...options },
+      request,
     );
     return `${name} is being deleted.`;
   };
@@ -75,8 +98,8 @@ export function DestroyOrphanDialog({ orphan: { provider, instanceId, name } }: 
   return (
     <Dialog title={`Destroy instance ${instanceId}?`} verb="Destroy" danger act={act}>
       <p>
-        It was made on {provider} for a machine named {name}, which no longer claims it. It is destroyed with
-        its disks, and without a drain. This cannot be taken back.
+        It was made on {provider} for a machine named {name}, which no longer claims it. It is drained if it
+        has a Node, and destroyed with its disks. This cannot be taken back.
       </p>
     </Dialog>
   );

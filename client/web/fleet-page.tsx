@@ -1,4 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { poolHeadline } from '../../model/attention';
 import { PHASES } from '../../model/phases';
 import { count } from '../../model/text';
 import { Link, type View } from './address';
@@ -8,7 +9,7 @@ import { DeleteDialog } from './deleting';
 import { Opens } from './dialog';
 import { type Fleet, useNow } from './live';
 import { MachineTable } from './machine-table';
-import { Badge, Panel, toneOf } from './parts';
+import { Badge, inLocalTime, Panel, toneOf } from './parts';
 
 export function FleetPage({ fleet, view }: { fleet: Fleet; view: View }): VNode {
   const now = useNow();
@@ -69,15 +70,19 @@ function Surroundings({ fleet }: { fleet: Fleet }): VNode {
   return (
     <aside>
       <Panel title="Providers">
-        {fleet.provider.map(({ name, type, state, machines, orphans }) => (
+        {fleet.provider.map(({ name, type, state, message, machines, orphans }) => (
           <Item
             key={name}
             filter="provider"
             name={name}
             state={<Badge state={state} />}
-            detail={[type, count(machines, 'machine'), count(orphans, 'orphan'), ...hostsOf(name)].join(
-              ' · ',
-            )}
+            detail={[
+              type,
+              count(machines, 'machine'),
+              count(orphans, 'orphan'),
+              ...hostsOf(name),
+              ...(state === 'Ready' && message ? [message] : []),
+            ].join(' · ')}
           />
         ))}
       </Panel>
@@ -94,10 +99,12 @@ function Surroundings({ fleet }: { fleet: Fleet }): VNode {
             </span>
           );
           return (
-            <Item key={uid} filter="pool" name={name} state={state} detail={status.message}>
-              <Opens dialog={<ScaleDialog pool={pool} />} aria-label={`Scale pool ${name}`}>
-                Scale…
-              </Opens>
+            <Item key={uid} filter="pool" name={name} state={state} detail={inLocalTime(poolHeadline(pool))}>
+              {status.phase !== 'Deleting' && (
+                <Opens dialog={<ScaleDialog pool={pool} />} aria-label={`Scale pool ${name}`}>
+                  Scale…
+                </Opens>
+              )}
               <Opens dialog={<DeleteDialog doomed={pool} />} aria-label={`Delete pool ${name}`}>
                 Delete…
               </Opens>

@@ -2,29 +2,46 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { advice, concernOf, headline, waitingSince } from '../../model/attention';
 import { writeYaml } from '../../model/documents';
-import type { Machine } from '../../model/machine';
+import { type Machine, WITHHELD } from '../../model/machine';
 import { POOL_LABEL } from '../../model/pool-members';
-import { messageOf } from '../../model/problem';
+import { messageOf, type TenureError } from '../../model/problem';
 import { Link } from './address';
 import { ReleaseDialog, ReplaceDialog } from './changing';
 import { Console } from './console';
 import { DeleteDialog } from './deleting';
 import { Opens, useDesk } from './dialog';
 import { type Fleet, useNow } from './live';
-import { ageOf, Badge, MachineLink, Panel } from './parts';
+import { ageOf, Badge, inLocalTime, MachineLink, Panel } from './parts';
 import { Timeline } from './timeline';
 
-export function MachinePage({ fleet, name, uid }: { fleet: Fleet; name: string; uid?: string }): VNode {
+const RETRY_MS = 2_000;
+
+export function MachinePage({
+  fleet,
+  outage,
+  name,
+  uid,
+}: {
+  fleet: Fleet;
+  outage?: string;
+  name: string;
+  uid?: string;
+}): VNode {
   const { client } = useDesk();
   const now = useNow();
   const live = fleet.machine.filter(({ metadata }) => metadata.name === name);
   const [read, setRead] = useState<{ holders: Machine[]; own?: Machine; error?: string }>({ holders: [] });
+  const [retries, setRetries] = useState(0);
   // The stream knows nothing of Deleted machines, and is a moment behind new ones.
   useEffect(() => {
     let wanted = true;
     void Promise.allSettled([client.machines.holders(name), client.machines.get(name, { uid })]).then(
       ([holders, own]) => {
         if (!wanted) return;
+        const failed = [holders, own].some(
+          (each) => each.status === 'rejected' && (each.reason as TenureError).status >= 429,
+        );
+        if (failed) setTimeout(() => wanted && setRetries(retries + 1), RETRY_MS);
         setRead({
           holders: holders.status === 'fulfilled' ? holders.value : [],
           ...(own.status === 'fulfilled' ? { own: own.value } : { error: messageOf(own.reason) }),
@@ -32,7 +49,7 @@ export function MachinePage({ fleet, name, uid }: { fleet: Fleet; name: string; 
       },
     );
     return () => void (wanted = false);
-  }, [live.map(({ metadata }) => metadata.uid).join()]);
+  }, [live.map(({ metadata }) => metadata.uid).join(), outage === undefined, retries]);
 
   const holders = [
     ...new Map(
@@ -65,12 +82,14 @@ export function MachinePage({ fleet, name, uid }: { fleet: Fleet; name: string; 
               Histories in Temporal ↗
             </a>
           )}
-          {!metadata.labels[POOL_LABEL] && (
+          {!metadata.labels[POOL_LABEL] && status.phase !== 'Deleted' && (
             <Opens dialog={<ReplaceDialog machine={machine} />}>Replace…</Opens>
           )}
-          <Opens dialog={<DeleteDialog doomed={machine} />} class="danger">
-            Delete…
-          </Opens>
+          {status.phase !== 'Deleted' && (
+            <Opens dialog={<DeleteDialog doomed={machine} />} class="danger">
+              Delete…
+            </Opens>
+          )}
         </p>
       </div>
       <Trouble machine={machine} now={now} />
@@ -80,6 +99,12 @@ export function MachinePage({ fleet, name, uid }: { fleet: Fleet; name: string; 
           <Console machine={machine} />
           <Panel title="Spec">
             <pre>{writeYaml(spec)}</pre>
+            {spec.userData === WITHHELD && (
+              <p class="quiet">
+                Inline user data may hold secrets, so it is not shown here. An admin can read it: tenure get
+                machine {name} -o yaml
+              </p>
+            )}
           </Panel>
         </div>
         <aside>
@@ -106,7 +131,7 @@ function Trouble({ machine, now }: { machine: Machine; now: number }): VNode | n
   return (
     <section class={`callout ${failure ? 'bad' : 'warn'}`} aria-label="What holds it up">
       <h2>{heading}</h2>
-      <p>{failure?.message ?? headline(machine)}</p>
+      <p>{inLocalTime(failure?.message ?? headline(machine))}</p>
       {leftovers.map((leftover) => (
         <p key={leftover}>
           <strong>Left behind:</strong> {leftover}
@@ -141,7 +166,8 @@ function Facts({ machine, now }: { machine: Machine; now: number }): VNode {
         {key}={value}
       </div>
     )),
-    Hooks: status.hooks?.map((hook) => (
+    'Delete reason': status.deletionReason,
+    Hooks: (status.phase === 'Deleted' ? [] : status.hooks)?.map((hook) => (
       <div key={hook}>
         {hook}{' '}
         <Opens dialog={<ReleaseDialog machine={machine} hook={hook} />} aria-label={`Release ${hook}`}>

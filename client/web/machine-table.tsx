@@ -4,6 +4,7 @@ import { headline } from '../../model/attention';
 import type { Machine } from '../../model/machine';
 import type { Phase } from '../../model/phases';
 import { POOL_LABEL } from '../../model/pool-members';
+import { parseSelector, type Requirement, selects } from '../../model/selector';
 import { formatLabels } from '../../model/text';
 import { go, Link, type View } from './address';
 import type { Fleet } from './live';
@@ -18,7 +19,6 @@ function searchTextOf(machine: Machine): string {
     const { metadata, spec, status } = machine;
     const words = [
       metadata.name,
-      metadata.uid,
       formatLabels(metadata.labels),
       spec.provider,
       spec.cluster,
@@ -32,8 +32,23 @@ function searchTextOf(machine: Machine): string {
   return searchTexts.get(machine)!;
 }
 
+/** A word with `=` or `!` is a selector, as the API reads it. Any other is looked for in what the row shows. */
+function searchOf(q: string): { requirements: Requirement[]; words: string[] } {
+  const search = { requirements: [] as Requirement[], words: [] as string[] };
+  for (const word of q.replace(/\s*(!?==?|,)\s*/g, '$1').split(/\s+/)) {
+    try {
+      if (/[=!]/.test(word)) search.requirements.push(...parseSelector(word));
+      else search.words.push(word.toLowerCase());
+    } catch {
+      // It is still being typed.
+      search.words.push(word.toLowerCase());
+    }
+  }
+  return search;
+}
+
 function selected(machines: Machine[], { q = '', phase, provider, pool, cluster }: View): Machine[] {
-  const words = q.toLowerCase().split(/\s+/);
+  const { requirements, words } = searchOf(q);
   const is = (wanted: string | undefined, value: string | undefined): boolean =>
     !wanted || wanted.toLowerCase() === value?.toLowerCase();
   return machines
@@ -44,7 +59,10 @@ function selected(machines: Machine[], { q = '', phase, provider, pool, cluster 
         is(cluster, spec.cluster) &&
         is(pool, metadata.labels[POOL_LABEL]),
     )
-    .filter((machine) => words.every((word) => searchTextOf(machine).includes(word)))
+    .filter(({ metadata }) => selects(requirements, metadata.labels))
+    .filter((machine) =>
+      words.every((word) => searchTextOf(machine).includes(word) || machine.metadata.uid === word),
+    )
     .sort((one, other) => ORDER.indexOf(one.status.phase) - ORDER.indexOf(other.status.phase));
 }
 
@@ -65,7 +83,7 @@ export function MachineTable({ fleet, view, now }: { fleet: Fleet; view: View; n
           id="search"
           type="search"
           aria-label="Search machines"
-          placeholder="Search by name, label, address or message  ( / )"
+          placeholder="Search by name, address, message or team=blue  ( / )"
           value={view.q ?? ''}
           onInput={(event) => go({ ...view, page: '', q: event.currentTarget.value }, 'replaceState')}
         />
@@ -99,7 +117,7 @@ export function MachineTable({ fleet, view, now }: { fleet: Fleet; view: View; n
       ) : (
         <div class="scroll">
           <table>
-            <Headings names={['Name', 'Phase', 'Provider', 'Address', 'Age', 'Detail']} />
+            <Headings names={['Name', 'Phase', 'Provider', 'Address', 'Age', 'Labels', 'Detail']} />
             <tbody>
               {machines.slice((page - 1) * PAGE, page * PAGE).map((machine) => (
                 <tr key={machine.metadata.uid}>
@@ -112,6 +130,7 @@ export function MachineTable({ fleet, view, now }: { fleet: Fleet; view: View; n
                   <td>{machine.spec.provider}</td>
                   <td>{machine.status.addresses[0]}</td>
                   <td>{ageOf(machine.metadata.creationTimestamp, now)}</td>
+                  <td class="labels quiet">{formatLabels(machine.metadata.labels)}</td>
                   <td class="rest quiet" title={headline(machine)}>
                     {headline(machine)}
                   </td>

@@ -50,4 +50,6 @@ const start = (): void =>
   );
 // An address that is pasted into an open tab loads no page.
 addEventListener('hashchange', start);
+// Another tab has signed out, or in.
+addEventListener('storage', () => show());
 start();

@@ -54,3 +54,7 @@ export function Headings({ names }: { names: string[] }): VNode {
 
 export const ageOf = (since: string | number, now: number): string =>
   formatDuration(Math.max(1_000, now - new Date(since).getTime()));
+
+/** The service writes the times in its sentences in UTC. */
+export const inLocalTime = (sentence: string): string =>
+  sentence.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => new Date(time).toLocaleString());

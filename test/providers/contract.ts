@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { Platforms } from '../../activities/platform';
+import { callLimit } from '../../activities/providers/call-limit';
 import type { Instance, Provider } from '../../activities/providers/provider';
 import { PROVIDER_TYPES } from '../../activities/providers/types';
 import type { ClaimStore } from '../../store/claims';
@@ -24,8 +24,9 @@ export async function openProvider(
   installation: string = randomUUID(),
 ) {
   const { providers, dataDir, secrets } = await parseConfig({ providers: { subject: settings } }, dir);
-  return (await Platforms.open(providers, { dataDir, secrets, installation, claims })).get('subject')
-    .provider;
+  const { type, concurrency } = providers.subject!;
+  const context = { name: 'subject', dataDir, secrets, installation, claims, limited: callLimit(concurrency) };
+  return PROVIDER_TYPES[type]!.open(providers.subject!, context);
 }
 
 /** What every provider must do. */

@@ -1,4 +1,5 @@
 import { messageOf } from '../../../model/problem';
+import { ReplyTooLarge } from '../../paging';
 import { PermanentError, Throttled } from '../provider';
 
 const THROTTLES =
@@ -9,7 +10,7 @@ const PASSING =
 
 /** Sorts an error of the SDK. Its code stays its `name`. */
 export function sorted(error: unknown): Error {
-  if (error instanceof PermanentError) return error;
+  if (error instanceof PermanentError || error instanceof ReplyTooLarge) return error;
   const { name, $fault, $metadata } = error as Error & {
     $fault?: string;
     $metadata?: { httpStatusCode?: number };

@@ -17,7 +17,7 @@ const LONGEST_TAG_KEY = 128;
 
 /** The one call that makes and tags an instance. It is the same each time, or EC2 would refuse its token. */
 export function launchRequest(
-  { uid, name, labels, fields, userData }: InstanceRequest<Ec2Fields>,
+  { uid, name, labels, fields, userData, role }: InstanceRequest<Ec2Fields>,
   image: Image,
   installation: string,
 ): RunInstancesRequest {
@@ -66,8 +66,14 @@ export function launchRequest(
           SpotOptions: { SpotInstanceType: 'one-time', InstanceInterruptionBehavior: 'terminate' },
         }
       : undefined,
-    // The user data holds a join token.
-    MetadataOptions: { HttpTokens: 'required' },
+    MetadataOptions: {
+      // The user data holds a join token.
+      HttpTokens: 'required',
+      // A pod is one hop further away. On a server, pods must not read the cluster's keys in the user data.
+      HttpPutResponseHopLimit: role === 'server' ? 1 : 2,
+      // An account can turn these on by default, and then refuses every tag with a slash in its key.
+      InstanceMetadataTags: 'disabled',
+    },
     UserData: userData && fitted(userData).toString('base64'),
     TagSpecifications: (['instance', 'volume'] as const).map((ResourceType) => ({
       ResourceType,

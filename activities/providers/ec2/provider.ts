@@ -13,6 +13,7 @@ import {
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import { milliseconds } from '../../../model/duration';
 import type { InstanceState } from '../../../model/phases';
+import { allPages } from '../../paging';
 import {
   type Instance,
   type InstanceRequest,
@@ -24,6 +25,7 @@ import {
 import type { Ec2Fields, Ec2Settings } from '.';
 import { sorted } from './errors';
 import { launchRequest, TAGS } from './launch';
+import { limitReply } from './reply-limit';
 
 const STATES: Record<InstanceStateName, InstanceState> = {
   pending: 'starting',
@@ -60,6 +62,9 @@ export class Ec2Provider implements Provider<Ec2Fields> {
     const shared = { region, profile, credentials, maxAttempts: 1 };
     this.ec2 = new EC2Client({ ...shared, endpoint });
     this.sts = new STSClient({ ...shared, endpoint: stsEndpoint });
+    for (const client of [this.ec2, this.sts] as EC2Client[]) {
+      client.middlewareStack.add(limitReply, { step: 'deserialize', priority: 'low' });
+    }
     this.readLagMs = milliseconds(settings.readLag);
   }
 
@@ -118,6 +123,17 @@ export class Ec2Provider implements Provider<Ec2Fields> {
       .map((each) => instanceOf(each, each.ClientToken!));
   }
 
+  async otherInstallations(): Promise<string[]> {
+    const found = await this.describe({
+      MaxResults: 1000,
+      Filters: [{ Name: 'tag-key', Values: [TAGS.installation] }],
+    });
+    return found
+      .filter(({ State }) => State?.Name !== 'terminated')
+      .flatMap((each) => tagOf(each, TAGS.installation) ?? [])
+      .filter((tag) => tag !== this.context.installation);
+  }
+
   async destroy({ uid, id }: Instance): Promise<void> {
     const found = await this.find(uid, id);
     if (!found || ['terminating', 'gone'].includes(instanceOf(found, uid).state)) return;
@@ -166,16 +182,12 @@ export class Ec2Provider implements Provider<Ec2Fields> {
   }
 
   private async describe(request: DescribeInstancesRequest): Promise<Ec2Instance[]> {
-    const instances: Ec2Instance[] = [];
-    let NextToken: string | undefined;
-    do {
+    return allPages('EC2', async (NextToken) => {
       const command = new DescribeInstancesCommand({ ...request, NextToken });
       const page = await this.call('other', (options) => this.ec2.send(command, options));
       if (!page.Reservations) throw new Error("EC2's answer holds no list of instances.");
-      instances.push(...page.Reservations.flatMap(({ Instances }) => Instances ?? []));
-      NextToken = page.NextToken;
-    } while (NextToken);
-    return instances;
+      return { items: page.Reservations.flatMap(({ Instances }) => Instances ?? []), next: page.NextToken };
+    });
   }
 
   private call<Result>(

@@ -3,7 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { compute_v1 } from '@googleapis/compute/build/v1';
 import { GoogleAuth } from 'googleapis-common';
 import { milliseconds } from '../../../model/duration';
+import { LIMITS } from '../../../model/limits';
 import { messageOf } from '../../../model/problem';
+import { allPages, ReplyTooLarge } from '../../paging';
 import { nameOf } from '../../secrets';
 import { PermanentError, type ProviderContext, Throttled } from '../provider';
 import type { GceSettings } from '.';
@@ -65,6 +67,7 @@ export class ComputeApi {
           return data;
         },
         (error: unknown) => {
+          if (/over limit|maxContentLength/.test(messageOf(error))) throw new ReplyTooLarge('Compute Engine');
           const { status = 0, data } = (error as Failure).response ?? {};
           // Without Google's own form, it is a proxy's answer or a failed sign-in, and says nothing of the resource.
           if (typeof data?.error !== 'object') {
@@ -114,7 +117,7 @@ export class ComputeApi {
     });
   }
 
-  /** Every page of a list across all zones. */
+  /** Every page of a list across all zones, and the zones that it could not cover. */
   async everywhere<Scope>(
     send: (
       client: compute_v1.Compute,
@@ -127,19 +130,15 @@ export class ComputeApi {
         unreachables?: string[] | null;
       };
     }>,
-  ): Promise<Scope[]> {
-    const scopes: Scope[] = [];
-    let pageToken: string | undefined;
-    do {
+  ): Promise<{ scopes: Scope[]; unreachable: string[] }> {
+    const unreachable: string[] = [];
+    const scopes = await allPages('Compute Engine', async (pageToken) => {
       const page = await this.call('other', (client) => send(client, pageToken));
       if (!page.kind) throw new Error("Compute Engine's answer is not a list.");
-      if (page.unreachables?.length) {
-        throw new Error(`Compute Engine cannot list ${page.unreachables.join(', ')}.`);
-      }
-      scopes.push(...Object.values(page.items ?? {}));
-      pageToken = page.nextPageToken ?? undefined;
-    } while (pageToken);
-    return scopes;
+      unreachable.push(...(page.unreachables ?? []));
+      return { items: Object.values(page.items ?? {}), next: page.nextPageToken };
+    });
+    return { scopes, unreachable };
   }
 
   /** Reads the credentials anew, so that they can be rotated. */
@@ -162,6 +161,7 @@ export class ComputeApi {
       }),
       rootUrl: endpoint,
       timeout: milliseconds(timeout),
+      maxContentLength: LIMITS.replyBytes,
       // The saga retries, where the operator can see it.
       retry: false,
     });

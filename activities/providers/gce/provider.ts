@@ -88,7 +88,11 @@ export class GceProvider implements Provider<GceFields> {
   }
 
   async landing(since: number): Promise<string | undefined> {
-    return landingWithin(this.readLagMs, since);
+    const lagging = landingWithin(this.readLagMs, since);
+    if (lagging) return lagging;
+    // Without an ID, only a list can show that there is no instance.
+    const { unreachable } = await this.vmsWith(this.filter);
+    return unreachable[0] && `Compute Engine cannot list ${unreachable.join(', ')}`;
   }
 
   /** An instance is never held. */
@@ -106,29 +110,50 @@ export class GceProvider implements Provider<GceFields> {
     throw new Error(`Instance ${id} lacks this machine's labels, so Tenure leaves it alone.`);
   }
 
+  /** A zone that cannot be listed is left out, so that it holds up no machine elsewhere. Those in it are looked up. */
   async list(): Promise<Instance[]> {
-    const query = {
-      project: this.project,
-      filter: `labels.${LABELS.installation} = "${this.installation}"`,
-      returnPartialSuccess: true,
-    };
     // Disks last, so that one whose instance goes in between is seen.
-    const vms = await this.api.everywhere(({ instances }, pageToken) =>
-      instances.aggregatedList({ ...query, pageToken }),
-    );
-    const disks = await this.api.everywhere(({ disks }, pageToken) =>
-      disks.aggregatedList({ ...query, pageToken }),
+    const { vms } = await this.vmsWith(this.filter);
+    const { scopes } = await this.api.everywhere(({ disks }, pageToken) =>
+      disks.aggregatedList({
+        project: this.project,
+        filter: this.filter,
+        returnPartialSuccess: true,
+        pageToken,
+      }),
     );
     return [
-      ...vms
-        .flatMap(({ instances }) => instances ?? [])
-        .filter((vm) => this.uidOf(vm))
-        .map((vm) => this.instanceOf(vm)),
-      ...disks
-        .flatMap((scope) => scope.disks ?? [])
+      ...vms.filter((vm) => this.uidOf(vm)).map((vm) => this.instanceOf(vm)),
+      ...scopes
+        .flatMap(({ disks }) => disks ?? [])
         .filter((disk) => this.isLeft(disk))
         .map(remnantOf),
     ];
+  }
+
+  async otherInstallations(): Promise<string[]> {
+    const { vms } = await this.vmsWith(`labels.${LABELS.installation}:*`);
+    return vms
+      .flatMap(({ labels }) => labels?.[LABELS.installation] ?? [])
+      .filter((tag) => tag !== this.installation);
+  }
+
+  private get filter(): string {
+    return `labels.${LABELS.installation} = "${this.installation}"`;
+  }
+
+  private async vmsWith(filter: string): Promise<{ vms: Vm[]; unreachable: string[] }> {
+    // Each instance comes with its user data, so a page of the default 500 could be over the limit on a reply.
+    const { scopes, unreachable } = await this.api.everywhere(({ instances }, pageToken) =>
+      instances.aggregatedList({
+        project: this.project,
+        filter,
+        returnPartialSuccess: true,
+        maxResults: 100,
+        pageToken,
+      }),
+    );
+    return { vms: scopes.flatMap(({ instances }) => instances ?? []), unreachable };
   }
 
   async destroy({ uid, id, name }: Instance): Promise<void> {

@@ -9,6 +9,9 @@ export const LABELS = {
   name: 'tenure-name',
 } as const;
 
+/** The machine types that come with GPUs. They cannot migrate, and are refused unless they say so. */
+const WITH_GPUS = /^(a\d+x?|g\d+)-/;
+
 /** Unlike the default, it cannot collide with a disk that an earlier holder of the name left. */
 export const bootDiskName = (name: string, uid: string): string => `${name.slice(0, 54)}-${uid.slice(0, 8)}`;
 
@@ -64,7 +67,9 @@ export function instanceResource(
           automaticRestart: false,
           onHostMaintenance: 'TERMINATE',
         }
-      : undefined,
+      : WITH_GPUS.test(fields.machineType)
+        ? { onHostMaintenance: 'TERMINATE' }
+        : undefined,
     metadata: {
       items: [
         // Compute Engine's own labels take too few characters.

@@ -24,6 +24,8 @@ export interface Flavour {
   storage(namespace: Namespace, image: string, disks: Disk[]): Promise<Storage>;
   /** What a VM needs so that its delete takes these claims with it. */
   farewell?(claims: string[]): Record<string, string>;
+  /** Labels that the platform's own controllers expect on a VM and on its guest. */
+  guestLabels?(name: string): Record<string, string>;
   resources(cpu: number, memory: string): object;
   providerId(vm: KubeObject): string;
 }
@@ -71,6 +73,8 @@ const harvester: Flavour = {
     };
   },
   farewell: (claims) => ({ 'harvesterhci.io/removedPersistentVolumeClaims': claims.join() }),
+  // Its quota controller finds a VM's pod by the name, and halts a VM whose own pod it counts a second time.
+  guestLabels: (name) => ({ 'harvesterhci.io/vmName': name, 'harvesterhci.io/creator': 'tenure' }),
   // Its webhook derives the requests and the guest's memory from the limits.
   resources: (cpu, memory) => ({ resources: { limits: { cpu: String(cpu), memory } } }),
   providerId: ({ metadata }) => `harvester://${metadata.uid}`,

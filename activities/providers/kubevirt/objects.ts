@@ -40,7 +40,7 @@ const quantity = (size: string): string => `${mebibytes(size)}Mi`;
 
 /** The objects that make a machine. Throws if its image or a network does not exist. */
 export async function objectsFor(
-  { uid, name, labels: machineLabels, fields, userData }: InstanceRequest<KubeVirtFields>,
+  { uid, name, labels: machineLabels, fields, userData, role }: InstanceRequest<KubeVirtFields>,
   { namespace, flavour, installation }: { namespace: Namespace; flavour: Flavour; installation: string },
 ): Promise<{ secret: object; vm: object }> {
   const labels = { [LABELS.installation]: installation, [LABELS.uid]: uid, [LABELS.name]: name };
@@ -73,7 +73,7 @@ export async function objectsFor(
       kind: 'VirtualMachine',
       metadata: {
         name,
-        labels,
+        labels: { ...labels, ...flavour.guestLabels?.(name) },
         // A machine's labels may hold more than Kubernetes' may.
         annotations: {
           [HELD]: 'true',
@@ -85,7 +85,7 @@ export async function objectsFor(
         runStrategy: 'Halted',
         dataVolumeTemplates: storage.dataVolumeTemplates,
         template: {
-          metadata: { labels },
+          metadata: { labels: { ...labels, ...flavour.guestLabels?.(name) } },
           spec: {
             hostname: name,
             evictionStrategy: 'LiveMigrateIfPossible',
@@ -102,7 +102,8 @@ export async function objectsFor(
                 interfaces: networks.map((network) => ({
                   name: network.name,
                   model: 'virtio',
-                  [network.pod ? 'masquerade' : 'bridge']: {},
+                  // Behind masquerade every guest has the address 10.0.2.2, and nodes need addresses of their own.
+                  [network.pod && !role ? 'masquerade' : 'bridge']: {},
                 })),
               },
             },

@@ -117,6 +117,13 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     ];
   }
 
+  async otherInstallations(): Promise<string[]> {
+    const labelSelector = `${LABELS.installation},${LABELS.installation}!=${this.installation}`;
+    return (await this.namespace.list('virtualmachines', { labelSelector })).map(
+      ({ metadata }) => metadata.labels![LABELS.installation]!,
+    );
+  }
+
   async destroy({ uid, id, name }: Instance): Promise<void> {
     const vm = await this.findVm(uid, id);
     if (!vm) {

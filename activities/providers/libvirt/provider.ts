@@ -156,6 +156,16 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
     });
   }
 
+  otherInstallations(): Promise<string[]> {
+    return this.context.limited('other', async () => {
+      const [uuids] = await this.virsh.run(LIST_DOMAINS);
+      const domains = await inspect(this.virsh, uuids.lines());
+      return domains
+        .flatMap(({ tags }) => tags.installation ?? [])
+        .filter((tag) => tag !== this.context.installation);
+    });
+  }
+
   destroy({ uid }: Instance): Promise<void> {
     return this.context.limited('other', async () => {
       if (await this.findDomain(uid)) {

@@ -5,6 +5,7 @@ import { type FileHandle, open, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { milliseconds } from '../../../model/duration';
+import { LIMITS } from '../../../model/limits';
 import { codeOf } from '../../../model/problem';
 import { quote } from '../../shell';
 import { PermanentError } from '../provider';
@@ -49,7 +50,6 @@ export class Reply {
 const PASSING =
   /end of file while|cannot (write|recv) data|socket is closed|disconnected from|connect to the hypervisor|keepalive|timed out during|state change lock|asynchronous jobs|still being allocated|still in use|exists already|already exists/i;
 const CREDENTIALS_REFUSED = /permission denied|host key verification|authentication (failed|unavailable)/i;
-const OUTPUT_BYTES = 32 * 2 ** 20;
 
 /** libvirt's own client, which has every transport and reads the user's SSH and TLS settings. */
 export class Virsh {
@@ -112,7 +112,8 @@ export class Virsh {
     for (const stream of ['stdout', 'stderr'] as const) {
       child[stream]!.setEncoding('utf8').on('data', (text: string) => {
         printed[stream] += text;
-        if (printed[stream].length > OUTPUT_BYTES) giveUp(`its answer is over ${OUTPUT_BYTES / 2 ** 20} MiB`);
+        if (printed[stream].length > LIMITS.replyBytes)
+          {giveUp(`its answer is over ${LIMITS.replyBytes / 2 ** 20} MiB`);}
       });
     }
     const timer = setTimeout(() => giveUp(`no answer within ${timeout}`), milliseconds(timeout));

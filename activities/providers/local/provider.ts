@@ -106,6 +106,17 @@ export class LocalProvider implements Provider<LocalFields> {
     return (await this.read('')).map(({ instance }) => instance);
   }
 
+  async otherInstallations(): Promise<string[]> {
+    const { dataDir, installation, name } = this.context;
+    const tags: string[] = [];
+    for (const other of (await unlessAbsent(readdir(join(dataDir, 'instances')))) ?? []) {
+      const disks =
+        other === installation ? [] : await unlessAbsent(readdir(join(dataDir, 'instances', other, name)));
+      tags.push(...(disks ?? []).map(() => other));
+    }
+    return tags;
+  }
+
   async destroy(instance: Instance): Promise<void> {
     const disk = await this.diskOf(instance);
     if (!disk) return;

@@ -1,4 +1,7 @@
 import { createHash } from 'node:crypto';
+import { LIMITS } from '../../../model/limits';
+import { messageOf } from '../../../model/problem';
+import { ReplyTooLarge } from '../../paging';
 import {
   type Instance,
   type InstanceRequest,
@@ -17,17 +20,20 @@ const ALL_VISIBLE = -2;
 const NOT_DONE = -1;
 const RECOVER_BY_RETRY = 2;
 const PAGE = 500;
+const SMALLEST_PAGE = 50;
 const PAGE_OVERLAP = 20;
+const MOST_FRUITLESS_PAGES = 6;
 /** How old guests' reports may get. The daemon itself asks for them every 30 s. */
 const MONITORING_MAX_AGE_MS = { whileAwaited: 5_000, otherwise: 60_000 };
 
-/** A page's VMs by ID. One that is not this installation's has no instance. */
-type Page = Map<string | undefined, Instance | undefined>;
+/** A page's VMs by ID. One that is not this installation's has the tag of its own, if it has one. */
+type Page = Map<string | undefined, Instance | string | undefined>;
 
 export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   readonly readLagMs = 15_000;
   private readonly rpc: Rpc;
   private readonly page: (...args: number[]) => Promise<Page>;
+  private pageSize = PAGE;
   private monitoring = { readAt: 0, byId: new Map<string | undefined, string[]>() };
 
   constructor(
@@ -37,7 +43,9 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     this.rpc = new Rpc(settings, context);
     this.page = this.rpc.remembering('VM_POOL', 'one.vmpool.infoextended', (pool) => {
       const vms = elements(pool, 'VM');
-      return new Map(vms.map((vm) => [textAt(vm, 'ID'), this.isOurs(vm) ? toInstance(vm) : undefined]));
+      return new Map(
+        vms.map((vm) => [textAt(vm, 'ID'), this.isOurs(vm) ? toInstance(vm) : installationOf(vm)]),
+      );
     });
   }
 
@@ -65,7 +73,11 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   async get(uid: string, id: string): Promise<Instance | undefined> {
     const vm = await this.rpc.read('VM', 'one.vm.info', Number(id)).catch((error: unknown) => {
       if (refused(error, CODES.noSuchObject)) return undefined;
-      throw error;
+      if (!refused(error, CODES.authorization)) throw error;
+      throw new Refusal(
+        CODES.authorization,
+        `${messageOf(error)} The VM may have been given to another user.`,
+      );
     });
     if (vm === undefined) return undefined;
     const instance = withGuestAddresses(toInstance(vm), guestAddresses(elements(vm, 'MONITORING')[0]));
@@ -77,16 +89,28 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   }
 
   async list(): Promise<Instance[]> {
-    const instances = await this.allInstances();
+    const instances = [...(await this.allVms()).values()].filter((vm) => typeof vm === 'object');
     await this.renewMonitoring(instances);
     return instances.map((each) => this.withReport(each));
+  }
+
+  async otherInstallations(): Promise<string[]> {
+    return [...(await this.allVms()).values()].filter((vm) => typeof vm === 'string');
   }
 
   async destroy({ id, detail }: Instance): Promise<void> {
     const state = detail.split(':')[0]!;
     if (state === 'EPILOG_FAILURE' && (await this.retryEpilog(id))) return;
     // Never `recover` with delete, which can leave the VM running on its host.
-    if (acceptsTerminate(state)) await this.act('other', 'terminate-hard', id);
+    if (!acceptsTerminate(state)) return;
+    await this.act('other', 'terminate-hard', id).catch(async (error: unknown) => {
+      // The daemon refuses an action on a locked VM in the same words as one that the user has no right to.
+      const vm = refused(error, CODES.authorization)
+        ? await this.rpc.read('VM', 'one.vm.info', Number(id))
+        : undefined;
+      if (!Number(textAt(vm, 'LOCK', 'LOCKED'))) throw error;
+      throw new Error(`VM ${id} is locked, and OpenNebula will not delete it. Unlock it: onevm unlock ${id}`);
+    });
   }
 
   /**
@@ -157,17 +181,27 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
    * Pages go by offset, so a VM that vanishes between two of them shifts another out of sight. A page
    * counts only if it overlaps what came before; if it does not, the next try starts further back.
    */
-  private async allInstances(): Promise<Instance[]> {
+  private async allVms(): Promise<Page> {
     const all: Page = new Map();
-    for (let offset = 0; ;) {
-      const page = await this.page(ALL_VISIBLE, offset, -PAGE, NOT_DONE);
-      if (offset > 0 && ![...page.keys()].some((id) => all.has(id))) {
-        offset = Math.max(0, offset - PAGE / 2);
-        continue;
-      }
-      for (const [id, instance] of page) all.set(id, instance);
-      if (page.size < PAGE) return [...all.values()].filter((each) => each !== undefined);
-      offset += PAGE - PAGE_OVERLAP;
+    for (let [offset, fruitless, pages] = [0, 0, 0]; pages < LIMITS.pages; pages++) {
+      const size = this.pageSize;
+      const page = await this.page(ALL_VISIBLE, offset, -size, NOT_DONE).catch((error: unknown) => {
+        // Each VM's document has its user data.
+        if (!(error instanceof ReplyTooLarge) || size <= SMALLEST_PAGE) throw error;
+        this.pageSize = Math.max(SMALLEST_PAGE, Math.floor(size / 4));
+      });
+      if (!page) continue;
+      const known = [...page.keys()].filter((id) => all.has(id)).length;
+      const overlaps = offset === 0 || known > 0;
+      if (overlaps) for (const [id, vm] of page) all.set(id, vm);
+      if (overlaps && page.size < size) return all;
+      // Going back costs a page or two that bring nothing new. More of them mean that the offset has no effect.
+      fruitless = overlaps && known < page.size ? 0 : fruitless + 1;
+      if (fruitless > MOST_FRUITLESS_PAGES) break;
+      offset = overlaps ? offset + size - PAGE_OVERLAP : Math.max(0, offset - Math.floor(size / 2));
     }
+    throw new Error(
+      `${this.settings.endpoint} does not page its list of VMs as OpenNebula does: it seems to ignore the offset.`,
+    );
   }
 }

@@ -17,7 +17,8 @@ inspect() {
     return
   fi
   for file in /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client-current.pem /var/lib/etcd/member \
-    /var/lib/rancher/*/agent/kubelet.kubeconfig /var/lib/rancher/*/server/db; do
+    /var/lib/rancher/*/agent/kubelet.kubeconfig /var/lib/rancher/*/server/db/etcd/member \
+    /var/lib/rancher/*/server/db/state.db; do
     if [ -e "$file" ]; then
       say "it is or was a node that Tenure did not make: it has $file"
       return

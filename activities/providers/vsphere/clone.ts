@@ -1,3 +1,4 @@
+import { gzipSync } from 'node:zlib';
 import { mebibytes } from '../../../model/size';
 import { type InstanceRequest, PermanentError } from '../provider';
 import { elements, textAt, type Xml } from '../xml';
@@ -88,8 +89,8 @@ export async function planClone(
       'disk.EnableUUID': 'TRUE',
       'guestinfo.metadata': base64(JSON.stringify(metadata)),
       'guestinfo.metadata.encoding': 'base64',
-      'guestinfo.userdata': base64(userData ?? ''),
-      'guestinfo.userdata.encoding': 'base64',
+      'guestinfo.userdata': packed(userData ?? ''),
+      'guestinfo.userdata.encoding': 'gzip+base64',
     }),
     // cloud-init would take a vApp's properties and pass over guestinfo.
     vAppConfigRemoved: 'true',
@@ -144,4 +145,16 @@ async function backingFor(inventory: Inventory, network: Ref): Promise<Xml> {
         opaqueNetworkType: textAt(summary, 'opaqueNetworkType'),
       }
     : { '@xsi:type': 'VirtualEthernetCardNetworkBackingInfo', deviceName: textAt(name), network };
+}
+
+/** The most that VMware Tools can read of one guestinfo value. */
+const GUESTINFO_BYTES = 64 * 1024;
+
+function packed(userData: string): string {
+  const text = gzipSync(userData).toString('base64');
+  if (text.length <= GUESTINFO_BYTES) return text;
+  throw new PermanentError(
+    'InvalidSpec',
+    `The user data and the join come to ${text.length} bytes when compressed, and guestinfo holds ${GUESTINFO_BYTES}. Shorten the user data.`,
+  );
 }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { allPages } from '../../paging';
 import { PermanentError } from '../provider';
 import { elements, textAt, type Xml } from '../xml';
 import { type Arguments, despite, faultError, type Ref, refAt, type Soap, typeOf } from './soap';
@@ -143,14 +144,12 @@ export class Inventory {
 
   private async retrieve(specSet: Xml): Promise<Found[]> {
     const collector = await this.soap.service('propertyCollector');
-    const objects: Xml[] = [];
-    let [page] = await this.soap.call('RetrievePropertiesEx', collector, { specSet, options: {} });
-    for (;;) {
-      objects.push(...elements(page, 'objects'));
-      const token = textAt(page, 'token');
-      if (!token) break;
-      [page] = await this.soap.call('ContinueRetrievePropertiesEx', collector, { token });
-    }
+    const objects = await allPages('vCenter', async (token) => {
+      const [page] = await (token
+        ? this.soap.call('ContinueRetrievePropertiesEx', collector, { token })
+        : this.soap.call('RetrievePropertiesEx', collector, { specSet, options: {} }));
+      return { items: elements(page, 'objects'), next: textAt(page, 'token') };
+    });
     return objects.map((object) => ({
       ref: refAt(object, 'obj')!,
       properties: Object.fromEntries(

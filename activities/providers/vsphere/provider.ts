@@ -106,6 +106,16 @@ export class VSphereProvider implements Provider<VSphereFields> {
   }
 
   async list(): Promise<Instance[]> {
+    return (await this.allVms()).filter((vm) => this.uidOf(vm)).map(instanceOf);
+  }
+
+  async otherInstallations(): Promise<string[]> {
+    return (await this.allVms())
+      .flatMap(({ tags }) => tags[TAGS.installation] ?? [])
+      .filter((tag) => tag !== this.context.installation);
+  }
+
+  private async allVms(): Promise<Vm[]> {
     const all = await this.inventory.below(
       await this.soap.service('rootFolder'),
       'VirtualMachine',
@@ -127,9 +137,9 @@ export class VSphereProvider implements Provider<VSphereFields> {
         known.set(id, { version, tags });
         return { ...vm, tags };
       });
-    const instances = (await Promise.all(vms)).filter((vm) => this.uidOf(vm)).map(instanceOf);
+    const tagged = await Promise.all(vms);
     this.known = known;
-    return instances;
+    return tagged;
   }
 
   async destroy({ uid, id }: Instance): Promise<void> {

@@ -3,7 +3,7 @@
 import { createHash, randomUUID, X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'yaml';
-import { type KubeApi, tolerating } from '../../../activities/kubernetes/api';
+import { answered, type KubeApi, tolerating } from '../../../activities/kubernetes/api';
 import type { Json, Kubernetes } from '../../support/kubernetes';
 import { newRequest } from '../../support/pki';
 import { until } from '../../support/waiting';
@@ -78,7 +78,8 @@ export class Kubelet {
         }
         await this.tendPods(node.api, node.identity);
       } catch (error) {
-        this.refusals.push(String(error));
+        // A real kubelet does not log why it was forbidden to register.
+        this.refusals.push(!node && answered(error, 403) ? 'Unable to register node' : String(error));
       }
     }
   }

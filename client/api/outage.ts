@@ -1,0 +1,40 @@
+import { TenureError } from '../../model/problem';
+import type { Store } from '../../store';
+import { installationOf } from '../../store/namespace';
+import { SharedPoll } from '../../store/shared-poll';
+import { whyDiskIsFull } from '../../workers/data-folder';
+import type { TemporalTarget } from '../../workers/temporal';
+
+const PROBE_MS = 1_000;
+
+/** Finds out why a request could not be served, so that each trouble gets a message of its own. */
+export class Outage {
+  private readonly temporalAnswers = new SharedPoll(() =>
+    this.store
+      .until(AbortSignal.timeout(PROBE_MS), () => installationOf(this.store.client))
+      .then(Boolean, () => false),
+  );
+
+  constructor(
+    private readonly store: Store,
+    private readonly target: TemporalTarget,
+  ) {}
+
+  /** `workerIsSilent` says that a worker was asked, and has not answered. */
+  async error(workerIsSilent: boolean): Promise<TenureError> {
+    return new TenureError(
+      503,
+      `${await this.cause(workerIsSilent)} A change may or may not have been made: try again.`,
+    );
+  }
+
+  private async cause(workerIsSilent: boolean): Promise<string> {
+    const { dataDir, connection } = this.target;
+    const full = dataDir && (await whyDiskIsFull(dataDir));
+    if (full) return full;
+    if (!(await this.temporalAnswers.next(0))) return `Temporal is unreachable at ${connection.address}.`;
+    return workerIsSilent
+      ? 'Temporal answers, but no Tenure worker does: none is running, or all are overloaded.'
+      : 'Temporal is up, but did not finish the request in time: it or the workers are overloaded.';
+  }
+}

@@ -1,0 +1,54 @@
+import { AsyncResource } from 'node:async_hooks';
+import { ApplicationFailure, type Client, WorkflowUpdateFailedError } from '@temporalio/client';
+import type { UpdateDefinition } from '@temporalio/common';
+import pLimit, { type Limit } from 'p-limit';
+import { LIMITS } from '../model/limits';
+import { TenureError } from '../model/problem';
+import type { Rejection } from '../workflows/messages';
+import { unlessMissing } from './executions';
+
+export type Answer<Result> =
+  { result: Result } | { rejected: Exclude<Rejection, 'Unchanged'>; message: string };
+
+/** Temporal refuses the eleventh Update that is in flight for a workflow, and other processes send some too. */
+const IN_FLIGHT = 4;
+
+/** Sends Updates, a few at a time to each workflow. */
+export class Updates {
+  private readonly queues = new Map<string, { limit: Limit; size: number }>();
+
+  constructor(private readonly client: Client) {}
+
+  /** The workflow's answer, or nothing if it is not open. */
+  async send<Result, Args extends [unknown, ...unknown[]]>(
+    id: string,
+    update: UpdateDefinition<Result, Args>,
+    ...args: Args
+  ): Promise<Answer<Result> | undefined> {
+    const queue = this.queues.get(id) ?? { limit: pLimit(IN_FLIGHT), size: 0 };
+    if (queue.size >= LIMITS.queuedRequests) {
+      throw new TenureError(
+        429,
+        `${LIMITS.queuedRequests} requests for ${id} are waiting already. Nothing was changed: try again.`,
+      );
+    }
+    this.queues.set(id, queue);
+    queue.size++;
+    try {
+      // Bound, because the caller's deadline is in its asynchronous context.
+      const result = queue.limit(
+        AsyncResource.bind(() => this.client.workflow.getHandle(id).executeUpdate(update, { args })),
+      );
+      return await unlessMissing(result.then((value) => ({ result: value })));
+    } catch (error) {
+      if (!(error instanceof WorkflowUpdateFailedError && error.cause instanceof ApplicationFailure))
+        {throw error;}
+      const { type, message, details } = error.cause;
+      if (type === 'Unchanged') return { result: details?.[0] as Result };
+      if (type === 'Conflict' || type === 'NotFound') return { rejected: type, message };
+      throw error;
+    } finally {
+      if (--queue.size === 0) this.queues.delete(id);
+    }
+  }
+}

@@ -1,0 +1,8 @@
+import type { WorkflowInterceptors } from '@temporalio/workflow';
+import { endResetRuns } from './resets';
+import { endSilentTasks } from './silent-tasks';
+
+/** The first is the outermost. */
+export function interceptors(): WorkflowInterceptors {
+  return { internals: [endResetRuns(), endSilentTasks()] };
+}

@@ -1,0 +1,35 @@
+import { defaultPayloadConverter } from '@temporalio/common';
+import type { ConcludeActivationInput, WorkflowInternalsInterceptor } from '@temporalio/workflow';
+import { RESET_MEMO } from './messages';
+import { since } from './version';
+
+const MESSAGE =
+  'This run was made by a reset, and has forgotten what happened after the point that it was reset to. So it ends without doing anything, and Tenure goes on from the run that it replaced.';
+
+/**
+ * Ends a run that a reset has made, before any of its code runs. Such a run would take the old facts for true, and
+ * destroy or create an instance again. The store passes over it, and reads the run before it instead.
+ */
+export function endResetRuns(): WorkflowInternalsInterceptor {
+  let wasReset = false;
+  return {
+    activate(input, next) {
+      // The SDK tells a workflow of a reset only by giving it a new seed.
+      wasReset ||= input.activation.jobs!.some((job) => job.updateRandomSeed) && since(2);
+      if (!wasReset) next(input);
+    },
+    concludeActivation({ commands }, next) {
+      return next({
+        commands: wasReset
+          ? [...commands.filter(({ setPatchMarker }) => setPatchMarker), ...ending()]
+          : commands,
+      });
+    },
+  };
+}
+
+function ending(): ConcludeActivationInput['commands'] {
+  const fields = { [RESET_MEMO]: defaultPayloadConverter.toPayload(true) };
+  const failure = { message: MESSAGE, applicationFailureInfo: { type: 'Reset', nonRetryable: true } };
+  return [{ modifyWorkflowProperties: { upsertedMemo: { fields } } }, { failWorkflowExecution: { failure } }];
+}
