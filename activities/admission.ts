@@ -73,9 +73,9 @@ export class Admission {
     const checks = secretsOf(spec).map(([field, reference]) =>
       faultAt(field, async () => {
         const text = await secrets.text(reference);
-        if (field === 'spec.kubeconfig')
-          {await joinCa(spec, parseKubeconfig(text, reference, secrets.kubeconfigPlugins), secrets);}
-        else if (field === 'spec.serverToken') {
+        if (field === 'spec.kubeconfig') {
+          await joinCa(spec, parseKubeconfig(text, reference, secrets.kubeconfigPlugins), secrets);
+        } else if (field === 'spec.serverToken') {
           return /^\S+$/.test(text.trim()) ? undefined : `the secret ${reference.secret} must hold one token`;
         } else if (!text.includes('-----BEGIN ')) return `the secret ${reference.secret} must be in PEM form`;
         return undefined;

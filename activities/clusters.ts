@@ -45,8 +45,9 @@ export function clusterActivities({
           message: trouble,
           machines: machines.length,
         };
-        if (!isDeepStrictEqual(seen, { state, message, machines: count }) || !runsWithFailover(failoverMs))
-          {return { ...seen, failoverMs };}
+        if (!isDeepStrictEqual(seen, { state, message, machines: count }) || !runsWithFailover(failoverMs)) {
+          return { ...seen, failoverMs };
+        }
       }
     },
   };

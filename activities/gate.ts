@@ -119,8 +119,9 @@ export class Gate {
           : 'Nothing on it needs a drain or a quorum.';
       } catch (error) {
         if (!(await request.options()).abandon) throw error;
-        if (Date.now() >= (giveUpAt ??= Date.now() + ABANDON_PATIENCE_MS))
-          {return 'Its cluster cannot be read, and it is abandoned.';}
+        if (Date.now() >= (giveUpAt ??= Date.now() + ABANDON_PATIENCE_MS)) {
+          return 'Its cluster cannot be read, and it is abandoned.';
+        }
         await sleep(1_000);
       }
     }

@@ -13,8 +13,9 @@ export async function allPages<Item>(
     for (const item of items) all.push(item);
     if (!next) return all;
     if (positions.has(next)) throw new Error(`${server} gives the same page of a list again and again.`);
-    if (positions.add(next).size >= LIMITS.pages)
-      {throw new Error(`${server} gives a list of over ${LIMITS.pages} pages.`);}
+    if (positions.add(next).size >= LIMITS.pages) {
+      throw new Error(`${server} gives a list of over ${LIMITS.pages} pages.`);
+    }
     position = next;
   }
 }

@@ -99,8 +99,9 @@ async function checkRunning(
     }
     if (!found || found === 'unseen') continue;
     if (found === 'vanished') {
-      if (!amnesia && !(await hasReadyNode(services, record)))
-        {await observe({ instanceState: 'gone', addresses: [] });}
+      if (!amnesia && !(await hasReadyNode(services, record))) {
+        await observe({ instanceState: 'gone', addresses: [] });
+      }
       continue;
     }
     const { id, state, addresses } = found;

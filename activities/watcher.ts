@@ -66,8 +66,9 @@ export function watcherActivities(services: Services): WatcherActivities {
     async watchProvider(name, known) {
       for (;;) {
         const report = await round(name, known);
-        if (!isDeepStrictEqual(report, known) || !runsWithFailover(failoverMs))
-          {return report && { ...report, failoverMs };}
+        if (!isDeepStrictEqual(report, known) || !runsWithFailover(failoverMs)) {
+          return report && { ...report, failoverMs };
+        }
       }
     },
   };

@@ -46,8 +46,9 @@ async function checkPooled(
   { origin, manifest, uid, pool }: SourcedManifest,
 ): Promise<string> {
   const existing = await unless(404, tenure.machines.get(manifest.metadata.name, { uid }));
-  if (!existing || existing.status.phase === 'Deleted')
-    {return `${labelOf(manifest)} skipped: pool/${pool} makes its machines`;}
+  if (!existing || existing.status.phase === 'Deleted') {
+    return `${labelOf(manifest)} skipped: pool/${pool} makes its machines`;
+  }
   const labels = { ...manifest.metadata.labels, [POOL_LABEL]: pool };
   const changed = manifestDifferences(existing, { ...manifest, metadata: { labels } });
   if (changed.length === 0) return `${labelOf(manifest)} unchanged`;

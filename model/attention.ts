@@ -13,10 +13,12 @@ export type Concern = (typeof CONCERNS)[number];
 /** The one thing to know. */
 export function headline({ metadata, status }: Machine): string {
   if (status.failure) return status.failure.reason;
-  if (status.phase === 'Deleted')
-    {return `Deleted by ${metadata.deletedBy}. ${status.deletionReason ?? ''}`.trim();}
-  if (status.phase === 'Running' && status.instanceError)
-    {return `Its instance cannot be read: ${status.instanceError}`;}
+  if (status.phase === 'Deleted') {
+    return `Deleted by ${metadata.deletedBy}. ${status.deletionReason ?? ''}`.trim();
+  }
+  if (status.phase === 'Running' && status.instanceError) {
+    return `Its instance cannot be read: ${status.instanceError}`;
+  }
   if (status.phase === 'Running' && status.instanceState !== 'running') {
     return `Its instance is ${status.instanceState}.`;
   }

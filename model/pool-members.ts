@@ -135,12 +135,13 @@ export function removalReason(pool: PoolState, member: Member): string {
   const { deletion, metadata, spec, rolledBy, scaledBy } = pool.record;
   const by = (name: string | undefined): string => (name ? ` by ${name}` : '');
   if (deletion) return `Its pool was deleted${by(metadata.deletedBy)}.`;
-  if (member.fault)
-    {return {
+  if (member.fault) {
+    return {
       create: 'It failed to come up.',
       gone: 'Its instance was gone.',
       unknown: 'It was interrupted.',
-    }[member.fault];}
+    }[member.fault];
+  }
   if (overdueAt(member, spec) !== undefined) return 'Its Node was unhealthy.';
   return member.revision === targetOf(pool).revision
     ? `Its pool was scaled down${by(scaledBy)}.`

@@ -128,8 +128,9 @@ export async function openRun(
     const run = await describe(client, id);
     if (!run || isOpen(run)) return run;
     if (!wasTerminated(run)) return undefined;
-    if ((await revive(run.memo ?? {}, 'ALLOW_DUPLICATE_FAILED_ONLY', run.wasReset ?? false)) === 'spent')
-      {return undefined;}
+    if ((await revive(run.memo ?? {}, 'ALLOW_DUPLICATE_FAILED_ONLY', run.wasReset ?? false)) === 'spent') {
+      return undefined;
+    }
   }
 }
 

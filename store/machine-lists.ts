@@ -68,8 +68,9 @@ export class MachineLists {
       await allVisible(this.client, `WorkflowId IN (${ids.join(', ')}) AND ExecutionStatus = 'Running'`),
     );
     const memos = new Map(runs.map((run) => [run.workflowId, run.memo]));
-    for (const record of records)
-      {absorbSagas(record, (saga) => memos.get(workflowId[saga](record.metadata.uid)));}
+    for (const record of records) {
+      absorbSagas(record, (saga) => memos.get(workflowId[saga](record.metadata.uid)));
+    }
     return records;
   }
 }

@@ -41,8 +41,9 @@ export class Updates {
       );
       return await unlessMissing(result.then((value) => ({ result: value })));
     } catch (error) {
-      if (!(error instanceof WorkflowUpdateFailedError && error.cause instanceof ApplicationFailure))
-        {throw error;}
+      if (!(error instanceof WorkflowUpdateFailedError && error.cause instanceof ApplicationFailure)) {
+        throw error;
+      }
       const { type, message, details } = error.cause;
       if (type === 'Unchanged') return { result: details?.[0] as Result };
       if (type === 'Conflict' || type === 'NotFound') return { rejected: type, message };

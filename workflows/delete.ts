@@ -49,8 +49,9 @@ export async function deleteMachine(machine: MachineRecord, resumption?: Resumpt
   let amendments = 0;
 
   const stopCreate = (): void => {
-    if (!create)
-      {tell(workflowId.create(uid), cancel, { uid, ...machine.deletion, by: machine.metadata.deletedBy });}
+    if (!create) {
+      tell(workflowId.create(uid), cancel, { uid, ...machine.deletion, by: machine.metadata.deletedBy });
+    }
   };
   setHandler(createEnded, (end) => void (create = end));
   stopCreate();

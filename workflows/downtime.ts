@@ -24,8 +24,9 @@ export class Downtime {
 
   /** How much longer a timeout that has just run out must go on, to make up for downtime. Zero if it has expired. */
   extensionOf(startedAt: number, endedAt: number): number {
-    if (Date.now() - endedAt > LATE_MS)
-      {this.noteSince(this.calledAt.findLast((time) => time < endedAt) ?? startedAt);}
+    if (Date.now() - endedAt > LATE_MS) {
+      this.noteSince(this.calledAt.findLast((time) => time < endedAt) ?? startedAt);
+    }
     const lostMs = this.spans.reduce(
       (sum, { from, to }) => sum + Math.max(0, Math.min(to, endedAt) - Math.max(from, startedAt)),
       0,

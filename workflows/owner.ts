@@ -17,11 +17,12 @@ export function serveChanges(
 ): { onCancel: () => void; runIsSpent: () => boolean } {
   const make = (change: OwnerChange): AnyOwner => {
     applyChange(record, change, new Date());
-    if (change.by)
-      {log.info(`${kind} ${record.metadata.name}: ${change.action}`, {
+    if (change.by) {
+      log.info(`${kind} ${record.metadata.name}: ${change.action}`, {
         [kind]: record.metadata.name,
         by: change.by,
-      });}
+      });
+    }
     onChange(change);
     upsertMemo({ record, status: record.status });
     return record;

@@ -129,8 +129,9 @@ class Keeper {
     }
     if (next.remove.length > 0) return this.remove(next.remove.slice(0, BATCH));
     if (next.needsCheck && now >= this.nextCheckAt) return this.checkNodes();
-    if (this.state.version !== 1 && this.state.labels !== JSON.stringify(record.metadata.labels))
-      {return this.relabel();}
+    if (this.state.version !== 1 && this.state.labels !== JSON.stringify(record.metadata.labels)) {
+      return this.relabel();
+    }
     const names = this.namesFor(next).slice(0, BATCH);
     if (names.length > 0) return this.add(names);
 
@@ -184,8 +185,9 @@ class Keeper {
     const { record, members } = this.state;
     const labels = JSON.stringify(record.metadata.labels);
     const staying = members.filter((member) => !isLeaving(member)).map(({ name, uid }) => ({ name, uid }));
-    if (staying.length > 0)
-      {await calling("Give the machines the pool's labels").relabelMembers(record.metadata, staying);}
+    if (staying.length > 0) {
+      await calling("Give the machines the pool's labels").relabelMembers(record.metadata, staying);
+    }
     this.state.labels = labels;
   }
 

@@ -151,8 +151,9 @@ export class Saga {
       if (sighting.kind === 'done') return sighting.result;
       // A retry may have shown an error in between.
       const shown = this.obstacle?.waitingFor ?? '';
-      if (sighting.waitingFor !== (shown !== vigil.known && since(2) ? shown : vigil.known))
-        {this.report(sighting);}
+      if (sighting.waitingFor !== (shown !== vigil.known && since(2) ? shown : vigil.known)) {
+        this.report(sighting);
+      }
     }
   }
 
@@ -225,8 +226,9 @@ export class Saga {
         this.downtime.noteCall();
         const result = await invoke(activities);
         // An error is over. What held the step up before an interruption still does.
-        if (isRetry && this.obstacle && (this.obstacle.kind === 'error' || !since(2)))
-          {this.obstacle = undefined;}
+        if (isRetry && this.obstacle && (this.obstacle.kind === 'error' || !since(2))) {
+          this.obstacle = undefined;
+        }
         return result;
       } catch (error) {
         if (!(error instanceof ActivityFailure) || CancellationScope.current().consideredCancelled) {

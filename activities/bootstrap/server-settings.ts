@@ -50,8 +50,9 @@ export function settingsIn(args: string[]): Record<string, unknown> {
     const value = next === undefined || next.startsWith('-') ? undefined : next;
     if (SWITCHES.includes(name)) settings[name] = value !== 'false';
     else if (value && VALUES.includes(name)) settings[name] = value;
-    else if (value && LISTS.includes(name))
-      {settings[name] = [...((settings[name] as string[] | undefined) ?? []), value];}
+    else if (value && LISTS.includes(name)) {
+      settings[name] = [...((settings[name] as string[] | undefined) ?? []), value];
+    }
   }
   return settings;
 }

@@ -45,8 +45,9 @@ export function etcdActivities(services: Services): EtcdActivities {
         // kubeadm adds the member after the kubelet has registered, and can still fail at that.
         await boot.check();
         const member = ownMember(await roster.next(POLL_MS / 2), subject);
-        if (!member)
-          {return underWay(`The Node ${subject.name} is Ready, but its etcd member has not been added.`);}
+        if (!member) {
+          return underWay(`The Node ${subject.name} is Ready, but its etcd member has not been added.`);
+        }
         if (member.learner || !member.healthy) {
           return underWay(`The Node ${subject.name} is Ready, but its etcd member does not vote yet.`);
         }
@@ -60,8 +61,9 @@ export function etcdActivities(services: Services): EtcdActivities {
       return keepWatch<string | null>(vigil, async () => {
         const sighting = await etcd.remove(subject, POLL_MS);
         const { blindSpot } = etcd.membership;
-        if (sighting.kind !== 'done' || !blindSpot || subject.etcd?.memberId || !subject.addresses?.length)
-          {return sighting;}
+        if (sighting.kind !== 'done' || !blindSpot || subject.etcd?.memberId || !subject.addresses?.length) {
+          return sighting;
+        }
         return done(
           (await clusters.of(subject).nodeOf(subject))
             ? null

@@ -60,10 +60,11 @@ export async function issueToken(
 export async function readToken(api: KubeApi, uid: string): Promise<string> {
   const secret = (await ownSecret(api, uid))?.data?.['token-secret'];
   // It may have expired during an outage, and then the create is about to make another.
-  if (!secret)
-    {throw new Error(
+  if (!secret) {
+    throw new Error(
       "The machine's join token is not in the cluster. If it was deleted, replace the machine.",
-    );}
+    );
+  }
   return `${tokenId(uid)}.${atob(secret)}`;
 }
 

@@ -88,10 +88,11 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
         // A cloud controller finds its instance by this ID, and some networks come up only once it has.
         if (isNodeOf(node, subject) && subject.cluster!.spec.cloudProvider && !node.spec?.providerID) {
           const providerID = await providerIdOf(platforms.get(subject.provider), subject);
-          if (providerID)
-            {await (
+          if (providerID) {
+            await (
               await clusters.of(subject).api()
-            ).patch(node, nodePath(subject.name), { spec: { providerID } });}
+            ).patch(node, nodePath(subject.name), { spec: { providerID } });
+          }
         }
 
         if (!node) {

@@ -24,8 +24,9 @@ export function volumeActivities(clusters: Clusters): VolumeActivities {
         const changedAt = Date.parse(
           conditionOf(node, 'Ready')?.lastTransitionTime ?? node.metadata.creationTimestamp,
         );
-        if (isUnreachable(node) || (!isReady(node) && Date.now() > changedAt + NOT_READY_PATIENCE_MS))
-          {return done(null);}
+        if (isUnreachable(node) || (!isReady(node) && Date.now() > changedAt + NOT_READY_PATIENCE_MS)) {
+          return done(null);
+        }
 
         const attached = [
           ...[...attachments.values()]

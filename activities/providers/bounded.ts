@@ -9,8 +9,9 @@ const LONGEST = { id: 512, name: 253, detail: 600, message: 2_000 };
 /** What a platform says of an instance is stored with its machine. So it is bounded, and may not quote the user data. */
 export function boundedInstance(instance: Instance): Instance {
   const { id, name, detail, addresses } = instance;
-  if (id.length > LONGEST.id)
-    {throw new Error(`The provider gives an instance an ID of over ${LONGEST.id} characters.`);}
+  if (id.length > LONGEST.id) {
+    throw new Error(`The provider gives an instance an ID of over ${LONGEST.id} characters.`);
+  }
   return {
     ...instance,
     name: name.slice(0, LONGEST.name),

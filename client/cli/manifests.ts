@@ -27,9 +27,9 @@ async function documentsAt(path: string, recursive: boolean): Promise<SourceDocu
     );
     for (const entry of entries.filter(({ name }) => !name.startsWith('.'))) {
       const inner = join(path, entry.name);
-      if (entry.isDirectory() ? recursive : isManifest(entry.name))
-        {documents.push(...(await documentsAt(inner, recursive)));}
-      else if (entry.isDirectory()) remark(`The subfolder ${inner} is skipped. To take it too, add -R.`);
+      if (entry.isDirectory() ? recursive : isManifest(entry.name)) {
+        documents.push(...(await documentsAt(inner, recursive)));
+      } else if (entry.isDirectory()) remark(`The subfolder ${inner} is skipped. To take it too, add -R.`);
     }
     return documents;
   } catch (error) {

@@ -25,7 +25,14 @@ export async function openProvider(
 ) {
   const { providers, dataDir, secrets } = await parseConfig({ providers: { subject: settings } }, dir);
   const { type, concurrency } = providers.subject!;
-  const context = { name: 'subject', dataDir, secrets, installation, claims, limited: callLimit(concurrency) };
+  const context = {
+    name: 'subject',
+    dataDir,
+    secrets,
+    installation,
+    claims,
+    limited: callLimit(concurrency),
+  };
   return PROVIDER_TYPES[type]!.open(providers.subject!, context);
 }
 

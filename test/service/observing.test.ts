@@ -3,7 +3,7 @@ import { get } from 'node:http';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import type { FleetEvent } from '../../client';
-import { eventsFor } from '../../client/api/events';
+import { batchesFor } from '../../client/api/events';
 import { Feed } from '../../client/api/feed';
 import { ROOT } from '../support/installation';
 import { describeUnlessMissing } from '../support/needs';
@@ -181,7 +181,7 @@ describe('the event stream', () => {
     return {
       source,
       viewer: () =>
-        eventsFor(
+        batchesFor(
           feed,
           () => true,
           async () => true,
@@ -191,13 +191,8 @@ describe('the event stream', () => {
 
   test('reads Temporal as often for a hundred viewers as for one', async () => {
     const { source, viewer } = counting();
-    const fourEvents = async (events = viewer()) => [
-      await events.next(),
-      await events.next(),
-      await events.next(),
-      await events.next(),
-    ];
-    await Promise.all(Array.from({ length: 100 }, () => fourEvents()));
+    const twoBatches = async (batches = viewer()) => [await batches.next(), await batches.next()];
+    await Promise.all(Array.from({ length: 100 }, () => twoBatches()));
     expect(source.reads).toBe(2);
   });
 
@@ -205,9 +200,8 @@ describe('the event stream', () => {
     const { viewer } = counting();
     const [slow, quick] = [viewer(), viewer()];
     await Promise.all([slow.next(), quick.next()]);
-    for (let count = 0; count < 4; count++) await quick.next();
-    expect((await slow.next()).value).toEqual({ type: 'synced' });
-    expect((await slow.next()).value).toMatchObject({ item: { message: 'read 4' } });
+    for (let count = 0; count < 2; count++) await quick.next();
+    expect((await slow.next()).value).toMatchObject([{ item: { message: 'read 4' } }, { type: 'synced' }]);
   });
 
   test('gives what exists, then each change, and a deleted machine as it ended', async () => {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { fateOf } from '../../activities/survey';
+import { fateOf } from '../../activities/strays';
 import { formatDuration, milliseconds } from '../../model/duration';
 import { keysFor, keysOf, matches, shortHash } from '../../model/filter';
 import { newRecord } from '../../model/record';

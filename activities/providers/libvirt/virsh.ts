@@ -112,8 +112,9 @@ export class Virsh {
     for (const stream of ['stdout', 'stderr'] as const) {
       child[stream]!.setEncoding('utf8').on('data', (text: string) => {
         printed[stream] += text;
-        if (printed[stream].length > LIMITS.replyBytes)
-          {giveUp(`its answer is over ${LIMITS.replyBytes / 2 ** 20} MiB`);}
+        if (printed[stream].length > LIMITS.replyBytes) {
+          giveUp(`its answer is over ${LIMITS.replyBytes / 2 ** 20} MiB`);
+        }
       });
     }
     const timer = setTimeout(() => giveUp(`no answer within ${timeout}`), milliseconds(timeout));
