@@ -8,8 +8,8 @@ export interface Footprint {
   clean: boolean;
   /** The provider's account and installation at the time of the create. */
   scope?: string;
-  /** The one instance that may boot. */
-  instance?: { id: string; createdAt: number };
+  /** The one instance that may boot. `confirmed` says that it was looked up by its ID before that was recorded. */
+  instance?: { id: string; createdAt: number; confirmed?: boolean };
   /** When a create was given up that may yet have an effect. */
   unansweredAt?: number;
   /** When its create was terminated in the middle of the provider's call, which ran on. */

@@ -67,7 +67,7 @@ export async function idOf(
   return run && run.status.name !== 'COMPLETED' ? whole : fitted;
 }
 
-export const GRPC = { invalidArgument: 3, resourceExhausted: 8 };
+export const GRPC = { invalidArgument: 3, notFound: 5, resourceExhausted: 8 };
 
 /** The status with which Temporal has answered the call that caused this error, if it has. */
 export function grpcCodeOf(error: unknown): number | undefined {

@@ -36,7 +36,7 @@ export const createInstance: Step = {
     const { id, userDataDigest } = typeof created === 'string' ? ({ id: created } as Created) : created;
     footprint.userDataDigest = userDataDigest;
     // A repeated call may have made a second instance. The history now says which one alone may boot.
-    footprint.instance = { id, createdAt: Date.now() };
+    footprint.instance = { id, createdAt: Date.now(), confirmed: typeof created !== 'string' || undefined };
     Object.assign(status, { instanceId: id, instanceState: 'held' });
   },
 };
@@ -73,8 +73,9 @@ export const destroyInstance: TeardownStep = {
     if (quarantine) status.leftovers.push(quarantine);
     status.addresses = [];
   },
-  leftover: ({ metadata, spec, footprint }) =>
-    footprint.instance
-      ? `Instance ${footprint.instance.id} on provider ${spec.provider}, with its disks, if it is tagged ${metadata.uid}`
-      : `Any instance tagged ${metadata.uid} on provider ${spec.provider}, with its disks`,
+  leftover({ metadata, spec, footprint: { instance, addresses } }) {
+    // An ID that was never seen to carry the machine's tags may be somebody else's.
+    const isOwn = instance && (instance.confirmed || addresses?.length);
+    return `${isOwn ? `Instance ${instance.id}` : `Any instance tagged ${metadata.uid}`} on provider ${spec.provider}, with its disks`;
+  },
 };

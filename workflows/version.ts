@@ -1,4 +1,4 @@
-import { patched } from '@temporalio/workflow';
+import { inWorkflowContext, patched } from '@temporalio/workflow';
 
 /**
  * Whether the workflow follows the rules of this version yet. Ask at the decision that the version changes. An open
@@ -7,5 +7,5 @@ import { patched } from '@temporalio/workflow';
  * the next number.
  */
 export function since(version: 2): boolean {
-  return patched(`version-${version}`);
+  return !inWorkflowContext() || patched(`version-${version}`);
 }

@@ -1,5 +1,7 @@
+import { NamespaceNotFoundError } from '@temporalio/client';
 import { TenureError } from '../../model/problem';
 import type { Store } from '../../store';
+import { GRPC, grpcCodeOf } from '../../store/executions';
 import { installationOf } from '../../store/namespace';
 import { SharedPoll } from '../../store/shared-poll';
 import { whyDiskIsFull } from '../../workers/data-folder';
@@ -12,7 +14,13 @@ export class Outage {
   private readonly temporalAnswers = new SharedPoll(() =>
     this.store
       .until(AbortSignal.timeout(PROBE_MS), () => installationOf(this.store.client))
-      .then(Boolean, () => false),
+      .then(
+        () => 'yes',
+        (error: unknown) =>
+          error instanceof NamespaceNotFoundError || grpcCodeOf(error) === GRPC.notFound
+            ? 'no namespace'
+            : 'no',
+      ),
   );
 
   constructor(
@@ -29,10 +37,12 @@ export class Outage {
   }
 
   private async cause(workerIsSilent: boolean): Promise<string> {
-    const { dataDir, connection } = this.target;
+    const { dataDir, connection, namespace } = this.target;
     const full = dataDir && (await whyDiskIsFull(dataDir));
     if (full) return full;
-    if (!(await this.temporalAnswers.next(0))) return `Temporal is unreachable at ${connection.address}.`;
+    const answers = await this.temporalAnswers.next(0);
+    if (answers === 'no namespace') return `Temporal does not find the namespace ${namespace}.`;
+    if (answers === 'no') return `Temporal is unreachable at ${connection.address}.`;
     return workerIsSilent
       ? 'Temporal answers, but no Tenure worker does: none is running, or all are overloaded.'
       : 'Temporal is up, but did not finish the request in time: it or the workers are overloaded.';

@@ -1,13 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { HOSTS_MISSING } from '../support/test-host';
 import { until } from '../support/waiting';
-import { PODS, putCluster } from '../support/with-kubernetes';
+import { putCluster } from '../support/with-kubernetes';
 import { onOne } from '../support/with-opennebula';
 import { Checker, type Violation } from './checker';
 import { Dice } from './dice';
-import { startProcesses, troubleProvider } from './faults';
+import { troubleProvider } from './faults';
 import { checkHistoriesReplay, saveHistories } from './histories';
-import { Overdue, Stage } from './stage';
+import { addHost, HostUser } from './hosts';
+import { NodeUser } from './nodes';
+import { Processes } from './processes';
+import { Restorer } from './restores';
+import { Overdue, Stage, type Trouble, TROUBLES } from './stage';
 import { User } from './users';
+import { Workloads } from './workloads';
 
 export interface Plan {
   seed: string;
@@ -19,6 +25,10 @@ export interface Plan {
   strikeEveryMs: number;
   /** How long Tenure has for a delete, and to finish everything once the faults have ended. */
   calmMs: number;
+  /** By default, all. */
+  troubles?: readonly Trouble[];
+  /** Creates land late, and lists skip VMs, far more often. */
+  harsh?: boolean;
   /** The program, if not the one that was built. */
   program?: string;
   /** A folder for the histories that a failing run is about. */
@@ -36,12 +46,12 @@ export interface Outcome {
 }
 
 export async function runCampaign(plan: Plan): Promise<Outcome> {
-  const stage = await Stage.build(plan.calmMs, plan.program);
+  const stage = await Stage.build(plan.calmMs, plan.troubles ?? TROUBLES, plan.program);
   const checker = new Checker(stage);
   const counts = () => ({
     lifecycles: checker.machines.size,
     kills: Object.entries(stage.counts).reduce(
-      (sum, [what, amount]) => sum + (what.startsWith('kills') ? amount : 0),
+      (sum, [what, amount]) => sum + (/^SIG(KILL|TERM)/.test(what) ? amount : 0),
       0,
     ),
     ...Object.fromEntries(Object.entries(stage.counts).sort()),
@@ -58,6 +68,7 @@ export async function runCampaign(plan: Plan): Promise<Outcome> {
   } finally {
     stage.stormy = false;
     clearInterval(reporter);
+    for (const stop of stage.atEnd.reverse()) await stop();
     await stage.world.close();
   }
   const [first] = checker.violations;
@@ -78,22 +89,34 @@ function unlessOverdue(error: unknown) {
 
 async function play(plan: Plan, stage: Stage, checker: Checker, enough: () => boolean) {
   const dice = new Dice(plan.seed);
-  const user = (name: string) => new User(stage, checker, dice.for(name));
+  const workloads = new Workloads(stage, checker);
+  const user = <Kind>(name: string, Kind: new (...args: ConstructorParameters<typeof User>) => Kind) =>
+    new Kind(stage, checker, workloads, dice.for(name));
+  const has = (trouble: Trouble) => stage.troubles.includes(trouble);
   const names = Array.from({ length: plan.names }, (_, index) => `n${index}x`);
-  const strikeProcesses = await startProcesses(stage);
+  if (has('ssh') && HOSTS_MISSING) throw new Error(`The trouble ssh needs ${HOSTS_MISSING}.`);
+  const host = has('ssh') && (await addHost(stage));
+  const processes = new Processes(stage);
+  await processes.start();
   await stage.ask(() => putCluster(stage.world.site, 'prod'));
-  const checkBystanders = await placeBystanders(stage, checker, user('host'), names);
+  const checkBystanders = await placeBystanders(stage, checker, workloads, user('host', User), names);
 
-  troubleProvider(stage, dice.for('provider'));
-  const strikes = strikeProcesses(dice.for('processes'), plan.strikeEveryMs);
+  troubleProvider(stage, dice.for('provider'), plan.harsh);
+  const strikes = processes.keepStriking(dice.for('processes'), plan.strikeEveryMs);
   const users = Promise.all(
     [
       ...Array.from({ length: Math.ceil(plan.names * 1.5) }, (_, index) =>
-        user(`user ${index}`).contend(names),
+        user(`user ${index}`, User).contend(names),
       ),
-      user('pools').runPools(),
-      user('dead hosts').abandonDeadHosts(),
-    ].map((work) => work.catch(unlessOverdue)),
+      user('pools', User).runPools(),
+      user('dead hosts', User).abandonDeadHosts(),
+      has('budget') && user('budgets', NodeUser).drainGuardedNodes('budgeted'),
+      has('late') && user('late', NodeUser).drainLateNodes(),
+      has('dying') && user('dying', NodeUser).drainDyingNodes(),
+      has('etcd') && user('etcd', NodeUser).replaceEtcdMembers(),
+      has('restore') && user('restores', Restorer).keepRestoring(processes),
+      host && user('hosts', HostUser).reuse(host),
+    ].map((work) => work && work.catch(unlessOverdue)),
   );
   await Promise.race([
     users,
@@ -115,8 +138,14 @@ async function play(plan: Plan, stage: Stage, checker: Checker, enough: () => bo
 }
 
 /** Things that must come through the storm untouched. Returns how to check that, and to clear them away. */
-async function placeBystanders(stage: Stage, checker: Checker, user: User, names: string[]) {
-  const { one, cluster, pod, budget } = stage.world;
+async function placeBystanders(
+  stage: Stage,
+  checker: Checker,
+  workloads: Workloads,
+  user: User,
+  names: string[],
+) {
+  const { one, site } = stage.world;
   for (const name of names.slice(0, 4)) {
     checker.foreign.add(
       one.instantiate(
@@ -128,36 +157,34 @@ async function placeBystanders(stage: Stage, checker: Checker, user: User, names
       ),
     );
   }
-  const [steady, guarded, failed] = await Promise.all(
-    Object.entries({ steady: onOne(), guarded: onOne({ cluster: 'prod' }), failed: onOne() }).map(
-      async ([name, spec]) => {
-        const machine = (await user.create(name, spec))!;
-        await user.follow(machine, ({ phase }) => phase === 'Running');
-        return machine;
-      },
+  const node = onOne({ cluster: 'prod', timeouts: { delete: '30s' } });
+  const [steady, failed, ...guarded] = await Promise.all(
+    Object.entries({ steady: onOne(), failed: onOne(), guarded: node, abandoned: node }).map(([name, spec]) =>
+      user.running(name, spec),
     ),
   );
   await user.removeVm(one.existing('failed')[0]);
-  await pod('guarded', 'database');
-  const { relax } = await budget('database');
-  checker.askingToDelete(guarded!);
-  await stage.ask(() => stage.world.site.delete(guarded!));
+  const relaxes = await Promise.all(guarded.map(({ metadata }) => workloads.place(metadata)));
+  for (const machine of guarded) {
+    checker.askingToDelete(machine);
+    await stage.ask(() => site.delete(machine, { abandon: machine.metadata.name === 'abandoned' }));
+  }
 
   return async () => {
     checker.foreignersSurvived();
-    if (
-      one.existing('guarded').length === 0 ||
-      (await cluster.find(`${PODS}/database`))?.metadata.deletionTimestamp
-    ) {
-      checker.fail(7, 'guarded', 'a disruption budget was overridden');
+    for (const machine of guarded) {
+      const { phase } = await user.follow(machine, () => true);
+      if (phase !== 'Deleting') {
+        checker.fail(7, machine.metadata.name, `a delete that a budget holds is ${phase}`);
+      }
     }
     await user.follow(steady!, () => true);
     await user.follow(failed!, ({ phase }) => phase === 'Failed');
     const since = Date.now();
     await sleep(5_000);
     checker.failedWereFree([failed!], since);
-    await relax();
-    await Promise.all([steady, guarded, failed].map((machine) => user.remove(machine!, {})));
+    await Promise.all(relaxes.map((relax) => relax()));
+    await Promise.all([steady, failed, ...guarded].map((machine) => user.remove(machine!, {})));
   };
 }
 

@@ -68,6 +68,11 @@ export class Checker {
     entry.abandoned ||= abandon;
   }
 
+  /** Its host is off, so its delete may name leftovers. */
+  mayLeave({ metadata: { uid, name } }: Machine) {
+    this.entryOf(uid, name).abandoned = true;
+  }
+
   /** An answer about a machine. Those about one machine must come in the order in which they were asked for. */
   async saw({ metadata: { uid, name }, spec, status }: Machine) {
     const entry = this.entryOf(uid, name);

@@ -1,7 +1,8 @@
-// npm run chaos -- [--seed S] [--lifecycles N] [--kills N] [--names N] [--every SECONDS] [--break GUARANTEE]
+// npm run chaos -- [--seed S] [--lifecycles N] [--kills N] [--names N] [--every SECONDS]
+//                  [--only TROUBLE,…] [--program FILE] [--break GUARANTEE]
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import installPrograms from '../support/programs';
 
@@ -12,6 +13,8 @@ const { values } = parseArgs({
     kills: { type: 'string', default: '12' },
     names: { type: 'string', default: '8' },
     every: { type: 'string', default: '8' },
+    only: { type: 'string' },
+    program: { type: 'string' },
     break: { type: 'string' },
   },
 });
@@ -19,10 +22,14 @@ const { values } = parseArgs({
 async function main() {
   await installPrograms();
   // Loaded only now, because they look for those programs as they load.
-  const [{ runCampaign }, { SABOTAGE, sabotaged }] = await Promise.all([
+  const [{ runCampaign }, { SABOTAGE, sabotaged }, { TROUBLES }] = await Promise.all([
     import('./campaign'),
     import('./sabotage'),
+    import('./stage'),
   ]);
+  const only = values.only?.split(',').filter(Boolean);
+  const troubles = TROUBLES.filter((trouble) => only?.includes(trouble) ?? true);
+  if (only && only.length !== troubles.length) throw new Error(`--only takes some of ${TROUBLES.join()}.`);
   const broken = Number(values.break);
   const dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
   const evidence = join(tmpdir(), `tenure-chaos-${process.pid}`);
@@ -37,7 +44,9 @@ async function main() {
     names: Number(values.names),
     strikeEveryMs: Number(values.every) * 1_000,
     calmMs: broken ? 60_000 : 300_000,
-    program: broken ? sabotaged(broken, dir) : undefined,
+    troubles,
+    harsh: Boolean(broken),
+    program: broken ? sabotaged(broken, dir) : values.program && resolve(values.program),
     evidence: broken ? undefined : evidence,
     progress: ({ lifecycles, kills }) => console.log(`${lifecycles} lifecycles, ${kills} kills`),
   }).finally(() => rmSync(dir, { recursive: true }));

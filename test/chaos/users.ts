@@ -7,35 +7,34 @@ import { onOne, stuckOnOne } from '../support/with-opennebula';
 import type { Checker } from './checker';
 import type { Dice } from './dice';
 import { Overdue, type Stage } from './stage';
+import type { Workloads } from './workloads';
 
 const POLL_MS = 1_000;
-const FOR_EVER = { create: '24h', delete: '24h' };
+export const FOR_EVER = { create: '24h', delete: '24h' };
 
 export class User {
-  private readonly tenure;
+  protected readonly tenure;
 
   constructor(
-    private readonly stage: Stage,
-    private readonly checker: Checker,
-    private readonly dice: Dice,
+    protected readonly stage: Stage,
+    protected readonly checker: Checker,
+    protected readonly workloads: Workloads,
+    protected readonly dice: Dice,
   ) {
     this.tenure = stage.world.site.tenure;
   }
 
   /** Takes machines of contended names through their lives. */
-  async contend(names: string[]) {
+  contend(names: string[]) {
     const { stage, dice } = this;
-    while (stage.stormy) {
+    return stage.repeat(async () => {
       const stuck = dice.percent(15);
       const spec = (stuck ? stuckOnOne : onOne)({
         timeouts: FOR_EVER,
         cluster: dice.percent(12) ? 'prod' : undefined,
       });
       const machine = await this.create(dice.pick(names), spec);
-      if (!machine) {
-        await stage.pause(dice.below(2_000));
-        continue;
-      }
+      if (!machine) return stage.pause(dice.below(2_000));
       if (stuck || dice.percent(35)) await stage.pause(dice.below(2_500));
       else {
         await this.follow(
@@ -45,14 +44,14 @@ export class User {
       }
       await this.meddle(machine);
       await this.remove(machine);
-    }
+    });
   }
 
   /** Removes nodes whose host and provider do not answer, and then switches the host on again. */
-  async abandonDeadHosts() {
+  abandonDeadHosts() {
     const { stage, checker } = this;
     const { one, kubelets } = stage.world;
-    for (let index = 0; stage.stormy; index++) {
+    return stage.repeat(async (index) => {
       const name = `dead-${index}`;
       const machine = (await this.create(name, onOne({ timeouts: FOR_EVER, cluster: 'prod' })))!;
       await this.follow(machine, ({ phase }) => !['Pending', 'Provisioning'].includes(phase));
@@ -73,14 +72,14 @@ export class User {
       }
       revive();
       await stage.pause(5_000);
-    }
+    });
   }
 
   /** Makes, changes, disturbs and deletes a pool, every other time by way of its cluster. */
-  async runPools() {
+  runPools() {
     const { stage, dice, tenure } = this;
     const { site, one } = stage.world;
-    for (let round = 0; stage.stormy; round++) {
+    return stage.repeat(async (round) => {
       const cluster = round % 2 === 0 ? 'brief' : undefined;
       if (cluster) await stage.ask(() => putCluster(site, cluster));
       const spec = {
@@ -95,7 +94,7 @@ export class User {
           () => stage.ask(() => tenure.pools.scale('pool', dice.below(5))),
           () => stage.ask(() => tenure.pools.rollout('pool', 'restart')),
           () =>
-            this.inTemporal('terminate', cluster && dice.percent(50) ? `cluster/${cluster}` : 'pool/pool'),
+            this.inTemporal(this.button(), cluster && dice.percent(50) ? `cluster/${cluster}` : 'pool/pool'),
           () => this.removeVm(one.existing('pool-1')[0]),
         ])();
       }
@@ -109,7 +108,7 @@ export class User {
         }
       });
       stage.count(cluster ? 'clusters' : 'pools');
-    }
+    });
   }
 
   async create(name: string, spec: object) {
@@ -122,6 +121,17 @@ export class User {
     }
     await this.checker.saw(answer);
     return answer;
+  }
+
+  /** For a name that nobody else uses. */
+  async running(name: string, spec: object) {
+    const machine = (await this.create(name, spec))!;
+    const { phase, failure } = await this.inTime(name, () =>
+      this.follow(machine, (status) => !['Pending', 'Provisioning'].includes(status.phase)),
+    );
+    if (phase === 'Running') return machine;
+    this.checker.fail(5, name, `${machine.metadata.uid} is ${phase}, with no cause: ${failure?.message}`);
+    throw new Overdue();
   }
 
   /** Reads the machine until its status is as wanted. */
@@ -144,13 +154,14 @@ export class User {
     const { stage, dice, checker } = this;
     const { name, uid } = machine.metadata;
     checker.askingToDelete(machine, options.abandon);
+    if (options.force) this.workloads.excuse(uid);
     if (dice.percent(8)) await this.inTemporal('cancel', `create/${uid}`);
     return this.inTime(name, async () => {
       for (;;) {
         stage.tell(name, `${uid} is asked to delete`);
         await stage.ask(() => this.tenure.machines.delete(name, { uid, ...options }));
         if (stage.stormy && dice.percent(4)) {
-          await this.inTemporal('terminate', dice.pick([`delete/${uid}`, `machine/${name}`]));
+          await this.inTemporal(this.button(), dice.pick([`delete/${uid}`, `machine/${name}`]));
         }
         const status = await this.follow(machine, ({ phase }) => phase !== 'Deleting');
         if (status.phase === 'Deleted') return status;
@@ -174,7 +185,7 @@ export class User {
     if (!stage.stormy || !dice.percent(20)) return;
     await dice.pick([
       () => this.removeVm(checker.vmsOf(uid).find(({ state }) => state === 'RUNNING')),
-      () => this.inTemporal('terminate', dice.pick([`create/${uid}`, `machine/${name}`, 'watch/one'])),
+      () => this.meddleInTemporal(machine),
       async () => {
         if (!(await checker.hasNode(name, uid))) return;
         stage.count('Nodes deleted out of band');
@@ -185,20 +196,34 @@ export class User {
     await this.follow(machine, () => true);
   }
 
+  protected meddleInTemporal({ metadata: { name, uid } }: Machine) {
+    return this.inTemporal(this.button(), this.dice.pick([`create/${uid}`, `machine/${name}`, 'watch/one']));
+  }
+
+  private button() {
+    return this.dice.percent(40) && this.stage.troubles.includes('reset') ? 'reset' : 'terminate';
+  }
+
   /** As the buttons in the Temporal UI do. */
-  private async inTemporal(action: 'cancel' | 'terminate', id: string) {
-    const { temporal } = this.stage.world.site;
+  protected async inTemporal(action: 'cancel' | 'terminate' | 'reset', id: string) {
+    const { site } = this.stage.world;
+    const { temporal } = site;
+    const place = this.dice.below(1_000);
+    const press = () =>
+      action === 'reset'
+        ? site.reset(id, (tasks) => tasks[place % tasks.length]!)
+        : temporal.workflow.getHandle(id)[action]();
     this.stage.tell(id.startsWith('machine/') ? id.slice(8) : '*', `${action} ${id}`);
     await temporal
-      .withDeadline(Date.now() + 3_000, async () => void (await temporal.workflow.getHandle(id)[action]()))
+      .withDeadline(Date.now() + 3_000, async () => void (await press()))
       .then(
         () => this.stage.count(`workflows hit by ${action}`),
         () => {},
       );
   }
 
-  private inTime<Result>(name: string, deleting: () => Promise<Result>) {
-    const overdue = () => this.checker.fail(3, name, `the delete of ${name} has not finished`);
+  protected inTime<Result>(name: string, deleting: () => Promise<Result>) {
+    const overdue = () => this.checker.fail(3, name, `the work on ${name} has not finished`);
     // Also while the faults go on, so that a long run ends at its first hang.
     const timer = setTimeout(overdue, this.stage.patienceMs);
     return deleting()

@@ -1,5 +1,6 @@
 import type { Machine } from '../../client';
 import { long } from '../support/needs';
+import { TestPool } from '../support/pools';
 import { eventually, gate, until } from '../support/waiting';
 import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
 
@@ -44,6 +45,23 @@ describe('cancel means delete', () => {
     expect(one.existing('again')).toEqual([]);
   });
 
+  it("the button works for a successor that waits for the holder's slow teardown", async () => {
+    const { site, one } = world;
+    const shutdown = gate();
+    one.behaviours.set('twice', { stays: { SHUTDOWN: shutdown.opened } });
+    const holder = await site.running('twice', onOne());
+    await workflow('machine', holder).cancel();
+    await site.shows(holder, { waitingFor: expect.stringContaining('SHUTDOWN') });
+    const spent = (await workflow('machine', holder).describe()).runId;
+    const successor = await site.create('twice', onOne());
+    await until(async () => (await workflow('machine', holder).describe()).runId !== spent, 20_000);
+    await workflow('machine', successor).cancel();
+    await site.reaches(successor, 'Deleted');
+    shutdown.open();
+    expect((await site.reaches(holder, 'Deleted')).status.leftovers).toEqual([]);
+    expect([one.boots('twice'), one.existing('twice')]).toEqual([1, []]);
+  });
+
   it('the button on delete/… does not stop the delete', async () => {
     const { site, one } = world;
     const shutdown = gate();
@@ -79,6 +97,25 @@ describe('terminate neither destroys a VM nor loses one', () => {
     await workflow(kind, machine).terminate();
     await expectInterrupted(machine);
     await expectDeletable(machine);
+  });
+
+  it("on create/… during the provider's call, which holds the name until that call has landed", async () => {
+    const { site, one } = world;
+    const landing = gate();
+    one.inject({
+      vm: 'landing',
+      method: 'one.template.instantiate',
+      times: 1,
+      landsAfter: () => landing.opened,
+    });
+    const machine = await site.create('landing', onOne());
+    await until(() => one.callsAbout('landing').length > 0);
+    await workflow('create', machine).terminate();
+    await site.reaches(machine, 'Failed');
+    await site.shows(await site.delete(machine), { waitingFor: expect.stringContaining('during the call') });
+    landing.open();
+    await site.reaches(machine, 'Deleted');
+    expect(one.named('landing')).toMatchObject([{ state: 'DONE', boots: 0 }]);
   });
 
   it.each(['delete', 'machine'])('on %s/… in mid-delete', async (kind) => {
@@ -142,6 +179,87 @@ describe('terminate neither destroys a VM nor loses one', () => {
     await world.site.temporal.workflow.getHandle('watch/local').terminate();
     await eventually(async () => expect(await world.site.workflowStatus('watch/local')).toBe('RUNNING'));
   });
+});
+
+describe('a reset destroys nothing and boots nothing', () => {
+  const first = (tasks: number[]) => tasks[0]!;
+  const last = (tasks: number[]) => tasks.at(-1)!;
+  /** Waits until the run that the reset has made is over. */
+  const reset = async (id: string, pick = first) => {
+    await world.site.reset(id, pick);
+    await until(async () => {
+      const runs = world.site.temporal.workflow.list({
+        query: `WorkflowId = '${id}' AND ExecutionStatus = 'Failed'`,
+      });
+      return !(await runs[Symbol.asyncIterator]().next()).done;
+    }, 30_000);
+  };
+
+  it.each([
+    ['machine', 'first', first],
+    ['machine', 'last', last],
+    ['create', 'first', first],
+    ['create', 'last', last],
+  ])('of %s/… to its %s task, when the machine is Running', async (kind, which, pick) => {
+    const { site, one } = world;
+    const name = `reset-${kind}-${which}`;
+    const machine = await site.running(name, onOne());
+    await reset(workflow(kind, machine).workflowId, pick);
+    await site.shows(machine, { phase: 'Running', instanceId: machine.status.instanceId });
+    expect(one.named(name)).toMatchObject([{ state: 'RUNNING', boots: 1 }]);
+    await site.deleted(machine);
+    expect(one.existing(name)).toEqual([]);
+  });
+
+  it('of create/… in mid-create, which fails the machine and keeps its VM', async () => {
+    const { site, one } = world;
+    const machine = await stuck('reset-creating');
+    await reset(`create/${machine.metadata.uid}`);
+    await site.shows(machine, { failure: { reason: 'Interrupted' } });
+    expect(one.named('reset-creating')).toMatchObject([{ state: 'RUNNING', boots: 1 }]);
+    await site.deleted(machine);
+    expect(one.existing('reset-creating')).toEqual([]);
+  });
+
+  it("of a Deleted machine's workflows, whose name has a new holder", async () => {
+    const { site, one } = world;
+    const former = await site.deleted(await site.running('reset-late', onOne()));
+    await site.expectNoOpenWorkflow(former);
+    await reset('machine/reset-late');
+    const holder = await site.running('reset-late', onOne());
+    for (const kind of ['create', 'delete']) await reset(`${kind}/${former.metadata.uid}`);
+    expect([(await site.read(former)).status.phase, (await site.read(holder)).status.phase]).toEqual([
+      'Deleted',
+      'Running',
+    ]);
+    expect(one.named('reset-late').map(({ state }) => state)).toEqual(['DONE', 'RUNNING']);
+  });
+
+  it('of a pool that has been scaled since', async () => {
+    const { site } = world;
+    const pool = new TestPool(world, 'rewound');
+    await pool.settle({ replicas: 1, template: onOne() });
+    await site.tenure.pools.scale('rewound', 2);
+    await pool.shows({ ready: 2 });
+    await reset('pool/rewound');
+    await pool.shows({ desired: 2, ready: 2, settled: true });
+    expect(pool.everyVm.map(({ state }) => state)).toEqual(['RUNNING', 'RUNNING']);
+  });
+});
+
+test('a delete says so when the workflow task of its create keeps failing, and abandon ends it', async () => {
+  const { site, one } = world;
+  const machine = await stuck('broken-task');
+  // No worker can decode this signal, so the task that has it fails each time.
+  await site.temporal.workflowService.signalWorkflowExecution({
+    namespace: 'default',
+    workflowExecution: { workflowId: `create/${machine.metadata.uid}` },
+    signalName: 'cancel',
+    input: { payloads: [{ metadata: { encoding: Buffer.from('json/plain') }, data: Buffer.from('{') }] },
+  });
+  await site.shows(await site.delete(machine), { waitingFor: expect.stringContaining('with abandon') });
+  expect((await site.deleted(machine, { abandon: true })).status.leftovers).toEqual([]);
+  expect(one.existing('broken-task')).toEqual([]);
 });
 
 describe('histories stay small', () => {

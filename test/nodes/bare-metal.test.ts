@@ -12,6 +12,8 @@ import { putCluster, servedWithKubernetes } from '../support/with-kubernetes';
 const NAMES = [
   'clean',
   'k3s',
+  'disks',
+  'outdated',
   'off',
   'spare',
   'busy',
@@ -92,7 +94,8 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
   async function partsOn(name: string) {
     const found = await hosts[name]!.run(`
       ps -eo comm= | grep -E '^(kubelet|k3s-agent|container)$'
-      grep -o '/var/lib/kubelet[^ ]*' /proc/self/mountinfo
+      grep -oE '/(var/lib/kubelet|run/containerd)[^ ]*' /proc/self/mountinfo
+      ls /srv/containers
       find /var/lib/kubelet /var/lib/etcd /var/lib/tenure /etc/kubernetes /etc/cni /etc/rancher /etc/systemd/enabled ! -type d
       ip -o link | grep -Eo 'cni0|flannel.4096'
       iptables-save | grep -Eo 'KUBE-SERVICES|NodeLocal'`);
@@ -113,6 +116,7 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
       expect.arrayContaining([
         'kubelet',
         'container',
+        'pause',
         'cni0',
         'flannel.4096',
         'KUBE-SERVICES',
@@ -144,6 +148,45 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
       '/var/lib/rancher/k3s/agent/images/airgap.tar',
       '/var/lib/rancher/k3s/storage/pvc-1',
     ]);
+  });
+
+  it("the operator's disks stay mounted, and keep their snapshots, manifests and templates", async () => {
+    const host = hosts.disks!;
+    const kept = [
+      '/etc/kubernetes/manifests/kube-vip.yaml',
+      '/var/lib/rancher/k3s/agent/cache/data',
+      '/var/lib/rancher/k3s/agent/etc/containerd/config.toml.tmpl',
+      '/var/lib/rancher/k3s/server/db/snapshots/monday',
+      '/var/lib/rancher/k3s/server/manifests/ours.yaml',
+    ];
+    const disks = ['agent/cache', 'agent/containerd', 'server/db'].map(
+      (path) => `/var/lib/rancher/k3s/${path}`,
+    );
+    const make = (files: string[]) =>
+      host.run(files.map((file) => `install -D /dev/null ${file}`).join('\n'));
+    await host.run(disks.map((disk) => `mkdir -p ${disk}; mount -t tmpfs disk ${disk}`).join('\n'));
+    await make(kept);
+    const machine = await world.site.running('with-disks', on('disks'));
+    await make(
+      ['agent/containerd/layer', 'agent/etc/containerd/config.toml', 'server/db/etcd/member/wal'].map(
+        (path) => `/var/lib/rancher/k3s/${path}`,
+      ),
+    );
+
+    expect((await world.site.deleted(machine)).status.leftovers).toEqual([]);
+    const lines = async (command: string) => (await host.run(`${command} | sort`)).trim().split('\n');
+    expect(await lines('find /etc/kubernetes /var/lib/rancher -type f')).toEqual(kept);
+    expect(await lines("grep -o '/var/lib/rancher[^ ]*' /proc/self/mountinfo")).toEqual(disks);
+    await world.site.running('after-disks', on('disks'));
+  });
+
+  it('a host with another minor version of k3s, which cannot be replaced, does not join with it', async () => {
+    hosts.outdated!.set('/opt/bin/k3s', '#!/bin/sh\necho k3s version v1.20.1+k3s1\n');
+    await hosts.outdated!.run('chmod +x /opt/bin/k3s');
+    await putCluster(world.site, 'newer', { distribution: 'k3s' });
+    await world.site.shows(await world.site.create('outdated', on('outdated', { cluster: 'newer' })), {
+      failure: { reason: 'JoinFailed', message: expect.stringContaining('the host has k3s v1.20.1+k3s1') },
+    });
   });
 
   it('a host that was off when it was removed is kept out and given to nobody, and is cleaned when it is back', async () => {
@@ -251,6 +294,7 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
 
   it("a host that does not carry the machine's UID is never cleaned", async () => {
     const machine = await world.site.running('displaced', on('foreign'));
+    await until(() => hosts.foreign!.get('/var/lib/tenure/status'));
     await hosts.foreign!.run('ln -sfn someone-else /var/lib/tenure/uid');
     const before = await partsOn('foreign');
     const { status } = await world.site.deleted(machine);

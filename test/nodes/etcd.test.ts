@@ -1,10 +1,11 @@
-import { randomInt } from 'node:crypto';
 import type { Machine } from '../../client';
 import { startEtcdController } from '../stand-ins/node/etcd-controller';
-import { Etcd } from '../support/etcd';
+import { Kubelet } from '../stand-ins/node/kubelet';
+import type { Etcd } from '../support/etcd';
+import type { FaultProxy } from '../support/fault-proxy';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing, eachVariant } from '../support/needs';
-import { newKey } from '../support/pki';
+import { stackedEtcd } from '../support/stacked-etcd';
 import { gate, until } from '../support/waiting';
 import { asNode, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
 
@@ -14,9 +15,8 @@ describeUnlessMissing(KUBERNETES_MISSING, 'etcd members', () => {
     world.site.shows(machine, { waitingFor: expect.stringMatching(words) });
 
   describe('of a kubeadm cluster', () => {
-    const seed = `127.19.${randomInt(255)}.1`;
     const machines: Record<string, Machine> = {};
-    const keys: string[] = [];
+    let keys: string[];
     let etcd: Etcd;
     let [joining, mostJoining] = [0, 0];
 
@@ -35,34 +35,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'etcd members', () => {
     }
 
     beforeAll(async () => {
-      const { site, cluster, one } = world;
-      etcd = new Etcd(cluster.dir);
-      await etcd.join('seed', seed);
-      await cluster.create('/api/v1/nodes', {
-        metadata: { name: 'seed', labels: { 'node-role.kubernetes.io/control-plane': '' } },
-        status: { addresses: [{ type: 'InternalIP', address: seed }] },
-      });
-      one.listeners.push((vm) => vm.state === 'SHUTDOWN' && etcd.signal(vm.name, 'SIGKILL'));
-
-      const secret = (name: string, content: string) => {
-        site.write(`secrets/${name}`, content);
-        if (content.includes('PRIVATE')) keys.push(content.split('\n')[1]!);
-        return { secret: name };
-      };
-      await putCluster(site, 'stacked', {
-        etcd: {
-          ca: secret('etcd-ca', etcd.ca.cert),
-          cert: secret('etcd-cert', etcd.client.cert),
-          key: secret('etcd-key', etcd.client.key),
-        },
-        certificates: {
-          caKey: secret('ca-key', cluster.ca.key),
-          frontProxyCa: secret('proxy-ca', cluster.ca.cert),
-          frontProxyCaKey: secret('proxy-key', newKey()),
-          etcdCaKey: secret('etcd-ca-key', etcd.ca.key),
-          serviceAccountKey: secret('sa-key', newKey()),
-        },
-      });
+      const stacked = await stackedEtcd(world);
+      ({ etcd, keys } = stacked);
+      await putCluster(world.site, 'stacked', stacked.spec);
     });
     afterAll(() => etcd.stop());
 
@@ -163,6 +138,69 @@ describeUnlessMissing(KUBERNETES_MISSING, 'etcd members', () => {
     await site.tenure.clusters.delete('pair');
     await site.tenure.clusters.waitUntilDeleted(pair);
     controller.stopped = true;
+  });
+
+  describe('of RKE2 and k3s servers', () => {
+    let controller: ReturnType<typeof startEtcdController>;
+    let supervisor: FaultProxy;
+    const spec = asNode({ cluster: 'managed', roles: ['etcd'] });
+    const clusterSpec = () => ({
+      distribution: 'k3s',
+      serverToken: { secret: 'server-token' },
+      joinAddress: new URL(supervisor.url).host,
+    });
+
+    beforeAll(async () => {
+      const { site, cluster, conducts } = world;
+      controller = startEtcdController(cluster, 'k3s');
+      supervisor = await controller.serveSupervisor();
+      await putCluster(site, 'managed', clusterSpec());
+      for (const name of ['keeper', 'restless', 'ours']) conducts.set(name, { supervisor: supervisor.url });
+      await site.running('keeper', spec);
+    });
+    afterAll(() => {
+      controller.stopped = true;
+      supervisor.close();
+    });
+
+    test('one that joined etcd and never registered a Node is removed by its rollback', async () => {
+      const { site, cluster, conducts, kubelets } = world;
+      conducts.set('nodeless', { joinsAfter: gate().opened });
+      const machine = await site.shows(await site.create('nodeless', spec), { step: 'waitForNode' });
+      controller.withoutNode.set('nodeless-0a1b2c3d', kubelets.get('nodeless')!.address);
+      expect((await site.deleted(machine)).status.leftovers).toEqual([]);
+      expect([...controller.withoutNode]).toEqual([]);
+      expect(await cluster.node(`tenure-etcd-${machine.metadata.uid}`)).toBeUndefined();
+    });
+
+    test('one that restarts after its removal, and so joins again, is removed again', async () => {
+      const { site, cluster, one } = world;
+      const shutdown = gate();
+      one.behaviours.set('restless', { stays: { SHUTDOWN: shutdown.opened } });
+      const machine = await waitsFor(await site.delete(await site.running('restless', spec)), /SHUTDOWN/);
+      const annotations = { 'etcd.k3s.cattle.io/node-name': 'restless-99999999' };
+      await cluster.patch('/api/v1/nodes/restless', { metadata: { annotations } });
+      shutdown.open();
+      await site.reaches(machine, 'Deleted');
+      expect(controller.removed.filter((name) => name === 'restless')).toHaveLength(2);
+    });
+
+    test("a Cluster's delete drains and removes them while a member that is not Tenure's survives", async () => {
+      const { site, cluster, one, guardedPod } = world;
+      const stranger = new Kubelet(cluster, new Map(), '127.0.0.9');
+      await stranger.joinByHand({ distribution: 'k3s', name: 'by-hand', etcd: true });
+      await site.running('ours', spec);
+      await guardedPod('ours', 'ledger').then(async ({ relax }) => {
+        const doomed = await site.tenure.clusters.delete('managed');
+        await waitsFor(await site.tenure.machines.get('ours'), /ledger-budget/);
+        expect(one.existing('ours')).toHaveLength(1);
+        await relax();
+        await site.tenure.clusters.waitUntilDeleted(doomed);
+      });
+      expect(controller.removed).toEqual(expect.arrayContaining(['keeper', 'ours']));
+      stranger.stop();
+      await cluster.admin.call('DELETE', '/api/v1/nodes/by-hand');
+    });
   });
 
   eachVariant(test, ['rke2', 'k3s'])(

@@ -97,6 +97,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'joining a cluster', () => {
     );
     const { status } = await site.deleted(machine);
     expect(status.steps.filter(({ stage }) => stage !== 'create').map(({ name }) => name)).toEqual([
+      'lookForNode',
       'destroyInstance',
       'revokeJoinToken',
       'deleteNode',
@@ -260,14 +261,16 @@ describeUnlessMissing(KUBERNETES_MISSING, 'joining a cluster', () => {
     it.each([
       ['missing', undefined, 'does not exist'],
       ['garbled', 'token: [hunter2', 'not a usable kubeconfig'],
-      ['plugin', 'exec', 'user.exec: is not supported'],
+      ['plugin', 'exec', 'it runs login, which kubeconfigPlugins'],
     ])('for a cluster whose kubeconfig is %s', async (secret, content, words) => {
       const { site, cluster } = world;
       if (content) {
         site.write(
           `secrets/${secret}`,
           content === 'exec'
-            ? cluster.kubeconfig().replace(/token: .*/, 'exec: { command: login }')
+            ? cluster
+                .kubeconfig()
+                .replace(/token: .*/, 'exec: { apiVersion: client.authentication.k8s.io/v1, command: login }')
             : content,
         );
       }

@@ -11,6 +11,7 @@ import type { JoinRequest } from '../../activities/bootstrap/join';
 import { kubeadmJoin } from '../../activities/bootstrap/kubeadm';
 import { rancherJoin } from '../../activities/bootstrap/rancher';
 import { render } from '../../activities/bootstrap/render';
+import { settingsIn } from '../../activities/bootstrap/server-settings';
 import { quote } from '../../activities/shell';
 import { KUBERNETES_MISSING, kubernetesProgram } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
@@ -180,6 +181,45 @@ describe('RKE2 and k3s', () => {
       });
     },
   );
+
+  test("a server gets the cluster's settings: those of its oldest server, under the Cluster's own", async () => {
+    const noted = ['server', '--cni', 'multus', '--cni', 'cilium', '--disable', 'rke2-ingress-nginx'];
+    const inherited = settingsIn([
+      ...noted,
+      '--token',
+      '********',
+      '--cluster-cidr',
+      '10.1.0.0/16',
+      '--disable-kube-proxy',
+    ]);
+    const cluster = {
+      distribution: 'rke2',
+      serverToken: reference,
+      serverConfig: { 'cluster-cidr': '10.2.0.0/16' },
+    } as never;
+    expect(
+      (await joinOf('rke2', { roles: ['control-plane', 'etcd'], inherited, cluster })).config,
+    ).toMatchObject({
+      cni: ['multus', 'cilium'],
+      disable: ['rke2-ingress-nginx'],
+      'disable-kube-proxy': true,
+      'cluster-cidr': '10.2.0.0/16',
+      token: expect.stringMatching(/^K10/),
+    });
+    expect((await joinOf('rke2', { cluster })).config).not.toHaveProperty('cluster-cidr');
+  });
+
+  test("a kubelet is told of the cluster's cloud controller", async () => {
+    const cluster = (distribution: string) => ({ distribution, cloudProvider: 'external' }) as never;
+    expect((await joinOf('rke2', { cluster: cluster('rke2') })).config['cloud-provider-name']).toBe(
+      'external',
+    );
+    const { content } = (await kubeadmJoin(request({ cluster: cluster('kubeadm') }))).files[0]!;
+    expect(parse(content).nodeRegistration.kubeletExtraArgs).toContainEqual({
+      name: 'cloud-provider',
+      value: 'external',
+    });
+  });
 
   test("a token pins the CA: by its file's hash, or by its root's if there is a chain", async () => {
     expect((await joinOf('k3s', { token: undefined })).config.token).toBe(

@@ -5,6 +5,7 @@ import {
   isLeaving,
   isReady,
   type Member,
+  noteRemoval,
   overdueAt,
   type PoolState,
   revisionOf,
@@ -214,4 +215,24 @@ test('an etcd member is removed exactly when the change and what remains both ha
     );
   });
   fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+test('machines whose instances vanish together are replaced a few at a time', () => {
+  const spec = poolSpec.parse({ replicas: 10, maxUnhealthy: 2, template: { provider: 'p' } });
+  const record = { metadata: { name: 'web' }, spec } as PoolState['record'];
+  const members = Array.from({ length: 10 }, (_, index): Member => ({
+    name: `web-${index}`,
+    uid: String(index),
+    revision: revisionOf(record),
+    createdAt: index,
+    state: 'failed',
+    fault: 'gone',
+  }));
+  const pool: PoolState = { record, members, slots: [] };
+  const removedAt = (now: number) => {
+    const { remove } = plan(pool, now, true);
+    for (const member of remove) noteRemoval(pool, member, now);
+    return remove.length;
+  };
+  expect([0, 1_000, 29_000, 31_000].map((ms) => removedAt(1_000_000 + ms))).toEqual([2, 0, 0, 2]);
 });

@@ -150,6 +150,10 @@ export function providerContract(
       const stranger = await openProvider(subject());
       expect(await stranger.list()).toEqual([]);
       expect(await stranger.get(uid, id).catch(() => undefined)).toBeUndefined();
+      // It can tell that they exist, for the day when it has lost its own Temporal.
+      expect((await stranger.otherInstallations!()).length).toBe(
+        (await provider.otherInstallations!()).length + 1,
+      );
     });
 
     test("an instance's ID is no use without its UID", async () => {

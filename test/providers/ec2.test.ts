@@ -71,6 +71,22 @@ describeUnlessMissing(MOTO_MISSING, 'ec2', () => {
     ]);
   });
 
+  test("metadata tags are off, so that tags may have slashes, and only a worker's pods reach the metadata", async () => {
+    const sent = async (role: 'worker' | 'server') => {
+      await (await open()).create({ ...request(role), role });
+      const form = new URLSearchParams(
+        rig().proxy.requests.findLast((each) => rig().isCreate(each, role))!.body,
+      );
+      return ['InstanceMetadataTags', 'HttpPutResponseHopLimit'].map((key) =>
+        form.get(`MetadataOptions.${key}`),
+      );
+    };
+    expect([await sent('worker'), await sent('server')]).toEqual([
+      ['disabled', '2'],
+      ['disabled', '1'],
+    ]);
+  });
+
   test('a lack of capacity passes, and a quota does not', async () => {
     const provider = await open();
     const failure = (status: number, code: string) => {

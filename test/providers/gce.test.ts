@@ -69,7 +69,7 @@ test.concurrent('a delete during the insert waits for it, and removes what it ma
   expect(await rig().traces('hasty')).toEqual([]);
 });
 
-test('a list that leaves a zone out is an error', async () => {
+test('while a list leaves a zone out, a create without an answer may still land', async () => {
   const partial = json(200, {
     kind: 'compute#instanceAggregatedList',
     unreachables: ['zones/europe-west1-b'],
@@ -78,7 +78,7 @@ test('a list that leaves a zone out is an error', async () => {
     ({ url }) => url.includes('/aggregated/'),
     () => partial,
   );
-  await expect((await open()).list().finally(end)).rejects.toThrow('cannot list zones/europe-west1-b');
+  expect(await (await open()).landing!(0).finally(end)).toContain('cannot list zones/europe-west1-b');
 });
 
 test('a name that Compute Engine would not take is refused at apply', async () => {
@@ -105,4 +105,18 @@ test('application default credentials are found, and the access token is recorde
     'Google Cloud project tenure-test',
   );
   expect(await site().everythingRecorded()).not.toContain(ACCESS_TOKEN);
+});
+
+test('a machine type with GPUs is stopped for maintenance, since it cannot migrate', async () => {
+  await (await open()).create(request('trainer', { machineType: 'g2-standard-4' }));
+  expect(rig().vm('trainer').scheduling).toEqual({ onHostMaintenance: 'TERMINATE' });
+});
+
+test('a zone that cannot be listed holds up no teardown in another', async () => {
+  const machine = await site().running('unaffected', spec());
+  rig().compute.unreachable = ['zones/asia-east1-a'];
+  const { status } = await site()
+    .deleted(machine)
+    .finally(() => (rig().compute.unreachable = []));
+  expect([status.leftovers, await rig().traces('unaffected')]).toEqual([[], []]);
 });

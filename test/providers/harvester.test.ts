@@ -37,6 +37,10 @@ describeUnlessMissing(KUBERNETES_MISSING, 'harvester', () => {
       },
       networks: [{ multus: { networkName: 'vms/vlan-7' } }],
     });
+    expect(vm.spec.template.metadata.labels).toMatchObject({
+      'harvesterhci.io/vmName': 'full',
+      'harvesterhci.io/creator': 'tenure',
+    });
     expect(await own(PATHS.claims)).toMatchObject([
       {
         metadata: { annotations: { 'harvesterhci.io/imageId': 'vms/image-x7k2p' } },

@@ -43,6 +43,13 @@ describeUnlessMissing(KUBERNETES_MISSING, 'kubevirt', () => {
     });
   });
 
+  test('a node is bridged to the pod network, since behind masquerade all would have one address', async () => {
+    await (await open()).create({ ...request('bridged'), role: 'worker' });
+    const [only] = (await rig().vm('bridged')).spec.template.spec.domain.devices.interfaces;
+    expect(Object.keys(only)).toEqual(expect.arrayContaining(['bridge']));
+    expect(only).not.toHaveProperty('masquerade');
+  });
+
   test('a disk that cannot be filled fails the machine, and is removed', async () => {
     rig().failAfterDisk!('hollow');
     const failure = { reason: 'InstanceFailed', message: expect.stringContaining('DataVolumeError') };

@@ -51,6 +51,16 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
     await rig.close();
   });
 
+  test('a reply beyond the limit is cut off, with a message that says so', async () => {
+    const provider = await open();
+    const body = ' '.repeat(20 * 2 ** 20);
+    const end = rig.proxy.always(
+      (each) => Boolean(rig.emptyList(each)),
+      () => ({ status: 200, body }),
+    );
+    await expect(provider.list().finally(end)).rejects.toThrow('more than the 16 MiB');
+  });
+
   providerContract(
     () => ({
       dir: site.dir,

@@ -1,6 +1,4 @@
-import { extraConfig } from '../../activities/providers/vsphere/clone';
-import { refAt } from '../../activities/providers/vsphere/soap';
-import { elements, textAt } from '../../activities/providers/xml';
+import { randomBytes } from 'node:crypto';
 import type { Json } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { gate } from '../support/waiting';
@@ -38,9 +36,7 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
   });
 
   test('every field reaches the clone, by name or by path', async () => {
-    const { soap, inventory } = rig();
-    const { vmFolder } = await inventory.read(await inventory.locate('datacenter', 'DC0'), ['vmFolder']);
-    const [folder] = await soap.call('CreateFolder', refAt(vmFolder)!, { name: 'nodes' });
+    const folder = await rig().act('make-folder', undefined, 'nodes');
     const fields = {
       template: '/DC0/vm/DC0_C0_RP0_VM0',
       datacenter: 'DC0',
@@ -56,7 +52,7 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
     await (await open()).create(request('full', fields));
 
     const { parent, config } = await rig().vm('full');
-    expect(parent).toBe(refAt(folder)!['#text']);
+    expect(parent).toBe(folder);
     expect(config.Hardware.Device.filter((each: Json) => each.CapacityInKB)).toMatchObject([
       { CapacityInKB: 50 * 2 ** 20 },
     ]);
@@ -74,6 +70,24 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
     );
   });
 
+  test('a VM that is registered again, under a new ID, is still its machine', async () => {
+    const machine = await site().running('moved', spec());
+    const instanceId = await rig().reregister('moved');
+    await site().shows(machine, { phase: 'Running', instanceId });
+    await site().deleted(machine);
+    expect(await rig().traces('moved')).toEqual([]);
+  });
+
+  test('user data is compressed to fit guestinfo, and refused if it does not', async () => {
+    const provider = await open();
+    const userData = `#!/bin/sh\n${'echo again\n'.repeat(5_500)}`;
+    await provider.create({ ...request('packed'), userData });
+    expect((await rig().received('packed')).userData).toBe(userData);
+    await expect(
+      provider.create({ ...request('dense'), userData: randomBytes(60_000).toString('base64') }),
+    ).rejects.toMatchObject({ reason: 'InvalidSpec' });
+  });
+
   test('a disk cannot be made smaller', async () => {
     await expect((await open()).create(request('tiny', { diskSize: '1Mi' }))).rejects.toMatchObject({
       reason: 'InvalidSpec',
@@ -83,21 +97,15 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
   test("a clone of a VM, with its tags, is not Tenure's", async () => {
     const provider = await open();
     await provider.create(request('original'));
-    await rig().clone('original', 'copy', { extraConfig: extraConfig(await rig().extraConfig('original')) });
+    await rig().act('clone', 'original', 'copy');
     expect(await provider.list()).toMatchObject([{ name: 'original' }]);
   });
 
   test('a session that has ended is renewed, and its reads are never taken for answers', async () => {
-    const { soap, inventory } = rig();
     const provider = await open();
     const wanted = request('renewed');
     const id = await provider.create(wanted);
-    const manager = await soap.service('sessionManager');
-    const { sessionList, currentSession } = await inventory.read(manager, ['sessionList', 'currentSession']);
-    const sessionId = elements(sessionList, 'UserSession')
-      .map((each) => textAt(each, 'key')!)
-      .filter((key) => key !== textAt(currentSession, 'key'));
-    await soap.call('TerminateSession', manager, { sessionId });
+    await rig().act('end-sessions');
     const before = rig().proxy.requests.length;
     expect(await provider.get(wanted.uid, id)).toMatchObject({ state: 'held' });
     expect(

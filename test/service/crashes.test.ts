@@ -9,8 +9,10 @@ import { Tenure } from '../../client';
 import { Backend } from '../../client/api/backend';
 import { Store } from '../../store';
 import { missingSearchAttributes, registerSearchAttributes } from '../../store/namespace';
+import { parseConfig } from '../../workers/config';
 import { assertPortFree } from '../../workers/ports';
-import { manifest, ROOT, TOKEN } from '../support/installation';
+import { temporalTarget } from '../../workers/temporal';
+import { Installation, manifest, ROOT, TOKEN } from '../support/installation';
 import { long } from '../support/needs';
 import { freePort } from '../support/ports';
 import { eventually, gate, until } from '../support/waiting';
@@ -211,9 +213,33 @@ describe('with an outside Temporal', () => {
     const { site } = world;
     await site.startOutsideTemporal();
     const store = new Store(new Client({ connection: site.temporal.connection, namespace: 'missing' }));
-    const backend = new Backend(store, {} as never, {} as never);
+    const backend = new Backend(store, {} as never, { namespace: 'absent' } as never);
     await expect(backend.useAtOnce(({ machines }) => machines.read('web'))).rejects.toMatchObject({
       status: 503,
+      message: expect.stringContaining('does not find the namespace absent'),
     });
   });
+});
+
+test("the watchers' heartbeats are rare on Temporal Cloud, which bills them", async () => {
+  const failoverAt = async (temporal: object) =>
+    (await temporalTarget(await parseConfig({ temporal, providers: { local: { type: 'local' } } }, '.')))
+      .watcherFailoverMs;
+  expect(await failoverAt({ address: 'fleet.a1b2c.tmprl.cloud:7233' })).toBe(120_000);
+  expect(await failoverAt({ address: 'temporal.example:7233' })).toBeUndefined();
+
+  const site = (await Installation.create()).configure({ local: { type: 'local' } });
+  site.write(
+    'tenure.yaml',
+    readFileSync(join(site.dir, 'tenure.yaml'), 'utf8').replace(
+      'temporal:\n',
+      'temporal:\n  watcherFailover: 90s\n',
+    ),
+  );
+  await site.start();
+  await eventually(async () => {
+    const { events } = await site.temporal.workflow.getHandle('watch/local').fetchHistory();
+    const scheduled = events!.flatMap((event) => event.activityTaskScheduledEventAttributes ?? []);
+    expect(Number(scheduled.at(-1)!.heartbeatTimeout!.seconds)).toBe(90);
+  }).finally(() => site.close());
 });

@@ -123,7 +123,7 @@ describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {
     await press('Release backup');
     await press('Release');
     await page.getByText('Deleted', { exact: true }).waitFor();
-    expect(await page.getByRole('button', { name: 'Delete…' }).isEnabled()).toBe(true);
+    expect(await page.getByRole('button', { name: /Delete…|Replace…|Release/ }).count()).toBe(0);
   });
 
   test('force and abandon are added to a delete that is under way', async () => {

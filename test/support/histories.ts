@@ -9,7 +9,7 @@ const FOLDER = join(__dirname, '..', 'histories');
 const LARGEST = 400_000;
 
 /** Saves one history for each kind of path that the namespace's workflows took, unless one like it is saved already. */
-export async function recordHistories(client: Client) {
+export async function recordHistories(client: Client, label = '') {
   mkdirSync(FOLDER, { recursive: true });
   for await (const { workflowId, runId, type, status } of client.workflow.list()) {
     const history = await client.workflow.getHandle(workflowId, runId).fetchHistory();
@@ -22,7 +22,7 @@ export async function recordHistories(client: Client) {
     );
     const file = join(
       FOLDER,
-      `${type}-${status.name.toLowerCase()}-${shortHash([...new Set(happenings)].sort().join())}.json.gz`,
+      `${type}-${status.name.toLowerCase()}-${label}${shortHash([...new Set(happenings)].sort().join())}.json.gz`,
     );
     // A worker's identity has its computer's name in it.
     const text = JSON.stringify({ workflowId, history: JSON.parse(historyToJSON(history)) }, (key, value) =>

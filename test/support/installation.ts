@@ -1,4 +1,5 @@
-import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { pino } from 'pino';
@@ -15,6 +16,8 @@ import { Program } from './program';
 import { eventually, until } from './waiting';
 
 export const ROOT = join(__dirname, '..', '..');
+/** TENURE_TEST_PROGRAM names another build, to see a test fail on it. */
+export const PROGRAM = process.env.TENURE_TEST_PROGRAM ?? join(ROOT, 'dist/client/cli/main.js');
 export const TOKEN = 'token-for-tests';
 
 export function manifest(name: string, spec: object, labels?: Record<string, string>) {
@@ -24,7 +27,7 @@ export function manifest(name: string, spec: object, labels?: Record<string, str
 /** Tenure as a user runs it: the built program, in a folder of its own, on a real Temporal server. */
 export class Installation {
   readonly programs: Program[] = [];
-  program = join(ROOT, 'dist/client/cli/main.js');
+  program = PROGRAM;
   env: NodeJS.ProcessEnv = {
     PATH: process.env.PATH,
     TENURE_TOKEN: TOKEN,
@@ -79,6 +82,39 @@ export class Installation {
 
   start(role: 'serve' | 'api' | 'worker' = 'serve', ...args: string[]) {
     return this.spawn([role, ...args]).printed(/is ready/);
+  }
+
+  /** Ends every process of Tenure's, does what is given, and serves again. */
+  async restart(signal: NodeJS.Signals = 'SIGTERM', meanwhile?: () => unknown) {
+    await Promise.all(this.programs.map((program) => program.stop(signal)));
+    await meanwhile?.();
+    return this.start();
+  }
+
+  /** Copies Temporal's database while the service is stopped. Returns how to put that copy back. */
+  async backUp() {
+    const [data, copy] = [join(this.dir, '.tenure'), join(this.dir, `backup-${randomUUID()}`)];
+    await this.restart('SIGTERM', () => copyDatabase(data, copy));
+    return () => this.restart('SIGTERM', () => copyDatabase(copy, data));
+  }
+
+  /** What the service has logged so far. */
+  get log() {
+    return this.programs.map(({ stderr }) => stderr).join('');
+  }
+
+  /** As the Reset button in the Temporal UI does. `pick` chooses among the workflow's completed tasks. */
+  async reset(workflowId: string, pick = (tasks: number[]) => tasks[0]!) {
+    const { runId } = await this.temporal.workflow.getHandle(workflowId).describe();
+    const { events } = await this.temporal.workflow.getHandle(workflowId, runId).fetchHistory();
+    const tasks = events!.filter((event) => event.workflowTaskCompletedEventAttributes);
+    await this.temporal.workflowService.resetWorkflowExecution({
+      namespace: 'default',
+      workflowExecution: { workflowId, runId },
+      workflowTaskFinishEventId: pick(tasks.map(({ eventId }) => Number(eventId))) as never,
+      requestId: randomUUID(),
+      reason: 'A test.',
+    });
   }
 
   /** Starts a Temporal server that outlives Tenure's processes, and points them at it. */
@@ -192,6 +228,13 @@ export class Installation {
     await this.outside?.stop();
     stopLocalInstances(join(this.dir, '.tenure'));
     await eventually(() => rmSync(this.dir, { recursive: true, force: true }));
+  }
+}
+
+export function copyDatabase(from: string, to: string) {
+  for (const file of ['temporal.db', 'temporal.db-wal', 'temporal.db-shm', 'temporal.db-journal']) {
+    rmSync(join(to, file), { force: true });
+    if (existsSync(join(from, file))) cpSync(join(from, file), join(to, file));
   }
 }
 

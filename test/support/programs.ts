@@ -45,7 +45,8 @@ function buildVCenter() {
     return '';
   }
   const program = join(CACHE, 'vcenter');
-  execFileSync('go', ['build', '-o', program, join(__dirname, '../stand-ins/vsphere/main.go')], {
+  execFileSync('go', ['build', '-o', program], {
+    cwd: join(__dirname, '../stand-ins/vsphere'),
     env: { ...process.env, GOPATH, GO111MODULE: 'off', CGO_ENABLED: '0' },
   });
   return program;

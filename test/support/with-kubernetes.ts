@@ -18,7 +18,7 @@ export function putCluster(site: Installation, name: string, spec: object = {}) 
 
 /** An installation whose OpenNebula VMs boot into kubelets of a real cluster. It has not been started yet. */
 export async function withKubernetes(settings: object = {}, apiServerFlags = {}) {
-  const [{ one, site, close }, cluster] = await Promise.all([
+  const [{ one, site, providers, close }, cluster] = await Promise.all([
     withOpenNebula(settings),
     Kubernetes.start(apiServerFlags),
   ]);
@@ -63,6 +63,12 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {})
     return { relax: () => cluster.patch(`${BUDGETS}/${app}-budget`, { spec: { minAvailable: 0 } }) };
   }
 
+  /** A pod that its disruption budget does not allow to be evicted. */
+  async function guardedPod(nodeName: string, name: string) {
+    await pod(nodeName, name);
+    return budget(name);
+  }
+
   /** Everything that the cluster and the provider have for a machine's name. */
   async function traces(name: string) {
     const paths = [
@@ -84,11 +90,13 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {})
   return {
     one,
     site,
+    providers,
     cluster,
     conducts,
     kubelets,
     pod,
     budget,
+    guardedPod,
     traces,
     async close() {
       for (const kubelet of byVm.values()) kubelet.stop();

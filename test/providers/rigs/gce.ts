@@ -88,5 +88,5 @@ export async function gceRig() {
       behave(name, { failures: Array(100).fill({ status: 403, code: 'QUOTA_EXCEEDED' }) }),
     close: async () => [proxy.close(), identity.close()],
   };
-  return { ...rig, vm, behave };
+  return { ...rig, vm, behave, compute };
 }

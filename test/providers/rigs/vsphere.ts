@@ -2,8 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Inventory } from '../../../activities/providers/vsphere/inventory';
-import { ref, Soap } from '../../../activities/providers/vsphere/soap';
+import { gunzipSync } from 'node:zlib';
 import { FaultProxy, forwardTo, type Reply, type Request } from '../../support/fault-proxy';
 import type { Json } from '../../support/kubernetes';
 import { Authority } from '../../support/pki';
@@ -45,31 +44,18 @@ export async function vsphereRig() {
   const ca = new Authority(dir, 'vcenter');
   const proxy = await FaultProxy.start(forwardTo(origin), ca.issue('/CN=vcenter'));
 
-  const soap = new Soap(
-    { endpoint: `${origin}/sdk`, user: 'vcsim', timeout: '30s' } as never,
-    {
-      secrets: { line: async () => PASSWORD },
-      limited: (_: string, call: () => unknown) => call(),
-    } as never,
-  );
-  const inventory = new Inventory(soap);
   const all = async (name: string): Promise<Json[]> =>
     (await control('/report')).vms.filter((vm: Json) => vm.name === name);
   const vm = async (name: string) => (await all(name))[0];
-  const act = async (method: string, name: string, args = {}) =>
-    inventory.task(method, ref('VirtualMachine', (await vm(name)).id), args);
+  /** See `operator.go`. */
+  const act = async (verb: string, on = TEMPLATE, name = '') =>
+    control(`/act?${new URLSearchParams({ verb, name, id: (await vm(on)).id })}`);
   const destroys =
     (id: string) =>
     ({ body }: Request) =>
       body.includes('<Destroy_Task') && body.includes(`>${id}<`);
   const extraConfig = async (name: string) =>
     Object.fromEntries((await vm(name)).config.ExtraConfig.map(({ Key, Value }: Json) => [Key, Value]));
-  const clone = async (source: string, name: string, config?: object) =>
-    act('CloneVM_Task', source, {
-      folder: ref('Folder', (await vm(TEMPLATE)).parent),
-      name,
-      spec: { location: {}, template: 'false', config, powerOn: 'false' },
-    });
 
   const rig: Rig = {
     proxy,
@@ -104,32 +90,24 @@ export async function vsphereRig() {
     boots: async (name) => (await control('/report')).boots[name] ?? 0,
     async received(name) {
       const values = await extraConfig(name);
+      const packed = values['guestinfo.userdata'];
+      // VMware Tools reads no more of one value.
+      if (packed.length > 64 * 1024) throw new Error('The guest cannot read its user data.');
+      const bytes = Buffer.from(packed, 'base64');
       return {
-        userData: String(Buffer.from(values['guestinfo.userdata'], 'base64')),
+        userData: String(values['guestinfo.userdata.encoding'] === 'gzip+base64' ? gunzipSync(bytes) : bytes),
         labels: JSON.parse(values['tenure.labels']),
       };
     },
     providerId: async (name) => `vsphere://${(await vm(name)).config.Uuid}`,
 
     neverUp: () => ({ networks: ['VM Network'] }),
-    makeForeign: (name) => clone(TEMPLATE, name),
-    stop: (name) => act('PowerOffVM_Task', name),
-    remove: (name) => act('PowerOffVM_Task', name).then(() => act('Destroy_Task', name)),
+    makeForeign: (name) => act('clone', TEMPLATE, name),
+    stop: (name) => act('power-off', name),
+    remove: (name) => act('power-off', name).then(() => act('destroy', name)),
     async attachVolume(name) {
       const fileName = '[LocalDS_0] pvc-1.vmdk';
-      const device = {
-        '@xsi:type': 'VirtualDisk',
-        key: '-1',
-        backing: { '@xsi:type': 'VirtualDiskFlatVer2BackingInfo', fileName, diskMode: 'persistent' },
-        controllerKey: String(
-          (await vm(name)).config.Hardware.Device.find((each: Json) => each.CapacityInKB).ControllerKey,
-        ),
-        unitNumber: '5',
-        capacityInKB: '1024',
-      };
-      await act('ReconfigVM_Task', name, {
-        spec: { deviceChange: { operation: 'add', fileOperation: 'create', device } },
-      });
+      await act('attach', name, fileName);
       return async () => !(await control('/report')).deletedDisks.includes(fileName);
     },
     async shutDownAfter(name, gate) {
@@ -156,5 +134,6 @@ export async function vsphereRig() {
       rmSync(dir, { recursive: true, force: true });
     },
   };
-  return { ...rig, vm, task, soap, inventory, clone, extraConfig };
+  const reregister = async (name: string) => control(`/reregister?id=${(await vm(name)).id}`);
+  return { ...rig, vm, task, act, reregister, extraConfig };
 }

@@ -36,6 +36,8 @@ export interface Behaviour {
 }
 
 export class Compute {
+  /** Zones that no list can cover. */
+  unreachable: string[] = [];
   instances: Json[] = [];
   disks: Json[] = [];
   readonly boots: string[] = [];
@@ -160,6 +162,9 @@ export class Compute {
     for (const link of [wanted.sourceImage, nic.subnetwork ?? nic.network]) {
       if (!KNOWN.includes(link)) throw notFound(link);
     }
+    if (/\/[ag]\d+x?-/.test(resource.machineType) && resource.scheduling?.onHostMaintenance !== 'TERMINATE') {
+      throw new Error('Instances with guest accelerators do not support live migration.');
+    }
     const taken = [
       ...this.instances.filter((each) => each.name === name),
       ...this.disks.filter((each) => each.name === wanted.diskName),
@@ -222,13 +227,17 @@ export class Compute {
   private page(
     collection: string,
     all: Json[],
-    { project, filter, pageToken = '0' }: Record<string, string>,
+    { project, filter, pageToken = '0', returnPartialSuccess }: Record<string, string>,
   ) {
-    const [, key, value] = /^labels\.([-\w]+) = "(.*)"$/.exec(filter!)!;
+    const [, key, value] = /^labels\.([-\w]+)(?: = "(.*)"|:\*)$/.exec(filter!)!;
+    if (this.unreachable.length > 0 && returnPartialSuccess !== 'true') {
+      throw new Refusal(googleError(503, 'backendError', 'A zone is unavailable.'));
+    }
     const matching = all.filter(
       (each) =>
         each.zone.includes(`/${project}/`) &&
-        each.labels?.[key!] === value &&
+        each.labels?.[key!] !== undefined &&
+        each.labels[key!] === (value ?? each.labels[key!]) &&
         each.id > pageToken &&
         !this.behaviourOf(each.name).hidden,
     );
@@ -239,6 +248,7 @@ export class Compute {
         'zones/asia-east1-a': { warning: { code: 'NO_RESULTS_ON_PAGE' } },
         'zones/europe-west1-b': { [collection]: page },
       },
+      unreachables: this.unreachable,
       nextPageToken: matching.length > PAGE ? page.at(-1).id : undefined,
     };
   }

@@ -19,6 +19,8 @@ export interface Conduct {
   notReady?: string;
   /** Pods that are told to end never do. */
   keepsPods?: boolean;
+  /** Where RKE2 or k3s must be told to join, if not at the usual address. */
+  supervisor?: string;
   /** What else a server does while it joins. */
   onJoin?: (kubelet: Kubelet) => Promise<unknown>;
 }
@@ -58,6 +60,20 @@ export class Kubelet {
     if (this.power) return;
     const { signal } = (this.power = new AbortController());
     void this.live(signal);
+  }
+
+  /** Joins as a host that Tenure has not made, and waits for its Node. */
+  async joinByHand(given: Pick<Identity, 'name'> & Partial<Identity>) {
+    const { cert, key } = this.cluster.ca.issue(`/O=system:nodes/CN=system:node:${given.name}`);
+    this.disk.set(
+      CREDENTIALS,
+      JSON.stringify({ distribution: 'kubeadm', labels: {}, taints: [], cert, key, ...given }),
+    );
+    this.start();
+    await until(async () => {
+      const node = await this.cluster.node(given.name);
+      return node && (!given.etcd || node.metadata.labels['node-role.kubernetes.io/etcd']);
+    });
   }
 
   stop() {
@@ -127,7 +143,8 @@ export class Kubelet {
       if (!text) continue;
       const config = parse(text);
       const [hash, token] = config.token.split('::');
-      const supervisor = distribution === 'rke2' ? 'https://127.0.0.1:9345' : server;
+      const supervisor =
+        this.conduct.supervisor ?? (distribution === 'rke2' ? 'https://127.0.0.1:9345' : server);
       if (config.server !== supervisor || hash !== `K10${sha256(ca.cert)}`) {
         throw new Error('The join does not describe this cluster.');
       }

@@ -50,10 +50,14 @@ export class Cloud {
       ],
     },
   ];
+  /** Where its leases are. Suites whose guests listen on their addresses each need their own. */
+  subnet = '127.18';
   quota = Infinity;
   /** `recover` is among the VM_ADMIN_OPERATIONS by default. */
   mayAdminister = false;
   listsNothing = false;
+  /** Every page of a list is the first. */
+  ignoresOffset = false;
   /** Names whose VMs no read can see. */
   readonly hidden = new Set<string>();
   /** Whether a list leaves a VM out. */
@@ -112,6 +116,9 @@ export class Cloud {
       case 'one.vm.info':
         return this.vm(user, numbers[0]!).xml(true);
       case 'one.vm.action':
+        if (this.vm(user, numbers[1]!).locked) {
+          throw new Refusal(0x200, `User [2] : Not authorized to perform MANAGE VM [${numbers[1]}].`);
+        }
         this.vm(user, numbers[1]!).act(args[0] as string);
         return numbers[1]!;
       case 'one.vm.recover':
@@ -126,7 +133,8 @@ export class Cloud {
           .map((vm) => vm.monitoringXml)
           .join('')}</MONITORING_DATA>`;
       case 'one.vmpool.infoextended': {
-        const [, start, end, state] = numbers as [number, number, number, number];
+        const [, offset, end, state] = numbers as [number, number, number, number];
+        const start = this.ignoresOffset ? 0 : offset;
         if (args[4]) throw new Refusal(0x2000, 'JSON query search is not supported by the SQL backend');
         // Newest first, as API_LIST_ORDER has it by default. An end below -1 is a page size.
         const all = this.listsNothing
@@ -207,7 +215,7 @@ export class Cloud {
       );
     }
     nic.MAC = '02:00:c0:00:02:01';
-    if (network === 'public') nic.IP = `127.18.${id >> 8}.${id & 255}`;
+    if (network === 'public') nic.IP = `${this.subnet}.${id >> 8}.${id & 255}`;
   }
 
   /** The prolog copies disks to the host. Only an epilog that succeeds removes them, and never a persistent image. */

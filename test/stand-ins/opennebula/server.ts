@@ -27,6 +27,8 @@ export interface Fault {
   /** The call lands, and is answered only after this. */
   repliesAfter?: () => Promise<unknown>;
   losesReply?: boolean;
+  /** The call lands, and this is the body of its reply. */
+  answers?: string;
   fails?: { code: number; message: string } | { http: number } | 'connection';
 }
 
@@ -109,7 +111,7 @@ export class OpenNebula extends Cloud {
     await hit?.repliesAfter?.();
     this.callsInFlight--;
     if (hit?.losesReply) response.destroy();
-    else response.writeHead(200, { 'content-type': 'text/xml; charset=utf-8' }).end(answer);
+    else response.writeHead(200, { 'content-type': 'text/xml; charset=utf-8' }).end(hit?.answers ?? answer);
   }
 
   private answer(method: string, args: unknown[]) {

@@ -46,6 +46,8 @@ export class Vm {
   readonly createdAt = Date.now();
   goneAt?: number;
   hiddenUntil = 0;
+  /** As by `onevm lock`. */
+  locked = false;
   /** What the guest agent reports. */
   guestAddresses?: string;
   private moves = 0;
@@ -53,7 +55,7 @@ export class Vm {
   constructor(
     readonly id: number,
     readonly name: string,
-    readonly owner: string,
+    public owner: string,
     readonly template: Template,
     public userTemplate: Template,
     readonly behaviour: Behaviour,
@@ -150,6 +152,9 @@ export class Vm {
       `<VM><ID>${this.id}</ID><UID>2</UID><GID>1</GID><UNAME>${this.owner}</UNAME><GNAME>users</GNAME><NAME>${this.name}</NAME>` +
       `<LAST_POLL>0</LAST_POLL><STATE>${state}</STATE><LCM_STATE>${lcmState}</LCM_STATE><RESCHED>0</RESCHED>` +
       `<STIME>${Math.floor(this.createdAt / 1000)}</STIME><ETIME>0</ETIME><DEPLOY_ID></DEPLOY_ID>` +
+      (this.locked
+        ? '<LOCK><LOCKED>1</LOCKED><OWNER>0</OWNER><TIME>1798190000</TIME><REQ_ID>-1</REQ_ID></LOCK>'
+        : '') +
       (withMonitoring ? this.monitoringXml : '<MONITORING></MONITORING>') +
       `${templateXml('TEMPLATE', this.template)}${templateXml('USER_TEMPLATE', this.userTemplate)}<HISTORY_RECORDS/></VM>`
     );

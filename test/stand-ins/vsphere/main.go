@@ -111,6 +111,21 @@ func task(w http.ResponseWriter, r *http.Request) {
 	json.NewEncoder(w).Encode(id)
 }
 
+// Gives a VM a new ID, and keeps all else, as when it is unregistered and registered again.
+func reregister(w http.ResponseWriter, r *http.Request) {
+	old := types.ManagedObjectReference{Type: "VirtualMachine", Value: r.FormValue("id")}
+	vm := simulator.Map.Get(old).(*simulator.VirtualMachine)
+	simulator.Map.Remove(old)
+	vm.Self.Value += "000"
+	simulator.Map.Put(vm)
+	folder := simulator.Map.Get(*vm.Parent).(*simulator.Folder)
+	simulator.RemoveReference(&folder.ChildEntity, old)
+	folder.ChildEntity = append(folder.ChildEntity, vm.Self)
+	on[vm.Self.Value] = on[old.Value]
+	delete(attached, old.Value)
+	json.NewEncoder(w).Encode(vm.Self.Value)
+}
+
 func main() {
 	model := simulator.VPX()
 	model.Host, model.ClusterHost, model.Machine, model.Autostart = 0, 1, 1, false
@@ -126,7 +141,13 @@ func main() {
 	routes.HandleFunc("/report", report)
 	routes.HandleFunc("/task", task)
 
+	routes.HandleFunc("/reregister", reregister)
+
 	log.Fatal(http.ListenAndServe(os.Args[1], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/act" {
+			act(w, r)
+			return
+		}
 		turn.Lock()
 		defer turn.Unlock()
 		renewDisk()
