@@ -12,9 +12,10 @@ async function main(): Promise<void> {
     ...(await import('./machines')),
     ...(await import('./nodes')),
     ...(await import('./pools')),
+    ...(await import('./readers')),
   };
   const wanted = process.argv.slice(2);
-  for (const name of ['fleet', 'libvirt', 'machines', 'nodes', 'pools', 'scale'] as const) {
+  for (const name of ['fleet', 'libvirt', 'machines', 'nodes', 'pools', 'readers', 'scale'] as const) {
     if (wanted.length === 0 || wanted.includes(name)) await parts[name]();
   }
 }

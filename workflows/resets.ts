@@ -11,11 +11,12 @@ const MESSAGE =
  * destroy or create an instance again. The store passes over it, and reads the run before it instead.
  */
 export function endResetRuns(): WorkflowInternalsInterceptor {
-  let wasReset = false;
+  let [wasReset, seed] = [false, currentSeed()];
   return {
     activate(input, next) {
-      // The SDK tells a workflow of a reset only by giving it a new seed.
-      wasReset ||= input.activation.jobs!.some((job) => job.updateRandomSeed) && since(2);
+      const isReseeded = currentSeed() !== seed || input.activation.jobs!.some((job) => job.updateRandomSeed);
+      seed = currentSeed();
+      wasReset ||= isReseeded && since(2);
       if (!wasReset) next(input);
     },
     concludeActivation({ commands }, next) {
@@ -26,6 +27,14 @@ export function endResetRuns(): WorkflowInternalsInterceptor {
       });
     },
   };
+}
+
+/**
+ * The SDK marks the point of a reset only by giving the workflow a new seed, and has no API to read that. The run's
+ * original ID will not do: it also differs in a run that an earlier release has let go on after its reset.
+ */
+function currentSeed(): unknown {
+  return (globalThis as { __TEMPORAL_ACTIVATOR__?: { randomnessSeed: unknown } }).__TEMPORAL_ACTIVATOR__!.randomnessSeed;
 }
 
 function ending(): ConcludeActivationInput['commands'] {

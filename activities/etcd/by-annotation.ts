@@ -74,11 +74,16 @@ export class MembershipByAnnotation implements Membership {
         name,
         withoutNode,
         learner: member.isLearner ?? false,
-        healthy: false,
+        // Nothing shows its health, except that an etcd of two voters has just answered, which takes both.
+        healthy: listed.filter(({ isLearner }) => !isLearner).length === 2 && !member.isLearner,
         hosts: hostsOf(member),
       });
     }
     return members;
+  }
+
+  retryAtOnce(): void {
+    this.retryAt = 0;
   }
 
   async remove({ id, name, leaving, withoutNode, hosts }: EtcdMember, machineUid: string): Promise<void> {

@@ -58,17 +58,19 @@ export function etcdActivities(services: Services): EtcdActivities {
 
     removeEtcdMember(subject, vigil) {
       const etcd = etcds.of(subject);
+      const mayBeUnseen = async (): Promise<boolean> =>
+        Boolean(etcd.membership.blindSpot && !subject.etcd?.memberId && subject.addresses?.length) &&
+        !(await clusters.of(subject).nodeOf(subject));
       return keepWatch<string | null>(vigil, async () => {
         const sighting = await etcd.remove(subject, POLL_MS);
+        if (sighting.kind !== 'done' || !(await mayBeUnseen())) return sighting;
+        // The last try may have been a while ago.
+        etcd.membership.retryAtOnce?.();
+        const second = await etcd.remove(subject, 0);
         const { blindSpot } = etcd.membership;
-        if (sighting.kind !== 'done' || !blindSpot || subject.etcd?.memberId || !subject.addresses?.length) {
-          return sighting;
-        }
-        return done(
-          (await clusters.of(subject).nodeOf(subject))
-            ? null
-            : `Any etcd member of ${subject.name} in cluster ${subject.clusterName}, since it never had a Node and ${blindSpot}`,
-        );
+        return second.kind === 'done' && blindSpot
+          ? done(`Any etcd member of ${subject.name} in cluster ${subject.clusterName}, since it never had a Node and ${blindSpot}`)
+          : second;
       });
     },
   };

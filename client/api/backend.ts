@@ -33,6 +33,13 @@ export class Backend {
     });
   }
 
+  /** Reads still work on a full disk, and no change does. */
+  async assertReady(): Promise<void> {
+    const full = await this.outage.fullDisk();
+    if (full) throw new TenureError(503, full);
+    await this.use(async () => {});
+  }
+
   /** For work that needs a worker's answer anyway. */
   async useAtOnce<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
     const signal = AbortSignal.timeout(DEADLINE_MS);

@@ -36,9 +36,13 @@ export class Outage {
     );
   }
 
+  async fullDisk(): Promise<string | undefined> {
+    return this.target.dataDir && whyDiskIsFull(this.target.dataDir);
+  }
+
   private async cause(workerIsSilent: boolean): Promise<string> {
-    const { dataDir, connection, namespace } = this.target;
-    const full = dataDir && (await whyDiskIsFull(dataDir));
+    const { connection, namespace } = this.target;
+    const full = await this.fullDisk();
     if (full) return full;
     const answers = await this.temporalAnswers.next(0);
     if (answers === 'no namespace') return `Temporal does not find the namespace ${namespace}.`;

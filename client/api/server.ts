@@ -52,7 +52,7 @@ export async function createApi({ backend, access, logSource, metrics, log, tls 
   api.get('/openapi.json', { schema: { hide: true } }, () => api.swagger());
   probeRoutes(api, {
     metrics,
-    ready: () => backend.use(async () => {}),
+    ready: () => backend.assertReady(),
     authenticate: (request) => access.authenticate(request),
   });
   dashboardRoutes(api);

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { newRecord, toMachine } from '../../model/record';
 import { TASK_QUEUE } from '../../workflows/messages';
 import { startEtcdController } from '../stand-ins/node/etcd-controller';
+import type { FaultProxy } from '../support/fault-proxy';
 import { startFaultyWorker } from '../support/faulty-worker';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
@@ -14,6 +15,7 @@ describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
   let world: KubernetesWorld;
   let worker: Awaited<ReturnType<typeof startFaultyWorker>>;
   let controller: ReturnType<typeof startEtcdController>;
+  let supervisor: FaultProxy;
   const server = asNode({ cluster: 'k3s', roles: ['etcd'] });
 
   beforeAll(async () => {
@@ -23,11 +25,15 @@ describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
     worker = await startFaultyWorker(world.site, { maxCachedWorkflows: 250 });
     controller = startEtcdController(world.cluster, 'k3s');
     await putCluster(world.site, 'prod');
-    await putCluster(world.site, 'k3s', { distribution: 'k3s', serverToken: { secret: 'server-token' } });
+    supervisor = await controller.serveSupervisor();
+    const joinAddress = new URL(supervisor.url).host;
+    world.conducts.set('*', { supervisor: supervisor.url });
+    await putCluster(world.site, 'k3s', { distribution: 'k3s', serverToken: { secret: 'server-token' }, joinAddress });
     await world.site.running('founder', server);
   });
   afterAll(async () => {
     controller.stopped = true;
+    supervisor.close();
     await worker.stop();
     await world.close();
   });

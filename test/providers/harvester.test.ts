@@ -1,5 +1,5 @@
 import { PATHS } from '../stand-ins/kubevirt/controllers';
-import { diskFrom, Kubelet } from '../stand-ins/node/kubelet';
+import { type Conduct, diskFrom, Kubelet } from '../stand-ins/node/kubelet';
 import { type Json, KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { eventually } from '../support/waiting';
@@ -65,6 +65,20 @@ describeUnlessMissing(KUBERNETES_MISSING, 'harvester', () => {
       .finally(() => kubelet?.stop());
     controllers.onBoot = undefined;
     expect((await cluster.node('worker-1')).spec.providerID).toBe(await rig().providerId('worker-1'));
+  });
+
+  test('under a cloud controller, it gets that before it is Ready', async () => {
+    const { cluster, controllers } = rig();
+    const conduct: Conduct = { notReady: 'The cloud controller has not made its routes.' };
+    let kubelet: Kubelet | undefined;
+    controllers.onBoot = async (vm, address) =>
+      (kubelet = new Kubelet(cluster, diskFrom((await rig().cloudInit(vm)).userdata!), address, conduct)).start();
+    await putCluster(site(), 'cloudy', { cloudProvider: 'external' });
+    const machine = await site().create('worker-2', spec({}, { cluster: 'cloudy' }));
+    await eventually(async () => expect((await cluster.node('worker-2')).spec.providerID).toBe(await rig().providerId('worker-2')));
+    conduct.notReady = undefined;
+    await site().reaches(machine, 'Running').finally(() => kubelet?.stop());
+    controllers.onBoot = undefined;
   });
 
   test('a VM on a VLAN without DHCP whose cluster is deleted in mid-create is undone, with its disk, Secret and token', async () => {

@@ -39,7 +39,10 @@ const RELEASE = '27bbdfa';
         budgets[`rolling-${index}`] = await guardedPod(name, name);
       }
       await site.tenure.pools.rollout('rolling', 'restart');
-      await rolling.says(/budget/);
+      await rolling.says(/to be deleted/);
+      await until(async () =>
+        (await site.tenure.machines.list({ pool: 'rolling' })).some(({ status }) => status.waitingFor.includes('budget')),
+      );
 
       machines.draining = await site.running('draining', asNode());
       budgets.draining = await guardedPod('draining', 'draining');

@@ -22,7 +22,7 @@ test('every configuration that is shipped is right, also with its comments switc
     documents('deploy/kubernetes.yaml').find(({ kind }) => kind === 'ConfigMap').data['tenure.yaml'],
   ].map((text) => parse(text));
   const valid = validator('config.json');
-  expect(Object.keys(configs[1].providers)).toHaveLength(6);
+  expect(Object.keys(configs[1].providers)).toHaveLength(7);
   for (const config of configs) {
     await parseConfig(config, ROOT);
     expect(valid(config) || valid.errors).toBe(true);

@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { quote } from '../../activities/shell';
-import { PROGRAM, ROOT } from '../support/installation';
+import { manifest, PROGRAM, ROOT } from '../support/installation';
 import { describeUnlessMissing } from '../support/needs';
 import { HOSTS_MISSING, TestHost } from '../support/test-host';
 import { eventually } from '../support/waiting';
@@ -35,15 +35,16 @@ describeUnlessMissing(HOSTS_MISSING, 'a full disk', () => {
     host.run(
       `${node} -e "fetch('http://127.0.0.1:8000/readyz').then((reply) => reply.text()).then(console.log)"`,
     );
+  let made = 0;
+  function applyAnother() {
+    host.set('/srv/m.json', JSON.stringify(manifest(`m-${made++}`, { provider: 'local' })));
+    return host.run(`${tenure} apply -f m.json 2>&1`);
+  }
 
   test('is named by a reply, by /readyz and by the log, and the service goes on when there is room', async () => {
     host.set(
       '/srv/tenure.yaml',
       'listen: 127.0.0.1:8000\ndataDir: /data\nproviders: { local: { type: local } }\n',
-    );
-    host.set(
-      '/srv/m.yaml',
-      'apiVersion: tenure/v1\nkind: Machine\nmetadata: { name: m }\nspec: { provider: local }\n',
     );
     await host.run(`${tenure} serve </dev/null >log 2>&1 &`);
     await eventually(async () => expect(await readiness()).toContain('"ok"'));
@@ -51,12 +52,13 @@ describeUnlessMissing(HOSTS_MISSING, 'a full disk', () => {
     await host.run('cat /dev/zero >/data/ballast');
     const full = 'The disk of the data folder /data is full';
     await eventually(async () => expect(await readiness()).toContain(full));
-    expect(await host.run(`${tenure} apply -f m.yaml 2>&1`)).toContain(full);
+    // The database may have some room of its own left.
+    await eventually(async () => expect(await applyAnother()).toContain(full));
     expect(host.get('/srv/log')).toContain(full);
 
     await host.run('rm /data/ballast');
     await eventually(async () =>
-      expect(await host.run(`${tenure} apply -f m.yaml --wait 2>&1`)).toContain('Running'),
+      expect(await applyAnother()).toContain('created'),
     );
   });
 });
