@@ -21,24 +21,52 @@ export type Run = WorkflowExecutionDescription & { wasReset?: boolean };
 
 /** The newest run with this ID, read consistently, or nothing if Temporal has none. */
 export async function describe(client: Client, id: string): Promise<Run | undefined> {
-  const run = await unlessMissing(client.workflow.getHandle(id).describe());
-  return run?.memo?.[RESET_MEMO] ? runBeforeReset(client, run) : run;
+  for (; ; await sleep(100)) {
+    const run = await unlessMissing(client.workflow.getHandle(id).describe());
+    if (!run || !(await isFromReset(client, run))) return run;
+    if (!isOpen(run)) return runBeforeReset(client, run);
+  }
 }
 
-/** A run that a reset has made ends at once, and its memo is from the past. The run that it replaced has the truth. */
+/** Such a run's memo is from the past. Its first task ends it, unless an earlier release has let it go on. */
+async function isFromReset(
+  client: Client,
+  { workflowId, runId, memo, raw, historyLength }: Run,
+): Promise<boolean> {
+  if (memo?.[RESET_MEMO]) return true;
+  if (!raw.workflowExtendedInfo?.lastResetTime) return false;
+  const { history } = await client.workflowService.getWorkflowExecutionHistoryReverse({
+    namespace: client.options.namespace,
+    execution: { workflowId, runId },
+  });
+  // Only a task that it had completed when it was described shows that it has gone on.
+  const task = history?.events?.find(
+    ({
+      eventId,
+      workflowTaskCompletedEventAttributes: completed,
+      workflowTaskFailedEventAttributes: failed,
+    }) => Number(eventId) <= historyLength && (completed ?? failed?.newRunId),
+  );
+  return !task?.workflowTaskCompletedEventAttributes;
+}
+
+/** The run that a reset has replaced has the truth. */
 async function runBeforeReset(client: Client, { workflowId, runId }: Run): Promise<Run | undefined> {
   for (; ; await sleep(200)) {
     const runs = await allVisible(
       client,
       `WorkflowId = '${workflowId}' AND ExecutionStatus != 'ContinuedAsNew'`,
     );
-    // Once the list shows how this run has ended, it shows the runs that began before it.
-    if (!runs.some((each) => each.runId === runId && each.memo[RESET_MEMO])) continue;
+    // Once the list shows this run, it shows those that began before it.
+    if (!runs.some((each) => each.runId === runId)) continue;
     // The list has the open runs first, and then the others by their end, the latest first.
-    const before = runs.find(({ memo }) => !memo[RESET_MEMO]);
-    const run =
-      before && (await unlessMissing(client.workflow.getHandle(workflowId, before.runId).describe()));
-    if (!run?.memo?.[RESET_MEMO]) return run && Object.assign(run, { wasReset: true });
+    for (const listed of runs.filter(({ memo }) => !memo[RESET_MEMO])) {
+      const run = await unlessMissing(client.workflow.getHandle(workflowId, listed.runId).describe());
+      if (run && run.status.name !== 'CONTINUED_AS_NEW' && !(await isFromReset(client, run))) {
+        return Object.assign(run, { wasReset: true });
+      }
+    }
+    return undefined;
   }
 }
 

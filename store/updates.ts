@@ -12,6 +12,11 @@ export type Answer<Result> =
 
 /** Temporal refuses the eleventh Update that is in flight for a workflow, and other processes send some too. */
 const IN_FLIGHT = 4;
+/** After this, a request would have too little left of the API's deadline to learn its outcome. */
+const LONGEST_QUEUED_MS = 3_000;
+
+const tooMany = (id: string): TenureError =>
+  new TenureError(429, `Too many requests for ${id} are waiting. Nothing was changed: try again.`);
 
 /** Sends Updates, a few at a time to each workflow. */
 export class Updates {
@@ -26,18 +31,17 @@ export class Updates {
     ...args: Args
   ): Promise<Answer<Result> | undefined> {
     const queue = this.queues.get(id) ?? { limit: pLimit(IN_FLIGHT), size: 0 };
-    if (queue.size >= LIMITS.queuedRequests) {
-      throw new TenureError(
-        429,
-        `${LIMITS.queuedRequests} requests for ${id} are waiting already. Nothing was changed: try again.`,
-      );
-    }
+    if (queue.size >= LIMITS.queuedRequests) throw tooMany(id);
+    const queuedAt = Date.now();
     this.queues.set(id, queue);
     queue.size++;
     try {
       // Bound, because the caller's deadline is in its asynchronous context.
       const result = queue.limit(
-        AsyncResource.bind(() => this.client.workflow.getHandle(id).executeUpdate(update, { args })),
+        AsyncResource.bind(async () => {
+          if (Date.now() - queuedAt > LONGEST_QUEUED_MS) throw tooMany(id);
+          return this.client.workflow.getHandle(id).executeUpdate(update, { args });
+        }),
       );
       return await unlessMissing(result.then((value) => ({ result: value })));
     } catch (error) {

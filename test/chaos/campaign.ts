@@ -125,10 +125,8 @@ async function play(plan: Plan, stage: Stage, checker: Checker, enough: () => bo
   await strikes;
   stage.tell('*', 'the faults end');
   stage.deadline = Date.now() + (checker.violations.length > 0 ? 0 : plan.calmMs);
-  const early = checker.violations.length;
+  checker.closed = checker.violations.length > 0;
   await users;
-  // Deletes that were cut short by the first violation are none.
-  if (early > 0) return void checker.violations.splice(early);
   if (checker.violations.length > 0) return;
 
   stage.deadline = Date.now() + plan.calmMs;

@@ -32,6 +32,8 @@ export class Checker {
   readonly foreign = new Set<Vm>();
   /** VMs that were deleted in the console. */
   readonly removed = new Set<Vm>();
+  /** Work that a violation has cut short is no further violation. */
+  closed = false;
   private readonly entries = new Map<string, Entry>();
   private readonly vms = new Map<string, Set<Vm>>();
 
@@ -48,6 +50,7 @@ export class Checker {
   }
 
   fail(guarantee: number, name: string, what: string) {
+    if (this.closed) return;
     if (!this.violations.some((each) => each.what === what)) this.violations.push({ guarantee, name, what });
   }
 

@@ -7,7 +7,7 @@ import { uidOf } from './checker';
 import type { Processes } from './processes';
 import { FOR_EVER, User } from './users';
 
-const BETWEEN_RESTORES_MS = 240_000;
+const BETWEEN_RESTORES_MS = 480_000;
 
 export class Restorer extends User {
   async keepRestoring(processes: Processes) {

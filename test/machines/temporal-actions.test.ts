@@ -211,6 +211,24 @@ describe('a reset destroys nothing and boots nothing', () => {
     expect(one.existing(name)).toEqual([]);
   });
 
+  it('of machine/…, which no read believes, not even if it is reset again or terminated at once', async () => {
+    const { site, one } = world;
+    const machine = await site.running('reset-hasty', onOne());
+    const phases = [];
+    for (const next of [
+      () => {},
+      () => site.reset('machine/reset-hasty'),
+      () => workflow('machine', machine).terminate(),
+    ]) {
+      await eventually(() => site.reset('machine/reset-hasty', last));
+      await Promise.resolve(next()).catch(() => {});
+      phases.push((await site.read(machine)).status.phase);
+    }
+    expect(one.named('reset-hasty')).toMatchObject([{ state: 'RUNNING', boots: 1 }]);
+    expect(phases.slice(0, 2)).toEqual(['Running', 'Running']);
+    expect(['Running', 'Failed']).toContain(phases[2]);
+  });
+
   it('of create/… in mid-create, which fails the machine and keeps its VM', async () => {
     const { site, one } = world;
     const machine = await stuck('reset-creating');

@@ -105,11 +105,11 @@ describeUnlessMissing(KUBERNETES_MISSING, 'an interruption', () => {
   });
 
   long(test)('by a restore to the middle of a create boots no second VM', async () => {
-    const { site, one } = world;
-    const lift = one.inject({ vm: 'twice', method: 'one.template.instantiate', fails: { http: 429 } });
-    const machine = await site.shows(await site.create('twice', asNode()), { step: 'createInstance' });
+    const { site, one, cluster } = world;
+    await cluster.create('/api/v1/nodes', { metadata: { name: 'twice' } });
+    const machine = await waitsFor(await site.create('twice', asNode()), /blocks the join/);
     const restore = await site.backUp();
-    lift();
+    await cluster.admin.call('DELETE', '/api/v1/nodes/twice');
     await site.reaches(machine, 'Running');
     await restore();
     await site.reaches(machine, 'Running');

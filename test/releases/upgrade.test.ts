@@ -4,7 +4,7 @@ import type { Machine } from '../../client';
 import { recordHistories } from '../support/histories';
 import { PROGRAM, TOKEN } from '../support/installation';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing } from '../support/needs';
+import { describeUnlessMissing, long } from '../support/needs';
 import { poolManifest, TestPool } from '../support/pools';
 import { Program } from '../support/program';
 import { until } from '../support/waiting';
@@ -14,7 +14,7 @@ import { buildOf, hasCommit } from './build';
 
 const RELEASE = '27bbdfa';
 
-(hasCommit(RELEASE) ? describe : describe.skip)(`an upgrade from commit ${RELEASE}`, () =>
+(hasCommit(RELEASE) ? long(describe) : describe.skip)(`an upgrade from commit ${RELEASE}`, () =>
   describeUnlessMissing(KUBERNETES_MISSING, 'with a cluster', () => {
     let world: KubernetesWorld;
     let released: string;
@@ -41,7 +41,9 @@ const RELEASE = '27bbdfa';
       await site.tenure.pools.rollout('rolling', 'restart');
       await rolling.says(/to be deleted/);
       await until(async () =>
-        (await site.tenure.machines.list({ pool: 'rolling' })).some(({ status }) => status.waitingFor.includes('budget')),
+        (await site.tenure.machines.list({ pool: 'rolling' })).some(({ status }) =>
+          status.waitingFor.includes('budget'),
+        ),
       );
 
       machines.draining = await site.running('draining', asNode());

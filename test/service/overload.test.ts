@@ -13,22 +13,24 @@ const providerShows = (report: object) =>
   eventually(async () =>
     expect(await world.site.tenure.providers.list()).toContainEqual(expect.objectContaining(report)),
   );
-const statuses = async (amount: number, send: (index: number) => Promise<Response>) =>
-  new Set(
-    (await Promise.all(Array.from({ length: amount }, (_, index) => send(index)))).map(
-      ({ status }) => status,
-    ),
-  );
 
-test('fifty scale requests for one pool, and a hundred deletes of one machine, are all served', async () => {
+/** Sends a hundred requests at once, and then again those that were told to try again. */
+async function expectAllServed(send: (index: number) => Promise<Response>) {
+  for (let waiting = [...Array(100).keys()]; waiting.length > 0;) {
+    const statuses = (await Promise.all(waiting.map(send))).map(({ status }) => status);
+    expect(new Set([...statuses, 429])).toEqual(new Set([202, 429]));
+    waiting = waiting.filter((_, place) => statuses[place] === 429);
+  }
+}
+
+test('a crowd of requests for one pool, or for one machine, is served or told to try again', async () => {
   const { site, one } = world;
   await new TestPool(world, 'busy').settle({ replicas: 0, template: onOne() });
-  const scale = (index: number) => site.request('PUT', '/v1/pools/busy/scale', { replicas: index % 2 });
-  expect(await statuses(50, scale)).toEqual(new Set([202]));
+  await expectAllServed((index) => site.request('PUT', '/v1/pools/busy/scale', { replicas: index % 4 }));
 
   one.behaviours.set('popular', { stays: { SHUTDOWN: gate().opened } });
   await site.running('popular', onOne());
-  expect(await statuses(100, () => site.request('DELETE', '/v1/machines/popular'))).toEqual(new Set([202]));
+  await expectAllServed(() => site.request('DELETE', '/v1/machines/popular'));
 });
 
 test('a reply of 50 MB is cut off, and the provider says so', async () => {
