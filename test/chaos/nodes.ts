@@ -52,6 +52,8 @@ export class NodeUser extends User {
       const dying = stage.pause(dice.below(4_000)).then(() => {
         workloads.excuse(machine.metadata.uid);
         kubelet.stop();
+        // It comes back if its VM's shutdown fails.
+        kubelet.conduct.keepsPods = false;
         stage.count('Nodes that died in a drain');
       });
       await Promise.all([dying, this.remove(machine, {})]);
