@@ -165,7 +165,11 @@ async function placeBystanders(
   const relaxes = await Promise.all(guarded.map(({ metadata }) => workloads.place(metadata)));
   for (const machine of guarded) {
     checker.askingToDelete(machine);
-    await stage.ask(() => site.delete(machine, { abandon: machine.metadata.name === 'abandoned' }));
+    await stage.ask(() =>
+      site.delete(machine, {
+        abandon: machine.metadata.name === 'abandoned' && stage.troubles.includes('sigterm'),
+      }),
+    );
   }
 
   return async () => {

@@ -27,7 +27,7 @@ export class Restorer extends User {
 
   /** The backup has a machine in mid-create, and a pool that then makes a node of which the backup knows nothing. */
   private async restore(processes: Processes, name: string) {
-    const { stage, dice, tenure, workloads } = this;
+    const { stage, dice, tenure, checker, workloads } = this;
     const { site, one } = stage.world;
     const vms = () =>
       [...one.vms.values()].filter((vm) => vm.name.startsWith(`${name}-`) && vm.state === 'RUNNING');
@@ -55,7 +55,15 @@ export class Restorer extends User {
 
     stage.tell('*', 'Temporal is restored');
     await processes.whileStopped(() => copyDatabase(join(site.dir, 'backup'), site.dir));
-    await rollOut();
+    let rolledOut = false;
+    const checkUids = async () => {
+      const machines = await tenure.machines.list({ pool: name });
+      if (machines.some(({ metadata }) => metadata.uid === uidOf(forgotten))) {
+        checker.fail(1, name, `a second machine has the UID ${uidOf(forgotten)}`);
+      }
+      return rolledOut;
+    };
+    await Promise.all([rollOut().then(() => (rolledOut = true)), stage.until(checkUids)]);
     await this.follow(halfMade, ({ phase }) => phase === 'Running');
     await Promise.all([
       this.remove(halfMade),
