@@ -2,12 +2,12 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing, long } from '../support/needs';
+import { describeUnlessMissing } from '../support/needs';
 import { runCampaign } from './campaign';
 import { SABOTAGE, sabotaged } from './sabotage';
 
 describeUnlessMissing(KUBERNETES_MISSING, 'the campaign', () => {
-  long(test).each(Object.entries(SABOTAGE).map(([guarantee, [what]]) => [Number(guarantee), what] as const))(
+  test.each(Object.entries(SABOTAGE).map(([guarantee, [what]]) => [Number(guarantee), what] as const))(
     'finds that guarantee %d is broken in a build where %s',
     async (guarantee) => {
       const dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));

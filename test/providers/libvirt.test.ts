@@ -40,6 +40,27 @@ describeUnlessMissing(LIBVIRT_MISSING, 'a machine on libvirt', () => {
     faults.close();
   });
 
+  it('starts from an image that was uploaded as the page on the first VM says', async () => {
+    const file = `${hypervisor.root}/var/lib/libvirt/images/blank.qcow2`;
+    await hypervisor.virsh(
+      `vol-create-as default uploaded.qcow2 0; vol-upload --pool default uploaded.qcow2 ${file}`,
+    );
+    const machine = await site.shows(
+      await site.create('first', spec({ image: 'uploaded.qcow2', diskSize: '20Gi' })),
+      WAITING,
+    );
+    const disk = hypervisor
+      .traces('first')
+      .find((path) => path.endsWith('.qcow2'))!
+      .split('/')
+      .at(-1);
+    expect(await hypervisor.virsh(`vol-dumpxml --pool default ${disk}`)).toMatch(
+      /uploaded\.qcow2<\/path>\s*<format type='qcow2'/,
+    );
+    await site.deleted(machine);
+    await hypervisor.virsh('vol-delete --pool default uploaded.qcow2');
+  });
+
   it('whose name is asked for again holds the successor back until its QEMU has ended', async () => {
     const old = await site.shows(await site.create('etcd2', spec(BLANK)), WAITING);
     // libvirt gives a process that ignores its signal ten seconds.

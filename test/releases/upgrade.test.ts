@@ -4,7 +4,7 @@ import type { Machine } from '../../client';
 import { recordHistories } from '../support/histories';
 import { PROGRAM, TOKEN } from '../support/installation';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing, long } from '../support/needs';
+import { describeUnlessMissing } from '../support/needs';
 import { poolManifest, TestPool } from '../support/pools';
 import { Program } from '../support/program';
 import { until } from '../support/waiting';
@@ -14,7 +14,7 @@ import { buildOf, hasCommit } from './build';
 
 const RELEASE = '27bbdfa';
 
-(hasCommit(RELEASE) ? long(describe) : describe.skip)(`an upgrade from commit ${RELEASE}`, () =>
+(hasCommit(RELEASE) ? describe : describe.skip)(`an upgrade from commit ${RELEASE}`, () =>
   describeUnlessMissing(KUBERNETES_MISSING, 'with a cluster', () => {
     let world: KubernetesWorld;
     let released: string;

@@ -4,12 +4,16 @@ const { TestEnvironment } = require('jest-environment-node');
 const ONLY_WITH = {
   TENURE_TEST_GUESTS: ['guests/nodes'],
   TENURE_TEST_ALL: [
+    'chaos/campaign',
+    'chaos/sabotage',
     'machines/abandon',
     'nodes/wrong-cluster',
     'pools/recovery',
     'providers/kubevirt',
     'providers/libvirt',
+    'releases/upgrade',
     'service/dashboard',
+    'service/dashboard-dialogs',
     'service/observing',
     'service/package',
     'service/temporal-ui',

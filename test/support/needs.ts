@@ -11,9 +11,8 @@ export function describeUnlessMissing(missing: string | false | undefined, name:
 /** `npm test` has 20 minutes on two cores. With TENURE_TEST_ALL set, as in CI, the slow tests run too. */
 const EVERYTHING = Boolean(process.env.TENURE_TEST_ALL);
 
-/** A test or a suite that is skipped unless TENURE_TEST_ALL is set. */
-export const long = <Declare extends jest.It | jest.Describe>(declare: Declare) =>
-  EVERYTHING ? declare : declare.skip;
+/** A test that is skipped unless TENURE_TEST_ALL is set. */
+export const long = (declare: jest.It) => (EVERYTHING ? declare : declare.skip);
 
 /** Declares a test for each variant of one slow scenario. All but the first are {@link long}. */
 export const eachVariant =
