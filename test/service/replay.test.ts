@@ -15,6 +15,11 @@ test.each(Object.keys(workflows))('the workflow %s has recorded histories, open 
   expect(ends).toEqual(expect.arrayContaining(['running', 'completed']));
 });
 
+test.each(['deleteMachine-running-27bbdfa', 'pool-running-27bbdfa', 'machine-continued_as_new'])(
+  'a history of the kind %s is among them',
+  (kind) => expect(recorded.filter(({ file }) => file.startsWith(kind))).not.toEqual([]),
+);
+
 test("every recorded history replays on today's code", async () => {
   await installRuntime(pino({ level: 'silent' }));
   const options = { workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') } };
