@@ -9,6 +9,7 @@ import { seedImage } from '../activities/providers/libvirt/seed';
 import { Hypervisor, POOL_FOLDER } from '../test/support/hypervisor';
 import { Installation } from '../test/support/installation';
 import { VirshFaults } from '../test/support/virsh-faults';
+import { until } from '../test/support/waiting';
 import { median, report, timed } from './figures';
 
 const ROUNDS = 7;
@@ -66,7 +67,10 @@ async function byTenure(hypervisor: Hypervisor, site: Installation, name: string
     await site.create(name, { provider: 'lab', instance });
     await untilOnDisk(() => isStarted(hypervisor, name));
   });
-  const machine = await site.shows(await site.tenure.machines.get(name), { step: 'waitForAddress' });
+  const machine = await until(async () => {
+    const now = await site.tenure.machines.get(name);
+    return now.status.step === 'waitForAddress' && now;
+  });
   const down = await timed(async () => {
     await site.delete(machine);
     await untilOnDisk(() => hypervisor.traces(name).length === 0);
