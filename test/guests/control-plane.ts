@@ -38,8 +38,9 @@ export async function controlPlaneFor(hypervisor: Hypervisor) {
     for (const [from, to] of [
       [guest, server],
       [server, guest],
-    ] as const)
+    ] as const) {
       from.on('error', () => to.destroy()).pipe(to);
+    }
   });
   await once(relay.listen(join(hypervisor.root, 'srv/api.sock')), 'listening');
   await hypervisor.run(

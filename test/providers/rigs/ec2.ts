@@ -210,8 +210,9 @@ export async function ec2Rig() {
       proxy.always(
         (request) => is(request, 'GetConsoleOutput') && request.body.includes(id),
         async (pass, request) => {
-          if (form(request).has('Latest'))
+          if (form(request).has('Latest')) {
             return ec2Error(400, 'UnsupportedOperation', 'Latest is not supported.');
+          }
           const reply = (await pass())!;
           return {
             ...reply,
