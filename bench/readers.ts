@@ -16,10 +16,16 @@ export async function readers(): Promise<void> {
     await until(async () => (await site.tenure.machines.list({ phase: 'Running' })).length === MACHINES);
 
     let synced = false;
-    const all = timed(() => Promise.all(Array.from({ length: READERS }, readUntilSynced))).finally(() => (synced = true));
+    const all = timed(() => Promise.all(Array.from({ length: READERS }, readUntilSynced))).finally(
+      () => (synced = true),
+    );
     let slowest = 0;
     while (!synced) slowest = Math.max(slowest, await timed(() => site.tenure.machines.get('m-0')));
-    report({ name: `${READERS} readers join the event stream, with ${MACHINES} machines`, value: await all, unit: 'ms' });
+    report({
+      name: `${READERS} readers join the event stream, with ${MACHINES} machines`,
+      value: await all,
+      unit: 'ms',
+    });
     report({ name: '  the slowest other request meanwhile', value: slowest, unit: 'ms', target: 1_000 });
   } finally {
     await world.close();

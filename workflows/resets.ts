@@ -34,7 +34,8 @@ export function endResetRuns(): WorkflowInternalsInterceptor {
  * original ID will not do: it also differs in a run that an earlier release has let go on after its reset.
  */
 function currentSeed(): unknown {
-  return (globalThis as { __TEMPORAL_ACTIVATOR__?: { randomnessSeed: unknown } }).__TEMPORAL_ACTIVATOR__!.randomnessSeed;
+  return (globalThis as { __TEMPORAL_ACTIVATOR__?: { randomnessSeed: unknown } }).__TEMPORAL_ACTIVATOR__!
+    .randomnessSeed;
 }
 
 function ending(): ConcludeActivationInput['commands'] {

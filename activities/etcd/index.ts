@@ -69,7 +69,9 @@ export function etcdActivities(services: Services): EtcdActivities {
         const second = await etcd.remove(subject, 0);
         const { blindSpot } = etcd.membership;
         return second.kind === 'done' && blindSpot
-          ? done(`Any etcd member of ${subject.name} in cluster ${subject.clusterName}, since it never had a Node and ${blindSpot}`)
+          ? done(
+              `Any etcd member of ${subject.name} in cluster ${subject.clusterName}, since it never had a Node and ${blindSpot}`,
+            )
           : second;
       });
     },

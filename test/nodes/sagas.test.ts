@@ -28,7 +28,11 @@ describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
     supervisor = await controller.serveSupervisor();
     const joinAddress = new URL(supervisor.url).host;
     world.conducts.set('*', { supervisor: supervisor.url });
-    await putCluster(world.site, 'k3s', { distribution: 'k3s', serverToken: { secret: 'server-token' }, joinAddress });
+    await putCluster(world.site, 'k3s', {
+      distribution: 'k3s',
+      serverToken: { secret: 'server-token' },
+      joinAddress,
+    });
     await world.site.running('founder', server);
   });
   afterAll(async () => {

@@ -72,12 +72,21 @@ describeUnlessMissing(KUBERNETES_MISSING, 'harvester', () => {
     const conduct: Conduct = { notReady: 'The cloud controller has not made its routes.' };
     let kubelet: Kubelet | undefined;
     controllers.onBoot = async (vm, address) =>
-      (kubelet = new Kubelet(cluster, diskFrom((await rig().cloudInit(vm)).userdata!), address, conduct)).start();
+      (kubelet = new Kubelet(
+        cluster,
+        diskFrom((await rig().cloudInit(vm)).userdata!),
+        address,
+        conduct,
+      )).start();
     await putCluster(site(), 'cloudy', { cloudProvider: 'external' });
     const machine = await site().create('worker-2', spec({}, { cluster: 'cloudy' }));
-    await eventually(async () => expect((await cluster.node('worker-2')).spec.providerID).toBe(await rig().providerId('worker-2')));
+    await eventually(async () =>
+      expect((await cluster.node('worker-2')).spec.providerID).toBe(await rig().providerId('worker-2')),
+    );
     conduct.notReady = undefined;
-    await site().reaches(machine, 'Running').finally(() => kubelet?.stop());
+    await site()
+      .reaches(machine, 'Running')
+      .finally(() => kubelet?.stop());
     controllers.onBoot = undefined;
   });
 

@@ -57,8 +57,6 @@ describeUnlessMissing(HOSTS_MISSING, 'a full disk', () => {
     expect(host.get('/srv/log')).toContain(full);
 
     await host.run('rm /data/ballast');
-    await eventually(async () =>
-      expect(await applyAnother()).toContain('created'),
-    );
+    await eventually(async () => expect(await applyAnother()).toContain('created'));
   });
 });
