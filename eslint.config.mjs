@@ -1,25 +1,13 @@
+import { readFileSync } from 'node:fs';
 import js from '@eslint/js';
 import importSort from 'eslint-plugin-simple-import-sort';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
 
-/** Imports run one way: each folder may use only those before it. */
-const LAYERS = ['model', 'workflows', 'store', 'activities', 'workers', 'client'];
-const SOURCE = LAYERS.map((layer) => `${layer}/**/*.{ts,tsx}`);
-
-const folders = (names) => `^(\\.\\./)+(${names.join('|')})(/|$)`;
-const above = (layer) => ({
-  regex: folders([...LAYERS.slice(LAYERS.indexOf(layer) + 1), 'test', 'bench']),
-  message: `${layer}/ imports only from the folders before it: ${LAYERS.join(' < ')}.`,
-});
-const restrict = (files, ...patterns) => ({
-  files,
-  rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
-});
-const onlyWorkflowMessages = {
-  regex: '^(\\.\\./)+workflows(?!/messages$)',
-  message: 'Workflow code runs only in its sandbox. Outside it, use workflows/messages.',
-};
+// Which folder may import which is checked by dependency-cruiser, in .dependency-cruiser.js.
+const SOURCE = JSON.parse(readFileSync(new URL('tsconfig.json', import.meta.url), 'utf8')).include.map(
+  (folder) => `${folder}/**/*.{ts,tsx}`,
+);
 
 /** A variable, an instance, or a list or an object that is there to be filled. */
 const MODULE_STATE = [
@@ -57,29 +45,6 @@ export default typescript.config(
       '@typescript-eslint/require-await': 'off',
     },
   },
-  ...['store', 'activities', 'workers', 'client'].map((layer) =>
-    restrict([`${layer}/**`], above(layer), onlyWorkflowMessages),
-  ),
-  restrict(['model/**'], above('model'), {
-    regex: '^(node:|@temporalio/)',
-    message: 'model/ holds schemas and pure rules.',
-  }),
-  restrict(
-    ['workflows/**'],
-    {
-      regex: folders(['store', 'workers', 'client', 'test', 'bench']),
-      message: 'Workflows are deterministic.',
-    },
-    {
-      regex: folders(['activities']),
-      allowTypeImports: true,
-      message: 'Workflows import only the types of activities.',
-    },
-    {
-      regex: '^(?!\\.|@temporalio/(workflow|common)$)',
-      message: 'Workflows use no package but the workflow SDK.',
-    },
-  ),
   {
     files: ['model/**', 'workflows/**'],
     rules: {
@@ -87,13 +52,10 @@ export default typescript.config(
         'error',
         ...MODULE_STATE.map((selector) => ({
           selector: `:matches(Program, ExportNamedDeclaration) > VariableDeclaration${selector}`,
-          message: 'A worker loads this module once for all its workflows, so it must keep no state.',
+          message:
+            'A Temporal worker loads this module once for all its workflows, so it must keep no state.',
         })),
       ],
     },
   },
-  restrict(['client/*.ts', 'client/web/**/*.{ts,tsx}'], {
-    regex: `${folders(LAYERS.slice(1, -1))}|^\\.+/(api|cli)/`,
-    message: 'The library and the dashboard speak HTTP, and need only model/.',
-  }),
 );

@@ -1,76 +1,52 @@
-import type { Store } from '../store';
-import { type ClusterActivities, clusterActivities } from './clusters';
-import { type DismantlingActivities, dismantlingActivities } from './dismantling';
+import { type CascadeDeleteActivities, cascadeDeleteActivities } from './clusters/cascade-delete';
+import { type ClusterWatchActivities, clusterWatchActivities } from './clusters/watch';
+import type { Dependencies } from './dependencies';
 import { type EtcdActivities, etcdActivities } from './etcd';
-import { EtcdClusters } from './etcd/cluster';
-import { Gate } from './gate';
-import { type InstanceActivities, instanceActivities } from './instances';
-import type { Clusters } from './kubernetes/cluster-access';
-import { type DrainActivities, drainActivities } from './kubernetes/drain';
-import { type JoinActivities, joinActivities } from './kubernetes/joining';
-import { type LeaveActivities, leaveActivities } from './kubernetes/leaving';
-import { type VolumeActivities, volumeActivities } from './kubernetes/volumes';
-import { type LogActivities, logActivities } from './logs';
-import type { Platforms } from './platform';
+import { type InstanceCreateActivities, instanceCreateActivities } from './instances/create';
+import { type InstanceDestroyActivities, instanceDestroyActivities } from './instances/destroy';
+import { type LogActivities, logActivities } from './instances/logs';
+import { type DrainActivities, drainActivities } from './nodes/drain';
+import { type JoinActivities, joinActivities } from './nodes/join';
+import { type NodeRemovalActivities, nodeRemovalActivities } from './nodes/removal';
 import { type PoolActivities, poolActivities } from './pools';
-import { supervised } from './runtime';
+import { withHeartbeats } from './runtime/heartbeats';
 import { type SagaActivities, sagaActivities } from './sagas';
-import type { Secrets } from './secrets';
-import { type OrphanActivities, orphanActivities } from './strays';
-import { Survivors } from './survivors';
+import { createServices } from './services';
 import { type WatcherActivities, watcherActivities } from './watcher';
+import { type OrphanActivities, orphanActivities } from './watcher/orphans';
 
+/** The name of each method is an activity type in recorded histories, so it never changes. */
 export interface Activities
   extends
-    InstanceActivities,
+    InstanceCreateActivities,
+    InstanceDestroyActivities,
+    LogActivities,
     JoinActivities,
     DrainActivities,
-    VolumeActivities,
+    NodeRemovalActivities,
     EtcdActivities,
-    LeaveActivities,
-    LogActivities,
-    WatcherActivities,
     PoolActivities,
-    ClusterActivities,
-    DismantlingActivities,
+    ClusterWatchActivities,
+    CascadeDeleteActivities,
+    WatcherActivities,
     OrphanActivities,
     SagaActivities {}
 
-export interface Dependencies {
-  platforms: Platforms;
-  clusters: Clusters;
-  secrets: Secrets;
-  store: Store;
-  log: (message: string, fields: object) => void;
-  /** How soon another worker takes over a watcher whose own has died. */
-  watcherFailoverMs?: number;
-}
-
-/** The dependencies, and what all activities in a process share on top of them. */
-export interface Services extends Dependencies {
-  etcds: EtcdClusters;
-  survivors: Survivors;
-  gate: Gate;
-}
-
 export function createActivities(dependencies: Dependencies): Activities {
-  const { clusters, store } = dependencies;
-  const etcds = new EtcdClusters(dependencies);
-  const shared = { ...dependencies, etcds, survivors: new Survivors({ store, clusters, etcds }) };
-  const services = { ...shared, gate: new Gate(shared) };
-  return supervised<Activities>({
-    ...instanceActivities(services),
-    ...joinActivities(services),
-    ...drainActivities(clusters),
-    ...volumeActivities(clusters),
-    ...etcdActivities(services),
-    ...leaveActivities(clusters),
+  const services = createServices(dependencies);
+  return withHeartbeats<Activities>({
+    ...instanceCreateActivities(services),
+    ...instanceDestroyActivities(services),
     ...logActivities(services),
+    ...joinActivities(services),
+    ...drainActivities(services.clusters),
+    ...nodeRemovalActivities(services.clusters),
+    ...etcdActivities(services),
+    ...poolActivities(services),
+    ...clusterWatchActivities(services),
+    ...cascadeDeleteActivities(services),
     ...watcherActivities(services),
     ...orphanActivities(services),
-    ...poolActivities(services),
-    ...clusterActivities(services),
-    ...dismantlingActivities(services),
-    ...sagaActivities(store),
+    ...sagaActivities(services.store),
   });
 }

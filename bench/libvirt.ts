@@ -3,9 +3,9 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { libvirt as type } from '../activities/providers/libvirt';
-import { domainXml } from '../activities/providers/libvirt/domain';
-import { seedImage } from '../activities/providers/libvirt/seed';
+import { libvirt as type } from '../providers/libvirt';
+import { domainXml } from '../providers/libvirt/domain';
+import { seedImage } from '../providers/libvirt/seed';
 import { Hypervisor, POOL_FOLDER } from '../test/support/hypervisor';
 import { Installation } from '../test/support/installation';
 import { VirshFaults } from '../test/support/virsh-faults';
@@ -81,7 +81,7 @@ async function byTenure(hypervisor: Hypervisor, site: Installation, name: string
 
 /** The same volumes and the same domain, with one virsh process for each change and no checks. */
 async function byScript(hypervisor: Hypervisor, name: string): Promise<Times> {
-  const request = { uid: randomUUID(), name, labels: {}, fields: type.fields.parse(instance) };
+  const request = { uid: randomUUID(), name, labels: {}, fields: type.instance.parse(instance) };
   const [disk, seed, log] = ['qcow2', 'iso', 'log'].map((suffix) => `${name}.${suffix}`) as [
     string,
     string,

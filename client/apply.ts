@@ -1,12 +1,12 @@
 import pLimit from 'p-limit';
 import type { Cluster } from '../model/cluster';
 import { manifestDifferences } from '../model/difference';
+import { roleErrors } from '../model/join-errors';
 import type { Machine } from '../model/machine';
 import { labelOf, type Manifest, type SourcedManifest } from '../model/manifests';
-import type { Pool } from '../model/pool';
-import { POOL_LABEL } from '../model/pool-members';
+import { POOL_LABEL } from '../model/pool/members';
+import type { Pool } from '../model/pool/schema';
 import { describeFieldError, firstLines, TenureError } from '../model/problem';
-import { roleErrors } from '../model/roles';
 import type { Client } from './client';
 import { unless } from './http';
 import type { ApplyResult } from './machines';

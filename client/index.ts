@@ -1,6 +1,6 @@
 export type { Cluster, ClusterManifest, ClusterSpec, ClusterStatus } from '../model/cluster';
 export type { Host } from '../model/host';
-export type { Pool, PoolManifest, PoolSpec, PoolStatus } from '../model/pool';
+export type { Pool, PoolManifest, PoolSpec, PoolStatus } from '../model/pool/schema';
 export type {
   Failure,
   Machine,

@@ -1,8 +1,8 @@
 import { manifestDifferences } from '../model/difference';
 import { formatDuration } from '../model/duration';
-import type { Metadata } from '../model/machine';
+import type { Metadata } from '../model/metadata';
 import type { OwnerKind } from '../model/owner';
-import type { Pool, PoolManifest } from '../model/pool';
+import type { Pool, PoolManifest } from '../model/pool/schema';
 import { type Http, type Page, unless } from './http';
 import type { ApplyOptions, ApplyResult, DeleteOptions } from './machines';
 import { pause, pollMs } from './pause';

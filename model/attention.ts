@@ -1,8 +1,8 @@
 // What an operator should be told about a machine, in the CLI, the dashboard and the metrics alike.
 import { formatDuration } from './duration';
 import type { Machine, StepRun } from './machine';
-import type { Pool } from './pool';
-import { POOL_LABEL } from './pool-members';
+import { POOL_LABEL } from './pool/members';
+import type { Pool } from './pool/schema';
 
 /** A wait that is younger is taken to be the normal course of things. */
 const PATIENCE_MS = 30_000;

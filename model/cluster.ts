@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { mapping, oneOf, secretReference } from './fields';
 import { joinConfig, ownFieldErrors } from './join-settings';
-import { envelope, lastChange, metadata } from './machine';
+import { envelope, lastChange, metadata } from './metadata';
+import { DISTRIBUTIONS } from './roles';
 
 const joinAddress = z
   .string()
@@ -11,7 +12,7 @@ const joinAddress = z
   );
 
 const clusterFields = mapping({
-  distribution: oneOf('kubeadm', 'rke2', 'k3s'),
+  distribution: oneOf(...DISTRIBUTIONS),
   kubeconfig: secretReference,
   joinAddress: joinAddress
     .optional()

@@ -1,7 +1,7 @@
 import type { Cluster } from './cluster';
 import type { Host } from './host';
 import type { Machine } from './machine';
-import type { Pool } from './pool';
+import type { Pool } from './pool/schema';
 import type { Orphan, ProviderStatus } from './provider';
 
 export interface Resources {

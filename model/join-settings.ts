@@ -1,11 +1,8 @@
 // What a Machine passes through to its kubelet and to its distribution's join.
 import { z } from 'zod';
-import type { ClusterSpec } from './cluster';
 import { isMapping } from './difference';
 import { LIMITS } from './limits';
-import type { MachineSpec } from './machine';
 import type { FieldError } from './problem';
-import { isServer } from './roles';
 
 /** The arguments by which a Node is known to be its machine's, each with where to say that instead. */
 const OWN_ARGUMENTS: Record<string, string> = {
@@ -83,18 +80,6 @@ const OWN_RANCHER_FIELDS = [
   ],
   ...['cluster-init', 'cluster-reset'],
 ].flatMap((field) => [[field], [`${field}+`]]);
-
-/** The join settings that would undo what Tenure sets for this distribution. `at` is the spec's path in its document. */
-export function joinConfigErrors(
-  { distribution }: ClusterSpec,
-  { node, roles }: Pick<MachineSpec, 'node' | 'roles'>,
-  at: string,
-): FieldError[] {
-  return ownFieldErrors(distribution, node?.joinConfig, isServer(roles)).map(({ field, message }) => ({
-    field: `${at}.node.joinConfig.${field}`,
-    message,
-  }));
-}
 
 export function ownFieldErrors(distribution: string, config: unknown, forServer: boolean): FieldError[] {
   const own =

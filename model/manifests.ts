@@ -4,8 +4,8 @@ import { clusterManifest } from './cluster';
 import type { SourceDocument } from './documents';
 import { oneOf } from './fields';
 import { machineManifest } from './machine';
-import { poolManifest } from './pool';
-import { POOL_LABEL } from './pool-members';
+import { POOL_LABEL } from './pool/members';
+import { poolManifest } from './pool/schema';
 import { describeFieldError, firstLines, TenureError } from './problem';
 
 export const MANIFESTS = { Machine: machineManifest, Pool: poolManifest, Cluster: clusterManifest };

@@ -1,10 +1,10 @@
 import type { ClusterSpec } from './cluster';
+import { type Deletion, escalated } from './deletion';
 import { differences, manifestDifferences } from './difference';
-import type { Metadata } from './machine';
+import type { Metadata } from './metadata';
 import { type OwnerKind, type OwnerRecord, resourceVersionOf } from './owner';
-import type { PoolSpec } from './pool';
-import type { PoolRecord } from './pool-members';
-import { type Deletion, escalated } from './record';
+import type { PoolRecord } from './pool/members';
+import type { PoolSpec } from './pool/schema';
 
 /** A change to a pool or a cluster. A `put` gives the whole resource, under a UID that counts only if it is new. */
 export type OwnerChange = {

@@ -1,6 +1,6 @@
 import type { ClusterSpec, ClusterStatus } from './cluster';
-import type { LastChange, Metadata } from './machine';
-import type { Deletion } from './record';
+import type { Deletion } from './deletion';
+import type { LastChange, Metadata } from './metadata';
 
 export type OwnerKind = 'pool' | 'cluster';
 

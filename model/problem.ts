@@ -1,5 +1,5 @@
 import { LIMITS } from './limits';
-import { shortened } from './text';
+import { shortened, withFullStop } from './text';
 
 export interface FieldError {
   /** The path of the field, such as `spec.instance.cpu`; empty for the document as a whole. */
@@ -59,4 +59,11 @@ export function messageOf(error: unknown): string {
 /** The system's code for a failed call, such as `ENOENT`. */
 export function codeOf(error: unknown): unknown {
   return (error as { code?: unknown } | undefined)?.code;
+}
+
+const SENTENCE_LENGTH = 1_000;
+
+/** An error as one sentence of bounded length. */
+export function sentenceOf(error: unknown): string {
+  return withFullStop(messageOf(error).trim().slice(0, SENTENCE_LENGTH));
 }

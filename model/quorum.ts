@@ -14,7 +14,7 @@ export interface EtcdMember {
 }
 
 /** What a machine knows about its own member. */
-export interface EtcdFootprint {
+export interface EtcdRecord {
   /** The members from before its join, none of which can be its own. */
   before: string[];
   memberId?: string;
@@ -22,12 +22,7 @@ export interface EtcdFootprint {
 
 export function ownMember(
   members: EtcdMember[],
-  {
-    uid,
-    name,
-    addresses = [],
-    etcd,
-  }: { uid: string; name: string; addresses?: string[]; etcd?: EtcdFootprint },
+  { uid, name, addresses = [], etcd }: { uid: string; name: string; addresses?: string[]; etcd?: EtcdRecord },
 ): EtcdMember | undefined {
   const known = members.find(({ id }) => id === etcd?.memberId);
   if (known) return known;
@@ -48,7 +43,7 @@ export const labelOf = ({ id, name }: EtcdMember): string => name || id;
 const majority = (voters: number): number => Math.floor(voters / 2) + 1;
 
 /** Why the member must not be removed now, if it must not. */
-export function removalObstacle(members: EtcdMember[], member: EtcdMember): string | undefined {
+export function whyCannotRemove(members: EtcdMember[], member: EtcdMember): string | undefined {
   const rival = members.find((other) => other.leaving && other !== member);
   if (rival) return `Waiting for the etcd member ${labelOf(rival)} to leave first.`;
   if (member.learner) return undefined;
@@ -70,7 +65,7 @@ export function removalObstacle(members: EtcdMember[], member: EtcdMember): stri
 }
 
 /** Why no member may be added now, if none may. etcd itself refuses one while a member is down. */
-export function joinObstacle(members: EtcdMember[], name: string): string | undefined {
+export function whyCannotJoin(members: EtcdMember[], name: string): string | undefined {
   if (members.some((member) => member.name === name)) {
     return `An etcd member named ${name} exists already, and blocks the join. Remove it if its host is gone.`;
   }

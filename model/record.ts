@@ -1,9 +1,11 @@
 import type { ClusterSpec } from './cluster';
-import type { Failure, Machine, MachineSpec, MachineStatus, Metadata } from './machine';
-import type { EtcdFootprint } from './quorum';
+import type { Deletion } from './deletion';
+import type { Failure, Machine, MachineSpec, MachineStatus } from './machine';
+import type { Metadata } from './metadata';
+import type { EtcdRecord } from './quorum';
 
 /** What a machine has made, or may have: all that its teardown needs beyond its spec. */
-export interface Footprint {
+export interface CreatedResources {
   /** True while nothing can exist for the machine: before its first change, and after a whole undo. */
   clean: boolean;
   /** The provider's account and installation at the time of the create. */
@@ -21,32 +23,11 @@ export interface Footprint {
   cluster?: { spec: ClusterSpec; id: string };
   /** The hardware ID that its kubelet reported. */
   systemUuid?: string;
-  etcd?: EtcdFootprint;
+  etcd?: EtcdRecord;
   /** It got far enough to run workloads, so its teardown drains it and waits for its hooks. */
   served?: boolean;
   /** `timeouts.drain` has run out, by which the operator has said to go on past any budget. */
   drainTimedOut?: boolean;
-}
-
-export interface Deletion {
-  force: boolean;
-  abandon: boolean;
-  /** Its cluster is being deleted and nothing of it survives, so nothing there needs care or may hold it up. */
-  withCluster?: boolean;
-}
-
-/** Options can be added to a delete, and never taken back. */
-export function escalated(deletion: Deletion | undefined, request: Partial<Deletion>): Deletion {
-  return {
-    force: Boolean(deletion?.force || request.force),
-    abandon: Boolean(deletion?.abandon || request.abandon),
-    withCluster: deletion?.withCluster || request.withCluster || undefined,
-  };
-}
-
-/** Whether the request starts a delete, or adds an option to the one under way. */
-export function escalates(deletion: Deletion | undefined, request: Partial<Deletion>): boolean {
-  return JSON.stringify(escalated(deletion, request)) !== JSON.stringify(deletion);
 }
 
 export type SagaKind = 'create' | 'delete';
@@ -56,7 +37,7 @@ export interface MachineRecord {
   metadata: Metadata;
   spec: MachineSpec;
   status: MachineStatus;
-  footprint: Footprint;
+  footprint: CreatedResources;
   deletion?: Deletion;
   deletionReason?: string;
   /** The pool that made it, and the revision of the pool's template. */
@@ -136,28 +117,4 @@ export function interrupt(record: MachineRecord, workflowId: string): void {
 
 export function toMachine({ metadata, spec, status, deletionReason }: MachineRecord): Machine {
   return { apiVersion: 'tenure/v1', kind: 'Machine', metadata, spec, status: { ...status, deletionReason } };
-}
-
-/** Why a name cannot take one more machine, if it cannot. */
-export function nameConflict(machines: MachineRecord[]): string | undefined {
-  const rival = machines.find(({ status }) => status.phase !== 'Deleting');
-  if (!rival) return undefined;
-  const { name, uid } = rival.metadata;
-  return rival.status.phase === 'Pending'
-    ? `Machine ${uid} is already waiting for the name ${name}. Delete it first.`
-    : `The name ${name} is held by machine ${uid}, which is ${rival.status.phase}. Delete it first.`;
-}
-
-export function successorWaitsFor(holder: MachineRecord, successor: MachineRecord): string {
-  if (holder === successor) return '';
-  const { name, uid } = holder.metadata;
-  const waiting = `Waiting for machine ${uid}, which holds the name, to be deleted.`;
-  return holder.status.phase === 'Failed'
-    ? `${waiting} Its teardown has stopped; resume it with: tenure delete machine ${name} --uid ${uid}`
-    : waiting;
-}
-
-/** The machine that a request means: the one with that UID, or else the name's newest. */
-export function addressed(machines: MachineRecord[], uid: string | undefined): MachineRecord | undefined {
-  return uid ? machines.find(({ metadata }) => metadata.uid === uid) : machines.at(-1);
 }

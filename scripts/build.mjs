@@ -1,7 +1,7 @@
 // Compiles the source, and bundles the dashboard and the workflows, so that no process has to at start-up.
 // Types are checked by `npm run typecheck`.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, copyFileSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { build } from 'esbuild';
@@ -15,10 +15,15 @@ try {
 } catch {
   process.exit(1);
 }
-for (const script of readdirSync(path('activities'), { recursive: true }).filter((file) =>
+for (const script of readdirSync(path('providers'), { recursive: true }).filter((file) =>
   file.endsWith('.sh'),
 )) {
-  copyFileSync(path(`activities/${script}`), path(`dist/activities/${script}`));
+  copyFileSync(path(`providers/${script}`), path(`dist/providers/${script}`));
+}
+// The compiler leaves the output of a source file that has been moved or deleted.
+for (const file of readdirSync(path('dist'), { recursive: true }).filter((each) => each.endsWith('.d.ts'))) {
+  const stem = file.slice(0, -'.d.ts'.length);
+  if (!existsSync(path(`${stem}.ts`))) for (const end of ['.d.ts', '.js']) rmSync(path(`dist/${stem}${end}`));
 }
 chmodSync(path('dist/client/cli/main.js'), 0o755);
 
@@ -31,13 +36,10 @@ await build({
   format: 'esm',
 });
 
-const { jsonSchemas } = await import('../dist/client/cli/schemas.js');
-mkdirSync(path('dist/schemas'), { recursive: true });
-for (const [file, schema] of Object.entries(jsonSchemas())) {
-  writeFileSync(path(`dist/schemas/${file}`), `${JSON.stringify(schema, null, 2)}\n`);
-}
+const { writeEditorSchemas } = await import('../dist/workers/editor-schemas.js');
+await writeEditorSchemas(path('dist/schemas'));
 
-const [workflowsPath, interceptors] = ['index', 'interceptors'].map((name) =>
+const [workflowsPath, interceptors] = ['index', 'interceptors/index'].map((name) =>
   path(`dist/workflows/${name}.js`),
 );
 const { code } = await bundleWorkflowCode({

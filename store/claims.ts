@@ -1,11 +1,14 @@
 import type { Client } from '@temporalio/client';
-import type { Claim } from '../model/host';
-import { claimRequest, workflowId } from '../workflows/messages';
-import { allVisible, openOfType, openRun, type ReusePolicy, startUnlessTaken } from './executions';
+import type { Claim, ClaimChange } from '../model/host';
+import type { HostClaims } from '../providers/interface';
+import { claimRequest } from '../workflows/messages/definitions';
+import { workflowId } from '../workflows/messages/names';
+import { openRun, type ReusePolicy, startUnlessTaken } from './executions';
 import { Updates } from './updates';
+import { allVisible, openOfType } from './visibility';
 
 /** Which machine has which host. Temporal allows one open workflow with an ID: that is the lock. */
-export class ClaimStore {
+export class ClaimStore implements HostClaims {
   private readonly updates: Updates;
 
   constructor(private readonly client: Client) {
@@ -15,8 +18,8 @@ export class ClaimStore {
   /** Returns false if another machine has the host. */
   async take(claim: Claim): Promise<boolean> {
     for (;;) {
-      const held = await this.read(claim.provider, claim.host);
-      if (held) return held.machine.uid === claim.machine.uid;
+      const existing = await this.read(claim.provider, claim.host);
+      if (existing) return existing.machine.uid === claim.machine.uid;
       if (await this.start(claim, 'ALLOW_DUPLICATE')) return true;
     }
   }
@@ -35,12 +38,7 @@ export class ClaimStore {
   }
 
   /** Moves this machine's claim on, or ends it. Another machine's is left alone. */
-  async change(
-    provider: string,
-    host: string,
-    uid: string,
-    change: Pick<Claim, 'stage' | 'message'> | null,
-  ): Promise<void> {
+  async change(provider: string, host: string, uid: string, change: ClaimChange): Promise<void> {
     while (!(await this.updates.send(workflowId.host(provider, host), claimRequest, uid, change))) {
       if (!(await this.read(provider, host))) return;
     }

@@ -1,20 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type Client,
-  isGrpcServiceError,
   WorkflowExecutionAlreadyStartedError,
   type WorkflowExecutionDescription,
   WorkflowNotFoundError,
   type WorkflowStartOptions,
 } from '@temporalio/client';
-import type { Payload } from '@temporalio/common';
-import { RESET_MEMO, TASK_QUEUE, workflowId } from '../workflows/messages';
-
-export interface Visible {
-  workflowId: string;
-  runId: string;
-  memo: Record<string, unknown>;
-}
+import { RESET_MEMO, TASK_QUEUE, workflowId } from '../workflows/messages/names';
+import { GRPC, grpcCodeOf } from './grpc';
+import { allVisible } from './visibility';
 
 /** A workflow's run. `wasReset` says that a reset has come after it, and has been passed over. */
 export type Run = WorkflowExecutionDescription & { wasReset?: boolean };
@@ -95,14 +89,6 @@ export async function idOf(
   return run && run.status.name !== 'COMPLETED' ? whole : fitted;
 }
 
-export const GRPC = { invalidArgument: 3, notFound: 5, resourceExhausted: 8 };
-
-/** The status with which Temporal has answered the call that caused this error, if it has. */
-export function grpcCodeOf(error: unknown): number | undefined {
-  if (isGrpcServiceError(error)) return error.code;
-  return error instanceof Error ? grpcCodeOf(error.cause) : undefined;
-}
-
 /** The call's result, or nothing if its workflow does not exist or has closed. */
 export async function unlessMissing<Result>(call: Promise<Result>): Promise<Result | undefined> {
   try {
@@ -146,75 +132,20 @@ export async function startUnlessTaken(
 export async function openRun(
   client: Client,
   id: string,
-  revive: (
+  restart: (
     memo: Record<string, unknown>,
     policy: ReusePolicy,
     wasReset: boolean,
-  ) => Promise<boolean | 'spent'>,
+  ) => Promise<boolean | 'finished'>,
 ): Promise<WorkflowExecutionDescription | undefined> {
   for (;;) {
     const run = await describe(client, id);
     if (!run || isOpen(run)) return run;
     if (!wasTerminated(run)) return undefined;
-    if ((await revive(run.memo ?? {}, 'ALLOW_DUPLICATE_FAILED_ONLY', run.wasReset ?? false)) === 'spent') {
+    if (
+      (await restart(run.memo ?? {}, 'ALLOW_DUPLICATE_FAILED_ONLY', run.wasReset ?? false)) === 'finished'
+    ) {
       return undefined;
     }
   }
 }
-
-/** One page of the visibility store, which lags a moment behind {@link describe}. */
-export async function visiblePage(
-  client: Client,
-  query: string,
-  pageSize: number,
-  pageToken = '',
-): Promise<{ runs: Visible[]; nextPageToken: string }> {
-  const { executions, nextPageToken } = await client.workflowService.listWorkflowExecutions({
-    namespace: client.options.namespace,
-    query,
-    pageSize,
-    nextPageToken: Buffer.from(pageToken, 'base64url'),
-  });
-  const runs = await Promise.all(
-    executions.map(async ({ execution, memo }) => ({
-      workflowId: execution!.workflowId!,
-      runId: execution!.runId!,
-      memo: await decoded(client, memo?.fields ?? {}),
-    })),
-  );
-  return { runs, nextPageToken: Buffer.from(nextPageToken).toString('base64url') };
-}
-
-async function decoded(client: Client, fields: Record<string, Payload>): Promise<Visible['memo']> {
-  const { payloadCodecs, payloadConverter } = client.options.loadedDataConverter;
-  let payloads = Object.values(fields);
-  for (const codec of payloadCodecs) payloads = await codec.decode(payloads);
-  return Object.fromEntries(
-    Object.keys(fields).map((name, index) => [name, payloadConverter.fromPayload(payloads[index]!)]),
-  );
-}
-
-/** Every run that the visibility store has for the query, a page at a time. */
-export async function* eachVisible(client: Client, query: string): AsyncGenerator<Visible> {
-  let token = '';
-  do {
-    const { runs, nextPageToken } = await visiblePage(client, query, 200, token);
-    yield* runs;
-    token = nextPageToken;
-  } while (token);
-}
-
-export async function allVisible(client: Client, query: string): Promise<Visible[]> {
-  const runs: Visible[] = [];
-  for await (const run of eachVisible(client, query)) runs.push(run);
-  return runs;
-}
-
-/** For a moment after continue-as-new both runs show as open. The newer comes first. */
-export function newestRuns(runs: Visible[]): Visible[] {
-  const seen = new Set<string>();
-  return runs.filter(({ workflowId }) => !seen.has(workflowId) && seen.add(workflowId));
-}
-
-export const openOfType = (type: string): string =>
-  `WorkflowType = '${type}' AND ExecutionStatus = 'Running'`;

@@ -1,11 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '@temporalio/client';
+import { SharedPoll } from '../io/shared-poll';
 import { changeKeysBetween, type MachineFilter, matches } from '../model/filter';
 import type { MachineRecord } from '../model/record';
-import { machinesIn, RESET_MEMO, SEARCH_ATTRIBUTES, workflowId } from '../workflows/messages';
-import { eachVisible, openOfType } from './executions';
-import { SharedPoll } from './shared-poll';
+import { RESET_MEMO, workflowId } from '../workflows/messages/names';
+import { machinesIn } from '../workflows/messages/payloads';
+import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
+import { eachVisible, openOfType } from './visibility';
 
 /** A change can reach the visibility store late, or carry another clock's time. So reads overlap, and now and then by more. */
 const OVERLAP_MS = 5_000;

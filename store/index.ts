@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 import { type ClusterRecord, clusterRefusal } from '../model/owner';
-import type { PoolRecord } from '../model/pool-members';
+import type { PoolRecord } from '../model/pool/members';
 import { ClaimStore } from './claims';
 import { describe, isOpen } from './executions';
 import { Fleet } from './fleet';

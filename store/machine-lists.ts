@@ -2,9 +2,11 @@ import type { Client } from '@temporalio/client';
 import { keysFor, type MachineFilter, matches, shortHash } from '../model/filter';
 import { TenureError } from '../model/problem';
 import { absorbSagas, type MachineRecord } from '../model/record';
-import { machinesIn, SEARCH_ATTRIBUTES, workflowId } from '../workflows/messages';
-import { allVisible, newestRuns, openOfType, type Visible, visiblePage } from './executions';
+import { workflowId } from '../workflows/messages/names';
+import { machinesIn } from '../workflows/messages/payloads';
+import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import type { MachineStore } from './machines';
+import { allVisible, type ListedRun, newestRuns, openOfType, visiblePage } from './visibility';
 
 export interface MachinePage {
   records: MachineRecord[];
@@ -50,7 +52,7 @@ export class MachineLists {
     return { records, continue: token && writePosition('', token) };
   }
 
-  private async deletedIn(runs: Visible[], filter: MachineFilter): Promise<MachineRecord[]> {
+  private async deletedIn(runs: ListedRun[], filter: MachineFilter): Promise<MachineRecord[]> {
     const records = await Promise.all(
       newestRuns(runs).map((run) => this.machines.readDeleted(undefined, run.workflowId.split('/')[1]!)),
     );
@@ -83,7 +85,7 @@ function queryFor(filter: MachineFilter): string {
   return [openOfType('machine'), ...terms].join(' AND ');
 }
 
-function recordsIn(runs: Visible[], filter: MachineFilter): MachineRecord[] {
+function recordsIn(runs: ListedRun[], filter: MachineFilter): MachineRecord[] {
   return newestRuns(runs)
     .flatMap(({ memo }) => machinesIn(memo))
     .filter((record) => matches(filter, record));

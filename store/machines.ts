@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '@temporalio/client';
 import type { UpdateDefinition } from '@temporalio/common';
+import { addressed } from '../model/names';
 import { TenureError } from '../model/problem';
 import {
   absorbSagas,
   absorbTerminated,
-  addressed,
   interrupt,
   type MachineRecord,
   type Progress,
@@ -13,19 +13,20 @@ import {
 } from '../model/record';
 import {
   createRequest,
-  type DeleteEnd,
-  type DeleteRequest,
   deleteRequest,
-  machinesIn,
-  nameAttributes,
-  type NameState,
-  type Observation,
   observed,
   relabel,
   releaseRequest,
-  SEARCH_ATTRIBUTES,
-  workflowId,
-} from '../workflows/messages';
+} from '../workflows/messages/definitions';
+import { workflowId } from '../workflows/messages/names';
+import {
+  type DeleteEnd,
+  type DeleteRequest,
+  machinesIn,
+  type NameState,
+  type Observation,
+} from '../workflows/messages/payloads';
+import { nameAttributes, SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import {
   describe,
   idOf,
@@ -35,10 +36,10 @@ import {
   type Run,
   startUnlessTaken,
   unlessMissing,
-  visiblePage,
   wasTerminated,
 } from './executions';
 import { Updates } from './updates';
+import { visiblePage } from './visibility';
 
 const FORMER_HOLDERS = 5;
 
@@ -183,7 +184,7 @@ export class MachineStore {
         if (index === 0 && (sagas[0] || !wasReset)) interrupt(record, workflowId.machine(name));
       }
       // A run that was terminated while it told a pool of its last machine's end has nothing left to hold.
-      if (machines.length === 0) return 'spent';
+      if (machines.length === 0) return 'finished';
       return this.start(machines, policy);
     });
   }

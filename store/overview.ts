@@ -1,13 +1,13 @@
 import type { Client } from '@temporalio/client';
 import type { Claim } from '../model/host';
 import type { ClusterRecord } from '../model/owner';
-import type { PoolRecord } from '../model/pool-members';
+import type { PoolRecord } from '../model/pool/members';
 import type { ProviderReport } from '../model/provider';
 import { absorbSagas, type MachineRecord } from '../model/record';
-import { workflowId } from '../workflows/messages';
-import { allVisible, newestRuns } from './executions';
+import { workflowId } from '../workflows/messages/names';
 import type { Fleet } from './fleet';
 import { ownerIn } from './owners';
+import { allVisible, newestRuns } from './visibility';
 
 export interface Overview {
   machines: MachineRecord[];

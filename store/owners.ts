@@ -2,17 +2,10 @@ import type { Client } from '@temporalio/client';
 import type { OwnerKind, OwnerRecord } from '../model/owner';
 import type { OwnerChange } from '../model/owner-changes';
 import { TenureError } from '../model/problem';
-import { changeRequest } from '../workflows/messages';
-import {
-  allVisible,
-  idOf,
-  newestRuns,
-  openOfType,
-  openRun,
-  type ReusePolicy,
-  startUnlessTaken,
-} from './executions';
+import { changeRequest } from '../workflows/messages/definitions';
+import { idOf, openRun, type ReusePolicy, startUnlessTaken } from './executions';
 import { Updates } from './updates';
+import { allVisible, newestRuns, openOfType } from './visibility';
 
 /** The pools, or the clusters. */
 export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {

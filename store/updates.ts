@@ -4,7 +4,7 @@ import type { UpdateDefinition } from '@temporalio/common';
 import pLimit, { type Limit } from 'p-limit';
 import { LIMITS } from '../model/limits';
 import { TenureError } from '../model/problem';
-import type { Rejection } from '../workflows/messages';
+import type { Rejection } from '../workflows/messages/rejections';
 import { unlessMissing } from './executions';
 
 export type Answer<Result> =

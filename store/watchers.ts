@@ -1,7 +1,10 @@
 import type { Client } from '@temporalio/client';
 import type { Orphan, OrphanDeletion, ProviderReport } from '../model/provider';
-import { ping, SEARCH_ATTRIBUTES, TASK_QUEUE, workflowId } from '../workflows/messages';
-import { allVisible, describe, isOpen, openOfType, startUnlessTaken } from './executions';
+import { ping } from '../workflows/messages/definitions';
+import { TASK_QUEUE, workflowId } from '../workflows/messages/names';
+import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
+import { describe, isOpen, startUnlessTaken } from './executions';
+import { allVisible, openOfType } from './visibility';
 
 /** The `watch/<provider>` workflows. */
 export class WatcherStore {

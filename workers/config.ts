@@ -2,13 +2,14 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
-import { PROVIDER_TYPES, type ProviderSettings } from '../activities/providers/types';
-import { Secrets } from '../activities/secrets';
+import { Secrets } from '../io/secrets';
 import { ACCESS_ROLES } from '../model/caller';
 import { check, errorsOf } from '../model/check';
 import { parseDocuments } from '../model/documents';
 import { credential, duration, mapping, name, oneOf } from '../model/fields';
 import { describeFieldError, messageOf, TenureError } from '../model/problem';
+import { PROVIDER_TYPES } from '../providers/registry';
+import { parseSettings, PLUGIN, type ProviderSettings } from '../providers/runtime/settings';
 
 const DEFAULT_FILE = 'tenure.yaml';
 
@@ -41,6 +42,11 @@ const tokenName = z
   .string()
   .regex(/^\w[\w.@+-]{0,127}$/, 'must be a name of letters, digits and ".@+-_"')
   .refine((given) => given !== 'temporal', 'stands for a cancel in Temporal; choose another name');
+
+export const PROVIDER_TYPE_NAMES = [...Object.keys(PROVIDER_TYPES), PLUGIN] as unknown as [
+  string,
+  ...string[],
+];
 
 export const configSchema = mapping({
   listen: hostAndPort.prefault('127.0.0.1:7400').describe('Where the API and the dashboard listen.'),
@@ -77,7 +83,7 @@ export const configSchema = mapping({
       ),
   }).prefault({}),
   providers: z
-    .record(name, z.looseObject({ type: oneOf(...(Object.keys(PROVIDER_TYPES) as [string, ...string[]])) }))
+    .record(name, z.looseObject({ type: oneOf(...PROVIDER_TYPE_NAMES) }))
     .refine((providers) => Object.keys(providers).length > 0, 'must have at least one provider')
     .default({ local: { type: 'local' } }),
 });
@@ -86,6 +92,8 @@ export const configSchema = mapping({
 export interface Config extends Omit<z.output<typeof configSchema>, 'providers'> {
   providers: Record<string, ProviderSettings>;
   secrets: Secrets;
+  /** The folder that relative paths start from. */
+  baseDir: string;
 }
 
 /** Reads the given file, or else `tenure.yaml` in the current folder if there is one. */
@@ -115,10 +123,7 @@ export async function parseConfig(input: unknown, baseDir: string): Promise<Conf
   const errors = await Promise.all(
     Object.entries(given.providers).map(([provider, settings]) =>
       errorsOf(() => {
-        providers[provider] = check(PROVIDER_TYPES[settings.type]!.settings, settings, [
-          'providers',
-          provider,
-        ]) as ProviderSettings;
+        providers[provider] = parseSettings(provider, settings);
       }),
     ),
   );
@@ -131,6 +136,14 @@ export async function parseConfig(input: unknown, baseDir: string): Promise<Conf
     secretsDir,
     temporal: { ...temporal, binary: temporal.binary && resolve(baseDir, temporal.binary) },
     providers,
+    baseDir: resolve(baseDir),
     secrets: new Secrets(secretsDir, resolve(baseDir), given.kubeconfigPlugins),
+  };
+}
+
+/** Returns a handler that turns any error into a refusal of this setting. */
+export function refuseSetting(setting: string): (error: unknown) => never {
+  return (error) => {
+    throw new TenureError(400, `${setting}: ${messageOf(error)}`);
   };
 }

@@ -1,8 +1,8 @@
-import { randomBytes } from 'node:crypto';
 import { closeSync } from 'node:fs';
-import { link, mkdir, readFile, rm, statfs, writeFile } from 'node:fs/promises';
+import { link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { holdFifo, knock, makeFifo } from '../activities/fifo';
+import { makeFifo, openFifo, signalFifo } from '../io/fifo';
+import { newToken } from '../io/ids';
 import { codeOf } from '../model/problem';
 
 async function ensureDataFolder(dataDir: string): Promise<void> {
@@ -14,30 +14,13 @@ export async function lockDataFolder(dataDir: string): Promise<() => void> {
   const lock = join(dataDir, 'serve.lock');
   await ensureDataFolder(dataDir);
   await makeFifo(lock);
-  if (knock(lock)) {
+  if (signalFifo(lock)) {
     throw new Error(
       `Another tenure serve is already using the data folder ${dataDir}. Stop it, or set another dataDir in the configuration.`,
     );
   }
-  const descriptor = holdFifo(lock);
+  const descriptor = openFifo(lock);
   return () => closeSync(descriptor);
-}
-
-/** SQLite needs room for its log beside the database. */
-const LEAST_FREE_BYTES = 1024 * 1024;
-
-/** A sentence, if the folder's disk has no room left. */
-export async function whyDiskIsFull(dataDir: string): Promise<string | undefined> {
-  const disk = await statfs(dataDir).catch(() => undefined);
-  const isFull =
-    disk && (disk.bavail * disk.bsize < LEAST_FREE_BYTES || (disk.files > 0 && disk.ffree === 0));
-  return isFull
-    ? `The disk of the data folder ${dataDir} is full, so Temporal can store nothing. Make room on it.`
-    : undefined;
-}
-
-export function newToken(): string {
-  return randomBytes(32).toString('base64url');
 }
 
 /** `TENURE_TOKEN`, or else the folder's own token, which the first call makes. */

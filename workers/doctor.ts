@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { Platforms } from '../activities/platform';
 import { messageOf } from '../model/problem';
+import { Providers } from '../providers/runtime/configured-provider';
+import { loadDefinitions } from '../providers/runtime/definition';
 import { ClaimStore } from '../store/claims';
 import { installationOf, missingSearchAttributes } from '../store/namespace';
 import type { Config } from './config';
@@ -17,7 +18,7 @@ export interface Finding {
 }
 
 /** Checks Temporal and each provider's endpoint and credentials. It changes nothing in any of them. */
-export async function examine(config: Config, announce: (message: string) => void): Promise<Finding[]> {
+export async function diagnose(config: Config, announce: (message: string) => void): Promise<Finding[]> {
   const target = await temporalTarget(config);
   let installation: string | undefined;
 
@@ -39,25 +40,28 @@ export async function examine(config: Config, announce: (message: string) => voi
     }
   });
 
-  const { providers, dataDir, secrets } = config;
-  const platforms = await Platforms.open(providers, {
+  const { dataDir, secrets } = config;
+  const providers = await Providers.open(await loadDefinitions(config.providers, config.baseDir), {
     claims: new ClaimStore(clientFor(target)),
     dataDir,
     secrets,
     installation: installation ?? 'not-yet-known',
+    signal: () => undefined,
   });
-  const checks = [...platforms.byName.values()].map(async (platform): Promise<Finding[]> => {
-    const { name, provider } = platform;
+  const checks = [...providers.byName.values()].map(async (provider): Promise<Finding[]> => {
+    const { name, driver } = provider;
     const subject = `provider ${name}`;
     const own = await finding(subject, async () => {
-      if (provider.examine) return provider.examine();
-      const [scope, instances] = [await provider.scope(), await provider.list()];
-      return installation ? `${scope}, with ${instances.length} of this installation's instances` : 'answers';
+      if (driver.diagnose) return driver.diagnose();
+      const [account, instances] = [await driver.accountId(), await driver.list()];
+      return installation
+        ? `${account}, with ${instances.length} of this installation's instances`
+        : 'answers';
     });
     // With no database yet, this installation has no instances, and every tag is another's.
     const isKnown =
       installation !== undefined || (target.embedded && !existsSync(join(dataDir, 'temporal.db')));
-    const message = own.ok && isKnown ? await platform.describeOtherInstallations().catch(messageOf) : '';
+    const message = own.ok && isKnown ? await provider.describeOtherInstallations().catch(messageOf) : '';
     return message ? [own, { subject, ok: true, warning: true, message }] : [own];
   });
   return [temporal, ...(await Promise.all(checks)).flat()];

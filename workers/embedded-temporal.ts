@@ -5,13 +5,13 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { holdFifo, knock, makeFifo } from '../activities/fifo';
+import { whyDiskIsFull } from '../io/disk';
+import { makeFifo, openFifo, signalFifo } from '../io/fifo';
+import { assertPortFree } from '../io/ports';
 import { messageOf } from '../model/problem';
 import { ATTRIBUTE_TYPES } from '../store/namespace';
-import { SEARCH_ATTRIBUTES } from '../workflows/messages';
-import { whyDiskIsFull } from './data-folder';
+import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import type { Logger } from './log';
-import { assertPortFree } from './ports';
 
 export interface EmbeddedOptions {
   binary: string;
@@ -77,7 +77,7 @@ export class EmbeddedTemporal {
     const logFile = join(dataDir, 'temporal.log');
     await makeFifo(lock);
     // The server of a `serve` that was killed a moment ago may not have gone yet.
-    for (let tries = 0; knock(lock); tries++) {
+    for (let tries = 0; signalFifo(lock); tries++) {
       if (tries === 100) {
         throw new Error(`A Temporal server is still using the data folder ${dataDir}. Stop it first.`);
       }
@@ -99,7 +99,7 @@ export class EmbeddedTemporal {
         ...SETTINGS,
       ],
     ];
-    const descriptors = [openSync(logFile, 'w'), holdFifo(lock)];
+    const descriptors = [openSync(logFile, 'w'), openFifo(lock)];
     // In its own process group, so that Ctrl-C reaches it only after the worker has finished its calls.
     const server = (this.server = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', binary, ...args], {
       detached: true,

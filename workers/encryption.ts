@@ -1,6 +1,6 @@
 import { createCipheriv, createDecipheriv, createHash, randomBytes } from 'node:crypto';
 import type { Payload, PayloadCodec } from '@temporalio/common';
-import { nameOf } from '../activities/secrets';
+import { nameOf } from '../io/secrets';
 import { TenureError } from '../model/problem';
 import type { Config } from './config';
 

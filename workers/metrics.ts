@@ -1,13 +1,14 @@
 import { collectDefaultMetrics, Counter, Histogram, Registry } from 'prom-client';
 import type { StepRun } from '../model/machine';
 import { FAILURE_REASONS, type FailureReason } from '../model/phases';
+import type { MetricsSource } from '../server/metrics-source';
 
 const SECONDS = [0.05, 0.25, 1, 5, 15, 60, 180, 600, 1800];
 
 /** What one process has seen and done, for Prometheus. */
-export class Metrics {
-  readonly registry = new Registry();
-  /** More metrics, as text. */
+export class Metrics implements MetricsSource {
+  private readonly registry = new Registry();
+  readonly contentType = this.registry.contentType;
   readonly sources: (() => Promise<string>)[] = [];
   private readonly registers = [this.registry];
   private readonly steps = new Histogram({
@@ -56,7 +57,9 @@ export class Metrics {
     this.failures.inc({ provider, reason });
   }
 
-  providerCalled(provider: string, operation: string, seconds: number, errorKind?: string): void {
+  providerCalled(provider: string, method: string, seconds: number, errorKind?: string): void {
+    // Users' dashboards and alerts know this operation as `scope`.
+    const operation = method === 'accountId' ? 'scope' : method;
     this.calls.observe({ provider, operation }, seconds);
     if (errorKind) this.errors.inc({ provider, operation, kind: errorKind });
   }

@@ -1,7 +1,7 @@
 import { DefaultLogger, type LogEntry, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+import { sparePort } from '../io/ports';
 import { messageOf } from '../model/problem';
 import type { Logger } from './log';
-import { sparePort } from './ports';
 
 let sink: Logger | undefined;
 let exporter: Promise<string> | undefined;

@@ -1,29 +1,11 @@
-import { Client, Connection, type TLSConfig } from '@temporalio/client';
-import { msToTs, type PayloadCodec } from '@temporalio/common';
+import { Client, Connection } from '@temporalio/client';
+import { msToTs } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { milliseconds } from '../model/duration';
 import { messageOf } from '../model/problem';
+import type { TemporalTarget } from '../store/target';
 import type { Config } from './config';
 import { Encryption } from './encryption';
-
-export interface TemporalTarget {
-  namespace: string;
-  connection: {
-    address: string;
-    tls?: TLSConfig | boolean | null;
-    apiKey?: string;
-    metadata?: Record<string, string>;
-  };
-  /** Whether it is the server that `tenure serve` runs. */
-  embedded: boolean;
-  /** The folder with the embedded server's database. */
-  dataDir?: string;
-  uiUrl?: string;
-  /** The heartbeat timeout of the watchers' activities, if not the default. */
-  watcherFailoverMs?: number;
-  /** Encrypts payloads, if the configuration has keys. */
-  codec?: PayloadCodec;
-}
 
 const RETENTION_DAYS = 30;
 const CLOUD_FAILOVER_MS = 120_000;

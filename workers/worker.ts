@@ -1,17 +1,14 @@
 import { join } from 'node:path';
 import { type InjectedSinks, NativeConnection, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
-import { Clusters } from '../activities/kubernetes/cluster-access';
-import type { Store } from '../store';
-import { type Meters, TASK_QUEUE } from '../workflows/messages';
-import type { Config } from './config';
-import type { Logger } from './log';
-import type { Metrics } from './metrics';
-import { openPlatforms } from './platforms';
+import { ClusterClients } from '../kubernetes/cluster-client';
+import { TASK_QUEUE } from '../workflows/messages/names';
+import type { MetricSinks } from '../workflows/messages/sinks';
+import type { ProcessParts } from './parts';
+import { openProviders } from './providers';
 import { installRuntime } from './sdk-runtime';
-import type { TemporalTarget } from './temporal';
+import { superviseWorkflows } from './supervisor';
 import { UntimedWorker } from './untimed-worker';
-import { keepUp } from './upkeep';
 
 export interface RunningWorker {
   /** Rejects if the worker dies. */
@@ -21,33 +18,22 @@ export interface RunningWorker {
   stop(): Promise<void>;
 }
 
-export interface WorkerSetup {
-  config: Config;
-  target: TemporalTarget;
-  store: Store;
-  log: Logger;
-  metrics: Metrics;
-  /** For tests, which get between the worker and its activities. */
-  overrides?: Partial<WorkerOptions>;
-}
-
-export async function startWorker({
-  config,
-  target,
-  store,
-  log,
-  metrics,
-  overrides,
-}: WorkerSetup): Promise<RunningWorker> {
-  const { providers, secrets } = config;
+/** `overrides` is for tests, which get between the Temporal worker and its activities. */
+export async function startWorker(
+  parts: ProcessParts,
+  overrides?: Partial<WorkerOptions>,
+): Promise<RunningWorker> {
+  const { config, target, store, log, metrics } = parts;
+  const { secrets } = config;
+  const providerNames = [...parts.definitions.keys()];
   metrics.sources.push(await installRuntime(log));
-  const platforms = await openPlatforms(config, store, metrics);
-  const sinks: InjectedSinks<Meters> = {
-    meters: {
+  const sinks: InjectedSinks<MetricSinks> = {
+    metrics: {
       stepEnded: { fn: (_, provider, run) => metrics.stepEnded(provider, run) },
       machineFailed: { fn: (_, provider, reason) => metrics.machineFailed(provider, reason) },
     },
   };
+  const providers = await openProviders(parts);
   const connection = await NativeConnection.connect(target.connection);
   const worker = await UntimedWorker.create({
     connection,
@@ -57,8 +43,8 @@ export async function startWorker({
     sinks,
     workflowBundle: { codePath: join(__dirname, '..', 'workflow-bundle.js') },
     activities: createActivities({
-      platforms,
-      clusters: new Clusters(secrets),
+      providers,
+      clusters: new ClusterClients(secrets),
       secrets,
       store,
       log: (message, fields) => log.info(fields, message),
@@ -74,13 +60,13 @@ export async function startWorker({
     shutdownForceTime: '45s',
     ...overrides,
   });
-  await store.watchers.ensure(Object.keys(providers));
+  await store.watchers.ensure(providerNames);
 
   const stopping = new AbortController();
-  const upkeep = keepUp(store, Object.keys(providers), log, stopping.signal);
+  const supervising = superviseWorkflows(store, providerNames, log, stopping.signal);
   const ended = worker.run().finally(async () => {
     stopping.abort();
-    await upkeep;
+    await supervising;
     await connection.close();
   });
   return {

@@ -1,19 +1,25 @@
 import { setHandler, workflowInfo } from '@temporalio/workflow';
+import { escalated } from '../model/deletion';
 import { milliseconds } from '../model/duration';
 import type { Failure } from '../model/machine';
-import { escalated, type MachineRecord } from '../model/record';
-import { tell, withCancelAs } from './cancellation';
-import { cordonNode, drainNode, lookForNode, waitForVolumes } from './drain-steps';
-import { removeEtcdMember, removeLateEtcdMember, waitForEtcdMember, waitForEtcdTurn } from './etcd-steps';
+import type { MachineRecord } from '../model/record';
+import { cancel } from './messages/definitions';
+import { workflowId } from './messages/names';
+import type { Checkpoint, DeleteRequest, SagaEnd } from './messages/payloads';
+import { sendSignal, withCancelHandler } from './runtime/cancellation';
+import { Saga } from './runtime/saga';
+import type { Step, TeardownStep } from './runtime/step';
+import { tearDown } from './runtime/teardown';
+import { cordonNode, drainNode, lookForNode, waitForVolumes } from './steps/drain';
+import { removeEtcdMember, removeLateEtcdMember, waitForEtcdMember, waitForEtcdTurn } from './steps/etcd';
 import {
   checkProvider,
   createInstance,
   destroyInstance,
   startInstance,
   waitForAddress,
-} from './instance-steps';
-import { withLastLines } from './last-lines';
-import { cancel, type DeleteRequest, type Resumption, type SagaEnd, workflowId } from './messages';
+} from './steps/instance';
+import { withLastLines } from './steps/last-lines';
 import {
   checkCluster,
   deleteNode,
@@ -24,9 +30,7 @@ import {
   revokeJoinToken,
   waitForNode,
   waitForNodeName,
-} from './node-steps';
-import { Saga, type Step } from './saga';
-import { tearDown, type TeardownStep } from './teardown';
+} from './steps/node';
 
 /** The saga: each step beside its undo. Undos run from the bottom line up, and along each line. */
 export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
@@ -48,29 +52,31 @@ export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
 ];
 
 /** `create/<uid>`: takes a machine to Running, or leaves nothing of it. */
-export async function createMachine(machine: MachineRecord, resumption?: Resumption): Promise<SagaEnd> {
+export async function createMachine(machine: MachineRecord, checkpoint?: Checkpoint): Promise<SagaEnd> {
   const { name, uid } = machine.metadata;
-  const saga = new Saga(machine, resumption?.step);
+  const saga = new Saga(machine, checkpoint?.step);
 
   const onCancel = (request?: DeleteRequest | null): void => {
     // Only the delete saga names the UID. Anyone else's cancel has yet to become a delete.
     const fromDelete = request?.uid === uid;
-    if (!fromDelete) tell(workflowInfo().parent?.workflowId ?? workflowId.machine(name), cancel, { uid });
+    if (!fromDelete) {
+      sendSignal(workflowInfo().parent?.workflowId ?? workflowId.machine(name), cancel, { uid });
+    }
     machine.deletion = escalated(machine.deletion, fromDelete ? request : {});
     machine.metadata.deletedBy ??= (fromDelete && request.by) || 'temporal';
   };
   setHandler(cancel, onCancel, { description: 'Stops the create, undoes it, and deletes the machine.' });
 
-  return withCancelAs(onCancel, async () => {
-    const { stepsBegun, failure, failedStep } = resumption ?? (await goForward(saga));
+  return withCancelHandler(onCancel, async () => {
+    const { stepsBegun, failure, failedStep } = checkpoint ?? (await goForward(saga));
     if (!machine.deletion && (!failure || machine.spec.onFailure === 'keep')) return saga.end(failure);
 
     const undos = CREATE_STEPS.slice(0, stepsBegun)
       .reverse()
       .flatMap(({ undo }) => undo ?? []);
     const stuck = await tearDown(saga, 'undo', undos, {
-      from: resumption?.step,
-      renew: (step) => saga.continueAsNew({ step, stepsBegun, failure, failedStep }),
+      from: checkpoint?.step,
+      continueAsNew: (step) => saga.continueAsNew({ step, stepsBegun, failure, failedStep }),
     });
     if (machine.deletion || !failure) return saga.end(stuck);
     machine.status.step = failedStep;
@@ -83,7 +89,7 @@ export async function createMachine(machine: MachineRecord, resumption?: Resumpt
 }
 
 /** Runs the steps until the last is done, one fails, time runs out, or the machine is deleted. */
-async function goForward(saga: Saga): Promise<Omit<Resumption, 'step'>> {
+async function goForward(saga: Saga): Promise<Omit<Checkpoint, 'step'>> {
   const { machine, timeout } = saga;
   const shouldStop = (): boolean => machine.deletion !== undefined || timeout.expired;
   timeout.start(milliseconds(machine.spec.timeouts.create), 'create', () => extendJoinToken(saga));
@@ -104,10 +110,10 @@ async function goForward(saga: Saga): Promise<Omit<Resumption, 'step'>> {
   return { stepsBegun };
 }
 
-function timedOut({ machine, obstacle }: Saga, step: Step): Failure {
-  const cause = obstacle ? ` ${obstacle.waitingFor}` : '';
+function timedOut({ machine, waitReason }: Saga, step: Step): Failure {
+  const cause = waitReason ? ` ${waitReason.waitingFor}` : '';
   return {
-    reason: step.lateReason?.(machine) ?? 'CreateTimeout',
+    reason: step.timeoutReason?.(machine) ?? 'CreateTimeout',
     message: `The create ran out of its ${machine.spec.timeouts.create} in the step ${step.name}.${cause} Fix the cause or raise spec.timeouts.create, then replace the machine.`,
   };
 }

@@ -1,6 +1,13 @@
 import { setHandler } from '@temporalio/workflow';
 import { absorb, type MachineRecord } from '../model/record';
-import { tell, withCancelAs } from './cancellation';
+import { untilCreateEnds } from './machine/stuck-create';
+import { amend, cancel, createEnded } from './messages/definitions';
+import { workflowId } from './messages/names';
+import type { Checkpoint, DeleteEnd, SagaEnd } from './messages/payloads';
+import { sendSignal, withCancelHandler } from './runtime/cancellation';
+import { Saga } from './runtime/saga';
+import type { TeardownStep } from './runtime/step';
+import { tearDown } from './runtime/teardown';
 import {
   cordonNode,
   drainNode,
@@ -8,22 +15,10 @@ import {
   waitForPreDrainHooks,
   waitForPreTerminateHooks,
   waitForVolumes,
-} from './drain-steps';
-import { removeEtcdMember, removeLateEtcdMember } from './etcd-steps';
-import { destroyInstance } from './instance-steps';
-import {
-  amend,
-  cancel,
-  createEnded,
-  type DeleteEnd,
-  type Resumption,
-  type SagaEnd,
-  workflowId,
-} from './messages';
-import { deleteNode, fenceNode, revokeJoinToken } from './node-steps';
-import { Saga } from './saga';
-import { untilCreateEnds } from './stuck-create';
-import { tearDown, type TeardownStep } from './teardown';
+} from './steps/drain';
+import { removeEtcdMember, removeLateEtcdMember } from './steps/etcd';
+import { destroyInstance } from './steps/instance';
+import { deleteNode, fenceNode, revokeJoinToken } from './steps/node';
 
 /** The teardown, in order. Each step can run again, so a failed teardown resumes from the top. */
 export const DELETE_STEPS: TeardownStep[] = [
@@ -42,15 +37,19 @@ export const DELETE_STEPS: TeardownStep[] = [
 ];
 
 /** `delete/<uid>`: stops a running create, waits for its undo, and tears down what remains. */
-export async function deleteMachine(machine: MachineRecord, resumption?: Resumption): Promise<DeleteEnd> {
+export async function deleteMachine(machine: MachineRecord, checkpoint?: Checkpoint): Promise<DeleteEnd> {
   const { uid } = machine.metadata;
-  const saga = new Saga(machine, resumption?.step);
-  let create: SagaEnd | undefined = machine.sagas.includes('create') && !resumption ? undefined : {};
+  const saga = new Saga(machine, checkpoint?.step);
+  let create: SagaEnd | undefined = machine.sagas.includes('create') && !checkpoint ? undefined : {};
   let amendments = 0;
 
   const stopCreate = (): void => {
     if (!create) {
-      tell(workflowId.create(uid), cancel, { uid, ...machine.deletion, by: machine.metadata.deletedBy });
+      sendSignal(workflowId.create(uid), cancel, {
+        uid,
+        ...machine.deletion,
+        by: machine.metadata.deletedBy,
+      });
     }
   };
   setHandler(createEnded, (end) => void (create = end));
@@ -63,8 +62,8 @@ export async function deleteMachine(machine: MachineRecord, resumption?: Resumpt
   });
 
   // Cancel means delete, and that is what is happening.
-  const carryOn = (): void => {};
-  return withCancelAs(carryOn, async () => {
+  const ignoreCancel = (): void => {};
+  return withCancelHandler(ignoreCancel, async () => {
     await untilCreateEnds(
       machine,
       () => create !== undefined,
@@ -76,7 +75,10 @@ export async function deleteMachine(machine: MachineRecord, resumption?: Resumpt
     // An undo that used up the delete's timeout, or was abandoned, is not tried a second time.
     if (failure?.reason === 'TeardownFailed' && !machine.deletion?.abandon) saga.end(failure);
     const undone = machine.footprint.clean || (cancelled && !failure);
-    const continuation = { from: resumption?.step, renew: (step: string) => saga.continueAsNew({ step }) };
+    const continuation = {
+      from: checkpoint?.step,
+      continueAsNew: (step: string) => saga.continueAsNew({ step }),
+    };
     saga.end(undone ? undefined : await tearDown(saga, 'delete', DELETE_STEPS, continuation));
 
     return {

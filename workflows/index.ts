@@ -1,8 +1,8 @@
 export { cluster } from './cluster';
 export { createMachine } from './create';
 export { deleteMachine } from './delete';
-export { host } from './host';
+export { host } from './provider/host';
 export { machine } from './machine';
-export { deleteOrphan } from './orphan';
+export { deleteOrphan } from './provider/orphan';
 export { pool } from './pool';
-export { watch } from './watch';
+export { watch } from './provider/watch';

@@ -1,35 +1,31 @@
-import { type EtcdMember, isVital, labelOf, ownMember, removalObstacle } from '../../model/quorum';
-import { done, heldBy, type Sighting, troubled, underWay } from '../../model/sighting';
-import type { Subject } from '../../model/subject';
-import { SharedPoll } from '../../store/shared-poll';
-import type { Dependencies } from '..';
-import { sentenceOf } from '../runtime';
-import { MembershipByAnnotation } from './by-annotation';
-import { MembershipByApi } from './by-api';
-import type { Membership } from './membership';
-import { EtcdTurn } from './turn';
+import { SharedPoll } from '../../io/shared-poll';
+import { distributionOf } from '../../kubernetes/distributions';
+import type { EtcdMembership } from '../../kubernetes/etcd-membership';
+import type { MachineRef } from '../../model/machine-ref';
+import { sentenceOf } from '../../model/problem';
+import { type EtcdMember, isVital, labelOf, ownMember, whyCannotRemove } from '../../model/quorum';
+import { blockedBy, done, inProgress, type PollResult, retryingAfter } from '../../model/wait';
+import type { Dependencies } from '../dependencies';
+import { EtcdLock } from './lock';
 
 type Needs = Pick<Dependencies, 'clusters' | 'secrets' | 'store'>;
 
 /** One cluster's etcd, shared by all its machines in a process. */
 export class EtcdCluster {
-  readonly membership: Membership;
-  readonly roster: SharedPoll<EtcdMember[]>;
-  readonly turn: EtcdTurn;
+  readonly membership: EtcdMembership;
+  readonly memberList: SharedPoll<EtcdMember[]>;
+  readonly lock: EtcdLock;
 
-  constructor({ clusters, secrets, store }: Needs, subject: Pick<Subject, 'cluster'>) {
-    const { spec } = subject.cluster!;
-    const access = clusters.of(subject);
-    this.membership =
-      spec.distribution === 'kubeadm'
-        ? new MembershipByApi(access, secrets, spec.etcd!)
-        : new MembershipByAnnotation(access, secrets, spec);
-    this.roster = new SharedPoll(() => access.apiFor(subject).then(() => this.membership.members()));
-    this.turn = new EtcdTurn(access, store);
+  constructor({ clusters, secrets, store }: Needs, ref: Pick<MachineRef, 'cluster'>) {
+    const { spec } = ref.cluster!;
+    const client = clusters.of(ref);
+    this.membership = distributionOf(spec).etcdMembership(client, secrets, spec);
+    this.memberList = new SharedPoll(() => client.apiFor(ref).then(() => this.membership.members()));
+    this.lock = new EtcdLock(client, store);
   }
 
-  async memberOf(subject: Subject): Promise<EtcdMember | undefined> {
-    return ownMember(await this.roster.next(0), subject);
+  async memberOf(ref: MachineRef): Promise<EtcdMember | undefined> {
+    return ownMember(await this.memberList.next(0), ref);
   }
 
   /**
@@ -37,31 +33,31 @@ export class EtcdCluster {
    * change looks possible, and given up when it is not. A machine that waited with the turn in hand would shut out the
    * one whose removal it waits for.
    */
-  async remove(subject: Subject, pauseMs: number): Promise<Sighting> {
-    const members = await this.roster.next(pauseMs);
-    const member = await this.removable(members, subject);
+  async remove(ref: MachineRef, pauseMs: number): Promise<PollResult> {
+    const members = await this.memberList.next(pauseMs);
+    const member = await this.removable(members, ref);
     if ('kind' in member) return member;
-    const sighting = await this.tryRemoval(subject).catch((error: unknown) => troubled(sentenceOf(error)));
+    const polled = await this.tryRemoval(ref).catch((error: unknown) => retryingAfter(sentenceOf(error)));
     // Not even `abandon` may go on to destroy a host that quorum is known to need.
-    return sighting.kind !== 'done' && isVital(members, member) ? heldBy(sighting.waitingFor) : sighting;
+    return polled.kind !== 'done' && isVital(members, member) ? blockedBy(polled.waitingFor) : polled;
   }
 
   /** The member, if it may be removed now. */
-  private async removable(members: EtcdMember[], subject: Subject): Promise<EtcdMember | Sighting> {
-    const member = ownMember(members, subject);
-    const obstacle = member && !member.leaving ? removalObstacle(members, member) : undefined;
-    if (member && !obstacle) return member;
-    await this.turn.release();
-    return obstacle ? heldBy(obstacle) : done(null);
+  private async removable(members: EtcdMember[], ref: MachineRef): Promise<EtcdMember | PollResult> {
+    const member = ownMember(members, ref);
+    const waitReason = member && !member.leaving ? whyCannotRemove(members, member) : undefined;
+    if (member && !waitReason) return member;
+    await this.lock.release();
+    return waitReason ? blockedBy(waitReason) : done(null);
   }
 
-  private async tryRemoval(subject: Subject): Promise<Sighting> {
-    const rival = await this.turn.take(subject);
-    if (rival) return heldBy(rival);
-    const member = await this.removable(await this.roster.next(0), subject);
+  private async tryRemoval(ref: MachineRef): Promise<PollResult> {
+    const other = await this.lock.acquire(ref);
+    if (other) return blockedBy(other);
+    const member = await this.removable(await this.memberList.next(0), ref);
     if ('kind' in member) return member;
-    await this.membership.remove(member, subject.uid);
-    return underWay(`Waiting for the etcd member ${labelOf(member)} to be removed.`);
+    await this.membership.remove(member, ref.uid);
+    return inProgress(`Waiting for the etcd member ${labelOf(member)} to be removed.`);
   }
 }
 
@@ -70,9 +66,9 @@ export class EtcdClusters {
 
   constructor(private readonly needs: Needs) {}
 
-  of(subject: Pick<Subject, 'cluster'>): EtcdCluster {
-    const key = JSON.stringify(subject.cluster);
-    if (!this.byCluster.has(key)) this.byCluster.set(key, new EtcdCluster(this.needs, subject));
+  of(ref: Pick<MachineRef, 'cluster'>): EtcdCluster {
+    const key = JSON.stringify(ref.cluster);
+    if (!this.byCluster.has(key)) this.byCluster.set(key, new EtcdCluster(this.needs, ref));
     return this.byCluster.get(key)!;
   }
 }

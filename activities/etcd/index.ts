@@ -1,17 +1,17 @@
-import { type EtcdMember, joinObstacle, ownMember } from '../../model/quorum';
-import { done, type Sighting, underWay, type Vigil } from '../../model/sighting';
-import type { Subject } from '../../model/subject';
-import type { Services } from '..';
-import { BootWatch } from '../boot-watch';
-import { keepWatch } from '../vigil';
+import type { MachineRef } from '../../model/machine-ref';
+import { type EtcdMember, ownMember, whyCannotJoin } from '../../model/quorum';
+import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
+import { BootWatch } from '../instances/boot-watch';
+import { pollUntil } from '../runtime/poll';
+import type { Services } from '../services';
 
 export interface EtcdActivities {
   /** Takes the cluster's turn for a join, and returns the IDs of the members so far. */
-  waitForEtcdTurn(subject: Subject, vigil: Vigil): Promise<Sighting<string[]>>;
+  waitForEtcdTurn(ref: MachineRef, poll: PollOptions): Promise<PollResult<string[]>>;
   /** Returns the new member's ID, and gives the turn up. */
-  waitForEtcdMember(subject: Subject, vigil: Vigil): Promise<Sighting<string>>;
+  waitForEtcdMember(ref: MachineRef, poll: PollOptions): Promise<PollResult<string>>;
   /** Names a leftover if the machine may have a member that Tenure could not see. */
-  removeEtcdMember(subject: Subject, vigil: Vigil): Promise<Sighting<string | null>>;
+  removeEtcdMember(ref: MachineRef, poll: PollOptions): Promise<PollResult<string | null>>;
 }
 
 const POLL_MS = 1_000;
@@ -19,58 +19,58 @@ const POLL_MS = 1_000;
 export function etcdActivities(services: Services): EtcdActivities {
   const { etcds, clusters } = services;
   return {
-    waitForEtcdTurn(subject, vigil) {
-      const { roster, turn } = etcds.of(subject);
+    waitForEtcdTurn(ref, poll) {
+      const { memberList, lock } = etcds.of(ref);
       // After a restore from a backup, the machine may have joined already.
       const others = async (pauseMs: number): Promise<EtcdMember[]> =>
-        (await roster.next(pauseMs)).filter(({ machine }) => machine !== subject.uid);
-      const obstacleIn = async (members: EtcdMember[]): Promise<string | undefined> => {
-        const obstacle = joinObstacle(members, subject.name);
-        if (obstacle) await turn.release();
-        return obstacle;
+        (await memberList.next(pauseMs)).filter(({ machine }) => machine !== ref.uid);
+      const reasonToWait = async (members: EtcdMember[]): Promise<string | undefined> => {
+        const waitReason = whyCannotJoin(members, ref.name);
+        if (waitReason) await lock.release();
+        return waitReason;
       };
-      return keepWatch(vigil, async () => {
-        const early = (await obstacleIn(await others(POLL_MS))) ?? (await turn.take(subject));
-        if (early) return underWay(early);
+      return pollUntil(poll, async () => {
+        const early = (await reasonToWait(await others(POLL_MS))) ?? (await lock.acquire(ref));
+        if (early) return inProgress(early);
         const members = await others(0);
-        const late = await obstacleIn(members);
-        return late ? underWay(late) : done(members.map(({ id }) => id));
+        const late = await reasonToWait(members);
+        return late ? inProgress(late) : done(members.map(({ id }) => id));
       });
     },
 
-    waitForEtcdMember(subject, vigil) {
-      const { roster, turn } = etcds.of(subject);
-      const boot = new BootWatch(services, subject);
-      return keepWatch(vigil, async () => {
+    waitForEtcdMember(ref, poll) {
+      const { memberList, lock } = etcds.of(ref);
+      const boot = new BootWatch(services, ref);
+      return pollUntil(poll, async () => {
         // kubeadm adds the member after the kubelet has registered, and can still fail at that.
         await boot.check();
-        const member = ownMember(await roster.next(POLL_MS / 2), subject);
+        const member = ownMember(await memberList.next(POLL_MS / 2), ref);
         if (!member) {
-          return underWay(`The Node ${subject.name} is Ready, but its etcd member has not been added.`);
+          return inProgress(`The Node ${ref.name} is Ready, but its etcd member has not been added.`);
         }
         if (member.learner || !member.healthy) {
-          return underWay(`The Node ${subject.name} is Ready, but its etcd member does not vote yet.`);
+          return inProgress(`The Node ${ref.name} is Ready, but its etcd member does not vote yet.`);
         }
-        await turn.release();
+        await lock.release();
         return done(member.id);
       });
     },
 
-    removeEtcdMember(subject, vigil) {
-      const etcd = etcds.of(subject);
+    removeEtcdMember(ref, poll) {
+      const etcd = etcds.of(ref);
       const mayBeUnseen = async (): Promise<boolean> =>
-        Boolean(etcd.membership.blindSpot && !subject.etcd?.memberId && subject.addresses?.length) &&
-        !(await clusters.of(subject).nodeOf(subject));
-      return keepWatch<string | null>(vigil, async () => {
-        const sighting = await etcd.remove(subject, POLL_MS);
-        if (sighting.kind !== 'done' || !(await mayBeUnseen())) return sighting;
+        Boolean(etcd.membership.incompleteBecause && !ref.etcd?.memberId && ref.addresses?.length) &&
+        !(await clusters.of(ref).nodeOf(ref));
+      return pollUntil<string | null>(poll, async () => {
+        const polled = await etcd.remove(ref, POLL_MS);
+        if (polled.kind !== 'done' || !(await mayBeUnseen())) return polled;
         // The last try may have been a while ago.
         etcd.membership.retryAtOnce?.();
-        const second = await etcd.remove(subject, 0);
-        const { blindSpot } = etcd.membership;
-        return second.kind === 'done' && blindSpot
+        const second = await etcd.remove(ref, 0);
+        const { incompleteBecause } = etcd.membership;
+        return second.kind === 'done' && incompleteBecause
           ? done(
-              `Any etcd member of ${subject.name} in cluster ${subject.clusterName}, since it never had a Node and ${blindSpot}`,
+              `Any etcd member of ${ref.name} in cluster ${ref.clusterName}, since it never had a Node and ${incompleteBecause}`,
             )
           : second;
       });

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../../model/cluster';
 import type { Machine } from '../../model/machine';
 import type { OwnerKind } from '../../model/owner';
-import type { Pool } from '../../model/pool';
+import type { Pool } from '../../model/pool/schema';
 import { TenureError } from '../../model/problem';
 import type { Orphan } from '../../model/provider';
 import { count } from '../../model/text';

@@ -1,9 +1,9 @@
 import { loadConfig } from '../../workers/config';
-import { examine } from '../../workers/doctor';
+import { diagnose } from '../../workers/doctor';
 import { print, remark, Table } from './output';
 
 export async function doctor(options: { config?: string }): Promise<void> {
-  const findings = await examine(await loadConfig(options.config), remark);
+  const findings = await diagnose(await loadConfig(options.config), remark);
   print(
     ...new Table().format(
       findings.map(({ ok, warning, subject, message }) => [

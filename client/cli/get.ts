@@ -1,6 +1,6 @@
 import { type Change, type Kind, KINDS } from '../../model/events';
 import { matches } from '../../model/filter';
-import { POOL_LABEL } from '../../model/pool-members';
+import { POOL_LABEL } from '../../model/pool/members';
 import { TenureError } from '../../model/problem';
 import { parseSelector, selects } from '../../model/selector';
 import type { Tenure } from '../tenure';

@@ -2,7 +2,9 @@ import { existsSync } from 'node:fs';
 import { cp, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import which from 'which';
-import { print } from './output';
+import { messageOf } from '../../model/problem';
+import { writeEditorSchemas } from '../../workers/editor-schemas';
+import { print, remark } from './output';
 
 const PACKAGE = dirname(require.resolve('../../../package.json'));
 
@@ -14,7 +16,7 @@ const FILES = [
 /** Leaves the user's own files alone, and renews the schemas: it can be run again after an upgrade. */
 export async function init(folder: string): Promise<void> {
   await mkdir(join(folder, 'secrets'), { recursive: true, mode: 0o700 });
-  await cp(join(PACKAGE, 'dist/schemas'), join(folder, 'schemas'), { recursive: true });
+  await writeSchemas(folder);
   for (const { name, source, schema } of FILES) {
     const path = join(folder, name);
     if (existsSync(path)) {
@@ -29,4 +31,15 @@ export async function init(folder: string): Promise<void> {
   if (which.sync('virsh', { nothrow: true })) {
     print('This computer has libvirt. For real VMs, take the # off the provider lab in tenure.yaml.');
   }
+}
+
+/** A configuration that is there already says which providers and plug-ins the schemas should know. */
+async function writeSchemas(folder: string): Promise<void> {
+  const [schemas, config] = [join(folder, 'schemas'), join(folder, 'tenure.yaml')];
+  await cp(join(PACKAGE, 'dist/schemas'), schemas, { recursive: true });
+  if (!existsSync(config)) return;
+  const errors = await writeEditorSchemas(schemas, config).catch((error: unknown) =>
+    messageOf(error).split('\n'),
+  );
+  for (const error of errors) remark(`The schemas may lack the fields of some providers. ${error}`);
 }

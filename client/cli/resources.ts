@@ -3,7 +3,7 @@ import type { Cluster } from '../../model/cluster';
 import type { Kind } from '../../model/events';
 import type { Host } from '../../model/host';
 import type { Machine } from '../../model/machine';
-import type { Pool } from '../../model/pool';
+import type { Pool } from '../../model/pool/schema';
 import { TenureError } from '../../model/problem';
 import type { Orphan, ProviderStatus } from '../../model/provider';
 import { formatLabels } from '../../model/text';

@@ -2,12 +2,12 @@ import { setFlagsFromString } from 'node:v8';
 import { messageOf } from '../../model/problem';
 import { loadConfig } from '../../workers/config';
 import { createLogger } from '../../workers/log';
+import { type Role, Service } from '../../workers/service';
 import { temporalTarget } from '../../workers/temporal';
 import { Tenure } from '../tenure';
 import { applyManifests } from './apply';
 import { readManifests } from './manifests';
 import { print, printError } from './output';
-import { type Role, Service } from './service';
 
 export interface ServeOptions {
   config?: string;

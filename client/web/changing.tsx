@@ -3,7 +3,7 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import { parseDocuments, writeYaml } from '../../model/documents';
 import type { Machine } from '../../model/machine';
 import { manifestsIn, type SourcedManifest } from '../../model/manifests';
-import type { Pool } from '../../model/pool';
+import type { Pool } from '../../model/pool/schema';
 import { messageOf } from '../../model/problem';
 import { count } from '../../model/text';
 import { applyAll } from '../apply';

@@ -3,7 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import { advice, concernOf, headline, waitingSince } from '../../model/attention';
 import { writeYaml } from '../../model/documents';
 import { type Machine, WITHHELD } from '../../model/machine';
-import { POOL_LABEL } from '../../model/pool-members';
+import { POOL_LABEL } from '../../model/pool/members';
 import { messageOf, type TenureError } from '../../model/problem';
 import { Link } from './address';
 import { ReleaseDialog, ReplaceDialog } from './changing';

@@ -3,7 +3,7 @@ import { useMemo } from 'preact/hooks';
 import { headline } from '../../model/attention';
 import type { Machine } from '../../model/machine';
 import type { Phase } from '../../model/phases';
-import { POOL_LABEL } from '../../model/pool-members';
+import { POOL_LABEL } from '../../model/pool/members';
 import { parseSelector, type Requirement, selects } from '../../model/selector';
 import { formatLabels } from '../../model/text';
 import { go, Link, type View } from './address';

@@ -1,7 +1,7 @@
 import type { Cluster } from '../../model/cluster';
 import { manifestDifferences } from '../../model/difference';
 import { labelOf, type SourcedManifest } from '../../model/manifests';
-import type { Pool } from '../../model/pool';
+import type { Pool } from '../../model/pool/schema';
 import { count, someOf } from '../../model/text';
 import type { Client } from '../client';
 import { unless } from '../http';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { TASK_QUEUE } from '../../workflows/messages';
+import { TASK_QUEUE } from '../../workflows/messages/names';
 import { servedByFaultyWorker } from '../support/faulty-worker';
 import { stuckOnOne } from '../support/with-opennebula';
 

@@ -1,17 +1,11 @@
 import fc from 'fast-check';
-import { poolSpec } from '../../model/pool';
-import {
-  hear,
-  isLeaving,
-  isReady,
-  type Member,
-  noteRemoval,
-  overdueAt,
-  type PoolState,
-  revisionOf,
-} from '../../model/pool-members';
-import { limitsOf, plan } from '../../model/pool-plan';
-import { type EtcdMember, removalObstacle } from '../../model/quorum';
+import { noteRemoval, onMemberUpdate } from '../../model/pool/changes';
+import { limitsOf } from '../../model/pool/limits';
+import { isLeaving, isReady, type Member, overdueAt, type PoolState } from '../../model/pool/members';
+import { plan } from '../../model/pool/plan';
+import { revisionOf } from '../../model/pool/revisions';
+import { poolSpec } from '../../model/pool/schema';
+import { type EtcdMember, whyCannotRemove } from '../../model/quorum';
 
 const share = fc.oneof(fc.nat(4), fc.constantFrom('10%', '50%', '100%'));
 const specs = fc
@@ -73,7 +67,11 @@ class Simulation {
     const tell = (states: string[], news: Partial<Member>) => {
       const candidates = members.filter(({ state }) => states.includes(state));
       if (candidates.length > 0) {
-        hear(this.pool, { ...candidates[pick % candidates.length]!, node: undefined, ...news }, this.now);
+        onMemberUpdate(
+          this.pool,
+          { ...candidates[pick % candidates.length]!, node: undefined, ...news },
+          this.now,
+        );
       }
     };
     const sick = {
@@ -210,7 +208,7 @@ test('an etcd member is removed exactly when the change and what remains both ha
       hosts: [],
     }));
     const hasQuorum = (voters: boolean[]) => voters.filter(Boolean).length * 2 > voters.length;
-    expect(removalObstacle(members, members[0]!) === undefined).toBe(
+    expect(whyCannotRemove(members, members[0]!) === undefined).toBe(
       hasQuorum(health) && hasQuorum(health.slice(1)),
     );
   });

@@ -78,7 +78,7 @@ test('while a list leaves a zone out, a create without an answer may still land'
     ({ url }) => url.includes('/aggregated/'),
     () => partial,
   );
-  expect(await (await open()).landing!(0).finally(end)).toContain('cannot list zones/europe-west1-b');
+  expect(await (await open()).pendingCreate!(0).finally(end)).toContain('cannot list zones/europe-west1-b');
 });
 
 test('a name that Compute Engine would not take is refused at apply', async () => {

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { libvirt } from '../../activities/providers/libvirt';
-import { domainXml } from '../../activities/providers/libvirt/domain';
+import { libvirt } from '../../providers/libvirt';
+import { domainXml } from '../../providers/libvirt/domain';
 import { Hypervisor, LIBVIRT_MISSING } from '../support/hypervisor';
 import { describeUnlessMissing } from '../support/needs';
 import { eventually } from '../support/waiting';
@@ -21,7 +21,7 @@ describeUnlessMissing(LIBVIRT_MISSING, 'the libvirt provider', () => {
     uid: randomUUID(),
     name,
     labels: {},
-    fields: libvirt.fields.parse({ ...FIELDS, image: 'blank.qcow2', ...fields }),
+    fields: libvirt.instance.parse({ ...FIELDS, image: 'blank.qcow2', ...fields }),
   });
   const fileOf = (name: string, suffix: string) =>
     join(
@@ -156,7 +156,10 @@ describeUnlessMissing(LIBVIRT_MISSING, 'the libvirt provider', () => {
 
     const instance = (await provider.get(id, id))!;
     await expect(provider.destroy(instance)).rejects.toThrow(`is in use by ${user}`);
-    expect([hypervisor.traces('rescued'), (await provider.get(id, id))?.state]).toEqual([[disk], 'remnant']);
+    expect([hypervisor.traces('rescued'), (await provider.get(id, id))?.state]).toEqual([
+      [disk],
+      'leftoverDisk',
+    ]);
     await hypervisor.virsh(end);
     await provider.destroy(instance);
     expect(hypervisor.traces('rescued')).toEqual([]);
@@ -182,19 +185,19 @@ describeUnlessMissing(LIBVIRT_MISSING, 'the libvirt provider', () => {
     await hypervisor.virsh('pool-start default');
 
     await hypervisor.powerOff();
-    for (const call of [provider.list(), provider.get(id, id), provider.scope()].map((each) =>
+    for (const call of [provider.list(), provider.get(id, id), provider.accountId()].map((each) =>
       each.catch((error) => error),
     )) {
       expect(await call).toMatchObject({ message: expect.stringContaining('Cannot reach libvirt') });
       expect(await call).not.toHaveProperty('reason');
     }
     await hypervisor.powerOn();
-    expect(await provider.list()).toMatchObject([{ id, state: 'held' }]);
+    expect(await provider.list()).toMatchObject([{ id, state: 'neverStarted' }]);
   });
 
   test('an SSH key that is refused fails a create at once', async () => {
     const uri = hypervisor.sshUri.replace('root@', 'guest@').replace('client-key', 'no-key');
-    await expect((await open({ uri })).scope()).rejects.toMatchObject({
+    await expect((await open({ uri })).accountId()).rejects.toMatchObject({
       reason: 'ProviderRejected',
       message: expect.stringContaining('Permission denied'),
     });

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { uuidFrom } from '../../activities/uuid';
+import { uuidFrom } from '../../io/ids';
 import { Hypervisor, LIBVIRT_MISSING } from '../support/hypervisor';
 import { Installation, manifest } from '../support/installation';
 import { describeUnlessMissing } from '../support/needs';

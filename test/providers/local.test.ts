@@ -38,7 +38,7 @@ test("a process that was given a dead instance's ID is neither taken for it nor 
   const uid = randomUUID();
   const id = await provider.create({ uid, name: 'reused', labels: {}, fields });
   process.kill(Number(id), 'SIGKILL');
-  await until(async () => (await provider.get(uid, id))?.state === 'remnant');
+  await until(async () => (await provider.get(uid, id))?.state === 'leftoverDisk');
 
   const stranger = spawn('sleep', ['60']);
   writeFileSync(join(diskOf(uid), 'tags.json'), JSON.stringify({ uid, name: 'reused', pid: stranger.pid }));
@@ -46,7 +46,7 @@ test("a process that was given a dead instance's ID is neither taken for it nor 
   const [instance] = await provider.list();
   await provider.destroy(instance!);
 
-  expect(instance).toMatchObject({ id: String(stranger.pid), state: 'remnant' });
+  expect(instance).toMatchObject({ id: String(stranger.pid), state: 'leftoverDisk' });
   expect(kill).not.toHaveBeenCalled();
   expect(await provider.list()).toEqual([]);
   kill.mockRestore();

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { PROVIDER_TYPES } from '../../activities/providers/types';
+import { PROVIDER_TYPES } from '../../providers/registry';
 import type { Reply } from '../support/fault-proxy';
 import { Installation } from '../support/installation';
 import { long, MANY } from '../support/needs';
@@ -35,7 +35,7 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
     uid: randomUUID(),
     name,
     labels: {},
-    fields: PROVIDER_TYPES[rig.settings.type]!.fields.parse({ ...rig.fields, ...fields }),
+    fields: PROVIDER_TYPES[rig.settings.type]!.instance.parse({ ...rig.fields, ...fields }),
   });
   const providerShows = (report: object) =>
     eventually(async () => expect(await site.tenure.providers.list()).toMatchObject([report]));

@@ -107,7 +107,7 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
     const id = await provider.create(wanted);
     await rig().act('end-sessions');
     const before = rig().proxy.requests.length;
-    expect(await provider.get(wanted.uid, id)).toMatchObject({ state: 'held' });
+    expect(await provider.get(wanted.uid, id)).toMatchObject({ state: 'neverStarted' });
     expect(
       rig()
         .proxy.requests.slice(before)
@@ -119,11 +119,11 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
     site().write('secrets/typo', 'mistyped');
     const provider = await open({ password: { secret: 'typo' } });
     for (let round = 0; round < 3; round++) {
-      await expect(provider.scope()).rejects.toMatchObject({ reason: 'ProviderRejected' });
+      await expect(provider.accountId()).rejects.toMatchObject({ reason: 'ProviderRejected' });
     }
     expect(rig().proxy.requests.filter(({ body }) => body.includes('mistyped'))).toHaveLength(1);
     site().write('secrets/typo', rig().secrets.password!);
-    expect(await provider.scope()).toMatch(/^vCenter .* as vcsim$/);
+    expect(await provider.accountId()).toMatch(/^vCenter .* as vcsim$/);
   });
 
   test('a list is read to its last page', async () => {
@@ -157,7 +157,9 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
   });
 
   test('TLS is verified unless that is switched off by name', async () => {
-    await expect((await open({ ca: undefined })).scope()).rejects.toThrow(/certificate/);
-    expect(await (await open({ ca: undefined, insecureSkipTlsVerify: true })).scope()).toContain('vCenter');
+    await expect((await open({ ca: undefined })).accountId()).rejects.toThrow(/certificate/);
+    expect(await (await open({ ca: undefined, insecureSkipTlsVerify: true })).accountId()).toContain(
+      'vCenter',
+    );
   });
 });

@@ -4,13 +4,13 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { Client } from '@temporalio/client';
 import { msToTs } from '@temporalio/common';
-import { knock } from '../../activities/fifo';
 import { Tenure } from '../../client';
-import { Backend } from '../../client/api/backend';
+import { signalFifo } from '../../io/fifo';
+import { assertPortFree } from '../../io/ports';
+import { Backend } from '../../server/backend';
 import { Store } from '../../store';
 import { missingSearchAttributes, registerSearchAttributes } from '../../store/namespace';
 import { parseConfig } from '../../workers/config';
-import { assertPortFree } from '../../workers/ports';
 import { temporalTarget } from '../../workers/temporal';
 import { Installation, manifest, ROOT, TOKEN } from '../support/installation';
 import { long } from '../support/needs';
@@ -66,7 +66,7 @@ describe('tenure serve', () => {
     expect(one.boots('survivor')).toBe(1);
 
     await serve.stop('SIGKILL');
-    await until(() => !knock(join(site.dir, '.tenure/temporal.lock')));
+    await until(() => !signalFifo(join(site.dir, '.tenure/temporal.lock')));
   });
 
   test('refuses a data folder that is in use, and keeps the generated token to its owner', async () => {

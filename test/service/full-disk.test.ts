@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { quote } from '../../activities/shell';
+import { quote } from '../../io/shell';
 import { manifest, PROGRAM, ROOT } from '../support/installation';
 import { describeUnlessMissing } from '../support/needs';
 import { HOSTS_MISSING, TestHost } from '../support/test-host';

@@ -1,7 +1,7 @@
 // Each trouble says what it is, and what comes from outside is bounded.
 import { randomUUID } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
-import { withoutUserData } from '../../activities/user-data';
+import { withoutUserData } from '../../io/user-data';
 import { success } from '../stand-ins/opennebula/wire';
 import { manifest } from '../support/installation';
 import { TestPool } from '../support/pools';

@@ -1,7 +1,7 @@
 import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
-import { assertPortFree } from '../../workers/ports';
+import { assertPortFree } from '../../io/ports';
 import { Installation, ROOT } from '../support/installation';
 import { Program } from '../support/program';
 
@@ -42,8 +42,35 @@ const SOURCES = {
   },
 };
 
+function copyOfCheckout(dir: string) {
+  const copy = join(dir, 'checkout');
+  cpSync(ROOT, copy, {
+    recursive: true,
+    filter: (path) => !/^(node_modules|dist|test|secrets|\.git|\.tenure)$/.test(relative(ROOT, path)),
+  });
+  return copy;
+}
+
+async function install(source: string) {
+  rmSync(join(app, 'node_modules/tenure'), { recursive: true, force: true });
+  writeFileSync(join(app, 'package.json'), '{}');
+  // With versions to start from, npm need not ask the registry about each package.
+  cpSync(join(ROOT, 'package-lock.json'), join(app, 'package-lock.json'));
+  rmSync(join(app, 'node_modules/.package-lock.json'), { force: true });
+  await run(app, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
+}
+
 const PROGRAM = `
 import { type Machine, Tenure } from 'tenure';
+import { defineProvider, type Provider, z } from 'tenure/provider';
+import type { ContractTest } from 'tenure/provider/testing';
+export const tests: ContractTest[] = [];
+export const plugin = defineProvider({
+  options: z.object({ region: z.string() }),
+  instance: z.object({}),
+  // @ts-expect-error The options have no such field.
+  open: ({ regoin }) => ({}) as Provider,
+});
 const tenure = new Tenure({ url: process.argv[2]!, token: process.env.TENURE_TOKEN! });
 // @ts-expect-error There is no such phase.
 export const wrong = () => tenure.machines.waitFor('web-1', 'Runing');
@@ -56,18 +83,7 @@ test.each(Object.entries(SOURCES))(
   async (_, sourceFrom) => {
     const site = await Installation.create(mkdtempSync(join(tmpdir(), 'tenure-test-')));
     try {
-      const copy = join(site.dir, 'checkout');
-      cpSync(ROOT, copy, {
-        recursive: true,
-        filter: (path) => !/^(node_modules|dist|test|secrets|\.git|\.tenure)$/.test(relative(ROOT, path)),
-      });
-      const source = await sourceFrom(copy);
-      rmSync(join(app, 'node_modules/tenure'), { recursive: true, force: true });
-      writeFileSync(join(app, 'package.json'), '{}');
-      // With versions to start from, npm need not ask the registry about each package.
-      cpSync(join(ROOT, 'package-lock.json'), join(app, 'package-lock.json'));
-      rmSync(join(app, 'node_modules/.package-lock.json'), { force: true });
-      await run(app, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
+      await install(await sourceFrom(copyOfCheckout(site.dir)));
       const tenure = (cwd: string, ...args: string[]) => {
         site.programs.push(new Program(join(app, 'node_modules/.bin/tenure'), args, { cwd, env: site.env }));
         return site.programs.at(-1)!;
@@ -103,6 +119,29 @@ test.each(Object.entries(SOURCES))(
         status: 0,
       });
       await serve.stop();
+    } finally {
+      await site.close();
+    }
+  },
+  INSTALL_MS,
+);
+
+test(
+  'the example plug-in, installed outside the checkout beside the packed Tenure, passes the contract and runs a machine',
+  async () => {
+    const site = await Installation.create(mkdtempSync(join(tmpdir(), 'tenure-test-')));
+    try {
+      await install(await SOURCES['npm pack'](copyOfCheckout(site.dir)));
+      const source = join(app, 'plugin');
+      cpSync(join(app, 'node_modules/tenure/examples/plugin'), source, { recursive: true });
+      const tap = await run(source, process.execPath, '--test', '--test-reporter=tap');
+      expect(tap).toMatch(/^# pass 12\n# fail 0$/m);
+
+      const tarball = join(source, await run(source, 'npm', 'pack', '--silent'));
+      await run(app, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', tarball);
+      site.program = join(app, 'node_modules/.bin/tenure');
+      await site.configure({ own: { type: 'plugin', module: 'tenure-provider-files' } }).start();
+      await site.deleted(await site.running('own-1', { provider: 'own', instance: { image: 'debian' } }));
     } finally {
       await site.close();
     }

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import type { ActivityInterceptorsFactory, WorkerOptions } from '@temporalio/worker';
 import { pino } from 'pino';
 import type { StepRun } from '../../client';
+import { loadDefinitions } from '../../providers/runtime/definition';
 import { Store } from '../../store';
 import { loadConfig } from '../../workers/config';
 import { Metrics } from '../../workers/metrics';
@@ -28,20 +29,24 @@ export async function startFaultyWorker(site: Installation, overrides: Partial<W
     },
   });
 
-  const worker = await startWorker({
-    config: await loadConfig(join(site.dir, 'tenure.yaml')),
-    target: { namespace: 'default', embedded: false, connection: { address: site.env.TEMPORAL_ADDRESS! } },
-    store,
-    metrics: new Metrics([]),
-    log: pino({ level: 'silent' }),
-    overrides: {
+  const config = await loadConfig(join(site.dir, 'tenure.yaml'));
+  const worker = await startWorker(
+    {
+      config,
+      definitions: await loadDefinitions(config.providers, config.baseDir),
+      target: { namespace: 'default', embedded: false, connection: { address: site.env.TEMPORAL_ADDRESS! } },
+      store,
+      metrics: new Metrics([]),
+      log: pino({ level: 'silent' }),
+    },
+    {
       workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') },
       interceptors: { activity: [intercept] },
       // Every task replays its whole history, so any code that is not deterministic fails here.
       maxCachedWorkflows: 0,
       ...overrides,
     },
-  });
+  );
   return { tampers, stop: worker.stop };
 }
 

@@ -1,6 +1,6 @@
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { quote } from '../../activities/shell';
+import { quote } from '../../io/shell';
 import { Program } from './program';
 import { type Boot, HOSTS_MISSING, newSshKey, TestHost } from './test-host';
 import { eventually } from './waiting';

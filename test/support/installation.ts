@@ -4,8 +4,8 @@ import { dirname, join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { pino } from 'pino';
 import { stringify } from 'yaml';
-import { knock } from '../../activities/fifo';
 import { type Machine, type Phase, Tenure } from '../../client';
+import { signalFifo } from '../../io/fifo';
 import { EmbeddedTemporal } from '../../workers/embedded-temporal';
 import { CHANNEL } from '../../workers/temporal';
 import { findTemporal } from '../../workers/temporal-binary';
@@ -242,6 +242,6 @@ export function stopLocalInstances(dataDir: string) {
   const instances = join(dataDir, 'instances');
   if (!existsSync(instances)) return;
   for (const file of readdirSync(instances, { recursive: true }) as string[]) {
-    if (file.endsWith('console')) knock(join(instances, file), 'stop\n');
+    if (file.endsWith('console')) signalFifo(join(instances, file), 'stop\n');
   }
 }

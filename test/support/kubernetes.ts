@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { KubeApi } from '../../activities/kubernetes/api';
+import { KubeApi } from '../../kubernetes/api';
 import { dataFolder } from './folders';
 import { ROOT } from './installation';
 import { Authority, newKey } from './pki';

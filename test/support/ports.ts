@@ -1,4 +1,4 @@
-import { assertPortFree } from '../../workers/ports';
+import { assertPortFree } from '../../io/ports';
 
 // Below the range from which the kernel hands out ports, and apart for each of Jest's workers, so that
 // nothing takes a port between its choice and its use.

@@ -1,8 +1,8 @@
 import { generateKeyPairSync } from 'node:crypto';
 import fc from 'fast-check';
-import { causeIn, REPORT_FAILURE, reportedFailure } from '../../activities/logs/join-failure';
-import { lastLines, sanitize, secretsIn } from '../../activities/logs/sanitize';
 import { unseenLines } from '../../client/logs';
+import { lastLines, sanitize, secretsIn } from '../../io/sanitize';
+import { causeIn, REPORT_FAILURE, reportedFailure } from '../../kubernetes/join/failure';
 import { LIMITS } from '../../model/limits';
 import { Program } from '../support/program';
 

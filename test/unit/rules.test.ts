@@ -1,14 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { fateOf } from '../../activities/strays';
+import { orphanAction } from '../../activities/watcher/orphans';
+import { SharedPoll } from '../../io/shared-poll';
 import { formatDuration, milliseconds } from '../../model/duration';
 import { keysFor, keysOf, matches, shortHash } from '../../model/filter';
 import { newRecord } from '../../model/record';
 import { parseSelector } from '../../model/selector';
 import { mebibytes } from '../../model/size';
 import { registerSearchAttributes } from '../../store/namespace';
-import { SharedPoll } from '../../store/shared-poll';
 import { ROOT } from '../support/installation';
 
 test.each([
@@ -48,13 +48,13 @@ test('the stored hash is FNV-1a', () => {
 });
 
 test.each([
-  ['no machine', 'held', undefined, 'report'],
+  ['no machine', 'neverStarted', undefined, 'report'],
   ['a Deleted machine', 'running', { phase: 'Deleted', id: '1' }, 'destroy'],
-  ['a machine that was rolled back', 'held', { phase: 'Failed', clean: true }, 'destroy'],
+  ['a machine that was rolled back', 'neverStarted', { phase: 'Failed', clean: true }, 'destroy'],
   ['a Failed machine that keeps it', 'running', { phase: 'Failed', id: '1' }, 'keep'],
-  ['an interrupted machine that never learnt its ID', 'held', { phase: 'Failed' }, 'keep'],
-  ['a create that has not chosen yet', 'held', { phase: 'Provisioning' }, 'keep'],
-  ['a machine that chose another', 'held', { phase: 'Running', id: '2' }, 'destroy'],
+  ['an interrupted machine that never learnt its ID', 'neverStarted', { phase: 'Failed' }, 'keep'],
+  ['a create that has not chosen yet', 'neverStarted', { phase: 'Provisioning' }, 'keep'],
+  ['a machine that chose another', 'neverStarted', { phase: 'Running', id: '2' }, 'destroy'],
   ['a machine that chose another', 'running', { phase: 'Running', id: '2' }, 'report'],
 ])(
   'the watcher, for %s and an instance that is %s',
@@ -63,7 +63,7 @@ test.each([
       status: machine,
       footprint: { clean: machine.clean, instance: machine.id && { id: machine.id } },
     };
-    expect(fateOf({ id: '1', state } as never, record as never)).toBe(fate);
+    expect(orphanAction({ id: '1', state } as never, record as never)).toBe(fate);
   },
 );
 

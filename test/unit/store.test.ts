@@ -1,5 +1,5 @@
-import { Revival } from '../../store/revival';
-import { machinesIn } from '../../workflows/messages';
+import { TerminatedWorkflows } from '../../store/terminated';
+import { machinesIn } from '../../workflows/messages/payloads';
 
 afterEach(() => jest.useRealTimers());
 
@@ -9,7 +9,7 @@ test('a memo from which Temporal has dropped the empty list holds no machines', 
 
 describe('the look for terminated workflows', () => {
   function terminated(...runs: [workflowId: string, closedAt: number][]) {
-    const seen = { listed: 0, revived: [] as string[] };
+    const seen = { listed: 0, restarted: [] as string[] };
     const listWorkflowExecutions = async ({ query }: { query: string }) => {
       const since = Date.parse(/CloseTime > '(.*)'/.exec(query)![1]!);
       const found = runs.filter(([, closedAt]) => closedAt > since);
@@ -19,20 +19,20 @@ describe('the look for terminated workflows', () => {
         nextPageToken: new Uint8Array(),
       };
     };
-    const revival = new Revival({
+    const workflows = new TerminatedWorkflows({
       client: {
         workflowService: { listWorkflowExecutions },
         options: { loadedDataConverter: { payloadCodecs: [] } },
       },
-      machines: { holders: async (name: string) => seen.revived.push(name) },
+      machines: { holders: async (name: string) => seen.restarted.push(name) },
     } as never);
-    return { runs, seen, look: () => revival.look() };
+    return { runs, seen, look: () => workflows.restartTerminated() };
   }
 
   test('does not list old ones again each time', async () => {
     const { seen, look } = terminated(['machine/old', Date.now() - 86_400_000]);
     for (let round = 0; round < 5; round++) await look();
-    expect(seen).toEqual({ listed: 1, revived: ['old'] });
+    expect(seen).toEqual({ listed: 1, restarted: ['old'] });
   });
 
   test('finds one that was listed a minute late at once, and one that was an hour late in the end', async () => {
@@ -41,9 +41,9 @@ describe('the look for terminated workflows', () => {
     await look();
     runs.push(['machine/late', Date.now() - 60_000], ['machine/very-late', Date.now() - 3_600_000]);
     await look();
-    expect(seen.revived).toEqual(['late']);
+    expect(seen.restarted).toEqual(['late']);
     jest.advanceTimersByTime(11 * 60_000);
     await look();
-    expect(seen.revived).toEqual(['late', 'very-late']);
+    expect(seen.restarted).toEqual(['late', 'very-late']);
   });
 });

@@ -3,7 +3,7 @@
 import { createHash, randomUUID, X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'yaml';
-import { answered, type KubeApi, tolerating } from '../../../activities/kubernetes/api';
+import { hasStatus, ignoringStatus, type KubeApi } from '../../../kubernetes/api';
 import type { Json, Kubernetes } from '../../support/kubernetes';
 import { newRequest } from '../../support/pki';
 import { until } from '../../support/waiting';
@@ -95,7 +95,7 @@ export class Kubelet {
         await this.tendPods(node.api, node.identity);
       } catch (error) {
         // A real kubelet does not log why it was forbidden to register.
-        this.refusals.push(!node && answered(error, 403) ? 'Unable to register node' : String(error));
+        this.refusals.push(!node && hasStatus(error, 403) ? 'Unable to register node' : String(error));
       }
     }
   }
@@ -189,10 +189,10 @@ export class Kubelet {
     const api = this.cluster.api(identity);
     signal.throwIfAborted();
     const body = { metadata: { name, labels }, spec: { taints }, status: this.status() };
-    const created = await tolerating([409], api.call<Json>('POST', '/api/v1/nodes', { body }));
+    const created = await ignoringStatus([409], api.call<Json>('POST', '/api/v1/nodes', { body }));
     this.registrations++;
     if (created) {
-      await tolerating(
+      await ignoringStatus(
         [409],
         api.call('POST', '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases', {
           body: { metadata: { name } },

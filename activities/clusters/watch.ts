@@ -1,0 +1,86 @@
+import { isDeepStrictEqual } from 'node:util';
+import { sleep } from '@temporalio/activity';
+import type { ClusterClient } from '../../kubernetes/cluster-client';
+import { healthIn, readHealth } from '../../kubernetes/health';
+import type { Node } from '../../kubernetes/objects';
+import type { ClusterSpec, ClusterStatus } from '../../model/cluster';
+import { sentenceOf } from '../../model/problem';
+import type { MachineRecord } from '../../model/record';
+import type { Store } from '../../store';
+import type { Dependencies } from '../dependencies';
+import { runsWithFailover } from '../runtime/context';
+
+type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines'>;
+
+export interface ClusterWatchActivities {
+  /** Tells the cluster's Running machines how their Nodes are, until its own status changes. */
+  watchNodes(name: string, spec: ClusterSpec, known: Seen): Promise<Seen & { failoverMs?: number }>;
+}
+
+const POLL_MS = 500;
+/** The machines are looked at when a Node changes, and otherwise this often. */
+const ROUND_MS = 5_000;
+
+export function clusterWatchActivities({
+  store,
+  clusters,
+  watcherFailoverMs: failoverMs,
+}: Dependencies): ClusterWatchActivities {
+  return {
+    async watchNodes(name, spec, { state, message, machines: count }) {
+      const client = clusters.get(spec);
+      let last = { fingerprint: '', at: 0 };
+      // The sleep is where a cancelled activity ends.
+      for (; ; await sleep(1)) {
+        const cached = client.nodes.next(POLL_MS);
+        const fingerprint = await cached.then(fingerprintOf, sentenceOf);
+        if (fingerprint === last.fingerprint && Date.now() - last.at < ROUND_MS) continue;
+        last = { fingerprint, at: Date.now() };
+
+        const machines = await store.fleet.machines({ cluster: name });
+        const error = await cached
+          .then((nodes) => signalHealth(store, client, nodes, machines))
+          .then(() => '', sentenceOf);
+        const seen: Seen = {
+          state: error ? 'Unreachable' : 'Ready',
+          message: error,
+          machines: machines.length,
+        };
+        if (!isDeepStrictEqual(seen, { state, message, machines: count }) || !runsWithFailover(failoverMs)) {
+          return { ...seen, failoverMs };
+        }
+      }
+    },
+  };
+}
+
+/** Changes when a Node comes or goes, or one of its conditions flips. */
+function fingerprintOf(nodes: ReadonlyMap<string, Node>): string {
+  return [...nodes.values()]
+    .map(({ metadata, status }) => [metadata.uid, status?.conditions?.map((each) => each.status)])
+    .join();
+}
+
+/** The mirror says whose health has changed. What they are told is read directly. */
+async function signalHealth(
+  store: Store,
+  client: ClusterClient,
+  nodes: ReadonlyMap<string, Node>,
+  machines: MachineRecord[],
+): Promise<void> {
+  const changed = machines.filter(
+    ({ metadata, status }) =>
+      status.phase === 'Running' && !isDeepStrictEqual(healthIn(nodes, metadata), status.node),
+  );
+  if (!changed[0]) return;
+  const healths = await readHealth(
+    client,
+    changed[0].footprint,
+    changed.map(({ metadata }) => metadata),
+  );
+  for (const [index, { metadata, status }] of changed.entries()) {
+    if (!isDeepStrictEqual(healths[index], status.node)) {
+      await store.machines.observe(metadata.name, { uid: metadata.uid, node: healths[index] });
+    }
+  }
+}

@@ -1,0 +1,56 @@
+import { SharedPoll } from '../../io/shared-poll';
+import { ignoringStatus } from '../../kubernetes/api';
+import type { ClusterClient } from '../../kubernetes/cluster-client';
+import type { KubeObject } from '../../kubernetes/objects';
+import type { MachineRef } from '../../model/machine-ref';
+import type { Store } from '../../store';
+import { callingWorkflow } from '../runtime/context';
+
+const LEASES = '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases';
+const NAME = 'tenure-etcd';
+const MACHINE = 'tenure/machine';
+
+interface Lease extends KubeObject {
+  spec: { holderIdentity: string };
+}
+
+/**
+ * The right to change a cluster's etcd membership, which one saga has at a time. It is a Lease in that cluster
+ * with no expiry: it is good for as long as the workflow that holds it is open, so no crash leaves it taken.
+ */
+export class EtcdLock {
+  private readonly lease = new SharedPoll(async () =>
+    (await this.client.api()).find<Lease>(`${LEASES}/${NAME}`),
+  );
+
+  constructor(
+    private readonly client: ClusterClient,
+    private readonly store: Store,
+  ) {}
+
+  /** Takes the turn for the current workflow, or returns what is in the way. */
+  async acquire({ name }: MachineRef): Promise<string | undefined> {
+    const api = await this.client.api();
+    for (;;) {
+      const lease = await this.lease.next(200);
+      if (lease?.spec.holderIdentity === callingWorkflow()) return undefined;
+      if (lease && (await this.store.isOpen(lease.spec.holderIdentity))) {
+        return `Waiting for the etcd member ${lease.metadata.annotations?.[MACHINE]} to finish joining or leaving: members change one at a time.`;
+      }
+      if (lease) await api.delete(lease, `${LEASES}/${NAME}`);
+      const body = {
+        metadata: { name: NAME, annotations: { [MACHINE]: name } },
+        spec: { holderIdentity: callingWorkflow() },
+      };
+      if (await ignoringStatus([409], api.call('POST', LEASES, { body }))) return undefined;
+    }
+  }
+
+  /** Gives the turn up, if the current workflow has it. */
+  async release(): Promise<void> {
+    const lease = await this.lease.next(200);
+    if (lease?.spec.holderIdentity === callingWorkflow()) {
+      await (await this.client.api()).delete(lease, `${LEASES}/${NAME}`);
+    }
+  }
+}

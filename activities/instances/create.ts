@@ -1,0 +1,122 @@
+import { isDerived } from '../../io/ids';
+import { digestOf, resolveUserData, withoutUserData } from '../../io/user-data';
+import { failOnRefusal, isNodeOf } from '../../kubernetes/cluster-client';
+import { prepareJoin } from '../../kubernetes/join/prepare';
+import { render } from '../../kubernetes/join/render';
+import { PermanentError } from '../../model/errors';
+import type { MachineSpec } from '../../model/machine';
+import type { MachineRef } from '../../model/machine-ref';
+import { messageOf } from '../../model/problem';
+import { isServer } from '../../model/roles';
+import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
+import { type ConfiguredProvider, isGone } from '../../providers/runtime/configured-provider';
+import { parseInstance } from '../../providers/runtime/definition';
+import { pollUntil } from '../runtime/poll';
+import type { Services } from '../services';
+import { BootWatch, goneDuringCreate } from './boot-watch';
+
+export interface CreateRequest {
+  fields: Record<string, unknown>;
+  labels: Record<string, string>;
+  userData: MachineSpec['userData'];
+  node: MachineSpec['node'];
+  /** An earlier try may have made an instance. */
+  again: boolean;
+  /** When the machine was asked for. */
+  askedAt?: number;
+}
+
+export interface Created {
+  id: string;
+  userDataDigest?: string;
+}
+
+export interface InstanceCreateActivities {
+  /** Returns the provider's account ID. */
+  checkProvider(ref: MachineRef): Promise<string>;
+  createInstance(ref: MachineRef, request: CreateRequest): Promise<Created | string>;
+  startInstance(ref: MachineRef): Promise<void>;
+  waitForAddress(ref: MachineRef, poll: PollOptions): Promise<PollResult<string[]>>;
+}
+
+/** After a failed try, many machines may look for their instances at once. They share one list in this time. */
+const RETRY_POLL_MS = 600;
+/** Temporal cannot have been stopped, restored from a backup and started again in less. */
+const FRESH_MS = 4_000;
+
+export function instanceCreateActivities(services: Services): InstanceCreateActivities {
+  const { providers, secrets, clusters } = services;
+
+  return {
+    checkProvider: async (ref) => providers.get(ref.provider).accountId(),
+
+    async createInstance(ref, { fields, labels, userData, node, again, askedAt = 0 }) {
+      const provider = providers.get(ref.provider);
+      const { uid, name } = ref;
+      await provider.assertSameAccount(ref);
+      const { type } = provider;
+      const own = await resolveUserData(userData, secrets);
+      const userDataDigest = typeof userData === 'object' ? digestOf(own!, uid) : undefined;
+
+      // A restore from a backup makes a create forget its instance, and makes an idempotency key give its UID again.
+      // A provider that hands out hosts finds its earlier claim itself, and may have to finish preparing it.
+      const mayExist = again || Date.now() - askedAt > FRESH_MS || isDerived(uid);
+      const earlier = mayExist && !type.hosts && (await provider.find(uid, again ? RETRY_POLL_MS : 0));
+      if (earlier) return { id: earlier.id, userDataDigest };
+
+      const join = ref.cluster && (await failOnRefusal(prepareJoin(ref, node, clusters)));
+      const rendered = render(type.userDataForm ?? 'cloud-init', own, join);
+      const role = ref.cluster && (isServer(ref.roles) ? 'server' : 'worker');
+      const id = await provider.driver
+        .create({ uid, name, labels, role, fields: checkedFields(provider, fields), userData: rendered })
+        .catch((error: unknown) => Promise.reject(withoutUserData(error, rendered)));
+      // An ID that is somebody else's must never reach the machine's record, where it would be named as a leftover.
+      await provider.driver.get(uid, id).catch((error: unknown) => {
+        throw new Error('The provider named an instance that could not be confirmed as the new one.', {
+          cause: error,
+        });
+      });
+      return { id, userDataDigest };
+    },
+
+    async startInstance(ref) {
+      const provider = providers.get(ref.provider);
+      const found = await provider.lookUp(ref);
+      if (isGone(found)) throw goneDuringCreate(ref, found);
+      if (typeof found === 'string') throw new Error(`Instance ${ref.instance!.id} is not visible yet.`);
+      if (found.state === 'neverStarted') await provider.driver.start(found);
+    },
+
+    async waitForAddress(ref, poll) {
+      const boot = new BootWatch(services, ref);
+      const label = `instance ${ref.instance!.id}`;
+      return pollUntil(poll, async () => {
+        const own = await boot.next();
+        if (!own) return inProgress(`Waiting for ${label} to become visible.`);
+        // Some providers never learn an address. A Node that has registered proves more than one would.
+        const nodes =
+          ref.cluster &&
+          (await clusters
+            .of(ref)
+            .nodes.next(0)
+            .catch(() => undefined));
+        if (isNodeOf(nodes?.get(ref.name), ref)) return done(own.addresses);
+        if (own.state !== 'running') return inProgress(`Waiting for ${label} to run; it is ${own.detail}.`);
+        return own.addresses.length > 0
+          ? done(own.addresses)
+          : inProgress(
+              `Waiting for ${label} to get an address; it runs, so check that its network hands one out.`,
+            );
+      });
+    },
+  };
+}
+
+/** The API has checked the fields too, but it may run with another configuration than this process. */
+function checkedFields({ definition }: ConfiguredProvider, fields: unknown): unknown {
+  try {
+    return parseInstance(definition, fields, 'spec.instance');
+  } catch (error) {
+    throw new PermanentError('InvalidSpec', messageOf(error));
+  }
+}

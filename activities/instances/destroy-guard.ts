@@ -1,0 +1,175 @@
+// Tenure destroys an instance only through this guard. It decides from the cluster as it is at that moment, whatever a
+// workflow remembers.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { beginDrain } from '../../kubernetes/drain';
+import { Drain } from '../../kubernetes/eviction';
+import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects';
+import type { Deletion } from '../../model/deletion';
+import type { MachineRef } from '../../model/machine-ref';
+import { runsEtcd } from '../../model/roles';
+import { blockedBy, type WaitReason } from '../../model/wait';
+import type { Instance } from '../../providers/interface';
+import { destroyUnchecked } from '../../providers/runtime/destroy';
+import { apiStateOf, isInert } from '../../providers/runtime/states';
+import type { ClusterOwnership } from '../clusters/ownership';
+import type { Dependencies } from '../dependencies';
+import type { EtcdClusters } from '../etcd/cluster';
+
+export interface DestroyRequest {
+  /** The machine as far as it is known. Of an orphan, that is what its tags say. */
+  ref: MachineRef;
+  /** Nothing is known of its cluster, so every Cluster is asked for a Node with its UID. */
+  unknown?: boolean;
+  /** The name of a token, or the workflow that has decided it. */
+  by: string;
+  reason: string;
+  /** The options of the delete as they are now. They can be added while it waits. */
+  options(): Promise<Partial<Deletion>>;
+  /** It says what is in the way, and neither drains a Node nor removes a member. */
+  checkOnly?: boolean;
+}
+
+/** `abandon` goes on without a cluster that has given nothing but errors for this long. A single error proves nothing. */
+const ABANDON_AFTER_MS = 6_000;
+/** An instance is destroyed again and again until it is gone, and the log says so once. */
+const LOGGED_FOR_MS = 3_600_000;
+
+export class DestroyGuard {
+  private readonly logged = new Set<string>();
+
+  constructor(
+    private readonly services: Dependencies & { etcds: EtcdClusters; ownership: ClusterOwnership },
+  ) {}
+
+  /**
+   * Takes the instance one move nearer to gone, unless it may still be serving. Then it drains its Node or removes its
+   * etcd member instead, and returns what that waits for. `drains` keeps a drain's state from one call to the next.
+   */
+  async destroy(
+    instance: Instance,
+    request: DestroyRequest,
+    drains = new Map<string, Drain>(),
+  ): Promise<WaitReason | undefined> {
+    const { driver, name } = this.services.providers.get(request.ref.provider);
+    const decision = await this.decide(instance, request, drains);
+    if (typeof decision === 'object') return decision;
+
+    const key = `${name}/${instance.id}/${instance.uid}`;
+    if (!this.logged.has(key)) {
+      this.logged.add(key);
+      setTimeout(() => this.logged.delete(key), LOGGED_FOR_MS).unref();
+      const { by, reason } = request;
+      const fields = {
+        provider: name,
+        instance: instance.id,
+        machine: instance.name,
+        uid: instance.uid,
+        by,
+        reason,
+        check: decision,
+      };
+      this.services.log(`Destroying instance ${instance.id} of ${instance.name}`, fields);
+    }
+    await destroyUnchecked(driver, instance);
+    return undefined;
+  }
+
+  /** The machine as a member of each cluster that it may have joined. */
+  async candidates({ ref, unknown }: Pick<DestroyRequest, 'ref' | 'unknown'>): Promise<MachineRef[]> {
+    if (ref.cluster) return [ref];
+    if (!unknown && !ref.clusterName) return [];
+    const { store, clusters } = this.services;
+    const records = await store.clusters.list();
+    return Promise.all(
+      records
+        .filter(({ metadata }) => unknown || metadata.name === ref.clusterName)
+        .map(async ({ metadata, spec }) => ({
+          ...ref,
+          clusterName: metadata.name,
+          cluster: { spec, id: await clusters.get(spec).id() },
+        })),
+    );
+  }
+
+  /** Returns why the instance may be destroyed, or what is in the way. */
+  private async decide(
+    instance: Instance,
+    request: DestroyRequest,
+    drains: Map<string, Drain>,
+  ): Promise<string | WaitReason> {
+    // A quarantined host has been through here already, and its Node has been fenced.
+    if (isInert(instance) || instance.state === 'quarantined') return `It is ${apiStateOf(instance.state)}.`;
+    let giveUpAt: number | undefined;
+    for (;;) {
+      try {
+        const refs = await this.candidates(request);
+        for (const ref of refs) {
+          const waitReason = await this.checkCluster(instance, ref, request, drains);
+          if (waitReason) return waitReason;
+        }
+        if (refs.length === 0) return 'It is in no cluster.';
+        return request.ref.deletion?.force
+          ? 'Its drain is skipped by force.'
+          : 'Nothing on it needs a drain or a quorum.';
+      } catch (error) {
+        if (!(await request.options()).abandon) throw error;
+        if (Date.now() >= (giveUpAt ??= Date.now() + ABANDON_AFTER_MS)) {
+          return 'Its cluster cannot be read, and it is abandoned.';
+        }
+        await sleep(1_000);
+      }
+    }
+  }
+
+  private async checkCluster(
+    instance: Instance,
+    ref: MachineRef,
+    request: DestroyRequest,
+    drains: Map<string, Drain>,
+  ): Promise<WaitReason | undefined> {
+    const { clusters, etcds, ownership } = this.services;
+    const client = clusters.of(ref);
+    const options = await request.options();
+    if (options.withCluster && !(await ownership.outlivesDelete(ref).catch(() => false))) return undefined;
+
+    const { spec } = ref.cluster!;
+    const skipsDrain = options.force || ref.drainTimedOut;
+    const mayBeMember = ref.roles ? runsEtcd(spec, ref.roles) : Boolean(spec.etcd ?? spec.serverToken);
+    if (skipsDrain && !mayBeMember) return undefined;
+    const node = await client.nodeOf(ref);
+    if (node && isElsewhere(node, instance, ref)) return undefined;
+    if (node && request.checkOnly) return blockedBy(`It has the Node ${ref.name}.`);
+
+    // The node controller has given up on a Node whose kubelet is silent, and nothing can be evicted from it.
+    if (node && !isUnreachable(node) && !skipsDrain) {
+      const pods = await beginDrain(await client.api(), node);
+      if (pods.length > 0) {
+        if (!drains.has(instance.id)) drains.set(instance.id, new Drain(client, ref, pods));
+        const polled = await drains.get(instance.id)!.poll();
+        if (polled.kind !== 'done') return polled;
+        drains.delete(instance.id);
+      }
+    }
+
+    if (!mayBeMember || (!ref.roles && node && !isServerNode(node))) return undefined;
+    const host = { ...ref, addresses: [...(ref.addresses ?? []), ...instance.addresses] };
+    const etcd = etcds.of(ref);
+    if (request.checkOnly) return (await etcd.memberOf(host)) && blockedBy('It has an etcd member.');
+    const polled = await etcd.remove(host, 0);
+    return polled.kind === 'done' ? undefined : polled;
+  }
+}
+
+/** A second instance with a machine's UID is not the one that its Node runs on, if their addresses say so. */
+function isElsewhere(node: Node, instance: Instance, ref: MachineRef): boolean {
+  const reported = (node.status?.addresses ?? [])
+    .filter(({ type }) => type.endsWith('IP'))
+    .map(({ address }) => address);
+  return (
+    ref.instance !== undefined &&
+    ref.instance.id !== instance.id &&
+    reported.some((address) => ref.addresses?.includes(address)) &&
+    instance.addresses.length > 0 &&
+    !reported.some((address) => instance.addresses.includes(address))
+  );
+}

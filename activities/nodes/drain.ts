@@ -1,0 +1,52 @@
+import type { ClusterClients } from '../../kubernetes/cluster-client';
+import { beginDrain, cordon, evictablePods } from '../../kubernetes/drain';
+import { Drain } from '../../kubernetes/eviction';
+import { isReady } from '../../kubernetes/objects';
+import { VolumeDetachment } from '../../kubernetes/volumes';
+import type { MachineRef } from '../../model/machine-ref';
+import type { PollOptions, PollResult } from '../../model/wait';
+import { pollUntil } from '../runtime/poll';
+
+export interface DrainActivities {
+  /** Whether the machine has a Node that is Ready, or has pods. */
+  lookForNode(ref: MachineRef): Promise<boolean>;
+  cordonNode(ref: MachineRef): Promise<void>;
+  /** Returns the pods' UIDs. */
+  listPodsToEvict(ref: MachineRef): Promise<string[]>;
+  evictPods(ref: MachineRef, pods: string[], poll: PollOptions): Promise<PollResult>;
+  waitForVolumes(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
+}
+
+export function drainActivities(clusters: ClusterClients): DrainActivities {
+  return {
+    async lookForNode(ref) {
+      const client = clusters.of(ref);
+      const node = await client.nodeOf(ref);
+      return (
+        node !== undefined && (isReady(node) || (await evictablePods(await client.api(), node)).length > 0)
+      );
+    },
+
+    async cordonNode(ref) {
+      const client = clusters.of(ref);
+      const node = await client.nodeOf(ref);
+      if (node) await cordon(await client.api(), node);
+    },
+
+    async listPodsToEvict(ref) {
+      const client = clusters.of(ref);
+      const node = await client.nodeOf(ref);
+      return node ? beginDrain(await client.api(), node) : [];
+    },
+
+    evictPods(ref, pods, poll) {
+      const drain = new Drain(clusters.of(ref), ref, pods);
+      return pollUntil(poll, () => drain.poll());
+    },
+
+    waitForVolumes(ref, poll) {
+      const detachment = new VolumeDetachment(clusters.of(ref), ref);
+      return pollUntil(poll, () => detachment.poll());
+    },
+  };
+}

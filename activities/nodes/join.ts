@@ -1,0 +1,156 @@
+import { sleep } from '@temporalio/activity';
+import { failOnRefusal, isNodeOf, nodePath } from '../../kubernetes/cluster-client';
+import { distributionOf } from '../../kubernetes/distributions';
+import { healthOf, notReadyCause } from '../../kubernetes/health';
+import { issueToken, revokeToken } from '../../kubernetes/join/token';
+import { isReady } from '../../kubernetes/objects';
+import { Backoff } from '../../model/backoff';
+import { PermanentError } from '../../model/errors';
+import { roleErrors } from '../../model/join-errors';
+import type { NodeHealth } from '../../model/machine';
+import type { MachineRef } from '../../model/machine-ref';
+import type { CreatedResources } from '../../model/record';
+import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
+import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
+import type { Store } from '../../store';
+import type { Dependencies } from '../dependencies';
+import { bootingInstance, BootWatch } from '../instances/boot-watch';
+import { callingWorkflow } from '../runtime/context';
+import { pollUntil } from '../runtime/poll';
+
+export interface JoinActivities {
+  /** Returns the machine's copy of its cluster, or null if that is gone or going. */
+  checkCluster(ref: MachineRef, name: string): Promise<CreatedResources['cluster'] | null>;
+  waitForNodeName(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
+  issueJoinToken(ref: MachineRef, goodUntil: number): Promise<void>;
+  waitForNode(
+    ref: MachineRef,
+    poll: PollOptions,
+  ): Promise<PollResult<{ systemUuid?: string; health: NodeHealth }>>;
+  labelNode(ref: MachineRef, labels: Record<string, string>): Promise<void>;
+  revokeJoinToken(ref: MachineRef): Promise<void>;
+}
+
+export function joinActivities(dependencies: Dependencies): JoinActivities {
+  const { clusters, providers, store } = dependencies;
+  return {
+    async checkCluster(ref, name) {
+      // A cluster's delete marks the cluster and then lists its machines. We get listed and then look for
+      // the mark, so at least one of us sees the other.
+      // All machines share the one read of the visibility store, which allows few calls a second.
+      const backoff = new Backoff({ firstMs: 100, longestMs: 5_000 });
+      while (!(await store.fleet.has(ref))) await sleep(backoff.next());
+      const cluster = await store.clusters.read(name);
+      if (!cluster || cluster.deletion) return null;
+
+      const [refusal] = roleErrors(cluster.spec, { roles: ref.roles, cluster: name }, 'spec');
+      if (refusal) throw new PermanentError('InvalidSpec', `${refusal.field}: ${refusal.message}`);
+      return { spec: cluster.spec, id: await failOnRefusal(clusters.get(cluster.spec).id()) };
+    },
+
+    waitForNodeName(ref, poll) {
+      const client = clusters.of(ref);
+      const password = distributionOf(ref.cluster!.spec).nodeSecretName?.(ref.name);
+      return pollUntil(poll, async () => {
+        const [nodes, secrets] = await Promise.all([
+          client.nodes.next(),
+          password ? client.secretNames.next() : undefined,
+        ]);
+        // After a restore from a backup, the machine may have joined already.
+        if (isNodeOf(nodes.get(ref.name), ref)) return done(null);
+        if (nodes.has(ref.name)) {
+          return inProgress(
+            `A Node named ${ref.name} exists that is not this machine's, and blocks the join. If its host is gone, delete it with kubectl.`,
+          );
+        }
+        return secrets?.has(`kube-system/${password}`)
+          ? inProgress(
+              `The Secret kube-system/${password} of an earlier host blocks the join. If that host is gone, delete it with kubectl.`,
+            )
+          : done(null);
+      });
+    },
+
+    async issueJoinToken(ref, goodUntil) {
+      const api = await failOnRefusal(clusters.of(ref).apiFor(ref));
+      // A worker that was frozen can come to either line after its create has revoked the token.
+      if (await isTooLateForToken(store, ref)) return;
+      await failOnRefusal(issueToken(api, ref, goodUntil));
+      if (await isTooLateForToken(store, ref)) await revokeToken(api, ref.uid);
+    },
+
+    waitForNode(ref, poll) {
+      const boot = new BootWatch(dependencies, ref);
+      const instance = `Instance ${ref.instance!.id}`;
+      return pollUntil(poll, async () => {
+        const node = (await clusters.of(ref).nodes.next()).get(ref.name);
+        if (isNodeOf(node, ref) && isReady(node)) {
+          return done({ systemUuid: node.status?.nodeInfo?.systemUUID, health: healthOf(node) });
+        }
+        await boot.check();
+        // A cloud controller finds its instance by this ID, and some networks come up only once it has.
+        if (isNodeOf(node, ref) && ref.cluster!.spec.cloudProvider && !node.spec?.providerID) {
+          const providerID = await providerIdOf(providers.get(ref.provider), ref);
+          if (providerID) {
+            await (await clusters.of(ref).api()).patch(node, nodePath(ref.name), { spec: { providerID } });
+          }
+        }
+
+        if (!node) {
+          return inProgress(
+            `${instance} runs, but no Node has registered. Look at the join's output, and check that it can reach the cluster.`,
+          );
+        }
+        return inProgress(
+          isNodeOf(node, ref)
+            ? `The Node ${ref.name} has registered, but is not Ready: ${notReadyCause(node)}`
+            : `${instance} runs, but the Node named ${ref.name} is not this machine's, and blocks the join.`,
+        );
+      });
+    },
+
+    async labelNode(ref, given) {
+      const client = clusters.of(ref);
+      const node = await failOnRefusal(client.nodeOf(ref));
+      if (!node) {
+        throw new PermanentError(
+          'JoinFailed',
+          `The Node ${ref.name} was Ready, and then deleted. Replace the machine.`,
+        );
+      }
+      const value = distributionOf(ref.cluster!.spec).roleLabelValue;
+      const labels = {
+        ...Object.fromEntries(ref.roles!.map((role) => [`node-role.kubernetes.io/${role}`, value])),
+        ...given,
+      };
+      // It can be set only once, and a cloud controller may have been first.
+      const providerID = node.spec?.providerID
+        ? undefined
+        : await providerIdOf(providers.get(ref.provider), ref);
+      const change = { metadata: { labels }, spec: { providerID } };
+      await failOnRefusal((await client.api()).patch(node, nodePath(ref.name), change));
+    },
+
+    revokeJoinToken: (ref) =>
+      failOnRefusal(
+        clusters
+          .of(ref)
+          .apiFor(ref)
+          .then((api) => revokeToken(api, ref.uid)),
+      ),
+  };
+}
+
+/** A step is in the create's progress before its call is made. */
+async function isTooLateForToken(store: Store, { uid }: MachineRef): Promise<boolean> {
+  const progress = await store.machines.readProgress('create', uid);
+  const revoking = progress?.status.steps.some(({ name }) => name === 'revokeJoinToken');
+  return revoking || !(await store.isOpen(callingWorkflow()));
+}
+
+async function providerIdOf(provider: ConfiguredProvider, ref: MachineRef): Promise<string | undefined> {
+  if (!provider.type.cloudController) return undefined;
+  const instance = bootingInstance(ref, await provider.lookUp(ref));
+  if (!instance) throw new Error(`Instance ${ref.instance!.id} is not visible yet.`);
+  return instance.providerId;
+}

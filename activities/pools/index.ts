@@ -1,0 +1,125 @@
+import { activityInfo } from '@temporalio/activity';
+import pLimit from 'p-limit';
+import { readHealth } from '../../kubernetes/health';
+import type { Deletion } from '../../model/deletion';
+import type { MachineSpec } from '../../model/machine';
+import type { Metadata } from '../../model/metadata';
+import { type Member, memberOf, nodeProblemsOf, POOL_LABEL } from '../../model/pool/members';
+import { sentenceOf, TenureError } from '../../model/problem';
+import { type MachineRecord, newRecord } from '../../model/record';
+import type { Dependencies } from '../dependencies';
+import { callingWorkflow } from '../runtime/context';
+
+type Named = Pick<Member, 'name' | 'uid'>;
+
+/** A machine that was not made. It has a name if that was the reason. */
+export interface Refusal {
+  uid: string;
+  name?: string;
+  message: string;
+}
+
+export interface PoolActivities {
+  createMembers(pool: Metadata, template: MachineSpec, members: Member[]): Promise<Refusal[]>;
+  /** Returns the UIDs of those that have gone already. */
+  deleteMembers(members: (Named & { reason?: string })[], deletion: Partial<Deletion>): Promise<string[]>;
+  /** Returns their UIDs. */
+  findDeleted(members: Named[]): Promise<string[]>;
+  relabelMembers(pool: Metadata, members: Named[]): Promise<void>;
+  listMembers(pool: Metadata): Promise<Member[]>;
+  /** Returns what is wrong with the machines' Nodes, by machine UID. */
+  checkNodes(members: Named[]): Promise<{ troubles: Record<string, Member['node']> } | { error: string }>;
+}
+
+/** Few enough that a large pool leaves Temporal time for other requests. */
+const REQUESTS_AT_ONCE = 4;
+
+const labelsFrom = ({ name, labels }: Metadata): Metadata['labels'] => ({ ...labels, [POOL_LABEL]: name });
+
+const hasGone = (record: MachineRecord | undefined): boolean => !record || record.status.phase === 'Deleted';
+
+export function poolActivities({ store, clusters }: Dependencies): PoolActivities {
+  const forEach = async <Item, Result>(
+    items: Item[],
+    work: (item: Item) => Promise<Result[]>,
+  ): Promise<Result[]> => {
+    const limit = pLimit(REQUESTS_AT_ONCE);
+    return (await Promise.all(items.map((item) => limit(() => work(item))))).flatMap((results) => results);
+  };
+
+  return {
+    async createMembers(pool, template, members) {
+      const closed = template.cluster && (await store.clusterRefusal(template.cluster));
+      return forEach(members, async ({ name, uid, revision, createdAt }): Promise<Refusal[]> => {
+        // An earlier try may have made it, and it may even be gone again.
+        if ((closed || activityInfo().attempt > 1) && (await store.machines.read(name, uid))) return [];
+        if (closed) return [{ uid, message: closed }];
+        const labels = labelsFrom(pool);
+        const record = newRecord(
+          {
+            name,
+            uid,
+            labels,
+            creationTimestamp: new Date(createdAt).toISOString(),
+            createdBy: callingWorkflow(),
+          },
+          template,
+        );
+        try {
+          await store.machines.create({ ...record, owner: { name: pool.name, uid: pool.uid, revision } });
+          return [];
+        } catch (error) {
+          if (!(error instanceof TenureError)) throw error;
+          return [
+            {
+              uid,
+              name,
+              message: `A machine that this pool did not make has its next name, ${name}. The pool leaves it alone, and waits for the name.`,
+            },
+          ];
+        }
+      });
+    },
+
+    deleteMembers: (members, deletion) =>
+      forEach(members, async ({ name, uid, reason }) => {
+        const record = await store.machines.delete(name, { ...deletion, uid, reason, by: callingWorkflow() });
+        return hasGone(record) ? [uid] : [];
+      }),
+
+    findDeleted: (members) =>
+      forEach(members, async ({ name, uid }) => (hasGone(await store.machines.read(name, uid)) ? [uid] : [])),
+
+    async relabelMembers(pool, members) {
+      await forEach(members, async ({ name, uid }) => {
+        await store.machines.relabel(name, uid, labelsFrom(pool));
+        return [];
+      });
+    },
+
+    async listMembers(pool) {
+      const listed = await store.lists.all({
+        labels: [{ key: POOL_LABEL, value: pool.name, negated: false }],
+      });
+      return forEach(listed, async ({ metadata: { name, uid } }) => {
+        const record = await store.machines.read(name, uid);
+        return record?.owner?.uid === pool.uid ? [{ ...memberOf(record), failure: undefined }] : [];
+      });
+    },
+
+    async checkNodes(members) {
+      try {
+        const sample = members[0] && (await store.machines.read(members[0].name, members[0].uid));
+        if (!sample?.footprint.cluster) return { error: 'None of its machines could be read.' };
+        const healths = await readHealth(clusters.of(sample.footprint), sample.footprint, members);
+        return {
+          troubles: Object.fromEntries(
+            members.map(({ uid }, index) => [uid, nodeProblemsOf(healths[index])]),
+          ),
+        };
+      } catch (error) {
+        return { error: sentenceOf(error) };
+      }
+    },
+  };
+}

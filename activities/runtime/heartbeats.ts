@@ -1,0 +1,43 @@
+import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activity';
+import { PermanentError } from '../../model/errors';
+import { sentenceOf } from '../../model/problem';
+import { WORKER_STOPPED } from '../../workflows/messages/names';
+
+type Activity = (...args: never[]) => Promise<unknown>;
+
+/** Within each heartbeat timeout. The SDK sends on only one of them, and a thousand waits make the others count. */
+const HEARTBEATS = 6;
+
+/**
+ * Makes activities heartbeat, and fail with a sentence and nothing else: an error's causes and fields may
+ * hold credentials, and would reach the history. A permanent error's type is its failure reason.
+ */
+export function withHeartbeats<All extends Record<keyof All, Activity>>(activities: All): All {
+  const supervise =
+    (activity: Activity): Activity =>
+    async (...args) => {
+      const context = Context.current();
+      const { heartbeatTimeoutMs } = context.info;
+      const pulse = heartbeatTimeoutMs
+        ? setInterval(() => context.heartbeat(Date.now()), heartbeatTimeoutMs / HEARTBEATS)
+        : undefined;
+      try {
+        return await activity(...args);
+      } catch (error) {
+        if (context.cancellationSignal.aborted && context.cancellationDetails?.workerShutdown) {
+          throw Object.assign(
+            ApplicationFailure.retryable('Its worker is stopping.', WORKER_STOPPED, Date.now()),
+            { stack: '' },
+          );
+        }
+        if (context.cancellationSignal.aborted) throw new CancelledFailure('No longer wanted.');
+        const type = error instanceof PermanentError ? error.reason : 'PassingError';
+        throw Object.assign(ApplicationFailure.create({ message: sentenceOf(error), type }), { stack: '' });
+      } finally {
+        clearInterval(pulse);
+      }
+    };
+  return Object.fromEntries(
+    Object.entries<Activity>(activities).map(([name, activity]) => [name, supervise(activity)]),
+  ) as All;
+}

@@ -1,0 +1,28 @@
+import { sleep } from '@temporalio/activity';
+import { Backoff } from '../../model/backoff';
+import type { Progress, SagaKind } from '../../model/record';
+import type { Store } from '../../store';
+
+/** What a workflow needs to know about a saga that cannot speak for itself. */
+export interface SagaActivities {
+  readProgress(saga: SagaKind, uid: string): Promise<Progress | undefined>;
+  /** Terminates the sagas, and returns how far the first came. */
+  stopSagas(uid: string, sagas: SagaKind[]): Promise<Progress | undefined>;
+  /** Returns a sentence when the create's workflow task keeps failing, or none when that has ended, if that is news. */
+  watchCreate(uid: string, known: string): Promise<string>;
+}
+
+export function sagaActivities({ machines }: Store): SagaActivities {
+  return {
+    readProgress: (saga, uid) => machines.readProgress(saga, uid),
+    stopSagas: (uid, sagas) => machines.stopSagas(uid, sagas),
+    async watchCreate(uid, known) {
+      const backoff = new Backoff({ firstMs: 1_000, longestMs: 30_000, factor: 1.5 });
+      for (;;) {
+        const sentence = await machines.whyCreateIsStuck(uid);
+        if (sentence !== known) return sentence;
+        await sleep(backoff.next());
+      }
+    },
+  };
+}

@@ -1,0 +1,136 @@
+// Instances with this installation's tag that no machine claims.
+import { sleep } from '@temporalio/activity';
+import type { Drain } from '../../kubernetes/eviction';
+import { liftFence } from '../../kubernetes/fence';
+import { removeNode } from '../../kubernetes/node-removal';
+import { refOf } from '../../model/machine-ref';
+import type { Orphan, OrphanDeletion } from '../../model/provider';
+import type { MachineRecord } from '../../model/record';
+import { withFullStop } from '../../model/text';
+import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
+import type { Instance } from '../../providers/interface';
+import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
+import { apiStateOf, isInert } from '../../providers/runtime/states';
+import type { DestroyRequest } from '../instances/destroy-guard';
+import { callingWorkflow } from '../runtime/context';
+import { pollUntil } from '../runtime/poll';
+import type { Services } from '../services';
+
+export interface OrphanActivities {
+  /** An activity that an earlier release has scheduled has no `vigil`. */
+  destroyOrphan(orphan: OrphanDeletion, poll?: PollOptions): Promise<PollResult | undefined>;
+}
+
+/** What becomes of an instance with this installation's tag, given the machine with its UID. */
+export function orphanAction(
+  instance: Instance,
+  machine: MachineRecord | undefined,
+): 'keep' | 'destroy' | 'report' {
+  // A host can be off for longer than Temporal remembers its machine.
+  if (instance.state === 'quarantined') return 'destroy';
+  if (!machine) return 'report';
+  if (hasEnded(machine)) return 'destroy';
+  const { footprint } = machine;
+  if (!footprint.instance || footprint.instance.id === instance.id) return 'keep';
+  return isInert(instance) ? 'destroy' : 'report';
+}
+
+const hasEnded = ({ status, footprint }: MachineRecord): boolean =>
+  status.phase === 'Deleted' || (status.phase === 'Failed' && footprint.clean);
+
+export const asOrphan = (provider: string, { id, name, uid, state }: Instance): Orphan => ({
+  provider,
+  instanceId: id,
+  name,
+  uid,
+  state: apiStateOf(state),
+});
+
+function requestFor(
+  { provider, name, uid, by = 'temporal', force, abandon }: OrphanDeletion,
+  machine: MachineRecord | undefined,
+): DestroyRequest {
+  // The options of a machine's own delete hold for whatever that has left.
+  const earlier = machine && hasEnded(machine) ? machine.deletion : undefined;
+  const deletion = {
+    ...earlier,
+    force: Boolean(force || earlier?.force),
+    abandon: Boolean(abandon || earlier?.abandon),
+  };
+  return {
+    ref: { ...(machine ? refOf(machine) : { name, uid, provider, clean: false }), deletion },
+    unknown: !machine,
+    by,
+    reason: !machine
+      ? 'No machine has its UID.'
+      : hasEnded(machine)
+        ? `Its machine is ${machine.status.phase}.`
+        : 'Its machine has another instance.',
+    options: async () => deletion,
+  };
+}
+
+/**
+ * A watcher's removal of an instance whose machine has ended. One that has a Node or an etcd member is handed to a
+ * workflow, which can wait for a drain. Throws until the instance has been dealt with here.
+ */
+export async function removeOrphan(
+  { guard, store, clusters }: Services,
+  { name, driver }: ConfiguredProvider,
+  instance: Instance,
+  machine: MachineRecord | undefined,
+): Promise<void> {
+  const deletion = { ...asOrphan(name, instance), by: callingWorkflow() };
+  const request = { ...requestFor(deletion, machine), checkOnly: true };
+  const waitReason = await guard.destroy(instance, request);
+  if (waitReason) {
+    await store.watchers.deleteOrphan(deletion);
+    throw new Error(waitReason.waitingFor);
+  }
+  // A host that was fenced, and now is clean, may be used for anything again.
+  if (
+    instance.state === 'quarantined' &&
+    request.ref.cluster &&
+    !(await driver.get(instance.uid, instance.id))
+  ) {
+    await liftFence(await clusters.of(request.ref).apiFor(request.ref), request.ref);
+  }
+}
+
+export function orphanActivities({ providers, store, clusters, guard }: Services): OrphanActivities {
+  return {
+    destroyOrphan(orphan, poll = { known: '', quietMs: 0, limitMs: 0 }) {
+      const drains = new Map<string, Drain>();
+      let polls = 0;
+      return pollUntil(poll, async () => {
+        await sleep(polls++ && 1_000);
+        const instance = await providers.get(orphan.provider).driver.get(orphan.uid, orphan.instanceId);
+        // Whoever asked saw a report, which may be old by now.
+        const machine = await store.machines.read(orphan.name, orphan.uid);
+        const request = requestFor(orphan, machine);
+        if (instance && instance.state !== 'gone') {
+          if (orphanAction(instance, machine) === 'keep') return done(null);
+          const waitReason =
+            instance.state === 'terminating' ? undefined : await guard.destroy(instance, request, drains);
+          return (
+            waitReason ??
+            inProgress(
+              `Waiting for instance ${instance.id} to be gone; it is ${withFullStop(instance.detail)}`,
+            )
+          );
+        }
+        // While a machine has the UID, the Node is that machine's.
+        if (machine && !hasEnded(machine)) return done(null);
+        try {
+          for (const ref of await guard.candidates(request)) {
+            const client = clusters.of(ref);
+            if (await client.nodeOf(ref)) await removeNode(client, ref);
+          }
+        } catch (error) {
+          if (!(await request.options()).abandon) throw error;
+        }
+        return done(null);
+      });
+    },
+  };
+}

@@ -1,0 +1,95 @@
+import { isReady } from '../../kubernetes/objects';
+import { refOf } from '../../model/machine-ref';
+import { sentenceOf } from '../../model/problem';
+import type { MachineRecord } from '../../model/record';
+import type { Instance } from '../../providers/interface';
+import type { ConfiguredProvider, Inventory, Lookup } from '../../providers/runtime/configured-provider';
+import { apiStateOf } from '../../providers/runtime/states';
+import type { Observation } from '../../workflows/messages/payloads';
+import type { Dependencies } from '../dependencies';
+import { whyEmptyListIsSuspect } from './empty-list-guard';
+
+interface Check {
+  record: MachineRecord;
+  found?: Lookup;
+  error?: string;
+}
+
+/** Tells one provider's Running machines what has become of their instances. */
+export class RunningMachines {
+  /** The UIDs of the machines whose instances could not be looked up in the last sync. */
+  private unreadable = new Set<string>();
+
+  constructor(
+    private readonly provider: ConfiguredProvider,
+    private readonly dependencies: Dependencies,
+  ) {}
+
+  /** `onError` is called for each answer of the provider that cannot be relied on. */
+  async sync(
+    machines: MachineRecord[],
+    inventory: Inventory,
+    onError: (error: unknown) => void,
+  ): Promise<void> {
+    const running = machines.filter(({ status }) => status.phase === 'Running');
+    const checks = await Promise.all(running.map((record) => this.lookUp(record, inventory, onError)));
+
+    const suspicion =
+      inventory.size === 0 ? whyEmptyListIsSuspect(checks.map(({ found }) => found)) : undefined;
+    if (suspicion) onError(suspicion);
+
+    const unreadableBefore = this.unreadable;
+    this.unreadable = new Set(checks.filter(({ error }) => error).map(({ record }) => record.metadata.uid));
+    for (const { record, found, error } of checks) {
+      const { metadata, status } = record;
+      // One failed lookup may be chance, so only the second in a row is shown on the machine.
+      if (error && unreadableBefore.has(metadata.uid) && !status.instanceError) {
+        const { instanceState, addresses } = status;
+        await this.signal(record, { instanceState, addresses, instanceError: error });
+      } else if (found === 'vanished') {
+        if (suspicion || (await this.hasReadyNode(record))) continue;
+        await this.signal(record, { instanceState: 'gone', addresses: [] });
+      } else if (typeof found === 'object') await this.signalIfChanged(record, found);
+    }
+  }
+
+  /** An instance that is missing from the list is looked up directly, because a list can skip one. */
+  private async lookUp(
+    record: MachineRecord,
+    inventory: Inventory,
+    onError: (error: unknown) => void,
+  ): Promise<Check> {
+    const listed = inventory.get(record.metadata.uid)?.find(({ id }) => id === record.footprint.instance?.id);
+    try {
+      return { record, found: listed ?? (await this.provider.lookUp(refOf(record))) };
+    } catch (error) {
+      onError(error);
+      return { record, error: sentenceOf(error) };
+    }
+  }
+
+  private async signalIfChanged(record: MachineRecord, { id, state, addresses }: Instance): Promise<void> {
+    const { status } = record;
+    const instanceState = apiStateOf(state);
+    const isSame =
+      id === status.instanceId &&
+      instanceState === status.instanceState &&
+      addresses.join() === status.addresses.join();
+    if (!isSame || status.instanceError) {
+      await this.signal(record, { instanceId: id, instanceState, addresses });
+    }
+  }
+
+  private signal({ metadata }: MachineRecord, seen: Omit<Observation, 'uid'>): Promise<void> {
+    return this.dependencies.store.machines.observe(metadata.name, { uid: metadata.uid, ...seen });
+  }
+
+  /** A VM can keep running after its platform has lost track of it. If it is really gone, its Node soon stops being Ready. */
+  private async hasReadyNode(record: MachineRecord): Promise<boolean> {
+    const ref = refOf(record);
+    if (!ref.cluster) return false;
+    const client = this.dependencies.clusters.of(ref);
+    const node = await client.nodeOf(ref).catch(() => undefined);
+    return node !== undefined && isReady(node);
+  }
+}

@@ -1,0 +1,74 @@
+import { sentenceOf } from '../../model/problem';
+import type { Orphan } from '../../model/provider';
+import type { MachineRecord } from '../../model/record';
+import type { Instance } from '../../providers/interface';
+import type { ConfiguredProvider, Inventory } from '../../providers/runtime/configured-provider';
+import type { Services } from '../services';
+import { asOrphan, orphanAction, removeOrphan } from './orphans';
+import { RunningMachines } from './running-machines';
+
+export interface SyncResult {
+  orphans: Orphan[];
+  /** Why the provider's answers cannot be relied on, if they cannot. */
+  error?: string;
+}
+
+/** Compares one provider's instances with its machines. */
+export class ProviderSync {
+  private readonly running: RunningMachines;
+  /** The IDs of the orphans that are being removed in the background. */
+  private readonly removing = new Set<string>();
+  /** The IDs of the orphans whose last removal has failed. */
+  private readonly failed = new Set<string>();
+
+  constructor(
+    private readonly provider: ConfiguredProvider,
+    private readonly services: Services,
+  ) {
+    this.running = new RunningMachines(provider, services);
+  }
+
+  /** `machines` must have been read before this call, so that the provider's list is the newer of the two. */
+  async run(machines: MachineRecord[]): Promise<SyncResult> {
+    const inventory = await this.provider.inventory.next(500);
+    const errors: string[] = [];
+    const onError = (error: unknown): void => void errors.push(sentenceOf(error));
+    await this.running.sync(machines, inventory, onError).catch(onError);
+    const orphans = await this.syncOrphans(machines, inventory);
+    return { orphans: await this.services.store.watchers.withProgress(orphans), error: errors[0] };
+  }
+
+  /** Starts to remove the orphans that are known to be unwanted. Returns those that a person should look at. */
+  private async syncOrphans(machines: MachineRecord[], inventory: Inventory): Promise<Orphan[]> {
+    const byUid = new Map(machines.map((record) => [record.metadata.uid, record]));
+    const orphans: Orphan[] = [];
+    for (const instance of [...inventory.values()].flat()) {
+      const listed = byUid.get(instance.uid);
+      if (orphanAction(instance, listed) === 'keep') continue;
+      // The list of machines lags, so an instance is destroyed or reported only after a consistent read.
+      const machine = await this.services.store.machines.read(
+        listed?.metadata.name ?? instance.name,
+        instance.uid,
+      );
+      const action = orphanAction(instance, machine);
+      const removes = action === 'destroy' && instance.state !== 'terminating';
+      if (action === 'report' || (removes && this.failed.has(instance.id))) {
+        orphans.push(asOrphan(this.provider.name, instance));
+      }
+      if (removes) this.removeInBackground(instance, machine);
+    }
+    return orphans;
+  }
+
+  private removeInBackground(instance: Instance, machine: MachineRecord | undefined): void {
+    const { id } = instance;
+    if (this.removing.has(id)) return;
+    this.removing.add(id);
+    void removeOrphan(this.services, this.provider, instance, machine)
+      .then(
+        () => this.failed.delete(id),
+        () => this.failed.add(id),
+      )
+      .finally(() => this.removing.delete(id));
+  }
+}

@@ -1,0 +1,54 @@
+import { readFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { PermanentError } from '../model/errors';
+import type { Credential } from '../model/fields';
+import { codeOf } from '../model/problem';
+
+/** A credential as the subject of a sentence. */
+export function nameOf(reference: Credential): string {
+  if ('env' in reference) return `The environment variable ${reference.env}`;
+  return 'file' in reference ? `The file ${reference.file}` : `The secret ${reference.secret}`;
+}
+
+/** Reads secrets anew at each use, so that they can be rotated. */
+export class Secrets {
+  constructor(
+    private readonly secretsDir: string,
+    private readonly baseDir: string,
+    /** The commands that a kubeconfig may run to get its credentials. */
+    readonly kubeconfigPlugins: string[] = [],
+  ) {}
+
+  async text(reference: Credential): Promise<string> {
+    if ('env' in reference) {
+      const value = process.env[reference.env];
+      if (!value) {
+        throw new PermanentError('ProviderRejected', `${nameOf(reference)} is not set.`);
+      }
+      return value;
+    }
+    const path =
+      'file' in reference ? resolve(this.baseDir, reference.file) : join(this.secretsDir, reference.secret);
+    try {
+      return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    } catch (error) {
+      const cause = { ENOENT: 'does not exist', ERR_ENCODING_INVALID_ENCODED_DATA: 'is not UTF-8 text' }[
+        String(codeOf(error))
+      ];
+      throw new PermanentError(
+        'ProviderRejected',
+        `${nameOf(reference)} ${cause ?? `cannot be read: ${String(codeOf(error))}`} (${path}).`,
+      );
+    }
+  }
+
+  /** A script, key or certificate, with the line ends that its readers expect. */
+  async lines(reference: Credential): Promise<string> {
+    return (await this.text(reference)).replaceAll('\r\n', '\n');
+  }
+
+  /** A password or token, without the line break that an editor puts after it. */
+  async line(reference: Credential): Promise<string> {
+    return (await this.text(reference)).trim();
+  }
+}

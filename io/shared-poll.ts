@@ -1,0 +1,54 @@
+import { Backoff, jittered } from '../model/backoff';
+
+const LONGEST_PAUSE_MS = 5_000;
+const AFTER_ERRORS = { firstMs: 1_000, longestMs: LONGEST_PAUSE_MS, factor: 1.5 };
+
+/** One read that serves everyone who waits for it, so that the load does not grow with their number. */
+export class SharedPoll<Value> {
+  private waiting: { resolve: (value: Value) => void; reject: (error: unknown) => void }[] = [];
+  private pauseMs = Infinity;
+  private leastPauseMs = 0;
+  private readonly backoff = new Backoff(AFTER_ERRORS);
+  private lastEnd = 0;
+  private reading = false;
+  private timer?: NodeJS.Timeout;
+
+  constructor(private readonly read: () => Promise<Value>) {}
+
+  /** The result of a read that begins after this call, and at most about `pauseMs` after the one before. */
+  next(pauseMs: number): Promise<Value> {
+    return new Promise((resolve, reject) => {
+      this.waiting.push({ resolve, reject });
+      if (pauseMs >= this.pauseMs) return;
+      this.pauseMs = pauseMs;
+      this.schedule();
+    });
+  }
+
+  private schedule(): void {
+    if (this.reading || this.waiting.length === 0) return;
+    clearTimeout(this.timer);
+    const dueAt = this.lastEnd + Math.max(this.pauseMs, this.leastPauseMs);
+    this.timer = setTimeout(() => void this.poll(), Math.max(0, dueAt - Date.now())).unref();
+  }
+
+  private async poll(): Promise<void> {
+    const served = this.waiting.splice(0);
+    const began = Date.now();
+    this.pauseMs = Infinity;
+    this.reading = true;
+    try {
+      const value = await this.read();
+      this.backoff.reset();
+      // A slow server gets a pause that is as long as the read took.
+      this.leastPauseMs = Math.min(LONGEST_PAUSE_MS, Date.now() - began);
+      for (const { resolve } of served) resolve(value);
+    } catch (error) {
+      this.leastPauseMs = jittered(this.backoff.next());
+      for (const { reject } of served) reject(error);
+    }
+    this.reading = false;
+    this.lastEnd = Date.now();
+    this.schedule();
+  }
+}

@@ -1,0 +1,66 @@
+import { createHmac } from 'node:crypto';
+import { gzipSync } from 'node:zlib';
+import { PermanentError } from '../model/errors';
+import { LIMITS } from '../model/limits';
+import type { MachineSpec } from '../model/machine';
+import { messageOf } from '../model/problem';
+import type { MachineRecord } from '../model/record';
+import { redact, secretsIn } from './sanitize';
+import type { Secrets } from './secrets';
+
+/** A machine's own user data as text. */
+export async function resolveUserData(
+  userData: MachineSpec['userData'],
+  secrets: Secrets,
+): Promise<string | undefined> {
+  if (typeof userData !== 'object') return userData;
+  const text = await secrets.lines(userData).catch((error: unknown) => {
+    throw new PermanentError('InvalidSpec', messageOf(error));
+  });
+  if (Buffer.byteLength(text) > LIMITS.userDataBytes) {
+    throw new PermanentError(
+      'InvalidSpec',
+      `The secret ${userData.secret} is over the ${LIMITS.userDataBytes / 1024} KiB that user data may have.`,
+    );
+  }
+  return text;
+}
+
+/** Tells one content of a secret from another. It is short, and differs for each machine, so that it gives none away. */
+export function digestOf(userData: string, uid: string): string {
+  return createHmac('sha256', uid).update(userData).digest('hex').slice(0, 6);
+}
+
+/** Platforms quote the request that they refuse, whole or in part, and this error is bound for the history. */
+export function withoutUserData(error: unknown, userData: string | undefined): Error {
+  let message = messageOf(error).slice(0, 4 * LIMITS.userDataBytes);
+  if (userData) {
+    const once = [Buffer.from(userData), gzipSync(userData)].map((bytes) => bytes.toString('base64'));
+    // A platform may have encoded it a second time, and a form or JSON escapes some of base64's characters.
+    const encodings = [userData, ...once, ...once.map((text) => btoa(text))];
+    message = message
+      .replaceAll(userData, '[user data]')
+      .replace(/(?:[A-Za-z0-9+/]|%2[BF]|\\\/){16,}(?:=|%3D)*/gi, (run) => {
+        const plain = decodeURIComponent(run.replaceAll('\\', ''));
+        return encodings.some((text) => text.includes(plain.slice(0, 16)) || text.includes(plain.slice(-16)))
+          ? '[user data]'
+          : run;
+      });
+  }
+  message = redact(message, secretsIn(userData ?? ''));
+  return error instanceof PermanentError ? new PermanentError(error.reason, message) : new Error(message);
+}
+
+/** The secrets of a machine that have no form by which to know them. One whose file has gone is no longer known. */
+export async function secretsGivenTo(
+  { spec, footprint }: MachineRecord,
+  secrets: Secrets,
+): Promise<string[]> {
+  const source = footprint.cluster?.spec.serverToken;
+  const [userData, serverToken] = await Promise.all([
+    resolveUserData(spec.userData, secrets).catch(() => undefined),
+    source && secrets.line(source).catch(() => undefined),
+  ]);
+  // The long form of a server token ends in the short form.
+  return [...secretsIn(userData ?? ''), serverToken?.split(':').at(-1) ?? ''].filter(Boolean);
+}

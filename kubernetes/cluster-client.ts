@@ -1,0 +1,96 @@
+import type { Secrets } from '../io/secrets';
+import type { ClusterSpec } from '../model/cluster';
+import { PermanentError } from '../model/errors';
+import type { MachineRef } from '../model/machine-ref';
+import { messageOf } from '../model/problem';
+import { UID_LABEL } from '../model/roles';
+import { withFullStop } from '../model/text';
+import { hasStatus, type KubeApi } from './api';
+import { connectionTo } from './connection';
+import { Informer } from './informer';
+import type { KubeObject, Node, Pod, VolumeAttachment } from './objects';
+
+export const SECRETS = '/api/v1/namespaces/kube-system/secrets';
+export const nodePath = (name: string): string => `/api/v1/nodes/${name}`;
+
+export function isNodeOf(node: Node | undefined, { uid }: { uid: string }): node is Node {
+  return node?.metadata.labels?.[UID_LABEL] === uid;
+}
+
+/** One kubeconfig's way into its cluster, shared by all its machines in a process. */
+export class ClusterClient {
+  private readonly connect = (): Promise<KubeApi> => this.api();
+  readonly nodes = new Informer<Node>(this.connect, '/api/v1/nodes', {
+    slim: (node) => ({ ...node, status: { ...node.status, images: undefined } }),
+  });
+  readonly pods = new Informer<Pod>(this.connect, '/api/v1/pods', {
+    slim: ({ metadata, spec, status }) => ({
+      metadata,
+      spec: { nodeName: spec.nodeName },
+      status: { phase: status?.phase },
+    }),
+  });
+  readonly budgets = new Informer(this.connect, '/apis/policy/v1/poddisruptionbudgets', {
+    metadataOnly: true,
+  });
+  readonly attachments = new Informer<VolumeAttachment>(
+    this.connect,
+    '/apis/storage.k8s.io/v1/volumeattachments',
+  );
+  readonly secretNames = new Informer(this.connect, SECRETS, { metadataOnly: true });
+  readonly api: () => Promise<KubeApi>;
+
+  constructor(
+    secrets: Secrets,
+    private readonly secret: string,
+  ) {
+    this.api = connectionTo({ secret }, secrets);
+  }
+
+  /** A cluster has no ID of its own, but its `kube-system` namespace lives exactly as long as it does. */
+  async id(): Promise<string> {
+    return (await (await this.api()).call<KubeObject>('GET', '/api/v1/namespaces/kube-system')).metadata.uid;
+  }
+
+  /** The API, once it is certain to be the cluster that the machine joined. In another, "not found" would mean nothing. */
+  async apiFor({ cluster }: Pick<MachineRef, 'cluster'>): Promise<KubeApi> {
+    if ((await this.id()) === cluster!.id) return this.api();
+    throw new Error(
+      `The secret ${this.secret} now leads to another cluster than the one that the machine joined. Restore it.`,
+    );
+  }
+
+  /** The machine's own Node, read directly. Another machine's Node of the same name is none. */
+  async nodeOf(ref: Pick<MachineRef, 'name' | 'uid' | 'cluster'>): Promise<Node | undefined> {
+    const node = await (await this.api()).find<Node>(nodePath(ref.name));
+    if (isNodeOf(node, ref)) return node;
+    await this.apiFor(ref);
+    return undefined;
+  }
+}
+
+export class ClusterClients {
+  private readonly bySecret = new Map<string, ClusterClient>();
+
+  constructor(readonly secrets: Secrets) {}
+
+  get({ kubeconfig: { secret } }: ClusterSpec): ClusterClient {
+    if (!this.bySecret.has(secret)) this.bySecret.set(secret, new ClusterClient(this.secrets, secret));
+    return this.bySecret.get(secret)!;
+  }
+
+  of({ cluster }: Pick<MachineRef, 'cluster'>): ClusterClient {
+    return this.get(cluster!.spec);
+  }
+}
+
+/** Credentials that are refused or missing fail a join at once. */
+export function failOnRefusal<Result>(call: Promise<Result>): Promise<Result> {
+  return call.catch((error: unknown) => {
+    if (!hasStatus(error, 401, 403) && !(error instanceof PermanentError)) throw error;
+    throw new PermanentError(
+      'JoinFailed',
+      `${withFullStop(messageOf(error))} Check the cluster's secrets, and their permissions.`,
+    );
+  });
+}

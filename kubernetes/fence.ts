@@ -1,0 +1,138 @@
+// Kubernetes cannot revoke a kubelet's certificate. An admission policy keeps a removed host out instead.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../model/problem';
+import { UID_LABEL } from '../model/roles';
+import { hasStatus, ignoringStatus, type KubeApi } from './api';
+
+const NAME = 'tenure-fence';
+const LIST = `/api/v1/namespaces/kube-system/configmaps/${NAME}`;
+const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
+const DENIAL = 'Tenure has removed this host from the cluster';
+const IN_FORCE_WITHIN_MS = 10_000;
+
+const systemOf = (node: string): string => `${node}.?status.?nodeInfo.?systemUUID.orValue('').lowerAscii()`;
+
+/**
+ * A kubelet registers with its machine's UID as a label, which settles who it is. Its hardware ID gives it away
+ * where there is no label, and when it writes over another host's Node. Neither rule hits the same hardware
+ * once it has been cleaned and joins as a new machine, nor another host that reports the same hardware ID.
+ */
+const POLICY = {
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  kind: 'ValidatingAdmissionPolicy',
+  metadata: { name: NAME },
+  spec: {
+    paramKind: { apiVersion: 'v1', kind: 'ConfigMap' },
+    matchConstraints: {
+      resourceRules: [
+        {
+          apiGroups: [''],
+          apiVersions: ['v1'],
+          operations: ['CREATE', 'UPDATE'],
+          resources: ['nodes', 'nodes/status'],
+        },
+      ],
+    },
+    matchConditions: [
+      {
+        name: 'kubelet-or-probe',
+        expression: "request.userInfo.username.startsWith('system:node:') || request.dryRun",
+      },
+    ],
+    variables: [
+      { name: 'fenced', expression: 'params.?data.orValue({})' },
+      { name: 'uid', expression: `object.metadata.?labels[?'${UID_LABEL}'].orValue('')` },
+      { name: 'system', expression: systemOf('object') },
+      {
+        name: 'stranger',
+        expression: `oldObject == null ? variables.uid == '' : variables.system != ${systemOf('oldObject')}`,
+      },
+    ],
+    validations: [
+      {
+        expression:
+          "!('uid.' + variables.uid in variables.fenced) && !(variables.stranger && 'system.' + variables.system in variables.fenced)",
+        message: `${DENIAL}. Its entries are in the ConfigMap kube-system/${NAME}.`,
+        // A kubelet logs the message of any refusal but a Forbidden one.
+        reason: 'Invalid',
+      },
+    ],
+  },
+};
+
+const BINDING = {
+  apiVersion: POLICY.apiVersion,
+  kind: 'ValidatingAdmissionPolicyBinding',
+  metadata: { name: NAME },
+  spec: {
+    policyName: NAME,
+    validationActions: ['Deny'],
+    paramRef: { name: NAME, namespace: 'kube-system', parameterNotFoundAction: 'Allow' },
+  },
+};
+
+export interface FencedHost {
+  name: string;
+  uid: string;
+  systemUuid?: string;
+}
+
+function entries({ uid, systemUuid }: FencedHost, value: string | null): Record<string, string | null> {
+  const keys = [
+    `uid.${uid}`,
+    ...(systemUuid && /^[\w.-]{1,128}$/.test(systemUuid) ? [`system.${systemUuid.toLowerCase()}`] : []),
+  ];
+  return Object.fromEntries(keys.map((key) => [key, value]));
+}
+
+function apply(api: KubeApi, path: string, body: object): Promise<unknown> {
+  return api.call('PATCH', path, {
+    body,
+    query: { fieldManager: 'tenure', force: 'true' },
+    headers: { 'content-type': 'application/apply-patch+yaml' },
+  });
+}
+
+function setEntries(api: KubeApi, data: object): Promise<unknown> {
+  return api.call('PATCH', LIST, {
+    body: { data },
+    query: { fieldManager: 'tenure-entries' },
+    headers: { 'content-type': 'application/merge-patch+json' },
+  });
+}
+
+/** Fences a host, and waits until the fence is in force. Returns why the cluster cannot take it, if it cannot. */
+export async function fence(api: KubeApi, host: FencedHost): Promise<string | undefined> {
+  try {
+    await apply(api, `${ADMISSION}/validatingadmissionpolicies/${NAME}`, POLICY);
+    await apply(api, LIST, { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: NAME } });
+    await setEntries(api, entries(host, `${host.name}, removed ${new Date().toISOString()}`));
+    await apply(api, `${ADMISSION}/validatingadmissionpolicybindings/${NAME}`, BINDING);
+    for (const began = Date.now(); Date.now() - began < IN_FORCE_WITHIN_MS; await sleep(250)) {
+      if (await isDenied(api, host)) return undefined;
+    }
+    return 'its API server took the admission policy, and does not enforce it';
+  } catch (error) {
+    if (hasStatus(error, 404)) return 'it has no ValidatingAdmissionPolicy, which came with Kubernetes 1.30';
+    if (hasStatus(error, 403, 422)) return messageOf(error);
+    throw error;
+  }
+}
+
+/** Registers as the host would, in a dry run. */
+async function isDenied(api: KubeApi, { uid }: FencedHost): Promise<boolean> {
+  const body = { metadata: { name: `${NAME}-probe`, labels: { [UID_LABEL]: uid } } };
+  try {
+    await api.call('POST', '/api/v1/nodes', { body, query: { dryRun: 'All' } });
+    return false;
+  } catch (error) {
+    if (messageOf(error).includes(DENIAL)) return true;
+    // The policy is known, and its parameters are not yet.
+    if (messageOf(error).includes(`ValidatingAdmissionPolicy '${NAME}'`)) return false;
+    throw error;
+  }
+}
+
+export async function liftFence(api: KubeApi, host: FencedHost): Promise<void> {
+  await ignoringStatus([404], setEntries(api, entries(host, null)));
+}

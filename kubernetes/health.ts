@@ -1,0 +1,54 @@
+import type { NodeHealth } from '../model/machine';
+import type { CreatedResources } from '../model/record';
+import { UID_LABEL } from '../model/roles';
+import { withFullStop } from '../model/text';
+import { type ClusterClient, isNodeOf } from './cluster-client';
+import { conditionOf, isReady, type Node } from './objects';
+
+/** Conditions for which True is the good state. For every other it is False. */
+const GOOD_WHEN_TRUE = ['Ready', 'EtcdIsVoter'];
+
+/** `node` is missing if the machine's Node is gone. */
+export function healthOf(node: Node | undefined): NodeHealth {
+  if (!node) {
+    return { healthy: false, gone: true, message: 'Its Node was deleted from the cluster.', problems: [] };
+  }
+  const problems = (node.status?.conditions ?? [])
+    .filter(({ type, status }) => status !== (GOOD_WHEN_TRUE.includes(type) ? 'True' : 'False'))
+    .map(({ type, status, lastTransitionTime }) => ({
+      type,
+      status,
+      since: new Date(lastTransitionTime ?? node.metadata.creationTimestamp).toISOString(),
+    }));
+  const message = isReady(node)
+    ? problems.map(({ type, status }) => `Its Node has ${type}=${status}.`).join(' ')
+    : `Its Node is not Ready: ${notReadyCause(node)}`;
+  return { healthy: isReady(node), gone: false, message, problems };
+}
+
+export function notReadyCause(node: Node): string {
+  return withFullStop(
+    (conditionOf(node, 'Ready')?.message || 'its kubelet has not reported yet').slice(0, 300),
+  );
+}
+
+/** The health of machines' Nodes, read directly, and only from the cluster that they joined. */
+export async function readHealth(
+  client: ClusterClient,
+  footprint: Pick<CreatedResources, 'cluster'>,
+  machines: { name: string; uid: string }[],
+): Promise<NodeHealth[]> {
+  const { items } = await (
+    await client.apiFor(footprint)
+  ).list<Node>('/api/v1/nodes', { query: { labelSelector: UID_LABEL } });
+  const nodes = new Map(items.map((node) => [node.metadata.name, node]));
+  return machines.map((machine) => healthIn(nodes, machine));
+}
+
+export function healthIn(
+  nodes: ReadonlyMap<string, Node>,
+  machine: { name: string; uid: string },
+): NodeHealth {
+  const node = nodes.get(machine.name);
+  return healthOf(isNodeOf(node, machine) ? node : undefined);
+}

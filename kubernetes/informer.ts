@@ -1,0 +1,90 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SharedPoll } from '../io/shared-poll';
+import type { KubeApi } from './api';
+import { keyOf, type KubeObject } from './objects';
+
+export interface InformerOptions<Item> {
+  /** Keeps what is needed of an object, because a large cluster's objects are large. */
+  slim?: (item: Item) => Item;
+  /** Asks for nothing but the objects' metadata. */
+  metadataOnly?: boolean;
+}
+
+const IDLE_MS = 30_000;
+
+/**
+ * A local copy of one kind of object, kept by one list and watch for as long as anybody reads it. However many
+ * machines wait on it, the API server sees the same load. It can lag: what is destroyed is read directly first.
+ */
+export class Informer<Item extends KubeObject> {
+  private readonly poll = new SharedPoll(() => this.current());
+  private copy?: { api: KubeApi; items: Promise<Map<string, Item>> };
+  private lastRead = 0;
+
+  constructor(
+    private readonly connect: () => Promise<KubeApi>,
+    private readonly path: string,
+    private readonly options: InformerOptions<Item> = {},
+  ) {}
+
+  /** The objects by `namespace/name`, within about `pauseMs`. Throws while the cluster cannot be read. */
+  next(pauseMs = 250): Promise<ReadonlyMap<string, Item>> {
+    return this.poll.next(pauseMs);
+  }
+
+  private async current(): Promise<Map<string, Item>> {
+    this.lastRead = Date.now();
+    const api = await this.connect();
+    if (this.copy?.api !== api) this.copy = { api, items: this.load(api) };
+    return this.copy.items;
+  }
+
+  private async load(api: KubeApi): Promise<Map<string, Item>> {
+    try {
+      const { items, resourceVersion } = await api.list<Item>(
+        this.path,
+        this.asking('PartialObjectMetadataList'),
+      );
+      const byKey = new Map(items.map((item) => [keyOf(item), this.slim(item)]));
+      // Whatever ends the watch, the next reader lists again, and meets the error itself if it lasts.
+      void this.follow(api, byKey, resourceVersion)
+        .catch(() => {})
+        .finally(() => this.drop(api));
+      return byKey;
+    } catch (error) {
+      this.drop(api);
+      throw error;
+    }
+  }
+
+  private async follow(api: KubeApi, items: Map<string, Item>, from: string): Promise<void> {
+    for (let version = from; this.copy?.api === api && Date.now() - this.lastRead < IDLE_MS;) {
+      for await (const { type, object } of api.watch<Item>(
+        this.path,
+        version,
+        this.asking('PartialObjectMetadata'),
+      )) {
+        if (type === 'ERROR') return;
+        version = object.metadata.resourceVersion;
+        if (type === 'DELETED') items.delete(keyOf(object));
+        else if (type !== 'BOOKMARK') items.set(keyOf(object), this.slim(object));
+      }
+      await sleep(100);
+    }
+  }
+
+  private drop(api: KubeApi): void {
+    if (this.copy?.api === api) this.copy = undefined;
+  }
+
+  private slim(item: Item): Item {
+    const lighter = { ...item, metadata: { ...item.metadata, managedFields: undefined } };
+    return this.options.slim?.(lighter) ?? lighter;
+  }
+
+  private asking(kind: string): { headers?: Record<string, string> } {
+    return this.options.metadataOnly
+      ? { headers: { accept: `application/json;as=${kind};g=meta.k8s.io;v=v1` } }
+      : {};
+  }
+}

@@ -1,0 +1,145 @@
+import { Agent, request } from 'undici';
+import type { Secrets } from '../../io/secrets';
+import type { ClusterSpec } from '../../model/cluster';
+import { LIMITS } from '../../model/limits';
+import { messageOf } from '../../model/problem';
+import type { EtcdMember } from '../../model/quorum';
+import { UID_LABEL } from '../../model/roles';
+import { ignoringStatus, type KubeApi } from '../api';
+import { type ClusterClient, nodePath } from '../cluster-client';
+import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-membership';
+import { joinAddress, joinCa } from '../join/address';
+import { conditionOf, isReady, type Node } from '../objects';
+
+const ETCD_ROLE = 'node-role.kubernetes.io/etcd';
+/** Marks a Node that Tenure has made only to have a member removed. */
+const PLACEHOLDER = 'tenure/etcd-placeholder';
+const SUPERVISOR_TIMEOUT_MS = 3_000;
+/** A firewall may never let Tenure reach the supervisor, and each try would hold up a list. */
+const RETRY_SUPERVISOR_MS = 10_000;
+
+/** RKE2 and k3s manage etcd themselves, and take orders as annotations on a member's Node. */
+export class MembershipByAnnotation implements EtcdMembership {
+  incompleteBecause?: string;
+  private retryAt = 0;
+  private readonly keys: Record<'name' | 'address' | 'remove' | 'removed', string>;
+
+  constructor(
+    private readonly client: ClusterClient,
+    private readonly secrets: Secrets,
+    private readonly cluster: ClusterSpec,
+  ) {
+    const prefix = `etcd.${cluster.distribution}.cattle.io`;
+    this.keys = {
+      name: `${prefix}/node-name`,
+      address: `${prefix}/node-address`,
+      remove: `${prefix}/remove`,
+      removed: `${prefix}/removed-node-name`,
+    };
+  }
+
+  async members(): Promise<EtcdMember[]> {
+    const { keys } = this;
+    const api = await this.client.api();
+    const { items } = await api.list<Node>('/api/v1/nodes', { query: { labelSelector: ETCD_ROLE } });
+    const listed = await this.askSupervisor(api);
+
+    const members: EtcdMember[] = [];
+    const named = new Set<string>();
+    for (const node of items) {
+      const { uid, name, labels = {}, annotations = {} } = node.metadata;
+      const [current, removed] = [annotations[keys.name], annotations[keys.removed]];
+      if (removed && annotations[PLACEHOLDER]) await api.delete(node, nodePath(name));
+      // A removal takes the name away. A server that restarts after that joins again, under a new one.
+      if (!current || current === removed) continue;
+      named.add(current);
+      const voter = conditionOf(node, 'EtcdIsVoter');
+      members.push({
+        id: uid,
+        name,
+        learner: voter?.reason === 'MemberIsLearner',
+        healthy: isReady(node) && voter?.status !== 'False',
+        leaving: !removed && annotations[keys.remove]?.toLowerCase() === 'true',
+        machine: labels[UID_LABEL] ?? '',
+        hosts: [],
+      });
+    }
+    // A server joins etcd before it has a Node. Its member is named after it, with eight random digits.
+    for (const member of listed.filter(({ name = '' }) => !named.has(name))) {
+      const withoutNode = member.name || hostsOf(member).join();
+      const name = member.name?.replace(/-[0-9a-f]{8}$/, '') ?? '';
+      members.push({
+        id: withoutNode,
+        name,
+        withoutNode,
+        learner: member.isLearner ?? false,
+        // Nothing shows its health, except that an etcd of two voters has just answered, which takes both.
+        healthy: listed.filter(({ isLearner }) => !isLearner).length === 2 && !member.isLearner,
+        hosts: hostsOf(member),
+      });
+    }
+    return members;
+  }
+
+  retryAtOnce(): void {
+    this.retryAt = 0;
+  }
+
+  async remove({ id, name, leaving, withoutNode, hosts }: EtcdMember, machineUid: string): Promise<void> {
+    if (leaving) return;
+    const { keys } = this;
+    const api = await this.client.api();
+    if (!withoutNode) {
+      const annotations = { [keys.remove]: 'true', [keys.removed]: null };
+      return api.patch({ metadata: { uid: id } } as Node, nodePath(name), { metadata: { annotations } });
+    }
+    // A Node is the only way to ask. The servers find a member that has never started by its address.
+    const metadata = {
+      name: `tenure-etcd-${machineUid}`,
+      labels: { [ETCD_ROLE]: 'true', [UID_LABEL]: machineUid },
+      annotations: {
+        [PLACEHOLDER]: 'true',
+        [keys.name]: withoutNode,
+        [keys.address]: hosts[0],
+        [keys.remove]: 'true',
+      },
+    };
+    await ignoringStatus(
+      [409],
+      api.call('POST', '/api/v1/nodes', { body: { metadata, spec: { unschedulable: true } } }),
+    );
+  }
+
+  /** etcd's own list, which the supervisor gives to whoever has the server token. */
+  private async askSupervisor({ kubeconfig }: KubeApi): Promise<ListedMember[]> {
+    const { cluster, secrets } = this;
+    if (Date.now() < this.retryAt) return [];
+    const url = `https://${joinAddress(cluster, kubeconfig)}/db/info`;
+    let dispatcher: Agent | undefined;
+    try {
+      dispatcher = new Agent({
+        connect: { ca: await joinCa(cluster, kubeconfig, secrets) },
+        maxResponseSize: LIMITS.replyBytes,
+      });
+      const password = (await secrets.line(cluster.serverToken!)).replace(/^K10[0-9a-f]*::[^:]*:/, '');
+      const headers = { authorization: `Basic ${Buffer.from(`server:${password}`).toString('base64')}` };
+      const { statusCode, body } = await request(url, {
+        dispatcher,
+        headers,
+        signal: AbortSignal.timeout(SUPERVISOR_TIMEOUT_MS),
+      });
+      if (statusCode !== 200) throw new Error(`HTTP ${statusCode}`);
+      const { members } = (await body.json()) as { members?: ListedMember[] };
+      // When it cannot ask etcd, it lists itself alone, without an ID.
+      if (!members?.length || members.some(({ ID }) => !ID)) throw new Error('it could not ask etcd');
+      this.incompleteBecause = undefined;
+      return members;
+    } catch (error) {
+      this.incompleteBecause = `${url} could not be read (${messageOf(error)})`;
+      this.retryAt = Date.now() + RETRY_SUPERVISOR_MS;
+      return [];
+    } finally {
+      await dispatcher?.destroy();
+    }
+  }
+}

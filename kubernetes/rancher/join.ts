@@ -1,0 +1,95 @@
+// RKE2 and k3s, which share their configuration and their tokens.
+import { createHash } from 'node:crypto';
+import { quote } from '../../io/shell';
+import { isServer } from '../../model/roles';
+import {
+  certificatesIn,
+  type Join,
+  type JoinRequest,
+  kubeletArguments,
+  kubeletLabels,
+  overlaid,
+  taintsOf,
+  toYaml,
+} from '../join/request';
+import { forgetCrashes, waitWhile } from '../join/systemd';
+
+export async function rancherJoin(request: JoinRequest): Promise<Join> {
+  const { name, roles, cluster, address, ca, version } = request;
+  const { distribution } = cluster;
+  const type = isServer(roles) ? 'server' : 'agent';
+  const lacks = (role: (typeof roles)[number]): true | undefined =>
+    (isServer(roles) && !roles.includes(role)) || undefined;
+  const token = request.token ?? (await request.secret(cluster.serverToken!)).trim();
+  const config = {
+    server: `https://${address}`,
+    // The long form makes the host check the server's CA before it sends the token.
+    token: token.startsWith('K10') ? token : `K10${caHash(ca)}::${request.token ? '' : 'server:'}${token}`,
+    'node-name': name,
+    // A key that ends in + adds to what the host's other configuration files say.
+    'node-label+': kubeletLabels(request),
+    'node-taint+': taintsOf(request).map(
+      ({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`,
+    ),
+    'kubelet-arg+': request.node?.kubeletArgs && kubeletArguments(request).map((pair) => pair.join('=')),
+    'disable-etcd': lacks('etcd'),
+    'disable-apiserver': lacks('control-plane'),
+    'disable-controller-manager': lacks('control-plane'),
+    'disable-scheduler': lacks('control-plane'),
+  };
+
+  const settings = {
+    ...(isServer(roles) && { ...request.inherited, ...cluster.serverConfig }),
+    // The kubelet of k3s expects an outside cloud controller already.
+    ...(cluster.cloudProvider && distribution === 'rke2' && { 'cloud-provider-name': 'external' }),
+    ...request.node?.joinConfig,
+  };
+
+  const unit = distribution === 'rke2' ? `rke2-${type}` : type === 'server' ? 'k3s' : 'k3s-agent';
+  const install =
+    distribution === 'rke2'
+      ? `curl -fsSL https://get.rke2.io | INSTALL_RKE2_VERSION=${quote(version)} INSTALL_RKE2_TYPE=${type} sh -`
+      : `curl -fsSL https://get.k3s.io | INSTALL_K3S_VERSION=${quote(version)} INSTALL_K3S_SKIP_START=true sh -s - ${type}`;
+  return {
+    files: [
+      {
+        path: `/etc/rancher/${distribution}/config.yaml.d/90-tenure.yaml`,
+        content: toYaml(overlaid(settings, config)),
+      },
+    ],
+    script: [
+      ...ensureVersion(distribution, version, `systemctl cat ${unit} >/dev/null 2>&1`, install),
+      `systemctl enable ${unit}`,
+      ...forgetCrashes(unit),
+      `systemctl start --no-block ${unit}`,
+      ...waitWhile(`! systemctl is-active --quiet ${unit}`, unit),
+    ].join('\n'),
+  };
+}
+
+/**
+ * A host that has been a node before keeps its old program. Where the installer cannot be reached, the host may join
+ * with another patch of the cluster's minor version, and with nothing else.
+ */
+function ensureVersion(program: string, version: string, hasUnit: string, install: string): string[] {
+  const minor = /^v\d+\.\d+\./.exec(version)?.[0] ?? version;
+  return [
+    `installed() { PATH="$PATH:/usr/local/bin:/opt/rke2/bin:/opt/bin" ${program} --version 2>/dev/null | awk 'NR == 1 { print $3 }'; }`,
+    `if ! ${hasUnit}; then ${install}`,
+    `elif [ -n "$(installed)" ] && [ "$(installed)" != ${quote(version)} ]; then ${install} || true`,
+    'fi',
+    `case $(installed) in '' | ${quote(minor)}*) ;; *) echo "error: the host has ${program} $(installed), and could not install" ${quote(version)}; exit 1 ;; esac`,
+  ];
+}
+
+/** Of the file as it stands if it has one certificate, and otherwise of the root that the first leads to. */
+function caHash(pem: string): string {
+  const bundle = certificatesIn(pem);
+  let root = bundle[0]!;
+  for (let depth = 1; depth < bundle.length; depth++) {
+    root = bundle.find((issuer) => root.checkIssued(issuer)) ?? root;
+  }
+  return createHash('sha256')
+    .update(bundle.length > 1 ? root.raw : pem)
+    .digest('hex');
+}

@@ -1,0 +1,58 @@
+import type { KubeApi } from '../api';
+import type { Node } from '../objects';
+
+/**
+ * What all servers of an RKE2 or k3s cluster must have alike. A server that differs is refused, or installs and removes
+ * the cluster's components by its own defaults, the network plug-in among them.
+ */
+const LISTS = ['cni', 'disable', 'cluster-cidr', 'service-cidr', 'cluster-dns', 'ingress-controller'];
+const VALUES = [
+  'cluster-domain',
+  'egress-selector-mode',
+  'flannel-backend',
+  'secrets-encryption-provider',
+  'service-node-port-range',
+  'system-default-registry',
+];
+const SWITCHES = [
+  ...['disable-cloud-controller', 'disable-helm-controller', 'disable-kube-proxy', 'disable-network-policy'],
+  ...[
+    'embedded-registry',
+    'enable-servicelb',
+    'flannel-external-ip',
+    'flannel-ipv6-masq',
+    'secrets-encryption',
+    'supervisor-metrics',
+  ],
+];
+
+/** Those settings as the cluster's oldest server has them. Each notes its arguments, from all its files, on its Node. */
+export async function inheritedSettings(
+  api: KubeApi,
+  distribution: string,
+): Promise<Record<string, unknown>> {
+  const { items } = await api.list<Node>('/api/v1/nodes', {
+    query: { labelSelector: 'node-role.kubernetes.io/control-plane' },
+  });
+  const noted = items
+    .sort((one, other) => one.metadata.creationTimestamp.localeCompare(other.metadata.creationTimestamp))
+    .map(({ metadata }) => metadata.annotations?.[`${distribution}.io/node-args`])
+    .find(Boolean);
+  return noted ? settingsIn(JSON.parse(noted) as string[]) : {};
+}
+
+/** Takes arguments such as `["server", "--cni", "cilium", "--embedded-registry"]`. */
+export function settingsIn(args: string[]): Record<string, unknown> {
+  const settings: Record<string, unknown> = {};
+  for (const [index, arg] of args.entries()) {
+    const name = arg.startsWith('--') ? arg.slice(2) : '';
+    const next = args[index + 1];
+    const value = next === undefined || next.startsWith('-') ? undefined : next;
+    if (SWITCHES.includes(name)) settings[name] = value !== 'false';
+    else if (value && VALUES.includes(name)) settings[name] = value;
+    else if (value && LISTS.includes(name)) {
+      settings[name] = [...((settings[name] as string[] | undefined) ?? []), value];
+    }
+  }
+  return settings;
+}

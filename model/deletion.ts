@@ -1,0 +1,20 @@
+export interface Deletion {
+  force: boolean;
+  abandon: boolean;
+  /** Its cluster is being deleted and nothing of it survives, so nothing there needs care or may hold it up. */
+  withCluster?: boolean;
+}
+
+/** Options can be added to a delete, and never taken back. */
+export function escalated(deletion: Deletion | undefined, request: Partial<Deletion>): Deletion {
+  return {
+    force: Boolean(deletion?.force || request.force),
+    abandon: Boolean(deletion?.abandon || request.abandon),
+    withCluster: deletion?.withCluster || request.withCluster || undefined,
+  };
+}
+
+/** Whether the request starts a delete, or adds an option to the one under way. */
+export function escalates(deletion: Deletion | undefined, request: Partial<Deletion>): boolean {
+  return JSON.stringify(escalated(deletion, request)) !== JSON.stringify(deletion);
+}

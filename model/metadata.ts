@@ -1,0 +1,59 @@
+import { z } from 'zod';
+import { labels, mapping, name, oneOf, timestamp, uid } from './fields';
+
+export function withoutTenureKeys(given: Record<string, string>, context: z.RefinementCtx): void {
+  for (const key of Object.keys(given).filter((key) => key.startsWith('tenure/'))) {
+    context.addIssue({
+      code: 'custom',
+      path: [key],
+      message: 'labels under tenure/ are set by Tenure alone',
+    });
+  }
+}
+
+/** Fields that Tenure sets. They are passed over, so that the output of `get` can be applied. */
+const setByTenure = z.unknown().optional().describe('Set by Tenure; ignored in a request.');
+
+/** The fields around the spec of any resource that a user writes. */
+export const envelope = {
+  apiVersion: oneOf('tenure/v1'),
+  metadata: mapping({
+    name,
+    labels: labels.superRefine(withoutTenureKeys).default({}),
+    uid: setByTenure,
+    creationTimestamp: setByTenure,
+    deletionTimestamp: setByTenure,
+    createdBy: setByTenure,
+    deletedBy: setByTenure,
+    resourceVersion: z
+      .string()
+      .optional()
+      .describe('Of a Pool or Cluster: the write is refused if it has changed since this version.'),
+  }),
+  status: setByTenure,
+};
+
+export const metadata = z.object({
+  name,
+  uid,
+  labels: z.record(z.string(), z.string()),
+  creationTimestamp: timestamp,
+  deletionTimestamp: timestamp.optional(),
+  createdBy: z.string().optional().describe("A token's name, or pool/<name>."),
+  deletedBy: z
+    .string()
+    .optional()
+    .describe("A token's name, pool/<name>, cluster/<name>, or temporal for a cancel there."),
+  resourceVersion: z
+    .string()
+    .optional()
+    .describe('Of a Pool or Cluster. It changes when its labels or its spec do.'),
+});
+
+export type Metadata = z.output<typeof metadata>;
+
+export const lastChange = z
+  .object({ action: z.string(), by: z.string(), time: timestamp })
+  .describe('The last request that changed it, and the name of its token.');
+
+export type LastChange = z.output<typeof lastChange>;

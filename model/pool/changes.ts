@@ -1,0 +1,68 @@
+// How a pool's state changes when a machine reports to it, and when it deletes one.
+import { backoffMs } from '../backoff';
+import { isLeaving, type Member, overdueAt, type PoolState } from './members';
+import { targetOf } from './revisions';
+
+/** Machines whose instances are gone are replaced only so many in this time. */
+export const GONE_WINDOW_MS = 30_000;
+
+export function noteRemoval(pool: PoolState, member: Member, now: number): void {
+  if (member.fault === 'gone' && !isLeaving(member)) {
+    pool.goneAt = [...(pool.goneAt ?? []).filter((time) => time > now - GONE_WINDOW_MS), now];
+  }
+  member.state = 'leaving';
+}
+
+/** Why the pool deletes this machine, for the machine's record. */
+export function removalReason(pool: PoolState, member: Member): string {
+  const { deletion, metadata, spec, rolledBy, scaledBy } = pool.record;
+  const by = (name: string | undefined): string => (name ? ` by ${name}` : '');
+  if (deletion) return `Its pool was deleted${by(metadata.deletedBy)}.`;
+  if (member.fault) {
+    return {
+      create: 'It failed to come up.',
+      gone: 'Its instance was gone.',
+      unknown: 'It was interrupted.',
+    }[member.fault];
+  }
+  if (overdueAt(member, spec) !== undefined) return 'Its Node was unhealthy.';
+  return member.revision === targetOf(pool).revision
+    ? `Its pool was scaled down${by(scaledBy)}.`
+    : `It was replaced in a rollout${by(rolledBy)}.`;
+}
+
+const FAILED_CREATE_BACKOFF = { firstMs: 5_000, longestMs: 600_000 };
+
+/** Takes in a machine's news. */
+export function onMemberUpdate(pool: PoolState, { failure, ...update }: Member, now: number): void {
+  const index = pool.members.findIndex(({ uid }) => uid === update.uid);
+  const known = pool.members[index];
+  if (update.state === 'deleted') {
+    if (known) pool.members.splice(index, 1);
+    return;
+  }
+  if (known && isLeaving(known) && !isLeaving(update)) return;
+  // One that leaves is remembered as it was, because an unhealthy one still counts as such.
+  const member = known && isLeaving(update) ? { ...known, state: update.state } : update;
+  if (known) pool.members[index] = member;
+  else pool.members.push(member);
+
+  const { revision } = targetOf(pool);
+  if (update.revision !== revision || known?.state === update.state) return;
+  const backoff = pool.backoff?.revision === revision ? pool.backoff : undefined;
+  // Machines that were made together fail together, and count once.
+  if (backoff && update.createdAt < backoff.failedAt) return;
+  if (update.state === 'running') pool.backoff = undefined;
+  if (update.fault === 'create' && failure) {
+    const failures = (backoff?.failures ?? 0) + 1;
+    const until = now + backoffMs(FAILED_CREATE_BACKOFF, failures - 1);
+    pool.backoff = { revision, failures, failedAt: now, until, failure };
+  }
+}
+
+/** A pool that has all it needs makes no machine whose success could end its back-off. */
+export function endBackoffIfFull(pool: PoolState): void {
+  const { revision } = targetOf(pool);
+  const good = pool.members.filter((member) => member.state === 'running' && member.revision === revision);
+  if (good.length >= pool.record.spec.replicas) pool.backoff = undefined;
+}

@@ -1,0 +1,83 @@
+// A pool's decisions, as one pure function of what it knows.
+import { isServer } from '../roles';
+import { assessHealth, type HealthAssessment } from './health';
+import { limitsOf, type PoolLimits } from './limits';
+import { type FailureStreak, isLeaving, type Member, type PoolState, without } from './members';
+import { targetOf } from './revisions';
+import { type Changes, inDeletionOrder, oneAtATime, outdatedOf, surplusOf } from './rollout';
+import { slotsFor } from './slots';
+
+export interface Plan extends Changes, Omit<HealthAssessment, 'broken' | 'deadlines'> {
+  /** With ordinal naming: the names to keep filled. */
+  slots: string[];
+  /** The slots that have no machine. */
+  vacant: string[];
+  /** Set while new machines of the current template keep failing. */
+  backoff?: FailureStreak;
+  /** When the plan changes just because time has passed. */
+  wakeAt: number;
+}
+
+/** `checked` says that the health of the Nodes has just been read from the cluster itself. */
+export function plan(pool: PoolState, now: number, checked: boolean): Plan {
+  const { record, members } = pool;
+  const spec = record.deletion ? { ...record.spec, replicas: 0 } : record.spec;
+  const limits = limitsOf(spec);
+  const { revision } = targetOf(pool);
+  const isUpdated = (member: Member): boolean => member.revision === revision;
+  const backoff = pool.backoff?.revision === revision ? pool.backoff : undefined;
+  const backingOff = backoff !== undefined && now < backoff.until;
+  const live = inDeletionOrder(
+    members.filter((member) => !isLeaving(member)),
+    isUpdated,
+  );
+
+  // First the broken machines go, then the surplus, and then as many outdated ones as the rollout's limits allow.
+  const keepsFailed = (member: Member): boolean => backingOff && isUpdated(member);
+  const { broken, deadlines, ...health } = assessHealth(pool, live, { spec, now, checked, keepsFailed });
+  const working = without(live, broken);
+  const surplus = surplusOf(working, spec.replicas, limits.surge, isUpdated);
+  const kept = without(working, surplus);
+  const unavailable = record.paused ? 0 : allowedUnavailable(limits, backoff, backingOff);
+  const outdated = outdatedOf(kept, isUpdated, spec.replicas - unavailable, record.paused);
+  const staying = without(kept, outdated);
+
+  // New machines fill the gap. The machines that are being deleted still have their VMs, so they count against the surge.
+  const missing = spec.replicas - (record.paused ? staying : staying.filter(isUpdated)).length;
+  const room = spec.replicas + limits.surge - members.length;
+  let changes = { remove: [...broken, ...surplus, ...outdated], add: Math.max(0, Math.min(missing, room)) };
+
+  if (backoff) {
+    // While new machines fail, the pool tries one at a time.
+    const isTrying = staying.some((member) => member.state === 'starting' && isUpdated(member));
+    changes.add = backingOff || isTrying ? 0 : Math.min(changes.add, 1);
+  }
+  if (isServer(spec.template.roles)) changes = oneAtATime(members, broken, changes);
+  // A cluster that is being deleted deletes its machines itself, in its own order.
+  const remove = record.deletion?.withCluster ? [] : changes.remove;
+
+  const slots = spec.naming === 'ordinal' ? slotsFor(pool, without(live, remove), spec.replicas) : [];
+  const taken = new Set(members.map(({ name }) => name));
+  const vacant = slots.filter((name) => !taken.has(name));
+  return {
+    ...health,
+    remove,
+    add: spec.naming === 'ordinal' ? Math.min(changes.add, vacant.length) : changes.add,
+    slots,
+    vacant,
+    postponed: without(health.postponed, remove),
+    needsCheck: health.needsCheck && !record.deletion,
+    backoff,
+    wakeAt: Math.min(...[...deadlines, backoff?.until ?? 0].filter((time) => time > now)),
+  };
+}
+
+/** While new machines fail, a rollout gives up an old machine only if it needs that place for its next try. */
+function allowedUnavailable(
+  limits: PoolLimits,
+  backoff: FailureStreak | undefined,
+  backingOff: boolean,
+): number {
+  if (!backoff) return limits.unavailable;
+  return !backingOff && limits.surge === 0 ? 1 : 0;
+}

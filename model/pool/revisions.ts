@@ -1,0 +1,33 @@
+import { shortHash } from '../filter';
+import type { PoolRecord, PoolState, Revision } from './members';
+
+/** The same template always has the same revision, so applying an old one again is a rollback. */
+export function revisionOf({ spec, restarts = 0 }: PoolRecord): string {
+  const sorted = (_: string, value: unknown): unknown =>
+    typeof value === 'object' && value && !Array.isArray(value)
+      ? Object.fromEntries(Object.entries(value).sort(([one], [other]) => (one < other ? -1 : 1)))
+      : value;
+  return shortHash(`${restarts} ${JSON.stringify(spec.template, sorted)}`);
+}
+
+/** A rollout is often paused because its template is bad. Until it is resumed, the pool heals from one that has worked. */
+export function targetOf({ record, version }: PoolState): Revision {
+  return (
+    (version !== 1 && record.paused && record.proven) || {
+      revision: revisionOf(record),
+      template: record.spec.template,
+    }
+  );
+}
+
+/** Keeps the record's `proven` up to date. Takes and returns the latest template of which a machine was seen running. */
+export function rememberProven(
+  { record, members }: PoolState,
+  latest: Revision | undefined,
+): Revision | undefined {
+  const revision = revisionOf(record);
+  const works = members.some((member) => member.state === 'running' && member.revision === revision);
+  const proven = works ? { revision, template: record.spec.template } : (latest ?? record.proven);
+  record.proven = proven?.revision === revision ? undefined : proven;
+  return proven;
+}

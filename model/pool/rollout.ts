@@ -1,0 +1,85 @@
+// Which healthy machines a pool deletes when it scales down or rolls out, and in which order.
+import { isLeaving, isReady, type Member } from './members';
+import { ordinalOf } from './slots';
+
+type IsUpdated = (member: Member) => boolean;
+
+/** The machines to delete, and how many to create. */
+export interface Changes {
+  remove: Member[];
+  add: number;
+}
+
+/** Sorts machines by how soon they should go. Among equals, the highest ordinal or the newest goes first. */
+export function inDeletionOrder(members: Member[], isUpdated: IsUpdated): Member[] {
+  const rank = (member: Member): number => {
+    if (member.state === 'failed') return 0;
+    if (member.state === 'starting') return 1;
+    if (!isReady(member)) return 2;
+    return isUpdated(member) ? 4 : 3;
+  };
+  return members.toSorted(
+    (one, other) =>
+      rank(one) - rank(other) ||
+      ordinalOf(other.name) - ordinalOf(one.name) ||
+      other.createdAt - one.createdAt,
+  );
+}
+
+/** The machines beyond the replicas. During a rollout, up to `surge` updated machines do not count. */
+export function surplusOf(
+  members: Member[],
+  replicas: number,
+  surge: number,
+  isUpdated: IsUpdated,
+): Member[] {
+  let updated = members.filter(isUpdated).length;
+  let surplus = 0;
+  for (const member of members) {
+    const remaining = members.length - surplus;
+    const isRollingOut = updated < remaining;
+    const allowed = replicas + (isRollingOut ? Math.min(surge, updated) : 0);
+    if (replicas > 0 && remaining <= allowed) break;
+    if (isUpdated(member)) updated--;
+    surplus++;
+  }
+  return members.slice(0, surplus);
+}
+
+/** The machines of an older template that can go while `needed` machines stay ready. */
+export function outdatedOf(
+  members: Member[],
+  isUpdated: IsUpdated,
+  needed: number,
+  paused = false,
+): Member[] {
+  let spare = members.filter(isReady).length - needed;
+  const outdated: Member[] = [];
+  for (const member of members.filter((each) => !isUpdated(each))) {
+    if (member.state === 'starting') {
+      // It serves nothing yet, so it costs no availability.
+      if (!paused) outdated.push(member);
+      continue;
+    }
+    // A Node that is not Ready may still be serving, so it goes only while enough others are ready.
+    const canGo = isReady(member) ? spare > 0 : !paused && member.state === 'running' && spare >= 0;
+    if (!canGo) continue;
+    outdated.push(member);
+    spare--;
+  }
+  return outdated;
+}
+
+/** Limits a pool of etcd or control-plane machines to one change, which begins only when the last one has ended. */
+export function oneAtATime(members: Member[], broken: Member[], { remove, add }: Changes): Changes {
+  const isGone = ({ fault }: Member): boolean => fault === 'gone';
+  const leaving = members.filter(isLeaving);
+  if (leaving.length > 0) {
+    // The etcd member of a machine that is gone may be just what blocks the removal that is under way.
+    return { remove: leaving.some(isGone) ? [] : broken.filter(isGone).slice(0, 1), add: 0 };
+  }
+  const notServing = remove.find((member) => broken.includes(member) || member.state !== 'running');
+  if (notServing) return { remove: [notServing], add: 0 };
+  if (members.some(({ state }) => state === 'starting')) return { remove: [], add: 0 };
+  return add > 0 ? { remove: [], add: 1 } : { remove: remove.slice(0, 1), add: 0 };
+}

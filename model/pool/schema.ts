@@ -1,0 +1,95 @@
+import { z } from 'zod';
+import { duration, labelKey, mapping, oneOf } from '../fields';
+import { LIMITS } from '../limits';
+import { failure, machineSpec } from '../machine';
+import { envelope, lastChange, metadata } from '../metadata';
+
+const NOT_A_SHARE = 'must be a whole number, or a percentage such as 25%';
+const share = z.union(
+  [
+    z.int({ error: NOT_A_SHARE }).min(0, NOT_A_SHARE).max(LIMITS.replicas),
+    z.string().regex(/^(100|[1-9]?\d)%$/, NOT_A_SHARE),
+  ],
+  { error: NOT_A_SHARE },
+);
+
+export const replicas = z
+  .int()
+  .min(0, 'must not be negative')
+  .max(LIMITS.replicas, `must be at most ${LIMITS.replicas}`);
+
+const isZero = (given: number | string | undefined): boolean => given === 0 || given === '0%';
+
+const poolFields = mapping({
+  replicas,
+  naming: oneOf('random', 'ordinal')
+    .default('random')
+    .describe('With ordinal, a replacement takes the same name.'),
+  template: machineSpec,
+  maxSurge: share
+    .optional()
+    .describe('Machines beyond replicas. By default 1; with ordinal naming, always 0.'),
+  maxUnavailable: share
+    .optional()
+    .describe('Ready machines that a rollout may do without. By default 1 without surge, else 0.'),
+  maxUnhealthy: share
+    .optional()
+    .describe(
+      'With more unhealthy machines than this, none that may be serving is replaced. By default 40%.',
+    ),
+  unhealthyAfter: z
+    .record(labelKey, duration('0s', '30d'))
+    .refine(
+      (given) => Object.keys(given).length <= LIMITS.labels,
+      `must be at most ${LIMITS.labels} conditions`,
+    )
+    .optional()
+    .describe("How long each of a Node's conditions may be bad. Ready has 5m by default."),
+});
+
+export const poolSpec = poolFields.superRefine(({ naming, maxSurge, maxUnavailable }, context) => {
+  const refuse = (field: string, message: string): void =>
+    context.addIssue({ code: 'custom', path: [field], message });
+  if (naming === 'ordinal' && maxSurge !== undefined && !isZero(maxSurge)) {
+    refuse('maxSurge', "must be 0 with ordinal naming, where a replacement waits for its predecessor's name");
+  } else if (isZero(maxUnavailable) && (naming === 'ordinal' || isZero(maxSurge))) {
+    refuse('maxUnavailable', 'must be more than 0 where there is no surge, or a rollout could never move');
+  }
+});
+export type PoolSpec = z.output<typeof poolSpec>;
+
+/** A machine's name is the pool's and six more characters, and no part of a DNS name may have over 63. */
+const NAME_LENGTH = 57;
+
+export const poolManifest = mapping({ ...envelope, kind: oneOf('Pool'), spec: poolSpec }).refine(
+  ({ metadata }) => metadata.name.length <= NAME_LENGTH,
+  {
+    path: ['metadata', 'name'],
+    error: `must be at most ${NAME_LENGTH} characters long, to leave room in its machines' names`,
+  },
+);
+export type PoolManifest = z.input<typeof poolManifest>;
+
+const poolStatus = z.object({
+  phase: z.enum(['Running', 'Deleting']),
+  desired: z.int(),
+  machines: z.int().describe('All of them, also those that are being deleted.'),
+  ready: z.int(),
+  updated: z.int().describe('Machines of the current template.'),
+  failed: z.int(),
+  paused: z.boolean(),
+  settled: z.boolean().describe('It has its replicas, all ready and updated, and nothing else.'),
+  message: z.string().describe('What it is doing or waiting for.'),
+  lastFailure: failure.optional().describe('Why its machines fail to come up, while they do.'),
+  lastChange: lastChange.optional(),
+});
+export type PoolStatus = z.output<typeof poolStatus>;
+
+export const pool = z.object({
+  apiVersion: z.literal('tenure/v1'),
+  kind: z.literal('Pool'),
+  metadata,
+  spec: poolSpec,
+  status: poolStatus,
+});
+export type Pool = z.output<typeof pool>;

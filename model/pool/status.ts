@@ -1,0 +1,78 @@
+import { count, someOf } from '../text';
+import { limitsOf } from './limits';
+import { isLeaving, isReady, type Member, type PoolState } from './members';
+import type { Plan } from './plan';
+import { revisionOf } from './revisions';
+import type { PoolStatus } from './schema';
+
+const names = (members: Member[]): string => someOf(members.map(({ name }) => name));
+
+/** `obstacle` is what the pool ran into when it last tried to act, if anything. */
+export function statusOf(pool: PoolState, plan: Plan, problem?: string): PoolStatus {
+  const { record, members } = pool;
+  const revision = revisionOf(record);
+  const live = members.filter((member) => !isLeaving(member));
+  const desired = record.deletion ? 0 : record.spec.replicas;
+  const ready = live.filter(isReady).length;
+  const updated = live.filter((member) => member.revision === revision).length;
+  const counts = {
+    phase: record.deletion ? ('Deleting' as const) : ('Running' as const),
+    desired,
+    machines: members.length,
+    ready,
+    updated,
+    failed: members.filter(({ state }) => state === 'failed' || state === 'stuck').length,
+    paused: record.paused ?? false,
+    settled: !record.deletion && [members.length, ready, updated].every((amount) => amount === desired),
+    lastFailure: desired > 0 ? plan.backoff?.failure : undefined,
+  };
+  return { ...counts, message: sentence(pool, plan, counts, problem) };
+}
+
+/** The most pressing thing first. */
+function sentence(
+  { record, members }: PoolState,
+  plan: Plan,
+  status: Omit<PoolStatus, 'message'>,
+  problem: string | undefined,
+): string {
+  const inState = (...states: Member['state'][]): Member[] =>
+    members.filter(({ state }) => states.includes(state));
+  const [stuck, leaving, starting] = [inState('stuck'), inState('leaving'), inState('starting')];
+  const outdated = members.length - stuck.length - leaving.length - status.updated;
+
+  if (stuck.length > 0) {
+    return `The teardown of ${names(stuck)} has failed, and holds the pool up until it is deleted again or abandoned.`;
+  }
+  if (record.deletion) {
+    return members.length > 0
+      ? `Waiting for ${names([...leaving, ...members.filter((member) => !isLeaving(member))])} to be deleted.`
+      : 'Deleted.';
+  }
+  if (problem) return problem;
+  if (plan.tooManyUnhealthy && plan.unhealthy.length > 0) {
+    return `${names(plan.unhealthy)} unhealthy, which is beyond maxUnhealthy (${limitsOf(record.spec).unhealthy}), so none is replaced.`;
+  }
+  if (plan.postponed.length > 0) {
+    return `So many instances are gone that their machines are replaced a few at a time; ${names(plan.postponed)} next.`;
+  }
+  if (plan.backoff && status.lastFailure) {
+    const { failures, until, failure } = plan.backoff;
+    const next =
+      plan.wakeAt <= until ? `backing off until ${new Date(until).toISOString()}` : 'trying one more';
+    return `New machines have failed ${count(failures, 'time')}; ${next}. ${failure.reason}: ${failure.message}`;
+  }
+  if (outdated > 0 && record.paused) {
+    return `The rollout is paused, with ${status.updated} of ${status.desired} updated.`;
+  }
+
+  const rolling = outdated > 0 ? `Rolling out, with ${status.updated} of ${status.desired} updated. ` : '';
+  if (plan.remove.length > 0) return `${rolling}Deleting ${names(plan.remove)}.`;
+  if (plan.add > 0) return `${rolling}Creating ${count(plan.add, 'machine')}.`;
+  if (starting.length > 0) return `${rolling}Waiting for ${names(starting)} to come up.`;
+  if (leaving.length > 0) return `${rolling}Waiting for ${names(leaving)} to be deleted.`;
+  if (plan.unhealthy.length > 0) {
+    return `${rolling}${names(plan.unhealthy)} unhealthy, and replaced if that lasts beyond its timeout.`;
+  }
+  return `${rolling}${status.ready} of ${count(status.desired, 'machine')} ready.`;
+}

@@ -1,0 +1,29 @@
+import { messageOf, PermanentError, ReplyTooLarge, Throttled } from '..';
+
+const THROTTLES =
+  /^(RequestLimitExceeded|Throttling|ThrottlingException|RequestThrottled|EC2ThrottledException)$/;
+/** Answers in the 400s that time cures. A mismatch means that an earlier try has made the instance. */
+const PASSING =
+  /^(Incorrect(Instance)?State|RequestExpired|ExpiredToken|IdempotentParameterMismatch|ConcurrentTagAccess|InvalidInstanceID\.NotFound|Insufficient\w*Capacity|SpotMaxPriceTooLow|UnfulfillableCapacity)$/;
+
+/** Sorts an error of the SDK. Its code stays its `name`. */
+export function classified(error: unknown): Error {
+  if (error instanceof PermanentError || error instanceof ReplyTooLarge) return error;
+  const { name, $fault, $metadata } = error as Error & {
+    $fault?: string;
+    $metadata?: { httpStatusCode?: number };
+  };
+  if (name === 'CredentialsProviderError') {
+    return new Error(`The AWS SDK finds no credentials: ${messageOf(error)}`);
+  }
+  if (!$fault) return new Error(`Cannot reach AWS: ${messageOf(error).split('\n')[0]}`);
+
+  const message = `AWS says: ${name}: ${messageOf(error)}`;
+  const status = $metadata?.httpStatusCode ?? 500;
+  if (THROTTLES.test(name) || status === 429) return new Throttled(message);
+  const reason = name === 'IdempotentInstanceTerminated' ? 'InstanceGone' : 'ProviderRejected';
+  return Object.assign(
+    status >= 500 || PASSING.test(name) ? new Error(message) : new PermanentError(reason, message),
+    { name },
+  );
+}

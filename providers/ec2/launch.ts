@@ -1,0 +1,114 @@
+import { gzipSync } from 'node:zlib';
+import type { _InstanceType, BlockDeviceMapping, Image, RunInstancesRequest } from '@aws-sdk/client-ec2';
+import { gibibytes, type InstanceRequest, PermanentError } from '..';
+import { type Ec2Fields, USER_DATA_BYTES } from './schema';
+
+export const TAGS = {
+  installation: 'tenure/installation',
+  uid: 'tenure/uid',
+  name: 'tenure/name',
+  /** The device names of the volumes that were made with it. */
+  disks: 'tenure/disks',
+} as const;
+
+const MOST_TAGS = 50;
+const LONGEST_TAG_KEY = 128;
+
+/** The one call that makes and tags an instance. It is the same each time, or EC2 would refuse its token. */
+export function launchRequest(
+  { uid, name, labels, fields, userData, role }: InstanceRequest<Ec2Fields>,
+  image: Image,
+  installation: string,
+): RunInstancesRequest {
+  const disks = disksOf(image, fields);
+  const tags = Object.entries({
+    [TAGS.installation]: installation,
+    [TAGS.uid]: uid,
+    [TAGS.name]: name,
+    [TAGS.disks]: disks.map(({ DeviceName }) => DeviceName).join(),
+    Name: name,
+    ...fields.tags,
+    ...Object.fromEntries(Object.entries(labels).map(([key, value]) => [`tenure/label/${key}`, value])),
+  })
+    .filter(([key]) => key.length <= LONGEST_TAG_KEY)
+    .slice(0, MOST_TAGS)
+    .map(([Key, Value]) => ({ Key, Value }));
+  const { subnet, securityGroups, publicAddress, instanceProfile: profile } = fields;
+
+  return {
+    ClientToken: uid,
+    MinCount: 1,
+    MaxCount: 1,
+    ImageId: fields.image,
+    InstanceType: fields.type as _InstanceType,
+    KeyName: fields.key,
+    IamInstanceProfile: profile ? { [profile.startsWith('arn:') ? 'Arn' : 'Name']: profile } : undefined,
+    // EC2 takes the subnet and groups in one place or the other, and a public address only on an interface.
+    ...(publicAddress === undefined
+      ? { SubnetId: subnet, SecurityGroupIds: securityGroups }
+      : {
+          NetworkInterfaces: [
+            {
+              DeviceIndex: 0,
+              SubnetId: subnet,
+              Groups: securityGroups,
+              AssociatePublicIpAddress: publicAddress,
+              DeleteOnTermination: true,
+            },
+          ],
+        }),
+    BlockDeviceMappings: disks,
+    // A persistent request would launch a second instance.
+    InstanceMarketOptions: fields.spot
+      ? {
+          MarketType: 'spot',
+          SpotOptions: { SpotInstanceType: 'one-time', InstanceInterruptionBehavior: 'terminate' },
+        }
+      : undefined,
+    MetadataOptions: {
+      // The user data holds a join token.
+      HttpTokens: 'required',
+      // A pod is one hop further away. On a server, pods must not read the cluster's keys in the user data.
+      HttpPutResponseHopLimit: role === 'server' ? 1 : 2,
+      // An account can turn these on by default, and then refuses every tag with a slash in its key.
+      InstanceMetadataTags: 'disabled',
+    },
+    UserData: userData && fitted(userData).toString('base64'),
+    TagSpecifications: (['instance', 'volume'] as const).map((ResourceType) => ({
+      ResourceType,
+      Tags: tags,
+    })),
+  };
+}
+
+/** An image can say that its volumes outlive the instance. */
+function disksOf(image: Image, { rootVolume: root = {} }: Ec2Fields): BlockDeviceMapping[] {
+  return (image.BlockDeviceMappings ?? [])
+    .filter(({ Ebs }) => Ebs)
+    .map(({ DeviceName, Ebs }) => ({
+      DeviceName,
+      Ebs: {
+        DeleteOnTermination: true,
+        VolumeSize: Ebs!.VolumeSize,
+        ...(DeviceName === image.RootDeviceName && {
+          VolumeSize: root.size ? gibibytes(root.size) : Ebs!.VolumeSize,
+          VolumeType: root.type,
+          Iops: root.iops,
+          Throughput: root.throughput,
+          Encrypted: root.encrypted ?? (root.kmsKey ? true : undefined),
+          KmsKeyId: root.kmsKey,
+        }),
+      },
+    }));
+}
+
+/** cloud-init unpacks gzip by itself. */
+function fitted(userData: string): Buffer {
+  const plain = Buffer.from(userData);
+  const bytes = plain.length > USER_DATA_BYTES ? gzipSync(plain) : plain;
+  if (bytes.length <= USER_DATA_BYTES) return bytes;
+  throw new PermanentError(
+    'InvalidSpec',
+    `The user data and the join come to ${bytes.length} bytes when compressed, and EC2 takes ${USER_DATA_BYTES}. Shorten the user data.`,
+  );
+}

@@ -1,0 +1,235 @@
+import {
+  DescribeImagesCommand,
+  DescribeInstancesCommand,
+  type DescribeInstancesRequest,
+  EC2Client,
+  GetConsoleOutputCommand,
+  type Instance as Ec2Instance,
+  type InstanceStateName,
+  ModifyInstanceAttributeCommand,
+  RunInstancesCommand,
+  TerminateInstancesCommand,
+} from '@aws-sdk/client-ec2';
+import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
+import {
+  allPages,
+  type CallKind,
+  type Instance,
+  type InstanceRequest,
+  milliseconds,
+  NOT_FOUND,
+  type NotFound,
+  pendingWithin,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+} from '..';
+import { classified } from './errors';
+import { launchRequest, TAGS } from './launch';
+import { limitReply } from './reply-limit';
+import type { Ec2Fields, Ec2Options } from './schema';
+
+const STATES: Record<InstanceStateName, ProviderState> = {
+  pending: 'starting',
+  running: 'running',
+  stopping: 'stopped',
+  stopped: 'stopped',
+  'shutting-down': 'terminating',
+  terminated: 'gone',
+};
+
+const tagOf = ({ Tags }: Ec2Instance, key: string): string | undefined =>
+  Tags?.find(({ Key }) => Key === key)?.Value;
+
+/** Amazon EC2. The machine's UID is the client token, so that a repeated launch gives the same instance. */
+export class Ec2Provider implements Provider<Ec2Fields> {
+  readonly readLagMs: number;
+  readonly callTimeoutMs: number;
+  private readonly ec2: EC2Client;
+  private readonly sts: STSClient;
+
+  constructor(
+    private readonly settings: Ec2Options,
+    private readonly context: ProviderContext,
+  ) {
+    this.callTimeoutMs = milliseconds(settings.timeout);
+    const { region, profile, endpoint, stsEndpoint = endpoint, accessKey } = settings;
+    const credentials =
+      accessKey &&
+      (async () => ({
+        accessKeyId: await context.secrets.line(accessKey.id),
+        secretAccessKey: await context.secrets.line(accessKey.secret),
+        // Makes the SDK ask again each time, so that the key can be rotated.
+        expiration: new Date(),
+      }));
+    // The saga retries, where the operator can see it.
+    const shared = { region, profile, credentials, maxAttempts: 1 };
+    this.ec2 = new EC2Client({ ...shared, endpoint });
+    this.sts = new STSClient({ ...shared, endpoint: stsEndpoint });
+    for (const client of [this.ec2, this.sts] as EC2Client[]) {
+      client.middlewareStack.add(limitReply, { step: 'deserialize', priority: 'low' });
+    }
+    this.readLagMs = milliseconds(settings.readLag);
+  }
+
+  async accountId(): Promise<string> {
+    const { Account } = await this.call('other', (options) =>
+      this.sts.send(new GetCallerIdentityCommand(), options),
+    );
+    if (!Account) throw new Error("AWS's answer names no account.");
+    return `AWS account ${Account} in ${this.settings.region}`;
+  }
+
+  async create(request: InstanceRequest<Ec2Fields>): Promise<string> {
+    const imageId = request.fields.image;
+    const { Images: [image] = [] } = await this.call('create', (options) =>
+      this.ec2.send(new DescribeImagesCommand({ ImageIds: [imageId] }), options),
+    );
+    if (!image) {
+      throw new PermanentError(
+        'ProviderRejected',
+        `There is no image ${imageId} in ${this.settings.region}.`,
+      );
+    }
+    const launch = new RunInstancesCommand(launchRequest(request, image, this.context.installation));
+    const id = (await this.call('create', (options) => this.ec2.send(launch, options))).Instances?.[0]
+      ?.InstanceId;
+    if (!id) throw new Error("EC2's answer names no instance.");
+    return id;
+  }
+
+  async pendingCreate(since: number): Promise<string | undefined> {
+    return pendingWithin(this.readLagMs, since);
+  }
+
+  /** An instance is never held. */
+  async start(): Promise<void> {}
+
+  async get(uid: string, id: string): Promise<Instance | NotFound> {
+    const found = await this.find(uid, id);
+    return found ? instanceOf(found, uid) : NOT_FOUND;
+  }
+
+  async list(): Promise<Instance[]> {
+    const found = await this.describe({
+      MaxResults: 1000,
+      Filters: [
+        { Name: `tag:${TAGS.installation}`, Values: [this.context.installation] },
+        {
+          Name: 'instance-state-name',
+          Values: Object.keys(STATES).filter((state) => state !== 'terminated'),
+        },
+      ],
+    });
+    // "Launch more like this" copies the tags, but not the token.
+    return found
+      .filter((each) => each.ClientToken && each.ClientToken === tagOf(each, TAGS.uid))
+      .map((each) => instanceOf(each, each.ClientToken!));
+  }
+
+  async otherInstallations(): Promise<string[]> {
+    const found = await this.describe({
+      MaxResults: 1000,
+      Filters: [{ Name: 'tag-key', Values: [TAGS.installation] }],
+    });
+    return found
+      .filter(({ State }) => State?.Name !== 'terminated')
+      .flatMap((each) => tagOf(each, TAGS.installation) ?? [])
+      .filter((tag) => tag !== this.context.installation);
+  }
+
+  async destroy({ uid, id }: Instance): Promise<void> {
+    const found = await this.find(uid, id);
+    if (!found || ['terminating', 'gone'].includes(instanceOf(found, uid).state)) return;
+
+    const own = tagOf(found, TAGS.disks)?.split(',') ?? [];
+    const endangered = (found.BlockDeviceMappings ?? []).filter(
+      ({ DeviceName, Ebs }) => Ebs?.DeleteOnTermination && !own.includes(DeviceName!),
+    );
+    for (const { DeviceName } of endangered) {
+      const BlockDeviceMappings = [{ DeviceName, Ebs: { DeleteOnTermination: false } }];
+      await this.call('other', (options) =>
+        this.ec2.send(new ModifyInstanceAttributeCommand({ InstanceId: id, BlockDeviceMappings }), options),
+      );
+    }
+    await this.call('other', (options) =>
+      this.ec2.send(new TerminateInstancesCommand({ InstanceIds: [id] }), options),
+    );
+  }
+
+  /** Only Nitro instances have the latest output. Of others, EC2 keeps what was printed soon after a change of state. */
+  async log({ id }: Instance): Promise<string> {
+    const read = (Latest?: boolean): Promise<{ Output?: string }> =>
+      this.call('other', (options) =>
+        this.ec2.send(new GetConsoleOutputCommand({ InstanceId: id, Latest }), options),
+      );
+    const { Output = '' } = await read(true).catch((error: Error) => {
+      if (error.name.startsWith('Unsupported')) return read();
+      throw error;
+    });
+    return Buffer.from(Output, 'base64').toString();
+  }
+
+  private async find(uid: string, id: string): Promise<Ec2Instance | undefined> {
+    const [found] = await this.describe({ InstanceIds: [id] }).catch((error: Error) => {
+      if (error.name === 'InvalidInstanceID.NotFound') return [];
+      throw error;
+    });
+    if (found?.ClientToken !== uid) return undefined;
+    // A terminated instance loses its tags.
+    if (found.State?.Name === 'terminated' || tagOf(found, TAGS.installation) === this.context.installation) {
+      return found;
+    }
+    throw new Error(
+      `Instance ${id} lacks this installation's tag ${TAGS.installation}, so Tenure leaves it alone.`,
+    );
+  }
+
+  private async describe(request: DescribeInstancesRequest): Promise<Ec2Instance[]> {
+    return allPages('EC2', async (NextToken) => {
+      const command = new DescribeInstancesCommand({ ...request, NextToken });
+      const page = await this.call('other', (options) => this.ec2.send(command, options));
+      if (!page.Reservations) throw new Error("EC2's answer holds no list of instances.");
+      return { items: page.Reservations.flatMap(({ Instances }) => Instances ?? []), next: page.NextToken };
+    });
+  }
+
+  private call<Result>(
+    kind: CallKind,
+    send: (options: { abortSignal: AbortSignal }) => Promise<Result>,
+  ): Promise<Result> {
+    const { timeout } = this.settings;
+    return this.context.limited(kind, () => {
+      const abortSignal = AbortSignal.timeout(milliseconds(timeout));
+      return send({ abortSignal }).catch((error: unknown) => {
+        throw abortSignal.aborted
+          ? new Error(`Cannot reach AWS: no answer within ${timeout}`)
+          : classified(error);
+      });
+    });
+  }
+}
+
+function instanceOf(found: Ec2Instance, uid: string): Instance {
+  const {
+    InstanceId: id,
+    State,
+    StateReason,
+    Placement,
+    PrivateIpAddress,
+    PublicIpAddress,
+    Ipv6Address,
+  } = found;
+  const state = STATES[State!.Name!];
+  const cause = state !== 'running' && StateReason?.Message;
+  return {
+    id: id!,
+    uid,
+    name: tagOf(found, TAGS.name) ?? '',
+    state,
+    detail: cause ? `${State!.Name}: ${cause}` : State!.Name!,
+    addresses: [PrivateIpAddress, PublicIpAddress, Ipv6Address].flatMap((address) => address || []),
+    providerId: `aws:///${Placement?.AvailabilityZone}/${id}`,
+  };
+}

@@ -1,0 +1,13 @@
+import type { ProviderType } from '..';
+import { fields, type GceFields, type GceOptions, NAME, options } from './schema';
+
+export const gce: ProviderType<GceOptions, GceFields> = {
+  options,
+  instance: fields,
+  names: {
+    pattern: new RegExp(`^${NAME}$`),
+    rule: 'starts with a letter, and has no dots and at most 63 characters',
+  },
+  cloudController: true,
+  open: async (given, context) => new (await import('./provider')).GceProvider(given, context),
+};

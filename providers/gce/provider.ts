@@ -1,0 +1,251 @@
+import type { compute_v1 } from '@googleapis/compute/build/v1';
+import {
+  type Instance,
+  type InstanceRequest,
+  LIMITS,
+  milliseconds,
+  nameTaken,
+  NOT_FOUND,
+  type NotFound,
+  pendingWithin,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+  uuidFrom,
+} from '..';
+import { apiStatusOf, ComputeApi } from './api';
+import { bootDiskName, instanceResource, LABELS } from './resource';
+import type { GceFields, GceOptions } from './schema';
+
+type Vm = compute_v1.Schema$Instance;
+type Disk = compute_v1.Schema$Disk;
+
+/** Any other, TERMINATED among them, is an instance that exists and does not run. */
+const STATES: Record<string, ProviderState> = {
+  PENDING: 'starting',
+  PROVISIONING: 'starting',
+  STAGING: 'starting',
+  RUNNING: 'running',
+};
+
+const lastOf = (link: string | null | undefined): string => link?.split('/').at(-1) ?? '';
+
+/** Google Compute Engine. An instance's ID is `zone/number`; that of a disk left without one is `zone/number/disk`. */
+export class GceProvider implements Provider<GceFields> {
+  readonly readLagMs: number;
+  readonly callTimeoutMs: number;
+  private readonly api: ComputeApi;
+  private readonly project: string;
+  private readonly installation: string;
+  /** By UID, for creates whose last operation failed. */
+  private readonly nextRequestIds = new Map<string, string>();
+
+  constructor(settings: GceOptions, context: ProviderContext) {
+    this.callTimeoutMs = milliseconds(settings.timeout);
+    this.api = new ComputeApi(settings, context);
+    this.project = settings.project;
+    this.installation = context.installation.toLowerCase().replace(/[^-\w]/g, '-');
+    this.readLagMs = milliseconds(settings.readLag);
+  }
+
+  async accountId(): Promise<string> {
+    const { id, name } = await this.api.call('other', ({ projects }) =>
+      projects.get({ project: this.project, fields: 'id,name' }),
+    );
+    if (!id) throw new Error("Compute Engine's answer names no project.");
+    return `Google Cloud project ${name} (${id})`;
+  }
+
+  /**
+   * A request ID gives the same operation each time, also a failed one. So the next try takes an ID that
+   * follows from the failure: every worker walks the same chain, which has at most one success in it.
+   */
+  async create(request: InstanceRequest<GceFields>): Promise<string> {
+    const { project } = this;
+    const {
+      uid,
+      name,
+      fields: { zone },
+    } = request;
+    const requestId = this.nextRequestIds.get(uid) ?? uid;
+    const requestBody = instanceResource(request, project, this.installation);
+    try {
+      const { targetId } = await this.api.operate('create', zone, ({ instances }) =>
+        instances.insert({ project, zone, requestId, requestBody }),
+      );
+      this.nextRequestIds.delete(uid);
+      return `${zone}/${targetId}`;
+    } catch (error) {
+      const { operation, cause = '' } = apiStatusOf(error) ?? {};
+      if (error instanceof PermanentError) this.nextRequestIds.delete(uid);
+      else if (operation) this.nextRequestIds.set(uid, uuidFrom(operation));
+      if (!/already_?exists/i.test(cause)) throw error;
+
+      const occupant = await this.findVm(zone, name);
+      if (occupant && this.uidOf(occupant) === uid) return `${zone}/${occupant.id}`;
+      if (occupant) throw nameTaken(name, zone, this.uidOf(occupant));
+      // What exists is the disk of a try that failed.
+      await this.destroyDisk(uid, zone, bootDiskName(name, uid));
+      throw error;
+    }
+  }
+
+  async pendingCreate(since: number): Promise<string | undefined> {
+    const lagging = pendingWithin(this.readLagMs, since);
+    if (lagging) return lagging;
+    // Without an ID, only a list can show that there is no instance.
+    const { unreachable } = await this.vmsWith(this.filter);
+    return unreachable[0] && `Compute Engine cannot list ${unreachable.join(', ')}`;
+  }
+
+  /** An instance is never held. */
+  async start(): Promise<void> {}
+
+  async get(uid: string, id: string): Promise<Instance | NotFound> {
+    const [zone = '', number = '', isDisk] = id.split('/');
+    if (isDisk) {
+      const disk = await this.findDisk(zone, number);
+      return disk && this.isLeft(disk) && this.uidOf(disk) === uid ? leftoverOf(disk) : NOT_FOUND;
+    }
+    const vm = await this.findVm(zone, number);
+    if (!vm) return NOT_FOUND;
+    if (this.uidOf(vm) === uid) return this.instanceOf(vm);
+    throw new Error(`Instance ${id} lacks this machine's labels, so Tenure leaves it alone.`);
+  }
+
+  /** A zone that cannot be listed is left out, so that it holds up no machine elsewhere. Those in it are looked up. */
+  async list(): Promise<Instance[]> {
+    // Disks last, so that one whose instance goes in between is seen.
+    const { vms } = await this.vmsWith(this.filter);
+    const { scopes } = await this.api.everywhere(({ disks }, pageToken) =>
+      disks.aggregatedList({
+        project: this.project,
+        filter: this.filter,
+        returnPartialSuccess: true,
+        pageToken,
+      }),
+    );
+    return [
+      ...vms.filter((vm) => this.uidOf(vm)).map((vm) => this.instanceOf(vm)),
+      ...scopes
+        .flatMap(({ disks }) => disks ?? [])
+        .filter((disk) => this.isLeft(disk))
+        .map(leftoverOf),
+    ];
+  }
+
+  async otherInstallations(): Promise<string[]> {
+    const { vms } = await this.vmsWith(`labels.${LABELS.installation}:*`);
+    return vms
+      .flatMap(({ labels }) => labels?.[LABELS.installation] ?? [])
+      .filter((tag) => tag !== this.installation);
+  }
+
+  private get filter(): string {
+    return `labels.${LABELS.installation} = "${this.installation}"`;
+  }
+
+  private async vmsWith(filter: string): Promise<{ vms: Vm[]; unreachable: string[] }> {
+    // Each instance comes with its user data, so a page of the default 500 could be over the limit on a reply.
+    const { scopes, unreachable } = await this.api.everywhere(({ instances }, pageToken) =>
+      instances.aggregatedList({
+        project: this.project,
+        filter,
+        returnPartialSuccess: true,
+        maxResults: 100,
+        pageToken,
+      }),
+    );
+    return { vms: scopes.flatMap(({ instances }) => instances ?? []), unreachable };
+  }
+
+  async destroy({ uid, id, name }: Instance): Promise<void> {
+    const [zone = '', number = '', isDisk] = id.split('/');
+    if (isDisk) return this.destroyDisk(uid, zone, number);
+    const vm = await this.findVm(zone, number);
+    if (!vm || this.uidOf(vm) !== uid) return;
+
+    // By number, so that a newer instance of the name is never hit.
+    const where = { project: this.project, zone, instance: number };
+    for (const { autoDelete, source, deviceName, type } of vm.disks ?? []) {
+      if (!autoDelete || type === 'SCRATCH' || lastOf(source) === bootDiskName(name, uid)) continue;
+      await this.api.operate('other', zone, ({ instances }) =>
+        instances.setDiskAutoDelete({ ...where, deviceName: deviceName!, autoDelete: false }),
+      );
+    }
+    await this.api.unlessMissing(this.api.operate('other', zone, ({ instances }) => instances.delete(where)));
+  }
+
+  async log({ id }: Instance): Promise<string> {
+    const [zone, instance] = id.split('/');
+    // A negative start counts from the end.
+    const { contents } = await this.api.call('other', ({ instances }) =>
+      instances.getSerialPortOutput({
+        project: this.project,
+        zone,
+        instance,
+        start: String(-LIMITS.logBytes),
+      }),
+    );
+    return contents ?? '';
+  }
+
+  private async destroyDisk(uid: string, zone: string, reference: string): Promise<void> {
+    const disk = await this.findDisk(zone, reference);
+    if (!disk || !this.isLeft(disk) || this.uidOf(disk) !== uid) return;
+    await this.api.unlessMissing(
+      this.api.operate('other', zone, ({ disks }) =>
+        disks.delete({ project: this.project, zone, disk: disk.id! }),
+      ),
+    );
+  }
+
+  private findVm(zone: string, instance: string): Promise<Vm | undefined> {
+    return this.api.unlessMissing(
+      this.api.call('other', ({ instances }) => instances.get({ project: this.project, zone, instance })),
+    );
+  }
+
+  private findDisk(zone: string, disk: string): Promise<Disk | undefined> {
+    return this.api.unlessMissing(
+      this.api.call('other', ({ disks }) => disks.get({ project: this.project, zone, disk })),
+    );
+  }
+
+  /** The UID in its labels, if it is this installation's. "Create similar" copies the labels, but not the name. */
+  private uidOf({ name, labels }: Vm | Disk): string | undefined {
+    const [uid, machine] = [labels?.[LABELS.uid], labels?.[LABELS.name]];
+    if (!uid || !machine || labels![LABELS.installation] !== this.installation) return undefined;
+    return name === machine || name === bootDiskName(machine, uid) ? uid : undefined;
+  }
+
+  private isLeft(disk: Disk): boolean {
+    return Boolean(this.uidOf(disk)) && !disk.users?.length;
+  }
+
+  private instanceOf(vm: Vm): Instance {
+    const zone = lastOf(vm.zone);
+    const { networkIP, ipv6Address, accessConfigs } = vm.networkInterfaces?.[0] ?? {};
+    return {
+      id: `${zone}/${vm.id}`,
+      uid: this.uidOf(vm)!,
+      name: vm.name!,
+      state: STATES[vm.status!] ?? 'stopped',
+      detail: [vm.status, vm.statusMessage].filter(Boolean).join(': '),
+      addresses: [networkIP, accessConfigs?.[0]?.natIP, ipv6Address].flatMap((address) => address || []),
+      providerId: `gce://${this.project}/${zone}/${vm.name}`,
+    };
+  }
+}
+
+function leftoverOf({ id, zone, name, labels }: Disk): Instance {
+  return {
+    id: `${lastOf(zone)}/${id}/disk`,
+    uid: labels![LABELS.uid]!,
+    name: labels![LABELS.name]!,
+    state: 'leftoverDisk',
+    detail: `the disk ${name}, without an instance`,
+    addresses: [],
+  };
+}

@@ -1,0 +1,80 @@
+import type { compute_v1 } from '@googleapis/compute/build/v1';
+import { gibibytes, type InstanceRequest } from '..';
+import type { GceFields } from './schema';
+
+export const LABELS = {
+  installation: 'tenure-installation',
+  uid: 'tenure-uid',
+  name: 'tenure-name',
+} as const;
+
+/** The machine types that come with GPUs. They cannot migrate, and are refused unless they say so. */
+const WITH_GPUS = /^(a\d+x?|g\d+)-/;
+
+/** Unlike the default, it cannot collide with a disk that an earlier holder of the name left. */
+export const bootDiskName = (name: string, uid: string): string => `${name.slice(0, 54)}-${uid.slice(0, 8)}`;
+
+/** The instance as it is inserted. */
+export function instanceResource(
+  { uid, name, labels, fields, userData }: InstanceRequest<GceFields>,
+  project: string,
+  installation: string,
+): compute_v1.Schema$Instance {
+  const { zone, image, imageFamily, disk, subnetwork, externalAddress, serviceAccount } = fields;
+  const link = (collection: string, reference: string): string => {
+    const [resource, owner = project] = reference.split('/').reverse();
+    return `projects/${owner}/${collection}/${resource}`;
+  };
+  const tags = { [LABELS.installation]: installation, [LABELS.uid]: uid, [LABELS.name]: name };
+
+  return {
+    name,
+    labels: tags,
+    machineType: `zones/${zone}/machineTypes/${fields.machineType}`,
+    disks: [
+      {
+        boot: true,
+        autoDelete: true,
+        initializeParams: {
+          diskName: bootDiskName(name, uid),
+          labels: tags,
+          sourceImage: image ? link('global/images', image) : link('global/images/family', imageFamily!),
+          diskSizeGb: disk?.size && String(gibibytes(disk.size)),
+          diskType: disk?.type && `zones/${zone}/diskTypes/${disk.type}`,
+        },
+      },
+    ],
+    networkInterfaces: [
+      {
+        ...(subnetwork
+          ? { subnetwork: link(`regions/${zone.replace(/-[^-]+$/, '')}/subnetworks`, subnetwork) }
+          : { network: link('global/networks', 'default') }),
+        accessConfigs: externalAddress
+          ? [{ type: 'ONE_TO_ONE_NAT', natIP: externalAddress === true ? undefined : externalAddress }]
+          : undefined,
+      },
+    ],
+    serviceAccounts: serviceAccount
+      ? [{ email: serviceAccount, scopes: ['https://www.googleapis.com/auth/cloud-platform'] }]
+      : undefined,
+    tags: { items: fields.tags },
+    // By default, a reclaimed instance would stay behind, stopped.
+    scheduling: fields.spot
+      ? {
+          provisioningModel: 'SPOT',
+          instanceTerminationAction: 'DELETE',
+          automaticRestart: false,
+          onHostMaintenance: 'TERMINATE',
+        }
+      : WITH_GPUS.test(fields.machineType)
+        ? { onHostMaintenance: 'TERMINATE' }
+        : undefined,
+    metadata: {
+      items: [
+        // Compute Engine's own labels take too few characters.
+        { key: 'tenure-labels', value: JSON.stringify(labels) },
+        ...(userData ? [{ key: 'user-data', value: userData }] : []),
+      ],
+    },
+  };
+}

@@ -1,0 +1,51 @@
+// The entry point `tenure/provider`: everything that a provider needs from Tenure. The built-in providers import it too.
+
+// The interface, and the errors that carry a provider's decisions.
+export { NoLog, PermanentError, type PermanentReason, Throttled } from '../model/errors';
+export type { Claim, ClaimChange } from '../model/host';
+export type { Secrets } from '../io/secrets';
+export {
+  type CallKind,
+  defineProvider,
+  type HostClaims,
+  type Instance,
+  type InstanceRequest,
+  NOT_FOUND,
+  type NotFound,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+  type ProviderType,
+} from './interface';
+
+// Schemas for options and instance fields, with the error messages that Tenure's own fields have.
+export { z } from 'zod';
+export {
+  type Credential,
+  credential,
+  DNS_LABEL,
+  duration,
+  labels,
+  mapping,
+  name,
+  oneOf,
+  size,
+} from '../model/fields';
+export { endpointSetting, timeoutSetting, tlsSettings } from './options';
+export { milliseconds } from '../model/duration';
+export { gibibytes, mebibytes } from '../model/size';
+
+// Small functions that more than one provider needs.
+export { makeFifo, openFifo, signalFifo } from '../io/fifo';
+export { uuidFrom } from '../io/ids';
+export { allPages, ReplyTooLarge, wasCutOff } from '../io/paging';
+export { nameOf } from '../io/secrets';
+export { SharedPoll } from '../io/shared-poll';
+export { quote } from '../io/shell';
+export { Backoff } from '../model/backoff';
+export { LIMITS } from '../model/limits';
+export { codeOf, messageOf } from '../model/problem';
+export { someOf } from '../model/text';
+export { usableAddresses } from './addresses';
+export { nameTaken } from './name-taken';
+export { pendingWithin } from './pending-create';

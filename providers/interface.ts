@@ -1,0 +1,152 @@
+// The interface between Tenure and a platform. Built-in providers and plug-ins implement it alike.
+import type { z } from 'zod';
+import type { Secrets } from '../io/secrets';
+import type { UserDataForm } from '../kubernetes/join/render';
+import type { Claim, ClaimChange } from '../model/host';
+
+/**
+ * The states onto which every provider maps those of its platform.
+ * - `neverStarted`: the instance exists, and has never booted. Tenure calls `start` for it.
+ * - `terminating`: the platform is deleting it, and will finish by itself.
+ * - `leftoverDisk`: it can never run again, but a disk or another part of it remains. Tenure calls `destroy` for it.
+ * - `quarantined`: it is a host that could not be cleaned, and that its provider gives to no other machine.
+ * - `gone`: the platform says that it has been deleted.
+ */
+export const PROVIDER_STATES = [
+  'neverStarted',
+  'starting',
+  'running',
+  'stopped',
+  'failed',
+  'terminating',
+  'leftoverDisk',
+  'quarantined',
+  'gone',
+] as const;
+export type ProviderState = (typeof PROVIDER_STATES)[number];
+
+/** An instance that carries this installation's tag. */
+export interface Instance {
+  /** The platform's own ID for it. */
+  id: string;
+  /** The machine's UID, from the instance's tags. */
+  uid: string;
+  /** The machine's name, from the instance's tags. */
+  name: string;
+  state: ProviderState;
+  /** Its state in the platform's own words. Users read it while they wait. */
+  detail: string;
+  addresses: string[];
+  /** What the platform's cloud controller expects as its Node's `spec.providerID`. */
+  providerId?: string;
+  /** It is `failed` because its user data or its join ended with an error. Few platforms can tell. */
+  scriptFailed?: boolean;
+}
+
+/** The answer of `get` when the platform has no trace of an instance. It is explicit, so that a forgotten `return` cannot mean it. */
+export const NOT_FOUND = 'NotFound';
+export type NotFound = typeof NOT_FOUND;
+
+export interface InstanceRequest<Fields = Record<string, unknown>> {
+  uid: string;
+  name: string;
+  labels: Record<string, string>;
+  /** The machine's `spec.instance`, as the provider type's `instance` schema has parsed it. */
+  fields: Fields;
+  /** It may hold secrets, so it must never appear in an error or a log. */
+  userData?: string;
+  /** Set if the machine joins a cluster. The user data of a server may hold the cluster's keys. */
+  role?: 'worker' | 'server';
+}
+
+/**
+ * One account on one platform. A provider never returns or touches an instance that lacks this installation's tag. It
+ * throws when it cannot tell whether an instance exists: an error must never come back as "not found".
+ */
+export interface Provider<Fields = Record<string, unknown>> {
+  /** How long a new instance may be missing from `get` and `list`. */
+  readonly readLagMs: number;
+  /** The longest that one call to the platform can take. Tenure assumes 30 seconds if it is left out. */
+  readonly callTimeoutMs?: number;
+  /** Names the account that the credentials open. Tenure believes that an instance is missing only while this is unchanged. */
+  accountId(): Promise<string>;
+  /** Creates an instance, tags it in the same call, and returns its ID. However often it is called for a UID, only one instance may boot. */
+  create(request: InstanceRequest<Fields>): Promise<string>;
+  /** Says why a create that got no answer at the given time may still produce an instance. Returns nothing once it cannot. */
+  pendingCreate?(since: number): Promise<string | undefined>;
+  /** Boots an instance that was `neverStarted` when Tenure last saw it. */
+  start(instance: Instance): Promise<void>;
+  /** Looks one instance up directly, and not in a cached list. */
+  get(uid: string, id: string): Promise<Instance | NotFound>;
+  /** Returns every instance of this installation that is not `gone`. */
+  list(): Promise<Instance[]>;
+  /** Takes the next step in deleting the instance, or does nothing if its state allows none. Tenure calls it until the instance is gone. */
+  destroy(instance: Instance): Promise<void>;
+  /** Returns the end of the instance's console, of which Tenure reads the last 64 KiB. Leave it out if the platform keeps none. */
+  log?(instance: Instance): Promise<string>;
+  /** Returns the installation tag of each instance that another installation of Tenure has created. */
+  otherInstallations?(): Promise<string[]>;
+  /** Checks the platform for `tenure doctor`, and returns a line to print. By default, the doctor calls `accountId` and `list`. */
+  diagnose?(): Promise<string>;
+}
+
+/** Records which machine has which host, for a provider that hands out existing hosts. The records outlive the process. */
+export interface HostClaims {
+  /** Claims a host for a machine. Returns false if another machine has it. */
+  take(claim: Claim): Promise<boolean>;
+  read(provider: string, host: string): Promise<Claim | undefined>;
+  /** May lag a moment behind `read`. */
+  list(provider: string): Promise<Claim[]>;
+  /** Moves a machine's claim to a later stage, or ends it with `null`. Another machine's claim is left alone. */
+  change(provider: string, host: string, uid: string, change: ClaimChange): Promise<void>;
+}
+
+/** Calls that create or start an instance queue apart from all others, so that they never keep a delete waiting. */
+export type CallKind = 'create' | 'other';
+
+/** What Tenure gives to a provider. */
+export interface ProviderContext {
+  /** The provider's name in the configuration. */
+  name: string;
+  /** The tag that marks this installation's instances. */
+  installation: string;
+  dataDir: string;
+  /** Reads the credentials that the provider's options name. Read them at each use, so that they can be rotated. */
+  secrets: Secrets;
+  claims: HostClaims;
+  /** Runs one call to the platform within the provider's `concurrency`. */
+  limited<Result>(kind: CallKind, call: () => Promise<Result>): Promise<Result>;
+  /** Returns a signal that aborts when Tenure no longer wants the result of the current call, if it has one. */
+  signal(): AbortSignal | undefined;
+}
+
+/** A kind of platform. It is the default export of a plug-in. */
+export interface ProviderType<Options = unknown, Fields = unknown> {
+  /** The schema of its options in the configuration. */
+  options?: z.ZodType<Options>;
+  /** The schema of a machine's `spec.instance`. It drives validation, the OpenAPI document and the editor schemas. */
+  instance: z.ZodType<Fields>;
+  /** The default for `watchInterval`, if that is not 10 seconds. */
+  watchInterval?: string;
+  /** How instances receive user data. The default is `cloud-init`. */
+  userDataForm?: UserDataForm;
+  /** The most user data that the platform takes. */
+  userDataBytes?: number;
+  /** The names that the platform takes, if it does not take every machine's name. `rule` completes the words "a name …". */
+  names?: { pattern: RegExp; rule: string };
+  /** Whether its instances have a `providerId`. */
+  cloudController?: boolean;
+  /** Says why these fields can never be met with these options, if they cannot. */
+  checkInstance?(options: Options, fields: Fields): string | undefined;
+  /** The existing hosts that it hands out, if it works that way. */
+  hosts?(options: Options): { name: string; address: string; labels: Record<string, string> }[];
+  /** Called once in each process that needs the provider. Load the platform's SDK here, and connect only at the first call. */
+  open(options: Options, context: ProviderContext): Provider<Fields> | Promise<Provider<Fields>>;
+}
+
+/** Returns its argument. It lets TypeScript infer the types of the options and the fields from their schemas. */
+export function defineProvider<Options, Fields>(
+  type: ProviderType<Options, Fields>,
+): ProviderType<Options, Fields> {
+  return type;
+}

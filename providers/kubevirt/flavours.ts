@@ -1,0 +1,109 @@
+// Harvester is KubeVirt with its own images, its own way to make disks, and its own cloud controller.
+import type { KubeObject } from '../../kubernetes/objects';
+import { PermanentError } from '..';
+import type { Namespace, Resource } from './namespace';
+
+export interface Disk {
+  name: string;
+  labels: Record<string, string>;
+  storage: string;
+  storageClass?: string;
+}
+
+/** What a VM needs to get its disks. */
+export interface Storage {
+  annotations?: Record<string, string>;
+  dataVolumeTemplates?: object[];
+  volumeOf(disk: Disk): object;
+}
+
+export interface Flavour {
+  /** What can stay behind when a VM is gone, in the order of its removal. */
+  parts: Resource[];
+  /** The first disk is a copy of the image. */
+  storage(namespace: Namespace, image: string, disks: Disk[]): Promise<Storage>;
+  /** What a VM needs so that its delete takes these claims with it. */
+  deletionAnnotations?(claims: string[]): Record<string, string>;
+  /** Labels that the platform's own controllers expect on a VM and on its guest. */
+  guestLabels?(name: string): Record<string, string>;
+  resources(cpu: number, memory: string): object;
+  providerId(vm: KubeObject): string;
+}
+
+const missing = (what: string): Error => new PermanentError('ProviderRejected', `There is no ${what}.`);
+
+interface Image extends KubeObject {
+  spec: { displayName?: string };
+  status?: { storageClassName?: string };
+}
+
+/** People know an image by the name that Harvester's UI shows. */
+async function findImage(namespace: Namespace, reference: string): Promise<Image> {
+  const wanted = namespace.split(reference);
+  const images = await namespace.list<Image>('virtualmachineimages', { namespace: wanted.namespace });
+  const image =
+    images.find(({ metadata }) => metadata.name === wanted.name) ??
+    images.find(({ spec }) => spec.displayName === wanted.name);
+  if (!image) throw missing(`image ${wanted.name} in the namespace ${wanted.namespace}`);
+  if (!image.status?.storageClassName) throw new Error(`The image ${reference} is not imported yet.`);
+  return image;
+}
+
+const harvester: Flavour = {
+  parts: ['persistentvolumeclaims', 'secrets'],
+  async storage(namespace, reference, disks) {
+    const { metadata: image, status } = await findImage(namespace, reference);
+    const claims = disks.map(({ name, labels, storage, storageClass }, index) => ({
+      metadata: {
+        name,
+        labels,
+        annotations:
+          index === 0 ? { 'harvesterhci.io/imageId': `${image.namespace}/${image.name}` } : undefined,
+      },
+      spec: {
+        accessModes: ['ReadWriteMany'],
+        volumeMode: 'Block',
+        resources: { requests: { storage } },
+        storageClassName: index === 0 ? status!.storageClassName : storageClass,
+      },
+    }));
+    return {
+      annotations: { 'harvesterhci.io/volumeClaimTemplates': JSON.stringify(claims) },
+      volumeOf: ({ name }) => ({ persistentVolumeClaim: { claimName: name } }),
+    };
+  },
+  deletionAnnotations: (claims) => ({ 'harvesterhci.io/removedPersistentVolumeClaims': claims.join() }),
+  // Its quota controller finds a VM's pod by the name, and halts a VM whose own pod it counts a second time.
+  guestLabels: (name) => ({ 'harvesterhci.io/vmName': name, 'harvesterhci.io/creator': 'tenure' }),
+  // Its webhook derives the requests and the guest's memory from the limits.
+  resources: (cpu, memory) => ({ resources: { limits: { cpu: String(cpu), memory } } }),
+  providerId: ({ metadata }) => `harvester://${metadata.uid}`,
+};
+
+async function findSource(namespace: Namespace, reference: string): Promise<object> {
+  const image = namespace.split(reference);
+  if (await namespace.find('datasources', reference)) return { sourceRef: { kind: 'DataSource', ...image } };
+  if (await namespace.find('persistentvolumeclaims', reference)) return { source: { pvc: image } };
+  throw missing(`DataSource or PersistentVolumeClaim ${image.name} in the namespace ${image.namespace}`);
+}
+
+const kubevirt: Flavour = {
+  parts: ['datavolumes', 'persistentvolumeclaims', 'secrets'],
+  async storage(namespace, reference, disks) {
+    const source = await findSource(namespace, reference);
+    return {
+      dataVolumeTemplates: disks.map(({ name, labels, storage, storageClass }, index) => ({
+        metadata: { name, labels },
+        spec: {
+          ...(index === 0 ? source : { source: { blank: {} } }),
+          storage: { resources: { requests: { storage } }, storageClassName: storageClass },
+        },
+      })),
+      volumeOf: ({ name }) => ({ dataVolume: { name } }),
+    };
+  },
+  resources: (_, memory) => ({ memory: { guest: memory } }),
+  providerId: ({ metadata }) => `kubevirt://${metadata.name}`,
+};
+
+export const FLAVOURS = { harvester, kubevirt };

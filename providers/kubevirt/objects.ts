@@ -1,0 +1,135 @@
+import type { Condition, KubeObject } from '../../kubernetes/objects';
+import { type InstanceRequest, mebibytes, PermanentError } from '..';
+import type { Flavour } from './flavours';
+import type { Namespace } from './namespace';
+import type { KubeVirtFields } from './schema';
+
+export interface Vm extends KubeObject {
+  spec: {
+    runStrategy?: string;
+    template: { spec: { volumes?: { persistentVolumeClaim?: { claimName: string } }[] } };
+  };
+  status?: { printableStatus?: string; conditions?: Condition[] };
+}
+
+/** A VM's running guest. */
+export interface Vmi extends KubeObject {
+  status?: { phase?: string; interfaces?: { name?: string; ipAddress?: string }[] };
+}
+
+/** The pod that runs a guest. */
+export interface Launcher extends KubeObject {
+  spec: { containers: { name: string }[]; initContainers?: { name: string }[] };
+  status?: { phase?: string };
+}
+
+export const LABELS = {
+  installation: 'tenure/installation',
+  uid: 'tenure/uid',
+  name: 'tenure/name',
+} as const;
+/** An annotation on a VM that has never been started. */
+export const NEVER_STARTED = 'tenure/held';
+
+/** How the names of a machine's disks and Secret begin. None can collide with an earlier holder's. */
+export const prefixOf = (name: string, uid: string): string => `${name}-${uid.slice(0, 8)}-`;
+export const secretNameOf = (name: string, uid: string): string => `${prefixOf(name, uid)}cloud-init`;
+
+const quantity = (size: string): string => `${mebibytes(size)}Mi`;
+
+/** The objects that make a machine. Throws if its image or a network does not exist. */
+export async function objectsFor(
+  { uid, name, labels: machineLabels, fields, userData, role }: InstanceRequest<KubeVirtFields>,
+  { namespace, flavour, installation }: { namespace: Namespace; flavour: Flavour; installation: string },
+): Promise<{ secret: object; vm: object }> {
+  const labels = { [LABELS.installation]: installation, [LABELS.uid]: uid, [LABELS.name]: name };
+  const disks = [{ size: fields.diskSize, storageClass: fields.storageClass }, ...fields.disks].map(
+    ({ size, storageClass }, index) => ({
+      name: `${prefixOf(name, uid)}disk-${index}`,
+      labels,
+      storage: quantity(size),
+      storageClass: storageClass ?? fields.storageClass,
+    }),
+  );
+  const storage = await flavour.storage(namespace, fields.image, disks);
+  const networks = await networksFor(namespace, fields.networks);
+  const secretRef = { name: secretNameOf(name, uid) };
+  const volumes = [
+    ...disks.map((disk, index) => ({ name: `disk-${index}`, ...storage.volumeOf(disk) })),
+    {
+      name: 'cloudinitdisk',
+      cloudInitNoCloud: { secretRef, networkDataSecretRef: fields.networkData && secretRef },
+    },
+  ];
+
+  return {
+    secret: {
+      metadata: { ...secretRef, labels },
+      stringData: { userdata: userData || '#cloud-config\n', networkdata: fields.networkData },
+    },
+    vm: {
+      apiVersion: 'kubevirt.io/v1',
+      kind: 'VirtualMachine',
+      metadata: {
+        name,
+        labels: { ...labels, ...flavour.guestLabels?.(name) },
+        // A machine's labels may hold more than Kubernetes' may.
+        annotations: {
+          [NEVER_STARTED]: 'true',
+          'tenure/labels': JSON.stringify(machineLabels),
+          ...storage.annotations,
+        },
+      },
+      spec: {
+        runStrategy: 'Halted',
+        dataVolumeTemplates: storage.dataVolumeTemplates,
+        template: {
+          metadata: { labels: { ...labels, ...flavour.guestLabels?.(name) } },
+          spec: {
+            hostname: name,
+            evictionStrategy: 'LiveMigrateIfPossible',
+            domain: {
+              cpu: { cores: fields.cpu },
+              ...flavour.resources(fields.cpu, quantity(fields.memory)),
+              firmware: fields.efi ? { bootloader: { efi: { secureBoot: false } } } : undefined,
+              devices: {
+                disks: volumes.map((volume, index) => ({
+                  name: volume.name,
+                  disk: { bus: 'virtio' },
+                  bootOrder: index === 0 ? 1 : undefined,
+                })),
+                interfaces: networks.map((network) => ({
+                  name: network.name,
+                  model: 'virtio',
+                  // Behind masquerade every guest has the address 10.0.2.2, and nodes need addresses of their own.
+                  [network.pod && !role ? 'masquerade' : 'bridge']: {},
+                })),
+              },
+            },
+            networks,
+            volumes,
+          },
+        },
+      },
+    },
+  };
+}
+
+async function networksFor(
+  namespace: Namespace,
+  references: string[] | undefined,
+): Promise<{ name: string; pod?: object; multus?: object }[]> {
+  if (!references) return [{ name: 'default', pod: {} }];
+  return Promise.all(
+    references.map(async (reference, index) => {
+      const network = namespace.split(reference);
+      if (!(await namespace.find('network-attachment-definitions', reference))) {
+        throw new PermanentError(
+          'ProviderRejected',
+          `There is no network ${network.name} in the namespace ${network.namespace}.`,
+        );
+      }
+      return { name: `nic-${index}`, multus: { networkName: `${network.namespace}/${network.name}` } };
+    }),
+  );
+}

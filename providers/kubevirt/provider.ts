@@ -1,0 +1,243 @@
+import type { KubeObject } from '../../kubernetes/objects';
+import {
+  type Instance,
+  type InstanceRequest,
+  nameTaken,
+  NoLog,
+  NOT_FOUND,
+  type NotFound,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+  usableAddresses,
+} from '..';
+import type { Flavour } from './flavours';
+import { Namespace, type Resource } from './namespace';
+import {
+  LABELS,
+  type Launcher,
+  NEVER_STARTED,
+  objectsFor,
+  prefixOf,
+  secretNameOf,
+  type Vm,
+  type Vmi,
+} from './objects';
+import type { KubeVirtFields, KubeVirtOptions } from './schema';
+
+interface Part {
+  resource: Resource;
+  object: KubeObject;
+}
+
+/** By a VM's `printableStatus`. Any other is on its way up. */
+const STATES: Record<string, ProviderState> = {
+  Stopped: 'stopped',
+  Stopping: 'stopped',
+  Paused: 'stopped',
+  DataVolumeError: 'failed',
+  CrashLoopBackOff: 'failed',
+};
+
+const CONSOLE_CONTAINER = 'guest-console-log';
+const CONSOLE_LINES = 1_000;
+
+const idOf = ({ metadata }: Vm): string => `${metadata.name}:${metadata.uid.slice(0, 8)}`;
+const nameIn = (id: string): string => id.split(':')[0]!;
+
+/** KubeVirt and Harvester. A VM is made halted, so that one that arrives late never boots. */
+export class KubeVirtProvider implements Provider<KubeVirtFields> {
+  readonly readLagMs = 0;
+  private readonly namespace: Namespace;
+  private readonly installation: string;
+
+  constructor(
+    settings: KubeVirtOptions,
+    context: ProviderContext,
+    private readonly flavour: Flavour,
+  ) {
+    this.namespace = new Namespace(settings, context);
+    this.installation = context.installation;
+  }
+
+  async accountId(): Promise<string> {
+    return `namespace ${this.namespace.name} (${await this.namespace.uid()})`;
+  }
+
+  async create(request: InstanceRequest<KubeVirtFields>): Promise<string> {
+    const { namespace, flavour, installation } = this;
+    const { name, uid } = request;
+    const objects = await objectsFor(request, { namespace, flavour, installation });
+    // The Secret first, so that every VM that a retry finds is whole.
+    await namespace.create('secrets', objects.secret);
+    // Harvester's webhook answers a name that is taken before the API server does, and not with a conflict.
+    const vm =
+      (await namespace.find<Vm>('virtualmachines', name)) ??
+      (await namespace.create<Vm>('virtualmachines', objects.vm));
+    if (!vm) throw new Error(`A VM named ${name} has just appeared.`);
+    if (this.uidOf(vm) === uid) return idOf(vm);
+    throw nameTaken(name, `the namespace ${namespace.name}`, this.uidOf(vm));
+  }
+
+  async start({ uid, id, name }: Instance): Promise<void> {
+    const vm = await this.findVm(uid, id);
+    if (!vm || stateOf(vm) !== 'neverStarted') return;
+    const secret = await this.namespace.find('secrets', secretNameOf(name, uid));
+    const ownerReferences = [
+      { apiVersion: 'kubevirt.io/v1', kind: 'VirtualMachine', name, uid: vm.metadata.uid },
+    ];
+    if (secret) await this.namespace.patch('secrets', secret, { metadata: { ownerReferences } });
+    await this.namespace.patch('virtualmachines', vm, {
+      metadata: { annotations: { [NEVER_STARTED]: null } },
+      spec: { runStrategy: 'RerunOnFailure' },
+    });
+  }
+
+  async get(uid: string, id: string): Promise<Instance | NotFound> {
+    const vm = await this.findVm(uid, id);
+    if (vm) {
+      return this.instanceOf(vm, await this.namespace.find<Vmi>('virtualmachineinstances', vm.metadata.name));
+    }
+    const parts = await this.leftOf(uid, nameIn(id));
+    return parts.length > 0 ? { ...this.leftoverOf(parts), id } : NOT_FOUND;
+  }
+
+  async list(): Promise<Instance[]> {
+    const labelSelector = `${LABELS.installation}=${this.installation}`;
+    const vms = (await this.namespace.list<Vm>('virtualmachines', { labelSelector })).filter((vm) =>
+      this.uidOf(vm),
+    );
+    const parts = await this.parts(labelSelector);
+    const guests = new Map(
+      parts
+        .filter(({ resource }) => resource === 'virtualmachineinstances')
+        .map(({ object }) => [object.metadata.name, object]),
+    );
+    const whole = new Set(vms.map((vm) => this.uidOf(vm)));
+    const left = new Map<string, Part[]>();
+    for (const part of parts) {
+      const uid = this.uidOf(part.object)!;
+      if (!whole.has(uid)) left.set(uid, [...(left.get(uid) ?? []), part]);
+    }
+    return [
+      ...vms.map((vm) => this.instanceOf(vm, guests.get(vm.metadata.name))),
+      ...[...left.values()].map((each) => this.leftoverOf(each)),
+    ];
+  }
+
+  async otherInstallations(): Promise<string[]> {
+    const labelSelector = `${LABELS.installation},${LABELS.installation}!=${this.installation}`;
+    return (await this.namespace.list('virtualmachines', { labelSelector })).map(
+      ({ metadata }) => metadata.labels![LABELS.installation]!,
+    );
+  }
+
+  async destroy({ uid, id, name }: Instance): Promise<void> {
+    const vm = await this.findVm(uid, id);
+    if (!vm) {
+      for (const { resource, object } of await this.leftOf(uid, name)) {
+        if (!object.metadata.deletionTimestamp) await this.namespace.delete(resource, object);
+      }
+      return;
+    }
+    // Any other volume is a workload's.
+    const claims = (vm.spec.template.spec.volumes ?? [])
+      .flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? [])
+      .filter((claim) => claim.startsWith(prefixOf(name, uid)));
+    const annotations = this.flavour.deletionAnnotations?.(claims);
+    if (annotations) await this.namespace.patch('virtualmachines', vm, { metadata: { annotations } });
+    await this.namespace.delete('virtualmachines', vm);
+  }
+
+  /** A guest's pod has the guest's labels. During a migration there are two, and the older has the boot's output. */
+  async log({ uid }: Instance): Promise<string> {
+    const labelSelector = `kubevirt.io=virt-launcher,${LABELS.installation}=${this.installation},${LABELS.uid}=${uid}`;
+    const pods = await this.namespace.list<Launcher>('pods', { labelSelector });
+    pods.sort((one, other) => one.metadata.creationTimestamp.localeCompare(other.metadata.creationTimestamp));
+    const pod = pods.find(({ status }) => status?.phase === 'Running') ?? pods.at(-1);
+    if (!pod || pod.status?.phase === 'Pending') return '';
+    if (
+      ![...pod.spec.containers, ...(pod.spec.initContainers ?? [])].some(
+        ({ name }) => name === CONSOLE_CONTAINER,
+      )
+    ) {
+      throw new NoLog(
+        "This KubeVirt keeps no log of a guest's console. That needs version 1.1 or later, without disableSerialConsoleLog in its configuration.",
+      );
+    }
+    return this.namespace.log(pod.metadata.name, CONSOLE_CONTAINER, CONSOLE_LINES);
+  }
+
+  private async findVm(uid: string, id: string): Promise<Vm | undefined> {
+    const vm = await this.namespace.find<Vm>('virtualmachines', nameIn(id));
+    if (!vm || idOf(vm) !== id) return undefined;
+    if (this.uidOf(vm) === uid) return vm;
+    throw new Error(`The VM ${vm.metadata.name} lacks this machine's labels, so Tenure leaves it alone.`);
+  }
+
+  /** What a machine has, if it has no VM. */
+  private async leftOf(uid: string, name: string): Promise<Part[]> {
+    const parts = await this.parts(`${LABELS.installation}=${this.installation},${LABELS.uid}=${uid}`);
+    const vm = parts.length > 0 && (await this.namespace.find('virtualmachines', name));
+    return vm && this.uidOf(vm) === uid ? [] : parts;
+  }
+
+  private async parts(labelSelector: string): Promise<Part[]> {
+    const lists = (['virtualmachineinstances', ...this.flavour.parts] as const).map(async (resource) =>
+      (await this.namespace.list(resource, { labelSelector })).map((object) => ({ resource, object })),
+    );
+    return (await Promise.all(lists)).flat().filter(({ object }) => this.uidOf(object));
+  }
+
+  /** The UID in its labels, if it is this installation's. A clone or a restore copies the labels, but not the name. */
+  private uidOf({ metadata: { name, labels = {} } }: KubeObject): string | undefined {
+    const [uid, machine] = [labels[LABELS.uid], labels[LABELS.name]];
+    if (!uid || !machine || labels[LABELS.installation] !== this.installation) return undefined;
+    return name === machine || name.startsWith(prefixOf(machine, uid)) ? uid : undefined;
+  }
+
+  private instanceOf(vm: Vm, guest: Vmi | undefined): Instance {
+    const state = stateOf(vm, guest);
+    const cause = vm.status?.conditions?.findLast(
+      ({ type, status, message }) =>
+        message && (type === 'Failure' ? status === 'True' : type === 'PodScheduled' && status === 'False'),
+    );
+    // The guest agent also reports interfaces that are the guest's own, such as a CNI's. Those have no name.
+    const interfaces = guest?.status?.interfaces?.filter(({ name }) => name) ?? [];
+    return {
+      id: idOf(vm),
+      uid: this.uidOf(vm)!,
+      name: vm.metadata.name,
+      state,
+      detail: [
+        state === 'terminating' ? 'Terminating' : (vm.status?.printableStatus ?? 'new'),
+        cause?.message,
+      ]
+        .filter(Boolean)
+        .join(': '),
+      addresses: usableAddresses(interfaces.map(({ ipAddress }) => ipAddress)),
+      providerId: this.flavour.providerId(vm),
+    };
+  }
+
+  private leftoverOf(parts: Part[]): Instance {
+    const { object } = parts[0]!;
+    const name = object.metadata.labels![LABELS.name]!;
+    return {
+      id: `${name}:remains`,
+      uid: this.uidOf(object)!,
+      name,
+      state: 'leftoverDisk',
+      detail: `without its VM, but has ${parts.map((part) => `${part.resource}/${part.object.metadata.name}`).join(', ')}`,
+      addresses: [],
+    };
+  }
+}
+
+function stateOf({ metadata, spec, status }: Vm, guest?: Vmi): ProviderState {
+  if (metadata.deletionTimestamp) return 'terminating';
+  if (metadata.annotations?.[NEVER_STARTED] && spec.runStrategy === 'Halted') return 'neverStarted';
+  return (
+    STATES[status?.printableStatus ?? ''] ?? (guest?.status?.phase === 'Running' ? 'running' : 'starting')
+  );
+}

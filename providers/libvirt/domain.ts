@@ -1,0 +1,141 @@
+// A machine's domain as XML: what Tenure defines, and what it reads back.
+import { createHash } from 'node:crypto';
+import { type InstanceRequest, mebibytes } from '..';
+import { attributesOf, elements, parseXml, textAt, writeXml, type Xml } from '../xml/document';
+import type { Attachment, LibvirtFields } from './schema';
+
+const TAGS_NAMESPACE = 'urn:tenure:machine';
+/** The namespace of the element that a domain has until its first start is complete. */
+export const NEVER_STARTED_NAMESPACE = 'urn:tenure:held';
+const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
+
+export interface Domain {
+  uuid: string;
+  name: string;
+  /** Only a domain that Tenure has made has these, and a copy of one. */
+  tags: { installation?: string; pool?: string; uid?: string; name?: string };
+  neverStarted: boolean;
+  macs: string[];
+  agentConnected: boolean;
+  /** The files of its disks and of their backing chains. A disk that is given as a volume is there by its name. */
+  sources: string[];
+}
+
+/** What the hypervisor runs by default: `kvm` where it has that, and otherwise `qemu`. */
+export interface Capabilities {
+  type: string;
+  arch: string;
+}
+
+export function capabilitiesIn(xml: string): Capabilities {
+  const [root] = elements(parseXml(xml), 'domainCapabilities');
+  return { type: textAt(root, 'domain')!, arch: textAt(root, 'arch')! };
+}
+
+export function domainIn(xml: string): Domain {
+  const [root] = elements(parseXml(xml, { attributes: true }), 'domain');
+  const [uuid, name] = [textAt(root, 'uuid'), textAt(root, 'name')];
+  if (!uuid || !name) throw new Error("libvirt's answer describes no domain.");
+  const tags = elements(root, 'metadata', 'machine').find(
+    (each) => textAt(each, '@xmlns:tenure') === TAGS_NAMESPACE,
+  );
+  const sourcesOf = (disk: Xml): string[] => [
+    ...['@file', '@dev', '@volume'].flatMap((attribute) => textAt(disk, 'source', attribute) ?? []),
+    ...elements(disk, 'backingStore').flatMap(sourcesOf),
+  ];
+  return {
+    uuid,
+    name,
+    tags: attributesOf(tags),
+    neverStarted: elements(root, 'metadata', 'held').length > 0,
+    macs: elements(root, 'devices', 'interface').flatMap((each) => textAt(each, 'mac', '@address') ?? []),
+    agentConnected: elements(root, 'devices', 'channel', 'target').some(
+      (target) => textAt(target, '@name') === AGENT_CHANNEL && textAt(target, '@state') === 'connected',
+    ),
+    sources: elements(root, 'devices', 'disk').flatMap(sourcesOf),
+  };
+}
+
+export interface Placement {
+  installation: string;
+  pool: string;
+  capabilities: Capabilities;
+  attachment: Attachment;
+  /** Paths on the hypervisor. AppArmor's helper grants QEMU no disk that is given as a volume. */
+  paths: { disk: string; seed: string; firmware: string; console?: string };
+}
+
+/** The same each time, so that a repeated create defines the same domain. Its UUID is the machine's UID. */
+export function domainXml(
+  { uid, name, labels, fields }: InstanceRequest<LibvirtFields>,
+  { installation, pool, capabilities, attachment, paths }: Placement,
+): string {
+  const x86 = capabilities.arch === 'x86_64';
+  const efi = fields.efi ?? !x86;
+  const disk = (file: string, format: string, dev: string): Record<string, Xml> => ({
+    '@type': 'file',
+    '@device': 'disk',
+    driver: { '@name': 'qemu', '@type': format },
+    source: { '@file': file },
+    target: { '@dev': dev, '@bus': 'virtio' },
+  });
+  return writeXml('domain', {
+    '@type': capabilities.type,
+    name,
+    uuid: uid,
+    metadata: {
+      'tenure:machine': {
+        '@xmlns:tenure': TAGS_NAMESPACE,
+        'tenure:installation': installation,
+        'tenure:pool': pool,
+        'tenure:uid': uid,
+        'tenure:name': name,
+        'tenure:labels': JSON.stringify(labels),
+      },
+      'tenure-held:held': { '@xmlns:tenure-held': NEVER_STARTED_NAMESPACE },
+    },
+    memory: { '@unit': 'MiB', '#text': String(mebibytes(fields.memory)) },
+    vcpu: String(fields.cpu),
+    os: {
+      '@firmware': efi ? 'efi' : undefined,
+      type: { '@arch': capabilities.arch, '@machine': x86 ? 'q35' : 'virt', '#text': 'hvm' },
+      firmware: efi ? { feature: { '@name': 'secure-boot', '@enabled': 'no' } } : undefined,
+      nvram: efi ? paths.firmware : undefined,
+      // So that the console shows it when the disk does not boot.
+      bios: efi ? undefined : { '@useserial': 'yes' },
+    },
+    features: { acpi: '', apic: x86 ? '' : undefined },
+    cpu: cpuOf(capabilities),
+    devices: {
+      // The seed is no CD-ROM, because the kernels of some cloud images have no SATA driver.
+      disk: [
+        { ...disk(paths.disk, 'qcow2', 'vda'), boot: { '@order': '1' } },
+        { ...disk(paths.seed, 'raw', 'vdb'), readonly: '' },
+      ],
+      interface: {
+        '@type': attachment.bridge ? 'bridge' : 'network',
+        source: { '@bridge': attachment.bridge, '@network': attachment.network },
+        mac: { '@address': macOf(uid) },
+        model: { '@type': 'virtio' },
+      },
+      serial: { '@type': 'pty', log: paths.console && { '@file': paths.console, '@append': 'on' } },
+      channel: { '@type': 'unix', target: { '@type': 'virtio', '@name': AGENT_CHANNEL } },
+      // The boot loader of some cloud images fails without a display adapter.
+      video: x86 ? { model: { '@type': 'vga' } } : undefined,
+      rng: { '@model': 'virtio', backend: { '@model': 'random', '#text': '/dev/urandom' } },
+    },
+  });
+}
+
+function cpuOf({ type, arch }: Capabilities): Xml {
+  if (type !== 'qemu') return { '@mode': 'host-passthrough' };
+  // The oldest model with x86-64-v2, which today's distributions need. Newer instructions are slow to emulate.
+  return arch === 'x86_64'
+    ? { '@mode': 'custom', '@check': 'none', model: 'Nehalem' }
+    : { '@mode': 'maximum' };
+}
+
+/** A locally administered address with 40 bits of the UID. libvirt's own have 24, which collide in a large fleet. */
+function macOf(uid: string): string {
+  return `52${createHash('sha256').update(uid).digest('hex').slice(0, 10).replace(/../g, ':$&')}`;
+}

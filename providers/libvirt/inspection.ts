@@ -1,0 +1,95 @@
+// Reads domains and their addresses, with a number of virsh processes that does not grow with each domain.
+import { usableAddresses } from '..';
+import { type Domain, domainIn } from './domain';
+import type { Command, Reply, Virsh } from './virsh';
+
+export interface DomainStatus extends Domain {
+  /** As `virsh domstate --reason` has it, such as `shut off (destroyed)`. */
+  state: string;
+  leases: string[];
+}
+
+export const LIST_DOMAINS: Command = ['list', '--all', '--uuid'];
+
+/** The commands for this many fit into one argument of a process. */
+const DOMAINS_AT_ONCE = 150;
+/** A guest agent that hangs costs libvirtd five seconds for each question. */
+const AGENT_ANSWER_GOOD_FOR_MS = 60_000;
+
+/**
+ * Those of the domains that exist. virsh has the same words for a domain that is missing and for a lookup that has
+ * failed, so only a list can show that one is missing.
+ */
+export async function inspect(virsh: Virsh, uuids: string[]): Promise<DomainStatus[]> {
+  const found: DomainStatus[] = [];
+  for (let start = 0; start < uuids.length; start += DOMAINS_AT_ONCE) {
+    const batch = uuids.slice(start, start + DOMAINS_AT_ONCE);
+    const replies = await virsh.run(
+      ...batch.flatMap((uuid) => [
+        ['dumpxml', uuid],
+        ['domstate', '--reason', uuid],
+        ['domifaddr', '--source', 'lease', uuid],
+      ]),
+      LIST_DOMAINS,
+    );
+    const existing = new Set(replies.at(-1)!.lines());
+    for (const [index, uuid] of batch.entries()) {
+      if (!existing.has(uuid)) continue;
+      const [xml, state, leases] = replies.slice(3 * index) as [Reply, Reply, Reply];
+      const domain = domainIn(xml.text());
+      found.push({ ...domain, state: state.text().trim(), leases: addressesIn(leases, domain) });
+    }
+  }
+  return found;
+}
+
+/** The addresses of the domain's own interfaces. A guest agent also reports those that a network plug-in has made. */
+function addressesIn(reply: Reply, { macs }: Domain): string[] {
+  if (reply.error) return [];
+  let mac = '';
+  return usableAddresses(
+    reply.lines().map((line) => {
+      const [, lineMac = '', , address] = line.split(/ +/);
+      // An interface's further addresses have a hyphen in place of its MAC address.
+      if (lineMac !== '-') mac = lineMac;
+      return macs.includes(mac) ? address?.replace(/\/\d+$/, '') : undefined;
+    }),
+  );
+}
+
+/** Asks the guest agents of domains that have no lease. */
+export class GuestAgents {
+  private readonly answers = new Map<string, { addresses: string[]; goodUntil: number }>();
+
+  constructor(private readonly virsh: Virsh) {}
+
+  /** The addresses of each domain, by its UUID. */
+  async addressesOf(domains: DomainStatus[]): Promise<Map<string, string[]>> {
+    const { answers } = this;
+    for (const [uuid, { goodUntil }] of answers) if (goodUntil < Date.now()) answers.delete(uuid);
+    const usesAgent = (domain: DomainStatus): boolean => domain.leases.length === 0 && domain.agentConnected;
+    const due = domains
+      .filter((domain) => usesAgent(domain) && !answers.has(domain.uuid))
+      .slice(0, DOMAINS_AT_ONCE);
+    if (due.length > 0) {
+      // A guest that does not answer must not hide the state of all the others.
+      const replies = await this.virsh
+        .run(...due.map(({ uuid }) => ['domifaddr', '--source', 'agent', uuid]))
+        .catch(() => []);
+      for (const [index, domain] of due.entries()) {
+        const reply = replies[index];
+        const addresses = reply ? addressesIn(reply, domain) : [];
+        // A guest that answers, and has no address yet, is asked again at once.
+        if (addresses.length > 0 || !reply || reply.error) {
+          answers.set(domain.uuid, { addresses, goodUntil: Date.now() + AGENT_ANSWER_GOOD_FOR_MS });
+        }
+      }
+    }
+    return new Map(
+      domains.map((domain) => [
+        domain.uuid,
+        usesAgent(domain) ? (answers.get(domain.uuid)?.addresses ?? []) : domain.leases,
+      ]),
+    );
+  }
+}

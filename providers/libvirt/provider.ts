@@ -1,0 +1,231 @@
+import { join } from 'node:path/posix';
+import {
+  type Instance,
+  type InstanceRequest,
+  milliseconds,
+  nameTaken,
+  NoLog,
+  NOT_FOUND,
+  type NotFound,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+} from '..';
+import { capabilitiesIn, type Domain, domainIn, domainXml, NEVER_STARTED_NAMESPACE } from './domain';
+import { assertNetworkRuns, assertPoolRuns, autostartWarning, poolFolder } from './host-checks';
+import { type DomainStatus, GuestAgents, inspect, LIST_DOMAINS } from './inspection';
+import type { Attachment, LibvirtFields, LibvirtOptions } from './schema';
+import { StoragePool } from './storage-pool';
+import { failOnRefusal, Virsh } from './virsh';
+import { volumeNames, volumesIn } from './volumes';
+
+/** libvirt with QEMU. An instance's ID is its domain's UUID, which is the machine's UID, so libvirt refuses a second. */
+export class LibvirtProvider implements Provider<LibvirtFields> {
+  readonly readLagMs = 0;
+  readonly callTimeoutMs: number;
+  private readonly virsh: Virsh;
+  private readonly agents: GuestAgents;
+  private readonly pool: string;
+  private readonly storage: StoragePool;
+
+  constructor(
+    private readonly settings: LibvirtOptions,
+    private readonly context: ProviderContext,
+  ) {
+    this.callTimeoutMs = milliseconds(settings.timeout);
+    this.virsh = new Virsh(settings);
+    this.agents = new GuestAgents(this.virsh);
+    this.pool = settings.pool;
+    this.storage = new StoragePool(this.virsh, settings, context.installation);
+  }
+
+  /** A host has no ID that lasts: without one in its firmware, libvirtd makes a new one at each start. */
+  accountId(): Promise<string> {
+    return failOnRefusal(
+      this.context.limited('other', async () => {
+        const [info] = await this.virsh.run(['pool-info', this.pool]);
+        return `the storage pool ${this.pool} (${info.field('UUID')})`;
+      }),
+    );
+  }
+
+  async diagnose(): Promise<string> {
+    const { pool } = this;
+    const { network, bridge } = this.attachmentOf({});
+    const [capabilities, poolXml, poolInfo, networkInfo] = await this.virsh.run(
+      ['domcapabilities'],
+      ['pool-dumpxml', pool],
+      ['pool-info', pool],
+      ['net-info', network ?? 'default'],
+    );
+    poolFolder(pool, poolXml);
+    assertPoolRuns(pool, poolInfo);
+    if (network) assertNetworkRuns(network, networkInfo);
+    return [
+      capabilitiesIn(capabilities.text()).type === 'qemu' ? 'no KVM, so guests are emulated and slow' : 'KVM',
+      `pool ${pool} has ${poolInfo.field('Available')} free`,
+      network ? `network ${network} is active` : `bridge ${bridge} is checked when a machine starts`,
+      ...autostartWarning('pool', pool, poolInfo),
+      ...(network ? autostartWarning('net', network, networkInfo) : []),
+    ].join('; ');
+  }
+
+  /** The domain is defined last, so that every domain that a retry finds is whole. It is not started. */
+  create(request: InstanceRequest<LibvirtFields>): Promise<string> {
+    const { virsh, pool, context } = this;
+    const { installation } = context;
+    const { uid, name, fields } = request;
+    const attachment = this.attachmentOf(fields);
+    const create = async (): Promise<string> => {
+      const [names, existing, capabilities, poolXml, poolInfo, networkInfo] = await virsh.run(
+        ['list', '--all', '--name'],
+        ['dumpxml', name],
+        ['domcapabilities'],
+        ['pool-dumpxml', pool],
+        ['pool-info', pool],
+        ['net-info', attachment.network ?? 'default'],
+      );
+      if (names.lines().includes(name)) {
+        const occupant = this.uidOf(domainIn(existing.text()));
+        if (occupant === uid) return uid;
+        throw nameTaken(name, 'libvirt', occupant);
+      }
+      const folder = poolFolder(pool, poolXml);
+      assertPoolRuns(pool, poolInfo);
+      if (attachment.network) assertNetworkRuns(attachment.network, networkInfo);
+
+      await this.storage.createVolumes(request);
+      const volumes = volumeNames(request, installation);
+      const content = domainXml(request, {
+        installation,
+        pool,
+        attachment,
+        capabilities: capabilitiesIn(capabilities.text()),
+        paths: {
+          disk: join(folder, volumes.disk),
+          seed: join(folder, volumes.seed),
+          firmware: join(folder, volumes.firmware),
+          console: this.settings.consoleLog ? join(folder, volumes.console) : undefined,
+        },
+      });
+      (await virsh.run(['define', { content }]))[0].text();
+      return uid;
+    };
+    return failOnRefusal(context.limited('create', create));
+  }
+
+  /** The mark comes off last, so that a start that was cut short is made again. */
+  start({ uid }: Instance): Promise<void> {
+    const start = async (): Promise<void> => {
+      if (!(await this.findDomain(uid))?.neverStarted) return;
+      const [autostart, started, state] = await this.virsh.run(
+        ['autostart', uid],
+        ['start', uid],
+        ['domstate', uid],
+      );
+      autostart.text();
+      if (state.text().trim() === 'shut off') started.text();
+      const unmark = ['metadata', uid, '--uri', NEVER_STARTED_NAMESPACE, '--remove'];
+      (await this.virsh.run([...unmark, '--config'], [...unmark, '--live']))[0].text();
+    };
+    return failOnRefusal(this.context.limited('create', start));
+  }
+
+  get(uid: string, id: string): Promise<Instance | NotFound> {
+    return this.context.limited('other', async () => {
+      if (id !== uid) return NOT_FOUND;
+      const domain = await this.findDomain(uid);
+      if (domain) return (await this.instancesOf([domain]))[0]!;
+      const [volumes] = await this.virsh.run(['vol-list', this.pool]);
+      return (
+        this.storage.leftoversAmong(volumesIn(volumes)).find((leftover) => leftover.uid === uid) ?? NOT_FOUND
+      );
+    });
+  }
+
+  list(): Promise<Instance[]> {
+    return this.context.limited('other', async () => {
+      const [volumes, uuids] = await this.virsh.run(['vol-list', this.pool], LIST_DOMAINS);
+      const domains = await inspect(this.virsh, uuids.lines());
+      // The volumes of a domain that has lost its tags are still that domain's.
+      const defined = new Set(domains.map(({ uuid }) => uuid));
+      return [
+        ...(await this.instancesOf(domains.filter((domain) => this.uidOf(domain)))),
+        ...this.storage.leftoversAmong(volumesIn(volumes)).filter(({ uid }) => !defined.has(uid)),
+      ];
+    });
+  }
+
+  otherInstallations(): Promise<string[]> {
+    return this.context.limited('other', async () => {
+      const [uuids] = await this.virsh.run(LIST_DOMAINS);
+      const domains = await inspect(this.virsh, uuids.lines());
+      return domains
+        .flatMap(({ tags }) => tags.installation ?? [])
+        .filter((tag) => tag !== this.context.installation);
+    });
+  }
+
+  destroy({ uid }: Instance): Promise<void> {
+    return this.context.limited('other', async () => {
+      if (await this.findDomain(uid)) {
+        // In this order, no late start can come between the two. Either is refused where there is nothing to do.
+        const [undefine, destroy, left] = await this.virsh.run(
+          ['undefine', uid, '--nvram', '--managed-save', '--snapshots-metadata', '--checkpoints-metadata'],
+          ['destroy', uid],
+          LIST_DOMAINS,
+        );
+        if (left.lines().includes(uid)) {
+          const causes = [undefine, destroy].flatMap(({ error }) => error?.message ?? []);
+          throw new Error(causes.join('. ') || `The domain ${uid} was defined again.`);
+        }
+      }
+      await this.storage.deleteVolumes(uid);
+    });
+  }
+
+  async log(instance: Instance): Promise<string> {
+    if (!this.settings.consoleLog) {
+      throw new NoLog(
+        `Provider ${this.context.name} has consoleLog: false, so it keeps no log of a console.`,
+      );
+    }
+    return this.context.limited('other', () => this.storage.readConsole(instance));
+  }
+
+  private attachmentOf(fields: Attachment): Attachment {
+    const { network, bridge } = fields.network || fields.bridge ? fields : this.settings;
+    return bridge ? { bridge } : { network: network ?? 'default' };
+  }
+
+  private async findDomain(uid: string): Promise<DomainStatus | undefined> {
+    const [domain] = await inspect(this.virsh, [uid]);
+    if (!domain || this.uidOf(domain)) return domain;
+    throw new Error(`The domain ${domain.name} lacks this machine's metadata, so Tenure leaves it alone.`);
+  }
+
+  /** The UID in its tags, if it is this provider's. A clone copies the tags, but not the UUID. */
+  private uidOf({ uuid, tags }: Domain): string | undefined {
+    const own =
+      tags.installation === this.context.installation && tags.pool === this.pool && tags.uid === uuid;
+    return own ? uuid : undefined;
+  }
+
+  private async instancesOf(domains: DomainStatus[]): Promise<Instance[]> {
+    const addresses = await this.agents.addressesOf(domains);
+    return domains.map((domain) => ({
+      id: domain.uuid,
+      uid: domain.uuid,
+      name: domain.tags.name!,
+      state: stateOf(domain),
+      detail: domain.state,
+      addresses: addresses.get(domain.uuid)!,
+    }));
+  }
+}
+
+function stateOf({ neverStarted, state }: DomainStatus): ProviderState {
+  if (neverStarted) return 'neverStarted';
+  if (/^(running|idle)/.test(state)) return 'running';
+  return state === 'paused (starting up)' ? 'starting' : 'stopped';
+}

@@ -1,0 +1,152 @@
+import pLimit from 'p-limit';
+import { type Instance, type InstanceRequest, LIMITS } from '..';
+import { inspect, LIST_DOMAINS } from './inspection';
+import type { LibvirtFields, LibvirtOptions } from './schema';
+import { seedImage } from './seed';
+import { type Command, Refusal, type Virsh } from './virsh';
+import {
+  backingPathIn,
+  diskBytes,
+  type Image,
+  imageIn,
+  isMachineVolume,
+  type Owner,
+  ownerOf,
+  type Volume,
+  volumeNames,
+  volumesIn,
+  volumeXml,
+} from './volumes';
+
+/** The volumes of this installation's machines in one of libvirt's storage pools. */
+export class StoragePool {
+  private readonly pool: string;
+  /** libvirt refuses to refresh a pool while it creates a volume there, so changes run one at a time. */
+  private readonly exclusively = pLimit(1);
+
+  constructor(
+    private readonly virsh: Virsh,
+    private readonly settings: LibvirtOptions,
+    private readonly installation: string,
+  ) {
+    this.pool = settings.pool;
+  }
+
+  createVolumes(request: InstanceRequest<LibvirtFields>): Promise<void> {
+    return this.exclusively(() => this.create(request));
+  }
+
+  deleteVolumes(uid: string): Promise<void> {
+    return this.exclusively(() => this.delete(uid));
+  }
+
+  /** Returns the end of the volume to which the machine's console is logged. */
+  async readConsole(owner: Owner): Promise<string> {
+    const volume = ['--pool', this.pool, '--vol', volumeNames(owner, this.installation).console];
+    const [info] = await this.virsh.run(['vol-info', '--bytes', '--physical', ...volume]);
+    const bytes = parseInt(info.field('Physical') ?? '0');
+    if (bytes === 0) return '';
+    const offset = Math.max(0, bytes - LIMITS.logBytes);
+    const range = ['--offset', String(offset), '--length', String(LIMITS.logBytes)];
+    return (await this.virsh.run(['vol-download', ...volume, ...range, '--file', {}]))[0].text();
+  }
+
+  private async create(request: InstanceRequest<LibvirtFields>): Promise<void> {
+    const { pool } = this;
+    const { image, existing } = await this.findImage(request.fields.image);
+    const names = volumeNames(request, this.installation);
+    const seed = seedImage(request);
+    const wanted = {
+      [names.disk]: volumeXml(names.disk, diskBytes(image, request.fields.diskSize), image),
+      [names.seed]: volumeXml(names.seed, seed.length),
+      ...(this.settings.consoleLog && { [names.console]: volumeXml(names.console, 0) }),
+    };
+    const replies = await this.virsh.run(
+      ...Object.entries(wanted)
+        .filter(([name]) => !existing.some((volume) => volume.name === name))
+        .map(([, content]): Command => ['vol-create', pool, { content }]),
+      ['vol-upload', '--pool', pool, '--vol', names.seed, '--file', { content: seed }],
+    );
+    for (const reply of replies) reply.text();
+  }
+
+  private async findImage(name: string): Promise<{ image: Image; existing: Volume[] }> {
+    const { pool } = this;
+    if (isMachineVolume(name)) {
+      throw new Refusal(`The volume ${name} is a machine's, and cannot be an image.`);
+    }
+    // libvirt knows a file that was copied into the pool's folder only after a refresh.
+    const [refreshed, volumes, xml] = await this.virsh.run(
+      ['pool-refresh', pool],
+      ['vol-list', pool],
+      ['vol-dumpxml', '--pool', pool, '--vol', name],
+    );
+    const existing = volumesIn(volumes);
+    if (existing.some((volume) => volume.name === name)) return { image: imageIn(xml.text()), existing };
+    refreshed.text();
+    throw new Refusal(
+      `There is no volume ${name} in the storage pool ${pool}. List them: virsh vol-list ${pool}`,
+    );
+  }
+
+  /** Deletes the volumes that have the machine's UID in their names, unless somebody else has come to use one. */
+  private async delete(uid: string): Promise<void> {
+    const { virsh, pool } = this;
+    // libvirt writes the firmware's variables and the older parts of a console log without noting them as volumes.
+    const [refreshed, listed, uuids] = await virsh.run(
+      ['pool-refresh', pool],
+      ['vol-list', pool],
+      LIST_DOMAINS,
+    );
+    refreshed.text();
+    const volumes = volumesIn(listed);
+    const own = volumes.filter((volume) => ownerOf(volume, this.installation)?.uid === uid);
+    if (own.length === 0) return;
+
+    const users = await this.usersOf(volumes, uuids.lines());
+    const userOf = ({ name, path }: Volume): string | undefined => users.get(path) ?? users.get(name);
+    const unused = own.filter((volume) => !userOf(volume));
+    const replies = await virsh.run(
+      ...unused.map(({ name }) => ['vol-delete', '--pool', pool, '--vol', name]),
+      ['vol-list', pool],
+    );
+    const remaining = new Set(volumesIn(replies.at(-1)!).map(({ name }) => name));
+    for (const [index, { name }] of unused.entries()) if (remaining.has(name)) replies[index]!.text();
+
+    const used = own.find(userOf);
+    if (used) {
+      throw new Error(
+        `The volume ${used.name} is in use by ${userOf(used)}. Tenure deletes it when that has ended.`,
+      );
+    }
+  }
+
+  /** What uses each file: a domain that has it as a disk, or a volume that has it as its backing store. */
+  private async usersOf(volumes: Volume[], uuids: string[]): Promise<Map<string, string>> {
+    const users = new Map<string, string>();
+    for (const { name, sources } of await inspect(this.virsh, uuids)) {
+      for (const source of sources) users.set(source, `the domain ${name}`);
+    }
+    const foreign = volumes.filter(({ name }) => !isMachineVolume(name));
+    const replies = await this.virsh.run(
+      ...foreign.map(({ name }) => ['vol-dumpxml', '--pool', this.pool, '--vol', name]),
+    );
+    for (const [index, reply] of replies.entries()) {
+      const backing = backingPathIn(reply.text());
+      if (backing) users.set(backing, `the volume ${foreign[index]!.name}, as its backing store`);
+    }
+    return users;
+  }
+
+  /** An instance for each machine that has any of these volumes, as it is when it has no domain. */
+  leftoversAmong(volumes: Volume[]): Instance[] {
+    const leftovers = new Map<string, Instance>();
+    for (const volume of volumes) {
+      const owner = ownerOf(volume, this.installation);
+      if (!owner) continue;
+      const detail = `without its domain, but has the volume ${volume.name}`;
+      leftovers.set(owner.uid, { ...owner, id: owner.uid, state: 'leftoverDisk', detail, addresses: [] });
+    }
+    return [...leftovers.values()];
+  }
+}

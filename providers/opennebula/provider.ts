@@ -1,0 +1,213 @@
+import { createHash } from 'node:crypto';
+import {
+  type CallKind,
+  type Instance,
+  type InstanceRequest,
+  LIMITS,
+  messageOf,
+  milliseconds,
+  NOT_FOUND,
+  type NotFound,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+  ReplyTooLarge,
+} from '..';
+import { elements, textAt, type Xml } from '../xml/document';
+import { CODES, Refusal, refused, Rpc } from './rpc';
+import type { OpenNebulaFields, OpenNebulaOptions } from './schema';
+import { acceptsTerminate } from './states';
+import { extraTemplate, isId, TAGS } from './template';
+import { guestAddresses, installationOf, toInstance, withGuestAddresses } from './vm';
+
+const ALL_VISIBLE = -2;
+const NOT_DONE = -1;
+const RECOVER_BY_RETRY = 2;
+const PAGE = 500;
+const SMALLEST_PAGE = 50;
+const PAGE_OVERLAP = 20;
+const MOST_FRUITLESS_PAGES = 6;
+/** How old guests' reports may get. The daemon itself asks for them every 30 s. */
+const MONITORING_MAX_AGE_MS = { whileAwaited: 5_000, otherwise: 60_000 };
+
+/** A page's VMs by ID. One that is not this installation's has the tag of its own, if it has one. */
+type Page = Map<string | undefined, Instance | string | undefined>;
+
+export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
+  readonly readLagMs = 15_000;
+  readonly callTimeoutMs: number;
+  private readonly rpc: Rpc;
+  private readonly page: (...args: number[]) => Promise<Page>;
+  private pageSize = PAGE;
+  private monitoring = { readAt: 0, byId: new Map<string | undefined, string[]>() };
+
+  constructor(
+    private readonly settings: OpenNebulaOptions,
+    private readonly context: ProviderContext,
+  ) {
+    this.callTimeoutMs = milliseconds(settings.timeout);
+    this.rpc = new Rpc(settings, context);
+    this.page = this.rpc.cachedRead('VM_POOL', 'one.vmpool.infoextended', (pool) => {
+      const vms = elements(pool, 'VM');
+      return new Map(
+        vms.map((vm) => [textAt(vm, 'ID'), this.isOurs(vm) ? toInstance(vm) : installationOf(vm)]),
+      );
+    });
+  }
+
+  async accountId(): Promise<string> {
+    const user = await this.rpc.read('USER', 'one.user.info', -1);
+    // OpenNebula has no ID of its own, but gives each user a random token, which a new installation would
+    // not repeat. The zones of a federation share their users, so the endpoint counts too.
+    const token = textAt(user, 'TEMPLATE', 'TOKEN_PASSWORD') ?? '';
+    const fingerprint = createHash('sha256').update(token).digest('hex').slice(0, 8);
+    return `user ${textAt(user, 'NAME')} (${fingerprint}) at ${this.settings.endpoint}`;
+  }
+
+  async create(request: InstanceRequest<OpenNebulaFields>): Promise<string> {
+    const id = await this.templateId(request.fields.template);
+    const template = await this.rpc.read('VMTEMPLATE', 'one.template.info', id);
+    const extra = extraTemplate(elements(template, 'TEMPLATE')[0], request, this.context.installation);
+    // There is no idempotency token, so the VM is made on hold: a second one would never boot.
+    return this.rpc.call('create', 'one.template.instantiate', id, request.name, true, extra, false);
+  }
+
+  start({ id }: Instance): Promise<void> {
+    return this.act('create', 'release', id);
+  }
+
+  async get(uid: string, id: string): Promise<Instance | NotFound> {
+    const vm = await this.rpc.read('VM', 'one.vm.info', Number(id)).catch((error: unknown) => {
+      if (refused(error, CODES.noSuchObject)) return undefined;
+      if (!refused(error, CODES.authorization)) throw error;
+      throw new Refusal(
+        CODES.authorization,
+        `${messageOf(error)} The VM may have been given to another user.`,
+      );
+    });
+    if (vm === undefined) return NOT_FOUND;
+    const instance = withGuestAddresses(toInstance(vm), guestAddresses(elements(vm, 'MONITORING')[0]));
+    if (this.isOurs(vm) && instance.uid === uid) return instance;
+    if (instance.state === 'gone') return NOT_FOUND;
+    throw new Error(
+      `VM ${id} exists at ${this.settings.endpoint}, but without this machine's tags, so Tenure leaves it alone. Either the provider now points at another installation, or the VM's ${TAGS.installation} or ${TAGS.uid} was changed.`,
+    );
+  }
+
+  async list(): Promise<Instance[]> {
+    const instances = [...(await this.allVms()).values()].filter((vm) => typeof vm === 'object');
+    await this.renewMonitoring(instances);
+    return instances.map((each) => this.withReport(each));
+  }
+
+  async otherInstallations(): Promise<string[]> {
+    return [...(await this.allVms()).values()].filter((vm) => typeof vm === 'string');
+  }
+
+  async destroy({ id, detail }: Instance): Promise<void> {
+    const state = detail.split(':')[0]!;
+    if (state === 'EPILOG_FAILURE' && (await this.retryEpilog(id))) return;
+    // Never `recover` with delete, which can leave the VM running on its host.
+    if (!acceptsTerminate(state)) return;
+    await this.act('other', 'terminate-hard', id).catch(async (error: unknown) => {
+      // The daemon refuses an action on a locked VM in the same words as one that the user has no right to.
+      const vm = refused(error, CODES.authorization)
+        ? await this.rpc.read('VM', 'one.vm.info', Number(id))
+        : undefined;
+      if (!Number(textAt(vm, 'LOCK', 'LOCKED'))) throw error;
+      throw new Error(`VM ${id} is locked, and OpenNebula will not delete it. Unlock it: onevm unlock ${id}`);
+    });
+  }
+
+  /**
+   * A terminate makes one more try at the disks, and marks the VM DONE however that ends. A retry does not,
+   * but by default only an administrator may ask for one.
+   */
+  private retryEpilog(id: string): Promise<boolean> {
+    return this.rpc.call('other', 'one.vm.recover', Number(id), RECOVER_BY_RETRY).then(
+      () => true,
+      (error: unknown) => {
+        if (error instanceof Refusal) return false;
+        throw error;
+      },
+    );
+  }
+
+  private async act(kind: CallKind, action: string, id: string): Promise<void> {
+    await this.rpc.call(kind, 'one.vm.action', action, Number(id)).catch((error: unknown) => {
+      // The VM has moved on since it was seen. The next look shows where to.
+      if (refused(error, CODES.refusedAction) && /wrong state|not available for state/i.test(String(error))) {
+        return;
+      }
+      throw refused(error, CODES.noSuchObject) ? new Error(`VM ${id} is not visible at the moment.`) : error;
+    });
+  }
+
+  /** Lists leave out what guests report. */
+  private async renewMonitoring(instances: Instance[]): Promise<void> {
+    const unleased = instances.filter(
+      ({ state, addresses }) => state === 'running' && addresses.length === 0,
+    );
+    const awaited = unleased.some((each) => this.withReport(each).addresses.length === 0);
+    const maxAgeMs = MONITORING_MAX_AGE_MS[awaited ? 'whileAwaited' : 'otherwise'];
+    if (unleased.length === 0 || Date.now() - this.monitoring.readAt < maxAgeMs) return;
+    const byId = await this.rpc.read('MONITORING_DATA', 'one.vmpool.monitoring', ALL_VISIBLE, 0).then(
+      (data) =>
+        new Map(elements(data, 'MONITORING').map((each) => [textAt(each, 'ID'), guestAddresses(each)])),
+      // Without it some addresses are not known yet, which must not keep anybody's teardown from the list.
+      () => this.monitoring.byId,
+    );
+    this.monitoring = { readAt: Date.now(), byId };
+  }
+
+  private withReport(instance: Instance): Instance {
+    return withGuestAddresses(instance, this.monitoring.byId.get(instance.id) ?? []);
+  }
+
+  private isOurs(vm: Xml): boolean {
+    return installationOf(vm) === this.context.installation;
+  }
+
+  private async templateId(reference: string | number): Promise<number> {
+    if (isId(reference)) return Number(reference);
+    const pool = await this.rpc.read('VMTEMPLATE_POOL', 'one.templatepool.info', ALL_VISIBLE, -1, -1);
+    const ids = elements(pool, 'VMTEMPLATE')
+      .filter((each) => textAt(each, 'NAME') === reference)
+      .map((each) => textAt(each, 'ID'));
+    if (ids.length === 1) return Number(ids[0]);
+    throw new PermanentError(
+      'ProviderRejected',
+      ids.length === 0
+        ? `OpenNebula has no template named "${reference}" that this user may use. Correct spec.instance.template.`
+        : `OpenNebula has several templates named "${reference}" (IDs ${ids.join(', ')}). Give one's ID as spec.instance.template.`,
+    );
+  }
+
+  /**
+   * Pages go by offset, so a VM that vanishes between two of them shifts another out of sight. A page
+   * counts only if it overlaps what came before; if it does not, the next try starts further back.
+   */
+  private async allVms(): Promise<Page> {
+    const all: Page = new Map();
+    for (let [offset, fruitless, pages] = [0, 0, 0]; pages < LIMITS.pages; pages++) {
+      const size = this.pageSize;
+      const page = await this.page(ALL_VISIBLE, offset, -size, NOT_DONE).catch((error: unknown) => {
+        // Each VM's document has its user data.
+        if (!(error instanceof ReplyTooLarge) || size <= SMALLEST_PAGE) throw error;
+        this.pageSize = Math.max(SMALLEST_PAGE, Math.floor(size / 4));
+      });
+      if (!page) continue;
+      const known = [...page.keys()].filter((id) => all.has(id)).length;
+      const overlaps = offset === 0 || known > 0;
+      if (overlaps) for (const [id, vm] of page) all.set(id, vm);
+      if (overlaps && page.size < size) return all;
+      // Going back costs a page or two that bring nothing new. More of them mean that the offset has no effect.
+      fruitless = overlaps && known < page.size ? 0 : fruitless + 1;
+      if (fruitless > MOST_FRUITLESS_PAGES) break;
+      offset = overlaps ? offset + size - PAGE_OVERLAP : Math.max(0, offset - Math.floor(size / 2));
+    }
+    throw new Error(
+      `${this.settings.endpoint} does not page its list of VMs as OpenNebula does: it seems to ignore the offset.`,
+    );
+  }
+}

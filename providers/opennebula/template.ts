@@ -1,0 +1,64 @@
+import { type InstanceRequest, mebibytes, PermanentError } from '..';
+import { attributesOf, elements, writeXml, type Xml } from '../xml/document';
+import type { OpenNebulaFields } from './schema';
+
+export const TAGS = { installation: 'TENURE_INSTALLATION', uid: 'TENURE_UID', name: 'TENURE_NAME' } as const;
+
+/**
+ * What Tenure lays over the operator's template. An attribute given here replaces all of that name in the
+ * template, so CONTEXT and DISK are the operator's own, changed only where the machine says.
+ */
+export function extraTemplate(
+  base: Xml | undefined,
+  request: InstanceRequest<OpenNebulaFields>,
+  installation: string,
+): string {
+  const { uid, name, labels, fields } = request;
+  return writeXml('TEMPLATE', {
+    [TAGS.installation]: installation,
+    [TAGS.uid]: uid,
+    [TAGS.name]: name,
+    // OpenNebula stores a value in a CDATA section without escaping it.
+    TENURE_LABEL: Object.entries(labels).map(([key, value]) => ({
+      KEY: key,
+      VALUE: value.replaceAll(']]>', ']]&gt;'),
+    })),
+    CPU: fields.cpu?.toString(),
+    VCPU: fields.vcpu?.toString(),
+    MEMORY: fields.memory && String(mebibytes(fields.memory)),
+    DISK: fields.diskSize && resizedDisks(base, fields.diskSize),
+    NIC: fields.networks?.map(nic),
+    CONTEXT: context(base, request),
+  });
+}
+
+export function isId(reference: string | number): boolean {
+  return /^\d{1,9}$/.test(String(reference)) || typeof reference === 'number';
+}
+
+function context(base: Xml | undefined, { name, userData }: InstanceRequest<OpenNebulaFields>): Xml {
+  const own = { SET_HOSTNAME: name, ...attributesOf(elements(base, 'CONTEXT')[0]) };
+  if (userData === undefined) return own;
+  // Base64 keeps the text from OpenNebula's $VARIABLES and from the shell that reads the context in the guest.
+  return {
+    ...own,
+    USERDATA: undefined,
+    USER_DATA_ENCODING: undefined,
+    USER_DATA: Buffer.from(userData).toString('base64'),
+    USERDATA_ENCODING: 'base64',
+  };
+}
+
+function resizedDisks(base: Xml | undefined, size: string): Xml[] {
+  const [first, ...rest] = elements(base, 'DISK').map(attributesOf);
+  if (!first) {
+    throw new PermanentError('InvalidSpec', 'spec.instance.diskSize is set, but the template has no disk.');
+  }
+  return [{ ...first, SIZE: String(mebibytes(size)) }, ...rest];
+}
+
+function nic(network: string | number): Xml {
+  if (isId(network)) return { NETWORK_ID: String(network) };
+  const [name, owner] = String(network).split('/').reverse();
+  return { NETWORK: name, NETWORK_UNAME: owner };
+}

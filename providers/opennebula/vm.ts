@@ -1,0 +1,44 @@
+// What a VM's document says, in the terms that all providers share.
+import { isIP } from 'node:net';
+import { type Instance, usableAddresses } from '..';
+import { elements, textAt, type Xml } from '../xml/document';
+import { sharedState, stateName } from './states';
+import { TAGS } from './template';
+
+export const installationOf = (vm: Xml): string | undefined => textAt(vm, 'USER_TEMPLATE', TAGS.installation);
+
+/** With the addresses that OpenNebula has leased to it. */
+export function toInstance(vm: Xml): Instance {
+  const name = stateName(Number(textAt(vm, 'STATE')), Number(textAt(vm, 'LCM_STATE')));
+  const state = sharedState(name);
+  const messageKey = state === 'failed' ? 'ERROR' : name === 'PENDING' && 'SCHED_MESSAGE';
+  const explanation = messageKey && textAt(vm, 'USER_TEMPLATE', messageKey);
+  const leased = elements(vm, 'TEMPLATE', 'NIC').flatMap((nic) =>
+    ['IP', 'IP6', 'IP6_GLOBAL', 'IP6_ULA'].map((key) => textAt(nic, key)),
+  );
+  return {
+    id: textAt(vm, 'ID')!,
+    uid: textAt(vm, 'USER_TEMPLATE', TAGS.uid) ?? '',
+    name: textAt(vm, 'USER_TEMPLATE', TAGS.name) ?? '',
+    state,
+    // Its messages begin with the time, which would make every repetition look like news.
+    detail: explanation
+      ? `${name}: ${explanation.replace(/^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: /, '').slice(0, 500)}`
+      : name,
+    addresses: state === 'gone' ? [] : valid(leased),
+  };
+}
+
+export function guestAddresses(monitoring: Xml | undefined): string[] {
+  const reported = ['GUEST_IP', 'GUEST_IP_ADDRESSES'].flatMap((key) => textAt(monitoring, key)?.split(','));
+  return usableAddresses(valid(reported));
+}
+
+/** On a network that OpenNebula leases no addresses in, only the guest knows its own. */
+export function withGuestAddresses(instance: Instance, addresses: string[]): Instance {
+  return instance.state === 'gone' || instance.addresses.length > 0 ? instance : { ...instance, addresses };
+}
+
+function valid(addresses: (string | undefined)[]): string[] {
+  return [...new Set(addresses)].filter((each): each is string => isIP(each ?? '') !== 0);
+}

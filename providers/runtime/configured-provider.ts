@@ -1,0 +1,136 @@
+import pLimit from 'p-limit';
+import { SharedPoll } from '../../io/shared-poll';
+import { NoLog } from '../../model/errors';
+import type { MachineRef } from '../../model/machine-ref';
+import { count, shortened, someOf } from '../../model/text';
+import type { Instance, ProviderContext, ProviderType } from '../interface';
+import type { ProviderDefinition, ProviderDefinitions } from './definition';
+import { type GuardedDriver, withoutDestroy } from './destroy';
+import { type CallObserver, openDriver } from './driver';
+import { isInert } from './states';
+
+/** A provider's instances by machine UID. */
+export type Inventory = Map<string, Instance[]>;
+
+/**
+ * What a direct lookup has found. `vanished` means that the provider has no trace of the instance, and that this can be
+ * believed. `unseen` means that the instance is so new that it may just not be visible yet.
+ */
+export type Lookup = Instance | 'vanished' | 'unseen';
+
+export function isGone(found: Lookup): boolean {
+  return typeof found === 'string'
+    ? found === 'vanished'
+    : found.state === 'gone' || found.state === 'leftoverDisk';
+}
+
+/** One provider of the configuration, shared by all its machines in a process. It knows when its answers can be believed. */
+export class ConfiguredProvider {
+  readonly name: string;
+  readonly type: ProviderType;
+  /** One list serves every machine that is waiting. */
+  readonly inventory: SharedPoll<Inventory>;
+  /** The machines that are waiting for their joins read their consoles one after the other. */
+  readonly consoleQueue = pLimit(1);
+  private readonly accountIds: SharedPoll<string>;
+
+  constructor(
+    readonly definition: ProviderDefinition,
+    readonly driver: GuardedDriver,
+  ) {
+    this.name = definition.name;
+    this.type = definition.type;
+    this.accountIds = new SharedPoll(() => driver.accountId());
+    this.inventory = new SharedPoll(async () => {
+      const inventory: Inventory = new Map();
+      for (const instance of await driver.list()) {
+        inventory.set(instance.uid, [...(inventory.get(instance.uid) ?? []), instance]);
+      }
+      return inventory;
+    });
+  }
+
+  accountId(): Promise<string> {
+    return this.accountIds.next(0);
+  }
+
+  /** Throws if the credentials now open another account than the one in which the machine was created. */
+  async assertSameAccount({ scope: recorded }: MachineRef): Promise<void> {
+    const current = await this.accountId();
+    if (recorded === undefined || recorded === current) return;
+    throw new Error(
+      `Provider ${this.name} was ${recorded} when the machine was created, and is now ${current}. Tenure draws no conclusion from what it does not find there: restore the provider's configuration.`,
+    );
+  }
+
+  /** Finds an instance with this UID in a list that begins after this call. It prefers one that has booted. */
+  async find(uid: string, pauseMs: number): Promise<Instance | undefined> {
+    const listed = (await this.inventory.next(pauseMs)).get(uid) ?? [];
+    return (
+      listed.find((instance) => !isInert(instance)) ?? listed.find(({ state }) => state === 'neverStarted')
+    );
+  }
+
+  /**
+   * Looks the machine's instance up by its ID. Finding nothing counts only in the account where the instance was created,
+   * and only after reads have had time to catch up. An instance that has got a new ID, such as a VM that was registered
+   * again, is found by its UID.
+   */
+  async lookUp(ref: MachineRef): Promise<Lookup> {
+    const { id, createdAt } = ref.instance!;
+    const shouldBeVisible = Date.now() - createdAt >= this.driver.readLagMs;
+    const instance = await this.driver.get(ref.uid, id);
+    if (instance) return instance;
+    await this.assertSameAccount(ref);
+    if (!shouldBeVisible) return 'unseen';
+    const listed = (await this.inventory.next(0)).get(ref.uid) ?? [];
+    return listed.find((other) => other.id !== id && !isInert(other)) ?? 'vanished';
+  }
+
+  /** The end of what the machine's instance has printed, with any secrets still in it. Returns nothing if it has no instance. */
+  async readOutput({ uid, instance: recorded }: MachineRef): Promise<string | undefined> {
+    const { name, driver, definition } = this;
+    if (definition.loadError) throw new Error(definition.loadError);
+    if (!driver.log) {
+      throw new NoLog(
+        `Provider ${name} is of the type ${definition.typeName}, whose platform keeps no log of a console.`,
+      );
+    }
+    const instance = recorded && (await driver.get(uid, recorded.id));
+    return instance && !isGone(instance) ? driver.log(instance) : undefined;
+  }
+
+  /** Returns a sentence if some instances carry the tag of another installation. */
+  async describeOtherInstallations(): Promise<string> {
+    const tags = (await this.driver.otherInstallations?.()) ?? [];
+    const distinct = [...new Set(tags)].map((tag) => shortened(tag, 40));
+    return tags.length === 0
+      ? ''
+      : `The tag of another installation (${someOf(distinct, 3)}) is on ${count(tags.length, 'instance')}, which Tenure leaves alone. If those are yours, Tenure now uses another Temporal namespace or data folder than when it made them.`;
+  }
+}
+
+/** All the providers of the configuration. */
+export class Providers {
+  private constructor(readonly byName: Map<string, ConfiguredProvider>) {}
+
+  static async open(
+    definitions: ProviderDefinitions,
+    shared: Omit<ProviderContext, 'name' | 'limited'>,
+    observerOf?: (name: string) => CallObserver,
+  ): Promise<Providers> {
+    const opening = [...definitions].map(async ([name, definition]) => {
+      const driver = await openDriver(definition, { ...shared, name }, observerOf?.(name));
+      return [name, new ConfiguredProvider(definition, withoutDestroy(driver))] as const;
+    });
+    return new Providers(new Map(await Promise.all(opening)));
+  }
+
+  get(name: string): ConfiguredProvider {
+    const provider = this.byName.get(name);
+    if (provider) return provider;
+    throw new Error(
+      `Provider ${name} is no longer in the configuration. Tenure leaves its instances alone until it is put back.`,
+    );
+  }
+}

@@ -1,0 +1,160 @@
+// Every call to a provider passes through here, so that the rest of Tenure can rely on the answers.
+import { types } from 'node:util';
+import { z } from 'zod';
+import { redact } from '../../io/sanitize';
+import { withTimeout } from '../../io/timeout';
+import { check } from '../../model/check';
+import { isMapping } from '../../model/difference';
+import { PERMANENT_REASONS, PermanentError, Throttled } from '../../model/errors';
+import { messageOf, sentenceOf } from '../../model/problem';
+import { type Instance, NOT_FOUND, type Provider, PROVIDER_STATES, type ProviderContext } from '../interface';
+import { boundedError, boundedInstance } from './bounded';
+import { callLimit } from './call-limit';
+import { failingProvider, type ProviderDefinition } from './definition';
+import { aFunction } from './plugin';
+
+/** A provider whose answers have been checked. `get` returns nothing where the provider has answered `NOT_FOUND`. */
+export interface Driver extends Omit<Provider<unknown>, 'get' | 'destroy'> {
+  get(uid: string, id: string): Promise<Instance | undefined>;
+  destroy: (instance: Instance) => Promise<void>;
+}
+
+export type CallObserver = (
+  operation: string,
+  seconds: number,
+  errorKind?: 'permanent' | 'throttled' | 'passing',
+) => void;
+
+/** A provider has returned something that the interface does not allow. Like any passing error, it makes Tenure try again. */
+export class InvalidAnswer extends Error {}
+
+const OPEN_TIMEOUT_MS = 30_000;
+
+const text = z.string().min(1, 'must not be empty');
+
+const instance = z.object({
+  id: text,
+  uid: z.string(),
+  name: z.string(),
+  state: z.enum(PROVIDER_STATES, { error: `must be one of ${PROVIDER_STATES.join(', ')}` }),
+  detail: z.string(),
+  addresses: z.array(z.string()),
+  providerId: z.string().optional(),
+  scriptFailed: z.boolean().optional(),
+});
+const instances = z.array(instance);
+
+const providerMethods = z.object({
+  readLagMs: z.number().min(0),
+  callTimeoutMs: z.number().positive().optional(),
+  ...Object.fromEntries(
+    ['accountId', 'create', 'start', 'get', 'list', 'destroy'].map((name) => [name, aFunction]),
+  ),
+  ...Object.fromEntries(
+    ['pendingCreate', 'log', 'otherInstallations', 'diagnose'].map((name) => [name, aFunction.optional()]),
+  ),
+});
+
+/** Opens a provider. If that fails, every call to the driver fails with the reason. */
+export async function openDriver(
+  {
+    type,
+    options,
+    label,
+    concurrency,
+  }: Pick<ProviderDefinition, 'type' | 'options' | 'label' | 'concurrency'>,
+  context: Omit<ProviderContext, 'limited'>,
+  observer: CallObserver = () => {},
+): Promise<Driver> {
+  try {
+    const limited = callLimit(concurrency, () => context.signal());
+    const provider = await withTimeout(type.open(options, { ...context, limited }), OPEN_TIMEOUT_MS);
+    check(providerMethods, provider, ['the result of open']);
+    return driverOf(provider, label, observer);
+  } catch (error) {
+    const message = `${label} could not be opened: ${redact(sentenceOf(error))} Fix that, and restart Tenure.`;
+    return driverOf(failingProvider(message), label, observer);
+  }
+}
+
+function driverOf(provider: Provider<unknown>, label: string, observer: CallObserver): Driver {
+  const invalid = (operation: string, fault: string): Error =>
+    new InvalidAnswer(
+      `${label} gave an invalid answer to ${operation}: ${fault}. Tenure draws no conclusion from it.`,
+    );
+
+  function parse<Result>(operation: string, schema: z.ZodType<Result>, answer: unknown): Result {
+    try {
+      return check(schema, answer, ['the result']);
+    } catch (error) {
+      throw invalid(operation, messageOf(error));
+    }
+  }
+
+  /** Times one call, checks its answer, and bounds its error. */
+  async function call<Result>(
+    operation: string,
+    schema: z.ZodType<Result>,
+    invoke: () => Promise<unknown>,
+  ): Promise<Result> {
+    const began = performance.now();
+    let errorKind: Parameters<CallObserver>[2];
+    try {
+      return parse(operation, schema, await invoke());
+    } catch (thrown) {
+      const error = explained(thrown, operation, label);
+      errorKind =
+        error instanceof PermanentError ? 'permanent' : error instanceof Throttled ? 'throttled' : 'passing';
+      // The caller of a create removes the user data from its error, and needs the whole message for that.
+      throw operation === 'create' ? error : boundedError(error);
+    } finally {
+      observer(operation, (performance.now() - began) / 1_000, errorKind);
+    }
+  }
+
+  async function get(uid: string, id: string): Promise<unknown> {
+    const answer = await provider.get(uid, id);
+    if (answer === NOT_FOUND) return undefined;
+    if (!isMapping(answer)) throw invalid('get', 'it must return an instance or NOT_FOUND');
+    if (answer.uid !== uid || answer.id !== id) {
+      throw invalid('get', 'it must return the uid and id that it was given');
+    }
+    return answer;
+  }
+
+  const ignored = z.unknown().transform((): void => {});
+  const [found, anyText, tags] = [instance.optional(), z.string(), z.array(z.string())];
+  const reason = anyText.optional();
+  return {
+    readLagMs: provider.readLagMs,
+    callTimeoutMs: provider.callTimeoutMs,
+    accountId: () => call('accountId', text, () => provider.accountId()),
+    create: (request) => call('create', text, () => provider.create(request)),
+    start: (seen) => call('start', ignored, () => provider.start(seen)),
+    get: (uid, id) => call('get', found, () => get(uid, id)).then((own) => own && boundedInstance(own)),
+    list: () => call('list', instances, () => provider.list()).then((all) => all.map(boundedInstance)),
+    destroy: (seen) => call('destroy', ignored, () => provider.destroy(seen)),
+    log: provider.log && ((seen) => call('log', anyText, () => provider.log!(seen))),
+    pendingCreate:
+      provider.pendingCreate &&
+      ((since) => call('pendingCreate', reason, () => provider.pendingCreate!(since))),
+    otherInstallations:
+      provider.otherInstallations &&
+      (() => call('otherInstallations', tags, () => provider.otherInstallations!())),
+    diagnose: provider.diagnose && (() => call('diagnose', anyText, () => provider.diagnose!())),
+  };
+}
+
+/** Names the provider in an error that is a fault of its code, because such a message alone would point nowhere. */
+function explained(error: unknown, operation: string, label: string): unknown {
+  if (error instanceof PermanentError && !PERMANENT_REASONS.includes(error.reason)) {
+    return new PermanentError(
+      'ProviderRejected',
+      `${label} failed in ${operation}: ${error.message || error.reason}`,
+    );
+  }
+  const isBug =
+    !types.isNativeError(error) ||
+    ['TypeError', 'ReferenceError', 'SyntaxError', 'RangeError'].includes(error.name);
+  return isBug ? new Error(`${label} failed in ${operation}: ${messageOf(error)}`) : error;
+}

@@ -1,0 +1,72 @@
+// Loads a plug-in, and checks that it exports a provider type.
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { types } from 'node:util';
+import { z } from 'zod';
+import { withTimeout } from '../../io/timeout';
+import { check } from '../../model/check';
+import { duration } from '../../model/fields';
+import { codeOf } from '../../model/problem';
+import type { ProviderType } from '../interface';
+
+const LOAD_TIMEOUT_MS = 30_000;
+
+/** TypeScript compiles `import()` to `require()` here, and that cannot load an ES module. */
+// eslint-disable-next-line @typescript-eslint/no-implied-eval
+const importModule = new Function('specifier', 'return import(specifier)') as <Module>(
+  specifier: string,
+) => Promise<Module>;
+
+export const aFunction = z.custom((given) => typeof given === 'function', 'must be a function');
+
+const aSchema = z.custom(
+  (given) => '_zod' in Object(given) && 'safeParse' in Object(given),
+  'must be a schema of zod 4, made with the z that tenure/provider exports',
+);
+
+const providerType = z.object({
+  options: aSchema.optional(),
+  instance: aSchema,
+  watchInterval: duration('100ms', '1h').optional(),
+  userDataForm: z.enum(['cloud-init', 'script']).optional(),
+  userDataBytes: z.int().positive().optional(),
+  names: z
+    .object({ pattern: z.custom(types.isRegExp, 'must be a regular expression'), rule: z.string() })
+    .optional(),
+  cloudController: z.boolean().optional(),
+  checkInstance: aFunction.optional(),
+  hosts: aFunction.optional(),
+  open: aFunction,
+});
+
+/** `baseDir` is the folder of the configuration. The error says what is wrong, and leaves naming the plug-in to the caller. */
+export async function loadPlugin(module: string, baseDir: string): Promise<ProviderType> {
+  const loading = importModule<{ default?: { default?: unknown } }>(await locate(module, baseDir));
+  const exported = (await withTimeout(loading, LOAD_TIMEOUT_MS)).default;
+  // A module that was compiled to CommonJS has its default export one level further down.
+  const type = exported?.default ?? exported;
+  check(providerType, type, ['its default export']);
+  // A schema that cannot be converted would otherwise break the OpenAPI document for every provider.
+  z.toJSONSchema((type as ProviderType).instance, { io: 'input', unrepresentable: 'any' });
+  return type as ProviderType;
+}
+
+/** Returns the module's URL. A package is looked for from the configuration's folder, and then beside Tenure itself. */
+async function locate(module: string, baseDir: string): Promise<string> {
+  const path = resolve(baseDir, module);
+  if (/^[./]/.test(module) || (/\.[cm]?js$/.test(module) && existsSync(path))) {
+    if (!existsSync(path)) throw new Error(`there is no file ${path}`);
+    return pathToFileURL(createRequire(__filename).resolve(path)).href;
+  }
+  const resolver = await importModule<typeof import('import-meta-resolve')>('import-meta-resolve');
+  for (const from of [join(baseDir, 'tenure.yaml'), __filename]) {
+    try {
+      return resolver.resolve(module, pathToFileURL(from).href);
+    } catch (error) {
+      if (codeOf(error) !== 'ERR_MODULE_NOT_FOUND') throw error;
+    }
+  }
+  throw new Error(`there is no such package; install it in ${baseDir}, or write a path that starts with ./`);
+}

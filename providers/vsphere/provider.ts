@@ -1,0 +1,244 @@
+import {
+  type Instance,
+  type InstanceRequest,
+  milliseconds,
+  nameTaken,
+  NOT_FOUND,
+  type NotFound,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+  SharedPoll,
+  usableAddresses,
+} from '..';
+import { elements, textAt, type Xml } from '../xml/document';
+import { devicesOf, extraConfig, isDisk, planClone, TAGS } from './clone';
+import { type Found, Inventory, unlessMissing } from './inventory';
+import type { VSphereFields, VSphereOptions } from './schema';
+import { ignoringFaults, type Ref, ref, Soap } from './soap';
+
+type Tags = Partial<Record<string, string>>;
+interface Vm extends Found {
+  tags: Tags;
+}
+
+/** What a list reads of every VM. The tags stand among the user data, so they are read only when a VM has changed. */
+const PROPERTIES = [
+  'config.instanceUuid',
+  'config.uuid',
+  'config.changeVersion',
+  'config.template',
+  'runtime.powerState',
+  'runtime.connectionState',
+  'guest.ipAddress',
+];
+const EXTRA_CONFIG = 'config.extraConfig';
+/** vCenter's clock may be ahead of ours. */
+const CLOCK_ALLOWANCE_MS = 60_000;
+
+const vmRef = (id: string): Ref => ref('VirtualMachine', id);
+
+/** VMware vCenter. A clone is made powered off, with the machine's UID as its instance UUID. */
+export class VSphereProvider implements Provider<VSphereFields> {
+  readonly readLagMs = 15_000;
+  readonly callTimeoutMs: number;
+  private readonly soap: Soap;
+  private readonly inventory: Inventory;
+  private readonly clones = new SharedPoll(() => this.runningClones());
+  private known = new Map<string, { version: string; tags: Tags }>();
+  /** VMs that this process has seen destroyed, as long as their absence alone would not prove it. */
+  private readonly destroyed = new Set<string>();
+
+  constructor(
+    settings: VSphereOptions,
+    private readonly context: ProviderContext,
+  ) {
+    this.callTimeoutMs = milliseconds(settings.timeout);
+    this.soap = new Soap(settings, context);
+    this.inventory = new Inventory(this.soap);
+  }
+
+  async accountId(): Promise<string> {
+    // Proves the session, which may be one with another vCenter by now.
+    await this.inventory.read(await this.soap.service('rootFolder'), ['name']);
+    const { content, user } = await this.soap.session();
+    return `vCenter ${textAt(content, 'about', 'instanceUuid')} as ${user}`;
+  }
+
+  async create(request: InstanceRequest<VSphereFields>): Promise<string> {
+    const { uid, name, fields } = request;
+    const { template, folder, spec } = await planClone(this.inventory, request, this.context.installation);
+    const occupant = await this.inventory.child(folder, name);
+    if (!occupant) {
+      // A clone can take longer than a delete should wait in silence: `landing` takes over from here.
+      const made = await this.inventory.task(
+        'CloneVM_Task',
+        template,
+        { folder, name, spec },
+        { signal: this.context.signal() },
+      );
+      return made!['#text'];
+    }
+    const occupantUid =
+      occupant['@type'] === 'VirtualMachine' ? this.uidOf(await this.read(occupant)) : undefined;
+    if (occupantUid === uid) return occupant['#text'];
+    throw nameTaken(
+      name,
+      fields.folder ? `the folder ${fields.folder}` : "the datacenter's folder",
+      occupantUid,
+    );
+  }
+
+  /** A task does not say which VM it makes, so this waits for all of the user's clones that are old enough. */
+  async pendingCreate(since: number): Promise<string | undefined> {
+    const clone = (await this.clones.next(500)).find(
+      (info) => Date.parse(textAt(info, 'queueTime')!) <= since + CLOCK_ALLOWANCE_MS,
+    );
+    return clone && `the clone ${textAt(clone, 'key')} is still running`;
+  }
+
+  async start({ uid, id }: Instance): Promise<void> {
+    const vm = await this.find(uid, id);
+    if (!vm || instanceOf(vm).state !== 'neverStarted') return;
+    await ignoringFaults(
+      ['InvalidPowerState', 'ManagedObjectNotFound'],
+      this.inventory.task('PowerOnVM_Task', vmRef(id)),
+    );
+    const spec = { extraConfig: extraConfig({ [TAGS.started]: 'true' }) };
+    await unlessMissing(this.inventory.task('ReconfigVM_Task', vmRef(id), { spec }));
+  }
+
+  async get(uid: string, id: string): Promise<Instance | NotFound> {
+    const vm = await this.find(uid, id);
+    if (vm) return instanceOf(vm);
+    return this.destroyed.has(id)
+      ? { id, uid, name: '', state: 'gone', detail: 'destroyed', addresses: [] }
+      : NOT_FOUND;
+  }
+
+  async list(): Promise<Instance[]> {
+    return (await this.allVms()).filter((vm) => this.uidOf(vm)).map(instanceOf);
+  }
+
+  async otherInstallations(): Promise<string[]> {
+    return (await this.allVms())
+      .flatMap(({ tags }) => tags[TAGS.installation] ?? [])
+      .filter((tag) => tag !== this.context.installation);
+  }
+
+  private async allVms(): Promise<Vm[]> {
+    const all = await this.inventory.below(
+      await this.soap.service('rootFolder'),
+      'VirtualMachine',
+      PROPERTIES,
+    );
+    const known: typeof this.known = new Map();
+    const vms = all
+      .filter(({ properties }) => properties['config.instanceUuid'])
+      .map(async (vm): Promise<Vm> => {
+        const id = vm.ref['#text'];
+        const version = ['config.changeVersion', 'runtime.powerState']
+          .map((path) => textAt(vm.properties[path]))
+          .join();
+        const before = this.known.get(id);
+        const tags =
+          before?.version === version
+            ? before.tags
+            : tagsOf((await unlessMissing(this.inventory.read(vm.ref, [EXTRA_CONFIG])))?.[EXTRA_CONFIG]);
+        known.set(id, { version, tags });
+        return { ...vm, tags };
+      });
+    const tagged = await Promise.all(vms);
+    this.known = known;
+    return tagged;
+  }
+
+  async destroy({ uid, id }: Instance): Promise<void> {
+    const vm = await this.find(uid, id);
+    if (vm) await unlessMissing(this.tearDown(vm));
+  }
+
+  private async tearDown({ ref: vm, properties, tags }: Vm): Promise<void> {
+    if (textAt(properties['runtime.powerState']) !== 'poweredOff') {
+      await ignoringFaults(['InvalidPowerState'], this.inventory.task('PowerOffVM_Task', vm));
+    }
+    // Destroying a VM deletes every disk that is attached. A first-class disk has an ID, and is a workload's.
+    const own = tags[TAGS.disks]?.split(',') ?? [];
+    const deviceChange = (await devicesOf(this.inventory, vm))
+      .filter(
+        (device) =>
+          isDisk(device) && (!own.includes(textAt(device, 'key')!) || textAt(device, 'vDiskId', 'id')),
+      )
+      .map((device) => ({ operation: 'remove', device }));
+    if (deviceChange.length > 0) await this.inventory.task('ReconfigVM_Task', vm, { spec: { deviceChange } });
+    await this.inventory.task('Destroy_Task', vm);
+    this.destroyed.add(vm['#text']);
+    setTimeout(() => this.destroyed.delete(vm['#text']), this.readLagMs).unref();
+  }
+
+  private async find(uid: string, id: string): Promise<Vm | undefined> {
+    const vm = await unlessMissing(this.read(vmRef(id)));
+    if (!vm || this.uidOf(vm) === uid) return vm;
+    throw new Error(
+      `The VM ${id} is a template now, or lacks this machine's tags, so Tenure leaves it alone.`,
+    );
+  }
+
+  private async read(vm: Ref): Promise<Vm> {
+    const properties = await this.inventory.read(vm, [...PROPERTIES, EXTRA_CONFIG]);
+    if (!properties['config.instanceUuid']) {
+      throw new Error(
+        `vCenter cannot read the VM ${vm['#text']}: it is being made, is inaccessible, or is not this user's to read.`,
+      );
+    }
+    return { ref: vm, properties, tags: tagsOf(properties[EXTRA_CONFIG]) };
+  }
+
+  /** The UID in its tags, if it is this installation's. A clone of it has the tags, but not the instance UUID. */
+  private uidOf({ properties, tags }: Vm): string | undefined {
+    const ours =
+      tags[TAGS.installation] === this.context.installation &&
+      tags[TAGS.uid] === textAt(properties['config.instanceUuid']) &&
+      textAt(properties['config.template']) !== 'true';
+    return ours ? tags[TAGS.uid] : undefined;
+  }
+
+  private async runningClones(): Promise<Xml[]> {
+    const { user } = await this.soap.session();
+    const tasks = await this.inventory.via(await this.soap.service('taskManager'), 'recentTask', 'Task', [
+      'info',
+    ]);
+    return tasks
+      .flatMap(({ properties }) => elements(properties, 'info'))
+      .filter(
+        (info) =>
+          /^VirtualMachine\.clone/i.test(textAt(info, 'descriptionId') ?? '') &&
+          ['queued', 'running'].includes(textAt(info, 'state')!) &&
+          textAt(info, 'reason', 'userName')?.toLowerCase() === user.toLowerCase(),
+      );
+  }
+}
+
+function tagsOf(options: Xml | undefined): Tags {
+  const entries = elements(options, 'OptionValue').map(
+    (option) => [textAt(option, 'key')!, textAt(option, 'value')] as const,
+  );
+  return Object.fromEntries(entries.filter(([key]) => Object.values<string>(TAGS).includes(key)));
+}
+
+function instanceOf({ ref: vm, properties, tags }: Vm): Instance {
+  const [power, connection] = [
+    textAt(properties['runtime.powerState']),
+    textAt(properties['runtime.connectionState']),
+  ];
+  const resting: ProviderState = tags[TAGS.started] || power === 'suspended' ? 'stopped' : 'neverStarted';
+  return {
+    id: vm['#text'],
+    uid: tags[TAGS.uid]!,
+    name: tags[TAGS.name]!,
+    state: power === 'poweredOn' ? 'running' : resting,
+    detail: connection === 'connected' ? power! : `${power}, and ${connection}`,
+    addresses: usableAddresses([textAt(properties['guest.ipAddress'])]),
+    providerId: `vsphere://${textAt(properties['config.uuid'])}`,
+  };
+}

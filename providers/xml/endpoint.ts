@@ -1,0 +1,71 @@
+import memoizeOne from 'memoize-one';
+import { Agent, request } from 'undici';
+import {
+  type Credential,
+  LIMITS,
+  messageOf,
+  milliseconds,
+  ReplyTooLarge,
+  type Secrets,
+  Throttled,
+  wasCutOff,
+} from '..';
+
+interface Settings {
+  endpoint: string;
+  timeout: string;
+  ca?: Credential;
+  insecureSkipTlsVerify: boolean;
+}
+
+export interface Answer {
+  status: number;
+  /** Not text, because a large list that is decoded every interval keeps the garbage collector busy. */
+  bytes: Uint8Array;
+  cookies: string[];
+}
+
+/** An address on the operator's premises that takes XML. */
+export class XmlEndpoint {
+  private readonly agentFor = memoizeOne((ca: string | undefined) => {
+    const connect = { ca, rejectUnauthorized: !this.settings.insecureSkipTlsVerify };
+    // These servers take few connections at a time, and count idle ones among them.
+    return new Agent({
+      connect,
+      keepAliveTimeout: 2_000,
+      keepAliveMaxTimeout: 2_000,
+      maxResponseSize: LIMITS.replyBytes,
+    });
+  });
+
+  constructor(
+    private readonly platform: string,
+    private readonly settings: Settings,
+    private readonly secrets: Secrets,
+  ) {}
+
+  async post(body: string, headers: Record<string, string | undefined> = {}): Promise<Answer> {
+    const { endpoint, timeout, ca } = this.settings;
+    const dispatcher = this.agentFor(ca && (await this.secrets.text(ca)));
+    const signal = AbortSignal.timeout(milliseconds(timeout));
+    const answer = await request(endpoint, {
+      method: 'POST',
+      headers: { 'content-type': 'text/xml; charset=utf-8', ...headers },
+      body: `<?xml version="1.0" encoding="UTF-8"?>${body}`,
+      dispatcher,
+      signal,
+    })
+      .then(async (response) => ({
+        status: response.statusCode,
+        bytes: await response.body.bytes(),
+        cookies: [response.headers['set-cookie'] ?? []].flat(),
+      }))
+      .catch((error: unknown) => {
+        if (wasCutOff(error)) throw new ReplyTooLarge(`${this.platform} at ${endpoint}`);
+        const cause = signal.aborted ? `no answer within ${timeout}` : messageOf(error);
+        throw new Error(`Cannot reach ${this.platform} at ${endpoint}: ${cause}`, { cause: error });
+      });
+    if (answer.status === 429) throw new Throttled(`${endpoint} answered with HTTP 429.`);
+    return answer;
+  }
+}

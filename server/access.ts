@@ -1,0 +1,75 @@
+import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
+import type { FastifyRequest } from 'fastify';
+import { newToken } from '../io/ids';
+import type { Caller } from '../model/caller';
+import { TenureError } from '../model/problem';
+
+export interface Grant extends Pick<Caller, 'name' | 'role'> {
+  token: string;
+  /** For a token that ends with this process: one with the same rights that outlives it, to give to a browser. */
+  lasting?: string;
+}
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    grant: Grant;
+  }
+  interface FastifyContextConfig {
+    /** It changes nothing, although it is no GET. */
+    readOnly?: boolean;
+  }
+}
+
+const CODE_LIFE_MS = 3_600_000;
+const MOST_CODES = 1_000;
+
+const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
+
+/** Who may do what. There are no cookies, so a page on another site has nothing to ride on. */
+export class Access {
+  private readonly codes = new Map<string, { token: string; until: number }>();
+
+  /** `grants` is asked at each request, so that a token can be rotated. */
+  constructor(private readonly grants: () => Promise<Grant[]>) {}
+
+  async authenticate({ headers }: FastifyRequest): Promise<Grant> {
+    const [, token] = /^Bearer +(.+)$/i.exec(headers.authorization ?? '') ?? [];
+    if (!token) throw new TenureError(401, 'The request needs the header Authorization: Bearer <token>.');
+    return this.find(token, (grant) => grant.token);
+  }
+
+  /** The Temporal UI sends no token to a codec, so this stands in its path. It opens nothing else. */
+  ticketOf({ token, lasting = token }: Grant): string {
+    return createHmac('sha256', lasting).update('codec').digest('base64url');
+  }
+
+  byTicket(ticket: string): Promise<Grant> {
+    return this.find(ticket, (grant) => this.ticketOf(grant));
+  }
+
+  /** A browser's history keeps every address that it has opened, so an address holds a code that works once. */
+  issueCode({ token, lasting = token }: Grant): string {
+    const code = newToken();
+    this.codes.set(code, { token: lasting, until: Date.now() + CODE_LIFE_MS });
+    if (this.codes.size > MOST_CODES) this.codes.delete(this.codes.keys().next().value!);
+    return code;
+  }
+
+  redeem(code: string): string {
+    const issued = this.codes.get(code);
+    this.codes.delete(code);
+    if (issued && Date.now() < issued.until) return issued.token;
+    throw new TenureError(401, 'That sign-in link has been used, or has expired.');
+  }
+
+  private async find(given: string, secretOf: (grant: Grant) => string): Promise<Grant> {
+    const wanted = digest(given);
+    const [grant] = (await this.grants()).filter((each) => timingSafeEqual(digest(secretOf(each)), wanted));
+    if (!grant) throw new TenureError(401, 'The token is wrong.');
+    return grant;
+  }
+}
+
+export function requireAdmin({ name, role }: Grant): void {
+  if (role !== 'admin') throw new TenureError(403, `The token ${name} is read-only.`);
+}

@@ -1,0 +1,91 @@
+import type { Secrets } from '../io/secrets';
+import { resolveUserData } from '../io/user-data';
+import { joinCa } from '../kubernetes/join/address';
+import { userDataFault } from '../kubernetes/join/render';
+import { parseKubeconfig } from '../kubernetes/kubeconfig';
+import { errorsOf } from '../model/check';
+import { type ClusterSpec, secretsOf } from '../model/cluster';
+import type { Host } from '../model/host';
+import type { MachineSpec } from '../model/machine';
+import { type FieldError, messageOf } from '../model/problem';
+import { parseInstance, type ProviderDefinitions } from '../providers/runtime/definition';
+import { PLUGIN } from '../providers/runtime/settings';
+
+/** Checks what a schema alone cannot: a spec against the configuration and the secrets. */
+export class Admission {
+  constructor(
+    readonly providers: ProviderDefinitions,
+    readonly secrets: Secrets,
+  ) {}
+
+  /** The hosts in the configuration, as they are when no machine has them. */
+  get hosts(): Host[] {
+    return [...this.providers.values()].flatMap(({ name: provider, hosts }) =>
+      hosts.map((host): Host => ({ provider, ...host, state: 'Free', message: '' })),
+    );
+  }
+
+  /** `at` is the spec's path in its document. `name` is the machine's, or the longest that its pool gives. */
+  async machine(
+    { provider, instance, userData, cluster }: MachineSpec,
+    at: string,
+    name: string,
+  ): Promise<FieldError[]> {
+    const definition = this.providers.get(provider);
+    if (!definition) {
+      const known = [...this.providers.keys()].join(', ');
+      return [
+        {
+          field: `${at}.provider`,
+          message: `the configuration has no provider "${provider}"; it has ${known}`,
+        },
+      ];
+    }
+    const { type, typeName, options, loadError } = definition;
+    if (loadError) return [{ field: `${at}.provider`, message: loadError }];
+    const platform = typeName === PLUGIN ? `the provider ${provider}` : typeName;
+    const fields = (): unknown => parseInstance(definition, instance, `${at}.instance`);
+    const wrongFields = await errorsOf(fields);
+    return [
+      ...(wrongFields.length > 0
+        ? wrongFields
+        : await faultAt(`${at}.instance`, () => type.checkInstance?.(options, fields()))),
+      ...(await faultAt('metadata.name', () =>
+        type.names?.pattern.test(name) === false
+          ? `a machine cannot be named ${name} on ${platform}, where a name ${type.names.rule}`
+          : undefined,
+      )),
+      ...(await faultAt(`${at}.userData`, async () => {
+        const text = await resolveUserData(userData, this.secrets);
+        return Buffer.byteLength(text ?? '') > (type.userDataBytes ?? Infinity)
+          ? `must be at most ${type.userDataBytes! / 1024} KiB on ${platform}`
+          : userDataFault(text, type.userDataForm ?? 'cloud-init', cluster !== undefined);
+      })),
+    ];
+  }
+
+  async cluster(spec: ClusterSpec): Promise<FieldError[]> {
+    const { secrets } = this;
+    const checks = secretsOf(spec).map(([field, reference]) =>
+      faultAt(field, async () => {
+        const text = await secrets.text(reference);
+        if (field === 'spec.kubeconfig') {
+          await joinCa(spec, parseKubeconfig(text, reference, secrets.kubeconfigPlugins), secrets);
+        } else if (field === 'spec.serverToken') {
+          return /^\S+$/.test(text.trim()) ? undefined : `the secret ${reference.secret} must hold one token`;
+        } else if (!text.includes('-----BEGIN ')) return `the secret ${reference.secret} must be in PEM form`;
+        return undefined;
+      }),
+    );
+    return (await Promise.all(checks)).flat();
+  }
+}
+
+/** A check finds a fault by returning it, or by throwing. */
+async function faultAt(
+  field: string,
+  find: () => string | undefined | Promise<string | undefined>,
+): Promise<FieldError[]> {
+  const message = await Promise.resolve().then(find).catch(messageOf);
+  return message ? [{ field, message }] : [];
+}

@@ -1,0 +1,59 @@
+// From what the store keeps to what the API shows.
+import type { Cluster } from '../model/cluster';
+import type { Claim, Host } from '../model/host';
+import { type Machine, type MachineSpec, WITHHELD } from '../model/machine';
+import { type ClusterRecord, type OwnerKind, resourceVersionOf } from '../model/owner';
+import type { PoolRecord } from '../model/pool/members';
+import type { Pool } from '../model/pool/schema';
+import type { ProviderReport, ProviderStatus } from '../model/provider';
+import { type MachineRecord, toMachine } from '../model/record';
+import type { Admission } from './admission';
+import type { Backend } from './backend';
+
+export function presentMachine(backend: Backend, record: MachineRecord): Machine {
+  return toMachine({
+    ...record,
+    status: { ...record.status, historyUrl: backend.historyUrl(record.metadata.name) },
+  });
+}
+
+export function presentOwner(kind: OwnerKind, record: PoolRecord | ClusterRecord): Pool | Cluster {
+  const { spec, lastChange } = record;
+  const metadata = { ...record.metadata, resourceVersion: resourceVersionOf(record) };
+  const status = { ...record.status, lastChange };
+  return { apiVersion: 'tenure/v1', kind: kind === 'pool' ? 'Pool' : 'Cluster', metadata, spec, status } as
+    Pool | Cluster;
+}
+
+export function presentProviders({ providers }: Admission, reports: ProviderReport[]): ProviderStatus[] {
+  const byName = new Map<string, ProviderStatus>();
+  for (const [name, { typeName: type }] of providers) {
+    byName.set(name, { name, type, state: 'Unknown', message: 'Not checked yet.', machines: 0, orphans: 0 });
+  }
+  for (const report of reports) byName.set(report.name, { ...report, orphans: report.orphans.length });
+  return [...byName.values()];
+}
+
+export function presentHosts(admission: Admission, claims: Claim[]): Host[] {
+  const hosts = new Map(admission.hosts.map((each) => [`${each.provider}/${each.name}`, each]));
+  for (const { provider, host: name, machine, message, stage } of claims) {
+    const configured = hosts.get(`${provider}/${name}`) ?? { provider, name, address: '', labels: {} };
+    const state = stage === 'quarantined' ? 'Quarantined' : stage === 'cleaning' ? 'Cleaning' : 'Claimed';
+    hosts.set(`${provider}/${name}`, { ...configured, state, machine, message });
+  }
+  return [...hosts.values()];
+}
+
+/** A resource, or a list of them, with a mark in place of inline user data. The name of a secret stays. */
+export function withoutUserData<Body extends object>(body: Body): Body {
+  const { kind, spec, items } = body as {
+    kind?: string;
+    spec: MachineSpec & { template: MachineSpec };
+    items?: object[];
+  };
+  const stripped = (given: MachineSpec): MachineSpec =>
+    typeof given.userData === 'string' ? { ...given, userData: WITHHELD } : given;
+  if (items) return { ...body, items: items.map(withoutUserData) };
+  if (kind === 'Machine') return { ...body, spec: stripped(spec) };
+  return kind === 'Pool' ? { ...body, spec: { ...spec, template: stripped(spec.template) } } : body;
+}

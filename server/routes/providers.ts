@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { name } from '../../model/fields';
+import { host } from '../../model/host';
+import { orphan as orphanSchema, type ProviderReport, providerStatus } from '../../model/provider';
+import type { Backend } from '../backend';
+import { presentHosts, presentProviders } from '../present';
+import { found, refusals } from '../problems';
+import { type Api, flag, listOf, query } from '../routing';
+
+const orphan = orphanSchema.meta({ id: 'Orphan' });
+
+export function providerRoutes(api: Api, backend: Backend): void {
+  const { providers } = backend.admission;
+  const reports = (): Promise<ProviderReport[]> =>
+    backend.use(({ watchers }) => watchers.reports([...providers.keys()]));
+
+  api.get(
+    '/providers',
+    {
+      schema: {
+        operationId: 'listProviders',
+        summary: 'List the providers, as their watchers last saw them',
+        response: { 200: listOf(providerStatus.meta({ id: 'Provider' })), ...refusals() },
+      },
+    },
+    async () => ({ items: presentProviders(backend.admission, await reports()), continue: '' }),
+  );
+
+  api.get(
+    '/orphans',
+    {
+      schema: {
+        operationId: 'listOrphans',
+        summary: "List the instances that have this installation's tag and no machine",
+        response: { 200: listOf(orphan), ...refusals() },
+      },
+    },
+    async () => ({ items: (await reports()).flatMap(({ orphans }) => orphans), continue: '' }),
+  );
+
+  api.delete(
+    '/orphans/:provider/:instanceId',
+    {
+      schema: {
+        operationId: 'deleteOrphan',
+        summary: 'Drain and destroy an instance that is listed as an orphan',
+        querystring: query({ force: flag, abandon: flag }, { blankMeansUnset: false }),
+        params: z.object({ provider: name, instanceId: z.string() }),
+        response: { 202: orphan, ...refusals(404) },
+      },
+    },
+    async ({ params: { provider, instanceId }, query, grant }, reply) => {
+      const listed = (await reports()).flatMap(({ orphans }) => orphans);
+      const target = found(
+        listed.find((each) => each.provider === provider && each.instanceId === instanceId),
+        `orphan ${provider}/${instanceId}`,
+      );
+      await backend.use(({ watchers }) => watchers.deleteOrphan({ ...target, ...query, by: grant.name }));
+      return reply.code(202).send(target);
+    },
+  );
+
+  api.get(
+    '/hosts',
+    {
+      schema: {
+        operationId: 'listHosts',
+        summary: 'List the bare-metal hosts, and which machine has each',
+        response: { 200: listOf(host.meta({ id: 'Host' })), ...refusals() },
+      },
+    },
+    async () => ({
+      items: presentHosts(backend.admission, await backend.use(({ claims }) => claims.list())),
+      continue: '',
+    }),
+  );
+}

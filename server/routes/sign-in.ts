@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import { type Caller, caller } from '../../model/caller';
+import { mapping } from '../../model/fields';
+import type { Access } from '../access';
+import { refusals } from '../problems';
+import type { Api } from '../routing';
+
+export function callerRoutes(api: Api, access: Access, encrypts: boolean): void {
+  api.get(
+    '/caller',
+    {
+      schema: {
+        operationId: 'getCaller',
+        summary: "The token's name and role",
+        response: { 200: caller, ...refusals() },
+      },
+    },
+    ({ grant }): Caller => ({
+      name: grant.name,
+      role: grant.role,
+      codecPath: encrypts && grant.role === 'admin' ? `/codec/${access.ticketOf(grant)}` : undefined,
+    }),
+  );
+
+  api.post(
+    '/sign-in-codes',
+    {
+      config: { readOnly: true },
+      schema: {
+        operationId: 'createSignInCode',
+        summary: 'A code that signs one browser in with this token, at /#code=…, within an hour',
+        response: { 200: z.object({ code: z.string() }), ...refusals() },
+      },
+    },
+    ({ grant }) => ({ code: access.issueCode(grant) }),
+  );
+}
+
+export function signInRoute(api: Api, access: Access): void {
+  api.post('/sign-in', { schema: { hide: true, body: mapping({ code: z.string() }) } }, ({ body }) => ({
+    token: access.redeem(body.code),
+  }));
+}

@@ -1,0 +1,56 @@
+import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import type { FastifyBaseLogger, FastifyInstance } from 'fastify';
+import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import { z } from 'zod';
+import { mapping, name } from '../model/fields';
+import { LIMITS } from '../model/limits';
+
+export type Api = FastifyInstance<
+  Server,
+  IncomingMessage,
+  ServerResponse,
+  FastifyBaseLogger,
+  ZodTypeProvider
+>;
+
+export const byName = z.object({ name });
+
+export const flag = z
+  .stringbool({ truthy: ['true', '1'], falsy: ['false', '0'], error: 'must be true or false' })
+  .optional();
+
+/**
+ * A query string. An unknown parameter is refused: a misspelt `uid` must not delete another machine.
+ * For the same reason only reads take a blank parameter as one that was left out.
+ */
+export function query<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  { blankMeansUnset = true } = {},
+): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const withoutBlanks = (given: unknown): unknown =>
+    Object.fromEntries(Object.entries(given as object).filter(([, value]) => value !== ''));
+  return blankMeansUnset ? z.preprocess(withoutBlanks, mapping(shape)) : mapping(shape);
+}
+
+export function listOf<Item extends z.ZodType>(
+  item: Item,
+): z.ZodObject<{ items: z.ZodArray<Item>; continue: z.ZodString }> {
+  return z.object({ items: z.array(item), continue: z.string().describe('Empty on the last page.') });
+}
+
+export const dryRunQuery = query({
+  dryRun: flag.describe('Check everything, and change nothing.'),
+  assumeCluster: flag.describe('In a dry run: do not look for the cluster, which is about to be created.'),
+});
+
+export const pageQuery = {
+  labelSelector: z.string().default(''),
+  limit: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .default(LIMITS.pageSize)
+    .describe(`No page has more than ${LIMITS.pageSize}.`)
+    .overwrite((limit) => Math.min(limit, LIMITS.pageSize)),
+  continue: z.string().optional(),
+};

@@ -1,0 +1,22 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ROOT } from '../support/installation';
+
+/**
+ * Tenure uses three of the SDK's internals, which any release may change. Before you raise this version, see the test of
+ * each pass on it:
+ * - workers/untimed-worker.ts, in test/machines/frozen-worker.test.ts
+ * - workflows/interceptors/resets.ts, in test/machines/temporal-actions.test.ts
+ * - workflows/interceptors/silent-tasks.ts, in test/machines/cold-worker.test.ts
+ */
+const TESTED_VERSION = '1.28.0';
+
+const manifestIn = (folder: string) => JSON.parse(readFileSync(join(ROOT, folder, 'package.json'), 'utf8'));
+
+test.each(['activity', 'client', 'common', 'worker', 'workflow'])(
+  '@temporalio/%s is pinned to the version whose internals have been tested',
+  (name) => {
+    expect(manifestIn('.').dependencies[`@temporalio/${name}`]).toBe(TESTED_VERSION);
+    expect(manifestIn(`node_modules/@temporalio/${name}`).version).toBe(TESTED_VERSION);
+  },
+);

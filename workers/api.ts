@@ -1,0 +1,106 @@
+import type { AddressInfo } from 'node:net';
+import { createSecureContext } from 'node:tls';
+import { newToken } from '../io/ids';
+import { isLoopback } from '../io/ports';
+import { type ServiceAddress, writeServiceFile } from '../io/service-file';
+import { TenureError } from '../model/problem';
+import type { Providers } from '../providers/runtime/configured-provider';
+import { createApi } from '../server';
+import { Access, type Grant } from '../server/access';
+import { Admission } from '../server/admission';
+import { Backend } from '../server/backend';
+import { createListener, type Tls } from '../server/listener';
+import { probeRoutes } from '../server/routes/probes';
+import { installationOf } from '../store/namespace';
+import { type Config, refuseSetting } from './config';
+import { adminToken } from './data-folder';
+import type { ProcessParts } from './parts';
+import { openProviders } from './providers';
+import { checkTokens, namedGrants } from './tokens';
+import type { RunningWorker } from './worker';
+
+export interface Serving {
+  /** How to reach the API from this computer, for as long as this process runs. */
+  client: ServiceAddress;
+  dashboardUrl: string;
+}
+
+type Stops = (() => unknown)[];
+
+export async function serveApi(parts: ProcessParts, stops: Stops): Promise<Serving> {
+  const { config, definitions, target, store, log, metrics } = parts;
+  const token = newToken();
+  const admin: Grant = { name: 'admin', role: 'admin', token: await adminToken(config.dataDir) };
+  const own = [admin, { ...admin, token, lasting: admin.token }];
+  await checkTokens(config, own);
+  const access = new Access(async () => {
+    // A token whose secret has been taken away is withdrawn.
+    const named = await Promise.allSettled(namedGrants(config));
+    return [...own, ...named.flatMap((each) => (each.status === 'fulfilled' ? each.value : []))];
+  });
+  const tls = await readTls(config);
+  const backend = new Backend(store, new Admission(definitions, config.secrets), target);
+  let providers: Providers | undefined;
+  const logSource = {
+    providers: async () => (providers ??= await openProviders(parts)),
+    secrets: config.secrets,
+  };
+  const api = await createApi({ backend, access, logSource, metrics, log, tls });
+  stops.push(() => api.close());
+  await api.listen(config.listen);
+
+  const { address, port } = api.server.address() as AddressInfo;
+  if (!tls && !isLoopback(address)) {
+    log.warn(
+      `Listening on ${address} without TLS, so tokens cross the network in the clear. Set tls, or put a proxy with TLS in front.`,
+    );
+  }
+  const host = { '0.0.0.0': '127.0.0.1', '::': '::1' }[address] ?? address;
+  const url = `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}:${port}`;
+  // The first of a chain is the service's own.
+  const client = {
+    url,
+    token,
+    certificate: tls?.cert.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/)?.[0],
+  };
+  stops.push(writeServiceFile(config.dataDir, client));
+  // Whoever reads a collected log must not get a code that they can use.
+  const signsIn = process.stdout.isTTY || isLoopback(address);
+  return { client, dashboardUrl: `${url}/${signsIn ? `#code=${access.issueCode(admin)}` : ''}` };
+}
+
+/** For a process that has only a worker. */
+export async function serveProbes(
+  { config, store, log, metrics }: ProcessParts,
+  worker: RunningWorker,
+  stops: Stops,
+): Promise<void> {
+  const api = createListener(log);
+  const ready = async (): Promise<void> => {
+    const reached = await store
+      .until(AbortSignal.timeout(3_000), () => installationOf(store.client))
+      .catch(() => undefined);
+    if (!reached || !worker.running) {
+      throw new TenureError(503, 'Temporal is unreachable, or the worker is stopping.');
+    }
+  };
+  probeRoutes(api, {
+    metrics,
+    ready,
+    authenticate: () => Promise.reject(new TenureError(403, 'Ask by address, or as localhost.')),
+  });
+  // It closes last, so that the worker can be watched while it finishes its calls.
+  stops.unshift(() => api.close());
+  await api.listen(config.workerListen);
+}
+
+async function readTls({ tls, secrets }: Config): Promise<Tls | undefined> {
+  if (!tls) return undefined;
+  try {
+    const pair = { cert: await secrets.lines(tls.cert), key: await secrets.lines(tls.key) };
+    createSecureContext(pair);
+    return pair;
+  } catch (error) {
+    return refuseSetting('tls')(error);
+  }
+}

@@ -1,0 +1,92 @@
+import { assertPortFree } from '../io/ports';
+import { loadDefinitions } from '../providers/runtime/definition';
+import type { TemporalTarget } from '../store/target';
+import type { Serving } from './api';
+import type { Config } from './config';
+import { lockDataFolder } from './data-folder';
+import { EmbeddedTemporal } from './embedded-temporal';
+import type { Logger } from './log';
+import { connect, extendRetention } from './temporal';
+import { findTemporal } from './temporal-binary';
+
+export type Role = 'serve' | 'api' | 'worker';
+
+/** The parts of a process: started in order, and stopped in reverse. */
+export class Service {
+  /** How to reach the API, once it listens. */
+  serving?: Serving;
+  /** Rejects if a part dies. */
+  failure = new Promise<void>(() => {});
+  private readonly stops: (() => unknown)[] = [];
+
+  constructor(
+    private readonly config: Config,
+    readonly target: TemporalTarget,
+    private readonly log: Logger,
+  ) {}
+
+  async start(role: Role): Promise<void> {
+    const { config, target, log, stops } = this;
+    const definitions = await loadDefinitions(config.providers, config.baseDir);
+    for (const { loadError } of definitions.values()) if (loadError) log.error(loadError);
+    if (role === 'serve') stops.push(await lockDataFolder(config.dataDir));
+    if (role !== 'worker') await assertPortFree(config.listen.host, config.listen.port, 'listen');
+
+    const embedded = role === 'serve' && target.embedded ? await this.spawnTemporal() : undefined;
+    // The heavy modules load while Temporal starts.
+    const [{ Store }, { registerSearchAttributes }, { Metrics }, workers, listeners] = await Promise.all([
+      import('../store'),
+      import('../store/namespace'),
+      import('./metrics'),
+      role === 'api' ? undefined : import('./worker'),
+      role === 'worker' && !config.workerListen ? undefined : import('./api'),
+      embedded?.serving,
+    ]);
+
+    const client = await connect(target);
+    stops.push(() => client.connection.close());
+    if (embedded) await extendRetention(client);
+    await registerSearchAttributes(client);
+    const parts = {
+      config,
+      definitions,
+      target,
+      log,
+      store: new Store(client),
+      metrics: new Metrics(Object.keys(config.providers)),
+    };
+
+    const worker = await workers?.startWorker(parts);
+    if (worker) {
+      this.failure = worker.ended;
+      stops.push(() => worker.stop());
+    }
+    if (role !== 'worker') this.serving = await listeners!.serveApi(parts, stops);
+    else await listeners?.serveProbes(parts, worker!, stops);
+  }
+
+  async stop(): Promise<void> {
+    for (const stop of this.stops.splice(0).reverse()) {
+      await Promise.resolve()
+        .then(stop)
+        .catch(() => {});
+    }
+  }
+
+  private async spawnTemporal(): Promise<{ serving: Promise<void> }> {
+    const { config, log } = this;
+    const binary = await findTemporal({
+      setting: config.temporal.binary,
+      announce: (message) => log.info(message),
+    });
+    const temporal = new EmbeddedTemporal({
+      ...config.temporal,
+      binary,
+      dataDir: config.dataDir,
+      namespace: this.target.namespace,
+      log,
+    });
+    this.stops.push(() => temporal.stop());
+    return temporal.spawn();
+  }
+}

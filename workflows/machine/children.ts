@@ -1,0 +1,51 @@
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import {
+  ApplicationFailure,
+  ChildWorkflowFailure,
+  ParentClosePolicy,
+  startChild,
+  WorkflowIdReusePolicy,
+} from '@temporalio/workflow';
+import type { MachineRecord, SagaKind } from '../../model/record';
+import { workflowId } from '../messages/names';
+import type { SagaEnd } from '../messages/payloads';
+import { sagaAttributes } from '../messages/search-attributes';
+import { readProgress } from '../runtime/saga-activities';
+
+/** How a saga ended, as its machine sees it. */
+export interface ChildEnd extends SagaEnd {
+  terminated?: boolean;
+  /** It did not start, because Temporal already has a workflow with its ID. */
+  duplicate?: boolean;
+}
+
+/** Runs `create/<uid>` or `delete/<uid>`. `onStarted` is called once it can take signals. */
+export async function runSaga(
+  kind: SagaKind,
+  machine: MachineRecord,
+  onStarted: () => void,
+): Promise<ChildEnd> {
+  const { name, uid } = machine.metadata;
+  try {
+    const child = await startChild<(machine: MachineRecord) => Promise<SagaEnd>>(`${kind}Machine`, {
+      workflowId: workflowId[kind](uid),
+      args: [machine],
+      staticSummary: `${kind === 'create' ? 'Create' : 'Delete'} ${name}`,
+      typedSearchAttributes: sagaAttributes(machine),
+      // Terminating the machine stops its sagas too, where they are.
+      parentClosePolicy: ParentClosePolicy.TERMINATE,
+      workflowIdReusePolicy:
+        kind === 'create' ? WorkflowIdReusePolicy.REJECT_DUPLICATE : WorkflowIdReusePolicy.ALLOW_DUPLICATE,
+    });
+    onStarted();
+    return await child.result();
+  } catch (error) {
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return { duplicate: true };
+    if (!(error instanceof ChildWorkflowFailure)) throw error;
+    const end =
+      error.cause instanceof ApplicationFailure
+        ? (error.cause.details?.[0] as SagaEnd | undefined)
+        : undefined;
+    return end ?? { terminated: true, progress: await readProgress(kind, uid) };
+  }
+}

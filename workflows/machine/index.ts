@@ -1,0 +1,140 @@
+import { condition, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
+import { addressed, nameConflict, successorWaitsFor } from '../../model/names';
+import { hooksOf, type MachineRecord } from '../../model/record';
+import {
+  cancel,
+  createRequest,
+  deleteRequest,
+  observed,
+  relabel,
+  releaseRequest,
+} from '../messages/definitions';
+import type { DeleteRequest, NameState } from '../messages/payloads';
+import { rejection } from '../messages/rejections';
+import { nameAttributes } from '../messages/search-attributes';
+import { withCancelHandler } from '../runtime/cancellation';
+import { hasVersion } from '../runtime/version';
+import { Lifecycle } from './lifecycle';
+import { StatusPublisher } from './publisher';
+
+/** `machine/<name>`: holds a name for one machine at a time, and ends when the name is free. */
+export async function machine(state: NameState): Promise<void> {
+  let changed = false;
+  let cancelled = false;
+  const onChange = (): void => void (changed = true);
+  const lifecycles = state.machines.map((record) => new Lifecycle(record, onChange));
+  const unstarted = [...lifecycles];
+
+  const records = (): MachineRecord[] =>
+    lifecycles.map(({ record }) => record).filter(({ status }) => status.phase !== 'Deleted');
+  const lifecycleOf = (uid: string | undefined): Lifecycle | undefined => {
+    const wanted = addressed(records(), uid);
+    return lifecycles.find(({ record }) => record === wanted);
+  };
+  // The Cancel button works once in a run, so it calls for a new run as a long history does.
+  const shouldContinueAsNew = (): boolean => cancelled || workflowInfo().continueAsNewSuggested;
+  const isAtRest = (): boolean =>
+    records().every(({ sagas, status }) => sagas.length === 0 && status.phase !== 'Deleting');
+  // A successor must not wait behind a button that no longer works. The next run takes the holder's teardown over.
+  const needsNewRun = (): boolean =>
+    cancelled && records().some(({ status }) => status.phase === 'Pending') && hasVersion(2);
+  const canContinueAsNew = (): boolean => shouldContinueAsNew() && (isAtRest() || needsNewRun());
+
+  setHandler(
+    createRequest,
+    (record) => {
+      const lifecycle = new Lifecycle(record, onChange);
+      lifecycles.push(lifecycle);
+      unstarted.push(lifecycle);
+      record.status.waitingFor = successorWaitsFor(records()[0]!, record);
+      onChange();
+      return record;
+    },
+    {
+      validator({ metadata }: MachineRecord) {
+        const repeated = lifecycleOf(metadata.uid);
+        if (repeated) throw rejection('Unchanged', 'It exists already.', repeated.record);
+        const conflict = nameConflict(records());
+        if (conflict) throw rejection('Conflict', conflict);
+        // A run cannot be renewed while a saga is its child, and must keep room to finish.
+        if (workflowInfo().continueAsNewSuggested && !canContinueAsNew()) {
+          throw rejection(
+            'Conflict',
+            `Too many machines have queued for ${metadata.name}. Wait until its holder is deleted.`,
+          );
+        }
+      },
+    },
+  );
+  setHandler(
+    deleteRequest,
+    (request) => {
+      const lifecycle = lifecycleOf(request.uid)!;
+      lifecycle.requestDelete(request);
+      return lifecycle.record;
+    },
+    {
+      validator(request: DeleteRequest) {
+        const lifecycle = lifecycleOf(request.uid);
+        if (!lifecycle) throw rejection('NotFound', 'No such machine has this name.');
+        if (!lifecycle.changesAnything(request)) {
+          throw rejection('Unchanged', 'It is being deleted already.', lifecycle.record);
+        }
+      },
+    },
+  );
+  setHandler(
+    releaseRequest,
+    ({ uid, hook }) => {
+      const lifecycle = lifecycleOf(uid)!;
+      lifecycle.releaseHook(hook);
+      return lifecycle.record;
+    },
+    {
+      validator({ uid, hook }: { uid?: string; hook: string }) {
+        const record = lifecycleOf(uid)?.record;
+        if (!record || !hooksOf(record.spec)?.includes(hook)) throw rejection('NotFound', 'No such hook.');
+        if (!record.status.hooks?.includes(hook)) {
+          throw rejection('Unchanged', 'It is released already.', record);
+        }
+      },
+    },
+  );
+  setHandler(cancel, (request) => lifecycleOf(request?.uid)?.requestDelete(request ?? {}), {
+    description: 'Deletes the machine.',
+  });
+  setHandler(relabel, (uid, labels) => lifecycleOf(uid)?.relabel(labels));
+  setHandler(observed, (observation) => lifecycleOf(observation.uid)?.observe(observation));
+
+  const onCancel = (): void => {
+    cancelled = true;
+    lifecycleOf(undefined)?.requestDelete({});
+  };
+  await withCancelHandler(onCancel, async () => {
+    const publisher = new StatusPublisher(records());
+    for (;;) {
+      for (const lifecycle of unstarted.splice(0)) {
+        void lifecycle.run(() => records()[0] === lifecycle.record && !shouldContinueAsNew());
+      }
+      await condition(() => changed || (publisher.idle && (lifecycles.length === 0 || canContinueAsNew())));
+      if (changed) {
+        changed = false;
+        publisher.publish(lifecycles.map(({ record }) => record));
+        lifecycles.splice(
+          0,
+          lifecycles.length,
+          ...lifecycles.filter(({ record }) => record.status.phase !== 'Deleted'),
+        );
+      }
+      if (!publisher.idle) continue;
+      if (lifecycles.length === 0) return;
+      if (canContinueAsNew()) await continueAsNew({ machines: records() });
+    }
+  });
+}
+
+function continueAsNew(state: NameState): Promise<never> {
+  // Left to itself, the next run would get the memo that this one started with.
+  const typedSearchAttributes = nameAttributes(state.machines[0]!, state.machines);
+  return makeContinueAsNewFunc<typeof machine>({ memo: state, typedSearchAttributes })(state);
+}

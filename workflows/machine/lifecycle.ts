@@ -1,0 +1,150 @@
+import { condition, sleep } from '@temporalio/workflow';
+import { escalated, escalates } from '../../model/deletion';
+import type { Phase } from '../../model/phases';
+import { absorb, absorbTerminated, fail, interrupt, type MachineRecord } from '../../model/record';
+import { amend, createEnded } from '../messages/definitions';
+import { workflowId } from '../messages/names';
+import type { DeleteRequest, Observation, SagaEnd } from '../messages/payloads';
+import { sendSignal } from '../runtime/cancellation';
+import { stopSagas } from '../runtime/saga-activities';
+import { runSaga } from './children';
+
+/** One machine's way through its phases, inside `machine/<name>`. */
+export class Lifecycle {
+  /** A signal to a saga that has not started yet would be lost. */
+  private readonly listening = { create: false, delete: false };
+  private pendingForDelete: { amended?: boolean; createEnd?: SagaEnd } = {};
+
+  constructor(
+    readonly record: MachineRecord,
+    private readonly changed: () => void,
+  ) {}
+
+  /** Carries on from the phase that the record is in, until the machine is Deleted. */
+  async run(mayCreate: () => boolean): Promise<void> {
+    if (this.record.sagas.length > 0) await this.recoverSagas();
+    await condition(() => !this.is('Pending') || mayCreate());
+    if (this.is('Pending')) void this.create();
+    while (!this.is('Deleted')) {
+      await condition(
+        () => this.is('Deleting') && (this.listening.create || !this.record.sagas.includes('create')),
+      );
+      await this.delete();
+    }
+  }
+
+  /** Whether the request asks for anything that is not already under way. */
+  changesAnything(request: DeleteRequest): boolean {
+    return !this.is('Deleting') || escalates(this.record.deletion, request);
+  }
+
+  requestDelete(request: DeleteRequest): void {
+    if (!this.changesAnything(request)) return;
+    const { record } = this;
+    record.deletion = escalated(record.deletion, request);
+    record.metadata.deletionTimestamp ??= new Date().toISOString();
+    record.metadata.deletedBy ??= request.by ?? 'temporal';
+    record.deletionReason ??=
+      request.reason ?? (record.status.failure && `It had failed as ${record.status.failure.reason}.`);
+    Object.assign(record.status, { phase: 'Deleting', failure: undefined, waitingFor: '' });
+    this.signalDelete({ amended: true });
+    this.changed();
+  }
+
+  releaseHook(hook: string): void {
+    const { status } = this.record;
+    status.hooks = status.hooks?.filter((each) => each !== hook);
+    this.signalDelete({ amended: true });
+    this.changed();
+  }
+
+  relabel(labels: Record<string, string>): void {
+    this.record.metadata.labels = labels;
+    this.changed();
+  }
+
+  observe({ instanceId, instanceState, instanceError, addresses, node }: Observation): void {
+    if (!this.is('Running')) return;
+    const { status, spec, footprint } = this.record;
+    if (instanceId) status.instanceId = footprint.instance!.id = instanceId;
+    if (instanceState) Object.assign(status, { instanceState, instanceError, addresses });
+    if (node) status.node = node;
+    if (instanceState === 'gone' || instanceState === 'remnant') {
+      fail(this.record, {
+        reason: 'InstanceGone',
+        message: `Instance ${status.instanceId} on provider ${spec.provider} is gone, and Tenure did not delete it. It is never made again: delete this machine and create a new one.`,
+      });
+    }
+    this.changed();
+  }
+
+  private is(phase: Phase): boolean {
+    return this.record.status.phase === phase;
+  }
+
+  /** The sagas of the run before this one ended with it. Their progress says what is left to tear down. */
+  private async recoverSagas(): Promise<void> {
+    const { record } = this;
+    absorbTerminated(record, record.sagas[0]!, await stopSagas(record.metadata.uid, record.sagas));
+    record.sagas = [];
+    this.changed();
+  }
+
+  private async create(): Promise<void> {
+    const { record } = this;
+    Object.assign(record.status, { phase: 'Provisioning', waitingFor: '' });
+    record.sagas = ['create'];
+    this.changed();
+
+    const end = await runSaga('create', record, () => (this.listening.create = true));
+    if (end.terminated) absorbTerminated(record, 'create', end.progress);
+    else absorb(record, end.progress);
+    record.sagas = record.sagas.filter((saga) => saga !== 'create');
+
+    if (record.deletion) {
+      this.signalDelete({
+        createEnd: { ...end, progress: { status: record.status, footprint: record.footprint } },
+      });
+    } else if (end.cancelled || end.duplicate) {
+      // A duplicate is a repeated request that overtook its machine's deletion. A UID gets no second create.
+      this.requestDelete({});
+    } else if (end.terminated) interrupt(record, workflowId.create(record.metadata.uid));
+    else if (end.failure) fail(record, end.failure);
+    else record.status.phase = 'Running';
+    this.changed();
+  }
+
+  private async delete(): Promise<void> {
+    const { record } = this;
+    record.sagas.push('delete');
+    this.changed();
+
+    const end = await runSaga('delete', record, () => {
+      this.listening.delete = true;
+      this.signalDelete({});
+    });
+    this.listening.delete = false;
+    this.pendingForDelete = {};
+    record.sagas = record.sagas.filter((saga) => saga !== 'delete');
+    if (record.sagas.length === 0) absorb(record, end.progress);
+
+    if (end.duplicate) await sleep('500ms', { summary: "Wait for a terminated run's delete to close" });
+    else if (end.terminated) interrupt(record, workflowId.delete(record.metadata.uid));
+    else if (end.failure) fail(record, end.failure);
+    else record.status.phase = 'Deleted';
+    this.changed();
+  }
+
+  /** Passes on what the delete saga's input did not have yet. */
+  private signalDelete(update: typeof this.pendingForDelete): void {
+    const { metadata, status, sagas, deletion } = this.record;
+    if (!sagas.includes('delete')) return;
+    const { amended, createEnd } = Object.assign(this.pendingForDelete, update);
+    if (!this.listening.delete) return;
+    if (amended) {
+      sendSignal(workflowId.delete(metadata.uid), amend, { deletion: deletion!, hooks: status.hooks });
+    }
+    if (createEnd) sendSignal(workflowId.delete(metadata.uid), createEnded, createEnd);
+    this.pendingForDelete = {};
+  }
+}

@@ -1,0 +1,62 @@
+import {
+  ActivityCancellationType,
+  CancellationScope,
+  condition,
+  proxyActivities,
+  upsertMemo,
+} from '@temporalio/workflow';
+import type { Activities } from '../../activities';
+import type { MachineRecord } from '../../model/record';
+import { workflowId } from '../messages/names';
+import { showDetails } from '../runtime/details';
+import { stopSagas } from '../runtime/saga-activities';
+import { hasVersion } from '../runtime/version';
+
+/** Nearly every undo is over by then, and costs no activity. */
+const QUIET_START_MS = 10_000;
+
+const { watchCreate } = proxyActivities<Activities>({
+  summary: "See whether the create's workflow can still run",
+  startToCloseTimeout: '30d',
+  heartbeatTimeout: '1m',
+  cancellationType: ActivityCancellationType.TRY_CANCEL,
+  retry: { maximumInterval: '15s' },
+});
+
+/**
+ * Waits until the machine's create has undone what it did. A create whose workflow task keeps failing never will:
+ * then the machine says so, and `abandon` terminates that workflow, after which the delete does the teardown itself.
+ */
+export async function untilCreateEnds(
+  machine: MachineRecord,
+  hasEnded: () => boolean,
+  deleteWasAmended: () => number,
+): Promise<void> {
+  const { uid } = machine.metadata;
+  showDetails([`Wait for ${workflowId.create(uid)} to undo what it did`]);
+  // A delete that was waiting before this version begins to watch when it is next amended, as by `abandon`.
+  while (!hasEnded() && !hasVersion(2)) {
+    const seen = deleteWasAmended();
+    await condition(() => hasEnded() || deleteWasAmended() !== seen);
+  }
+  if (hasEnded() || (await condition(hasEnded, QUIET_START_MS))) return;
+
+  let stuck = '';
+  while (!hasEnded()) {
+    if (stuck && machine.deletion?.abandon) {
+      await stopSagas(uid, ['create']);
+      return condition(hasEnded);
+    }
+    const scope = new CancellationScope();
+    let latest: string | undefined;
+    scope
+      .run(() => watchCreate(uid, stuck))
+      .then(
+        (sentence) => (latest = sentence),
+        () => (latest = stuck),
+      );
+    await condition(() => hasEnded() || latest !== undefined || Boolean(stuck && machine.deletion?.abandon));
+    scope.cancel();
+    if (latest !== undefined && latest !== stuck) upsertMemo({ createStuck: (stuck = latest) });
+  }
+}

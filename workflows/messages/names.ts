@@ -1,0 +1,31 @@
+// The IDs and other names by which workflows are found. Open workflows depend on every string in here.
+import { shortHash } from '../../model/filter';
+
+export const TASK_QUEUE = 'tenure';
+
+/** The memo field of a run that a reset has made. */
+export const RESET_MEMO = 'wasReset';
+
+/** The type of failure with which an activity hands its work back when its worker stops. Its detail is the time. */
+export const WORKER_STOPPED = 'WorkerStopped';
+
+/** Temporal's schemas for PostgreSQL and MySQL hold no longer workflow ID. */
+const LONGEST_ID = 255;
+
+/** An ID that would be too long ends in two hashes of the whole, after a character that no name has. */
+function fitted(id: string): string {
+  return id.length <= LONGEST_ID
+    ? id
+    : `${id.slice(0, LONGEST_ID - 17)}~${shortHash(id)}${shortHash(`~${id}`)}`;
+}
+
+export const workflowId = {
+  machine: (name: string): string => fitted(`machine/${name}`),
+  create: (uid: string): string => `create/${uid}`,
+  delete: (uid: string): string => `delete/${uid}`,
+  cluster: (name: string): string => fitted(`cluster/${name}`),
+  pool: (name: string): string => `pool/${name}`,
+  host: (provider: string, host: string): string => `host/${provider}/${host}`,
+  orphan: (provider: string, instanceId: string): string => `orphan/${provider}/${instanceId}`,
+  watch: (provider: string): string => `watch/${provider}`,
+};

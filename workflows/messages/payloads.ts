@@ -1,0 +1,53 @@
+// The inputs, results and messages of workflows. They are stored, so fields may be added and never changed.
+import type { Deletion } from '../../model/deletion';
+import type { Failure, MachineStatus } from '../../model/machine';
+import type { MachineRecord, Progress } from '../../model/record';
+
+/** The input and the memo of `machine/<name>`: the holder, then whoever waits for the name. */
+export type NameState = { machines: MachineRecord[] };
+
+/** Temporal drops a memo's field when it is set to an empty list. */
+export const machinesIn = (memo: Partial<NameState> = {}): MachineRecord[] => memo.machines ?? [];
+
+/** How a saga ended. One that failed carries this in its failure's details. */
+export interface SagaEnd {
+  progress?: Progress;
+  failure?: Failure;
+  /** The machine is to be deleted, whether or not its workflow has heard so yet. */
+  cancelled?: boolean;
+}
+
+/** Where a saga that has continued as new goes on with its teardown. */
+export interface Checkpoint {
+  step: string;
+  /** For a create: how many of its steps it had begun, and the failure that it is rolling back. */
+  stepsBegun?: number;
+  failure?: Failure;
+  failedStep?: string;
+}
+
+/** The result of `delete/<uid>`, which keeps the machine readable for as long as Temporal retains it. */
+export interface DeleteEnd {
+  deleted: MachineRecord;
+}
+
+export interface DeleteRequest extends Partial<Deletion> {
+  uid?: string;
+  /** Who asks. */
+  by?: string;
+  /** Why, if Tenure asks by itself. */
+  reason?: string;
+}
+
+/** What a provider's or a cluster's watcher saw of a Running machine. */
+export interface Observation extends Partial<
+  Pick<MachineStatus, 'instanceId' | 'instanceState' | 'instanceError' | 'addresses' | 'node'>
+> {
+  uid: string;
+}
+
+/** What can change about a delete that is under way. */
+export interface Amendment {
+  deletion: Deletion;
+  hooks?: string[];
+}

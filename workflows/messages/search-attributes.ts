@@ -1,0 +1,26 @@
+import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
+import { changeKey, keysOf } from '../../model/filter';
+import type { MachineRecord } from '../../model/record';
+
+export const SEARCH_ATTRIBUTES = {
+  name: defineSearchAttributeKey('TenureName', 'KEYWORD'),
+  phase: defineSearchAttributeKey('TenurePhase', 'KEYWORD'),
+  provider: defineSearchAttributeKey('TenureProvider', 'KEYWORD'),
+  keys: defineSearchAttributeKey('TenureKeys', 'KEYWORD_LIST'),
+};
+
+export function sagaAttributes({ metadata, spec }: MachineRecord): SearchAttributePair[] {
+  return [
+    { key: SEARCH_ATTRIBUTES.name, value: metadata.name },
+    { key: SEARCH_ATTRIBUTES.provider, value: spec.provider },
+  ];
+}
+
+/** The attributes of `machine/<name>`. Lists find the holder and its successor alike by the keys. */
+export function nameAttributes(holder: MachineRecord, machines: MachineRecord[]): SearchAttributePair[] {
+  return [
+    ...sagaAttributes(holder),
+    { key: SEARCH_ATTRIBUTES.phase, value: holder.status.phase },
+    { key: SEARCH_ATTRIBUTES.keys, value: [...new Set(machines.flatMap(keysOf)), changeKey(Date.now())] },
+  ];
+}

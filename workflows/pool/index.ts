@@ -1,0 +1,27 @@
+import { log, makeContinueAsNewFunc, setHandler } from '@temporalio/workflow';
+import type { PoolRecord, PoolState } from '../../model/pool/members';
+import { memberChanged } from '../messages/definitions';
+import { withCancelHandler } from '../runtime/cancellation';
+import { serveChanges } from '../runtime/owner';
+import { PoolReconciler } from './reconciler';
+
+/** `pool/<name>`: keeps a number of machines of one template. It wakes only for news and for deadlines. */
+export async function pool(input: Partial<PoolState> & { record: PoolRecord }): Promise<void> {
+  const reconciler = new PoolReconciler({ members: [], slots: [], ...input });
+  const { record } = input;
+  const { onCancel, shouldContinueAsNew } = serveChanges('pool', record, () => reconciler.wake());
+  setHandler(memberChanged, (poolUid, member) => {
+    if (poolUid === record.metadata.uid) reconciler.onMemberUpdate(member);
+  });
+
+  await withCancelHandler(onCancel, async () => {
+    if (!input.members) await reconciler.recover();
+    while (!shouldContinueAsNew()) {
+      if (record.deletion && reconciler.state.members.length === 0) {
+        return log.info(`pool ${record.metadata.name} is deleted`);
+      }
+      await reconciler.reconcile();
+    }
+    await makeContinueAsNewFunc<typeof pool>({ memo: { record } })(reconciler.state);
+  });
+}

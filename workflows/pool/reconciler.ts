@@ -1,0 +1,238 @@
+import { condition, patched, proxyActivities, sleep, upsertMemo, workflowInfo } from '@temporalio/workflow';
+import type { Activities } from '../../activities';
+import { endBackoffIfFull, noteRemoval, onMemberUpdate, removalReason } from '../../model/pool/changes';
+import { isLeaving, type Member, type PoolState, type Revision } from '../../model/pool/members';
+import { type Plan, plan } from '../../model/pool/plan';
+import { rememberProven, targetOf } from '../../model/pool/revisions';
+import { statusOf } from '../../model/pool/status';
+import { showDetails } from '../runtime/details';
+import { hasVersion } from '../runtime/version';
+import { randomSuffix, saltedUid } from './names';
+
+const activity = (summary: string): Activities =>
+  proxyActivities<Activities>({
+    summary,
+    startToCloseTimeout: '5m',
+    heartbeatTimeout: '10s',
+    retry: { maximumInterval: '10s' },
+  });
+
+/** Machines are made and deleted through requests, not as children, and a few at a time: no limit of Temporal's is near. */
+const BATCH = 25;
+
+const CHECK_GOOD_FOR_MS = 10_000;
+
+const RETRY_MS = 10_000;
+
+/** A machine that is terminated at its very end tells nobody. So those that are slow to leave are asked after, ever more rarely. */
+const LEAVING_CHECK = { first: 20_000, longest: 600_000 };
+
+/** Carries out the pool's plan, one action at a time, and plans again after each. */
+export class PoolReconciler {
+  private changed = false;
+  private checkedAt = -Infinity;
+  private nextCheckAt = 0;
+  private unreadable?: string;
+  /** Names that could not be had, and why. */
+  private readonly refused = new Map<string, { message: string; retryAt: number }>();
+  private published = '';
+  /** The template of the latest revision of which a machine was seen running. */
+  private proven?: Revision;
+  private leavingCheck?: { at: number; pauseMs: number };
+  /** While it recovers: the machines that have said that they are deleted. */
+  private departed?: Set<string>;
+
+  constructor(readonly state: PoolState) {}
+
+  wake(): void {
+    this.changed = true;
+    this.decide();
+  }
+
+  onMemberUpdate(member: Member): void {
+    if (member.node) [this.checkedAt, this.nextCheckAt] = [-Infinity, this.unreadable ? this.nextCheckAt : 0];
+    if (member.state === 'deleted') this.departed?.add(member.uid);
+    this.state.version = hasVersion(2) ? 2 : 1;
+    onMemberUpdate(this.state, member, Date.now());
+    this.changed = true;
+  }
+
+  /** A run that takes over from a terminated one has only the pool's record. */
+  async recover(): Promise<void> {
+    const departed = (this.departed = new Set<string>());
+    await sleep('5s', { summary: 'Let the list of machines catch up' });
+    const listed = await activity("Find the pool's machines again").listMembers(this.state.record.metadata);
+    const reported = new Set(this.state.members.map(({ uid }) => uid));
+    this.departed = undefined;
+    // What a machine has said itself is newer than the list.
+    for (const member of listed) {
+      if (reported.has(member.uid) || (departed.has(member.uid) && patched('pool-remembers-departures'))) {
+        continue;
+      }
+      this.onMemberUpdate(member);
+    }
+  }
+
+  async reconcile(): Promise<void> {
+    this.changed = false;
+    const { record, members } = this.state;
+    const now = Date.now();
+    const next = this.decide();
+    this.publish();
+
+    if (record.servedRequests !== record.deleteRequests && !record.deletion?.withCluster) {
+      const requests = record.deleteRequests;
+      await this.remove(members.filter(isLeaving));
+      record.servedRequests = requests;
+      return;
+    }
+    if (next.remove.length > 0) return this.remove(next.remove.slice(0, BATCH));
+    if (next.needsCheck && now >= this.nextCheckAt) return this.checkNodes();
+    if (this.state.version !== 1 && this.state.labels !== JSON.stringify(record.metadata.labels)) {
+      return this.relabel();
+    }
+    const names = this.namesFor(next).slice(0, BATCH);
+    if (names.length > 0) return this.add(names);
+
+    const askAt = this.nextLeavingCheck();
+    if (now >= askAt) return this.checkLeaving();
+
+    const retries = [...this.refused.values()].map(({ retryAt }) => retryAt).filter((time) => time > now);
+    const wakeAt = Math.min(next.wakeAt, askAt, next.needsCheck ? this.nextCheckAt : Infinity, ...retries);
+    const shouldWake = (): boolean => this.changed || workflowInfo().continueAsNewSuggested;
+    if (wakeAt === Infinity) await condition(shouldWake);
+    else await condition(shouldWake, wakeAt - now, { summary: record.status.message.slice(0, 100) });
+  }
+
+  private decide(): Plan {
+    const { state } = this;
+    state.version = hasVersion(2) ? 2 : 1;
+    this.proven = rememberProven(state, this.proven);
+    endBackoffIfFull(state);
+    const next = plan(state, Date.now(), Date.now() - this.checkedAt < CHECK_GOOD_FOR_MS);
+    state.slots = next.slots;
+    if (!next.needsCheck) this.unreadable = undefined;
+    for (const name of this.refused.keys()) {
+      if (next.add === 0 || (name && !next.vacant.includes(name))) this.refused.delete(name);
+    }
+    state.record.status = statusOf(state, next, this.unreadable ?? [...this.refused.values()][0]?.message);
+    return next;
+  }
+
+  private publish(): void {
+    const { status } = this.state.record;
+    if (this.published === JSON.stringify(status)) return;
+    this.published = JSON.stringify(status);
+    upsertMemo({ status });
+    showDetails([`${status.ready} of ${status.desired} ready`, status.message]);
+  }
+
+  private namesFor({ add, vacant }: Plan): string[] {
+    const { spec, metadata } = this.state.record;
+    const waiting = (name: string): boolean => (this.refused.get(name)?.retryAt ?? 0) > Date.now();
+    if (waiting('')) return [];
+    if (spec.naming === 'ordinal') return vacant.filter((name) => !waiting(name)).slice(0, add);
+    return Array.from({ length: Math.min(add, BATCH) }, () => `${metadata.name}-${randomSuffix(this.salt)}`);
+  }
+
+  /** A workflow's random numbers are the same again after a restore from a backup. The time is not. */
+  private get salt(): number {
+    return this.state.version === 1 ? 0 : Date.now();
+  }
+
+  private async relabel(): Promise<void> {
+    const { record, members } = this.state;
+    const labels = JSON.stringify(record.metadata.labels);
+    const staying = members.filter((member) => !isLeaving(member)).map(({ name, uid }) => ({ name, uid }));
+    if (staying.length > 0) {
+      await activity("Give the machines the pool's labels").relabelMembers(record.metadata, staying);
+    }
+    this.state.labels = labels;
+  }
+
+  private async add(names: string[]): Promise<void> {
+    const { record, members } = this.state;
+    const { metadata, spec } = record;
+    const { revision, template } = targetOf(this.state);
+    // They count from before the request, whose reply may be lost.
+    const created = names.map((name): Member => ({
+      name,
+      uid: saltedUid(this.salt),
+      revision,
+      createdAt: Date.now(),
+      state: 'starting',
+    }));
+    members.push(...created);
+    const refusals = await activity(`Create ${names.join(', ')}`.slice(0, 100)).createMembers(
+      metadata,
+      template,
+      created,
+    );
+    for (const { uid, name, message } of refusals) {
+      onMemberUpdate(
+        this.state,
+        { ...created.find((member) => member.uid === uid)!, state: 'deleted' },
+        Date.now(),
+      );
+      if (!name || spec.naming === 'ordinal') {
+        this.refused.set(name ?? '', { message, retryAt: Date.now() + RETRY_MS });
+      }
+    }
+  }
+
+  private async remove(toDelete: Member[]): Promise<void> {
+    for (let start = 0; start < toDelete.length; start += BATCH) {
+      const batch = toDelete.slice(start, start + BATCH);
+      const named = batch.map((member) => ({
+        name: member.name,
+        uid: member.uid,
+        reason: removalReason(this.state, member),
+      }));
+      for (const member of batch) noteRemoval(this.state, member, Date.now());
+      const summary = `Delete ${batch.map(({ name }) => name).join(', ')}`.slice(0, 100);
+      this.forget(batch, await activity(summary).deleteMembers(named, this.state.record.deletion ?? {}));
+    }
+  }
+
+  private get leaving(): Member[] {
+    return this.state.members.filter(({ state }) => state === 'leaving');
+  }
+
+  private nextLeavingCheck(): number {
+    const { first } = LEAVING_CHECK;
+    if (this.leaving.length === 0 || !patched('pool-asks-after-leavers')) this.leavingCheck = undefined;
+    else this.leavingCheck ??= { at: Date.now() + first, pauseMs: first };
+    return this.leavingCheck?.at ?? Infinity;
+  }
+
+  private async checkLeaving(): Promise<void> {
+    const { leaving } = this;
+    const pauseMs = Math.min(LEAVING_CHECK.longest, this.leavingCheck!.pauseMs * 2);
+    this.forget(leaving, await activity('Ask which machines have gone without a word').findDeleted(leaving));
+    this.leavingCheck = { at: Date.now() + pauseMs, pauseMs };
+  }
+
+  private forget(members: Member[], uids: string[]): void {
+    for (const member of members.filter(({ uid }) => uids.includes(uid))) {
+      onMemberUpdate(this.state, { ...member, state: 'deleted' }, Date.now());
+    }
+  }
+
+  /** Nothing is replaced on old news: the cluster may have become unreadable since, or have more bad news. */
+  private async checkNodes(): Promise<void> {
+    const asked = this.state.members
+      .filter(({ state }) => state === 'running')
+      .map(({ name, uid }) => ({ name, uid }));
+    const result = await activity("Read the Nodes' health from the cluster").checkNodes(asked);
+    this.nextCheckAt = Date.now() + RETRY_MS;
+    if ('error' in result) {
+      this.unreadable = `Some machines look unhealthy, but nothing is replaced while the cluster cannot be read. ${result.error}`;
+      return;
+    }
+    const uids = new Set(asked.map(({ uid }) => uid));
+    for (const member of this.state.members) {
+      if (member.state === 'running' && uids.has(member.uid)) member.node = result.troubles[member.uid];
+    }
+    this.checkedAt = Date.now();
+  }
+}

@@ -1,0 +1,29 @@
+import { CancellationScope, getExternalWorkflowHandle, type SignalDefinition } from '@temporalio/workflow';
+
+/**
+ * Runs a workflow's body so that the Cancel button calls `onCancel` instead of cutting the body short.
+ * Call it from the workflow's root scope.
+ */
+export function withCancelHandler<Result>(
+  onCancel: () => void,
+  body: () => Promise<Result>,
+): Promise<Result> {
+  CancellationScope.current().cancelRequested.catch(onCancel);
+  return CancellationScope.nonCancellable(body);
+}
+
+/**
+ * Signals a workflow that may have ended by now, in which case it has no use for the news.
+ * A signal is lost if its sender ends first: `delivered` says when that is safe.
+ */
+export function sendSignal<Args extends unknown[]>(
+  id: string,
+  signal: SignalDefinition<Args>,
+  ...args: Args
+): { delivered: Promise<void> } {
+  // Handlers run in the root scope, which stays cancelled once the Cancel button was pressed.
+  const sending = CancellationScope.nonCancellable(() =>
+    getExternalWorkflowHandle(id).signal(signal, ...args),
+  );
+  return { delivered: sending.catch(() => {}) };
+}

@@ -1,0 +1,141 @@
+import {
+  ActivityCancellationType,
+  ApplicationFailure,
+  CancellationScope,
+  condition,
+  log,
+  makeContinueAsNewFunc,
+  upsertMemo,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { Failure, StepRun } from '../../model/machine';
+import { type MachineRef, refOf } from '../../model/machine-ref';
+import type { MachineRecord, Progress } from '../../model/record';
+import type { WaitReason } from '../../model/wait';
+import type { Checkpoint, SagaEnd } from '../messages/payloads';
+import { showDetails } from './details';
+import { Downtime } from './downtime';
+import { permanentFailure } from './failures';
+import { metrics } from './metrics';
+import { type CurrentStep, retry, type RunningSaga } from './retry';
+import type { Call, Poll, Step, StepContext, StepOutcome } from './step';
+import { ExtendableTimeout } from './timeout';
+import { waitUntilDone } from './wait';
+
+const STEPS_KEPT = 60;
+
+/** Runs one machine's steps: retries them, stops them, and keeps their progress readable in the memo. */
+export class Saga implements StepContext, RunningSaga {
+  /** What holds up the current step, or held up the last one when it was stopped. */
+  waitReason?: WaitReason;
+  readonly downtime = new Downtime();
+  readonly timeout = new ExtendableTimeout(this.downtime);
+  current!: CurrentStep;
+
+  constructor(
+    readonly machine: MachineRecord,
+    /** The step that the run before this one was in, if it continued as new. */
+    private resumedStep?: string,
+  ) {}
+
+  get progress(): Progress {
+    return { status: this.machine.status, footprint: this.machine.footprint };
+  }
+
+  get ref(): MachineRef {
+    return refOf(this.machine);
+  }
+
+  get retrying(): boolean {
+    return this.current.run.retries > 0 || this.current.interrupted === true;
+  }
+
+  get stepElapsedMs(): number {
+    return Date.now() - Date.parse(this.current.run.startedAt);
+  }
+
+  /** Runs a step until it is done, fails for good, or `shouldStop` holds. A call that outlasts `callLimitMs` is an error. */
+  async perform(
+    step: Step,
+    stage: StepRun['stage'],
+    shouldStop: () => boolean,
+    callLimitMs?: () => number | undefined,
+  ): Promise<StepOutcome> {
+    const { status } = this.machine;
+    const earlier = this.resumedStep === step.name ? status.steps.pop() : undefined;
+    this.resumedStep = undefined;
+    const startedAt = earlier?.startedAt ?? new Date().toISOString();
+    const run: StepRun = { name: step.name, stage, startedAt, retries: earlier?.retries ?? 0 };
+    this.current = { step, run, callLimitMs };
+    status.step = step.name;
+    status.steps = [...status.steps, run].slice(-STEPS_KEPT);
+    this.report(undefined);
+
+    const scope = new CancellationScope();
+    void condition(() => run.outcome !== undefined || shouldStop()).then(() => run.outcome ?? scope.cancel());
+    const result = await scope
+      .run(() => step.run(this))
+      .then(
+        (): StepOutcome => ({ outcome: 'done' }),
+        (error: unknown): StepOutcome => {
+          const failure = permanentFailure(error);
+          if (failure) return { outcome: 'failed', failure };
+          if (scope.consideredCancelled) return { outcome: 'stopped' };
+          throw error;
+        },
+      );
+    run.outcome = result.outcome;
+    run.finishedAt = new Date().toISOString();
+    metrics.stepEnded(this.machine.spec.provider, run);
+    return result;
+  }
+
+  call<Result>(invoke: Call<Result>): Promise<Result> {
+    return retry(this, invoke, { cancellationType: ActivityCancellationType.TRY_CANCEL });
+  }
+
+  create<Result>(invoke: Call<Result>): Promise<Result> {
+    return retry(this, invoke, { cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED });
+  }
+
+  wait<Result>(invoke: Poll<Result>): Promise<Result> {
+    return waitUntilDone(this, invoke);
+  }
+
+  report(waitReason: WaitReason | undefined): void {
+    if (waitReason && waitReason.waitingFor !== this.waitReason?.waitingFor) {
+      const { name, uid } = this.machine.metadata;
+      log.info(`${name} waits in ${this.current.step.name}`, {
+        machine: name,
+        uid,
+        waitingFor: waitReason.waitingFor,
+      });
+    }
+    this.waitReason = waitReason;
+    this.machine.status.waitingFor = waitReason?.waitingFor ?? '';
+    upsertMemo({ progress: this.progress });
+    showDetails([this.current.step.summary, waitReason?.waitingFor]);
+  }
+
+  /** Goes on in a new run, with an empty history. The parent does not notice. */
+  continueAsNew(checkpoint: Checkpoint): Promise<never> {
+    const memo = { ...workflowInfo().memo, progress: this.progress };
+    const { typedSearchAttributes } = workflowInfo();
+    return makeContinueAsNewFunc({ memo, typedSearchAttributes })(this.machine, checkpoint);
+  }
+
+  /** Ends the saga's workflow. A failure fails it, so that the Temporal UI shows the reason. */
+  end(failure?: Failure): SagaEnd {
+    this.machine.status.waitingFor = '';
+    const end = { progress: this.progress, failure, cancelled: this.machine.deletion && true };
+    upsertMemo({ progress: this.progress });
+    showDetails();
+    if (!failure) return end;
+    const error = ApplicationFailure.nonRetryable(
+      `${failure.reason}: ${failure.message}`,
+      failure.reason,
+      end,
+    );
+    throw Object.assign(error, { stack: '' });
+  }
+}
