@@ -16,7 +16,7 @@ const LARGE = Number(process.env.TENURE_BENCH_MACHINES ?? 5_000);
 const [SMALL, STUCK] = [Math.ceil(LARGE / 10), Math.ceil(LARGE / 5)];
 const IDLE_MS = 60_000;
 const WATCH_MS = 10_000;
-const PATIENCE_MS = 900_000;
+const ATTENTION_AFTER_MS = 900_000;
 
 export async function fleet(): Promise<void> {
   const world = await withOpenNebula({ watchInterval: `${WATCH_MS}ms` });
@@ -77,7 +77,7 @@ async function measureUndoAmongStuck(world: World, idleMs: number): Promise<void
   const { machines } = world.site.tenure;
   await until(
     async () => (await machines.page({ phase: 'Provisioning', limit: 1 })).items.length === 0,
-    PATIENCE_MS,
+    ATTENTION_AFTER_MS,
   );
 }
 

@@ -15,7 +15,9 @@ type Result = ApplyResult<Machine | Pool | Cluster>;
 
 const REQUESTS_AT_ONCE = 8;
 
-/** Has the service check every manifest, and sends them only if all pass. Returns the machines and pools that it sent. */
+/**
+ * Has the service check every manifest, and sends them only if all pass. Returns the machines and pools that it sent.
+ */
 export async function applyAll(
   tenure: Client,
   manifests: SourcedManifest[],
@@ -40,7 +42,10 @@ export async function applyAll(
   );
 }
 
-/** A pool makes its machines, so an export of one is never sent. Returns what to say of it. */
+/**
+ * A pool creates its own machines, so an exported one is only compared and never sent. Returns the line to print for
+ * it.
+ */
 async function checkPooled(
   tenure: Client,
   { origin, manifest, uid, pool }: SourcedManifest,
@@ -73,7 +78,7 @@ function send(
   }
 }
 
-/** The service does not know a cluster that comes in the same apply, so the roles are checked against that here. */
+/** The service does not yet know a cluster that is in the same apply, so the client checks the roles against it. */
 async function check(tenure: Client, manifest: Manifest, clusters: SourcedManifest[]): Promise<Result> {
   if (manifest.kind === 'Cluster') return send(tenure, manifest, { dryRun: true });
   const [spec, at] =

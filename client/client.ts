@@ -8,7 +8,7 @@ import { type DeleteOptions, Machines } from './machines';
 import { Owners, Pools } from './owners';
 import { watch, type WatchOptions } from './watch';
 
-/** All that can be asked of a Tenure service, however it is reached. */
+/** The operations of a Tenure service, independent of the transport that reaches it. */
 export class Client {
   readonly machines: Machines;
   readonly pools: Pools;
@@ -37,7 +37,7 @@ export class Client {
     };
   }
 
-  /** Everything that exists, and then each change, through outages of the service. */
+  /** Yields everything that exists, and then each change. It reconnects after an outage of the service. */
   watch(kind?: Kind, options: WatchOptions = {}): AsyncGenerator<FleetEvent> {
     return watch(this.http, kind, options);
   }

@@ -1,4 +1,4 @@
-// Runs in a browser too: the dashboard is built on it.
+// This file also runs in a browser, because the dashboard is built on it.
 import { createParser } from 'eventsource-parser';
 import { messageOf, type Problem, TenureError } from '../model/problem';
 
@@ -10,7 +10,7 @@ export interface Page<Item> {
 
 /** How requests reach the service. */
 export interface Transport {
-  /** For messages. */
+  /** The service's address, as error messages show it. */
   origin: string;
   /** `path` is relative to the service's address. */
   exchange(request: {
@@ -29,7 +29,10 @@ interface Call {
 }
 
 const TIMEOUT_MS = 30_000;
-/** The service sends something every five seconds, also when it cannot read Temporal, which takes it eight to find. */
+/**
+ * A stream that is silent for this long is dead. The service sends an event every five seconds, and needs up to eight
+ * to notice that Temporal is down.
+ */
 const SILENCE_MS = 15_000;
 
 /** Tenure's HTTP API. Every failure is a {@link TenureError}; a service that cannot be reached counts as 503. */
@@ -44,7 +47,7 @@ export class Http {
     return this.documentOf<Result>(status, text);
   }
 
-  /** For an answer in plain text. */
+  /** Like {@link send}, for a GET whose answer is plain text. */
   async text(path: string[], call: Call = {}): Promise<string> {
     const { status, text } = await this.open('GET', path, call, AbortSignal.timeout(TIMEOUT_MS));
     return status === 200 ? this.bodyOf(text) : this.documentOf(status, text);
@@ -85,7 +88,7 @@ export class Http {
     { query = {}, body, headers }: Call,
     signal: AbortSignal,
   ): ReturnType<Transport['exchange']> {
-    // Joined as text, because a URL would resolve a name such as `..`.
+    // The path is joined as text, because `URL` would resolve a name such as `..`.
     const search = new URLSearchParams(given(query)).toString();
     const contentType = body === undefined ? undefined : 'application/json';
     return this.transport

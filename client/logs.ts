@@ -1,6 +1,6 @@
 /**
- * The lines of a log's end that come after those that were seen before. Both are windows on the same log: the newer may
- * have lost lines at its start, and the lines that a failed create keeps may end before the older does.
+ * Returns the lines of `now` that come after those in `seen`. Both are excerpts from the end of the same log. `now` may
+ * have lost lines at its start, and may end earlier than `seen` if it is the excerpt that a failed create kept.
  */
 export function unseenLines(seen: string[], now: string[]): string[] {
   for (let start = 0; start < seen.length; start++) {

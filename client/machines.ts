@@ -10,7 +10,7 @@ import { pause, pollMs } from './pause';
 export interface ApplyOptions {
   /** Checks everything, and changes nothing. */
   dryRun?: boolean;
-  /** In a dry run: does not look for the cluster, which is about to be created. */
+  /** In a dry run, do not check that the cluster exists, because it is about to be created. */
   assumeCluster?: boolean;
 }
 
@@ -20,7 +20,7 @@ export interface CreateOptions extends ApplyOptions {
 }
 
 export interface DeleteOptions {
-  /** Touches no other holder of the name. */
+  /** Delete only the machine with this UID, and no other machine of the same name. */
   uid?: string;
   /** Skips drain and hooks. */
   force?: boolean;
@@ -79,13 +79,16 @@ export class Machines {
     });
   }
 
-  /** Creates the machine unless it exists just so. One that exists with another spec is refused with 409. */
+  /**
+   * Creates the machine, unless an identical one exists. If one exists with another spec, the request is refused with
+   * 409.
+   */
   async apply(manifest: MachineManifest, options: ApplyOptions = {}): Promise<ApplyResult<Machine>> {
     const created = await unless(409, this.create(manifest, options));
     if (created) return { outcome: 'created', resource: created };
     const existing = await unless(404, this.get(manifest.metadata.name));
     if (!existing || existing.status.phase === 'Deleting') {
-      // Its holder has begun to leave, or else the refusal has another cause, which this shows.
+      // The existing machine is now being deleted, or the refusal had another cause. A second attempt shows which.
       return { outcome: 'created', resource: await this.create(manifest, options) };
     }
     const { machineManifest } = await import('../model/machine');
@@ -102,7 +105,10 @@ export class Machines {
     return this.http.send('GET', ['machines', name], { query: { uid } });
   }
 
-  /** Who waits for the name, who holds it, and the last few who held it. Newest first. */
+  /**
+   * Lists the machine that waits for the name, the one that has it, and the last few that had it. The newest comes
+   * first.
+   */
   async holders(name: string): Promise<Machine[]> {
     return (await this.http.send<Page<Machine>>('GET', ['machines', name, 'holders'])).items;
   }
@@ -138,7 +144,10 @@ export class Machines {
     return this.http.text(['machines', name, 'logs'], { query: { uid } });
   }
 
-  /** The same, and then each new line, through outages, until the machine has no instance and will get none. */
+  /**
+   * Yields the log's lines, and then each new line, until the machine has no instance and will get none. It continues
+   * through outages.
+   */
   async *followLogs(
     name: string,
     options: { uid?: string; signal?: AbortSignal } = {},
@@ -150,7 +159,7 @@ export class Machines {
       const isLast =
         text !== undefined &&
         (phase === 'Deleted' || (phase === 'Failed' && ['gone', 'remnant'].includes(instanceState)));
-      // A line that has no end yet may still grow.
+      // A last line without a line break may still grow, so it is held back.
       const lines = (isLast ? text?.replace(/(?<=.)$/, '\n') : text)?.split('\n').slice(0, -1) ?? [];
       yield* unseenLines(seen, lines);
       if (isLast) return;
@@ -171,7 +180,7 @@ export class Machines {
       options.onProgress?.(machine);
       const { status, metadata } = machine;
       if (status.phase === phase) return machine;
-      // Only a request leaves Failed. After a delete, that means that the teardown has stopped.
+      // A Failed machine changes only on request. If it has failed during a delete, its teardown has stopped.
       const halted = status.phase === 'Failed' && metadata.deletionTimestamp !== undefined;
       const failure = status.failure ? ` ${status.failure.reason}: ${status.failure.message}` : '';
       if (halted || !canReach(status.phase, phase)) {

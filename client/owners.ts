@@ -19,7 +19,7 @@ export interface Precondition {
   resourceVersion?: string;
 }
 
-/** The pools, or the clusters. */
+/** The operations that pools and clusters have in common. */
 export class Owners<
   Resource extends { metadata: Metadata; spec: unknown },
   Manifest extends { metadata: { name: string } },
@@ -37,7 +37,7 @@ export class Owners<
     });
   }
 
-  /** Like {@link put}, and says what came of it. */
+  /** Like {@link put}, and also says whether the resource was created, changed or unchanged. */
   async apply(manifest: Manifest, options: ApplyOptions = {}): Promise<ApplyResult<Resource>> {
     const before = await unless(404, this.get(manifest.metadata.name));
     const resource = await this.put(manifest, options);
@@ -79,7 +79,7 @@ export class Owners<
     await this.poll(name, options, 'has not gone', (resource) => resource?.metadata.uid !== uid);
   }
 
-  /** Reads it until `over` holds, through outages of the service. */
+  /** Reads the resource until `over` returns true. It continues through outages of the service. */
   protected async poll(
     name: string,
     { timeoutMs = Infinity, signal, onProgress }: OwnerWaitOptions<Resource>,

@@ -1,4 +1,4 @@
-/** Node's `timers/promises`, for code that runs in a browser too. */
+/** A replacement for `setTimeout` from Node's `timers/promises`, for code that also runs in a browser. */
 export function pause(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
     const end = (): void => {
@@ -13,5 +13,5 @@ export function pause(ms: number, signal?: AbortSignal): Promise<void> {
   });
 }
 
-/** A wait that has lasted long can do with fewer looks. */
+/** The polling interval grows as a wait gets older. */
 export const pollMs = (began: number): number => Math.min(1_000, Math.max(250, (Date.now() - began) / 8));

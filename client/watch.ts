@@ -11,7 +11,7 @@ export interface WatchOptions {
 
 const RECONNECT_MS = 1_000;
 
-/** Makes one stream of many: after it has had to connect again, it gives just what has changed meanwhile. */
+/** Follows the event stream across reconnections. After one, it yields only what changed in the meantime. */
 export async function* watch(
   http: Http,
   kind: Kind | undefined,

@@ -6,7 +6,7 @@ groups:
         expr: max(tenure_ready) == 0 or absent(tenure_ready)
         for: 5m
         labels: { severity: critical }
-        annotations: { summary: 'Temporal is unreachable, or no API or worker is running.' }
+        annotations: { summary: 'Temporal is unreachable, or no API or Temporal worker is running.' }
       - alert: TenureProviderUnreachable
         expr: max by (provider) (tenure_provider_up) == 0
         for: 10m

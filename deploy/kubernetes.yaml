@@ -1,4 +1,4 @@
-# Tenure's API and workers, against a Temporal cluster. Do not run them on machines that they manage.
+# Tenure's API and Temporal workers, against a Temporal cluster. Do not run them on machines that they manage.
 # Push the image, set it and the configuration below, and make the Secret `tenure`. Each of its keys is a secret:
 #   kubectl -n tenure create secret generic tenure --from-literal admin-token=… --from-literal one-auth=…
 apiVersion: v1

@@ -3,7 +3,7 @@ import { statfs } from 'node:fs/promises';
 /** SQLite needs room for its log beside the database. */
 const LEAST_FREE_BYTES = 1024 * 1024;
 
-/** A sentence, if the folder's disk has no room left. */
+/** Returns a sentence if the folder's disk is full. */
 export async function whyDiskIsFull(dataDir: string): Promise<string | undefined> {
   const disk = await statfs(dataDir).catch(() => undefined);
   const isFull =

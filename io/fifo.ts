@@ -1,5 +1,5 @@
-// A named pipe that a process holds open proves that this very process is alive. The kernel closes it at
-// any death, and unlike a process ID it cannot come to mean another process.
+// A process shows that it is alive by holding a named pipe open. The kernel closes the pipe however the process dies.
+// Unlike a process ID, the pipe cannot come to stand for another process.
 import { execFile } from 'node:child_process';
 import { closeSync, constants, existsSync, openSync, writeSync } from 'node:fs';
 import { promisify } from 'node:util';
@@ -17,7 +17,7 @@ export function openFifo(path: string): number {
   return openSync(path, constants.O_RDWR);
 }
 
-/** Whether a process holds the pipe. If one does, it is sent the message. */
+/** Returns whether a process has the pipe open, and sends the message to that process. */
 export function signalFifo(path: string, message = ''): boolean {
   let descriptor: number | undefined;
   try {

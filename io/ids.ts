@@ -1,12 +1,12 @@
 import { createHash, randomBytes } from 'node:crypto';
 
-/** The same text gives the same UUID, of version 8. Its values are stored: it must never change. */
+/** Derives a version 8 UUID from a text. Its results are stored, so this function must never change. */
 export function uuidFrom(text: string): string {
   const hex = createHash('sha256').update(text).digest('hex');
   return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*$/, '$1-$2-8$3-8$4-$5');
 }
 
-/** Whether {@link uuidFrom} has made it, so that the same one can be made again. */
+/** Whether the UUID came from {@link uuidFrom}, in which case the same one can be derived again. */
 export const isDerived = (uuid: string): boolean => uuid[14] === '8';
 
 export function newToken(): string {

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { codeOf, messageOf } from '../model/problem';
 
-/** Refuses before anything is started, and says which setting picks another port. */
+/** Throws if the port is in use, with a message that names the setting for another port. */
 export async function assertPortFree(host: string, port: number, setting: string): Promise<void> {
   const probe = createServer().listen(port, host);
   try {

@@ -1,4 +1,5 @@
-// What an instance has printed is bound for replies, terminals and the history. It must hold no secret, and stay text.
+// An instance's output ends up in replies, terminals and histories. This file removes secrets and control characters
+// from it.
 import { LIMITS } from '../model/limits';
 import { printable } from '../model/text';
 
@@ -7,12 +8,14 @@ const REDACTED = '[redacted]';
 /** What the kernel's clock and the journal put before a program's line on the console. */
 export const CONSOLE_PREFIX = /^(?:\[ *[\d.]+\] )?(?:([\w.-]+\[\d+\]): )?/;
 
-/** Colours and movements of the cursor, which a boot is full of. Any other control character is written out. */
+/**
+ * Escape sequences for colours and cursor movements are dropped. Any other control character is shown in escaped form.
+ */
 // eslint-disable-next-line no-control-regex
 const DECORATION = /\x1b(?:\[[0-?]*[ -/]*[@-~]|[cM78]|\]104\x07)|\0/g;
 
 const TOKENS = [
-  // A bootstrap token. At the very end, the rest of one may not have been printed yet.
+  // This matches a bootstrap token. At the very end of the output, a token may be only partly printed.
   /\b[a-z0-9]{6}\.[a-z0-9]{16}\b|\b[a-z0-9]{6}\.[a-z0-9]{8,15}$/g,
   // The long form of an RKE2 or k3s token.
   /\bK10[0-9a-f]{64}::[^\s"']*/g,
@@ -28,13 +31,13 @@ const ASSIGNMENT =
   /((?:password|passwd|token|secret|key)["']? ?[:=] ?["']?|--[\w-]{0,40}(?:password|token|secret|key) ["']?)([^\s"']+)/gi;
 const BASE64 = /(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{40,}={0,2}/g;
 
-/** An error's own words can follow "token:", and a file's name can follow "key:". */
+/** Not every such value is secret: an error message can follow "token:", and a path can follow "key:". */
 function isSecretValue(name: string, value: string): boolean {
   if (value.startsWith('/') || value === REDACTED) return false;
   return /passw/i.test(name) || (value.length >= 8 && /\d/.test(value));
 }
 
-/** The words of user data that may be secret, in case one of its commands prints them. */
+/** Returns the words of the user data that may be secrets, in case one of its commands prints them. */
 export function secretsIn(userData: string): string[] {
   const assigned = [...userData.matchAll(ASSIGNMENT)].filter(([, name, value]) =>
     isSecretValue(name!, value!),
@@ -48,7 +51,7 @@ export function secretsIn(userData: string): string[] {
 /** Makes the end of an instance's output safe to show and to store. `secrets` are values that it is known to have been given. */
 export function sanitize(output: string, secrets: string[] = []): string {
   const bytes = Buffer.from(output);
-  // A line that has lost its start may begin in the middle of a secret.
+  // If the output was cut, its first line is dropped, because it may begin in the middle of a secret.
   const whole =
     bytes.length < LIMITS.logBytes ? output : String(bytes.subarray(-LIMITS.logBytes)).replace(/^.*\n?/, '');
   const text = whole
@@ -71,7 +74,10 @@ export function redact(given: string, secrets: string[] = []): string {
   return withoutKeys(text.split('\n')).join('\n');
 }
 
-/** Takes out private keys and other long runs of base64, line by line, so that a line reads the same when more follow. */
+/**
+ * Removes private keys and other long runs of base64. It works line by line, so that a line does not change when more
+ * output follows.
+ */
 function withoutKeys(lines: string[]): string[] {
   let continues = false;
   return lines.map((line) => {
@@ -80,7 +86,7 @@ function withoutKeys(lines: string[]): string[] {
       continues && /^ *[A-Za-z0-9+/]+={0,2}$/.test(line.slice(prefix.length))
         ? prefix + REDACTED
         : line
-            // A key in YAML or JSON is on one line.
+            // In YAML or JSON, a whole key is on one line.
             .replace(/(?<=PRIVATE KEY-----\\n)[^-]+/g, REDACTED)
             .replace(BASE64, (run, at: number) => (isEncoded(run, line.slice(0, at)) ? REDACTED : run));
     continues = clean.endsWith(REDACTED) || /BEGIN [A-Z ]*PRIVATE KEY-----$/.test(clean);
@@ -88,7 +94,10 @@ function withoutKeys(lines: string[]): string[] {
   });
 }
 
-/** Not a path or a hexadecimal digest, and not a host's public key, which cloud-init prints for people to compare. */
+/**
+ * Whether a run is base64 that may be secret. Paths, hexadecimal digests and the public host keys that cloud-init
+ * prints are not.
+ */
 function isEncoded(run: string, before: string): boolean {
   const isPublic = /(?:(?:ssh-(?:rsa|ed25519)|ecdsa-sha2-\w+) |SHA256:)$/.test(before.slice(-40));
   return !isPublic && [/\d/, /[a-z]/, /[A-Z]/].every((kind) => kind.test(run));

@@ -4,7 +4,7 @@ import { PermanentError } from '../model/errors';
 import type { Credential } from '../model/fields';
 import { codeOf } from '../model/problem';
 
-/** A credential as the subject of a sentence. */
+/** Names a credential in a form that can begin a sentence. */
 export function nameOf(reference: Credential): string {
   if ('env' in reference) return `The environment variable ${reference.env}`;
   return 'file' in reference ? `The file ${reference.file}` : `The secret ${reference.secret}`;
@@ -42,12 +42,12 @@ export class Secrets {
     }
   }
 
-  /** A script, key or certificate, with the line ends that its readers expect. */
+  /** Reads a script, key or certificate, and converts CRLF line ends to LF. */
   async lines(reference: Credential): Promise<string> {
     return (await this.text(reference)).replaceAll('\r\n', '\n');
   }
 
-  /** A password or token, without the line break that an editor puts after it. */
+  /** Reads a password or token, without the line break that an editor puts after it. */
   async line(reference: Credential): Promise<string> {
     return (await this.text(reference)).trim();
   }

@@ -3,7 +3,7 @@ import { Backoff, jittered } from '../model/backoff';
 const LONGEST_PAUSE_MS = 5_000;
 const AFTER_ERRORS = { firstMs: 1_000, longestMs: LONGEST_PAUSE_MS, factor: 1.5 };
 
-/** One read that serves everyone who waits for it, so that the load does not grow with their number. */
+/** Shares one read among all callers who are waiting for it, so that the load does not grow with their number. */
 export class SharedPoll<Value> {
   private waiting: { resolve: (value: Value) => void; reject: (error: unknown) => void }[] = [];
   private pauseMs = Infinity;
@@ -15,7 +15,7 @@ export class SharedPoll<Value> {
 
   constructor(private readonly read: () => Promise<Value>) {}
 
-  /** The result of a read that begins after this call, and at most about `pauseMs` after the one before. */
+  /** Returns the result of a read that begins after this call, and at most about `pauseMs` after the previous read. */
   next(pauseMs: number): Promise<Value> {
     return new Promise((resolve, reject) => {
       this.waiting.push({ resolve, reject });

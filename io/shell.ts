@@ -1,4 +1,4 @@
-/** Any text as one word of a POSIX shell. */
+/** Quotes any text as one word for a POSIX shell. */
 export function quote(text: string): string {
   return `'${text.replaceAll("'", `'\\''`)}'`;
 }

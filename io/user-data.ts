@@ -8,7 +8,7 @@ import type { MachineRecord } from '../model/record';
 import { redact, secretsIn } from './sanitize';
 import type { Secrets } from './secrets';
 
-/** A machine's own user data as text. */
+/** Returns a machine's user data as text, from its secret if it names one. */
 export async function resolveUserData(
   userData: MachineSpec['userData'],
   secrets: Secrets,
@@ -26,12 +26,17 @@ export async function resolveUserData(
   return text;
 }
 
-/** Tells one content of a secret from another. It is short, and differs for each machine, so that it gives none away. */
+/**
+ * Returns a digest that shows whether a secret's content has changed. It is short and is keyed by the UID, so that it
+ * reveals nothing of the content.
+ */
 export function digestOf(userData: string, uid: string): string {
   return createHmac('sha256', uid).update(userData).digest('hex').slice(0, 6);
 }
 
-/** Platforms quote the request that they refuse, whole or in part, and this error is bound for the history. */
+/**
+ * Removes user data from an error before it reaches the history. Platforms often quote the request that they refuse.
+ */
 export function withoutUserData(error: unknown, userData: string | undefined): Error {
   let message = messageOf(error).slice(0, 4 * LIMITS.userDataBytes);
   if (userData) {
@@ -51,7 +56,9 @@ export function withoutUserData(error: unknown, userData: string | undefined): E
   return error instanceof PermanentError ? new PermanentError(error.reason, message) : new Error(message);
 }
 
-/** The secrets of a machine that have no form by which to know them. One whose file has gone is no longer known. */
+/**
+ * Returns the machine's secrets that no pattern would recognise. A secret whose file has been removed is not included.
+ */
 export async function secretsGivenTo(
   { spec, footprint }: MachineRecord,
   secrets: Secrets,

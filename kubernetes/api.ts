@@ -24,7 +24,7 @@ export class KubeError extends Error {
   }
 }
 
-/** No answer came, so the API server may be dead. */
+/** The API server did not answer, and may be down. */
 export class Unreachable extends Error {}
 
 export function hasStatus(error: unknown, ...codes: number[]): error is KubeError {
@@ -52,7 +52,7 @@ interface Call {
 }
 
 const TIMEOUT_MS = 10_000;
-/** Short, so that a dead connection or an expired credential shows soon. */
+/** Each watch is short, so that a dead connection or an expired credential is noticed soon. */
 const WATCH_SECONDS = 20;
 
 /** The few calls that Tenure makes to a Kubernetes API server. */
@@ -77,7 +77,7 @@ export class KubeApi {
     })) as Result;
   }
 
-  /** For what is not JSON, such as a container's log. */
+  /** Reads something that is not JSON, such as a container's log. */
   async text(path: string, query: Call['query']): Promise<string> {
     const call = { query, headers: { accept: '*/*' }, signal: AbortSignal.timeout(TIMEOUT_MS) };
     return (await this.open('GET', path, call)).text();
@@ -87,7 +87,7 @@ export class KubeApi {
     return ignoringStatus([404], this.call<Result>('GET', path));
   }
 
-  /** Changes an object, and never a newer one that has taken its name. */
+  /** Changes an object. The UID keeps the patch from hitting a newer object of the same name. */
   async patch(
     { metadata }: KubeObject,
     path: string,
@@ -97,7 +97,7 @@ export class KubeApi {
     await this.call('PATCH', path, { body, headers: { 'content-type': 'application/merge-patch+json' } });
   }
 
-  /** Deletes an object, and never a newer one that has taken its name. */
+  /** Deletes an object. The UID keeps the request from hitting a newer object of the same name. */
   async delete({ metadata }: KubeObject, path: string, propagationPolicy?: 'Foreground'): Promise<void> {
     await ignoringStatus(
       [404, 409],
@@ -125,7 +125,7 @@ export class KubeApi {
     return { items, resourceVersion };
   }
 
-  /** The changes since a version, for some seconds. */
+  /** Yields the changes since a resource version, and ends after some seconds. */
   async *watch<Item>(path: string, resourceVersion: string, call: Call): AsyncGenerator<WatchEvent<Item>> {
     const query = {
       ...call.query,
@@ -176,7 +176,7 @@ export class KubeApi {
     if (response.statusCode === 401) this.plugin?.expire();
     const status = (await response.body.json().catch(() => undefined)) as
       (Status & { kind?: string }) | undefined;
-    // A proxy's 404 says nothing about the object.
+    // An answer that is not a Status object comes from a proxy, so even a 404 says nothing about the object.
     if (status?.kind !== 'Status' && path.startsWith('/api/')) {
       throw new (response.statusCode >= 502 ? Unreachable : Error)(
         `${server} answered with HTTP ${response.statusCode}.`,

@@ -17,7 +17,7 @@ export function isNodeOf(node: Node | undefined, { uid }: { uid: string }): node
   return node?.metadata.labels?.[UID_LABEL] === uid;
 }
 
-/** One kubeconfig's way into its cluster, shared by all its machines in a process. */
+/** The connection to one cluster. All of that cluster's machines in a process share it. */
 export class ClusterClient {
   private readonly connect = (): Promise<KubeApi> => this.api();
   readonly nodes = new Informer<Node>(this.connect, '/api/v1/nodes', {
@@ -47,12 +47,15 @@ export class ClusterClient {
     this.api = connectionTo({ secret }, secrets);
   }
 
-  /** A cluster has no ID of its own, but its `kube-system` namespace lives exactly as long as it does. */
+  /** A cluster has no ID of its own. The UID of its `kube-system` namespace serves as one. */
   async id(): Promise<string> {
     return (await (await this.api()).call<KubeObject>('GET', '/api/v1/namespaces/kube-system')).metadata.uid;
   }
 
-  /** The API, once it is certain to be the cluster that the machine joined. In another, "not found" would mean nothing. */
+  /**
+   * Returns the API, after checking that it is the cluster that the machine joined. In another cluster, "not found"
+   * would mean nothing.
+   */
   async apiFor({ cluster }: Pick<MachineRef, 'cluster'>): Promise<KubeApi> {
     if ((await this.id()) === cluster!.id) return this.api();
     throw new Error(
@@ -60,7 +63,7 @@ export class ClusterClient {
     );
   }
 
-  /** The machine's own Node, read directly. Another machine's Node of the same name is none. */
+  /** Reads the machine's Node directly. Returns nothing if the Node of that name belongs to another machine. */
   async nodeOf(ref: Pick<MachineRef, 'name' | 'uid' | 'cluster'>): Promise<Node | undefined> {
     const node = await (await this.api()).find<Node>(nodePath(ref.name));
     if (isNodeOf(node, ref)) return node;
@@ -84,7 +87,7 @@ export class ClusterClients {
   }
 }
 
-/** Credentials that are refused or missing fail a join at once. */
+/** Turns refused or missing credentials into an error that fails the join at once. */
 export function failOnRefusal<Result>(call: Promise<Result>): Promise<Result> {
   return call.catch((error: unknown) => {
     if (!hasStatus(error, 401, 403) && !(error instanceof PermanentError)) throw error;

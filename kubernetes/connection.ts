@@ -4,7 +4,10 @@ import type { Credential } from '../model/fields';
 import { KubeApi } from './api';
 import { parseKubeconfig } from './kubeconfig';
 
-/** Gives the same API for as long as the kubeconfig is the same. That is read each time, so that a rotated one counts at once. */
+/**
+ * Returns a function that reads the kubeconfig at each call, so that a rotated one takes effect at once. It reuses the
+ * client while the content is the same.
+ */
 export function connectionTo(kubeconfig: Credential, secrets: Secrets): () => Promise<KubeApi> {
   const open = memoizeOne(
     (text: string) => new KubeApi(parseKubeconfig(text, kubeconfig, secrets.kubeconfigPlugins)),

@@ -18,10 +18,13 @@ async function staysOnNode(api: KubeApi, { metadata, status }: Pod): Promise<boo
   );
 }
 
-/** On a Node whose drain has begun: when its newest pod at that moment was made, by the API server's clock. */
+/**
+ * This annotation holds the creation time of the Node's newest pod at the start of its drain, by the API server's
+ * clock.
+ */
 const CUTOFF = 'tenure/drain-pods-until';
-/** A kubelet that is alive, on a Node that is not Ready, gets this long beyond a pod's grace period to end it. */
-export const NOT_READY_PATIENCE_MS = 60_000;
+/** On a Node that is reachable but not Ready, the drain waits this long beyond a pod's grace period. */
+export const NOT_READY_GRACE_MS = 60_000;
 
 export async function cordon(api: KubeApi, node: Node): Promise<void> {
   if (node.spec?.unschedulable) return;
@@ -37,14 +40,15 @@ export async function evictablePods(api: KubeApi, node: Node): Promise<Pod[]> {
 
 /** Whether an evicted pod will stay Terminating for ever, because nothing on its Node can finish it. */
 export function isStranded({ metadata: { deletionTimestamp } }: Pod, node: Node): boolean {
-  // The timestamp is the end of its grace period.
-  const isOverdue = Date.now() > Date.parse(deletionTimestamp ?? '') + NOT_READY_PATIENCE_MS;
+  // A pod's deletion timestamp is the end of its grace period.
+  const isOverdue = Date.now() > Date.parse(deletionTimestamp ?? '') + NOT_READY_GRACE_MS;
   return deletionTimestamp !== undefined && (isUnreachable(node) || (isOverdue && !isReady(node)));
 }
 
 /**
  * Cordons the Node, and returns the UIDs of the pods that still have to leave it. A pod that tolerates the cordon comes
- * back after each eviction, so only those count that were there when the drain began. The Node itself remembers that.
+ * back after each eviction, so only the pods that existed when the drain began count. An annotation on the Node records
+ * that time.
  */
 export async function beginDrain(api: KubeApi, node: Node): Promise<string[]> {
   await cordon(api, node);

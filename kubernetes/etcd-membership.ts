@@ -1,17 +1,20 @@
 import type { EtcdMember } from '../model/quorum';
 
-/** A distribution's way to see and change who is in etcd. */
+/** How a distribution lists and removes the members of etcd. */
 export interface EtcdMembership {
   members(): Promise<EtcdMember[]>;
-  /** Why the last list may lack members that have no Node, if it may. */
+  /** Set if the last list may lack members that have no Node. It says why. */
   readonly incompleteBecause?: string;
-  /** Makes the next list try to cover those. */
+  /** Makes the next list try again to find the members that have no Node. */
   retryAtOnce?(): void;
   /** Asks for the removal of a machine's member. It is over when the member is no longer listed. */
   remove(member: EtcdMember, machineUid: string): Promise<void>;
 }
 
-/** The gateway leaves out whatever is empty or false, and writes 64-bit IDs as strings. */
+/**
+ * A member as etcd's JSON gateway lists it. The gateway leaves out empty and false fields, and writes 64-bit IDs as
+ * strings.
+ */
 export interface ListedMember {
   ID: string;
   name?: string;

@@ -4,7 +4,7 @@ import { withFullStop } from '../model/text';
 import { blockedBy, done, type PollResult } from '../model/wait';
 import { hasStatus } from './api';
 import { type ClusterClient, isNodeOf } from './cluster-client';
-import { isStranded, NOT_READY_PATIENCE_MS, podsOn } from './drain';
+import { isStranded, NOT_READY_GRACE_MS, podsOn } from './drain';
 import { keyOf, type KubeObject, type Pod } from './objects';
 
 /** An eviction is tried again when its pod or a budget in its namespace changes, and otherwise only this rarely. */
@@ -94,7 +94,7 @@ export class Drain {
       if (!hasStatus(error, 403, 404, 409, 429, 500)) throw error;
       const cause = (reason: string): { message?: string } | undefined =>
         error.status.details?.causes?.find((each) => each.reason === reason);
-      // Gone, replaced, or about to go with its namespace.
+      // The pod is gone, has been replaced, or is about to be deleted with its namespace.
       if (
         error.code === 404 ||
         (error.code === 409 && /precondition/i.test(error.message)) ||
@@ -111,9 +111,9 @@ export class Drain {
   }
 }
 
-/** On a Ready Node, a pod that outlasts its grace period needs a person. */
+/** On a Ready Node, a pod that outlasts its grace period needs a person to look at it. Returns advice for that case. */
 function whyOverdue({ metadata: { deletionTimestamp, finalizers } }: Pod): string {
-  if (!(Date.now() > Date.parse(deletionTimestamp ?? '') + NOT_READY_PATIENCE_MS)) return '';
+  if (!(Date.now() > Date.parse(deletionTimestamp ?? '') + NOT_READY_GRACE_MS)) return '';
   const cause = finalizers?.length
     ? `look at what owns its finalizers ${finalizers.join(', ')}`
     : "read its kubelet's log";

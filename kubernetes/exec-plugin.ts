@@ -16,7 +16,7 @@ const credential = z.object({
 });
 
 const RENEW_EARLY_MS = 60_000;
-/** For a token that does not say when it expires. */
+/** A token that does not say when it expires is kept this long. */
 const LIFE_MS = 600_000;
 
 /** Runs a credential plug-in, and keeps its token until shortly before that expires. */
@@ -30,18 +30,18 @@ export class PluginToken {
     if (!this.current || Date.now() > this.goodUntil) {
       this.goodUntil = Infinity;
       this.current = this.run();
-      // A plug-in that fails is not run again for each of a hundred calls.
+      // A failure is cached briefly, so that a hundred calls do not run a failing plug-in a hundred times.
       this.current.catch(() => (this.goodUntil = Date.now() + 2_000));
     }
     return this.current;
   }
 
-  /** The cluster has refused the token. */
+  /** Called when the cluster has refused the token, so that a new one is fetched soon. */
   expire(): void {
     if (this.goodUntil !== Infinity) this.goodUntil = Math.min(this.goodUntil, Date.now() + 2_000);
   }
 
-  /** Its errors never quote what it printed, which may be the token. */
+  /** Runs the plug-in. The errors never quote its output, which may be the token. */
   private async run(): Promise<string> {
     const { apiVersion, command, args, env } = this.plugin;
     const variables = {

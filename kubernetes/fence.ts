@@ -13,9 +13,10 @@ const IN_FORCE_WITHIN_MS = 10_000;
 const systemOf = (node: string): string => `${node}.?status.?nodeInfo.?systemUUID.orValue('').lowerAscii()`;
 
 /**
- * A kubelet registers with its machine's UID as a label, which settles who it is. Its hardware ID gives it away
- * where there is no label, and when it writes over another host's Node. Neither rule hits the same hardware
- * once it has been cleaned and joins as a new machine, nor another host that reports the same hardware ID.
+ * The policy has two rules. A kubelet that registers with a fenced machine's UID as its label is denied. A kubelet with
+ * a fenced hardware ID is denied if it has no such label, or if it writes over another host's Node. Neither rule
+ * affects the same hardware after it has been cleaned and joins as a new machine, nor another host that reports the
+ * same hardware ID.
  */
 const POLICY = {
   apiVersion: 'admissionregistration.k8s.io/v1',
@@ -53,7 +54,7 @@ const POLICY = {
         expression:
           "!('uid.' + variables.uid in variables.fenced) && !(variables.stranger && 'system.' + variables.system in variables.fenced)",
         message: `${DENIAL}. Its entries are in the ConfigMap kube-system/${NAME}.`,
-        // A kubelet logs the message of any refusal but a Forbidden one.
+        // A kubelet logs the message of every refusal except a Forbidden one.
         reason: 'Invalid',
       },
     ],
@@ -119,7 +120,7 @@ export async function fence(api: KubeApi, host: FencedHost): Promise<string | un
   }
 }
 
-/** Registers as the host would, in a dry run. */
+/** Tests the fence with a dry run of the registration that the host would make. */
 async function isDenied(api: KubeApi, { uid }: FencedHost): Promise<boolean> {
   const body = { metadata: { name: `${NAME}-probe`, labels: { [UID_LABEL]: uid } } };
   try {
@@ -127,7 +128,7 @@ async function isDenied(api: KubeApi, { uid }: FencedHost): Promise<boolean> {
     return false;
   } catch (error) {
     if (messageOf(error).includes(DENIAL)) return true;
-    // The policy is known, and its parameters are not yet.
+    // The API server knows the policy, but has not seen its parameters yet.
     if (messageOf(error).includes(`ValidatingAdmissionPolicy '${NAME}'`)) return false;
     throw error;
   }

@@ -8,7 +8,7 @@ import { conditionOf, isReady, type Node } from './objects';
 /** Conditions for which True is the good state. For every other it is False. */
 const GOOD_WHEN_TRUE = ['Ready', 'EtcdIsVoter'];
 
-/** `node` is missing if the machine's Node is gone. */
+/** `node` is undefined if the machine's Node is gone. */
 export function healthOf(node: Node | undefined): NodeHealth {
   if (!node) {
     return { healthy: false, gone: true, message: 'Its Node was deleted from the cluster.', problems: [] };

@@ -4,7 +4,7 @@ import type { KubeApi } from './api';
 import { keyOf, type KubeObject } from './objects';
 
 export interface InformerOptions<Item> {
-  /** Keeps what is needed of an object, because a large cluster's objects are large. */
+  /** Drops the parts of an object that Tenure does not need, to save memory in a large cluster. */
   slim?: (item: Item) => Item;
   /** Asks for nothing but the objects' metadata. */
   metadataOnly?: boolean;
@@ -13,8 +13,9 @@ export interface InformerOptions<Item> {
 const IDLE_MS = 30_000;
 
 /**
- * A local copy of one kind of object, kept by one list and watch for as long as anybody reads it. However many
- * machines wait on it, the API server sees the same load. It can lag: what is destroyed is read directly first.
+ * A local cache of one kind of object. One list and watch keeps it current for as long as anybody reads it, so the load
+ * on the API server does not grow with the number of machines. It can lag, so anything that is about to be destroyed is
+ * read directly first.
  */
 export class Informer<Item extends KubeObject> {
   private readonly poll = new SharedPoll(() => this.current());
@@ -46,7 +47,7 @@ export class Informer<Item extends KubeObject> {
         this.asking('PartialObjectMetadataList'),
       );
       const byKey = new Map(items.map((item) => [keyOf(item), this.slim(item)]));
-      // Whatever ends the watch, the next reader lists again, and meets the error itself if it lasts.
+      // When the watch ends for any reason, the next reader lists again. If the error persists, that reader gets it.
       void this.follow(api, byKey, resourceVersion)
         .catch(() => {})
         .finally(() => this.drop(api));

@@ -3,7 +3,10 @@ import { type ClusterClient, isNodeOf, nodePath, SECRETS } from './cluster-clien
 import { distributionOf } from './distributions';
 import type { KubeObject, Node } from './objects';
 
-/** Deletes the machine's Node and what belongs to it. Returns the Node that has its name afterwards, if one has. */
+/**
+ * Deletes the machine's Node and the objects that belong to it. Returns the Node that has the name afterwards, if there
+ * is one.
+ */
 export async function removeNode(client: ClusterClient, ref: MachineRef): Promise<Node | undefined> {
   const [api, path] = [await client.apiFor(ref), nodePath(ref.name)];
   let node = await api.find<Node>(path);
@@ -11,7 +14,7 @@ export async function removeNode(client: ClusterClient, ref: MachineRef): Promis
     await api.delete(node, path);
     node = await api.find<Node>(path);
   }
-  // With a newer Node of this name, the rest is that Node's.
+  // If a Node of this name still exists, the dependent objects belong to it and stay.
   for (const dependent of node ? [] : dependentsOf(ref)) {
     const object = await api.find<KubeObject>(dependent);
     if (object) await api.delete(object, dependent);
@@ -19,7 +22,9 @@ export async function removeNode(client: ClusterClient, ref: MachineRef): Promis
   return node;
 }
 
-/** What Kubernetes does not collect by itself, or not before the name's next holder needs it gone. */
+/**
+ * The objects that Kubernetes does not delete with a Node, or not soon enough for the next machine of the same name.
+ */
 function dependentsOf({ name, cluster }: MachineRef): string[] {
   const password = distributionOf(cluster!.spec).nodeSecretName?.(name);
   return [

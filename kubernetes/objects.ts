@@ -59,7 +59,7 @@ export function conditionOf(node: Node, type: string): Condition | undefined {
 
 export const isReady = (node: Node): boolean => conditionOf(node, 'Ready')?.status === 'True';
 
-/** The node controller has stopped hearing from its kubelet. */
+/** Whether the node controller has stopped hearing from the Node's kubelet. */
 export const isUnreachable = (node: Node): boolean => conditionOf(node, 'Ready')?.status === 'Unknown';
 
 export const isServerNode = ({ metadata: { labels = {} } }: Node): boolean =>

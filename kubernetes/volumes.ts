@@ -3,7 +3,7 @@ import { someOf } from '../model/text';
 import { blockedBy, done, type PollResult } from '../model/wait';
 import type { KubeApi } from './api';
 import { type ClusterClient, isNodeOf } from './cluster-client';
-import { NOT_READY_PATIENCE_MS, podsOn } from './drain';
+import { NOT_READY_GRACE_MS, podsOn } from './drain';
 import { conditionOf, isReady, isUnreachable, type Node } from './objects';
 
 /** Waits for a drained Node's volumes to detach. */
@@ -35,17 +35,17 @@ export class VolumeDetachment {
   }
 }
 
-/** Nothing detaches cleanly without a kubelet, or from a Node that has not been Ready for a while. */
+/** A volume cannot detach cleanly from a Node that is unreachable, or that has not been Ready for a while. */
 function cannotDetach(node: Node): boolean {
   const changedAt = Date.parse(
     conditionOf(node, 'Ready')?.lastTransitionTime ?? node.metadata.creationTimestamp,
   );
-  return isUnreachable(node) || (!isReady(node) && Date.now() > changedAt + NOT_READY_PATIENCE_MS);
+  return isUnreachable(node) || (!isReady(node) && Date.now() > changedAt + NOT_READY_GRACE_MS);
 }
 
 /**
- * The volumes of the pods that the drain has left running, which will never detach: each by its name, and by
- * the one that the Node's status has for it.
+ * Returns the volumes of the pods that the drain has left running, which will never detach. Each is listed under its
+ * own name, and under the name that the Node's status uses.
  */
 async function volumesInUse(api: KubeApi, node: string): Promise<Set<string>> {
   const names = new Set<string>();

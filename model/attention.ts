@@ -1,16 +1,16 @@
-// What an operator should be told about a machine, in the CLI, the dashboard and the metrics alike.
+// Decides what to tell an operator about a machine. The CLI, the dashboard and the metrics all use it.
 import { formatDuration } from './duration';
 import type { Machine, StepRun } from './machine';
 import { POOL_LABEL } from './pool/members';
 import type { Pool } from './pool/schema';
 
-/** A wait that is younger is taken to be the normal course of things. */
-const PATIENCE_MS = 30_000;
+/** A wait needs attention only after this long. */
+const ATTENTION_AFTER_MS = 30_000;
 
 export const CONCERNS = ['failed', 'waiting', 'unhealthy'] as const;
 export type Concern = (typeof CONCERNS)[number];
 
-/** The one thing to know. */
+/** Returns the most important fact about a machine, for its row in a table. */
 export function headline({ metadata, status }: Machine): string {
   if (status.failure) return status.failure.reason;
   if (status.phase === 'Deleted') {
@@ -28,12 +28,15 @@ export function headline({ metadata, status }: Machine): string {
   return status.waitingFor || (status.step ?? '');
 }
 
-/** A pause shows in a pool's own message only while it holds a rollout up. */
+/** A pool's own message mentions a pause only while that blocks a rollout, so this adds it in the other cases. */
 export function poolHeadline({ status: { paused, message } }: Pool): string {
   return paused && !message.includes('is paused') ? `Rollouts are paused. ${message}` : message;
 }
 
-/** When its current step or its wait for the name began, if it is on its way somewhere. */
+/**
+ * Returns when the machine's current step, or its wait for the name, began. Returns nothing if it is Running, Failed or
+ * Deleted.
+ */
 export function waitingSince({ metadata, status }: Machine): number | undefined {
   if (!['Pending', 'Provisioning', 'Deleting'].includes(status.phase)) return undefined;
   const step = status.steps.at(-1);
@@ -49,10 +52,10 @@ export function concernOf(machine: Machine, now: number): Concern | undefined {
     return instanceState !== 'running' || instanceError || node?.healthy === false ? 'unhealthy' : undefined;
   }
   const retrying = waitingFor && steps.at(-1)?.retries;
-  return retrying || now - (waitingSince(machine) ?? now) > PATIENCE_MS ? 'waiting' : undefined;
+  return retrying || now - (waitingSince(machine) ?? now) > ATTENTION_AFTER_MS ? 'waiting' : undefined;
 }
 
-/** What can be done about it. A failure's own message has more. */
+/** Says what the operator can do about a failure or a wait. */
 export function advice({ metadata, spec, status }: Machine): string | undefined {
   const { phase, failure, step, waitingFor } = status;
   if (failure?.reason === 'TeardownFailed') {
@@ -65,7 +68,8 @@ export function advice({ metadata, spec, status }: Machine): string | undefined 
   if (phase === 'Pending') {
     return 'It starts when the machine that holds its name has been deleted. Look at that one.';
   }
-  // Whatever the step, and in a rollback too: the destruction of an instance looks for pods and members once more.
+  // This can happen in any step, and in a rollback too, because destroying an instance checks for pods and etcd members
+  // again.
   if (/^Waiting (to evict|for) the (pod|volume) /.test(waitingFor)) {
     return 'Give the workload room elsewhere, or force the delete to skip the drain.';
   }
@@ -81,7 +85,7 @@ export function advice({ metadata, spec, status }: Machine): string | undefined 
 }
 
 export interface TimelineEntry extends Pick<StepRun, 'stage' | 'name' | 'startedAt' | 'retries'> {
-  /** Nothing is known of a step that was interrupted. */
+  /** It is undefined for a step that was interrupted. */
   tookMs?: number;
   took: string;
   outcome: NonNullable<StepRun['outcome']> | 'interrupted' | 'under way';

@@ -24,7 +24,7 @@ export function check<Schema extends z.ZodType>(
   throw TenureError.invalid(result.error.issues.flatMap((issue) => fieldErrors(issue, at)));
 }
 
-/** The errors that a check finds, so that several checks can report together. */
+/** Returns the errors that a check throws, so that the errors of several checks can be reported together. */
 export async function errorsOf(checking: () => unknown): Promise<FieldError[]> {
   try {
     await checking();

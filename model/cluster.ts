@@ -12,43 +12,43 @@ const joinAddress = z
   );
 
 const clusterFields = mapping({
-  distribution: oneOf(...DISTRIBUTIONS),
-  kubeconfig: secretReference,
+  distribution: oneOf(...DISTRIBUTIONS).describe("It never changes."),
+  kubeconfig: secretReference.describe("The kubeconfig with which Tenure reaches the cluster."),
   joinAddress: joinAddress
     .optional()
-    .describe("Where new nodes reach the cluster, if not at the kubeconfig's server."),
-  ca: secretReference.optional().describe("The CA that new nodes expect, if not the kubeconfig's."),
+    .describe("The host:port at which new nodes reach the cluster. The default is the kubeconfig's server, and for RKE2 its host with port 9345."),
+  ca: secretReference.optional().describe("The CA that new nodes expect. The default is the kubeconfig's. For RKE2 and k3s, it must be server-ca.crt, byte for byte."),
   serverToken: secretReference
     .optional()
-    .describe('RKE2 and k3s: needed for the roles control-plane and etcd.'),
+    .describe("For RKE2 and k3s: the content of server/token. The roles control-plane and etcd need it."),
   serverConfig: joinConfig
     .optional()
-    .describe('RKE2 and k3s: fields of config.yaml for every new server, such as cni and cluster-cidr.'),
+    .describe("For RKE2 and k3s: fields of config.yaml for every new server. They override those that it takes from the cluster."),
   cloudProvider: oneOf('external')
     .optional()
-    .describe("The cluster runs its platform's cloud controller, which is to initialize new Nodes."),
+    .describe("Set it if the cluster runs its platform's cloud controller. The kubelet is told so, and its Node gets its providerID as soon as it registers."),
   certificates: mapping({
-    caKey: secretReference,
-    frontProxyCa: secretReference,
-    frontProxyCaKey: secretReference,
-    etcdCaKey: secretReference,
-    serviceAccountKey: secretReference,
+    caKey: secretReference.describe("The file ca.key."),
+    frontProxyCa: secretReference.describe("The file front-proxy-ca.crt."),
+    frontProxyCaKey: secretReference.describe("The file front-proxy-ca.key."),
+    etcdCaKey: secretReference.describe("The file etcd/ca.key."),
+    serviceAccountKey: secretReference.describe("The file sa.key."),
   })
     .optional()
-    .describe('kubeadm: what a new control-plane node needs beyond the two CA certificates.'),
+    .describe("For kubeadm: the files from /etc/kubernetes/pki that the role control-plane needs."),
   etcd: mapping({
-    ca: secretReference,
-    cert: secretReference,
-    key: secretReference,
+    ca: secretReference.describe("The file etcd/ca.crt."),
+    cert: secretReference.describe("A client certificate for etcd."),
+    key: secretReference.describe("That certificate's key."),
     endpoints: z
       .array(z.url({ protocol: /^https$/, error: 'must be a URL such as https://192.0.2.1:2379' }))
       .min(1)
       .max(16)
       .optional()
-      .describe('By default, port 2379 of each control-plane Node.'),
+      .describe("The default is port 2379 of each control-plane Node. The Temporal workers must be able to reach every member."),
   })
     .optional()
-    .describe("kubeadm: how Tenure reaches etcd's own API."),
+    .describe("For kubeadm: how Tenure reaches etcd's own API. The role control-plane needs it."),
 });
 
 const clusterSpec = clusterFields.superRefine((spec, context) => {

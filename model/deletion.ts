@@ -1,11 +1,14 @@
 export interface Deletion {
   force: boolean;
   abandon: boolean;
-  /** Its cluster is being deleted and nothing of it survives, so nothing there needs care or may hold it up. */
+  /**
+   * Set if the machine's cluster is being deleted and nothing of it survives. The teardown then skips the drain and the
+   * etcd steps.
+   */
   withCluster?: boolean;
 }
 
-/** Options can be added to a delete, and never taken back. */
+/** Adds a request's options to a delete. Options are never taken back. */
 export function escalated(deletion: Deletion | undefined, request: Partial<Deletion>): Deletion {
   return {
     force: Boolean(deletion?.force || request.force),

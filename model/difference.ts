@@ -13,7 +13,7 @@ export function differences(one: unknown, other: unknown, path: string): string[
   return one === other ? [] : [path];
 }
 
-/** Where two resources differ in what a user writes. */
+/** Returns the paths at which two resources differ, among the fields that a user writes. */
 export function manifestDifferences(
   ...[one, other]: { metadata: { labels: unknown }; spec: unknown }[]
 ): string[] {

@@ -13,14 +13,14 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
   // YAML counts a lone CR as a line break, and the parser does not.
   const text = decode(bytes, file).replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
-  // A pretty error quotes the source, which may hold a secret.
+  // Pretty errors are off, because they quote the source, which may hold a secret.
   const documents = parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true });
   return documents.flatMap((document, index) => {
     const origin = documents.length > 1 ? `${file}, document ${index + 1}` : file;
     const [error] = [...document.errors, ...document.warnings];
     if (error) {
       const lineOf = (position: number): number => lineCounter.linePos(position).line;
-      // Text that was copied from a web page has them, and no editor shows them.
+      // Text that was copied from a web page often has no-break spaces, which editors do not show.
       const noBreak = text.indexOf('\u00a0');
       const hint =
         noBreak < 0 ? '' : `; line ${lineOf(noBreak)} has a no-break space, which is no space to YAML`;
@@ -28,7 +28,7 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
     }
     try {
       const value: unknown = document.toJS();
-      // An anchor can contain itself, which no JSON can.
+      // This throws if an anchor contains itself, which JSON cannot express.
       JSON.stringify(value);
       return value === null ? [] : [{ origin, value }];
     } catch (error) {

@@ -15,7 +15,10 @@ export interface Resources {
 export type Kind = keyof Resources;
 export const KINDS = ['machine', 'pool', 'cluster', 'provider', 'host', 'orphan'] as const satisfies Kind[];
 
-/** `key` tells an item from any other of its kind, also from an earlier one of its name. A removed item is as it was last seen. */
+/**
+ * `key` distinguishes an item from any other of its kind, also from an earlier one of the same name. A removed item has
+ * its last known state.
+ */
 export type Change = {
   [Each in Kind]: { type: 'changed' | 'removed'; kind: Each; key: string; item: Resources[Each] };
 }[Kind];

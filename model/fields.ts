@@ -14,7 +14,7 @@ export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<
       : `unknown field; the fields here are ${known.join(', ')}`;
   };
   return z.strictObject(shape, {
-    // One line for each key, in their order: `check` takes them apart again.
+    // The message has one line for each unknown key, in their order. `check` splits it up again.
     error: (issue) => (issue.code === 'unrecognized_keys' ? issue.keys.map(advise).join('\n') : undefined),
   });
 }

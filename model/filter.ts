@@ -22,15 +22,15 @@ export function matches(
 }
 
 /**
- * The words under which the visibility store finds a machine. They are hashes, so that nothing a user
- * wrote is ever part of a query. They only narrow a search down: {@link matches} has the last word.
+ * Returns the keywords by which the visibility store finds a machine. They are hashes, so that no text from a user is
+ * ever part of a query. They only narrow a search, whose results are then checked with {@link matches}.
  */
 export function keysOf({ metadata, spec, status }: MachineRecord): string[] {
   const labels = Object.entries(metadata.labels).map(([key, value]) => ({ key, value, negated: false }));
   return keysFor({ phase: status.phase, provider: spec.provider, cluster: spec.cluster, labels });
 }
 
-/** The words that every machine passing the filter has. */
+/** Returns the keywords that every machine which passes the filter has. */
 export function keysFor({ labels = [], ...fields }: MachineFilter): string[] {
   return [
     ...Object.entries(fields).flatMap(([field, value]) => (value ? [`${field}:${value}`] : [])),
@@ -42,7 +42,7 @@ export function keysFor({ labels = [], ...fields }: MachineFilter): string[] {
 
 const CHANGE_SLOT_MS = 5_000;
 
-/** The word under which the visibility store finds the machines that were last changed at about this time. */
+/** The keyword by which the visibility store finds the machines that were last changed at about this time. */
 export const changeKey = (time: number): string => `t${Math.floor(time / CHANGE_SLOT_MS)}`;
 
 export function changeKeysBetween(from: number, to: number): string[] {
@@ -51,7 +51,7 @@ export function changeKeysBetween(from: number, to: number): string[] {
   return keys;
 }
 
-/** 32-bit FNV-1a, which needs nothing that a workflow lacks. Its values are stored: it must never change. */
+/** A 32-bit FNV-1a hash, which also runs in the workflow sandbox. Its results are stored, so it must never change. */
 export function shortHash(text: string): string {
   let hash = 0x811c9dc5;
   for (let index = 0; index < text.length; index++) {

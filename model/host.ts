@@ -14,7 +14,7 @@ export const host = z.object({
 });
 export type Host = z.output<typeof host>;
 
-/** One machine's hold on one host. */
+/** The record that one machine has one host. */
 export interface Claim {
   provider: string;
   host: string;

@@ -4,7 +4,10 @@ import { isMapping } from './difference';
 import { LIMITS } from './limits';
 import type { FieldError } from './problem';
 
-/** The arguments by which a Node is known to be its machine's, each with where to say that instead. */
+/**
+ * Tenure sets these arguments itself, to identify the machine's Node. Each has the advice for a user who tries to set
+ * it.
+ */
 const OWN_ARGUMENTS: Record<string, string> = {
   'node-labels': 'use node.labels',
   'register-with-taints': 'use node.taints',

@@ -1,4 +1,4 @@
-/** What Tenure refuses to go beyond. `docs/reference.md` states the same figures. */
+/** The limits on input and on replies. `docs/reference/limits.md` states the same figures. */
 export const LIMITS = {
   requestBytes: 256 * 1024,
   userDataBytes: 64 * 1024,

@@ -10,11 +10,11 @@ export interface MachineRef extends CreatedResources {
   roles?: Role[];
   /** The name of its Cluster. */
   clusterName?: string;
-  /** What its delete was told, by whom and why. A rollback has none. */
+  /** The options of its delete, who asked for it, and why. It is undefined during a rollback. */
   deletion?: Deletion & { by?: string; reason?: string };
 }
 
-/** A record without the bulk of its spec and status. */
+/** Returns the small part of a record that activities need. */
 export function refOf({ metadata, spec, footprint, deletion, deletionReason }: MachineRecord): MachineRef {
   return {
     name: metadata.name,

@@ -6,7 +6,10 @@ import { envelope, metadata, withoutTenureKeys } from './metadata';
 import { FAILURE_REASONS, INSTANCE_STATES, PHASES } from './phases';
 import { isServer, ROLES } from './roles';
 
-/** Stands in a reply for inline user data that the caller may not read, so that nobody applies a copy that lacks it. */
+/**
+ * Replaces inline user data in a reply to a caller who may not read it. An apply refuses it, so that nobody applies a
+ * copy that lacks the user data.
+ */
 export const WITHHELD = '[withheld: read it with an admin token]';
 
 const inlineUserData = z
@@ -29,34 +32,35 @@ const nodeLabelValue = z
 
 const hookNames = z.array(labelKey).max(LIMITS.hooks).optional();
 
-// A new field must be optional and have no default: a pool would take the default for a new template, and roll out.
+// A new field must be optional and have no default. A pool would take a default for a change to its template, and
+// replace its machines.
 const specFields = mapping({
-  provider: name.describe('A provider from the configuration.'),
-  instance: z.record(z.string(), z.unknown()).default({}).describe("The provider's own fields."),
+  provider: name.describe("The name of a provider in the configuration."),
+  instance: z.record(z.string(), z.unknown()).default({}).describe("The provider's own fields, which its page lists."),
   userData: z
     .union([inlineUserData, secretReference], { error: 'must be text or { secret: NAME }' })
     .optional()
-    .describe('Given to the instance at its first boot. A secret stays out of the history.'),
+    .describe("The instance gets it at its first boot. Anyone who can read the history can read inline text, while a secret stays out of the history."),
   timeouts: mapping({
-    create: duration('1ms', '24h').default('20m'),
-    delete: duration('1ms', '24h').default('30m'),
+    create: duration('1ms', '24h').default('20m').describe("The create fails and is rolled back after this long."),
+    delete: duration('1ms', '24h').default('30m').describe("The teardown fails after it has met errors for this long."),
     drain: duration('1ms', '30d')
       .optional()
-      .describe('After this, the teardown goes on whatever pods are left.'),
+      .describe("After this long, the teardown continues although pods are left. By default, there is no limit."),
     detach: duration('1ms', '30d')
       .optional()
-      .describe('After this, the teardown goes on whatever volumes are attached.'),
-  }).prefault({}),
+      .describe("After this long, the teardown continues although volumes are attached. By default, there is no limit."),
+  }).prefault({}).describe("Time limits. None counts the time for which Temporal or every Temporal worker was down."),
   onFailure: oneOf('rollback', 'keep')
     .default('rollback')
-    .describe('Whether a failed create is undone, or its instance kept for a look.'),
-  cluster: name.optional().describe('The Cluster to join.'),
+    .describe("Whether a failed create is rolled back, or its instance is kept for inspection."),
+  cluster: name.optional().describe("The name of the Cluster to join."),
   roles: z
     .array(oneOf(...ROLES))
     .min(1)
     .max(ROLES.length)
     .optional()
-    .describe('In a cluster, worker by default.'),
+    .describe("The roles of its Node. In a cluster, the default is worker."),
   node: mapping({
     labels: z
       .record(labelKey, nodeLabelValue)
@@ -65,23 +69,23 @@ const specFields = mapping({
         `must be at most ${LIMITS.labels} labels`,
       )
       .superRefine(withoutTenureKeys)
-      .optional(),
+      .optional().describe("Labels for the Node."),
     taints: z
       .array(
         mapping({
-          key: labelKey,
-          value: nodeLabelValue.optional(),
-          effect: oneOf('NoSchedule', 'PreferNoSchedule', 'NoExecute'),
+          key: labelKey.describe("The taint's key."),
+          value: nodeLabelValue.optional().describe("The taint's value."),
+          effect: oneOf('NoSchedule', 'PreferNoSchedule', 'NoExecute').describe("The taint's effect."),
         }),
       )
       .max(LIMITS.labels)
-      .optional(),
+      .optional().describe("Taints for the Node."),
     kubeletArgs: kubeletArgs.optional(),
     joinConfig: joinConfig.optional(),
-  }).optional(),
-  hooks: mapping({ preDrain: hookNames, preTerminate: hookNames })
+  }).optional().describe("Settings for its Node. They need a cluster."),
+  hooks: mapping({ preDrain: hookNames.describe("These pause the teardown before the drain."), preTerminate: hookNames.describe("These pause the teardown before the instance is destroyed.") })
     .optional()
-    .describe('Names that each hold the teardown until they are released.'),
+    .describe("Each hook is a name that pauses the teardown until it is released."),
 });
 
 export const machineSpec = specFields
@@ -136,7 +140,7 @@ export type NodeHealth = z.output<typeof nodeHealth>;
 const machineStatus = z.object({
   phase: z.enum(PHASES),
   step: z.string().optional().describe('The step under way, or the one that failed.'),
-  waitingFor: z.string().describe('A sentence, while something holds the machine up.'),
+  waitingFor: z.string().describe("A sentence, while the machine is waiting for something."),
   failure: failure.optional(),
   instanceId: z.string().optional(),
   instanceState: z.enum(INSTANCE_STATES).optional(),

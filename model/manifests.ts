@@ -27,7 +27,10 @@ export function labelOf({ kind, metadata }: { kind: string; metadata: { name: st
   return `${kind.toLowerCase()}/${metadata.name}`;
 }
 
-/** If any document is wrong, it throws with a line for every fault. `source` is where they came from. */
+/**
+ * Parses documents as manifests. If any is wrong, it throws with a line for every error. `source` names where they came
+ * from.
+ */
 export async function manifestsIn(given: SourceDocument[], source: string): Promise<SourcedManifest[]> {
   const documents = given.flatMap(unlisted);
   if (documents.length === 0) throw new TenureError(400, `${source}: there is no manifest here`);
@@ -64,7 +67,10 @@ const exported = z.looseObject({
   metadata: z.looseObject({ uid: z.string(), labels: z.looseObject({ [POOL_LABEL]: z.string() }) }),
 });
 
-/** Nobody may write a pool's label, but the output of `tenure get` has it, together with the machine's UID. */
+/**
+ * Users may not set a pool's label. The output of `tenure get` has it, together with the machine's UID, so it is
+ * removed in that case.
+ */
 function withoutPoolLabel(value: unknown): { document: unknown; pool?: string } {
   const { data } = exported.safeParse(value);
   if (!data) return { document: value };
@@ -72,7 +78,7 @@ function withoutPoolLabel(value: unknown): { document: unknown; pool?: string } 
   return { document: { ...data, metadata: { ...data.metadata, labels } }, pool };
 }
 
-/** A list, and the `items` that `tenure get` prints, stand for their members. */
+/** Expands a list, or the `items` that `tenure get` prints, into its members. */
 function unlisted({ origin, value }: SourceDocument): SourceDocument[] {
   const items = Array.isArray(value) ? value : (value as { items?: unknown }).items;
   if (!Array.isArray(items)) return [{ origin, value }];

@@ -11,7 +11,7 @@ export function withoutTenureKeys(given: Record<string, string>, context: z.Refi
   }
 }
 
-/** Fields that Tenure sets. They are passed over, so that the output of `get` can be applied. */
+/** Fields that Tenure sets are ignored in a request, so that the output of `get` can be applied. */
 const setByTenure = z.unknown().optional().describe('Set by Tenure; ignored in a request.');
 
 /** The fields around the spec of any resource that a user writes. */

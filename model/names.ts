@@ -20,7 +20,7 @@ export function successorWaitsFor(holder: MachineRecord, successor: MachineRecor
     : waiting;
 }
 
-/** The machine that a request means: the one with that UID, or else the name's newest. */
+/** Returns the machine that a request refers to: the one with that UID, or else the newest of the name. */
 export function addressed(machines: MachineRecord[], uid: string | undefined): MachineRecord | undefined {
   return uid ? machines.find(({ metadata }) => metadata.uid === uid) : machines.at(-1);
 }

@@ -6,9 +6,12 @@ import { type OwnerKind, type OwnerRecord, resourceVersionOf } from './owner';
 import type { PoolRecord } from './pool/members';
 import type { PoolSpec } from './pool/schema';
 
-/** A change to a pool or a cluster. A `put` gives the whole resource, under a UID that counts only if it is new. */
+/**
+ * A change to a pool or a cluster. A `put` gives the whole resource. Its UID is used only if the resource does not
+ * exist yet.
+ */
 export type OwnerChange = {
-  /** Who asks. */
+  /** The name of the token or workflow that asks for the change. */
   by?: string;
   /** The change is refused unless the resource still has this version. */
   resourceVersion?: string;
@@ -21,7 +24,7 @@ export type OwnerChange = {
 
 type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> & Pick<PoolRecord, 'paused' | 'restarts'>;
 
-/** The machines that exist depend on these. */
+/** These fields never change, because the existing machines depend on them. */
 const FIXED: Record<OwnerKind, string[]> = {
   pool: ['spec.naming', 'spec.template.cluster'],
   cluster: ['spec.distribution'],
@@ -72,7 +75,10 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
   }
 }
 
-/** Recorded requests name nobody, and are not counted: the version in their workflow's memo does not count them. */
+/**
+ * Records who made a change. Requests in old histories have no `by`, and are skipped, because their workflow's memo did
+ * not count them.
+ */
 function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date): void {
   const { action } = change;
   const changed = change.action === 'put' ? differences(record.spec, change.spec, 'spec') : [];

@@ -10,7 +10,7 @@ export interface OwnerRecord<Spec, Status> {
   spec: Spec;
   status: Status;
   deletion?: Deletion;
-  /** How many times it has been asked to delete. Each time resumes the teardowns that have failed. */
+  /** The number of delete requests so far. Each new request retries the teardowns that have failed. */
   deleteRequests?: number;
   servedRequests?: number;
   /** How many times its manifest has changed. */
@@ -21,14 +21,14 @@ export interface OwnerRecord<Spec, Status> {
   scaledBy?: string;
 }
 
-/** Changes with each change to what a manifest holds. It never repeats, not even for another resource of the name. */
+/** Changes whenever the labels or the spec change. It never repeats, even for a later resource of the same name. */
 export function resourceVersionOf({ metadata, generation = 0 }: OwnerRecord<unknown, unknown>): string {
   return `${metadata.uid.slice(0, 8)}-${generation}`;
 }
 
 export type ClusterRecord = OwnerRecord<ClusterSpec, ClusterStatus>;
 
-/** Why the cluster takes no machine, if it takes none. */
+/** Returns why the cluster accepts no new machine, or nothing if it accepts them. */
 export function clusterRefusal(name: string, cluster: ClusterRecord | undefined): string | undefined {
   if (!cluster) return `There is no cluster ${name}.`;
   return cluster.deletion && `The cluster ${name} is being deleted, and takes no new machine.`;

@@ -14,9 +14,9 @@ export const FAILURE_REASONS = [
 export type FailureReason = (typeof FAILURE_REASONS)[number];
 
 /**
- * The few states that every provider maps its own onto.
- * `held` has never booted. `remnant` can never run again, but still takes up a disk or the like.
- * `quarantined` is a host that could not be cleaned, and that its provider keeps from other machines.
+ * The states of an instance as the API shows them. `held` has never booted. `remnant` can never run again, but still
+ * has a disk or another part. `quarantined` is a host that could not be cleaned, and that its provider gives to no
+ * other machine.
  */
 export const INSTANCE_STATES = [
   'held',

@@ -38,7 +38,7 @@ export class TenureError extends Error {
   }
 }
 
-/** The faults of many documents, a line for each of the first few. */
+/** Joins the first few errors of many documents, one to a line. */
 export function firstLines(faults: string[]): string {
   const most = 2 * LIMITS.errorsShown;
   return [
@@ -51,7 +51,10 @@ export function describeFieldError({ field, message }: FieldError): string {
   return field ? `${field}: ${message}` : message;
 }
 
-/** A connection that fails at each of a name's addresses has only a code, and no message. */
+/**
+ * Returns an error's message. It falls back to the code, because a connection that fails at every address of a name has
+ * no message.
+ */
 export function messageOf(error: unknown): string {
   return String((error as Error | undefined)?.message ?? error) || String(codeOf(error));
 }

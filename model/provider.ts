@@ -30,7 +30,7 @@ export const providerStatus = z.object({
 });
 export type ProviderStatus = z.output<typeof providerStatus>;
 
-/** What a provider's watcher found in its latest round. */
+/** The result of the latest sync of a provider's watcher. */
 export interface ProviderReport extends Omit<ProviderStatus, 'orphans'> {
   orphans: Orphan[];
 }

@@ -4,18 +4,18 @@ export interface EtcdMember {
   name: string;
   learner: boolean;
   healthy: boolean;
-  /** Its removal has been asked for, and not confirmed yet. */
+  /** Set if its removal has been requested, and is not confirmed yet. */
   leaving?: boolean;
   /** The `tenure/uid` of its Node: empty if the Node has none, and missing if there is no Node. */
   machine?: string;
   hosts: string[];
-  /** RKE2 and k3s: the name under which etcd has a member that no Node stands for. */
+  /** For RKE2 and k3s: set to the member's name in etcd if it has no Node. */
   withoutNode?: string;
 }
 
 /** What a machine knows about its own member. */
 export interface EtcdRecord {
-  /** The members from before its join, none of which can be its own. */
+  /** The IDs of the members that existed before its join. None of them can be its own. */
   before: string[];
   memberId?: string;
 }
@@ -31,7 +31,8 @@ export function ownMember(
     .find((member) => {
       if (member.machine !== undefined) return member.machine === uid;
       const atAddress = member.hosts.some((host) => addresses.includes(host));
-      // Without a note of the members before its join, a name may be another host's.
+      // Without a list of the members before its join, a matching name may belong to another host, so only the address
+      // counts.
       if (!etcd) return atAddress;
       if (member.withoutNode) return atAddress || member.name === name;
       return !etcd.memberId && (member.name ? member.name === name : atAddress);
@@ -54,7 +55,7 @@ export function whyCannotRemove(members: EtcdMember[], member: EtcdMember): stri
     return `${labelOf(member)} is the cluster's last etcd member, and the cluster's data would go with it. Add another etcd machine, or delete the cluster.`;
   }
   const healthy = (group: EtcdMember[]): number => group.filter((voter) => voter.healthy).length;
-  // The change itself needs today's quorum, and what remains needs its own.
+  // The removal needs a quorum of the current members, and the remaining members need a quorum too.
   if (healthy(voters) >= majority(voters.length) && healthy(others) >= majority(others.length)) {
     return undefined;
   }
@@ -76,7 +77,7 @@ export function whyCannotJoin(members: EtcdMember[], name: string): string | und
   );
 }
 
-/** Whether quorum would go with this member's host, if that went while it is still a member. */
+/** Whether etcd would lose its quorum if this member's host were destroyed before the member is removed. */
 export function isVital(members: EtcdMember[], member: EtcdMember): boolean {
   const voters = members.filter(({ learner }) => !learner);
   return (

@@ -4,19 +4,19 @@ import type { Failure, Machine, MachineSpec, MachineStatus } from './machine';
 import type { Metadata } from './metadata';
 import type { EtcdRecord } from './quorum';
 
-/** What a machine has made, or may have: all that its teardown needs beyond its spec. */
+/** The resources that a machine has created, or may have. With its spec, this is all that its teardown needs. */
 export interface CreatedResources {
-  /** True while nothing can exist for the machine: before its first change, and after a whole undo. */
+  /** True while nothing can exist for the machine: before its first change, and after a complete undo. */
   clean: boolean;
-  /** The provider's account and installation at the time of the create. */
+  /** The provider's account ID and the installation's tag at the time of the create. */
   scope?: string;
   /** The one instance that may boot. `confirmed` says that it was looked up by its ID before that was recorded. */
   instance?: { id: string; createdAt: number; confirmed?: boolean };
-  /** When a create was given up that may yet have an effect. */
+  /** When Tenure stopped waiting for a create call that may still take effect. */
   unansweredAt?: number;
-  /** When its create was terminated in the middle of the provider's call, which ran on. */
+  /** When its create was terminated in the middle of a call to the provider, which may have continued. */
   interruptedAt?: number;
-  /** Tells the content that its user data's secret had from any other. */
+  /** A digest of the content that its user data's secret had, which shows whether that has changed since. */
   userDataDigest?: string;
   addresses?: string[];
   /** A copy of its Cluster, so that its teardown needs no parent. The ID is that of the `kube-system` namespace. */
@@ -24,9 +24,9 @@ export interface CreatedResources {
   /** The hardware ID that its kubelet reported. */
   systemUuid?: string;
   etcd?: EtcdRecord;
-  /** It got far enough to run workloads, so its teardown drains it and waits for its hooks. */
+  /** Set if it got far enough to run workloads. Its teardown then drains it and waits for its hooks. */
   served?: boolean;
-  /** `timeouts.drain` has run out, by which the operator has said to go on past any budget. */
+  /** Set if `timeouts.drain` has run out. The teardown then continues regardless of disruption budgets. */
   drainTimedOut?: boolean;
 }
 
@@ -70,34 +70,40 @@ export function newRecord(metadata: Metadata, spec: MachineSpec): MachineRecord 
   };
 }
 
-/** Takes in a saga's progress. The phase, the failure and the hooks are the machine workflow's to decide. */
-export function absorb(record: MachineRecord, progress: Progress | undefined): void {
+/**
+ * Copies a saga's progress into the record. The phase, the failure and the hooks stay, because the machine's workflow
+ * decides those.
+ */
+export function mergeProgress(record: MachineRecord, progress: Progress | undefined): void {
   if (!progress) return;
   record.footprint = progress.footprint;
   const { phase, failure, hooks } = record.status;
   record.status = { ...progress.status, phase, failure, hooks };
 }
 
-/** Takes in the last report of a saga that was terminated. A create may have got further than that. */
-export function absorbTerminated(
+/**
+ * Copies the last progress of a terminated saga into the record. A create may have got further than that progress
+ * shows.
+ */
+export function mergeTerminated(
   record: MachineRecord,
   saga: SagaKind,
   progress: Progress | undefined,
 ): void {
-  absorb(record, progress);
+  mergeProgress(record, progress);
   if (saga !== 'create') return;
   record.footprint.clean = false;
   const step = record.status.steps.at(-1);
   if (step?.name === 'createInstance' && !step.finishedAt) record.footprint.interruptedAt = Date.now();
 }
 
-/** Takes in what a machine's running sagas show. `memoOf` gives a saga's memo, if it has one. */
-export function absorbSagas(
+/** Copies the progress of a machine's running sagas into its record. `memoOf` returns a saga's memo, if it has one. */
+export function mergeSagas(
   record: MachineRecord,
   memoOf: (saga: SagaKind) => Record<string, unknown> | undefined,
 ): void {
   const [first, second] = record.sagas.map(memoOf);
-  absorb(record, first?.progress as Progress | undefined);
+  mergeProgress(record, first?.progress as Progress | undefined);
   if (second?.createStuck) record.status = { ...record.status, waitingFor: second.createStuck as string };
 }
 

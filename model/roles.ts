@@ -19,7 +19,7 @@ export function runsEtcd(
   return distribution === 'kubeadm' ? isServer(roles) : roles.includes('etcd');
 }
 
-/** RKE2 and k3s let only agents join with a token of their own. */
+/** In RKE2 and k3s, only agents can join with a bootstrap token. Servers need the server token. */
 export function usesJoinToken(
   { distribution }: { distribution: DistributionName },
   roles: readonly Role[] = [],

@@ -1,7 +1,7 @@
 import { LIMITS } from './limits';
 import { TenureError } from './problem';
 
-/** Holds when the label is there (with this value, if one is given); the opposite if negated. */
+/** A requirement is met if the label exists, with this value if one is given. `negated` reverses that. */
 export interface Requirement {
   key: string;
   value?: string;

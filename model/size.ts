@@ -9,7 +9,7 @@ const UNITS = {
   t: 1e12,
 } as const;
 
-/** A lone `m` is left out: Kubernetes reads it as milli, and people mean mega. */
+/** The unit `m` is not accepted, because Kubernetes reads it as milli while people mean mega. */
 export const SIZE_PATTERN = /^(\d+(?:\.\d+)?)([KMGTkmgt][iI]|[KMGTkgt])$/;
 
 /** The whole mebibytes needed to hold a size that matches {@link SIZE_PATTERN}, such as `4Gi`. */

@@ -1,8 +1,11 @@
-/** A character as JSON and YAML write it. */
+/** Escapes a character in the form that JSON and YAML use. */
 export const escaped = (character: string): string =>
   `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
-/** Text from a label or a provider must not move a terminal's cursor, or break a table's row. */
+/**
+ * Escapes control characters, so that text from a label or a provider cannot move a terminal's cursor or break a
+ * table's row.
+ */
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) =>
     character === '\n' ? '\\n' : escaped(character),
@@ -18,10 +21,10 @@ export function formatLabels(labels: Record<string, string>): string {
     .join(',');
 }
 
-/** Someone else's words, so that a sentence can follow them. */
+/** Ends a quoted message with a full stop, so that another sentence can follow it. */
 export const withFullStop = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`);
 
-/** A few names, and how many more there are. */
+/** Lists the first few names, and says how many more there are. */
 export function someOf(names: string[], shown = 5): string {
   const rest = names.length - shown;
   return `${names.slice(0, shown).join(', ')}${rest > 0 ? ` and ${rest} more` : ''}`;

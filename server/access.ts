@@ -6,7 +6,10 @@ import { TenureError } from '../model/problem';
 
 export interface Grant extends Pick<Caller, 'name' | 'role'> {
   token: string;
-  /** For a token that ends with this process: one with the same rights that outlives it, to give to a browser. */
+  /**
+   * Set for a token that ends with this process. It is a permanent token with the same rights, which a browser can be
+   * given.
+   */
   lasting?: string;
 }
 
@@ -15,7 +18,7 @@ declare module 'fastify' {
     grant: Grant;
   }
   interface FastifyContextConfig {
-    /** It changes nothing, although it is no GET. */
+    /** Set on a route that changes nothing, although its method is not GET. */
     readOnly?: boolean;
   }
 }
@@ -25,7 +28,7 @@ const MOST_CODES = 1_000;
 
 const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
 
-/** Who may do what. There are no cookies, so a page on another site has nothing to ride on. */
+/** Authenticates requests. Tenure uses no cookies, so a page on another site cannot act as the user. */
 export class Access {
   private readonly codes = new Map<string, { token: string; until: number }>();
 
@@ -38,7 +41,10 @@ export class Access {
     return this.find(token, (grant) => grant.token);
   }
 
-  /** The Temporal UI sends no token to a codec, so this stands in its path. It opens nothing else. */
+  /**
+   * The Temporal UI sends no token to a codec server, so this ticket goes into the codec's path. It gives access to
+   * nothing else.
+   */
   ticketOf({ token, lasting = token }: Grant): string {
     return createHmac('sha256', lasting).update('codec').digest('base64url');
   }
@@ -47,7 +53,10 @@ export class Access {
     return this.find(ticket, (grant) => this.ticketOf(grant));
   }
 
-  /** A browser's history keeps every address that it has opened, so an address holds a code that works once. */
+  /**
+   * Issues a sign-in code. A browser's history keeps every address, so the address holds a code that works once, and
+   * not the token.
+   */
   issueCode({ token, lasting = token }: Grant): string {
     const code = newToken();
     this.codes.set(code, { token: lasting, until: Date.now() + CODE_LIFE_MS });

@@ -11,14 +11,14 @@ import { type FieldError, messageOf } from '../model/problem';
 import { parseInstance, type ProviderDefinitions } from '../providers/runtime/definition';
 import { PLUGIN } from '../providers/runtime/settings';
 
-/** Checks what a schema alone cannot: a spec against the configuration and the secrets. */
+/** Checks a spec against the configuration and the secrets, which a schema alone cannot do. */
 export class Admission {
   constructor(
     readonly providers: ProviderDefinitions,
     readonly secrets: Secrets,
   ) {}
 
-  /** The hosts in the configuration, as they are when no machine has them. */
+  /** The hosts in the configuration, each shown as Free. */
   get hosts(): Host[] {
     return [...this.providers.values()].flatMap(({ name: provider, hosts }) =>
       hosts.map((host): Host => ({ provider, ...host, state: 'Free', message: '' })),
@@ -81,7 +81,7 @@ export class Admission {
   }
 }
 
-/** A check finds a fault by returning it, or by throwing. */
+/** Runs one check of a field. The check reports an error by returning its message, or by throwing. */
 async function faultAt(
   field: string,
   find: () => string | undefined | Promise<string | undefined>,

@@ -5,8 +5,8 @@ import { TenureError } from '../model/problem';
 import type { Backend } from './backend';
 
 /**
- * Refuses a machine's spec, or a pool's template, that cannot work here. `at` is its path in its document.
- * A dry run may be told to assume its cluster, which the same apply is about to create.
+ * Refuses a machine's spec, or a pool's template, that cannot work in this installation. `at` is its path in its
+ * document. `assumeCluster` is for a dry run whose cluster the same apply is about to create.
  */
 export async function admit(
   backend: Backend,
@@ -25,7 +25,7 @@ export async function admit(
   if (refusal) throw new TenureError(409, refusal);
 }
 
-/** Called after a write, because the cluster's delete may have come in between and not have seen it. */
+/** Call this after a write. The cluster's delete may have begun in between, and may have missed the new resource. */
 export async function refuseIfClusterCloses(
   backend: Backend,
   cluster: string | undefined,

@@ -8,10 +8,10 @@ import { Outage } from './outage';
 
 const DEADLINE_MS = 7_000;
 const PING_DEADLINE_MS = 5_000;
-/** How long one answer from a worker vouches for it. */
+/** After a Temporal worker has answered, the API assumes for this long that one is running. */
 const WORKER_TRUSTED_MS = 1_000;
 
-/** The API's way to Temporal, which answers or refuses within seconds. */
+/** The API's access to Temporal. Every call returns or fails within seconds. */
 export class Backend {
   private worker = { answeredAt: 0, asking: undefined as Promise<void> | undefined };
 
@@ -25,7 +25,9 @@ export class Backend {
     this.outage = new Outage(store, target);
   }
 
-  /** Does the work if a worker is running. Without one, reads would be stale, and nothing would act on a write. */
+  /**
+   * Does the work if a Temporal worker is running. Without one, reads would be stale, and nothing would act on a write.
+   */
   use<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
     return this.useAtOnce(async (store) => {
       await this.workerAnswers();
@@ -33,14 +35,14 @@ export class Backend {
     });
   }
 
-  /** Reads still work on a full disk, and no change does. */
+  /** Also checks the disk, because on a full disk reads still work while every change fails. */
   async assertReady(): Promise<void> {
     const full = await this.outage.fullDisk();
     if (full) throw new TenureError(503, full);
     await this.use(async () => {});
   }
 
-  /** For work that needs a worker's answer anyway. */
+  /** Like {@link use}, without the check. It is for work that needs an answer from a Temporal worker anyway. */
   async useAtOnce<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
     const signal = AbortSignal.timeout(DEADLINE_MS);
     const late = new Promise<never>((_, reject) =>
@@ -56,7 +58,7 @@ export class Backend {
           'Temporal is at one of its limits, and has refused the request. Try again.',
         );
       }
-      // A worker that has answered during this request is there, if slow.
+      // If a Temporal worker has answered during this request, it is slow and not missing.
       throw await this.outage.error(
         error instanceof SilentWorker ||
           Date.now() - this.worker.answeredAt > DEADLINE_MS + WORKER_TRUSTED_MS,
@@ -64,7 +66,10 @@ export class Backend {
     }
   }
 
-  /** Where the Temporal UI lists the workflows with this name, which has no character that a query minds. */
+  /**
+   * Returns the page of the Temporal UI that lists this name's workflows. A name has no character that needs escaping
+   * in a query.
+   */
   historyUrl(name: string): string | undefined {
     const { uiUrl, namespace } = this.target;
     const query = encodeURIComponent(`TenureName="${name}"`);
@@ -77,7 +82,7 @@ export class Backend {
   private async workerAnswers(): Promise<void> {
     const { worker } = this;
     if (Date.now() - worker.answeredAt < WORKER_TRUSTED_MS) return;
-    // Its own deadline, because requests that came later share it.
+    // The ping has its own deadline, because later requests share it.
     worker.asking ??= this.store
       .until(AbortSignal.timeout(PING_DEADLINE_MS), () =>
         this.store.watchers.pingWorker([...this.admission.providers.keys()]),
@@ -94,7 +99,7 @@ export class Backend {
 class SilentWorker extends Error {}
 
 function comesFromTemporal(error: unknown): boolean {
-  // A server says that too when its database is slow to give it the namespace.
+  // A server also gives this error when its database is slow to return the namespace.
   if (error instanceof NamespaceNotFoundError) return true;
   return error instanceof Error && (isGrpcServiceError(error) || comesFromTemporal(error.cause));
 }

@@ -9,18 +9,21 @@ import type { Backend } from './backend';
 import { presentHosts, presentMachine, presentOwner, presentProviders } from './present';
 import { withUserDataDrift } from './user-data-drift';
 
-/** Everything that exists at one moment, by kind and key. What has not changed is the same object as in the one before. */
+/**
+ * Everything that exists at one moment, by kind and key. An unchanged item is the same object as in the previous
+ * snapshot.
+ */
 export interface Snapshot {
   items: Map<string, Change>;
-  /** The machines that have gone since the one before, as they ended. */
+  /** The final state of the machines that have been deleted since the previous snapshot. */
   departed: Map<string, Change>;
 }
 
 const INTERVAL_MS = 1_000;
-/** After a longer rest, nobody has seen the snapshot before. */
+/** If the previous snapshot is older than this, no viewer has seen it. */
 const STALE_MS = 30_000;
 
-/** One poll of Temporal for all who watch, and none while nobody does. */
+/** Polls Temporal once for all viewers, and not at all while there are none. */
 export class Feed {
   private readonly poll = new SharedPoll(() => this.read());
   private readonly presented = new WeakMap<MachineRecord, Machine>();

@@ -10,7 +10,7 @@ export async function fleetMetrics(feed: Feed): Promise<string> {
     new Gauge({ name: `tenure_${name}`, help, labelNames, registers: [registry] });
 
   const snapshot = await feed.next().catch(() => undefined);
-  gauge('ready', 'Whether Temporal and a worker answer.').set(snapshot ? 1 : 0);
+  gauge('ready', 'Whether Temporal and a Temporal worker answer.').set(snapshot ? 1 : 0);
   if (!snapshot) return registry.metrics();
 
   const machines = gauge('machines', 'Machines by phase.', 'provider', 'phase');

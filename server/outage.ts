@@ -9,7 +9,7 @@ import type { TemporalTarget } from '../store/target';
 
 const PROBE_MS = 1_000;
 
-/** Finds out why a request could not be served, so that each trouble gets a message of its own. */
+/** Finds out why a request could not be served, so that each cause gets its own message. */
 export class Outage {
   private readonly temporalAnswers = new SharedPoll(() =>
     this.store
@@ -28,7 +28,7 @@ export class Outage {
     private readonly target: TemporalTarget,
   ) {}
 
-  /** `workerIsSilent` says that a worker was asked, and has not answered. */
+  /** `workerIsSilent` says that a Temporal worker was pinged, and has not answered. */
   async error(workerIsSilent: boolean): Promise<TenureError> {
     return new TenureError(
       503,
@@ -49,6 +49,6 @@ export class Outage {
     if (answers === 'no') return `Temporal is unreachable at ${connection.address}.`;
     return workerIsSilent
       ? 'Temporal answers, but no Tenure worker does: none is running, or all are overloaded.'
-      : 'Temporal is up, but did not finish the request in time: it or the workers are overloaded.';
+      : 'Temporal is up, but did not finish the request in time: it or Tenure's Temporal workers are overloaded.';
   }
 }

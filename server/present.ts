@@ -1,4 +1,4 @@
-// From what the store keeps to what the API shows.
+// Converts the store's records into what the API shows.
 import type { Cluster } from '../model/cluster';
 import type { Claim, Host } from '../model/host';
 import { type Machine, type MachineSpec, WITHHELD } from '../model/machine';
@@ -44,7 +44,7 @@ export function presentHosts(admission: Admission, claims: Claim[]): Host[] {
   return [...hosts.values()];
 }
 
-/** A resource, or a list of them, with a mark in place of inline user data. The name of a secret stays. */
+/** Replaces inline user data with a placeholder, in a resource or a list of them. The name of a secret stays. */
 export function withoutUserData<Body extends object>(body: Body): Body {
   const { kind, spec, items } = body as {
     kind?: string;

@@ -20,8 +20,8 @@ export const flag = z
   .optional();
 
 /**
- * A query string. An unknown parameter is refused: a misspelt `uid` must not delete another machine.
- * For the same reason only reads take a blank parameter as one that was left out.
+ * The schema of a query string. An unknown parameter is refused, because a misspelt `uid` must not delete another
+ * machine. For the same reason, only reads treat a blank parameter as missing.
  */
 export function query<Shape extends z.ZodRawShape>(
   shape: Shape,

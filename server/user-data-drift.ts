@@ -6,8 +6,8 @@ import type { MachineRecord } from '../model/record';
 import { count } from '../model/text';
 
 /**
- * A pool's template names its user data's secret, and does not hold its content. So a changed content starts no rollout,
- * and this makes the status say that machines differ from it.
+ * A pool's template holds only the name of its user data's secret, so changing the content starts no rollout. This adds
+ * to the status how many machines were created from other content.
  */
 export async function withUserDataDrift(
   pool: PoolRecord,

@@ -7,7 +7,10 @@ import { openRun, type ReusePolicy, startUnlessTaken } from './executions';
 import { Updates } from './updates';
 import { allVisible, openOfType } from './visibility';
 
-/** Which machine has which host. Temporal allows one open workflow with an ID: that is the lock. */
+/**
+ * Records which machine has which host. The workflow ID is the lock, because Temporal allows only one open workflow
+ * with an ID.
+ */
 export class ClaimStore implements HostClaims {
   private readonly updates: Updates;
 
@@ -37,7 +40,7 @@ export class ClaimStore implements HostClaims {
     return claims.filter((claim) => (provider ?? claim.provider) === claim.provider);
   }
 
-  /** Moves this machine's claim on, or ends it. Another machine's is left alone. */
+  /** Moves this machine's claim to a later stage, or ends it. Another machine's claim is left alone. */
   async change(provider: string, host: string, uid: string, change: ClaimChange): Promise<void> {
     while (!(await this.updates.send(workflowId.host(provider, host), claimRequest, uid, change))) {
       if (!(await this.read(provider, host))) return;

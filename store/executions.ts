@@ -10,7 +10,7 @@ import { RESET_MEMO, TASK_QUEUE, workflowId } from '../workflows/messages/names'
 import { GRPC, grpcCodeOf } from './grpc';
 import { allVisible } from './visibility';
 
-/** A workflow's run. `wasReset` says that a reset has come after it, and has been passed over. */
+/** A workflow's run. `wasReset` says that a later run exists which a reset has made, and which is ignored. */
 export type Run = WorkflowExecutionDescription & { wasReset?: boolean };
 
 /** The newest run with this ID, read consistently, or nothing if Temporal has none. */
@@ -22,7 +22,10 @@ export async function describe(client: Client, id: string): Promise<Run | undefi
   }
 }
 
-/** Such a run's memo is from the past. Its first task ends it, unless an earlier release has let it go on. */
+/**
+ * Whether a reset has made this run, whose memo is then out of date. Its first task ends such a run, unless an earlier
+ * release let it continue.
+ */
 async function isFromReset(
   client: Client,
   { workflowId, runId, memo, raw, historyLength }: Run,
@@ -33,7 +36,7 @@ async function isFromReset(
     namespace: client.options.namespace,
     execution: { workflowId, runId },
   });
-  // Only a task that it had completed when it was described shows that it has gone on.
+  // The run has continued only if it had completed a workflow task at the time when it was described.
   const task = history?.events?.find(
     ({
       eventId,
@@ -44,14 +47,14 @@ async function isFromReset(
   return !task?.workflowTaskCompletedEventAttributes;
 }
 
-/** The run that a reset has replaced has the truth. */
+/** Finds the run that a reset has replaced, which has the true state. */
 async function runBeforeReset(client: Client, { workflowId, runId }: Run): Promise<Run | undefined> {
   for (; ; await sleep(200)) {
     const runs = await allVisible(
       client,
       `WorkflowId = '${workflowId}' AND ExecutionStatus != 'ContinuedAsNew'`,
     );
-    // Once the list shows this run, it shows those that began before it.
+    // Once the list shows this run, it also shows those that began before it.
     if (!runs.some((each) => each.runId === runId)) continue;
     // The list has the open runs first, and then the others by their end, the latest first.
     for (const listed of runs.filter(({ memo }) => !memo[RESET_MEMO])) {
@@ -64,7 +67,7 @@ async function runBeforeReset(client: Client, { workflowId, runId }: Run): Promi
   }
 }
 
-/** A workflow task that has failed this often fails because of the code, and not because a worker has died. */
+/** A workflow task that has failed this often fails because of the code, and not because a Temporal worker has died. */
 const STUCK_ATTEMPTS = 4;
 
 export function isStuck(run: Run): boolean {
@@ -72,8 +75,8 @@ export function isStuck(run: Run): boolean {
 }
 
 /**
- * The ID of a machine's or a cluster's workflow. One whose name is too long for some of Temporal's databases gets a
- * shortened ID, unless it is open under the whole one.
+ * Returns the ID of a machine's, pool's or cluster's workflow. A name that is too long for some of Temporal's databases
+ * gets a shortened ID, unless its workflow is already open under the full one.
  */
 export async function idOf(
   client: Client,
@@ -110,7 +113,7 @@ export function wasTerminated(run: WorkflowExecutionDescription): boolean {
 
 export type ReusePolicy = 'ALLOW_DUPLICATE' | 'ALLOW_DUPLICATE_FAILED_ONLY';
 
-/** Returns false if someone else was first. */
+/** Starts a workflow. Returns false if one with its ID is already open. */
 export async function startUnlessTaken(
   client: Client,
   type: string,
@@ -126,8 +129,9 @@ export async function startUnlessTaken(
 }
 
 /**
- * The open run with this ID, if there is one. Terminating runs no code, and must lose nothing: a terminated
- * run is first started again from its memo, under a policy that keeps a slow caller from reviving what has since ended.
+ * Returns the open run with this ID, if there is one. Terminating a workflow runs no code and must lose nothing, so a
+ * terminated run is first restarted from its memo. The reuse policy keeps a slow caller from restarting a workflow that
+ * has completed in the meantime.
  */
 export async function openRun(
   client: Client,

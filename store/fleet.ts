@@ -9,18 +9,23 @@ import { machinesIn } from '../workflows/messages/payloads';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import { eachVisible, openOfType } from './visibility';
 
-/** A change can reach the visibility store late, or carry another clock's time. So reads overlap, and now and then by more. */
+/**
+ * A change can reach the visibility store late, or carry the time of another clock. Reads therefore overlap, and every
+ * so often one overlaps by much more.
+ */
 const OVERLAP_MS = 5_000;
 const WIDE = { overlapMs: 120_000, everyMs: 30_000 };
 const WHOLE_EVERY_MS = 600_000;
 const DEADLINE_MS = 120_000;
 
-/** A copy of every machine's record, without its sagas' progress. Keeping it fresh costs as much as has changed. */
+/**
+ * A cache of every machine's record, without its sagas' progress. A refresh reads only the records that have changed.
+ */
 export class Fleet {
   private byWorkflow = new Map<string, MachineRecord[]>();
   private readonly readAt = { last: 0, wide: 0, whole: 0 };
   private readonly poll = new SharedPoll(() => {
-    // Its own deadline, because callers share it.
+    // The refresh has its own deadline, because callers share it.
     const signal = AbortSignal.timeout(DEADLINE_MS);
     setMaxListeners(0, signal);
     return this.client.withAbortSignal(signal, () => this.refresh());
@@ -28,7 +33,10 @@ export class Fleet {
 
   constructor(private readonly client: Client) {}
 
-  /** As of a read that begins after this call. A record that has not changed is the same object: do not modify it. */
+  /**
+   * Returns the machines as of a read that begins after this call. Unchanged records are shared between calls, so do
+   * not modify them.
+   */
   async machines(filter: MachineFilter = {}): Promise<MachineRecord[]> {
     await this.poll.next(0);
     return [...this.byWorkflow.values()].flat().filter((record) => matches(filter, record));
@@ -62,7 +70,9 @@ export class Fleet {
     if (wide) readAt.wide = now;
   }
 
-  /** The memo of each workflow's newest run, which comes first. One that has ended holds no machines. */
+  /**
+   * Reads the memo of each workflow's newest run, which the list returns first. A run that has ended holds no machines.
+   */
   private async read(query: string): Promise<Map<string, MachineRecord[]>> {
     const found = new Map<string, MachineRecord[]>();
     for await (const { workflowId: id, memo } of eachVisible(this.client, query)) {

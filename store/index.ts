@@ -11,7 +11,7 @@ import { type Overview, readOverview } from './overview';
 import { OwnerStore } from './owners';
 import { WatcherStore } from './watchers';
 
-/** Everything that Tenure knows, which all lives in one Temporal namespace. */
+/** All of Tenure's records, which live in one Temporal namespace. */
 export class Store {
   readonly machines: MachineStore;
   readonly lists: MachineLists;
@@ -31,7 +31,7 @@ export class Store {
     this.watchers = new WatcherStore(client);
   }
 
-  /** Gives up on Temporal's calls within `work` when the signal aborts. */
+  /** Runs `work`, and cancels its calls to Temporal when the signal aborts. */
   until<Result>(signal: AbortSignal, work: () => Promise<Result>): Promise<Result> {
     // The client leaves a listener on the signal for each call, so the signal must be a short-lived one.
     setMaxListeners(0, signal);

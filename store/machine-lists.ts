@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { keysFor, type MachineFilter, matches, shortHash } from '../model/filter';
 import { TenureError } from '../model/problem';
-import { absorbSagas, type MachineRecord } from '../model/record';
+import { mergeSagas, type MachineRecord } from '../model/record';
 import { workflowId } from '../workflows/messages/names';
 import { machinesIn } from '../workflows/messages/payloads';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
@@ -14,10 +14,12 @@ export interface MachinePage {
   continue: string;
 }
 
-/** Pages of the store are always this long, so that a position in one means the same whatever the limit. */
+/**
+ * The visibility store is always read in pages of this size, so that a position does not depend on the request's limit.
+ */
 const STORE_PAGE = 100;
 
-/** A Deleted machine is the result of its delete, for as long as Temporal retains that. */
+/** A Deleted machine is stored as the result of its delete workflow, for as long as Temporal retains that. */
 const DELETED = "WorkflowType = 'deleteMachine' AND ExecutionStatus = 'Completed'";
 
 /** Lists of machines, from Temporal's visibility store. They lag a moment behind single reads. */
@@ -71,14 +73,14 @@ export class MachineLists {
     );
     const memos = new Map(runs.map((run) => [run.workflowId, run.memo]));
     for (const record of records) {
-      absorbSagas(record, (saga) => memos.get(workflowId[saga](record.metadata.uid)));
+      mergeSagas(record, (saga) => memos.get(workflowId[saga](record.metadata.uid)));
     }
     return records;
   }
 }
 
 function queryFor(filter: MachineFilter): string {
-  // A few keys narrow a search enough.
+  // Four keywords narrow a search enough.
   const terms = keysFor(filter)
     .slice(0, 4)
     .map((key) => `${SEARCH_ATTRIBUTES.keys.name} = '${key}'`);
@@ -91,7 +93,10 @@ function recordsIn(runs: ListedRun[], filter: MachineFilter): MachineRecord[] {
     .filter((record) => matches(filter, record));
 }
 
-/** A page of the store and a machine in it, with a checksum: the store takes a mangled token for an error of its own. */
+/**
+ * A position is a page token, a machine in that page, and a checksum. Without the checksum, Temporal would answer a
+ * damaged token with an internal error.
+ */
 function writePosition(after: string, token: string): string {
   return `${after}.${token}.${shortHash(after + token)}`;
 }

@@ -4,8 +4,8 @@ import type { UpdateDefinition } from '@temporalio/common';
 import { addressed } from '../model/names';
 import { TenureError } from '../model/problem';
 import {
-  absorbSagas,
-  absorbTerminated,
+  mergeSagas,
+  mergeTerminated,
   interrupt,
   type MachineRecord,
   type Progress,
@@ -51,10 +51,12 @@ export class MachineStore {
     this.updates = new Updates(client);
   }
 
-  /** Gives the machine its name, or its place behind a holder that is being deleted. Repeating it is safe. */
+  /**
+   * Gives the machine its name, or queues it behind a machine of that name that is being deleted. It is safe to repeat.
+   */
   async create(record: MachineRecord): Promise<MachineRecord> {
     const { name } = record.metadata;
-    // The loop goes round only when the name's workflow starts or ends under our feet.
+    // The loop repeats only if the name's workflow starts or ends during the request.
     for (;;) {
       if (!(await this.openRun(name))) {
         if (await this.start([record], 'ALLOW_DUPLICATE')) return record;
@@ -75,9 +77,9 @@ export class MachineStore {
     const runs = await Promise.all(
       record.sagas.map((saga) => describe(this.client, workflowId[saga](record.metadata.uid))),
     );
-    absorbSagas(record, (saga) => {
+    mergeSagas(record, (saga) => {
       const run = runs[record.sagas.indexOf(saga)];
-      // Until a resumed delete has started, its ID still leads to the run that failed.
+      // Until a resumed delete has started, its workflow ID still leads to the run that failed.
       return run && !(saga === 'delete' && wasTerminated(run)) ? run.memo : undefined;
     });
     const stuck = [own, ...runs].find((run) => run && isStuck(run));
@@ -85,13 +87,13 @@ export class MachineStore {
     return record;
   }
 
-  /** A sentence, if the create's workflow task keeps failing. */
+  /** Returns a sentence if the create's workflow task keeps failing. */
   async whyCreateIsStuck(uid: string): Promise<string> {
     const run = await describe(this.client, workflowId.create(uid));
     return run && isStuck(run) ? stuckSentence(run.workflowId) : '';
   }
 
-  /** The name's holder and whoever waits for it, without their sagas' progress. */
+  /** Returns the machine that has the name and the one that waits for it, without their sagas' progress. */
   async holders(name: string): Promise<MachineRecord[]> {
     return machinesIn((await this.openRun(name))?.memo);
   }
@@ -147,8 +149,8 @@ export class MachineStore {
   }
 
   /**
-   * Terminates sagas whose parent has ended, and returns how far the first came. Temporal ends them too, but from a
-   * queue, and not after a reset. Until then they could do what their progress does not show yet.
+   * Terminates sagas whose parent has ended, and returns the progress of the first. Temporal terminates them too, but
+   * only later, and not after a reset. Until then, they could do something that their progress does not show.
    */
   async stopSagas(uid: string, sagas: SagaKind[]): Promise<Progress | undefined> {
     for (const saga of sagas) {
@@ -172,18 +174,18 @@ export class MachineStore {
   }
 
   /**
-   * The workflow that holds the name. If it was terminated, this is where its machine becomes Failed and keeps the name.
-   * A reset has interrupted nothing if no saga was running.
+   * Returns the workflow that holds the name. If that was terminated, it is restarted here, with its machine Failed. A
+   * reset interrupts the machine only if a saga was running.
    */
   private async openRun(name: string): Promise<Run | undefined> {
     return openRun(this.client, await this.idOf(name), async (memo, policy, wasReset) => {
       const machines = machinesIn(memo);
       for (const [index, record] of machines.entries()) {
         const sagas = record.sagas.splice(0);
-        if (sagas[0]) absorbTerminated(record, sagas[0], await this.stopSagas(record.metadata.uid, sagas));
+        if (sagas[0]) mergeTerminated(record, sagas[0], await this.stopSagas(record.metadata.uid, sagas));
         if (index === 0 && (sagas[0] || !wasReset)) interrupt(record, workflowId.machine(name));
       }
-      // A run that was terminated while it told a pool of its last machine's end has nothing left to hold.
+      // The run was terminated after its last machine was Deleted, so there is nothing to restart.
       if (machines.length === 0) return 'finished';
       return this.start(machines, policy);
     });

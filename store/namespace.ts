@@ -5,8 +5,8 @@ import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 
 type Attribute = (typeof SEARCH_ATTRIBUTES)[keyof typeof SEARCH_ATTRIBUTES];
 
-/** Temporal refuses a new attribute until its caches are renewed, which can take a minute. */
-const CACHE_PATIENCE_MS = 90_000;
+/** Temporal refuses a new attribute until it refreshes its caches, which can take a minute. */
+const CACHE_REFRESH_TIMEOUT_MS = 90_000;
 
 /** Each type's name in Temporal's CLI, and its `IndexedValueType`. */
 export const ATTRIBUTE_TYPES = {
@@ -27,7 +27,7 @@ export async function registerSearchAttributes(client: Client): Promise<void> {
   const missing = await missingSearchAttributes(client);
   if (missing.length === 0) return;
   await add(client, missing);
-  const deadline = Date.now() + CACHE_PATIENCE_MS;
+  const deadline = Date.now() + CACHE_REFRESH_TIMEOUT_MS;
   while ((await missingSearchAttributes(client)).length > 0) {
     if (Date.now() > deadline) {
       throw new Error(
@@ -49,7 +49,7 @@ async function add(client: Client, attributes: Attribute[]): Promise<void> {
       ),
     });
   } catch (error) {
-    // Another process may have been first. Unlike a query, this list is not cached.
+    // Another process may have added them first. Unlike a query, this list is not cached.
     const listed = await operatorService.listSearchAttributes({ namespace }).catch(() => undefined);
     if (attributes.every(({ name }) => listed?.customAttributes[name])) return;
     const flags = attributes
@@ -63,7 +63,7 @@ async function add(client: Client, attributes: Attribute[]): Promise<void> {
   }
 }
 
-/** Tries each in a query, which needs no more rights than Tenure's daily work does. */
+/** Tries each attribute in a query, which needs no more permissions than Tenure's normal work. */
 export async function missingSearchAttributes(client: Client): Promise<Attribute[]> {
   const attributes = Object.values(SEARCH_ATTRIBUTES);
   const tries = await Promise.allSettled(

@@ -3,7 +3,7 @@ import type { Claim } from '../model/host';
 import type { ClusterRecord } from '../model/owner';
 import type { PoolRecord } from '../model/pool/members';
 import type { ProviderReport } from '../model/provider';
-import { absorbSagas, type MachineRecord } from '../model/record';
+import { mergeSagas, type MachineRecord } from '../model/record';
 import { workflowId } from '../workflows/messages/names';
 import type { Fleet } from './fleet';
 import { ownerIn } from './owners';
@@ -29,7 +29,7 @@ export async function readOverview(client: Client, fleet: Fleet): Promise<Overvi
     machines: records.map((record) => {
       if (!record.sagas[0]) return record;
       const current = { ...record };
-      absorbSagas(current, (saga) => memos.get(workflowId[saga](record.metadata.uid)));
+      mergeSagas(current, (saga) => memos.get(workflowId[saga](record.metadata.uid)));
       return current;
     }),
     pools: memosOf('pool').map(ownerIn<PoolRecord>),

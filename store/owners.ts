@@ -7,7 +7,7 @@ import { idOf, openRun, type ReusePolicy, startUnlessTaken } from './executions'
 import { Updates } from './updates';
 import { allVisible, newestRuns, openOfType } from './visibility';
 
-/** The pools, or the clusters. */
+/** Reads and changes either the pools or the clusters. */
 export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
   private readonly updates: Updates;
 
@@ -30,7 +30,7 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
         resourceVersion,
       } as OwnerChange);
       if (changed) return changed;
-      // Only a new pool is known to have no members. One that is revived has to look for them.
+      // Only a new pool is known to have no members. A restarted one has to look for them.
       if (await this.start({ record, members: [] }, 'ALLOW_DUPLICATE')) return record;
     }
   }
@@ -54,7 +54,7 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
     return run && ownerIn<Owner>(run.memo!);
   }
 
-  /** By name. Lags a moment behind {@link read}. */
+  /** Lists them by name. It lags a moment behind {@link read}. */
   async list(): Promise<Owner[]> {
     const runs = await allVisible(this.client, openOfType(this.kind));
     return newestRuns(runs)
@@ -81,7 +81,7 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
   }
 }
 
-/** The status changes often and the rest seldom, so they are written apart. */
+/** The status changes much more often than the rest, so the memo has a separate field for it. */
 export function ownerIn<Owner extends OwnerRecord<unknown, unknown>>(memo: Record<string, unknown>): Owner {
   const record = memo.record as Owner;
   return { ...record, status: memo.status ?? record.status };

@@ -3,15 +3,20 @@ import { machinesIn } from '../workflows/messages/payloads';
 import type { Store } from '.';
 import { eachVisible } from './visibility';
 
-/** A run can reach the visibility store late, so looks overlap, and now and then one goes all the way back. */
+/**
+ * A run can reach the visibility store late. Checks therefore overlap, and every so often one covers all of the past.
+ */
 const OVERLAP_MS = 120_000;
 const WHOLE_EVERY_MS = 600_000;
 
-/** Starts workflows again that were terminated or reset. Their runs stay listed for weeks, so a look takes only the latest. */
+/**
+ * Restarts workflows that were terminated or reset. Their runs stay listed for weeks, so most checks read only the
+ * latest.
+ */
 export class TerminatedWorkflows {
   private readonly checkedAt = { last: 0, whole: 0 };
   private readonly handled = new Set<string>();
-  /** Reading one revives it. */
+  /** Reading a terminated resource restarts its workflow. */
   private readonly readers: Record<string, (name: string, more: string) => Promise<unknown>> = {
     machine: (name) => this.store.machines.holders(name),
     pool: (name) => this.store.pools.read(name),

@@ -12,7 +12,7 @@ export type Answer<Result> =
 
 /** Temporal refuses the eleventh Update that is in flight for a workflow, and other processes send some too. */
 const IN_FLIGHT = 4;
-/** After this, a request would have too little left of the API's deadline to learn its outcome. */
+/** A request that has queued for longer would have too little of the API's deadline left to learn its outcome. */
 const LONGEST_QUEUED_MS = 3_000;
 
 const tooMany = (id: string): TenureError =>
@@ -24,7 +24,7 @@ export class Updates {
 
   constructor(private readonly client: Client) {}
 
-  /** The workflow's answer, or nothing if it is not open. */
+  /** Returns the workflow's answer, or nothing if the workflow is not open. */
   async send<Result, Args extends [unknown, ...unknown[]]>(
     id: string,
     update: UpdateDefinition<Result, Args>,
@@ -36,7 +36,7 @@ export class Updates {
     this.queues.set(id, queue);
     queue.size++;
     try {
-      // Bound, because the caller's deadline is in its asynchronous context.
+      // The function is bound, because the caller's deadline is in its asynchronous context.
       const result = queue.limit(
         AsyncResource.bind(async () => {
           if (Date.now() - queuedAt > LONGEST_QUEUED_MS) throw tooMany(id);

@@ -56,7 +56,10 @@ export async function allVisible(client: Client, query: string): Promise<ListedR
   return runs;
 }
 
-/** For a moment after continue-as-new both runs show as open. The newer comes first. */
+/**
+ * Keeps one run of each workflow. For a moment after continue-as-new, both runs are listed as open, with the newer one
+ * first.
+ */
 export function newestRuns(runs: ListedRun[]): ListedRun[] {
   const seen = new Set<string>();
   return runs.filter(({ workflowId }) => !seen.has(workflowId) && seen.add(workflowId));

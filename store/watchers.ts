@@ -35,7 +35,10 @@ export class WatcherStore {
     );
   }
 
-  /** Starts the deletion of an orphan, unless that is under way. One with an option takes the place of one that is. */
+  /**
+   * Starts the deletion of an orphan, unless one is under way. A request with `force` or `abandon` replaces the one
+   * that is under way.
+   */
   async deleteOrphan(orphan: OrphanDeletion): Promise<void> {
     await startUnlessTaken(this.client, 'deleteOrphan', {
       workflowId: workflowId.orphan(orphan.provider, orphan.instanceId),
@@ -57,7 +60,7 @@ export class WatcherStore {
     });
   }
 
-  /** Resolves once a worker has answered for one of these providers' watchers. */
+  /** Resolves once a Temporal worker has answered a query to the watcher of any of these providers. */
   async pingWorker(configured: string[]): Promise<void> {
     await Promise.any(
       configured.map((name) => this.client.workflow.getHandle(workflowId.watch(name)).query(ping)),

@@ -57,19 +57,19 @@ export async function serveApi(parts: ProcessParts, stops: Stops): Promise<Servi
   }
   const host = { '0.0.0.0': '127.0.0.1', '::': '::1' }[address] ?? address;
   const url = `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}:${port}`;
-  // The first of a chain is the service's own.
+  // The first certificate of a chain is the service's own.
   const client = {
     url,
     token,
     certificate: tls?.cert.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/)?.[0],
   };
   stops.push(writeServiceFile(config.dataDir, client));
-  // Whoever reads a collected log must not get a code that they can use.
+  // A sign-in code is printed only where it is safe, because logs are often collected and read by others.
   const signsIn = process.stdout.isTTY || isLoopback(address);
   return { client, dashboardUrl: `${url}/${signsIn ? `#code=${access.issueCode(admin)}` : ''}` };
 }
 
-/** For a process that has only a worker. */
+/** Serves the probes and metrics of a process that runs only a Temporal worker. */
 export async function serveProbes(
   { config, store, log, metrics }: ProcessParts,
   worker: RunningWorker,
@@ -81,7 +81,7 @@ export async function serveProbes(
       .until(AbortSignal.timeout(3_000), () => installationOf(store.client))
       .catch(() => undefined);
     if (!reached || !worker.running) {
-      throw new TenureError(503, 'Temporal is unreachable, or the worker is stopping.');
+      throw new TenureError(503, 'Temporal is unreachable, or this Temporal worker is stopping.');
     }
   };
   probeRoutes(api, {
@@ -89,7 +89,7 @@ export async function serveProbes(
     ready,
     authenticate: () => Promise.reject(new TenureError(403, 'Ask by address, or as localhost.')),
   });
-  // It closes last, so that the worker can be watched while it finishes its calls.
+  // The listener closes last, so that the Temporal worker can be observed while it finishes its calls.
   stops.unshift(() => api.close());
   await api.listen(config.workerListen);
 }

@@ -9,7 +9,7 @@ async function ensureDataFolder(dataDir: string): Promise<void> {
   await mkdir(dataDir, { recursive: true, mode: 0o700 });
 }
 
-/** Takes the folder for this process until it calls the returned function, or dies in any way. */
+/** Locks the folder for this process, until it calls the returned function or dies. */
 export async function lockDataFolder(dataDir: string): Promise<() => void> {
   const lock = join(dataDir, 'serve.lock');
   await ensureDataFolder(dataDir);
@@ -23,12 +23,13 @@ export async function lockDataFolder(dataDir: string): Promise<() => void> {
   return () => closeSync(descriptor);
 }
 
-/** `TENURE_TOKEN`, or else the folder's own token, which the first call makes. */
+/** Returns `TENURE_TOKEN`, or else the token in the data folder, which the first call generates. */
 export async function adminToken(dataDir: string): Promise<string> {
   const given = process.env.TENURE_TOKEN?.trim();
   if (given) return given;
   await ensureDataFolder(dataDir);
-  // Linked into place, so that it is whole or absent, and the same for processes that start together.
+  // The file is linked into place, so that it is never half written, and processes that start together get the same
+  // token.
   const file = join(dataDir, 'token');
   const draft = `${file}.${process.pid}`;
   await writeFile(draft, `${newToken()}\n`, { mode: 0o600 });

@@ -12,7 +12,7 @@ import { findTemporal } from './temporal-binary';
 export interface Finding {
   subject: string;
   ok: boolean;
-  /** It may be as it should be. */
+  /** Set if the finding may be harmless. */
   warning?: boolean;
   message: string;
 }
@@ -58,7 +58,7 @@ export async function diagnose(config: Config, announce: (message: string) => vo
         ? `${account}, with ${instances.length} of this installation's instances`
         : 'answers';
     });
-    // With no database yet, this installation has no instances, and every tag is another's.
+    // Without a database, this installation has no instances yet, so every tag belongs to another.
     const isKnown =
       installation !== undefined || (target.embedded && !existsSync(join(dataDir, 'temporal.db')));
     const message = own.ok && isKnown ? await provider.describeOtherInstallations().catch(messageOf) : '';

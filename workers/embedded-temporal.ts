@@ -22,12 +22,15 @@ export interface EmbeddedOptions {
   log: Logger;
 }
 
-/** Becomes the server, beside a watchdog that kills it when our end of its input closes: that is, when we die. */
+/**
+ * This script starts a watchdog and then executes the server. The watchdog kills the server when its input closes,
+ * which happens when Tenure dies.
+ */
 const WATCHDOG = 'exec 4<&0; (read -r _ <&4; kill -KILL 0) 3<&- >/dev/null & exec "$@" </dev/null 4<&-';
 
 const DISK_WATCH_MS = 2_000;
 
-/** Go collects its garbage less often, until the server has grown large. */
+/** These settings make Go collect garbage less often, until the server has grown large. */
 const ENVIRONMENT = { TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '400', GOMEMLIMIT: '2GiB' };
 
 const SETTINGS = [
@@ -37,11 +40,13 @@ const SETTINGS = [
     '--dynamic-config-value',
     `history.${queue}ProcessorMaxPollRPS=200`,
   ]),
-  // An activity goes to its worker in the reply to its workflow task, which saves a sixth of the server's work.
+  // Eager execution hands an activity to the Temporal worker in the reply to its workflow task, which saves a sixth of
+  // the server's work.
   ...['--dynamic-config-value', 'system.enableActivityEagerExecution=true'],
-  // As on a cluster. The development server would read them from its database a hundred times for each machine.
+  // Search attributes are cached, as on a cluster. The development server would read them from its database a hundred
+  // times for each machine.
   ...['--dynamic-config-value', 'system.forceSearchAttributesCacheRefreshOnRead=false'],
-  // So they are there from the start, and nobody waits for that cache.
+  // The attributes are registered at the start, so that nobody waits for that cache to refresh.
   ...Object.values(SEARCH_ATTRIBUTES).flatMap(({ name, type }) => [
     '--search-attribute',
     `${name}=${ATTRIBUTE_TYPES[type].flag}`,
@@ -59,7 +64,7 @@ export class EmbeddedTemporal {
     this.address = `127.0.0.1:${options.port}`;
   }
 
-  /** The server's process, which is another after each restart. */
+  /** The server's current process. It changes at each restart. */
   get child(): ChildProcess | undefined {
     return this.server;
   }
@@ -100,7 +105,8 @@ export class EmbeddedTemporal {
       ],
     ];
     const descriptors = [openSync(logFile, 'w'), openFifo(lock)];
-    // In its own process group, so that Ctrl-C reaches it only after the worker has finished its calls.
+    // The server has its own process group, so that Ctrl-C does not stop it before the Temporal worker has finished its
+    // calls.
     const server = (this.server = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', binary, ...args], {
       detached: true,
       env: { PATH: process.env.PATH, HOME: process.env.HOME, ...ENVIRONMENT },
@@ -112,21 +118,21 @@ export class EmbeddedTemporal {
     return { serving: this.untilServing(server, logFile) };
   }
 
-  /** The server's own log is on the same disk, so it cannot say that itself. */
+  /** Logs a full disk. The server cannot do that itself, because its log is on the same disk. */
   private watchDisk(): NodeJS.Timeout {
     const { dataDir, log } = this.options;
     let known: string | undefined;
-    const look = async (): Promise<void> => {
+    const checkDisk = async (): Promise<void> => {
       const full = await whyDiskIsFull(dataDir);
       if (full && !known) log.error(full);
       if (known && !full) log.info(`The disk of the data folder ${dataDir} has room again`);
       known = full;
     };
-    return setInterval(() => void look(), DISK_WATCH_MS).unref();
+    return setInterval(() => void checkDisk(), DISK_WATCH_MS).unref();
   }
 
   private async untilServing(server: ChildProcess, logFile: string): Promise<void> {
-    // It prints its addresses once it serves.
+    // The server prints its addresses once it is ready.
     const lines = createInterface(server.stdout!);
     const serving = await Promise.race([
       once(lines, 'line').then(() => true),
@@ -145,11 +151,11 @@ export class EmbeddedTemporal {
     clearInterval(this.diskWatch);
     const { server } = this;
     if (!server || server.exitCode !== null || server.signalCode !== null) return;
-    // Everything that it accepted is on disk, so one that is slow to go can be killed.
-    const impatience = setTimeout(() => server.kill('SIGKILL'), 3_000);
+    // Everything that the server has accepted is on disk, so it can be killed if it is slow to stop.
+    const killTimer = setTimeout(() => server.kill('SIGKILL'), 3_000);
     server.kill('SIGTERM');
     await once(server, 'exit');
-    clearTimeout(impatience);
+    clearTimeout(killTimer);
   }
 
   private async restart(cause: string): Promise<void> {

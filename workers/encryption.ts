@@ -11,8 +11,9 @@ const [IV_BYTES, TAG_BYTES] = [12, 16];
 const textOf = (bytes: Uint8Array | undefined): string => Buffer.from(bytes ?? []).toString();
 
 /**
- * AES-256-GCM. The first key encrypts, any of them decrypts, and a payload from before there was a key passes as it is.
- * Stored format: the IV, the tag, and the encrypted JSON of the payload's metadata followed by a line feed and its data.
+ * Encrypts payloads with AES-256-GCM. The first key encrypts, and any of the keys decrypts. A payload that was stored
+ * without encryption passes unchanged. The stored format is the IV, the tag, and then the encrypted content: the
+ * payload's metadata as JSON, a line feed, and its data.
  */
 export class Encryption implements PayloadCodec {
   private readonly keys: Map<string, Buffer>;

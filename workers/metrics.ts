@@ -5,7 +5,7 @@ import type { MetricsSource } from '../server/metrics-source';
 
 const SECONDS = [0.05, 0.25, 1, 5, 15, 60, 180, 600, 1800];
 
-/** What one process has seen and done, for Prometheus. */
+/** The Prometheus metrics of one process. */
 export class Metrics implements MetricsSource {
   private readonly registry = new Registry();
   readonly contentType = this.registry.contentType;
@@ -40,7 +40,7 @@ export class Metrics implements MetricsSource {
 
   constructor(providers: string[]) {
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 1_000 });
-    // Prometheus sees no increase in a series' first sample.
+    // Each series starts at zero, because Prometheus sees no increase in a first sample.
     for (const provider of providers) {
       for (const reason of FAILURE_REASONS) this.failures.inc({ provider, reason }, 0);
     }

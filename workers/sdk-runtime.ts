@@ -6,7 +6,10 @@ import type { Logger } from './log';
 let sink: Logger | undefined;
 let exporter: Promise<string> | undefined;
 
-/** Sets the SDK up, once in a process. Returns how to read its own metrics, which only it can serve. */
+/**
+ * Sets up the SDK's runtime, once in a process. Returns a function that reads the SDK's metrics, which it serves only
+ * over HTTP.
+ */
 export async function installRuntime(log: Logger): Promise<() => Promise<string>> {
   sink = log;
   const address = await (exporter ??= sparePort().then((port) => {
@@ -32,8 +35,8 @@ export async function installRuntime(log: Logger): Promise<() => Promise<string>
 }
 
 /**
- * Sends the workflows' own lines to our log. Of the SDK's it keeps only what shows a fault in Tenure:
- * it would write a warning for every retry, and those stand on the machine instead.
+ * Sends the workflows' log lines to Tenure's log. Of the SDK's own lines, it keeps only those that show a fault in
+ * Tenure. The SDK would log a warning for every retry, which Tenure shows on the machine instead.
  */
 function forward({ level, message, meta = {} }: LogEntry): void {
   const { sdkComponent, workflowId, error, namespace, taskQueue, runId, workflowType, ...fields } =

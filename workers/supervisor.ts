@@ -7,8 +7,8 @@ import type { Logger } from './log';
 const INTERVAL_MS = 2_000;
 
 /**
- * Starts again what was terminated in Temporal, watchers too. Any request to a machine
- * does that too; this is for the ones that nobody asks for, before their history expires.
+ * Restarts workflows that were terminated in Temporal, including watchers. Any request to a machine does that too. This
+ * loop covers the machines that nobody asks for, before their histories expire.
  */
 export async function superviseWorkflows(
   store: Store,

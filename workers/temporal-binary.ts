@@ -46,7 +46,7 @@ export async function findTemporal({
     `Installing Temporal into ${cache}, once, from ${conda ? 'conda-forge' : new URL(downloadUrl).host}`,
   );
   await mkdir(cache, { recursive: true });
-  // It is moved into place only when whole, so an install that is cut short is not taken for one.
+  // The installation is moved into place only when it is complete, so that an interrupted one is never used.
   const scratch = await mkdtemp(join(cache, 'installing-'));
   const prefix = join(scratch, 'temporal');
   try {

@@ -18,7 +18,10 @@ export const CHANNEL = {
   'grpc.max_receive_message_length': 128 * 2 ** 20,
 };
 
-/** The cluster that the environment or else the configuration names, and otherwise the embedded one. */
+/**
+ * Returns the Temporal cluster that the environment names, or else the configuration. Without either, it is the
+ * embedded server.
+ */
 export async function temporalTarget(config: Config): Promise<TemporalTarget> {
   const { temporal } = config;
   const codec = await Encryption.open(config);
@@ -72,7 +75,7 @@ export async function connect(target: TemporalTarget): Promise<Client> {
   return client;
 }
 
-/** The embedded server would keep a Deleted machine's history for a day only. */
+/** By default, the embedded server would keep a Deleted machine's history for only a day. */
 export async function extendRetention(client: Client): Promise<void> {
   const { namespace } = client.options;
   const { config } = await client.workflowService.describeNamespace({ namespace });

@@ -11,10 +11,10 @@ import { superviseWorkflows } from './supervisor';
 import { UntimedWorker } from './untimed-worker';
 
 export interface RunningWorker {
-  /** Rejects if the worker dies. */
+  /** Rejects if the Temporal worker dies. */
   ended: Promise<void>;
   readonly running: boolean;
-  /** Finishes the calls in flight, and hands the waits back. */
+  /** Finishes the calls in flight, and hands the waits back to Temporal. */
   stop(): Promise<void>;
 }
 
@@ -50,13 +50,15 @@ export async function startWorker(
       log: (message, fields) => log.info(fields, message),
       watcherFailoverMs: target.watcherFailoverMs,
     }),
-    // A waiting activity costs a timer. Slots are therefore no limit: each provider has its own, on calls.
+    // A waiting activity costs only a timer, so the slots are practically unlimited. Each provider limits its own calls
+    // instead.
     maxConcurrentActivityTaskExecutions: 50_000,
-    // Enough for the sagas that are moving. One that wakes from a long wait has a short history to replay.
+    // This is enough for the sagas that are active. One that wakes from a long wait has only a short history to replay.
     maxCachedWorkflows: 250,
-    // How long a request can wait for a worker that was killed before another takes it.
+    // A task that was meant for a killed Temporal worker goes to another after this long.
     stickyQueueScheduleToStartTimeout: '2s',
-    // Longer than a provider call by default. Without Temporal, a worker could never hand its work back.
+    // This is longer than a provider call takes by default. It is needed because a shutdown could never finish while
+    // Temporal is down.
     shutdownForceTime: '45s',
     ...overrides,
   });

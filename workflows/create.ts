@@ -32,7 +32,10 @@ import {
   waitForNodeName,
 } from './steps/node';
 
-/** The saga: each step beside its undo. Undos run from the bottom line up, and along each line. */
+/**
+ * The create saga, with each step beside its undo. A rollback runs the undos from the last line to the first, and from
+ * left to right within a line.
+ */
 export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
   { step: checkProvider },
   { step: checkCluster },
@@ -51,13 +54,14 @@ export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
   { step: revokeJoinToken },
 ];
 
-/** `create/<uid>`: takes a machine to Running, or leaves nothing of it. */
+/** `create/<uid>` takes a machine to Running, or else removes everything that it created. */
 export async function createMachine(machine: MachineRecord, checkpoint?: Checkpoint): Promise<SagaEnd> {
   const { name, uid } = machine.metadata;
   const saga = new Saga(machine, checkpoint?.step);
 
   const onCancel = (request?: DeleteRequest | null): void => {
-    // Only the delete saga names the UID. Anyone else's cancel has yet to become a delete.
+    // Only the delete saga sends the UID. A cancel from anyone else is forwarded to the machine's workflow, which
+    // starts a delete.
     const fromDelete = request?.uid === uid;
     if (!fromDelete) {
       sendSignal(workflowInfo().parent?.workflowId ?? workflowId.machine(name), cancel, { uid });
@@ -97,7 +101,7 @@ async function goForward(saga: Saga): Promise<Omit<Checkpoint, 'step'>> {
   let stepsBegun = 0;
   for (const { step, undo } of CREATE_STEPS) {
     if (machine.deletion) return { stepsBegun };
-    // Its undo counts from before the step, not after: a step whose reply is lost may still have happened.
+    // The undo is registered before the step runs, because a step whose reply is lost may still have happened.
     stepsBegun++;
     if (undo) machine.footprint.clean = false;
     if (step.applies?.(machine) === false) continue;

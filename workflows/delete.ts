@@ -1,5 +1,5 @@
 import { setHandler } from '@temporalio/workflow';
-import { absorb, type MachineRecord } from '../model/record';
+import { mergeProgress, type MachineRecord } from '../model/record';
 import { untilCreateEnds } from './machine/stuck-create';
 import { amend, cancel, createEnded } from './messages/definitions';
 import { workflowId } from './messages/names';
@@ -36,7 +36,7 @@ export const DELETE_STEPS: TeardownStep[] = [
   deleteNode,
 ];
 
-/** `delete/<uid>`: stops a running create, waits for its undo, and tears down what remains. */
+/** `delete/<uid>` stops a running create, waits for its rollback, and tears down what remains. */
 export async function deleteMachine(machine: MachineRecord, checkpoint?: Checkpoint): Promise<DeleteEnd> {
   const { uid } = machine.metadata;
   const saga = new Saga(machine, checkpoint?.step);
@@ -61,7 +61,7 @@ export async function deleteMachine(machine: MachineRecord, checkpoint?: Checkpo
     stopCreate();
   });
 
-  // Cancel means delete, and that is what is happening.
+  // A cancellation means delete, which is already happening.
   const ignoreCancel = (): void => {};
   return withCancelHandler(ignoreCancel, async () => {
     await untilCreateEnds(
@@ -70,9 +70,9 @@ export async function deleteMachine(machine: MachineRecord, checkpoint?: Checkpo
       () => amendments,
     );
     const { progress, failure, cancelled } = create!;
-    absorb(machine, progress);
+    mergeProgress(machine, progress);
 
-    // An undo that used up the delete's timeout, or was abandoned, is not tried a second time.
+    // A rollback that used up the delete's timeout, or that was abandoned, is not tried a second time.
     if (failure?.reason === 'TeardownFailed' && !machine.deletion?.abandon) saga.end(failure);
     const undone = machine.footprint.clean || (cancelled && !failure);
     const continuation = {

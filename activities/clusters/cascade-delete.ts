@@ -12,13 +12,13 @@ import type { Services } from '../services';
 
 export interface CascadeDeleteRequest {
   deletion: Deletion;
-  /** A new request has come, so teardowns that have failed get another try. */
+  /** Set after a new delete request, which retries the teardowns that have failed. */
   resume: boolean;
   known: string;
 }
 
 export interface CascadeDeleteActivities {
-  /** Deletes what belongs to the cluster, until there is news. Null when nothing is left. */
+  /** Deletes the cluster's pools and machines. Returns when the status changes, or null when nothing is left. */
   dismantleCluster(
     name: string,
     request: CascadeDeleteRequest,
@@ -31,7 +31,10 @@ const QUIET_MS = 2_000;
 const DEAD_AFTER_MS = 10_000;
 
 export function cascadeDeleteActivities({ store, clusters, ownership }: Services): CascadeDeleteActivities {
-  /** Whether its machines must be drained, and leave etcd, as in any other delete. */
+  /**
+   * Whether the Kubernetes cluster keeps running after this delete. If it does, its machines are drained and leave etcd
+   * as usual.
+   */
   async function outlivesDelete(name: string, machines: MachineRecord[]): Promise<boolean> {
     const { spec } = (await store.clusters.read(name))!;
     const joined = machines.find(({ footprint }) => footprint.cluster)?.footprint.cluster;
@@ -43,7 +46,8 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
           cluster: joined ?? { spec, id: await clusters.get(spec).id() },
         });
       } catch (error) {
-        // An outage changes no earlier answer, and an API server that refuses Tenure is alive.
+        // If some machines are being deleted already, keep the decision that was made for them. An API server that
+        // refuses Tenure is still alive.
         if (machines.some(({ deletion }) => deletion?.withCluster)) return false;
         if (earlier.length > 0 || !(error instanceof Unreachable)) return true;
         if (Date.now() - began >= DEAD_AFTER_MS) return false;
@@ -57,7 +61,7 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
       const requested = new Set<string>();
       const limit = pLimit(32);
       for (const began = Date.now(); ; await sleep(POLL_MS)) {
-        // Pools first, so that they stop making machines.
+        // The pools are deleted first, so that they stop creating machines.
         const pools = (await store.pools.list()).filter(({ spec }) => spec.template.cluster === name);
         for (const { metadata } of pools.filter((pool) => !pool.deletion?.withCluster)) {
           await store.pools.change(metadata.name, {

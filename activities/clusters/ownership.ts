@@ -5,10 +5,13 @@ import { runsEtcd, UID_LABEL } from '../../model/roles';
 import type { Dependencies } from '../dependencies';
 import type { EtcdClusters } from '../etcd/cluster';
 
-/** Hundreds of machines ask at once when their cluster is deleted. */
+/** The answer is cached this long, because hundreds of machines ask at once when their cluster is deleted. */
 const GOOD_FOR_MS = 2_000;
 
-/** Whether a Kubernetes cluster lives on when its Cluster is deleted, because Tenure does not own all of it. */
+/**
+ * Decides whether a Kubernetes cluster keeps running when its Cluster is deleted. It does if Tenure does not own all of
+ * it.
+ */
 export class ClusterOwnership {
   private readonly answers = new Map<string, Promise<boolean>>();
 
@@ -27,12 +30,13 @@ export class ClusterOwnership {
 
   private async read(ref: Pick<MachineRef, 'cluster' | 'clusterName'>): Promise<boolean> {
     const { store, clusters, etcds } = this.services;
-    // The machines are read first. The Node of one that is deleted in between would otherwise look like a stranger's.
+    // The machines are read before the Nodes. Otherwise the Node of a machine that is deleted in between would seem not
+    // to be Tenure's.
     const machines = await store.fleet.machines({ cluster: ref.clusterName });
     const uids = new Set(machines.map(({ metadata }) => metadata.uid));
     const api = await clusters.of(ref).apiFor(ref);
 
-    // Worker nodes do not outlive the last etcd member, whoever owns them.
+    // If Tenure owns etcd members, only the other members decide, because no worker node works without etcd.
     if (machines.some(({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles))) {
       const names = new Set(machines.map(({ metadata }) => metadata.name));
       const survives = ({ machine, name, healthy }: EtcdMember): boolean =>
@@ -41,7 +45,7 @@ export class ClusterOwnership {
     }
     return (await api.list<Node>('/api/v1/nodes')).items.some((node) => {
       const uid = node.metadata.labels?.[UID_LABEL];
-      // A silent Node with a machine's label is one that an earlier delete could not remove.
+      // An unreachable Node with Tenure's label was left by an earlier delete, and does not count.
       return !uid || (!uids.has(uid) && !isUnreachable(node));
     });
   }

@@ -13,12 +13,15 @@ import { runsWithFailover } from '../runtime/context';
 type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines'>;
 
 export interface ClusterWatchActivities {
-  /** Tells the cluster's Running machines how their Nodes are, until its own status changes. */
+  /**
+   * Signals the cluster's Running machines when their Nodes' health changes. Returns when the Cluster's own status
+   * changes.
+   */
   watchNodes(name: string, spec: ClusterSpec, known: Seen): Promise<Seen & { failoverMs?: number }>;
 }
 
 const POLL_MS = 500;
-/** The machines are looked at when a Node changes, and otherwise this often. */
+/** The machines are compared with their Nodes whenever a Node changes, and otherwise this often. */
 const ROUND_MS = 5_000;
 
 export function clusterWatchActivities({
@@ -30,7 +33,7 @@ export function clusterWatchActivities({
     async watchNodes(name, spec, { state, message, machines: count }) {
       const client = clusters.get(spec);
       let last = { fingerprint: '', at: 0 };
-      // The sleep is where a cancelled activity ends.
+      // `sleep` throws when the activity is cancelled, which ends the loop.
       for (; ; await sleep(1)) {
         const cached = client.nodes.next(POLL_MS);
         const fingerprint = await cached.then(fingerprintOf, sentenceOf);
@@ -54,14 +57,16 @@ export function clusterWatchActivities({
   };
 }
 
-/** Changes when a Node comes or goes, or one of its conditions flips. */
+/** Returns a text that changes when a Node is added or removed, or when one of its conditions changes. */
 function fingerprintOf(nodes: ReadonlyMap<string, Node>): string {
   return [...nodes.values()]
     .map(({ metadata, status }) => [metadata.uid, status?.conditions?.map((each) => each.status)])
     .join();
 }
 
-/** The mirror says whose health has changed. What they are told is read directly. */
+/**
+ * The informer shows whose health has changed. It can lag, so the health that is signalled comes from a direct read.
+ */
 async function signalHealth(
   store: Store,
   client: ClusterClient,

@@ -10,7 +10,7 @@ import { EtcdLock } from './lock';
 
 type Needs = Pick<Dependencies, 'clusters' | 'secrets' | 'store'>;
 
-/** One cluster's etcd, shared by all its machines in a process. */
+/** The etcd of one cluster. All of that cluster's machines in a process share this object. */
 export class EtcdCluster {
   readonly membership: EtcdMembership;
   readonly memberList: SharedPoll<EtcdMember[]>;
@@ -29,20 +29,21 @@ export class EtcdCluster {
   }
 
   /**
-   * One look at the removal of the machine's member, which asks for it if quorum allows. The turn is taken only when the
-   * change looks possible, and given up when it is not. A machine that waited with the turn in hand would shut out the
-   * one whose removal it waits for.
+   * Checks once whether the machine's member is gone, and asks for its removal if quorum allows. It takes the lock only
+   * when the removal looks possible, because a machine that waited while holding the lock would block the very removal
+   * that it waits for.
    */
   async remove(ref: MachineRef, pauseMs: number): Promise<PollResult> {
     const members = await this.memberList.next(pauseMs);
     const member = await this.removable(members, ref);
     if ('kind' in member) return member;
     const polled = await this.tryRemoval(ref).catch((error: unknown) => retryingAfter(sentenceOf(error)));
-    // Not even `abandon` may go on to destroy a host that quorum is known to need.
+    // If quorum needs this member, report the wait as blocked, so that even `abandon` does not go on to destroy its
+    // host.
     return polled.kind !== 'done' && isVital(members, member) ? blockedBy(polled.waitingFor) : polled;
   }
 
-  /** The member, if it may be removed now. */
+  /** Returns the machine's member if it may be removed now, and otherwise the result for the wait. */
   private async removable(members: EtcdMember[], ref: MachineRef): Promise<EtcdMember | PollResult> {
     const member = ownMember(members, ref);
     const waitReason = member && !member.leaving ? whyCannotRemove(members, member) : undefined;

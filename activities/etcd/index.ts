@@ -6,11 +6,11 @@ import { pollUntil } from '../runtime/poll';
 import type { Services } from '../services';
 
 export interface EtcdActivities {
-  /** Takes the cluster's turn for a join, and returns the IDs of the members so far. */
+  /** Takes the cluster's etcd lock for a join. Returns the IDs of the members that exist before the join. */
   waitForEtcdTurn(ref: MachineRef, poll: PollOptions): Promise<PollResult<string[]>>;
-  /** Returns the new member's ID, and gives the turn up. */
+  /** Waits until the machine's member votes, and then releases the lock. Returns the member's ID. */
   waitForEtcdMember(ref: MachineRef, poll: PollOptions): Promise<PollResult<string>>;
-  /** Names a leftover if the machine may have a member that Tenure could not see. */
+  /** The result describes a leftover if the machine may have a member that Tenure could not see. */
   removeEtcdMember(ref: MachineRef, poll: PollOptions): Promise<PollResult<string | null>>;
 }
 
@@ -64,7 +64,7 @@ export function etcdActivities(services: Services): EtcdActivities {
       return pollUntil<string | null>(poll, async () => {
         const polled = await etcd.remove(ref, POLL_MS);
         if (polled.kind !== 'done' || !(await mayBeUnseen())) return polled;
-        // The last try may have been a while ago.
+        // The last attempt to list the members without a Node may be old, so make another.
         etcd.membership.retryAtOnce?.();
         const second = await etcd.remove(ref, 0);
         const { incompleteBecause } = etcd.membership;

@@ -15,8 +15,8 @@ interface Lease extends KubeObject {
 }
 
 /**
- * The right to change a cluster's etcd membership, which one saga has at a time. It is a Lease in that cluster
- * with no expiry: it is good for as long as the workflow that holds it is open, so no crash leaves it taken.
+ * The lock on a cluster's etcd membership, which one saga holds at a time. It is a Lease in that cluster. The Lease has
+ * no expiry, and is valid for as long as the workflow that holds it is open, so a crash cannot leave it taken.
  */
 export class EtcdLock {
   private readonly lease = new SharedPoll(async () =>
@@ -28,7 +28,7 @@ export class EtcdLock {
     private readonly store: Store,
   ) {}
 
-  /** Takes the turn for the current workflow, or returns what is in the way. */
+  /** Takes the lock for the calling workflow. If another workflow holds it, returns a sentence that says so. */
   async acquire({ name }: MachineRef): Promise<string | undefined> {
     const api = await this.client.api();
     for (;;) {
@@ -46,7 +46,7 @@ export class EtcdLock {
     }
   }
 
-  /** Gives the turn up, if the current workflow has it. */
+  /** Releases the lock, if the calling workflow holds it. */
   async release(): Promise<void> {
     const lease = await this.lease.next(200);
     if (lease?.spec.holderIdentity === callingWorkflow()) {

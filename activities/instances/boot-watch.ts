@@ -12,7 +12,7 @@ import { sanitizeFor } from './logs';
 import { InstanceTracker } from './tracker';
 
 const BOOT_POLL_MS = 1_000;
-/** Between two reads of one machine's console, and between two reads of any of a provider's. */
+/** The least time between two reads of one machine's console, and between two reads of any console of one provider. */
 const CONSOLE_PAUSE_MS = { machine: 5_000, provider: 200 };
 
 /** Follows the instance of a machine that is being created, and throws once it can never come up or join. */
@@ -30,12 +30,12 @@ export class BootWatch {
     this.tracker = new InstanceTracker(this.provider, ref, BOOT_POLL_MS);
   }
 
-  /** The instance, if it is visible. */
+  /** Returns the instance, or nothing if the platform does not show it yet. */
   async next(): Promise<Instance | undefined> {
     return this.inspect((await this.tracker.next()).own);
   }
 
-  /** Judges what was seen last, for a wait that has something faster to keep pace with. */
+  /** Checks the latest known state without waiting for the provider. It is for a wait that polls something faster. */
   async check(): Promise<void> {
     const seen = this.tracker.latest();
     if (seen) await this.inspect(seen.own);
@@ -49,7 +49,7 @@ export class BootWatch {
     const instance = bootingInstance(this.ref, own);
     if (instance && this.joinsByCloudInit && !this.readingConsole) {
       this.readingConsole = true;
-      // A console that cannot be read leaves the create to its timeout.
+      // If the console cannot be read, a failed join shows only as the create's timeout.
       void this.readConsole(instance)
         .catch(() => {})
         .then(() => sleep(CONSOLE_PAUSE_MS.machine))
@@ -66,7 +66,10 @@ export class BootWatch {
     return Boolean(this.ref.cluster && driver.log && type.userDataForm !== 'script');
   }
 
-  /** No platform has one call for many consoles. So machines take turns, and the calls do not grow with their number. */
+  /**
+   * No platform can return many consoles in one call. The machines therefore queue, so that the rate of calls does not
+   * grow with their number.
+   */
   private async readConsole(instance: Instance): Promise<void> {
     const signal = attemptSignal();
     await this.provider.consoleQueue(() => (signal?.aborted ? undefined : delay(CONSOLE_PAUSE_MS.provider)));

@@ -20,9 +20,9 @@ export interface CreateRequest {
   labels: Record<string, string>;
   userData: MachineSpec['userData'];
   node: MachineSpec['node'];
-  /** An earlier try may have made an instance. */
+  /** Set if an earlier attempt may have created an instance. */
   again: boolean;
-  /** When the machine was asked for. */
+  /** When the machine was requested. */
   askedAt?: number;
 }
 
@@ -41,7 +41,9 @@ export interface InstanceCreateActivities {
 
 /** After a failed try, many machines may look for their instances at once. They share one list in this time. */
 const RETRY_POLL_MS = 600;
-/** Temporal cannot have been stopped, restored from a backup and started again in less. */
+/**
+ * A request that is younger than this cannot come from a restored backup, because a restore of Temporal takes longer.
+ */
 const FRESH_MS = 4_000;
 
 export function instanceCreateActivities(services: Services): InstanceCreateActivities {
@@ -58,8 +60,9 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
       const own = await resolveUserData(userData, secrets);
       const userDataDigest = typeof userData === 'object' ? digestOf(own!, uid) : undefined;
 
-      // A restore from a backup makes a create forget its instance, and makes an idempotency key give its UID again.
-      // A provider that hands out hosts finds its earlier claim itself, and may have to finish preparing it.
+      // An instance may exist already: after a restore from a backup the create has forgotten it, and an idempotency
+      // key gives the same UID twice. A provider that hands out hosts finds its earlier claim by itself, and may have
+      // to finish preparing the host.
       const mayExist = again || Date.now() - askedAt > FRESH_MS || isDerived(uid);
       const earlier = mayExist && !type.hosts && (await provider.find(uid, again ? RETRY_POLL_MS : 0));
       if (earlier) return { id: earlier.id, userDataDigest };
@@ -70,7 +73,8 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
       const id = await provider.driver
         .create({ uid, name, labels, role, fields: checkedFields(provider, fields), userData: rendered })
         .catch((error: unknown) => Promise.reject(withoutUserData(error, rendered)));
-      // An ID that is somebody else's must never reach the machine's record, where it would be named as a leftover.
+      // Confirm that the ID belongs to this machine. Someone else's ID must never reach the record, where a teardown
+      // would list it as a leftover.
       await provider.driver.get(uid, id).catch((error: unknown) => {
         throw new Error('The provider named an instance that could not be confirmed as the new one.', {
           cause: error,
@@ -93,7 +97,8 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
       return pollUntil(poll, async () => {
         const own = await boot.next();
         if (!own) return inProgress(`Waiting for ${label} to become visible.`);
-        // Some providers never learn an address. A Node that has registered proves more than one would.
+        // Some providers never learn an address. A registered Node proves that the network works, so it ends the wait
+        // too.
         const nodes =
           ref.cluster &&
           (await clusters

@@ -16,22 +16,24 @@ import type { Dependencies } from '../dependencies';
 import type { EtcdClusters } from '../etcd/cluster';
 
 export interface DestroyRequest {
-  /** The machine as far as it is known. Of an orphan, that is what its tags say. */
+  /** What is known about the machine. For an orphan, that is only what its tags say. */
   ref: MachineRef;
-  /** Nothing is known of its cluster, so every Cluster is asked for a Node with its UID. */
+  /** Set if the instance's cluster is not known. Every Cluster is then searched for a Node with its UID. */
   unknown?: boolean;
-  /** The name of a token, or the workflow that has decided it. */
+  /** The name of the token that asked, or the ID of the workflow that decided. */
   by: string;
   reason: string;
-  /** The options of the delete as they are now. They can be added while it waits. */
+  /** Returns the current options of the delete. Users can add options while it waits. */
   options(): Promise<Partial<Deletion>>;
-  /** It says what is in the way, and neither drains a Node nor removes a member. */
+  /**
+   * If set, the guard only reports what blocks the destruction. It neither drains a Node nor removes an etcd member.
+   */
   checkOnly?: boolean;
 }
 
-/** `abandon` goes on without a cluster that has given nothing but errors for this long. A single error proves nothing. */
+/** Under `abandon`, the guard stops asking a cluster that has returned only errors for this long. */
 const ABANDON_AFTER_MS = 6_000;
-/** An instance is destroyed again and again until it is gone, and the log says so once. */
+/** `destroy` is called repeatedly until the instance is gone. It is logged only once in this time. */
 const LOGGED_FOR_MS = 3_600_000;
 
 export class DestroyGuard {
@@ -42,8 +44,9 @@ export class DestroyGuard {
   ) {}
 
   /**
-   * Takes the instance one move nearer to gone, unless it may still be serving. Then it drains its Node or removes its
-   * etcd member instead, and returns what that waits for. `drains` keeps a drain's state from one call to the next.
+   * Asks the provider to destroy the instance, unless the instance may still be serving. In that case it drains the
+   * Node or removes the etcd member instead, and returns what it is waiting for. `drains` keeps the state of a drain
+   * between calls.
    */
   async destroy(
     instance: Instance,
@@ -74,7 +77,7 @@ export class DestroyGuard {
     return undefined;
   }
 
-  /** The machine as a member of each cluster that it may have joined. */
+  /** Returns a reference to the machine for each cluster that it may have joined. */
   async candidates({ ref, unknown }: Pick<DestroyRequest, 'ref' | 'unknown'>): Promise<MachineRef[]> {
     if (ref.cluster) return [ref];
     if (!unknown && !ref.clusterName) return [];
@@ -91,13 +94,13 @@ export class DestroyGuard {
     );
   }
 
-  /** Returns why the instance may be destroyed, or what is in the way. */
+  /** Returns a sentence that says why the instance may be destroyed, or else the reason to wait. */
   private async decide(
     instance: Instance,
     request: DestroyRequest,
     drains: Map<string, Drain>,
   ): Promise<string | WaitReason> {
-    // A quarantined host has been through here already, and its Node has been fenced.
+    // A quarantined host has passed this guard before, and its Node has been fenced.
     if (isInert(instance) || instance.state === 'quarantined') return `It is ${apiStateOf(instance.state)}.`;
     let giveUpAt: number | undefined;
     for (;;) {
@@ -140,7 +143,7 @@ export class DestroyGuard {
     if (node && isElsewhere(node, instance, ref)) return undefined;
     if (node && request.checkOnly) return blockedBy(`It has the Node ${ref.name}.`);
 
-    // The node controller has given up on a Node whose kubelet is silent, and nothing can be evicted from it.
+    // Nothing can be evicted from an unreachable Node, because its kubelet does not answer.
     if (node && !isUnreachable(node) && !skipsDrain) {
       const pods = await beginDrain(await client.api(), node);
       if (pods.length > 0) {
@@ -160,7 +163,9 @@ export class DestroyGuard {
   }
 }
 
-/** A second instance with a machine's UID is not the one that its Node runs on, if their addresses say so. */
+/**
+ * Whether the addresses show that the machine's Node runs on another instance with the same UID, and not on this one.
+ */
 function isElsewhere(node: Node, instance: Instance, ref: MachineRef): boolean {
   const reported = (node.status?.addresses ?? [])
     .filter(({ type }) => type.endsWith('IP'))

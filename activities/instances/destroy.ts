@@ -17,7 +17,7 @@ export interface InstanceDestroyActivities {
 
 /** It is short, because the next machine of the same name may be waiting. */
 const POLL_MS = 600;
-/** An activity learns within its heartbeat timeout that its workflow was terminated, and starts no call after that. */
+/** An activity learns within this time that its workflow was terminated, and makes no call after that. */
 const NOTICED_WITHIN_MS = 10_000;
 const DEFAULT_CALL_TIMEOUT_MS = 30_000;
 

@@ -5,7 +5,7 @@ import type { MachineRef } from '../../model/machine-ref';
 import type { Dependencies } from '../dependencies';
 
 export interface LogActivities {
-  /** The last lines of the instance's output, or nothing if they cannot be read soon. */
+  /** Returns the last lines of the instance's output, or nothing if they cannot be read quickly. */
   readLastLines(ref: MachineRef): Promise<string | undefined>;
 }
 

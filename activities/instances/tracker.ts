@@ -5,7 +5,7 @@ import type { Instance } from '../../providers/interface';
 import type { ConfiguredProvider, Lookup } from '../../providers/runtime/configured-provider';
 
 export interface Tracked {
-  /** The instance that the history names. `vanished` if it names none. */
+  /** The instance whose ID is in the machine's record. It is `vanished` if the record has no ID. */
   own: Lookup;
   /** Other instances with the machine's UID, from calls that were repeated or whose reply was lost. */
   others: Instance[];
@@ -24,7 +24,9 @@ class CachedCall<Result> {
   }
 }
 
-/** Follows one machine's instances in the provider's shared list, with as few calls of its own as it can. */
+/**
+ * Follows one machine's instances. It reads the provider's shared list, and makes as few calls of its own as it can.
+ */
 export class InstanceTracker {
   private readonly lookups = new CachedCall<Lookup>();
   private readonly destroys = new Map<string, CachedCall<WaitReason | undefined>>();
@@ -46,17 +48,17 @@ export class InstanceTracker {
       this.timesListed++;
       return { own, others };
     }
-    // Missing from a list proves nothing.
+    // A list can skip an instance, so its absence is confirmed by a direct lookup.
     const confirm = (): Promise<Lookup> =>
       ref.instance ? provider.lookUp(ref) : provider.assertSameAccount(ref).then(() => 'vanished');
     const found = await this.lookups.run(String(this.timesListed), confirm);
-    // It may have been found under a new ID, and then the list has the newer word on it.
+    // The lookup may have found the instance under a new ID. The list's entry for that ID is then more recent.
     const moved = typeof found === 'object' ? others.find(({ id }) => id === found.id) : undefined;
     if (moved) this.timesListed++;
     return { own: moved ?? found, others: others.filter((instance) => instance !== moved) };
   }
 
-  /** What was seen last, at once, for a wait that has something faster to keep pace with. It starts the next look. */
+  /** Returns the latest known state at once, and starts the next poll in the background. */
   latest(): Tracked | undefined {
     if (!this.background.busy) {
       this.background.busy = true;
@@ -68,7 +70,10 @@ export class InstanceTracker {
     return this.background.seen;
   }
 
-  /** A delete that was accepted can still fail, and a state that refused one can pass. */
+  /**
+   * Repeats the destroy call with a back-off, because an accepted delete can still fail, and a refused one can succeed
+   * later.
+   */
   async destroyAgain(
     instance: Instance,
     destroy: () => Promise<WaitReason | undefined>,

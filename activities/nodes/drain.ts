@@ -11,7 +11,7 @@ export interface DrainActivities {
   /** Whether the machine has a Node that is Ready, or has pods. */
   lookForNode(ref: MachineRef): Promise<boolean>;
   cordonNode(ref: MachineRef): Promise<void>;
-  /** Returns the pods' UIDs. */
+  /** Returns the UIDs of the pods to evict. */
   listPodsToEvict(ref: MachineRef): Promise<string[]>;
   evictPods(ref: MachineRef, pods: string[], poll: PollOptions): Promise<PollResult>;
   waitForVolumes(ref: MachineRef, poll: PollOptions): Promise<PollResult>;

@@ -19,7 +19,7 @@ import { callingWorkflow } from '../runtime/context';
 import { pollUntil } from '../runtime/poll';
 
 export interface JoinActivities {
-  /** Returns the machine's copy of its cluster, or null if that is gone or going. */
+  /** Returns the copy of the Cluster that the machine keeps, or null if the Cluster is gone or is being deleted. */
   checkCluster(ref: MachineRef, name: string): Promise<CreatedResources['cluster'] | null>;
   waitForNodeName(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
   issueJoinToken(ref: MachineRef, goodUntil: number): Promise<void>;
@@ -35,9 +35,9 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
   const { clusters, providers, store } = dependencies;
   return {
     async checkCluster(ref, name) {
-      // A cluster's delete marks the cluster and then lists its machines. We get listed and then look for
-      // the mark, so at least one of us sees the other.
-      // All machines share the one read of the visibility store, which allows few calls a second.
+      // A cluster's delete first marks the cluster and then lists its machines. A create first waits until it is listed
+      // and then looks for the mark. So at least one of them sees the other. All machines share one read of the
+      // visibility store, which allows few calls a second.
       const backoff = new Backoff({ firstMs: 100, longestMs: 5_000 });
       while (!(await store.fleet.has(ref))) await sleep(backoff.next());
       const cluster = await store.clusters.read(name);
@@ -73,7 +73,7 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
 
     async issueJoinToken(ref, goodUntil) {
       const api = await failOnRefusal(clusters.of(ref).apiFor(ref));
-      // A worker that was frozen can come to either line after its create has revoked the token.
+      // A Temporal worker that was frozen can reach either line after the create has already revoked the token.
       if (await isTooLateForToken(store, ref)) return;
       await failOnRefusal(issueToken(api, ref, goodUntil));
       if (await isTooLateForToken(store, ref)) await revokeToken(api, ref.uid);
@@ -88,7 +88,7 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
           return done({ systemUuid: node.status?.nodeInfo?.systemUUID, health: healthOf(node) });
         }
         await boot.check();
-        // A cloud controller finds its instance by this ID, and some networks come up only once it has.
+        // A cloud controller finds the Node's instance by this ID, and some network plug-ins start only after that.
         if (isNodeOf(node, ref) && ref.cluster!.spec.cloudProvider && !node.spec?.providerID) {
           const providerID = await providerIdOf(providers.get(ref.provider), ref);
           if (providerID) {
@@ -123,7 +123,7 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
         ...Object.fromEntries(ref.roles!.map((role) => [`node-role.kubernetes.io/${role}`, value])),
         ...given,
       };
-      // It can be set only once, and a cloud controller may have been first.
+      // The ID can be set only once, and a cloud controller may have set it already.
       const providerID = node.spec?.providerID
         ? undefined
         : await providerIdOf(providers.get(ref.provider), ref);
@@ -141,7 +141,10 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
   };
 }
 
-/** A step is in the create's progress before its call is made. */
+/**
+ * Whether the create has ended, or has begun to revoke its token. A step appears in the progress before its call is
+ * made.
+ */
 async function isTooLateForToken(store: Store, { uid }: MachineRef): Promise<boolean> {
   const progress = await store.machines.readProgress('create', uid);
   const revoking = progress?.status.steps.some(({ name }) => name === 'revokeJoinToken');

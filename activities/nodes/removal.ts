@@ -21,10 +21,10 @@ export function nodeRemovalActivities(clusters: ClusterClients): NodeRemovalActi
 
     deleteNode(ref, poll) {
       const client = clusters.of(ref);
-      let looks = 0;
+      let polls = 0;
       return pollUntil(poll, async () => {
-        // After the first look, the mirror says whether there is anything new to do.
-        const cached = looks++ > 0 ? (await client.nodes.next(1_000)).get(ref.name) : undefined;
+        // After the first poll, the informer shows whether the Node is still waiting for its finalizers.
+        const cached = polls++ > 0 ? (await client.nodes.next(1_000)).get(ref.name) : undefined;
         const isLeaving = isNodeOf(cached, ref) && cached.metadata.deletionTimestamp;
         const node = isLeaving ? cached : await removeNode(client, ref);
         return isNodeOf(node, ref)

@@ -12,7 +12,7 @@ import { callingWorkflow } from '../runtime/context';
 
 type Named = Pick<Member, 'name' | 'uid'>;
 
-/** A machine that was not made. It has a name if that was the reason. */
+/** A machine that could not be created. `name` is set if the cause was that the name is taken. */
 export interface Refusal {
   uid: string;
   name?: string;
@@ -21,9 +21,9 @@ export interface Refusal {
 
 export interface PoolActivities {
   createMembers(pool: Metadata, template: MachineSpec, members: Member[]): Promise<Refusal[]>;
-  /** Returns the UIDs of those that have gone already. */
+  /** Returns the UIDs of the machines that are already Deleted. */
   deleteMembers(members: (Named & { reason?: string })[], deletion: Partial<Deletion>): Promise<string[]>;
-  /** Returns their UIDs. */
+  /** Returns the UIDs of the machines that are Deleted. */
   findDeleted(members: Named[]): Promise<string[]>;
   relabelMembers(pool: Metadata, members: Named[]): Promise<void>;
   listMembers(pool: Metadata): Promise<Member[]>;
@@ -31,7 +31,7 @@ export interface PoolActivities {
   checkNodes(members: Named[]): Promise<{ troubles: Record<string, Member['node']> } | { error: string }>;
 }
 
-/** Few enough that a large pool leaves Temporal time for other requests. */
+/** The limit keeps a large pool from crowding out other requests to Temporal. */
 const REQUESTS_AT_ONCE = 4;
 
 const labelsFrom = ({ name, labels }: Metadata): Metadata['labels'] => ({ ...labels, [POOL_LABEL]: name });
@@ -51,7 +51,7 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
     async createMembers(pool, template, members) {
       const closed = template.cluster && (await store.clusterRefusal(template.cluster));
       return forEach(members, async ({ name, uid, revision, createdAt }): Promise<Refusal[]> => {
-        // An earlier try may have made it, and it may even be gone again.
+        // An earlier attempt may have created the machine, which may even have been deleted since.
         if ((closed || activityInfo().attempt > 1) && (await store.machines.read(name, uid))) return [];
         if (closed) return [{ uid, message: closed }];
         const labels = labelsFrom(pool);

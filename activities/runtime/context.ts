@@ -1,6 +1,8 @@
 import { asyncLocalStorage, Context } from '@temporalio/activity';
 
-/** Aborts when the current activity attempt is no longer wanted. There is none outside an activity. */
+/**
+ * Returns a signal that aborts when the current activity attempt is cancelled. Outside an activity, it returns nothing.
+ */
 export function attemptSignal(): AbortSignal | undefined {
   return asyncLocalStorage.getStore()?.cancellationSignal;
 }
@@ -10,7 +12,7 @@ export function callingWorkflow(): string {
   return Context.current().info.workflowExecution!.workflowId;
 }
 
-/** Whether the current activity was scheduled with this heartbeat timeout, if one is asked for. */
+/** Whether the current activity was scheduled with this heartbeat timeout. It is true if no timeout is given. */
 export function runsWithFailover(failoverMs: number | undefined): boolean {
   return failoverMs === undefined || Context.current().info.heartbeatTimeoutMs === failoverMs;
 }

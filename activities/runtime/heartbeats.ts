@@ -5,12 +5,15 @@ import { WORKER_STOPPED } from '../../workflows/messages/names';
 
 type Activity = (...args: never[]) => Promise<unknown>;
 
-/** Within each heartbeat timeout. The SDK sends on only one of them, and a thousand waits make the others count. */
+/**
+ * The number of heartbeats within each heartbeat timeout. The SDK sends only one of them to the server, but with a
+ * thousand waits the others still cost time.
+ */
 const HEARTBEATS = 6;
 
 /**
- * Makes activities heartbeat, and fail with a sentence and nothing else: an error's causes and fields may
- * hold credentials, and would reach the history. A permanent error's type is its failure reason.
+ * Makes each activity send heartbeats, and fail with nothing but a sentence. An error's causes and fields may hold
+ * credentials, and would otherwise reach the history. The type of a permanent error is its failure reason.
  */
 export function withHeartbeats<All extends Record<keyof All, Activity>>(activities: All): All {
   const supervise =
@@ -26,7 +29,7 @@ export function withHeartbeats<All extends Record<keyof All, Activity>>(activiti
       } catch (error) {
         if (context.cancellationSignal.aborted && context.cancellationDetails?.workerShutdown) {
           throw Object.assign(
-            ApplicationFailure.retryable('Its worker is stopping.', WORKER_STOPPED, Date.now()),
+            ApplicationFailure.retryable('Its Temporal worker is stopping.', WORKER_STOPPED, Date.now()),
             { stack: '' },
           );
         }

@@ -4,8 +4,8 @@ import { sentenceOf } from '../../model/problem';
 import { type PollOptions, type PollResult, retryingAfter, type WaitReason } from '../../model/wait';
 
 /**
- * Looks again and again until the wait is over or has news for its workflow. `look` sets the pace: it
- * resolves when there is something fresh to see.
+ * Calls `check` until the wait is over, or until there is a new reason to show. `check` sets the pace, by resolving
+ * only when it has fresh data.
  */
 export function pollUntil<Result>(
   poll: PollOptions,
@@ -18,7 +18,7 @@ export function pollUntil<Result>(
       cancellationSignal.throwIfAborted();
       const polled = await check().catch(asWaitReason);
       if (polled.kind === 'done') return polled;
-      // A look that was cut short by the end of this attempt has seen nothing.
+      // If the attempt was cancelled during the check, the result of the check means nothing.
       cancellationSignal.throwIfAborted();
       if (Date.now() - began >= (polled.waitingFor === poll.known ? poll.limitMs : poll.quietMs)) {
         return polled;
@@ -28,7 +28,9 @@ export function pollUntil<Result>(
   return Promise.race([watch(), cancelled]);
 }
 
-/** Not being able to look is one more thing to wait out. Only what was seen can fail a machine. */
+/**
+ * An error while checking is only another reason to wait. A machine fails only because of what a check has observed.
+ */
 function asWaitReason(error: unknown): WaitReason {
   if (error instanceof PermanentError && error.reason !== 'ProviderRejected') throw error;
   return retryingAfter(sentenceOf(error));

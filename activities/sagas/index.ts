@@ -3,12 +3,15 @@ import { Backoff } from '../../model/backoff';
 import type { Progress, SagaKind } from '../../model/record';
 import type { Store } from '../../store';
 
-/** What a workflow needs to know about a saga that cannot speak for itself. */
+/** Activities by which a workflow inspects a saga that is stuck or was terminated. */
 export interface SagaActivities {
   readProgress(saga: SagaKind, uid: string): Promise<Progress | undefined>;
-  /** Terminates the sagas, and returns how far the first came. */
+  /** Terminates the sagas, and returns the progress of the first. */
   stopSagas(uid: string, sagas: SagaKind[]): Promise<Progress | undefined>;
-  /** Returns a sentence when the create's workflow task keeps failing, or none when that has ended, if that is news. */
+  /**
+   * Returns when the answer differs from `known`. The answer is a sentence while the create's workflow task keeps
+   * failing, and is otherwise empty.
+   */
   watchCreate(uid: string, known: string): Promise<string>;
 }
 

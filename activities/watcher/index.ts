@@ -7,14 +7,17 @@ import type { Services } from '../services';
 import { ProviderSync, type SyncResult } from './sync';
 
 export interface WatcherActivities {
-  /** Surveys the provider once an interval, until the report changes. Null when there is nothing left to watch. */
+  /**
+   * Syncs the provider once an interval, and returns when its report changes. Returns null when there is nothing left
+   * to watch.
+   */
   watchProvider(
     name: string,
     known: ProviderReport | undefined,
   ): Promise<(ProviderReport & { failoverMs?: number }) | null>;
 }
 
-/** Keeps a report within Temporal's limit on a payload. */
+/** The limit keeps a report within Temporal's limit on the size of a payload. */
 const ORPHANS_LISTED = 1_000;
 const OTHER_INSTALLATIONS_EVERY_MS = 600_000;
 /** For a provider that has left the configuration, and still has machines. */
@@ -26,7 +29,10 @@ export function watcherActivities(services: Services): WatcherActivities {
   const syncs = new Map<string, ProviderSync>();
   const lastSync = new Map<string, number>();
 
-  /** A provider without machines may belong to an installation that has lost its Temporal. */
+  /**
+   * If a provider has no machines, instances with another tag may be this user's, from before their Temporal database
+   * was lost.
+   */
   async function noteOnOtherInstallations(name: string): Promise<string> {
     if ((notes.get(name)?.until ?? 0) < Date.now()) {
       const note = await providers

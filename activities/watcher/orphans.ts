@@ -1,4 +1,4 @@
-// Instances with this installation's tag that no machine claims.
+// An orphan is an instance that has this installation's tag, and that no machine claims.
 import { sleep } from '@temporalio/activity';
 import type { Drain } from '../../kubernetes/eviction';
 import { liftFence } from '../../kubernetes/fence';
@@ -17,16 +17,16 @@ import { pollUntil } from '../runtime/poll';
 import type { Services } from '../services';
 
 export interface OrphanActivities {
-  /** An activity that an earlier release has scheduled has no `vigil`. */
+  /** `poll` is missing if an earlier release scheduled the activity. */
   destroyOrphan(orphan: OrphanDeletion, poll?: PollOptions): Promise<PollResult | undefined>;
 }
 
-/** What becomes of an instance with this installation's tag, given the machine with its UID. */
+/** Decides what to do with an instance that has this installation's tag, given the machine with its UID. */
 export function orphanAction(
   instance: Instance,
   machine: MachineRecord | undefined,
 ): 'keep' | 'destroy' | 'report' {
-  // A host can be off for longer than Temporal remembers its machine.
+  // A host can stay switched off for longer than Temporal retains its machine, so it is cleaned even without one.
   if (instance.state === 'quarantined') return 'destroy';
   if (!machine) return 'report';
   if (hasEnded(machine)) return 'destroy';
@@ -50,7 +50,7 @@ function requestFor(
   { provider, name, uid, by = 'temporal', force, abandon }: OrphanDeletion,
   machine: MachineRecord | undefined,
 ): DestroyRequest {
-  // The options of a machine's own delete hold for whatever that has left.
+  // The options of the machine's own delete also apply to whatever that delete left behind.
   const earlier = machine && hasEnded(machine) ? machine.deletion : undefined;
   const deletion = {
     ...earlier,
@@ -71,8 +71,8 @@ function requestFor(
 }
 
 /**
- * A watcher's removal of an instance whose machine has ended. One that has a Node or an etcd member is handed to a
- * workflow, which can wait for a drain. Throws until the instance has been dealt with here.
+ * Removes an instance whose machine has ended, on behalf of the watcher. If the instance has a Node or an etcd member,
+ * it starts a workflow that can wait for the drain, and throws.
  */
 export async function removeOrphan(
   { guard, store, clusters }: Services,
@@ -87,7 +87,7 @@ export async function removeOrphan(
     await store.watchers.deleteOrphan(deletion);
     throw new Error(waitReason.waitingFor);
   }
-  // A host that was fenced, and now is clean, may be used for anything again.
+  // The host is clean now, so its fence is lifted and it can join again.
   if (
     instance.state === 'quarantined' &&
     request.ref.cluster &&
@@ -105,7 +105,7 @@ export function orphanActivities({ providers, store, clusters, guard }: Services
       return pollUntil(poll, async () => {
         await sleep(polls++ && 1_000);
         const instance = await providers.get(orphan.provider).driver.get(orphan.uid, orphan.instanceId);
-        // Whoever asked saw a report, which may be old by now.
+        // The request was based on a report that may be out of date, so the machine is read again.
         const machine = await store.machines.read(orphan.name, orphan.uid);
         const request = requestFor(orphan, machine);
         if (instance && instance.state !== 'gone') {
@@ -119,7 +119,7 @@ export function orphanActivities({ providers, store, clusters, guard }: Services
             )
           );
         }
-        // While a machine has the UID, the Node is that machine's.
+        // If a live machine has this UID, the Node belongs to that machine and stays.
         if (machine && !hasEnded(machine)) return done(null);
         try {
           for (const ref of await guard.candidates(request)) {

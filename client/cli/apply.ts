@@ -1,7 +1,7 @@
 import type { SourcedManifest } from '../../model/manifests';
 import { applyAll } from '../apply';
 import type { Tenure } from '../tenure';
-import { allOver, followMachines, type FollowOptions, followPool } from './follow';
+import { runAll, followMachines, type FollowOptions, followPool } from './follow';
 import { print } from './output';
 
 export interface ApplyCommandOptions extends FollowOptions {
@@ -18,7 +18,7 @@ export async function applyManifests(
   if (!options.wait) return;
   const machines = applied.filter((each) => each.kind === 'Machine');
   const pools = applied.filter((each) => each.kind === 'Pool');
-  await allOver([
+  await runAll([
     () => followMachines(tenure, machines, 'Running', options),
     ...pools.map((pool) => () => followPool(tenure, pool.metadata.name, options.timeout)),
   ]);

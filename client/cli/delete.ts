@@ -11,7 +11,7 @@ import { unless } from '../http';
 import type { DeleteOptions } from '../machines';
 import type { Owners } from '../owners';
 import type { Tenure } from '../tenure';
-import { allOver, followMachines, linePrinter } from './follow';
+import { runAll, followMachines, linePrinter } from './follow';
 import { print } from './output';
 import { parseTarget } from './resources';
 
@@ -27,7 +27,7 @@ interface Target {
   kind: 'machine' | OwnerKind | 'orphan';
   name: string;
   uid?: string;
-  /** Of the pool or cluster that a person was asked about. */
+  /** The version of the pool or cluster at the time when the user was asked to confirm. */
   resourceVersion?: string;
 }
 
@@ -53,10 +53,10 @@ export async function remove(tenure: Tenure, words: string[], options: DeleteCom
     }
     print(`${kind}/${name} ${kind === 'machine' ? machines.at(-1)!.status.phase.toLowerCase() : 'deleting'}`);
   };
-  // One that is gone already is no reason to keep the others.
-  await allOver([
+  // A target that is already gone must not keep the others from being deleted.
+  await runAll([
     ...targets.map((target) => () => request(target)),
-    async () => options.wait && allOver(waits),
+    async () => options.wait && runAll(waits),
   ]);
 }
 
@@ -78,7 +78,7 @@ async function targetsOf(
       name: manifest.metadata.name,
       uid,
     }));
-    // A cluster's delete takes its pools and machines, which would then not be found.
+    // Clusters go last, because deleting one also deletes its pools and machines, which would then not be found.
     return targets.sort((one, other) => Number(one.kind === 'cluster') - Number(other.kind === 'cluster'));
   }
   const { kind, names } = parseTarget(words, ['machine', 'pool', 'cluster', 'orphan']);
@@ -89,7 +89,7 @@ async function targetsOf(
   return names.map((name) => ({ kind, name, uid }));
 }
 
-/** Says how many machines will go with each pool and cluster, and asks. */
+/** Says how many machines each pool and cluster takes with it, and asks the user to confirm. */
 async function confirm(tenure: Tenure, targets: Target[], yes = false): Promise<void> {
   let atStake = 0;
   for (const target of targets.filter(({ kind }) => kind === 'pool' || kind === 'cluster')) {
@@ -97,7 +97,7 @@ async function confirm(tenure: Tenure, targets: Target[], yes = false): Promise<
     const owner = await unless(404, ownersOf(tenure, kind).get(name));
     if (!owner) continue;
     if (!yes) target.resourceVersion = owner.metadata.resourceVersion;
-    // A pool knows of machines that it has only just made. A cluster's own count is older than a list.
+    // A pool's count includes machines that lists do not show yet. A cluster's count lags, so its machines are listed.
     const machines =
       kind === 'pool' ? owner.status.machines : (await tenure.machines.list({ cluster: name })).length;
     print(`Deleting ${kind}/${name} deletes ${count(machines, 'machine')}.`);
@@ -115,7 +115,10 @@ async function confirm(tenure: Tenure, targets: Target[], yes = false): Promise<
   }
 }
 
-/** Takes `provider/instance`, or an instance's ID alone if only one provider has it. Returns how to wait for its end. */
+/**
+ * Takes `provider/instance`, or the instance's ID alone if only one provider has it. Returns a function that waits
+ * until it is gone.
+ */
 async function deleteOrphan(
   tenure: Tenure,
   name: string,

@@ -10,7 +10,7 @@ export async function describe(tenure: Tenure, words: string[], options: { uid?:
   const { kind, name } = parseOne(words, ['machine', 'pool', 'cluster']);
   if (kind === 'machine') {
     const holders = await tenure.machines.holders(name);
-    // A name that is free is described by its last machine.
+    // If no machine has the name now, describe the last one that had it.
     const machine = await tenure.machines.get(name, { uid: options.uid ?? holders[0]?.metadata.uid });
     return print(...describeMachine(machine, holders));
   }

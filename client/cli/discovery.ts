@@ -10,7 +10,7 @@ export async function findService(configFile: string | undefined): Promise<Clien
 
   const local = await localService(configFile);
   if (url) {
-    // The local token goes to no other address.
+    // The local service's token is never sent to another address.
     if (local?.url === url.replace(/\/+$/, '').replace('//localhost:', '//127.0.0.1:')) return local;
     throw new TenureError(400, 'TENURE_URL is set, but TENURE_TOKEN is not.');
   }
@@ -22,7 +22,7 @@ export async function findService(configFile: string | undefined): Promise<Clien
 }
 
 async function localService(configFile: string | undefined): Promise<ClientOptions | undefined> {
-  // In a folder with an installation of its own, no other is meant, even when that one is down.
+  // If the folder has its own installation, use that one or none, even when it is not running.
   if (configFile || existsSync('tenure.yaml')) {
     const { loadConfig } = await import('../../workers/config');
     return readServiceFile((await loadConfig(configFile)).dataDir);

@@ -9,11 +9,11 @@ import { print, Table } from './output';
 
 export interface FollowOptions {
   timeout?: number;
-  /** Prints lines on a terminal too, because something else writes to it. */
+  /** Print plain lines even on a terminal, because something else writes to it too. */
   plain?: boolean;
 }
 
-/** Each wait polls, so a large batch is followed a part at a time. */
+/** Each wait polls the service, so only this many machines are followed at a time. */
 const FOLLOWED_AT_ONCE = 16;
 
 /** Shows machines' steps until each has reached the phase, or cannot: live on a terminal, and as plain lines in a pipe. */
@@ -45,7 +45,7 @@ interface View {
   finish: (uid: string) => void;
 }
 
-/** What there is to say about a machine, beyond its phase and step. */
+/** Returns the text that follows a machine's phase and step. */
 function detailOf({ status }: Machine): string {
   if (status.phase === 'Running') return status.addresses.join(', ');
   const leftovers = status.leftovers.length > 0 ? `left behind: ${status.leftovers.join('; ')}` : '';
@@ -89,7 +89,7 @@ function liveView(): View {
       live.set(machine.metadata.uid, machine);
       draw();
     },
-    // A finished machine's row moves above the live ones, and stays.
+    // A finished machine's row is printed for good, above the rows that still change.
     finish(uid) {
       const machine = live.get(uid);
       live.delete(uid);
@@ -101,13 +101,13 @@ function liveView(): View {
   };
 }
 
-/** Prints what a pool is doing until it has settled, or cannot. */
+/** Prints what a pool is doing until all its machines are ready and updated, or until it cannot get there. */
 export async function followPool(tenure: Tenure, name: string, timeoutMs?: number): Promise<void> {
   const show = linePrinter(`pool/${name}`);
   await tenure.pools.waitUntilSettled(name, { timeoutMs, onProgress: ({ status }) => show(status.message) });
 }
 
-/** Prints a sentence about something, unless it is empty or has just been printed. */
+/** Returns a function that prints a sentence, unless that is empty or is the same as the last one. */
 export function linePrinter(label: string): (sentence: string) => void {
   let last = '';
   return (sentence) => {
@@ -116,8 +116,8 @@ export function linePrinter(label: string): (sentence: string) => void {
   };
 }
 
-/** Runs every job in turn, and only then fails, for all that did. */
-export async function allOver(jobs: (() => Promise<unknown>)[]): Promise<void> {
+/** Runs every job, one after the other. If any fail, it throws their errors together at the end. */
+export async function runAll(jobs: (() => Promise<unknown>)[]): Promise<void> {
   const errors: unknown[] = [];
   for (const job of jobs) await job().catch((error: unknown) => errors.push(error));
   if (errors.length > 1) throw new Error([...new Set(errors.map(messageOf))].join('\n'));

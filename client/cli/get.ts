@@ -79,7 +79,7 @@ async function follow(
         resource.name(one).localeCompare(resource.name(other), 'en', { numeric: true });
       await show(batch.splice(0).sort(byName));
     } else {
-      const [row, before] = [gist(resource, event.item), rows.get(event.key)];
+      const [row, before] = [rowWithoutAge(resource, event.item), rows.get(event.key)];
       const stays = event.type === 'changed' && selected(event);
       if ((stays || before) && row !== before) batch.push(event.item);
       if (stays) rows.set(event.key, row);
@@ -88,8 +88,8 @@ async function follow(
   }
 }
 
-/** An item's row, without what changes by the mere passing of time. */
-function gist(resource: Resource, item: unknown): string {
+/** Returns an item's row without its age, so that the passing of time does not count as a change. */
+function rowWithoutAge(resource: Resource, item: unknown): string {
   return JSON.stringify(
     Object.entries(resource.columns).map(([heading, cell]) => heading === 'AGE' || cell(item)),
   );

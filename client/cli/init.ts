@@ -13,7 +13,7 @@ const FILES = [
   { name: 'machines.yaml', source: 'examples/local.yaml', schema: 'manifest' },
 ];
 
-/** Leaves the user's own files alone, and renews the schemas: it can be run again after an upgrade. */
+/** Updates the schemas, and never overwrites the user's own files. It can therefore be run again after an upgrade. */
 export async function init(folder: string): Promise<void> {
   await mkdir(join(folder, 'secrets'), { recursive: true, mode: 0o700 });
   await writeSchemas(folder);

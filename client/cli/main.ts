@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// Each command loads its own code, so that a quick one does not pay for the server's.
+// Each command imports its own code, so that a quick command does not wait for the server's modules to load.
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import { DURATION_PATTERN, milliseconds } from '../../model/duration';
@@ -57,7 +57,7 @@ const uid = (): Option => new Option('--uid <uid>', "this machine, rather than t
 
 program
   .command('serve')
-  .description('run the API, a worker and, unless an address is set, an embedded Temporal server')
+  .description('run the API, a Temporal worker and, unless an address is set, an embedded Temporal server')
   .option('--apply <path>', 'apply these manifests once it is ready', collect)
   .action(async (options: ServeOptions) =>
     (await import('./serve')).serve('serve', { ...options, ...config() }),
@@ -66,7 +66,7 @@ program
 for (const role of ['api', 'worker'] as const) {
   program
     .command(role)
-    .description(`run only ${role === 'api' ? 'the API' : 'a worker'}, against a Temporal cluster`)
+    .description(`run only ${role === 'api' ? 'the API' : 'a Temporal worker'}, against a Temporal cluster`)
     .action(async () => (await import('./serve')).serve(role, config()));
 }
 
@@ -75,7 +75,7 @@ program
   .description('create what the manifests describe; all are checked before any is sent')
   .addOption(files().makeOptionMandatory())
   .addOption(recursive())
-  .option('--wait', 'follow the machines until they are Running, and the pools until they have settled')
+  .option('--wait', 'follow the machines until they are Running, and the pools until all their machines are ready')
   .addOption(timeout())
   .option('--dry-run', 'check only')
   .action(async (options: ApplyCommandOptions & { filename: string[]; recursive?: boolean }) => {
@@ -150,7 +150,7 @@ program
 
 program
   .command('release')
-  .description("release a hook, so that it does not hold the machine's teardown")
+  .description("release a hook, so that the machine's teardown does not wait for it")
   .argument('<resource...>', 'machine NAME')
   .requiredOption('--hook <name>', 'the hook')
   .addOption(uid())
@@ -165,7 +165,7 @@ program
   .description("set a pool's replicas")
   .argument('<resource...>', 'pool NAME')
   .requiredOption('--replicas <count>', 'how many machines')
-  .option('--wait', 'follow the pool until it has settled')
+  .option('--wait', 'follow the pool until all its machines are ready and updated')
   .addOption(timeout())
   .action(async (words: string[], options: PoolCommandOptions & { replicas: string }) =>
     (await import('./pools')).scale(await connect(), words, options),
@@ -173,7 +173,7 @@ program
 
 const rollout = program.command('rollout').description("follow or steer a pool's rollout");
 for (const [action, description] of [
-  ['status', 'follow the pool until it has settled; fails if it cannot'],
+  ['status', 'follow the pool until all its machines are ready and updated; fails if it cannot get there'],
   ['restart', 'replace every machine, within the limits of a rollout'],
   ['pause', 'stop replacing machines of an older template'],
   ['resume', 'go on replacing them'],
@@ -182,7 +182,7 @@ for (const [action, description] of [
     .command(action)
     .description(description)
     .argument('<resource...>', 'pool NAME')
-    .option('--wait', 'follow the pool until it has settled')
+    .option('--wait', 'follow the pool until all its machines are ready and updated')
     .addOption(timeout())
     .action(async (words: string[], options: PoolCommandOptions) =>
       (await import('./pools')).rollout(await connect(), action, words, options),
@@ -211,7 +211,7 @@ program
   .description("check Temporal, and each provider's endpoint and credentials")
   .action(async () => (await import('./doctor')).doctor(config()));
 
-// A reader such as `head` may leave before the output ends.
+// A reader such as `head` may close the pipe before the output ends.
 process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1));
 
 program.parseAsync().catch((error: unknown) => {

@@ -5,7 +5,7 @@ export function print(...lines: string[]): void {
   process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
 }
 
-/** For what is not the command's result. */
+/** Prints to standard error. It is for anything that is not the command's result. */
 export function remark(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
 }

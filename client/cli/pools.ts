@@ -37,7 +37,7 @@ export async function rollout(
   if (action === 'status' || options.wait) await followPool(tenure, name, options.timeout);
 }
 
-/** These commands take nothing but a pool, so its name alone will do. */
+/** These commands take only pools, so the word `pool` may be left out. */
 function withKind(words: string[]): string[] {
   return words.length === 1 && !words[0]!.includes('/') ? ['pool', ...words] : words;
 }

@@ -18,7 +18,7 @@ export interface Selection extends MachineQuery {
 /** How `tenure get` fetches and shows one kind of resource. */
 export interface Resource<Item = unknown> {
   list(tenure: Tenure, selection: Selection): Promise<Item[]>;
-  /** Without it, the item is picked from the list. */
+  /** If this is left out, the item is picked from the list. */
   get?(tenure: Tenure, name: string, selection: Selection): Promise<Item>;
   name(item: Item): string;
   /** A heading that ends in `*` is shown only by `-o wide`. */
@@ -127,7 +127,7 @@ const BY_KIND = {
   orphan: orphans,
 };
 
-/** Each resource is only ever handed its own items. */
+/** The cast is safe, because each resource is only ever given its own items. */
 export const RESOURCES = BY_KIND as Record<Kind, Resource>;
 
 /** Reads `machines a b` and `machine/a`, singular and plural alike, in any letter case. */

@@ -14,9 +14,9 @@ export interface ServeOptions {
   apply?: string[];
 }
 
-/** Runs until Ctrl-C or SIGTERM, which stops everything that it started, and no machine. */
+/** Runs until Ctrl-C or SIGTERM, which stops the processes that it started. Machines keep running. */
 export async function serve(role: Role, options: ServeOptions): Promise<never> {
-  // Where memory is plenty, V8 lets a heap grow to four times what is alive in it.
+  // With plenty of memory, V8 would let the heap grow to four times its live data.
   setFlagsFromString('--heap-growing-percent=20');
   const config = await loadConfig(options.config);
   const manifests = options.apply && (await readManifests(options.apply));
@@ -57,7 +57,7 @@ function describe({ serving, target }: Service): string[] {
   ];
 }
 
-/** Resolves at the first signal. Someone who sends another a while later does not want to wait. */
+/** Resolves at the first signal. A second signal, at least a second later, exits at once. */
 function untilInterrupted(): Promise<false> {
   return new Promise((resolve) => {
     let firstAt: number | undefined;

@@ -20,7 +20,7 @@ export async function wait(tenure: Tenure, words: string[], options: WaitCommand
   const machines = await Promise.all(
     names.map(async (name) => {
       const reading = tenure.machines.get(name, options);
-      // A free name is as deleted as it gets.
+      // If no machine has the name, it counts as Deleted.
       const machine = await (options.for === 'Deleted' ? unless(404, reading) : reading);
       if (!machine) print(`machine/${name} Deleted`);
       return machine ?? [];

@@ -1,4 +1,4 @@
-// All that says what is shown lives in the query string, so that any view can be shared.
+// The whole state of the view is in the query string, so that any view can be shared as a link.
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 
@@ -19,7 +19,7 @@ export function go(view: View, how: 'pushState' | 'replaceState' = 'pushState'):
   dispatchEvent(new PopStateEvent('popstate'));
 }
 
-// The browser would restore it before the page is drawn.
+// The browser would restore the scroll position before the page is drawn.
 history.scrollRestoration = 'manual';
 
 /** How far the current page was scrolled when it was left. */

@@ -18,7 +18,9 @@ interface Entry {
 const FIRST = 6;
 const MORE = 50;
 
-/** Causes before their effects: what cannot be reached, then machines, then what was left behind. */
+/**
+ * Causes are listed before their effects: unreachable providers and clusters, then machines, then orphans and hosts.
+ */
 function entriesOf(fleet: Fleet, now: number): Entry[] {
   const machines = fleet.machine
     .flatMap((machine) => {

@@ -10,7 +10,7 @@ import { applyAll } from '../apply';
 import { unless } from '../http';
 import { go } from './address';
 import { assertAsShown, consequences, useCurrent } from './deleting';
-import { Dialog, useDesk } from './dialog';
+import { Dialog, usePage } from './dialog';
 import { changesBy } from './preview';
 
 const read = async (text: string): Promise<SourcedManifest[]> =>
@@ -29,7 +29,7 @@ function Editor({ text, onChange }: { text: string; onChange: (text: string) => 
 }
 
 export function ApplyDialog({ provider }: { provider: string }): VNode {
-  const { client } = useDesk();
+  const { client } = usePage();
   const example = writeYaml({
     apiVersion: 'tenure/v1',
     kind: 'Machine',
@@ -41,7 +41,7 @@ export function ApplyDialog({ provider }: { provider: string }): VNode {
   const act = async (): Promise<string | undefined> => {
     const manifests = await read(text);
     await applyAll(client, manifests, { dryRun: true, announce: () => {} });
-    // What exists is changed only after the operator has seen exactly this.
+    // An existing resource is changed only after the user has seen a preview of exactly this change.
     const now = await changesBy(client, manifests);
     if (now.join() !== changes.join() && now.length > 0) return void setChanges(now);
 
@@ -77,18 +77,18 @@ export function ApplyDialog({ provider }: { provider: string }): VNode {
   );
 }
 
-/** A spec never changes, so correcting one is a delete and a create. */
+/** A machine's spec never changes, so correcting it means deleting the machine and creating another. */
 export function ReplaceDialog({ machine: opened }: { machine: Machine }): VNode {
-  const { client } = useDesk();
+  const { client } = usePage();
   const machine = useCurrent(opened);
   const [edited, setEdited] = useState(false);
   const deleted = useRef(false);
-  // So that a create whose answer was lost finds its own machine when it is sent again.
+  // With this key, a create whose answer was lost finds its own machine when it is sent again.
   const [idempotencyKey] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join());
   const { name, uid, labels } = machine.metadata;
   const [text, setText] = useState('');
   useEffect(() => {
-    // The event stream leaves its user data out.
+    // The machine is read again, because the event stream leaves out user data.
     client.machines.get(name, { uid }).then(
       ({ apiVersion, kind, spec }) =>
         setText(writeYaml({ apiVersion, kind, metadata: { name, labels }, spec })),
@@ -100,7 +100,7 @@ export function ReplaceDialog({ machine: opened }: { machine: Machine }): VNode 
     const [first, ...more] = await read(text);
     const { manifest } = first!;
     if (manifest.kind !== 'Machine' || more.length > 0) throw new Error('A replacement is one Machine.');
-    // The only conflict to pass over is that the old machine still has the name.
+    // The dry run may report one conflict that does not matter: the old machine still has the name.
     const check = client.machines.create(manifest, { dryRun: true });
     await (manifest.metadata.name === name ? unless(409, check) : check);
     if (!deleted.current) await assertAsShown(client, machine);
@@ -140,7 +140,7 @@ export function ReplaceDialog({ machine: opened }: { machine: Machine }): VNode 
 }
 
 export function ScaleDialog({ pool }: { pool: Pool }): VNode {
-  const { client } = useDesk();
+  const { client } = usePage();
   const { metadata, spec } = useCurrent(pool);
   const [typed, setTyped] = useState(String(spec.replicas));
   const isValid = /^\d+$/.test(typed);
@@ -174,7 +174,7 @@ export function ScaleDialog({ pool }: { pool: Pool }): VNode {
 }
 
 export function ReleaseDialog({ machine: { metadata }, hook }: { machine: Machine; hook: string }): VNode {
-  const { client } = useDesk();
+  const { client } = usePage();
   const act = (): Promise<string> =>
     client.machines.releaseHook(metadata.name, hook, metadata).then(() => `${hook} is released.`);
   return (

@@ -3,15 +3,15 @@ import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Machine } from '../../model/machine';
 import { messageOf, TenureError } from '../../model/problem';
 import { pause } from '../pause';
-import { useDesk } from './dialog';
+import { usePage } from './dialog';
 import { Panel } from './parts';
 
-/** A machine that is on its way up prints more, and is looked at more closely. */
+/** The console is polled more often while the machine is being created. */
 const PAUSE_MS = { provisioning: 2_000, other: 15_000 };
 
 /** The end of what the machine's instance has printed. */
 export function Console({ machine: { metadata, status } }: { machine: Machine }): VNode {
-  const { client } = useDesk();
+  const { client } = usePage();
   const [log, setLog] = useState<{ text?: string; problem?: string }>({});
   useEffect(() => {
     const stop = new AbortController();
@@ -32,7 +32,7 @@ export function Console({ machine: { metadata, status } }: { machine: Machine })
     return () => stop.abort();
   }, [metadata.uid, status.phase]);
 
-  // It shows the last line, unless the reader has scrolled up.
+  // The view scrolls to the last line, unless the user has scrolled up.
   const view = useRef<HTMLPreElement>(null);
   const atEnd = useRef(true);
   useLayoutEffect(() => {

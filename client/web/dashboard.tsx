@@ -4,7 +4,7 @@ import { messageOf } from '../../model/problem';
 import { withFullStop } from '../../model/text';
 import { Link, scrollPosition, useView } from './address';
 import { ApplyDialog } from './changing';
-import { DeskContext, Opens } from './dialog';
+import { PageContext, Opens } from './dialog';
 import { FleetPage } from './fleet-page';
 import { useLive } from './live';
 import { MachinePage } from './machine-page';
@@ -16,16 +16,16 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   const view = useView();
   const main = useRef<HTMLElement>(null);
   const [dialog, open] = useState<VNode | undefined>(undefined);
-  const [notice, tell] = useState('');
+  const [notice, notify] = useState('');
   const client = useMemo(() => clientWith(token), [token]);
   const { fleet, caller, outage } = useLive(client, (error) => signOut(messageOf(error)));
-  const desk = { client, fleet, mayChange: caller?.role === 'admin', open, tell };
+  const services = { client, fleet, mayChange: caller?.role === 'admin', open, notify };
 
   useEffect(() => {
-    const timer = setTimeout(() => tell(''), NOTICE_MS);
+    const timer = setTimeout(() => notify(''), NOTICE_MS);
     return () => clearTimeout(timer);
   }, [notice]);
-  // A new page is read from its top, and one that is gone back to from where it was left. A dialog belongs to its page.
+  // A new page starts at its top, and Back restores the scroll position. Any open dialog closes with its page.
   useEffect(() => {
     document.title = view.machine ? `${view.machine} · Tenure` : 'Tenure';
     main.current!.focus({ preventScroll: true });
@@ -38,7 +38,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   }, []);
 
   return (
-    <DeskContext.Provider value={desk}>
+    <PageContext.Provider value={services}>
       <header>
         <Link to={{}} class="brand">
           <img src="icon.svg" alt="" /> Tenure
@@ -87,7 +87,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
       <p class="notice" role="status">
         {notice}
       </p>
-    </DeskContext.Provider>
+    </PageContext.Provider>
   );
 }
 

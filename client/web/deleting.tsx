@@ -7,17 +7,17 @@ import type { Pool } from '../../model/pool/schema';
 import type { Orphan } from '../../model/provider';
 import { count } from '../../model/text';
 import type { Client } from '../client';
-import { Dialog, useDesk } from './dialog';
+import { Dialog, usePage } from './dialog';
 
-/** What deleting it will do. */
-export function consequences(doomed: Machine | Pool | Cluster): string {
-  if (doomed.kind !== 'Machine') {
-    const machines = count(doomed.status.machines, 'machine');
-    return doomed.kind === 'Pool'
+/** Returns the sentences that say what deleting this resource will do. */
+export function consequences(target: Machine | Pool | Cluster): string {
+  if (target.kind !== 'Machine') {
+    const machines = count(target.status.machines, 'machine');
+    return target.kind === 'Pool'
       ? `Its ${machines} will be drained and destroyed, with their disks.`
       : `Its pools and its ${machines} will be destroyed, with their disks. They are drained only if the cluster has nodes that outlive them.`;
   }
-  const { metadata, spec, status } = doomed;
+  const { metadata, spec, status } = target;
   const instance = `instance${status.instanceId ? ` ${status.instanceId}` : ''} on ${spec.provider}`;
   const pool = metadata.labels[POOL_LABEL];
   const sentences = {
@@ -39,14 +39,19 @@ const OPTIONS = {
   ],
 } as const;
 
-/** The resource as it is now, for a dialog that was opened on it. One that has gone stays as it was last seen. */
+/**
+ * Returns the current state of the resource on which a dialog was opened. If it is gone, returns its last known state.
+ */
 export function useCurrent<Resource extends Machine | Pool | Cluster>(opened: Resource): Resource {
-  const { fleet } = useDesk();
+  const { fleet } = usePage();
   const all = fleet?.[opened.kind.toLowerCase() as 'machine' | 'pool' | 'cluster'] ?? [];
   return (all.find(({ metadata }) => metadata.uid === opened.metadata.uid) as Resource | undefined) ?? opened;
 }
 
-/** The page can lag behind the service. Nothing is destroyed on other facts than those that the dialog has shown. */
+/**
+ * The page can lag behind the service. This check stops a delete if the resource differs from what the dialog has
+ * shown.
+ */
 export async function assertAsShown(client: Client, shown: Machine | Pool | Cluster): Promise<void> {
   const { name, uid } = shown.metadata;
   const now = await (shown.kind === 'Machine'
@@ -58,23 +63,23 @@ export async function assertAsShown(client: Client, shown: Machine | Pool | Clus
   throw new Error(`Nothing was deleted, because ${name} has just changed. ${consequences(now)}`);
 }
 
-export function DeleteDialog({ doomed: opened }: { doomed: Machine | Pool | Cluster }): VNode {
-  const { client } = useDesk();
-  const doomed = useCurrent(opened);
+export function DeleteDialog({ target: opened }: { target: Machine | Pool | Cluster }): VNode {
+  const { client } = usePage();
+  const target = useCurrent(opened);
   const [options, setOptions] = useState({ force: false, abandon: false });
-  const { name, uid, resourceVersion } = doomed.metadata;
+  const { name, uid, resourceVersion } = target.metadata;
   const act = async (): Promise<string> => {
-    await assertAsShown(client, doomed);
+    await assertAsShown(client, target);
     const request = { uid, resourceVersion, ...options };
-    await { Machine: client.machines, Pool: client.pools, Cluster: client.clusters }[doomed.kind].delete(
+    await { Machine: client.machines, Pool: client.pools, Cluster: client.clusters }[target.kind].delete(
       name,
       request,
     );
     return `${name} is being deleted.`;
   };
   return (
-    <Dialog title={`Delete ${doomed.kind.toLowerCase()} ${name}?`} verb="Delete" danger act={act}>
-      <p>{consequences(doomed)} This cannot be taken back.</p>
+    <Dialog title={`Delete ${target.kind.toLowerCase()} ${name}?`} verb="Delete" danger act={act}>
+      <p>{consequences(target)} This cannot be taken back.</p>
       {(['force', 'abandon'] as const).map((option) => (
         <label key={option} class="option">
           <input
@@ -92,7 +97,7 @@ export function DeleteDialog({ doomed: opened }: { doomed: Machine | Pool | Clus
 }
 
 export function DestroyOrphanDialog({ orphan: { provider, instanceId, name } }: { orphan: Orphan }): VNode {
-  const { client } = useDesk();
+  const { client } = usePage();
   const act = (): Promise<string> =>
     client.orphans.delete(provider, instanceId).then(() => `${instanceId} is being destroyed.`);
   return (

@@ -5,38 +5,41 @@ import type { Client } from '../client';
 import type { Fleet } from './live';
 
 /** What an action needs from the page around it. */
-export interface Desk {
+export interface PageServices {
   client: Client;
-  /** As it is now, also while a dialog is open. */
+  /** The current state of the installation. It keeps updating while a dialog is open. */
   fleet?: Fleet;
   /** Whether the token may change anything. */
   mayChange: boolean;
   open: (dialog: VNode | undefined) => void;
-  tell: (notice: string) => void;
+  notify: (notice: string) => void;
 }
-export const DeskContext = createContext<Desk>(undefined as never);
-export const useDesk = (): Desk => useContext(DeskContext);
+export const PageContext = createContext<PageServices>(undefined as never);
+export const usePage = (): PageServices => useContext(PageContext);
 
 interface Props {
   title: string;
   verb: string;
   danger?: boolean;
-  /** Something has been typed, so only Cancel closes the dialog. */
+  /** Set once the user has typed something. Only the Cancel button closes the dialog after that. */
   edited?: boolean;
-  /** Returns what to tell the operator, or nothing to stay open. If it throws, the dialog stays, with all that was typed. */
+  /**
+   * Returns a message for the user, or nothing to keep the dialog open. If it throws, the dialog stays open and keeps
+   * its input.
+   */
   act: () => Promise<string | undefined>;
   children: ComponentChildren;
 }
 
 export function Dialog({ title, verb, danger, edited, act, children }: Props): VNode {
-  const { open, tell } = useDesk();
+  const { open, notify } = usePage();
   const element = useRef<HTMLDialogElement>(null);
   const cancel = useRef<HTMLButtonElement>(null);
   const [state, setState] = useState<{ busy?: boolean; error?: string }>({});
   useLayoutEffect(() => {
     const dialog = element.current!;
     dialog.showModal();
-    // Where there is nothing to type, Enter must not carry the action out.
+    // In a dialog without input, the focus starts on Cancel, so that Enter does not carry out the action.
     if (!dialog.querySelector('textarea, input[type=number]')) cancel.current!.focus();
   }, []);
 
@@ -47,13 +50,13 @@ export function Dialog({ title, verb, danger, edited, act, children }: Props): V
     act().then(
       (notice) => {
         if (notice === undefined) return setState({});
-        tell(notice);
+        notify(notice);
         element.current?.close();
       },
       (error: unknown) => setState({ error: messageOf(error) }),
     );
   };
-  // An action that has begun cannot be called back, so the dialog stays until it has ended.
+  // A request that has been sent cannot be cancelled, so the dialog stays open until it has ended.
   const onKeyDown = (event: KeyboardEvent): void => {
     const isOnOption = event.key === 'Enter' && (event.target as Element).matches('[type=checkbox]');
     if (isOnOption || (event.key === 'Escape' && (state.busy || edited))) event.preventDefault();
@@ -97,7 +100,7 @@ export function Opens({
   'aria-label'?: string;
   children: ComponentChildren;
 }): VNode | null {
-  const { open, mayChange } = useDesk();
+  const { open, mayChange } = usePage();
   return mayChange ? (
     <button onClick={() => open(dialog)} {...rest}>
       {children}

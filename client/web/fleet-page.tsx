@@ -105,7 +105,7 @@ function Surroundings({ fleet }: { fleet: Fleet }): VNode {
                   Scale…
                 </Opens>
               )}
-              <Opens dialog={<DeleteDialog doomed={pool} />} aria-label={`Delete pool ${name}`}>
+              <Opens dialog={<DeleteDialog target={pool} />} aria-label={`Delete pool ${name}`}>
                 Delete…
               </Opens>
             </Item>
@@ -129,7 +129,7 @@ function Surroundings({ fleet }: { fleet: Fleet }): VNode {
               state={state}
               detail={status.waitingFor || `${spec.distribution} · ${count(status.machines, 'machine')}`}
             >
-              <Opens dialog={<DeleteDialog doomed={cluster} />} aria-label={`Delete cluster ${name}`}>
+              <Opens dialog={<DeleteDialog target={cluster} />} aria-label={`Delete cluster ${name}`}>
                 Delete…
               </Opens>
             </Item>

@@ -7,7 +7,7 @@ import { unless } from '../http';
 export type Fleet = { [Each in Kind]: Resources[Each][] };
 
 export interface Live {
-  /** Nothing until the first batch has come. */
+  /** It is undefined until the first batch of events has arrived. */
   fleet?: Fleet;
   caller?: Caller;
   /** Why what is shown may be out of date. */
@@ -51,7 +51,7 @@ export function useLive(client: Client, onRefused: (error: unknown) => void): Li
   return live;
 }
 
-/** The time, for ages that keep counting. */
+/** Returns the current time, and renders again as it passes, so that ages keep counting. */
 export function useNow(): number {
   const [, tick] = useState(0);
   useEffect(() => {

@@ -9,7 +9,7 @@ import { Link } from './address';
 import { ReleaseDialog, ReplaceDialog } from './changing';
 import { Console } from './console';
 import { DeleteDialog } from './deleting';
-import { Opens, useDesk } from './dialog';
+import { Opens, usePage } from './dialog';
 import { type Fleet, useNow } from './live';
 import { ageOf, Badge, inLocalTime, MachineLink, Panel } from './parts';
 import { Timeline } from './timeline';
@@ -27,12 +27,12 @@ export function MachinePage({
   name: string;
   uid?: string;
 }): VNode {
-  const { client } = useDesk();
+  const { client } = usePage();
   const now = useNow();
   const live = fleet.machine.filter(({ metadata }) => metadata.name === name);
   const [read, setRead] = useState<{ holders: Machine[]; own?: Machine; error?: string }>({ holders: [] });
   const [retries, setRetries] = useState(0);
-  // The stream knows nothing of Deleted machines, and is a moment behind new ones.
+  // The event stream has no Deleted machines and lags behind new ones, so the machine is also read directly.
   useEffect(() => {
     let wanted = true;
     void Promise.allSettled([client.machines.holders(name), client.machines.get(name, { uid })]).then(
@@ -86,7 +86,7 @@ export function MachinePage({
             <Opens dialog={<ReplaceDialog machine={machine} />}>Replace…</Opens>
           )}
           {status.phase !== 'Deleted' && (
-            <Opens dialog={<DeleteDialog doomed={machine} />} class="danger">
+            <Opens dialog={<DeleteDialog target={machine} />} class="danger">
               Delete…
             </Opens>
           )}

@@ -32,7 +32,7 @@ function searchTextOf(machine: Machine): string {
   return searchTexts.get(machine)!;
 }
 
-/** A word with `=` or `!` is a selector, as the API reads it. Any other is looked for in what the row shows. */
+/** A word with `=` or `!` is a label selector. Any other word is searched for in the text of the row. */
 function searchOf(q: string): { requirements: Requirement[]; words: string[] } {
   const search = { requirements: [] as Requirement[], words: [] as string[] };
   for (const word of q.replace(/\s*(!?==?|,)\s*/g, '$1').split(/\s+/)) {
@@ -40,7 +40,7 @@ function searchOf(q: string): { requirements: Requirement[]; words: string[] } {
       if (/[=!]/.test(word)) search.requirements.push(...parseSelector(word));
       else search.words.push(word.toLowerCase());
     } catch {
-      // It is still being typed.
+      // The selector is not valid yet, probably because the user is still typing it.
       search.words.push(word.toLowerCase());
     }
   }

@@ -48,7 +48,7 @@ const start = (): void =>
     () => show(),
     (error: unknown) => show(messageOf(error)),
   );
-// An address that is pasted into an open tab loads no page.
+// Pasting a sign-in address into an open tab changes only the fragment, and loads no page.
 addEventListener('hashchange', start);
 // Another tab has signed out, or in.
 addEventListener('storage', () => show());

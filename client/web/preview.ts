@@ -6,7 +6,7 @@ import { count, someOf } from '../../model/text';
 import type { Client } from '../client';
 import { unless } from '../http';
 
-/** What applying these would do to the pools and clusters that exist, a sentence for each that it changes. */
+/** Returns a sentence for each existing pool or cluster that applying these manifests would change. */
 export async function changesBy(client: Client, manifests: SourcedManifest[]): Promise<string[]> {
   const sentences: string[] = [];
   for (const { manifest } of manifests) {

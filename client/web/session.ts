@@ -3,7 +3,10 @@ import { Http, type Transport } from '../http';
 
 const STORED = 'tenure-token';
 
-/** Unlike a cookie, it is sent with no request by itself, and no other port of this host can read it. */
+/**
+ * The token is kept in local storage. Unlike a cookie, the browser never sends it by itself, and other ports of this
+ * host cannot read it.
+ */
 export const storedToken = (): string | null => localStorage.getItem(STORED);
 
 export function storeToken(token: string | null): void {

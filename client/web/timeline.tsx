@@ -11,7 +11,7 @@ const TONES: Record<TimelineEntry['outcome'], string> = {
   interrupted: 'bad',
 };
 
-/** The bars follow one another without gaps: years may lie between a create and its delete. */
+/** The bars are drawn without gaps between them, because years may lie between a create and its delete. */
 export function Timeline({ machine, now }: { machine: Machine; now: number }): VNode {
   const steps = timelineOf(machine, now);
   const percentOf = (some: TimelineEntry[]): string => `${(100 * timeOf(some)) / (timeOf(steps) || 1)}%`;

@@ -1,11 +1,11 @@
-# Tenure's API and two workers, on Temporal and PostgreSQL. Set POSTGRES_PASSWORD and TENURE_TOKEN, then:
+# Tenure's API and two Temporal workers, on Temporal and PostgreSQL. Set POSTGRES_PASSWORD and TENURE_TOKEN, then:
 #   docker compose up --detach
 name: tenure
 
 x-tenure: &tenure
   build: ../..
   restart: unless-stopped
-  # Longer than a worker takes to finish its calls.
+  # Longer than a Temporal worker takes to finish its calls.
   stop_grace_period: 60s
   environment:
     TEMPORAL_ADDRESS: temporal:7233

@@ -7,7 +7,7 @@ import { joinAddress, joinCa } from './address';
 import type { Join, JoinRequest } from './request';
 import { readToken } from './token';
 
-/** Gathers everything that the machine needs to join. It must never leave the activity. */
+/** Gathers everything that the machine needs to join. The result holds secrets, so it must never leave the activity. */
 export async function prepareJoin(
   ref: MachineRef,
   node: MachineSpec['node'],

@@ -19,7 +19,7 @@ export function userDataFault(
       ? undefined
       : 'must be a script that starts with #!, because no cloud-init runs on these hosts';
   }
-  // Beside a join, cloud-init would pass over anything else in silence.
+  // In a multipart message with a join, cloud-init would silently ignore any other kind of user data.
   const known =
     /^\s*(#cloud-|#!|#include|## *template: *jinja|#part-handler)/i.test(userData) || isMime(userData);
   return known || !joins ? undefined : 'must start with #cloud-config or #!';
@@ -63,7 +63,8 @@ function asCloudInit(userData: string | undefined, join: Join): string {
     // Scripts run in the order of their names, runcmd among them.
     part('text/x-shellscript', 'zz-tenure-join', `#!/bin/sh\nset -eu\n${REPORT_FAILURE}\n${join.script}\n`),
   ];
-  // The same each time: a platform may refuse a repeated create that differs from the first.
+  // The boundary is derived from the content, because a platform may refuse a repeated create that differs from the
+  // first.
   const boundary = createHash('sha256').update(parts.join()).digest('hex').slice(0, 32);
   return [
     `Content-Type: multipart/mixed; boundary="${boundary}"\nMIME-Version: 1.0\n`,
@@ -72,7 +73,7 @@ function asCloudInit(userData: string | undefined, join: Join): string {
   ].join('\n');
 }
 
-/** One script for a host without cloud-init. It notes in `./stage` how far it has come. */
+/** Renders one script for a host without cloud-init. The script records its current stage in the file `./stage`. */
 function asScript(userData: string | undefined, join: Join | undefined): string {
   const write = ({ path, content }: Join['files'][number]): string =>
     `mkdir -p ${quote(dirname(path))}\n(umask 077; printf %s ${quote(content)} > ${quote(path)})`;

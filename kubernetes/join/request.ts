@@ -7,7 +7,7 @@ import { isServer, type Role, UID_LABEL } from '../../model/roles';
 
 /** What a host has to do to join, in a form that cloud-init and SSH can both deliver. It holds secrets. */
 export interface Join {
-  /** Readable by root alone. */
+  /** Only root can read these files. */
   files: { path: string; content: string }[];
   /** Shell commands, run as root after the files are written. */
   script: string;
@@ -33,7 +33,10 @@ export interface JoinRequest {
 
 export type Taint = NonNullable<NonNullable<MachineSpec['node']>['taints']>[number];
 
-/** The labels that a kubelet registers with. It refuses to start with most of those under Kubernetes' own domains. */
+/**
+ * Returns the labels that a kubelet registers with. Most labels under Kubernetes' own domains are left out, because a
+ * kubelet refuses to start with them.
+ */
 export function kubeletLabels({ uid, node }: JoinRequest): string[] {
   return Object.entries({ ...node?.labels, [UID_LABEL]: uid })
     .filter(([key]) => !/(^|\.)(kubernetes|k8s)\.io\//.test(key))
@@ -48,14 +51,16 @@ export function kubeletArguments({ node, cluster }: JoinRequest): [name: string,
   );
 }
 
-/** Lays Tenure's settings over the machine's own `joinConfig`, mapping by mapping. */
+/** Merges Tenure's settings recursively over the machine's own `joinConfig`. */
 export function overlaid(given: unknown, own: unknown): unknown {
   if (!isMapping(given) || !isMapping(own)) return own ?? given;
   const keys = new Set([...Object.keys(own), ...Object.keys(given)]);
   return Object.fromEntries([...keys].map((key) => [key, overlaid(given[key], own[key])]));
 }
 
-/** The machine's own taints, and the one that keeps workloads off a server that is no worker. */
+/**
+ * Returns the machine's own taints. A server without the role `worker` also gets the taint that keeps workloads off it.
+ */
 export function taintsOf({ roles, node }: JoinRequest): Taint[] {
   const own = node?.taints ?? [];
   if (!isServer(roles) || roles.includes('worker')) return own;

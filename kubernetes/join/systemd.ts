@@ -18,12 +18,15 @@ export function waitWhile(condition: string, unit: string, onCrash: string[] = [
   ];
 }
 
-/** The image may have started the unit at boot, where it crashes for want of its configuration. */
+/**
+ * Resets the unit's count of restarts. The image may have started it at boot, where it crashes because it has no
+ * configuration yet.
+ */
 export function forgetCrashes(unit: string): string[] {
   return [`systemctl stop ${unit} 2>/dev/null || true`, `systemctl reset-failed ${unit} 2>/dev/null || true`];
 }
 
-/** Only the unit's own lines: what systemd says about its end does not say why. */
+/** Prints only the unit's own lines, because systemd's lines about a crash do not give its cause. */
 function printJournal(unit: string): string {
   return `journalctl --boot --no-pager --output cat --lines 15 _SYSTEMD_UNIT=${unit}.service || true`;
 }

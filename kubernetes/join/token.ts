@@ -9,7 +9,7 @@ import type { Secret } from '../objects';
 /** The cluster's clock may be ahead of ours. */
 const CLOCK_ALLOWANCE_MS = 60_000;
 
-/** The token's public half follows from the UID, so that it can be revoked from the UID alone. */
+/** The token's ID is derived from the machine's UID, so that the token can be revoked from the UID alone. */
 function tokenId(uid: string): string {
   return (createHash('sha256').update(uid).digest().readUInt32BE() % 36 ** 6).toString(36).padStart(6, '0');
 }
@@ -21,7 +21,7 @@ async function ownSecret(api: KubeApi, uid: string): Promise<Secret | undefined>
   return secret?.metadata.labels?.[UID_LABEL] === uid ? secret : undefined;
 }
 
-/** Makes a bootstrap token, or makes the one that exists good for longer. Its secret half is kept in the cluster and nowhere else. */
+/** Creates a bootstrap token, or extends the existing one. Its secret part is stored only in the cluster. */
 export async function issueToken(
   api: KubeApi,
   { uid, name, cluster }: MachineRef,
@@ -46,7 +46,7 @@ export async function issueToken(
   if (await post(Array.from({ length: 16 }, () => randomInt(36).toString(36)).join(''))) return;
   const existing = await ownSecret(api, uid);
   if (existing) {
-    // Tenure may not change a Secret, so it makes the same token again.
+    // Tenure has no permission to update a Secret, so it deletes the token and creates the same one again.
     if (atob(existing.data!.expiration!) >= expiration) return;
     await api.delete(existing, pathOf(uid));
     return void (await post(atob(existing.data!['token-secret']!)));
@@ -59,7 +59,7 @@ export async function issueToken(
 
 export async function readToken(api: KubeApi, uid: string): Promise<string> {
   const secret = (await ownSecret(api, uid))?.data?.['token-secret'];
-  // It may have expired during an outage, and then the create is about to make another.
+  // The token may have expired during an outage. The create then issues another, and this call is retried.
   if (!secret) {
     throw new Error(
       "The machine's join token is not in the cluster. If it was deleted, replace the machine.",

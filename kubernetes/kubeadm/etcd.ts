@@ -11,7 +11,7 @@ import type { ClusterClient } from '../cluster-client';
 import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-membership';
 import type { Node } from '../objects';
 
-/** A member that answers, and that took part in a read by quorum. */
+/** A member that has answered a read that needs quorum. */
 interface Healthy {
   endpoint: string;
   id: string;
@@ -53,7 +53,7 @@ export class MembershipByApi implements EtcdMembership {
     const leaving = healthy.find((member) => member.id === id);
     const successor = healthy.find((member) => member.id !== id);
     if (!successor) throw new Error('No other etcd member is healthy.');
-    // A leader that is simply removed leaves the cluster without one until an election is over.
+    // Leadership is moved first. Removing the leader would leave the cluster without one until an election is over.
     if (leaving?.leader === id) {
       await this.call(
         leaving.endpoint,

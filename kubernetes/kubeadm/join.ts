@@ -60,7 +60,10 @@ function publicKeyPin({ publicKey }: X509Certificate): string {
     .digest('hex')}`;
 }
 
-/** What all control-plane nodes have in common. kubeadm signs the rest with these. */
+/**
+ * Returns the certificate authorities and keys that all control-plane nodes share. kubeadm signs the other certificates
+ * with them.
+ */
 async function sharedCertificates({ cluster, ca, secret }: JoinRequest): Promise<Join['files']> {
   const certificates = cluster.certificates!;
   const serviceAccountKey = await secret(certificates.serviceAccountKey);

@@ -15,10 +15,13 @@ const ETCD_ROLE = 'node-role.kubernetes.io/etcd';
 /** Marks a Node that Tenure has made only to have a member removed. */
 const PLACEHOLDER = 'tenure/etcd-placeholder';
 const SUPERVISOR_TIMEOUT_MS = 3_000;
-/** A firewall may never let Tenure reach the supervisor, and each try would hold up a list. */
+/**
+ * After a failure, the supervisor is not asked again for this long. A firewall may block it for good, and each attempt
+ * would delay a list.
+ */
 const RETRY_SUPERVISOR_MS = 10_000;
 
-/** RKE2 and k3s manage etcd themselves, and take orders as annotations on a member's Node. */
+/** RKE2 and k3s manage etcd themselves. They remove a member when its Node has a certain annotation. */
 export class MembershipByAnnotation implements EtcdMembership {
   incompleteBecause?: string;
   private retryAt = 0;
@@ -50,7 +53,7 @@ export class MembershipByAnnotation implements EtcdMembership {
       const { uid, name, labels = {}, annotations = {} } = node.metadata;
       const [current, removed] = [annotations[keys.name], annotations[keys.removed]];
       if (removed && annotations[PLACEHOLDER]) await api.delete(node, nodePath(name));
-      // A removal takes the name away. A server that restarts after that joins again, under a new one.
+      // A removed member has no name annotation. A server that restarts after its removal joins again under a new name.
       if (!current || current === removed) continue;
       named.add(current);
       const voter = conditionOf(node, 'EtcdIsVoter');
@@ -73,7 +76,7 @@ export class MembershipByAnnotation implements EtcdMembership {
         name,
         withoutNode,
         learner: member.isLearner ?? false,
-        // Nothing shows its health, except that an etcd of two voters has just answered, which takes both.
+        // Its health is unknown, with one exception: an etcd of two voters needs both in order to answer.
         healthy: listed.filter(({ isLearner }) => !isLearner).length === 2 && !member.isLearner,
         hosts: hostsOf(member),
       });
@@ -93,7 +96,8 @@ export class MembershipByAnnotation implements EtcdMembership {
       const annotations = { [keys.remove]: 'true', [keys.removed]: null };
       return api.patch({ metadata: { uid: id } } as Node, nodePath(name), { metadata: { annotations } });
     }
-    // A Node is the only way to ask. The servers find a member that has never started by its address.
+    // A removal can be requested only through a Node, so Tenure creates a placeholder. A member that has never started
+    // is identified by its address.
     const metadata = {
       name: `tenure-etcd-${machineUid}`,
       labels: { [ETCD_ROLE]: 'true', [UID_LABEL]: machineUid },
@@ -110,7 +114,7 @@ export class MembershipByAnnotation implements EtcdMembership {
     );
   }
 
-  /** etcd's own list, which the supervisor gives to whoever has the server token. */
+  /** Returns etcd's own list of members, which the supervisor gives to anyone with the server token. */
   private async askSupervisor({ kubeconfig }: KubeApi): Promise<ListedMember[]> {
     const { cluster, secrets } = this;
     if (Date.now() < this.retryAt) return [];
@@ -130,7 +134,7 @@ export class MembershipByAnnotation implements EtcdMembership {
       });
       if (statusCode !== 200) throw new Error(`HTTP ${statusCode}`);
       const { members } = (await body.json()) as { members?: ListedMember[] };
-      // When it cannot ask etcd, it lists itself alone, without an ID.
+      // A supervisor that cannot reach etcd lists only itself, without an ID.
       if (!members?.length || members.some(({ ID }) => !ID)) throw new Error('it could not ask etcd');
       this.incompleteBecause = undefined;
       return members;

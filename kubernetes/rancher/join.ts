@@ -1,4 +1,4 @@
-// RKE2 and k3s, which share their configuration and their tokens.
+// Renders the join for RKE2 and k3s, which have the same configuration and the same kind of token.
 import { createHash } from 'node:crypto';
 import { quote } from '../../io/shell';
 import { isServer } from '../../model/roles';
@@ -68,8 +68,8 @@ export async function rancherJoin(request: JoinRequest): Promise<Join> {
 }
 
 /**
- * A host that has been a node before keeps its old program. Where the installer cannot be reached, the host may join
- * with another patch of the cluster's minor version, and with nothing else.
+ * A host that has been a node before still has its old version, so the script installs the right one. If the installer
+ * cannot be reached, the host may still join with another patch release of the same minor version.
  */
 function ensureVersion(program: string, version: string, hasUnit: string, install: string): string[] {
   const minor = /^v\d+\.\d+\./.exec(version)?.[0] ?? version;
@@ -82,7 +82,10 @@ function ensureVersion(program: string, version: string, hasUnit: string, instal
   ];
 }
 
-/** Of the file as it stands if it has one certificate, and otherwise of the root that the first leads to. */
+/**
+ * Computes the CA hash of a token. For one certificate, it is the hash of the file. For a bundle, it is the hash of the
+ * root certificate.
+ */
 function caHash(pem: string): string {
   const bundle = certificatesIn(pem);
   let root = bundle[0]!;

@@ -2,8 +2,8 @@ import type { KubeApi } from '../api';
 import type { Node } from '../objects';
 
 /**
- * What all servers of an RKE2 or k3s cluster must have alike. A server that differs is refused, or installs and removes
- * the cluster's components by its own defaults, the network plug-in among them.
+ * These settings must be the same on all servers of an RKE2 or k3s cluster. A server that differs is refused, or
+ * installs and removes components such as the network plug-in according to its own defaults.
  */
 const LISTS = ['cni', 'disable', 'cluster-cidr', 'service-cidr', 'cluster-dns', 'ingress-controller'];
 const VALUES = [
@@ -26,7 +26,10 @@ const SWITCHES = [
   ],
 ];
 
-/** Those settings as the cluster's oldest server has them. Each notes its arguments, from all its files, on its Node. */
+/**
+ * Reads those settings from the cluster's oldest server. Each server records its arguments in an annotation on its
+ * Node.
+ */
 export async function inheritedSettings(
   api: KubeApi,
   distribution: string,

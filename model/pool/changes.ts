@@ -3,7 +3,7 @@ import { backoffMs } from '../backoff';
 import { isLeaving, type Member, overdueAt, type PoolState } from './members';
 import { targetOf } from './revisions';
 
-/** Machines whose instances are gone are replaced only so many in this time. */
+/** Within this time, a pool replaces only a limited number of machines whose instances are gone. */
 export const GONE_WINDOW_MS = 30_000;
 
 export function noteRemoval(pool: PoolState, member: Member, now: number): void {
@@ -33,7 +33,7 @@ export function removalReason(pool: PoolState, member: Member): string {
 
 const FAILED_CREATE_BACKOFF = { firstMs: 5_000, longestMs: 600_000 };
 
-/** Takes in a machine's news. */
+/** Applies a machine's report to the pool's state. */
 export function onMemberUpdate(pool: PoolState, { failure, ...update }: Member, now: number): void {
   const index = pool.members.findIndex(({ uid }) => uid === update.uid);
   const known = pool.members[index];
@@ -42,7 +42,8 @@ export function onMemberUpdate(pool: PoolState, { failure, ...update }: Member, 
     return;
   }
   if (known && isLeaving(known) && !isLeaving(update)) return;
-  // One that leaves is remembered as it was, because an unhealthy one still counts as such.
+  // A machine that is being deleted keeps its earlier health, because an unhealthy one still counts towards
+  // `maxUnhealthy`.
   const member = known && isLeaving(update) ? { ...known, state: update.state } : update;
   if (known) pool.members[index] = member;
   else pool.members.push(member);
@@ -50,7 +51,7 @@ export function onMemberUpdate(pool: PoolState, { failure, ...update }: Member, 
   const { revision } = targetOf(pool);
   if (update.revision !== revision || known?.state === update.state) return;
   const backoff = pool.backoff?.revision === revision ? pool.backoff : undefined;
-  // Machines that were made together fail together, and count once.
+  // Machines that were created together usually fail together, and count as one failure.
   if (backoff && update.createdAt < backoff.failedAt) return;
   if (update.state === 'running') pool.backoff = undefined;
   if (update.fault === 'create' && failure) {
@@ -60,7 +61,7 @@ export function onMemberUpdate(pool: PoolState, { failure, ...update }: Member, 
   }
 }
 
-/** A pool that has all it needs makes no machine whose success could end its back-off. */
+/** A full pool creates no machine whose success could end its back-off, so the back-off is ended here. */
 export function endBackoffIfFull(pool: PoolState): void {
   const { revision } = targetOf(pool);
   const good = pool.members.filter((member) => member.state === 'running' && member.revision === revision);

@@ -9,33 +9,36 @@ export const POOL_LABEL = 'tenure/pool';
 export interface PoolRecord extends OwnerRecord<PoolSpec, PoolStatus> {
   paused?: boolean;
   restarts?: number;
-  /** While no machine of the current template runs: the last template of which one did. */
+  /** The last template of which a machine has run. It is set only while no machine of the current template runs. */
   proven?: Revision;
 }
 
-/** What new machines are made from. */
+/** A template, and the hash that identifies it. */
 export interface Revision {
   revision: string;
   template: PoolSpec['template'];
 }
 
-/** What a pool knows about one of its machines. A pool carries all of these at once, so they are small. */
+/** What a pool knows about one of its machines. The pool's state holds all of these, so they are kept small. */
 export interface Member {
   name: string;
   uid: string;
   revision: string;
   createdAt: number;
-  /** `stuck` is a teardown that has failed. */
+  /** `leaving` means that it is being deleted, and `stuck` that its teardown has failed. */
   state: 'starting' | 'running' | 'failed' | 'leaving' | 'stuck' | 'deleted';
-  /** How it failed: on its way up, or later with its instance confirmed gone, or later and perhaps still serving. */
+  /**
+   * How it failed. `create` is during its create. `gone` is later, with its instance confirmed gone. `unknown` is
+   * later, and it may still be serving.
+   */
   fault?: 'create' | 'gone' | 'unknown';
-  /** Only while there is something wrong with its Node. */
+  /** Set only while something is wrong with its Node. */
   node?: Omit<NodeHealth, 'message'>;
-  /** Only in its message to the pool. */
+  /** Set only in the machine's signal to the pool. The pool does not store it. */
   failure?: Failure;
 }
 
-/** A run of machines that failed to come up. */
+/** Consecutive failures of new machines of one revision. */
 export interface FailureStreak {
   revision: string;
   failures: number;
@@ -50,11 +53,14 @@ export interface PoolState {
   /** With ordinal naming: the names that the pool keeps filled. */
   slots: string[];
   backoff?: FailureStreak;
-  /** The version of the rules that it follows, while it replays an older past. By default, the newest. */
+  /**
+   * Set to an older version while the pool replays a history from that version. By default, it follows the newest
+   * rules.
+   */
   version?: number;
   /** The labels that its machines have been given, as JSON. */
   labels?: string;
-  /** When it lately deleted machines whose instances were gone. */
+  /** The recent times at which it deleted machines whose instances were gone. */
   goneAt?: number[];
 }
 
@@ -91,7 +97,10 @@ export function nodeProblemsOf(node: NodeHealth | undefined): Member['node'] {
 export const isLeaving = ({ state }: Member): boolean => state === 'leaving' || state === 'stuck';
 export const isReady = ({ state, node }: Member): boolean => state === 'running' && node?.healthy !== false;
 
-/** When a machine that may still be serving has been unhealthy for too long. Nothing if it is not unhealthy. */
+/**
+ * Returns the time at which a machine that may still be serving has been unhealthy for too long. Returns nothing for a
+ * healthy one.
+ */
 export function overdueAt({ fault, node }: Member, { unhealthyAfter }: PoolSpec): number | undefined {
   if (fault === 'unknown' || node?.gone) return 0;
   const timeouts = new Map(

@@ -1,4 +1,4 @@
-// A pool's decisions, as one pure function of what it knows.
+// Decides what a pool does next, as one pure function of its state.
 import { isServer } from '../roles';
 import { assessHealth, type HealthAssessment } from './health';
 import { limitsOf, type PoolLimits } from './limits';

@@ -10,7 +10,10 @@ export function revisionOf({ spec, restarts = 0 }: PoolRecord): string {
   return shortHash(`${restarts} ${JSON.stringify(spec.template, sorted)}`);
 }
 
-/** A rollout is often paused because its template is bad. Until it is resumed, the pool heals from one that has worked. */
+/**
+ * Returns the revision of which the pool creates machines. A rollout is often paused because its template is bad, so a
+ * paused pool uses the last template that worked.
+ */
 export function targetOf({ record, version }: PoolState): Revision {
   return (
     (version !== 1 && record.paused && record.proven) || {
@@ -20,7 +23,7 @@ export function targetOf({ record, version }: PoolState): Revision {
   );
 }
 
-/** Keeps the record's `proven` up to date. Takes and returns the latest template of which a machine was seen running. */
+/** Updates the record's `proven`. It takes and returns the latest revision of which a machine was seen running. */
 export function rememberProven(
   { record, members }: PoolState,
   latest: Revision | undefined,

@@ -7,7 +7,7 @@ import type { PoolStatus } from './schema';
 
 const names = (members: Member[]): string => someOf(members.map(({ name }) => name));
 
-/** `obstacle` is what the pool ran into when it last tried to act, if anything. */
+/** `problem` is the error that the pool met when it last tried to act, if there was one. */
 export function statusOf(pool: PoolState, plan: Plan, problem?: string): PoolStatus {
   const { record, members } = pool;
   const revision = revisionOf(record);
@@ -29,7 +29,7 @@ export function statusOf(pool: PoolState, plan: Plan, problem?: string): PoolSta
   return { ...counts, message: sentence(pool, plan, counts, problem) };
 }
 
-/** The most pressing thing first. */
+/** Returns one sentence about the pool. The cases are in order of urgency. */
 function sentence(
   { record, members }: PoolState,
   plan: Plan,

@@ -2,11 +2,11 @@ import { messageOf, PermanentError, ReplyTooLarge, Throttled } from '..';
 
 const THROTTLES =
   /^(RequestLimitExceeded|Throttling|ThrottlingException|RequestThrottled|EC2ThrottledException)$/;
-/** Answers in the 400s that time cures. A mismatch means that an earlier try has made the instance. */
+/** These client errors pass with time. A parameter mismatch means that an earlier attempt has created the instance. */
 const PASSING =
   /^(Incorrect(Instance)?State|RequestExpired|ExpiredToken|IdempotentParameterMismatch|ConcurrentTagAccess|InvalidInstanceID\.NotFound|Insufficient\w*Capacity|SpotMaxPriceTooLow|UnfulfillableCapacity)$/;
 
-/** Sorts an error of the SDK. Its code stays its `name`. */
+/** Classifies an error of the SDK as permanent, throttled or passing. Its code is kept as its `name`. */
 export function classified(error: unknown): Error {
   if (error instanceof PermanentError || error instanceof ReplyTooLarge) return error;
   const { name, $fault, $metadata } = error as Error & {

@@ -14,7 +14,10 @@ export const TAGS = {
 const MOST_TAGS = 50;
 const LONGEST_TAG_KEY = 128;
 
-/** The one call that makes and tags an instance. It is the same each time, or EC2 would refuse its token. */
+/**
+ * Builds the one call that creates and tags an instance. It must be identical each time, or EC2 would refuse its client
+ * token.
+ */
 export function launchRequest(
   { uid, name, labels, fields, userData, role }: InstanceRequest<Ec2Fields>,
   image: Image,
@@ -68,7 +71,8 @@ export function launchRequest(
     MetadataOptions: {
       // The user data holds a join token.
       HttpTokens: 'required',
-      // A pod is one hop further away. On a server, pods must not read the cluster's keys in the user data.
+      // A pod is one network hop further away than the host. On a server, pods must not be able to read the user data,
+      // which may hold the cluster's keys.
       HttpPutResponseHopLimit: role === 'server' ? 1 : 2,
       // An account can turn these on by default, and then refuses every tag with a slash in its key.
       InstanceMetadataTags: 'disabled',
@@ -81,7 +85,7 @@ export function launchRequest(
   };
 }
 
-/** An image can say that its volumes outlive the instance. */
+/** Makes every volume of the image be deleted with the instance, because an image can say otherwise. */
 function disksOf(image: Image, { rootVolume: root = {} }: Ec2Fields): BlockDeviceMapping[] {
   return (image.BlockDeviceMappings ?? [])
     .filter(({ Ebs }) => Ebs)
@@ -102,7 +106,7 @@ function disksOf(image: Image, { rootVolume: root = {} }: Ec2Fields): BlockDevic
     }));
 }
 
-/** cloud-init unpacks gzip by itself. */
+/** Compresses user data that is too large. cloud-init unpacks gzip by itself. */
 function fitted(userData: string): Buffer {
   const plain = Buffer.from(userData);
   const bytes = plain.length > USER_DATA_BYTES ? gzipSync(plain) : plain;

@@ -60,10 +60,10 @@ export class Ec2Provider implements Provider<Ec2Fields> {
       (async () => ({
         accessKeyId: await context.secrets.line(accessKey.id),
         secretAccessKey: await context.secrets.line(accessKey.secret),
-        // Makes the SDK ask again each time, so that the key can be rotated.
+        // An expired key makes the SDK ask for it at each call, so that it can be rotated.
         expiration: new Date(),
       }));
-    // The saga retries, where the operator can see it.
+    // The SDK does not retry, because the saga does, where the operator can see it.
     const shared = { region, profile, credentials, maxAttempts: 1 };
     this.ec2 = new EC2Client({ ...shared, endpoint });
     this.sts = new STSClient({ ...shared, endpoint: stsEndpoint });
@@ -103,7 +103,7 @@ export class Ec2Provider implements Provider<Ec2Fields> {
     return pendingWithin(this.readLagMs, since);
   }
 
-  /** An instance is never held. */
+  /** There is nothing to do, because an instance boots as soon as it is created. */
   async start(): Promise<void> {}
 
   async get(uid: string, id: string): Promise<Instance | NotFound> {

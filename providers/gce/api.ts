@@ -15,11 +15,11 @@ import {
   Throttled,
 } from '..';
 import type { GceOptions } from './schema';
-// The package's index would load every other version of the API too.
+// This imports one version of the API. The package's index would load all the others too.
 
 type Operation = compute_v1.Schema$Operation;
 
-/** Google's answer, on an error that is permanent or passing. */
+/** Google's own answer, which is attached to the error. */
 export interface ApiStatus {
   status: number;
   /** Such as `notFound`, or an operation's `QUOTA_EXCEEDED`. */
@@ -76,7 +76,8 @@ export class ComputeApi {
         (error: unknown) => {
           if (/over limit|maxContentLength/.test(messageOf(error))) throw new ReplyTooLarge('Compute Engine');
           const { status = 0, data } = (error as Failure).response ?? {};
-          // Without Google's own form, it is a proxy's answer or a failed sign-in, and says nothing of the resource.
+          // An error that is not in Google's format comes from a proxy or a failed sign-in, and says nothing about the
+          // resource.
           if (typeof data?.error !== 'object') {
             throw new (status === 429 ? Throttled : Error)(
               `Cannot reach Compute Engine: ${messageOf(error)}`,
@@ -99,7 +100,7 @@ export class ComputeApi {
     });
   }
 
-  /** Starts an operation and sees it through: one that was accepted can still fail. */
+  /** Starts an operation and waits for its end, because an accepted operation can still fail. */
   async operate(
     kind: CallKind,
     zone: string,
@@ -170,7 +171,7 @@ export class ComputeApi {
       rootUrl: endpoint,
       timeout: milliseconds(timeout),
       maxContentLength: LIMITS.replyBytes,
-      // The saga retries, where the operator can see it.
+      // The SDK does not retry, because the saga does, where the operator can see it.
       retry: false,
     });
     this.current = { key, client };

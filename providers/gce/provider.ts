@@ -21,7 +21,7 @@ import type { GceFields, GceOptions } from './schema';
 type Vm = compute_v1.Schema$Instance;
 type Disk = compute_v1.Schema$Disk;
 
-/** Any other, TERMINATED among them, is an instance that exists and does not run. */
+/** Any other status, including TERMINATED, means an instance that exists and does not run. */
 const STATES: Record<string, ProviderState> = {
   PENDING: 'starting',
   PROVISIONING: 'starting',
@@ -38,7 +38,7 @@ export class GceProvider implements Provider<GceFields> {
   private readonly api: ComputeApi;
   private readonly project: string;
   private readonly installation: string;
-  /** By UID, for creates whose last operation failed. */
+  /** The request ID for the next attempt of each create whose last operation failed, by UID. */
   private readonly nextRequestIds = new Map<string, string>();
 
   constructor(settings: GceOptions, context: ProviderContext) {
@@ -58,8 +58,8 @@ export class GceProvider implements Provider<GceFields> {
   }
 
   /**
-   * A request ID gives the same operation each time, also a failed one. So the next try takes an ID that
-   * follows from the failure: every worker walks the same chain, which has at most one success in it.
+   * A request ID always returns the same operation, even a failed one. So the next attempt uses an ID that is derived
+   * from the failure. Every Temporal worker follows the same chain of IDs, in which at most one attempt succeeds.
    */
   async create(request: InstanceRequest<GceFields>): Promise<string> {
     const { project } = this;
@@ -85,7 +85,7 @@ export class GceProvider implements Provider<GceFields> {
       const occupant = await this.findVm(zone, name);
       if (occupant && this.uidOf(occupant) === uid) return `${zone}/${occupant.id}`;
       if (occupant) throw nameTaken(name, zone, this.uidOf(occupant));
-      // What exists is the disk of a try that failed.
+      // The conflict is with the boot disk of an earlier attempt that failed.
       await this.destroyDisk(uid, zone, bootDiskName(name, uid));
       throw error;
     }
@@ -99,7 +99,7 @@ export class GceProvider implements Provider<GceFields> {
     return unreachable[0] && `Compute Engine cannot list ${unreachable.join(', ')}`;
   }
 
-  /** An instance is never held. */
+  /** There is nothing to do, because an instance boots as soon as it is created. */
   async start(): Promise<void> {}
 
   async get(uid: string, id: string): Promise<Instance | NotFound> {
@@ -114,9 +114,12 @@ export class GceProvider implements Provider<GceFields> {
     throw new Error(`Instance ${id} lacks this machine's labels, so Tenure leaves it alone.`);
   }
 
-  /** A zone that cannot be listed is left out, so that it holds up no machine elsewhere. Those in it are looked up. */
+  /**
+   * A zone that cannot be listed is left out, so that it does not block machines in other zones. Its own instances are
+   * then looked up one by one.
+   */
   async list(): Promise<Instance[]> {
-    // Disks last, so that one whose instance goes in between is seen.
+    // The disks are listed last, so that a disk whose instance is deleted in between is still seen.
     const { vms } = await this.vmsWith(this.filter);
     const { scopes } = await this.api.everywhere(({ disks }, pageToken) =>
       disks.aggregatedList({
@@ -166,7 +169,7 @@ export class GceProvider implements Provider<GceFields> {
     const vm = await this.findVm(zone, number);
     if (!vm || this.uidOf(vm) !== uid) return;
 
-    // By number, so that a newer instance of the name is never hit.
+    // The instance is addressed by its number, so that a newer instance of the same name is never hit.
     const where = { project: this.project, zone, instance: number };
     for (const { autoDelete, source, deviceName, type } of vm.disks ?? []) {
       if (!autoDelete || type === 'SCRATCH' || lastOf(source) === bootDiskName(name, uid)) continue;

@@ -11,10 +11,10 @@ export const LABELS = {
 /** The machine types that come with GPUs. They cannot migrate, and are refused unless they say so. */
 const WITH_GPUS = /^(a\d+x?|g\d+)-/;
 
-/** Unlike the default, it cannot collide with a disk that an earlier holder of the name left. */
+/** The default name could collide with a disk that an earlier machine of the same name left behind. */
 export const bootDiskName = (name: string, uid: string): string => `${name.slice(0, 54)}-${uid.slice(0, 8)}`;
 
-/** The instance as it is inserted. */
+/** Builds the resource for the insert call. */
 export function instanceResource(
   { uid, name, labels, fields, userData }: InstanceRequest<GceFields>,
   project: string,
@@ -71,7 +71,7 @@ export function instanceResource(
         : undefined,
     metadata: {
       items: [
-        // Compute Engine's own labels take too few characters.
+        // Compute Engine's own labels allow too few characters, so the machine's labels go into the metadata.
         { key: 'tenure-labels', value: JSON.stringify(labels) },
         ...(userData ? [{ key: 'user-data', value: userData }] : []),
       ],

@@ -22,7 +22,7 @@ export interface Flavour {
   parts: Resource[];
   /** The first disk is a copy of the image. */
   storage(namespace: Namespace, image: string, disks: Disk[]): Promise<Storage>;
-  /** What a VM needs so that its delete takes these claims with it. */
+  /** Returns the annotations that make the deletion of a VM delete these claims too. */
   deletionAnnotations?(claims: string[]): Record<string, string>;
   /** Labels that the platform's own controllers expect on a VM and on its guest. */
   guestLabels?(name: string): Record<string, string>;
@@ -73,7 +73,8 @@ const harvester: Flavour = {
     };
   },
   deletionAnnotations: (claims) => ({ 'harvesterhci.io/removedPersistentVolumeClaims': claims.join() }),
-  // Its quota controller finds a VM's pod by the name, and halts a VM whose own pod it counts a second time.
+  // Harvester's quota controller finds a VM's pod by this name. Without it, the pod is counted twice and the VM is
+  // halted.
   guestLabels: (name) => ({ 'harvesterhci.io/vmName': name, 'harvesterhci.io/creator': 'tenure' }),
   // Its webhook derives the requests and the guest's memory from the limits.
   resources: (cpu, memory) => ({ resources: { limits: { cpu: String(cpu), memory } } }),

@@ -46,7 +46,7 @@ export class Namespace {
     const { namespace, name } = this.split(reference);
     return this.call('other', (api) =>
       api.call<Item>('GET', this.path(resource, name, namespace)).catch((error: unknown) => {
-        // A proxy, or a server that lacks the resource type, says 404 too, but does not name the object.
+        // A proxy, or a server without the resource type, also answers 404, but does not name the object.
         if (hasStatus(error, 404) && error.status.details?.name === name) return undefined;
         throw error;
       }),

@@ -31,7 +31,10 @@ export const LABELS = {
 /** An annotation on a VM that has never been started. */
 export const NEVER_STARTED = 'tenure/held';
 
-/** How the names of a machine's disks and Secret begin. None can collide with an earlier holder's. */
+/**
+ * The prefix of the names of a machine's disks and Secret. It cannot collide with those of an earlier machine of the
+ * same name.
+ */
 export const prefixOf = (name: string, uid: string): string => `${name}-${uid.slice(0, 8)}-`;
 export const secretNameOf = (name: string, uid: string): string => `${prefixOf(name, uid)}cloud-init`;
 
@@ -73,7 +76,7 @@ export async function objectsFor(
       metadata: {
         name,
         labels: { ...labels, ...flavour.guestLabels?.(name) },
-        // A machine's labels may hold more than Kubernetes' may.
+        // A machine's labels go into an annotation, because they allow more characters than Kubernetes labels do.
         annotations: {
           [NEVER_STARTED]: 'true',
           'tenure/labels': JSON.stringify(machineLabels),

@@ -30,7 +30,7 @@ interface Part {
   object: KubeObject;
 }
 
-/** By a VM's `printableStatus`. Any other is on its way up. */
+/** The keys are a VM's `printableStatus`. Any other status means that it is starting. */
 const STATES: Record<string, ProviderState> = {
   Stopped: 'stopped',
   Stopping: 'stopped',
@@ -68,9 +68,9 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     const { namespace, flavour, installation } = this;
     const { name, uid } = request;
     const objects = await objectsFor(request, { namespace, flavour, installation });
-    // The Secret first, so that every VM that a retry finds is whole.
+    // The Secret is created first, so that any VM that a retry finds is complete.
     await namespace.create('secrets', objects.secret);
-    // Harvester's webhook answers a name that is taken before the API server does, and not with a conflict.
+    // If the name is taken, Harvester's webhook answers before the API server does, and its answer is not a 409.
     const vm =
       (await namespace.find<Vm>('virtualmachines', name)) ??
       (await namespace.create<Vm>('virtualmachines', objects.vm));
@@ -140,7 +140,7 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
       }
       return;
     }
-    // Any other volume is a workload's.
+    // Only the volumes that Tenure created are deleted. Any other belongs to a workload.
     const claims = (vm.spec.template.spec.volumes ?? [])
       .flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? [])
       .filter((claim) => claim.startsWith(prefixOf(name, uid)));
@@ -175,7 +175,7 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     throw new Error(`The VM ${vm.metadata.name} lacks this machine's labels, so Tenure leaves it alone.`);
   }
 
-  /** What a machine has, if it has no VM. */
+  /** Returns the parts that remain of a machine whose VM is gone. */
   private async leftOf(uid: string, name: string): Promise<Part[]> {
     const parts = await this.parts(`${LABELS.installation}=${this.installation},${LABELS.uid}=${uid}`);
     const vm = parts.length > 0 && (await this.namespace.find('virtualmachines', name));

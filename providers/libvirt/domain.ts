@@ -12,7 +12,7 @@ const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
 export interface Domain {
   uuid: string;
   name: string;
-  /** Only a domain that Tenure has made has these, and a copy of one. */
+  /** Only a domain that Tenure has created, or a copy of one, has these tags. */
   tags: { installation?: string; pool?: string; uid?: string; name?: string };
   neverStarted: boolean;
   macs: string[];
@@ -61,11 +61,14 @@ export interface Placement {
   pool: string;
   capabilities: Capabilities;
   attachment: Attachment;
-  /** Paths on the hypervisor. AppArmor's helper grants QEMU no disk that is given as a volume. */
+  /**
+   * These are paths on the hypervisor. Disks are given by path, because AppArmor's helper grants QEMU no access to a
+   * disk that is given as a volume.
+   */
   paths: { disk: string; seed: string; firmware: string; console?: string };
 }
 
-/** The same each time, so that a repeated create defines the same domain. Its UUID is the machine's UID. */
+/** The XML is the same each time, so that a repeated create defines the same domain. Its UUID is the machine's UID. */
 export function domainXml(
   { uid, name, labels, fields }: InstanceRequest<LibvirtFields>,
   { installation, pool, capabilities, attachment, paths }: Placement,
@@ -101,7 +104,7 @@ export function domainXml(
       type: { '@arch': capabilities.arch, '@machine': x86 ? 'q35' : 'virt', '#text': 'hvm' },
       firmware: efi ? { feature: { '@name': 'secure-boot', '@enabled': 'no' } } : undefined,
       nvram: efi ? paths.firmware : undefined,
-      // So that the console shows it when the disk does not boot.
+      // With this, the serial console shows the firmware's message if the disk does not boot.
       bios: efi ? undefined : { '@useserial': 'yes' },
     },
     features: { acpi: '', apic: x86 ? '' : undefined },

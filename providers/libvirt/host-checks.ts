@@ -5,7 +5,7 @@ import { Refusal, type Reply } from './virsh';
 /** The kinds of pool whose volumes are files, which a copy-on-write disk and a console log have to be. */
 const FILE_POOLS = ['dir', 'fs', 'netfs'];
 
-/** Takes `pool-dumpxml`, and returns the pool's folder on the hypervisor. */
+/** Takes the output of `pool-dumpxml`, and returns the pool's folder on the hypervisor. */
 export function poolFolder(pool: string, reply: Reply): string {
   const xml = parseXml(reply.text());
   const type = textAt(xml, 'pool', '@type') ?? '';
@@ -15,19 +15,22 @@ export function poolFolder(pool: string, reply: Reply): string {
   );
 }
 
-/** Takes `pool-info`. */
+/** Takes the output of `pool-info`. */
 export function assertPoolRuns(pool: string, reply: Reply): void {
   if (reply.field('State') === 'running') return;
   throw new Refusal(`The storage pool ${pool} is not active. Start it: virsh pool-start ${pool}`);
 }
 
-/** Takes `net-info`. */
+/** Takes the output of `net-info`. */
 export function assertNetworkRuns(network: string, reply: Reply): void {
   if (reply.field('Active') === 'yes') return;
   throw new Refusal(`The network ${network} is not active. Start it: virsh net-start ${network}`);
 }
 
-/** Takes `pool-info` or `net-info`. A domain cannot start by itself without either. */
+/**
+ * Takes the output of `pool-info` or `net-info`. A domain starts with the hypervisor only if its pool and its network
+ * do.
+ */
 export function autostartWarning(kind: 'pool' | 'net', name: string, reply: Reply): string[] {
   return reply.field('Autostart') === 'yes'
     ? []

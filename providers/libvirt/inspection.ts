@@ -11,14 +11,14 @@ export interface DomainStatus extends Domain {
 
 export const LIST_DOMAINS: Command = ['list', '--all', '--uuid'];
 
-/** The commands for this many fit into one argument of a process. */
+/** The commands for this many domains fit into one argument of a process. */
 const DOMAINS_AT_ONCE = 150;
-/** A guest agent that hangs costs libvirtd five seconds for each question. */
+/** An answer is cached this long, because each question to a hanging guest agent costs libvirtd five seconds. */
 const AGENT_ANSWER_GOOD_FOR_MS = 60_000;
 
 /**
- * Those of the domains that exist. virsh has the same words for a domain that is missing and for a lookup that has
- * failed, so only a list can show that one is missing.
+ * Returns those of the domains that exist. virsh prints the same message for a missing domain and for a failed lookup,
+ * so only a list can prove that one is missing.
  */
 export async function inspect(virsh: Virsh, uuids: string[]): Promise<DomainStatus[]> {
   const found: DomainStatus[] = [];

@@ -39,7 +39,10 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
     this.storage = new StoragePool(this.virsh, settings, context.installation);
   }
 
-  /** A host has no ID that lasts: without one in its firmware, libvirtd makes a new one at each start. */
+  /**
+   * The storage pool identifies the account. A host has no lasting ID, because libvirtd makes a new one at each start
+   * unless the firmware has one.
+   */
   accountId(): Promise<string> {
     return failOnRefusal(
       this.context.limited('other', async () => {
@@ -70,7 +73,7 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
     ].join('; ');
   }
 
-  /** The domain is defined last, so that every domain that a retry finds is whole. It is not started. */
+  /** The domain is defined last, so that any domain that a retry finds is complete. It is not started. */
   create(request: InstanceRequest<LibvirtFields>): Promise<string> {
     const { virsh, pool, context } = this;
     const { installation } = context;
@@ -114,7 +117,7 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
     return failOnRefusal(context.limited('create', create));
   }
 
-  /** The mark comes off last, so that a start that was cut short is made again. */
+  /** The never-started mark is removed last, so that an interrupted start is repeated. */
   start({ uid }: Instance): Promise<void> {
     const start = async (): Promise<void> => {
       if (!(await this.findDomain(uid))?.neverStarted) return;
@@ -169,7 +172,8 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
   destroy({ uid }: Instance): Promise<void> {
     return this.context.limited('other', async () => {
       if (await this.findDomain(uid)) {
-        // In this order, no late start can come between the two. Either is refused where there is nothing to do.
+        // Undefining comes first, so that a late start cannot happen between the two commands. libvirt refuses either
+        // one if it has nothing to do.
         const [undefine, destroy, left] = await this.virsh.run(
           ['undefine', uid, '--nvram', '--managed-save', '--snapshots-metadata', '--checkpoints-metadata'],
           ['destroy', uid],

@@ -59,7 +59,7 @@ export function seedImage({ uid, name, userData }: { uid: string; name: string; 
     put(pathTables + 1, Buffer.of(1, 0), bothOrders(root.sector, 4).subarray(4), Buffer.of(0, 1));
     put(
       root.sector,
-      // These two stand for "." and "..".
+      // These two entries stand for "." and "..".
       ...[0, 1].map((self) => entry(Buffer.of(self), root, true)),
       ...placed.map(({ file, extent }) => entry(naming.text(naming.file(file)), extent, false)),
     );

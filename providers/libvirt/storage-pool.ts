@@ -138,7 +138,7 @@ export class StoragePool {
     return users;
   }
 
-  /** An instance for each machine that has any of these volumes, as it is when it has no domain. */
+  /** Returns a `leftoverDisk` instance for each machine that owns any of these volumes. */
   leftoversAmong(volumes: Volume[]): Instance[] {
     const leftovers = new Map<string, Instance>();
     for (const volume of volumes) {

@@ -13,7 +13,7 @@ interface FileArgument {
 }
 export type Command = (string | FileArgument)[];
 
-/** libvirtd was reached, and would not do it. */
+/** libvirtd was reached, and refused the command. */
 export class Refusal extends Error {}
 
 /** What one command printed, or the file that it wrote. */
@@ -42,7 +42,7 @@ export class Reply {
   }
 }
 
-/** The connection broke, or libvirtd is busy with the same object. */
+/** These errors mean that the connection broke, or that libvirtd is busy with the same object. */
 const PASSING =
   /end of file while|cannot (write|recv) data|socket is closed|disconnected from|connect to the hypervisor|keepalive|timed out during|state change lock|asynchronous jobs|still being allocated|still in use|exists already|already exists/i;
 const CREDENTIALS_REFUSED = /permission denied|host key verification|authentication (failed|unavailable)/i;
@@ -89,7 +89,8 @@ export class Virsh {
 
   private async spawn(script: string, files: FileHandle[]): Promise<{ stdout: string; stderr: string }> {
     const { uri, timeout } = this.settings;
-    // In a session of its own, ssh finds no terminal to ask for a password at, and can be killed together with virsh.
+    // In a process group of its own, ssh has no terminal on which to ask for a password, and can be killed together
+    // with virsh.
     const child = spawn('virsh', ['--quiet', '--connect', uri, script], {
       detached: true,
       env: { ...process.env, LC_ALL: 'C' },
@@ -136,7 +137,7 @@ export class Virsh {
   }
 }
 
-/** It may hold a join token, so it has no name that a crash could leave behind. */
+/** The file may hold a join token, so it is unlinked at once and no crash can leave it behind. */
 async function unlinkedFile(content: string | Buffer): Promise<FileHandle> {
   const path = join(tmpdir(), `tenure-${randomUUID()}`);
   const file = await open(path, 'wx+', 0o600);
@@ -164,7 +165,10 @@ function errorIn(stderr: string): Error | undefined {
   return new (PASSING.test(stderr) ? Error : Refusal)(`libvirt says: ${wordsOf(stderr)}`);
 }
 
-/** For the calls of a create. A teardown and a watcher have no better course than to try again. */
+/**
+ * Makes a refusal permanent. Only a create does this, because a teardown and a watcher can do nothing better than
+ * retry.
+ */
 export function failOnRefusal<Result>(call: Promise<Result>): Promise<Result> {
   return call.catch((error: unknown) => {
     throw error instanceof Refusal ? new PermanentError('ProviderRejected', error.message) : error;

@@ -1,4 +1,4 @@
-// A volume has no metadata, so its name says whose it is: NAME_UID_tenure-INSTALLATION.PART
+// A volume has no metadata, so its name says which machine owns it: NAME_UID_tenure-INSTALLATION.PART
 import { createHash } from 'node:crypto';
 import { mebibytes, PermanentError } from '..';
 import { parseXml, textAt, writeXml } from '../xml/document';
@@ -41,7 +41,7 @@ export function volumeNames(
   };
 }
 
-/** The machine that this installation made the volume for, if it made it. */
+/** Returns the machine for which this installation created the volume, or nothing if it did not create it. */
 export function ownerOf(volume: Volume, installation: string): Owner | undefined {
   const [, name, uid, tag] = NAME.exec(volume.name) ?? [];
   return name && uid && tag === tagOf(installation) ? { name, uid } : undefined;

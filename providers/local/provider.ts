@@ -21,8 +21,8 @@ import {
 import type { LocalFields } from './schema';
 
 /**
- * An instance's whole life. It takes orders from its console, a named pipe, and shows its state as files.
- * It waits for `ready` first, so that one whose maker died half-way ends by itself.
+ * The script that an instance runs. It reads commands from its console, which is a named pipe, and shows its state as
+ * files. It first waits for `ready`, so that it exits by itself if Tenure dies during the create.
  */
 const GUEST = `
 read -r ready || exit
@@ -43,7 +43,7 @@ interface Tags {
   address?: string;
 }
 
-/** Each instance is a detached shell process, whose ID is its own, with a folder as its disk. */
+/** Each instance is a detached shell process with a folder as its disk. Its ID is the process ID. */
 export class LocalProvider implements Provider<LocalFields> {
   readonly readLagMs = 0;
   private readonly folder: string;
@@ -129,7 +129,7 @@ export class LocalProvider implements Provider<LocalFields> {
   async destroy(instance: Instance): Promise<void> {
     const disk = await this.diskOf(instance);
     if (!disk) return;
-    // Only an answer at the console shows that the process ID is still this instance's.
+    // Only a process that has the console open is certain to be this instance, because process IDs are reused.
     if (signalFifo(join(disk, 'console'), 'stop\n') && /^\d+$/.test(instance.id)) wake(Number(instance.id));
     else await rm(disk, { recursive: true, force: true });
   }
@@ -186,7 +186,7 @@ function stateOf(alive: boolean, files: string[]): [ProviderState, string] {
   return files.includes('started') ? ['starting', 'booting'] : ['neverStarted', 'on hold'];
 }
 
-/** A process that was paused would never read its order. */
+/** Resumes the process, because a paused one would never read the command. */
 function wake(pid: number): void {
   try {
     process.kill(pid, 'SIGCONT');

@@ -27,10 +27,10 @@ const PAGE = 500;
 const SMALLEST_PAGE = 50;
 const PAGE_OVERLAP = 20;
 const MOST_FRUITLESS_PAGES = 6;
-/** How old guests' reports may get. The daemon itself asks for them every 30 s. */
+/** How long the guests' reports are cached. The daemon itself collects them every 30 s. */
 const MONITORING_MAX_AGE_MS = { whileAwaited: 5_000, otherwise: 60_000 };
 
-/** A page's VMs by ID. One that is not this installation's has the tag of its own, if it has one. */
+/** The VMs of one page, by ID. For a VM of another installation, the value is that installation's tag. */
 type Page = Map<string | undefined, Instance | string | undefined>;
 
 export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
@@ -107,7 +107,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   async destroy({ id, detail }: Instance): Promise<void> {
     const state = detail.split(':')[0]!;
     if (state === 'EPILOG_FAILURE' && (await this.retryEpilog(id))) return;
-    // Never `recover` with delete, which can leave the VM running on its host.
+    // Tenure never calls `recover` with delete, which can leave the VM running on its host.
     if (!acceptsTerminate(state)) return;
     await this.act('other', 'terminate-hard', id).catch(async (error: unknown) => {
       // The daemon refuses an action on a locked VM in the same words as one that the user has no right to.
@@ -120,8 +120,8 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   }
 
   /**
-   * A terminate makes one more try at the disks, and marks the VM DONE however that ends. A retry does not,
-   * but by default only an administrator may ask for one.
+   * Retries a failed epilog. A terminate would try once more and then mark the VM DONE, even if its disks remain. By
+   * default, only an administrator may retry.
    */
   private retryEpilog(id: string): Promise<boolean> {
     return this.rpc.call('other', 'one.vm.recover', Number(id), RECOVER_BY_RETRY).then(
@@ -135,7 +135,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
 
   private async act(kind: CallKind, action: string, id: string): Promise<void> {
     await this.rpc.call(kind, 'one.vm.action', action, Number(id)).catch((error: unknown) => {
-      // The VM has moved on since it was seen. The next look shows where to.
+      // The VM has changed its state since it was read. The next poll shows the new one.
       if (refused(error, CODES.refusedAction) && /wrong state|not available for state/i.test(String(error))) {
         return;
       }
@@ -143,7 +143,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     });
   }
 
-  /** Lists leave out what guests report. */
+  /** Lists do not include the addresses that guests report, so those are read separately. */
   private async renewMonitoring(instances: Instance[]): Promise<void> {
     const unleased = instances.filter(
       ({ state, addresses }) => state === 'running' && addresses.length === 0,
@@ -154,7 +154,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     const byId = await this.rpc.read('MONITORING_DATA', 'one.vmpool.monitoring', ALL_VISIBLE, 0).then(
       (data) =>
         new Map(elements(data, 'MONITORING').map((each) => [textAt(each, 'ID'), guestAddresses(each)])),
-      // Without it some addresses are not known yet, which must not keep anybody's teardown from the list.
+      // If this call fails, some addresses stay unknown. The list must still succeed, because teardowns depend on it.
       () => this.monitoring.byId,
     );
     this.monitoring = { readAt: Date.now(), byId };
@@ -184,15 +184,15 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   }
 
   /**
-   * Pages go by offset, so a VM that vanishes between two of them shifts another out of sight. A page
-   * counts only if it overlaps what came before; if it does not, the next try starts further back.
+   * Pages are addressed by offset, so a VM that is deleted between two pages shifts another out of both. A page
+   * therefore counts only if it overlaps the one before. If it does not, the next attempt starts further back.
    */
   private async allVms(): Promise<Page> {
     const all: Page = new Map();
     for (let [offset, fruitless, pages] = [0, 0, 0]; pages < LIMITS.pages; pages++) {
       const size = this.pageSize;
       const page = await this.page(ALL_VISIBLE, offset, -size, NOT_DONE).catch((error: unknown) => {
-        // Each VM's document has its user data.
+        // A page can be too large, because each VM's document includes its user data.
         if (!(error instanceof ReplyTooLarge) || size <= SMALLEST_PAGE) throw error;
         this.pageSize = Math.max(SMALLEST_PAGE, Math.floor(size / 4));
       });
@@ -201,7 +201,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
       const overlaps = offset === 0 || known > 0;
       if (overlaps) for (const [id, vm] of page) all.set(id, vm);
       if (overlaps && page.size < size) return all;
-      // Going back costs a page or two that bring nothing new. More of them mean that the offset has no effect.
+      // Going back yields one or two pages with nothing new. More of them mean that the server ignores the offset.
       fruitless = overlaps && known < page.size ? 0 : fruitless + 1;
       if (fruitless > MOST_FRUITLESS_PAGES) break;
       offset = overlaps ? offset + size - PAGE_OVERLAP : Math.max(0, offset - Math.floor(size / 2));

@@ -14,7 +14,7 @@ export const CODES = {
   allocation: 0x4000,
 } as const;
 
-/** A failure that trying again will not cure. The rest (internal, locked, replication) come and go. */
+/** A failure that a retry will not cure. The other codes (internal, locked, replication) are temporary. */
 export class Refusal extends PermanentError {
   constructor(
     readonly code: number,

@@ -5,8 +5,8 @@ import type { OpenNebulaFields } from './schema';
 export const TAGS = { installation: 'TENURE_INSTALLATION', uid: 'TENURE_UID', name: 'TENURE_NAME' } as const;
 
 /**
- * What Tenure lays over the operator's template. An attribute given here replaces all of that name in the
- * template, so CONTEXT and DISK are the operator's own, changed only where the machine says.
+ * Builds the attributes that Tenure adds to the operator's template. An attribute here replaces all of that name in the
+ * template, so CONTEXT and DISK are copied from it and then changed.
  */
 export function extraTemplate(
   base: Xml | undefined,

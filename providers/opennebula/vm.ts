@@ -1,4 +1,4 @@
-// What a VM's document says, in the terms that all providers share.
+// Translates a VM's document into the terms that all providers share.
 import { isIP } from 'node:net';
 import { type Instance, usableAddresses } from '..';
 import { elements, textAt, type Xml } from '../xml/document';
@@ -7,7 +7,7 @@ import { TAGS } from './template';
 
 export const installationOf = (vm: Xml): string | undefined => textAt(vm, 'USER_TEMPLATE', TAGS.installation);
 
-/** With the addresses that OpenNebula has leased to it. */
+/** The result includes the addresses that OpenNebula has leased to the VM. */
 export function toInstance(vm: Xml): Instance {
   const name = stateName(Number(textAt(vm, 'STATE')), Number(textAt(vm, 'LCM_STATE')));
   const state = sharedState(name);
@@ -21,7 +21,7 @@ export function toInstance(vm: Xml): Instance {
     uid: textAt(vm, 'USER_TEMPLATE', TAGS.uid) ?? '',
     name: textAt(vm, 'USER_TEMPLATE', TAGS.name) ?? '',
     state,
-    // Its messages begin with the time, which would make every repetition look like news.
+    // The time at the start of a message is removed, or every repetition would look like a change.
     detail: explanation
       ? `${name}: ${explanation.replace(/^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: /, '').slice(0, 500)}`
       : name,

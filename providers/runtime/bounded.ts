@@ -7,7 +7,10 @@ import type { Instance } from '../interface';
 const MOST_ADDRESSES = 16;
 const LONGEST = { id: 512, name: 253, detail: 600, message: 2_000 };
 
-/** What a platform says of an instance is stored with its machine. So it is bounded, and may not quote the user data. */
+/**
+ * What a platform says about an instance is stored with its machine. This limits its size, and removes any quoted user
+ * data.
+ */
 export function boundedInstance(instance: Instance): Instance {
   const { id, name, detail, addresses } = instance;
   if (id.length > LONGEST.id) {
@@ -23,7 +26,7 @@ export function boundedInstance(instance: Instance): Instance {
   };
 }
 
-/** The same for an error, which stays the object that it is. */
+/** Does the same for an error's message, and keeps the error's class. */
 export function boundedError(error: unknown): unknown {
   if (!types.isNativeError(error)) return new Error(redact(sentenceOf(error)));
   const message = shortened(redact(messageOf(error).slice(0, 2 * LONGEST.message)), LONGEST.message);

@@ -5,8 +5,8 @@ import { Throttled } from '../../model/errors';
 import type { ProviderContext } from '../interface';
 
 /**
- * At most `concurrency` calls at a time. Calls that make something queue apart and may fill only three
- * quarters of the places, so that no number of creates keeps a delete or a list waiting.
+ * Allows at most `concurrency` calls at a time. Calls that create something have their own queue, and may use only
+ * three quarters of the slots, so that creates never keep a delete or a list waiting.
  */
 export function callLimit(
   concurrency: number,
@@ -17,7 +17,7 @@ export function callLimit(
   const throttle = new Throttle();
   return (kind, call) => {
     if (kind === 'other') return all(() => throttle.passed().then(() => throttle.watch(call)));
-    // A call whose machine was deleted while it queued leaves the queue. One that has begun is seen through.
+    // A queued call is dropped if its machine is deleted. A call that has begun runs to its end.
     const signal = currentSignal();
     return new Promise((resolve, reject) => {
       const leave = (): void => reject(signal?.reason as Error);
@@ -33,7 +33,9 @@ export function callLimit(
   };
 }
 
-/** Pauses all calls when the platform throttles one: ever longer while it does, and shorter again once it stops. */
+/**
+ * Pauses all calls when the platform throttles one. The pause grows while the throttling lasts, and shrinks afterwards.
+ */
 class Throttle {
   private readonly backoff = new Backoff({ firstMs: 500, longestMs: 20_000 });
   private until = 0;

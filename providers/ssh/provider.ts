@@ -24,12 +24,12 @@ const STATES: Record<Claim['stage'], ProviderState> = {
   joining: 'starting',
   joined: 'running',
   failed: 'failed',
-  // Not `terminating`: nothing goes on by itself, so it has to be destroyed again.
+  // This is not `terminating`, because the clean-up does not continue by itself and `destroy` has to be called again.
   cleaning: 'stopped',
   quarantined: 'quarantined',
 };
 
-/** One lost packet is no reason for quarantine. */
+/** Several attempts are made, so that one lost packet does not put a host into quarantine. */
 const LOGIN_TRIES = 3;
 
 /** Bare metal. An instance is a claim on one of the operator's hosts, and its ID is the host's name. */
@@ -44,7 +44,7 @@ export class SshProvider implements Provider<SshFields> {
     this.callTimeoutMs = milliseconds(settings.timeout);
   }
 
-  /** Claims are kept in Temporal, whatever the configuration says. */
+  /** The account never changes, because the claims are stored in Temporal. */
   accountId(): Promise<string> {
     return Promise.resolve('the hosts in the configuration');
   }
@@ -70,7 +70,7 @@ export class SshProvider implements Provider<SshFields> {
 
     for (const host of own.length > 0 ? own : hosts.filter((_, index) => !claimed[index])) {
       try {
-        // Looked at before it is claimed, so that a host that is off is passed over rather than quarantined.
+        // The host is inspected before it is claimed, so that a host that is off is skipped rather than quarantined.
         let [refusal] = await this.run('create', host, 'inspect', { uid });
         if (!refusal) {
           if (
@@ -88,7 +88,7 @@ export class SshProvider implements Provider<SshFields> {
           if (!refusal) return host.name;
           await claims.change(provider, host.name, uid, null);
         }
-        // Another machine may have been quicker.
+        // Another machine may have claimed the host in the meantime.
         if (await claims.read(provider, host.name)) continue;
         problems.push({ message: `Host ${host.name} cannot be used: ${refusal}.`, permanent: true });
       } catch (error) {
@@ -175,7 +175,7 @@ export class SshProvider implements Provider<SshFields> {
     return claim?.machine.uid === uid ? claim : undefined;
   }
 
-  /** Only a host whose script is still running is asked anything. */
+  /** It logs in only to a host whose script is still running. */
   private async toInstance(claim: Claim): Promise<Instance> {
     const { host: id, machine } = claim;
     const { stage, message } = claim.stage === 'joining' ? await this.progress(claim) : claim;

@@ -5,11 +5,11 @@ import { Client, type ClientChannel, type ServerHostKeyAlgorithm } from 'ssh2';
 import { LIMITS, messageOf, PermanentError, quote } from '..';
 import type { SshHost } from './schema';
 
-/** There was no session: the host is off, or is not the one that it should be. Nothing was run on it. */
+/** Tenure could not log in, because the host is off or has the wrong key. Nothing was run on it. */
 export class NoSession extends Error {
   constructor(
     message: string,
-    /** Waiting will not help. */
+    /** Set if a retry will not help. */
     readonly permanent: boolean,
   ) {
     super(message);
@@ -23,9 +23,9 @@ export interface Login {
 }
 
 const SCRIPT_TIMEOUT_MS = 300_000;
-/** Enough for the end of a log in base64. */
+/** This is enough for the end of a log in base64. */
 const OUTPUT_LENGTH = 2 * LIMITS.logBytes;
-/** The script's first word. Without it, sudo or the account's own rules kept it from running. */
+/** The script prints this first. If it is missing, sudo or the account's own rules kept the script from running. */
 const BEGUN = 'tenure-begins';
 
 /** Runs one action of `host.sh` as root, and returns the lines that it prints. */
@@ -37,7 +37,8 @@ export async function runOnHost(
   const library = await Promise.all(
     ['host.sh', 'clean.sh'].map((file) => readFile(join(__dirname, file), 'utf8')),
   );
-  // All on standard input, so that no secret shows in a list of processes. Nothing is done until the last line has arrived.
+  // Everything goes through standard input, so that no secret shows in a list of processes. The script does nothing
+  // until its last line has arrived.
   const assignments = Object.entries(variables).map(([name, value]) => `${name}=${quote(value)}`);
   const script = [`echo ${BEGUN}`, ...assignments, ...library, `{ ${action} </dev/null; }\n`].join('\n');
 

@@ -68,7 +68,7 @@ export async function planClone(
   const config = {
     instanceUuid: uid,
     numCPUs: fields.cpu?.toString(),
-    // The template's number may not divide the new one.
+    // The template's number of cores per socket may not divide the new number of CPUs.
     numCoresPerSocket: fields.cpu?.toString(),
     memoryMB: fields.memory && String(Math.ceil(mebibytes(fields.memory) / 4) * 4),
     deviceChange: [
@@ -84,14 +84,14 @@ export async function planClone(
       [TAGS.disks]: disks.map((disk) => textAt(disk, 'key')).join(),
       [TAGS.started]: '',
       'tenure.labels': JSON.stringify(labels),
-      // The CSI driver finds its volumes by it.
+      // The CSI driver needs this to find its volumes.
       'disk.EnableUUID': 'TRUE',
       'guestinfo.metadata': base64(JSON.stringify(metadata)),
       'guestinfo.metadata.encoding': 'base64',
       'guestinfo.userdata': packed(userData ?? ''),
       'guestinfo.userdata.encoding': 'gzip+base64',
     }),
-    // cloud-init would take a vApp's properties and pass over guestinfo.
+    // If the VM had vApp properties, cloud-init would read those and ignore guestinfo.
     vAppConfigRemoved: 'true',
   };
   return {

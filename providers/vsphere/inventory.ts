@@ -61,7 +61,7 @@ export class Inventory {
     try {
       return await this.via(view, 'view', type, pathSet);
     } finally {
-      // It ends with the session in any case.
+      // A failure does not matter, because the view ends with the session.
       await this.soap.call('DestroyView', view).catch(() => {});
     }
   }
@@ -96,7 +96,7 @@ export class Inventory {
     throw new PermanentError('ProviderRejected', `vCenter has more than one ${kind}${advice}.`);
   }
 
-  /** Starts a task and waits for its result. An abort ends the wait, and not the task. */
+  /** Starts a task and waits for its result. An abort ends only the wait, and the task continues. */
   async task(
     method: string,
     target: Ref,

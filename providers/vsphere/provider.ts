@@ -22,7 +22,10 @@ interface Vm extends Found {
   tags: Tags;
 }
 
-/** What a list reads of every VM. The tags stand among the user data, so they are read only when a VM has changed. */
+/**
+ * The properties that a list reads of every VM. The tags are stored next to the large user data, so they are read only
+ * when a VM has changed.
+ */
 const PROPERTIES = [
   'config.instanceUuid',
   'config.uuid',
@@ -46,7 +49,10 @@ export class VSphereProvider implements Provider<VSphereFields> {
   private readonly inventory: Inventory;
   private readonly clones = new SharedPoll(() => this.runningClones());
   private known = new Map<string, { version: string; tags: Tags }>();
-  /** VMs that this process has seen destroyed, as long as their absence alone would not prove it. */
+  /**
+   * The VMs that this process has seen destroyed. They are remembered for as long as their absence alone would not
+   * prove that.
+   */
   private readonly destroyed = new Set<string>();
 
   constructor(
@@ -59,7 +65,7 @@ export class VSphereProvider implements Provider<VSphereFields> {
   }
 
   async accountId(): Promise<string> {
-    // Proves the session, which may be one with another vCenter by now.
+    // This call checks the session, which may lead to another vCenter by now.
     await this.inventory.read(await this.soap.service('rootFolder'), ['name']);
     const { content, user } = await this.soap.session();
     return `vCenter ${textAt(content, 'about', 'instanceUuid')} as ${user}`;
@@ -70,7 +76,8 @@ export class VSphereProvider implements Provider<VSphereFields> {
     const { template, folder, spec } = await planClone(this.inventory, request, this.context.installation);
     const occupant = await this.inventory.child(folder, name);
     if (!occupant) {
-      // A clone can take longer than a delete should wait in silence: `landing` takes over from here.
+      // A clone can take long. If the machine is deleted meanwhile, this wait ends and `pendingCreate` follows the
+      // task.
       const made = await this.inventory.task(
         'CloneVM_Task',
         template,

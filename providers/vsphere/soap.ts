@@ -5,7 +5,7 @@ import type { VSphereOptions } from './schema';
 
 /** A managed object reference, in the form in which it is read and written. */
 export type Ref = { '@type': string; '#text': string };
-/** vCenter wants them in the order of its schema. */
+/** vCenter requires arguments in the order of its schema. */
 export type Arguments = Record<string, Xml | Xml[] | undefined>;
 
 export const ref = (type: string, id: string): Ref => ({ '@type': type, '#text': id });
@@ -46,7 +46,9 @@ export interface Session {
 }
 
 const SERVICE = ref('ServiceInstance', 'ServiceInstance');
-/** Single sign-on locks an account after a few wrong passwords. */
+/**
+ * After a refused login, Tenure pauses this long, because single sign-on locks an account after a few wrong passwords.
+ */
 const REFUSED_LOGIN_PAUSE_MS = 300_000;
 
 /** vCenter's SOAP API, in one session that is renewed when it has expired. */

@@ -5,14 +5,17 @@ export type Xml = string | { [name: string]: Xml | Xml[] | undefined };
 
 type Parent = Exclude<Xml, string>;
 
-/** Without namespace prefixes, which a server chooses, and unless asked with no attributes but types. An element that is cut off is left out. */
+/**
+ * Parses a document, and drops namespace prefixes. By default, it keeps no attributes except types. A truncated element
+ * is left out.
+ */
 export function parseXml(source: string, { attributes: keepsAll = false } = {}): Xml {
   const parser = new SaxesParser({ position: false });
   const open: { parent?: Parent; text: string }[] = [{ text: '' }];
   const parentAt = (index: number): Parent => (open.at(index)!.parent ??= Object.create(null) as Parent);
   const addText = (text: string): void => void (open.at(-1)!.text += text);
 
-  // Callers look for the elements that they expect, and say what they got instead.
+  // Syntax errors are ignored here. Callers look for the elements that they expect, and report what they got instead.
   parser.on('error', () => {});
   parser.on('text', addText);
   parser.on('cdata', addText);

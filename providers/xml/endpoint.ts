@@ -20,16 +20,16 @@ interface Settings {
 
 export interface Answer {
   status: number;
-  /** Not text, because a large list that is decoded every interval keeps the garbage collector busy. */
+  /** The body is kept as bytes, because decoding a large list at every interval keeps the garbage collector busy. */
   bytes: Uint8Array;
   cookies: string[];
 }
 
-/** An address on the operator's premises that takes XML. */
+/** An HTTP endpoint on the operator's premises that speaks XML. */
 export class XmlEndpoint {
   private readonly agentFor = memoizeOne((ca: string | undefined) => {
     const connect = { ca, rejectUnauthorized: !this.settings.insecureSkipTlsVerify };
-    // These servers take few connections at a time, and count idle ones among them.
+    // These servers accept few connections, and idle ones count too.
     return new Agent({
       connect,
       keepAliveTimeout: 2_000,

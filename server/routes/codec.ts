@@ -26,7 +26,10 @@ const write = ({ metadata, data }: Payload): Written => ({
   data: data && base64(data),
 });
 
-/** Temporal's codec server protocol, for admins: payloads hold user data. Of all other sites, only the Temporal UI may call it. */
+/**
+ * Serves Temporal's codec server protocol. It is for admins only, because payloads hold user data. The Temporal UI is
+ * the only other origin that may call it.
+ */
 export function codecRoutes(api: Api, access: Access, codec: PayloadCodec, uiUrl: string | undefined): void {
   const ui = uiUrl && new URL(uiUrl).origin;
   api.addHook('onRequest', async (request, reply) => {

@@ -13,13 +13,14 @@ import { refusals } from '../problems';
 import { type Api, flag, query } from '../routing';
 
 const HEARTBEAT_MS = 5_000;
-/** A viewer that takes nothing for this long is dropped. Node waits twice as long if its last write had begun. */
+/** A viewer that reads nothing for this long is disconnected. Node waits twice as long if its last write had begun. */
 const STALL_MS = 30_000;
 
 export function eventRoutes(api: Api, feed: Feed, access: Access): void {
   const streams = new Set<ServerResponse>();
   const [whole, withheld] = [new Frames((item) => item), new Frames(withoutUserData)];
-  // After a restart every dashboard connects at once. Other requests get their turn between any two of them.
+  // After a restart, every dashboard connects at once. They are served one at a time, so that other requests can run in
+  // between.
   const oneAtATime = pLimit(1);
   api.addHook('preClose', async () => streams.forEach((stream) => stream.destroy()));
 
@@ -43,7 +44,7 @@ export function eventRoutes(api: Api, feed: Feed, access: Access): void {
     async (request, reply) => {
       const { kind, userData } = request.query;
       const frames = userData && request.grant.role === 'admin' ? whole : withheld;
-      // A token that has been withdrawn ends its streams.
+      // A stream ends when its token is withdrawn.
       const wanted = async (): Promise<boolean> =>
         !reply.raw.destroyed && access.authenticate(request).then(Boolean, () => false);
       async function* chunks(): AsyncGenerator<string | Buffer> {
@@ -63,7 +64,7 @@ export function eventRoutes(api: Api, feed: Feed, access: Access): void {
   );
 }
 
-/** Writes each event once, however many viewers get it. */
+/** Serialises each event once, however many viewers get it. */
 class Frames {
   private readonly byEvent = new WeakMap<FleetEvent, Buffer>();
   private last?: { batch: FleetEvent[]; bytes: Buffer };
@@ -92,7 +93,10 @@ class Frames {
 
 const SYNCED: FleetEvent = { type: 'synced' };
 
-/** Nothing queues for a viewer. It holds the snapshot that it was shown last, and a slow one skips those in between. */
+/**
+ * Yields the changes for one viewer. Nothing is queued: each batch is the difference from the last snapshot that the
+ * viewer got, so a slow viewer skips the states in between.
+ */
 export async function* batchesFor(
   feed: Pick<Feed, 'next'>,
   includes: (change: Change) => boolean,
@@ -115,9 +119,9 @@ export async function* batchesFor(
     for (const [id, change] of snapshot.items) if (shown.get(id) !== change) changes.push(change);
     shown = snapshot.items;
 
-    const news = changes.filter(includes);
-    if (news.length === 0 && Date.now() - syncedAt < HEARTBEAT_MS) continue;
-    yield [...news, SYNCED];
+    const included = changes.filter(includes);
+    if (included.length === 0 && Date.now() - syncedAt < HEARTBEAT_MS) continue;
+    yield [...included, SYNCED];
     syncedAt = Date.now();
   }
 }

@@ -65,7 +65,7 @@ export function logRoutes(api: Api, backend: Backend, source: LogSource): void {
       );
       const kept = (): Promise<string | undefined> =>
         backend.use(({ machines }) => machines.readLastLines(record.metadata.uid));
-      // Without an instance, the kept lines are all that there is, and the provider need not answer.
+      // If there is no instance, only the kept lines exist, and the provider is not asked.
       const early = record.footprint.clean || record.status.phase === 'Deleted' ? await kept() : undefined;
       const text = early ?? (await readLive(record)) ?? (await kept()) ?? '';
       return reply.type('text/plain; charset=utf-8').send(text);

@@ -40,7 +40,7 @@ export function machineRoutes(api: Api, backend: Backend): void {
       const record = newRecord(
         {
           name: metadata.name,
-          // So a repeated request finds its own machine.
+          // The UID is derived from the key, so that a repeated request finds its own machine.
           uid: key ? uuidFrom(`${metadata.name}\n${key}`) : randomUUID(),
           labels: metadata.labels,
           creationTimestamp: new Date().toISOString(),

@@ -15,14 +15,14 @@ interface Probes {
 export function probeRoutes(api: Api, { metrics, ready, authenticate }: Probes): void {
   const status = { status: 'ok' };
   api.get('/healthz', { schema: { summary: 'The process is alive', security: [] } }, () => status);
-  api.get('/readyz', { schema: { summary: 'Temporal and a worker answer', security: [] } }, () =>
+  api.get('/readyz', { schema: { summary: 'Temporal and a Temporal worker answer', security: [] } }, () =>
     ready().then(() => status),
   );
   api.get(
     '/metrics',
     { schema: { summary: 'Metrics for Prometheus', security: [] } },
     async (request, reply) => {
-      // Another site can point its own name at loopback, and then passes for this one in a browser.
+      // This guards against DNS rebinding, in which another site points its own name at loopback.
       const named = request.hostname !== 'localhost' && !isIP(request.hostname.replace(/^\[|\]$/g, ''));
       if (named && isLoopback((api.server.address() as AddressInfo).address)) await authenticate(request);
       return reply.type(metrics.contentType).send(await metrics.text());

@@ -4,7 +4,7 @@ import { dirname, resolve } from 'node:path';
 import { parse } from 'yaml';
 import { providerContract } from './contract';
 
-const PATIENCE_MS = 15 * 60_000;
+const ATTENTION_AFTER_MS = 15 * 60_000;
 
 const file = process.env.TENURE_ACCOUNT;
 if (!file) {
@@ -12,9 +12,9 @@ if (!file) {
 }
 const { provider, instance } = parse(readFileSync(file, 'utf8'));
 
-jest.setTimeout(3 * PATIENCE_MS);
+jest.setTimeout(3 * ATTENTION_AFTER_MS);
 providerContract(() => ({ dir: dirname(resolve(file)), settings: provider, fields: instance }), {
   uniqueNames: true,
   backDoor: false,
-  patienceMs: PATIENCE_MS,
+  patienceMs: ATTENTION_AFTER_MS,
 });

@@ -14,10 +14,10 @@ import { watchOptions } from '../runtime/watch-options';
 
 const { dismantleCluster } = proxyActivities<Activities>({
   ...watchOptions(),
-  summary: "Delete the cluster's pools and machines, workers first",
+  summary: "Delete the cluster's pools and machines, worker nodes first",
 });
 
-/** `cluster/<name>`: holds a Cluster, watches its Nodes, and when it is deleted goes last. */
+/** `cluster/<name>` holds a Cluster and watches its Nodes. On a delete, it ends after all its pools and machines. */
 export async function cluster({ record }: { record: ClusterRecord }): Promise<void> {
   const { name } = record.metadata;
   let round: CancellationScope | undefined;
@@ -34,7 +34,7 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
     if (!deletion) {
       const { watchNodes } = proxyActivities<Activities>({
         ...watchOptions(failoverMs),
-        summary: "Tell the cluster's machines how their Nodes are, until there is news",
+        summary: "Watch the health of the cluster's Nodes",
       });
       const { failoverMs: wanted, ...seen } = await watchNodes(name, spec, status);
       failoverMs = wanted;

@@ -2,7 +2,7 @@ import type { WorkflowInterceptors } from '@temporalio/workflow';
 import { endResetRuns } from './resets';
 import { endSilentTasks } from './silent-tasks';
 
-/** The first is the outermost. */
+/** The first interceptor in the list is the outermost. */
 export function interceptors(): WorkflowInterceptors {
   return { internals: [endResetRuns(), endSilentTasks()] };
 }

@@ -7,8 +7,8 @@ const MESSAGE =
   'This run was made by a reset, and has forgotten what happened after the point that it was reset to. So it ends without doing anything, and Tenure goes on from the run that it replaced.';
 
 /**
- * Ends a run that a reset has made, before any of its code runs. Such a run would take the old facts for true, and
- * destroy or create an instance again. The store passes over it, and reads the run before it instead.
+ * Ends a run that a reset has made, before any of its code runs. Such a run would act on outdated facts, and could
+ * destroy or create an instance again. The store ignores it, and reads the run before it.
  */
 export function endResetRuns(): WorkflowInternalsInterceptor {
   let [wasReset, seed] = [false, currentSeed()];
@@ -30,8 +30,9 @@ export function endResetRuns(): WorkflowInternalsInterceptor {
 }
 
 /**
- * The SDK marks the point of a reset only by giving the workflow a new seed, and has no API to read that. The run's
- * original ID will not do: it also differs in a run that an earlier release has let go on after its reset.
+ * The SDK marks the point of a reset only by giving the workflow a new random seed, and has no API to read that.
+ * Comparing the run's original ID would not work, because that also differs in a run that an earlier release let
+ * continue after a reset.
  */
 function currentSeed(): unknown {
   return (globalThis as { __TEMPORAL_ACTIVATOR__?: { randomnessSeed: unknown } }).__TEMPORAL_ACTIVATOR__!

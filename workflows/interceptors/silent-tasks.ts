@@ -11,18 +11,17 @@ type Command = ConcludeActivationInput['commands'][number];
 const TAKE_UPDATES = ['machine', 'pool', 'cluster', 'host'];
 
 /**
- * Makes every workflow task that brings news end in a command, if need be a note in the memo.
- *
- * The SDK takes a task without commands for a heartbeat if another is scheduled right behind it, as one is for
- * an Update, and hands the workflow both at once. It does not do so alike in every replay. A workflow that saw
- * its news in another order then fails as nondeterministic, and takes no more requests.
+ * Makes every workflow task that delivers events end with at least one command, by writing a note to the memo if there
+ * is no other. The SDK treats a task without commands as a heartbeat if another task is scheduled right after it, as
+ * happens for an Update, and delivers both tasks at once. It does not do this consistently in a replay. The workflow
+ * then sees its events in another order, fails as nondeterministic, and accepts no more requests.
  */
 export function endSilentTasks(): WorkflowInternalsInterceptor {
   if (!TAKE_UPDATES.includes(workflowInfo().workflowType)) return {};
   let hasEvents = false;
   return {
     activate(input, next) {
-      // An Update is recorded if it is accepted. One that is turned away, like a query, must leave no trace.
+      // An Update is recorded only if it is accepted. A rejected one, like a query, must not cause a command.
       const events = input.activation.jobs!.filter((job) => !job.doUpdate && !job.queryWorkflow);
       hasEvents = events.length > 0 && patched('no-silent-tasks');
       next(input);

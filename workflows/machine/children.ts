@@ -15,7 +15,7 @@ import { readProgress } from '../runtime/saga-activities';
 /** How a saga ended, as its machine sees it. */
 export interface ChildEnd extends SagaEnd {
   terminated?: boolean;
-  /** It did not start, because Temporal already has a workflow with its ID. */
+  /** Set if the saga did not start, because Temporal already has a workflow with its ID. */
   duplicate?: boolean;
 }
 
@@ -32,7 +32,7 @@ export async function runSaga(
       args: [machine],
       staticSummary: `${kind === 'create' ? 'Create' : 'Delete'} ${name}`,
       typedSearchAttributes: sagaAttributes(machine),
-      // Terminating the machine stops its sagas too, where they are.
+      // Terminating the machine's workflow also terminates its sagas, without running their undos.
       parentClosePolicy: ParentClosePolicy.TERMINATE,
       workflowIdReusePolicy:
         kind === 'create' ? WorkflowIdReusePolicy.REJECT_DUPLICATE : WorkflowIdReusePolicy.ALLOW_DUPLICATE,

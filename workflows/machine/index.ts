@@ -17,7 +17,7 @@ import { hasVersion } from '../runtime/version';
 import { Lifecycle } from './lifecycle';
 import { StatusPublisher } from './publisher';
 
-/** `machine/<name>`: holds a name for one machine at a time, and ends when the name is free. */
+/** `machine/<name>` holds a name for one machine at a time, and ends when no machine has the name. */
 export async function machine(state: NameState): Promise<void> {
   let changed = false;
   let cancelled = false;
@@ -31,11 +31,12 @@ export async function machine(state: NameState): Promise<void> {
     const wanted = addressed(records(), uid);
     return lifecycles.find(({ record }) => record === wanted);
   };
-  // The Cancel button works once in a run, so it calls for a new run as a long history does.
+  // Temporal delivers a cancellation only once in a run, so the workflow continues as new after one.
   const shouldContinueAsNew = (): boolean => cancelled || workflowInfo().continueAsNewSuggested;
   const isAtRest = (): boolean =>
     records().every(({ sagas, status }) => sagas.length === 0 && status.phase !== 'Deleting');
-  // A successor must not wait behind a button that no longer works. The next run takes the holder's teardown over.
+  // A successor must stay cancellable, so the workflow continues as new without waiting. The next run resumes the
+  // teardown of its predecessor.
   const needsNewRun = (): boolean =>
     cancelled && records().some(({ status }) => status.phase === 'Pending') && hasVersion(2);
   const canContinueAsNew = (): boolean => shouldContinueAsNew() && (isAtRest() || needsNewRun());
@@ -56,7 +57,7 @@ export async function machine(state: NameState): Promise<void> {
         if (repeated) throw rejection('Unchanged', 'It exists already.', repeated.record);
         const conflict = nameConflict(records());
         if (conflict) throw rejection('Conflict', conflict);
-        // A run cannot be renewed while a saga is its child, and must keep room to finish.
+        // A run cannot continue as new while a saga is its child, so it must keep enough room in its history to finish.
         if (workflowInfo().continueAsNewSuggested && !canContinueAsNew()) {
           throw rejection(
             'Conflict',
@@ -134,7 +135,7 @@ export async function machine(state: NameState): Promise<void> {
 }
 
 function continueAsNew(state: NameState): Promise<never> {
-  // Left to itself, the next run would get the memo that this one started with.
+  // By default, the next run would get the memo that this run started with.
   const typedSearchAttributes = nameAttributes(state.machines[0]!, state.machines);
   return makeContinueAsNewFunc<typeof machine>({ memo: state, typedSearchAttributes })(state);
 }

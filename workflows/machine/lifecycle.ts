@@ -1,7 +1,7 @@
 import { condition, sleep } from '@temporalio/workflow';
 import { escalated, escalates } from '../../model/deletion';
 import type { Phase } from '../../model/phases';
-import { absorb, absorbTerminated, fail, interrupt, type MachineRecord } from '../../model/record';
+import { mergeProgress, mergeTerminated, fail, interrupt, type MachineRecord } from '../../model/record';
 import { amend, createEnded } from '../messages/definitions';
 import { workflowId } from '../messages/names';
 import type { DeleteRequest, Observation, SagaEnd } from '../messages/payloads';
@@ -9,9 +9,9 @@ import { sendSignal } from '../runtime/cancellation';
 import { stopSagas } from '../runtime/saga-activities';
 import { runSaga } from './children';
 
-/** One machine's way through its phases, inside `machine/<name>`. */
+/** Takes one machine through its phases, inside `machine/<name>`. */
 export class Lifecycle {
-  /** A signal to a saga that has not started yet would be lost. */
+  /** Which sagas have started. A signal to one that has not would be lost. */
   private readonly listening = { create: false, delete: false };
   private pendingForDelete: { amended?: boolean; createEnd?: SagaEnd } = {};
 
@@ -20,7 +20,7 @@ export class Lifecycle {
     private readonly changed: () => void,
   ) {}
 
-  /** Carries on from the phase that the record is in, until the machine is Deleted. */
+  /** Continues from the record's current phase, until the machine is Deleted. */
   async run(mayCreate: () => boolean): Promise<void> {
     if (this.record.sagas.length > 0) await this.recoverSagas();
     await condition(() => !this.is('Pending') || mayCreate());
@@ -82,10 +82,10 @@ export class Lifecycle {
     return this.record.status.phase === phase;
   }
 
-  /** The sagas of the run before this one ended with it. Their progress says what is left to tear down. */
+  /** The sagas of the previous run were terminated with it. Their progress says what is left to tear down. */
   private async recoverSagas(): Promise<void> {
     const { record } = this;
-    absorbTerminated(record, record.sagas[0]!, await stopSagas(record.metadata.uid, record.sagas));
+    mergeTerminated(record, record.sagas[0]!, await stopSagas(record.metadata.uid, record.sagas));
     record.sagas = [];
     this.changed();
   }
@@ -97,8 +97,8 @@ export class Lifecycle {
     this.changed();
 
     const end = await runSaga('create', record, () => (this.listening.create = true));
-    if (end.terminated) absorbTerminated(record, 'create', end.progress);
-    else absorb(record, end.progress);
+    if (end.terminated) mergeTerminated(record, 'create', end.progress);
+    else mergeProgress(record, end.progress);
     record.sagas = record.sagas.filter((saga) => saga !== 'create');
 
     if (record.deletion) {
@@ -106,7 +106,7 @@ export class Lifecycle {
         createEnd: { ...end, progress: { status: record.status, footprint: record.footprint } },
       });
     } else if (end.cancelled || end.duplicate) {
-      // A duplicate is a repeated request that overtook its machine's deletion. A UID gets no second create.
+      // A duplicate is a repeated request that arrived after its machine was deleted. A UID never gets a second create.
       this.requestDelete({});
     } else if (end.terminated) interrupt(record, workflowId.create(record.metadata.uid));
     else if (end.failure) fail(record, end.failure);
@@ -126,7 +126,7 @@ export class Lifecycle {
     this.listening.delete = false;
     this.pendingForDelete = {};
     record.sagas = record.sagas.filter((saga) => saga !== 'delete');
-    if (record.sagas.length === 0) absorb(record, end.progress);
+    if (record.sagas.length === 0) mergeProgress(record, end.progress);
 
     if (end.duplicate) await sleep('500ms', { summary: "Wait for a terminated run's delete to close" });
     else if (end.terminated) interrupt(record, workflowId.delete(record.metadata.uid));
@@ -135,7 +135,7 @@ export class Lifecycle {
     this.changed();
   }
 
-  /** Passes on what the delete saga's input did not have yet. */
+  /** Sends the delete saga what has changed since it was started. */
   private signalDelete(update: typeof this.pendingForDelete): void {
     const { metadata, status, sagas, deletion } = this.record;
     if (!sagas.includes('delete')) return;

@@ -11,7 +11,10 @@ import { sendSignal } from '../runtime/cancellation';
 import { showDetails } from '../runtime/details';
 import { metrics } from '../runtime/metrics';
 
-/** Makes a name's machines known: to reads and lists, the log, the Temporal UI and their pools. */
+/**
+ * Publishes the state of a name's machines to the memo, the search attributes, the log, the Temporal UI and their
+ * pools.
+ */
 export class StatusPublisher {
   private readonly loggedPhases = new Map<string, Phase>();
   private readonly lastSignalled = new Map<string, string>();
@@ -24,7 +27,7 @@ export class StatusPublisher {
       if (record.status.failure?.reason === 'Interrupted' && !workflowInfo().continuedFromExecutionRunId) {
         this.announce(record);
       }
-      // A run that takes over from a terminated one starts with news.
+      // A run that takes over from a terminated one reports its machines to their pools again.
       if (record.status.phase === 'Pending') {
         this.lastSignalled.set(record.metadata.uid, JSON.stringify(memberOf(record)));
       } else this.signalPool(record);
@@ -75,7 +78,7 @@ export class StatusPublisher {
     if (this.lastSignalled.get(metadata.uid) === JSON.stringify(member)) return;
     this.lastSignalled.set(metadata.uid, JSON.stringify(member));
     this.undelivered++;
-    // One after the other, because two signals that are in flight together can overtake each other.
+    // Signals are sent one after the other, because two that are in flight together can overtake each other.
     this.delivery = this.delivery.then(async () => {
       await sendSignal(workflowId.pool(owner.name), memberChanged, owner.uid, member).delivered;
       this.undelivered--;

@@ -12,7 +12,7 @@ import { showDetails } from '../runtime/details';
 import { stopSagas } from '../runtime/saga-activities';
 import { hasVersion } from '../runtime/version';
 
-/** Nearly every undo is over by then, and costs no activity. */
+/** Nearly every rollback ends within this time, so the watch starts only afterwards and usually costs no activity. */
 const QUIET_START_MS = 10_000;
 
 const { watchCreate } = proxyActivities<Activities>({
@@ -24,8 +24,8 @@ const { watchCreate } = proxyActivities<Activities>({
 });
 
 /**
- * Waits until the machine's create has undone what it did. A create whose workflow task keeps failing never will:
- * then the machine says so, and `abandon` terminates that workflow, after which the delete does the teardown itself.
+ * Waits until the machine's create has rolled back. A create whose workflow task keeps failing never will. The machine
+ * then says so, and `abandon` terminates that workflow, after which the delete does the teardown itself.
  */
 export async function untilCreateEnds(
   machine: MachineRecord,
@@ -34,7 +34,8 @@ export async function untilCreateEnds(
 ): Promise<void> {
   const { uid } = machine.metadata;
   showDetails([`Wait for ${workflowId.create(uid)} to undo what it did`]);
-  // A delete that was waiting before this version begins to watch when it is next amended, as by `abandon`.
+  // A delete that was already waiting under an earlier version starts to watch when it is next amended, for example by
+  // `abandon`.
   while (!hasEnded() && !hasVersion(2)) {
     const seen = deleteWasAmended();
     await condition(() => hasEnded() || deleteWasAmended() !== seen);

@@ -10,24 +10,24 @@ export const createRequest = defineUpdate<MachineRecord, [MachineRecord]>('creat
 export const deleteRequest = defineUpdate<MachineRecord, [DeleteRequest]>('delete');
 
 export const releaseRequest = defineUpdate<MachineRecord, [{ uid?: string; hook: string }]>('releaseHook');
-/** To `pool/<name>` or `cluster/<name>`. It answers with the new record. */
+/** Sent to `pool/<name>` or `cluster/<name>`, which answers with the new record. */
 export const changeRequest = defineUpdate<unknown, [OwnerChange]>('change');
-/** To `host/<provider>/<host>`: the claim's new stage, or `null` to end it. */
+/** Sent to `host/<provider>/<host>`, with the claim's new stage, or `null` to end the claim. */
 export const claimRequest = defineUpdate<null, [uid: string, change: ClaimChange]>('change');
 
-/** To `pool/<name>`, from one of its machines. */
+/** Sent to `pool/<name>` by one of its machines. */
 export const memberChanged = defineSignal<[poolUid: string, member: Member]>('memberChanged');
 
-/** To `machine/<name>` or `create/<uid>`. People send it with no arguments. */
+/** Sent to `machine/<name>` or `create/<uid>`. Users send it with no arguments. */
 export const cancel = defineSignal<[request?: DeleteRequest | null]>('cancel');
-/** To `machine/<name>`, from a watcher. */
+/** Sent to `machine/<name>` by a watcher. */
 export const observed = defineSignal<[Observation]>('observed');
-/** To `machine/<name>`, from its pool. */
+/** Sent to `machine/<name>` by its pool. */
 export const relabel = defineSignal<[uid: string, labels: Record<string, string>]>('relabel');
-/** To `delete/<uid>`: an option was added, or a hook released. */
+/** Sent to `delete/<uid>` when an option was added, or a hook was released. */
 export const amend = defineSignal<[Amendment]>('amend');
-/** To `delete/<uid>`, which cannot await a sibling by itself. */
+/** Sent to `delete/<uid>` when the create has ended, because a workflow cannot await its sibling. */
 export const createEnded = defineSignal<[SagaEnd]>('createEnded');
 
-/** To `watch/<provider>`. Any answer shows that a worker is running. */
+/** Sent to `watch/<provider>`. Any answer shows that a Temporal worker is running. */
 export const ping = defineQuery<true>('ping');

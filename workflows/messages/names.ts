@@ -6,13 +6,13 @@ export const TASK_QUEUE = 'tenure';
 /** The memo field of a run that a reset has made. */
 export const RESET_MEMO = 'wasReset';
 
-/** The type of failure with which an activity hands its work back when its worker stops. Its detail is the time. */
+/** The failure type of an activity whose Temporal worker is stopping. Its detail is the time at which that happened. */
 export const WORKER_STOPPED = 'WorkerStopped';
 
-/** Temporal's schemas for PostgreSQL and MySQL hold no longer workflow ID. */
+/** Temporal's schemas for PostgreSQL and MySQL cannot hold a longer workflow ID. */
 const LONGEST_ID = 255;
 
-/** An ID that would be too long ends in two hashes of the whole, after a character that no name has. */
+/** Shortens an ID that is too long. It then ends in `~`, which no name contains, and two hashes of the full ID. */
 function fitted(id: string): string {
   return id.length <= LONGEST_ID
     ? id

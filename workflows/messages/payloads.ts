@@ -3,7 +3,10 @@ import type { Deletion } from '../../model/deletion';
 import type { Failure, MachineStatus } from '../../model/machine';
 import type { MachineRecord, Progress } from '../../model/record';
 
-/** The input and the memo of `machine/<name>`: the holder, then whoever waits for the name. */
+/**
+ * The input and the memo of `machine/<name>`. The machine that has the name comes first, and then the one that waits
+ * for it.
+ */
 export type NameState = { machines: MachineRecord[] };
 
 /** Temporal drops a memo's field when it is set to an empty list. */
@@ -13,7 +16,7 @@ export const machinesIn = (memo: Partial<NameState> = {}): MachineRecord[] => me
 export interface SagaEnd {
   progress?: Progress;
   failure?: Failure;
-  /** The machine is to be deleted, whether or not its workflow has heard so yet. */
+  /** Set if the machine is to be deleted. Its workflow may not know that yet. */
   cancelled?: boolean;
 }
 
@@ -33,9 +36,9 @@ export interface DeleteEnd {
 
 export interface DeleteRequest extends Partial<Deletion> {
   uid?: string;
-  /** Who asks. */
+  /** The name of the token or workflow that asks for the delete. */
   by?: string;
-  /** Why, if Tenure asks by itself. */
+  /** The reason, if Tenure itself asks for the delete. */
   reason?: string;
 }
 

@@ -1,8 +1,8 @@
 import { ApplicationFailure } from '@temporalio/common';
 
 /**
- * The types of failure with which an Update is turned away, leaving no trace in the history.
- * `Unchanged` is no error: its details hold the answer.
+ * The failure types with which a validator rejects an Update, which then leaves no trace in the history. `Unchanged` is
+ * not an error: its details hold the answer.
  */
 export type Rejection = 'Unchanged' | 'Conflict' | 'NotFound';
 

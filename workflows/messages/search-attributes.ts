@@ -16,7 +16,10 @@ export function sagaAttributes({ metadata, spec }: MachineRecord): SearchAttribu
   ];
 }
 
-/** The attributes of `machine/<name>`. Lists find the holder and its successor alike by the keys. */
+/**
+ * The search attributes of `machine/<name>`. Its keywords cover both the machine that has the name and the one that
+ * waits for it.
+ */
 export function nameAttributes(holder: MachineRecord, machines: MachineRecord[]): SearchAttributePair[] {
   return [
     ...sagaAttributes(holder),

@@ -1,7 +1,7 @@
 import type { StepRun } from '../../model/machine';
 import type { FailureReason } from '../../model/phases';
 
-/** From workflows to their worker's metrics. */
+/** The calls by which workflows update the metrics of their Temporal worker. */
 export type MetricSinks = {
   metrics: {
     stepEnded(provider: string, run: StepRun): void;

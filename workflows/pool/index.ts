@@ -5,7 +5,7 @@ import { withCancelHandler } from '../runtime/cancellation';
 import { serveChanges } from '../runtime/owner';
 import { PoolReconciler } from './reconciler';
 
-/** `pool/<name>`: keeps a number of machines of one template. It wakes only for news and for deadlines. */
+/** `pool/<name>` keeps a number of machines of one template. It wakes only for signals, requests and deadlines. */
 export async function pool(input: Partial<PoolState> & { record: PoolRecord }): Promise<void> {
   const reconciler = new PoolReconciler({ members: [], slots: [], ...input });
   const { record } = input;

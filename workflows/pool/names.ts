@@ -1,6 +1,6 @@
 import { uuid4 } from '@temporalio/workflow';
 
-/** Letters only, so that it is never read as an ordinal, and no vowels, so that it spells nothing. */
+/** The suffix has only letters, so that it is never read as an ordinal, and no vowels, so that it spells no word. */
 export function randomSuffix(salt: number): string {
   const letters = 'bcdfghjklmnpqrstvwxz';
   return Array.from({ length: 5 }, (_, place) => {

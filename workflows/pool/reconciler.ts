@@ -17,14 +17,20 @@ const activity = (summary: string): Activities =>
     retry: { maximumInterval: '10s' },
   });
 
-/** Machines are made and deleted through requests, not as children, and a few at a time: no limit of Temporal's is near. */
+/**
+ * A pool creates and deletes machines by requests, this many at a time. They are not its children, so Temporal's limits
+ * on children do not apply.
+ */
 const BATCH = 25;
 
 const CHECK_GOOD_FOR_MS = 10_000;
 
 const RETRY_MS = 10_000;
 
-/** A machine that is terminated at its very end tells nobody. So those that are slow to leave are asked after, ever more rarely. */
+/**
+ * A machine whose workflow is terminated at its very end sends no last signal. So the pool checks on machines that are
+ * slow to go, with a back-off.
+ */
 const LEAVING_CHECK = { first: 20_000, longest: 600_000 };
 
 /** Carries out the pool's plan, one action at a time, and plans again after each. */
@@ -33,13 +39,13 @@ export class PoolReconciler {
   private checkedAt = -Infinity;
   private nextCheckAt = 0;
   private unreadable?: string;
-  /** Names that could not be had, and why. */
+  /** The names that could not be used, each with the reason. */
   private readonly refused = new Map<string, { message: string; retryAt: number }>();
   private published = '';
   /** The template of the latest revision of which a machine was seen running. */
   private proven?: Revision;
   private leavingCheck?: { at: number; pauseMs: number };
-  /** While it recovers: the machines that have said that they are deleted. */
+  /** While the pool recovers, this holds the machines that have signalled that they are Deleted. */
   private departed?: Set<string>;
 
   constructor(readonly state: PoolState) {}
@@ -57,14 +63,14 @@ export class PoolReconciler {
     this.changed = true;
   }
 
-  /** A run that takes over from a terminated one has only the pool's record. */
+  /** Finds the pool's machines again. A run that takes over from a terminated one has only the pool's record. */
   async recover(): Promise<void> {
     const departed = (this.departed = new Set<string>());
     await sleep('5s', { summary: 'Let the list of machines catch up' });
     const listed = await activity("Find the pool's machines again").listMembers(this.state.record.metadata);
     const reported = new Set(this.state.members.map(({ uid }) => uid));
     this.departed = undefined;
-    // What a machine has said itself is newer than the list.
+    // A machine's own signal is newer than the list.
     for (const member of listed) {
       if (reported.has(member.uid) || (departed.has(member.uid) && patched('pool-remembers-departures'))) {
         continue;
@@ -135,7 +141,10 @@ export class PoolReconciler {
     return Array.from({ length: Math.min(add, BATCH) }, () => `${metadata.name}-${randomSuffix(this.salt)}`);
   }
 
-  /** A workflow's random numbers are the same again after a restore from a backup. The time is not. */
+  /**
+   * After a restore from a backup, a workflow gets the same random numbers again. Mixing in the time keeps names and
+   * UIDs unique.
+   */
   private get salt(): number {
     return this.state.version === 1 ? 0 : Date.now();
   }
@@ -154,7 +163,7 @@ export class PoolReconciler {
     const { record, members } = this.state;
     const { metadata, spec } = record;
     const { revision, template } = targetOf(this.state);
-    // They count from before the request, whose reply may be lost.
+    // The machines are counted before the request is sent, because its reply may be lost.
     const created = names.map((name): Member => ({
       name,
       uid: saltedUid(this.salt),
@@ -208,7 +217,7 @@ export class PoolReconciler {
   private async checkLeaving(): Promise<void> {
     const { leaving } = this;
     const pauseMs = Math.min(LEAVING_CHECK.longest, this.leavingCheck!.pauseMs * 2);
-    this.forget(leaving, await activity('Ask which machines have gone without a word').findDeleted(leaving));
+    this.forget(leaving, await activity('Check which machines are already Deleted').findDeleted(leaving));
     this.leavingCheck = { at: Date.now() + pauseMs, pauseMs };
   }
 
@@ -218,7 +227,10 @@ export class PoolReconciler {
     }
   }
 
-  /** Nothing is replaced on old news: the cluster may have become unreadable since, or have more bad news. */
+  /**
+   * Reads the Nodes' health again before any machine is replaced. The cluster may have become unreadable, or more Nodes
+   * may have failed.
+   */
   private async checkNodes(): Promise<void> {
     const asked = this.state.members
       .filter(({ state }) => state === 'running')

@@ -12,7 +12,7 @@ import { rejection } from '../messages/rejections';
 import { withCancelHandler } from '../runtime/cancellation';
 import { showDetails } from '../runtime/details';
 
-/** `host/<provider>/<host>`: open while a machine has the host, and until the host is clean again. */
+/** `host/<provider>/<host>` is open while a machine has the host, and until the host is clean again. */
 export async function host(claim: Claim): Promise<void> {
   let released = false;
   setHandler(
@@ -41,7 +41,7 @@ export async function host(claim: Claim): Promise<void> {
     },
   );
 
-  // Only a clean-up ends a claim. To give a host up, delete its machine.
+  // A cancellation is ignored, because only a clean-up ends a claim. To release a host, delete its machine.
   await withCancelHandler(
     () => {},
     async () => {

@@ -12,7 +12,7 @@ const { destroyOrphan } = proxyActivities<Activities>({
   retry: { maximumInterval: '15s' },
 });
 
-/** `orphan/<provider>/<instance>`: deletes an instance that has no machine. Its input says who asked. */
+/** `orphan/<provider>/<instance>` deletes an instance that has no machine. Its input says who asked. */
 export async function deleteOrphan(orphan: OrphanDeletion): Promise<void> {
   for (let [round, known] = [1, '']; !workflowInfo().continueAsNewSuggested; round++) {
     const polled = await destroyOrphan(orphan, { known, quietMs: 1_000 * round, limitMs: DAY_MS });

@@ -13,15 +13,15 @@ import { showDetails } from '../runtime/details';
 import { watchOptions } from '../runtime/watch-options';
 
 /**
- * `watch/<provider>`: keeps one survey of the provider going, and holds its latest report.
- * It ends when the provider has left the configuration and has no machines.
+ * `watch/<provider>` keeps the provider's sync running, and holds its latest report. It ends when the provider has left
+ * the configuration and has no machines.
  */
 export async function watch(provider: string, known?: ProviderReport): Promise<void> {
   setHandler(ping, () => true);
   for (let failoverMs: number | undefined; !workflowInfo().continueAsNewSuggested;) {
     const { watchProvider } = proxyActivities<Activities>({
       ...watchOptions(failoverMs),
-      summary: "Compare the provider's instances with its machines, until there is news",
+      summary: "Compare the provider's instances with its machines",
     });
     const result = await watchProvider(provider, known);
     if (!result) return;

@@ -13,8 +13,8 @@ export function withCancelHandler<Result>(
 }
 
 /**
- * Signals a workflow that may have ended by now, in which case it has no use for the news.
- * A signal is lost if its sender ends first: `delivered` says when that is safe.
+ * Signals a workflow, and ignores the error if that has ended. A signal is lost if its sender ends first, so wait for
+ * `delivered` before ending.
  */
 export function sendSignal<Args extends unknown[]>(
   id: string,

@@ -1,12 +1,12 @@
 import { hasVersion } from './version';
 
-/** A timer that is handled this late fired while Temporal or every worker was down. */
+/** A timer that is handled this late must have fired while Temporal or every Temporal worker was down. */
 const LATE_MS = 5_000;
-/** Enough for a worker to start, and to look once more. */
+/** This is enough for a Temporal worker to start and to poll once more. */
 const LEAST_EXTENSION_MS = 15_000;
 const SPANS_KEPT = 100;
 
-/** The times at which no worker was working for a saga. They do not count against its timeouts. */
+/** Records the periods in which no Temporal worker was running a saga. They do not count against its timeouts. */
 export class Downtime {
   private readonly spans: { from: number; to: number }[] = [];
   /** When the last two workflow tasks that started an activity ran. */
@@ -16,13 +16,16 @@ export class Downtime {
     if (this.calledAt[1] !== Date.now()) this.calledAt = [this.calledAt[1]!, Date.now()];
   }
 
-  /** Notes that nobody has worked from that time until now. */
+  /** Records that no Temporal worker was running from that time until now. */
   noteSince(from = this.calledAt[1]!): void {
     this.spans.push({ from: Math.max(from, this.spans.at(-1)?.to ?? 0), to: Date.now() });
     this.spans.splice(0, this.spans.length - SPANS_KEPT);
   }
 
-  /** How much longer a timeout that has just run out must go on, to make up for downtime. Zero if it has expired. */
+  /**
+   * Returns how much longer a timeout that has just run out must continue, to make up for downtime. Returns zero if it
+   * has really expired.
+   */
   extensionOf(startedAt: number, endedAt: number): number {
     if (Date.now() - endedAt > LATE_MS) {
       this.noteSince(this.calledAt.findLast((time) => time < endedAt) ?? startedAt);

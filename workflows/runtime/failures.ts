@@ -12,7 +12,10 @@ export function permanentFailure(error: unknown): Failure | undefined {
   return reason && { reason, message };
 }
 
-/** A worker that stopped or died, which says nothing about the machine. `WorkerShutdown` is the SDK's own type. */
+/**
+ * Recognises the failure of an activity whose Temporal worker stopped or died, which says nothing about the machine.
+ * `WorkerShutdown` is the SDK's own type.
+ */
 export function interruptionIn({ cause }: ActivityFailure): { lastSeenAt?: number } | undefined {
   const time = (detail: unknown): number | undefined => (typeof detail === 'number' ? detail : undefined);
   if (cause instanceof TimeoutFailure && cause.timeoutType === 'HEARTBEAT') {

@@ -8,8 +8,8 @@ import { hasVersion } from './version';
 type AnyOwner = Parameters<typeof applyChange>[0];
 
 /**
- * Serves the requests to a pool or a cluster. `onChange` must bring the record's status up to date, because
- * the record is the answer. Returns what the Cancel button does, and whether the run should continue as new.
+ * Serves the requests to a pool or a cluster. `onChange` must update the record's status, because the record is the
+ * answer. Returns the handler for a cancellation, and a function that says whether the run should continue as new.
  */
 export function serveChanges(
   kind: OwnerKind,
@@ -40,7 +40,8 @@ export function serveChanges(
   });
   const remove = (): void => void make({ action: 'delete' });
   setHandler(cancel, remove, { description: `Deletes the ${kind} and its machines.` });
-  // Temporal delivers the Cancel button once in a run, and pressing it again has to resume teardowns that have failed.
+  // Temporal delivers a cancellation only once in a run. A second one has to retry failed teardowns, so the workflow
+  // continues as new after the first.
   let cancelled = false;
   return {
     onCancel() {

@@ -26,7 +26,7 @@ const STEPS_KEPT = 60;
 
 /** Runs one machine's steps: retries them, stops them, and keeps their progress readable in the memo. */
 export class Saga implements StepContext, RunningSaga {
-  /** What holds up the current step, or held up the last one when it was stopped. */
+  /** What the current step is waiting for. After a step was stopped, it is what that step was waiting for. */
   waitReason?: WaitReason;
   readonly downtime = new Downtime();
   readonly timeout = new ExtendableTimeout(this.downtime);
@@ -117,7 +117,7 @@ export class Saga implements StepContext, RunningSaga {
     showDetails([this.current.step.summary, waitReason?.waitingFor]);
   }
 
-  /** Goes on in a new run, with an empty history. The parent does not notice. */
+  /** Continues in a new run with an empty history. The parent does not notice. */
   continueAsNew(checkpoint: Checkpoint): Promise<never> {
     const memo = { ...workflowInfo().memo, progress: this.progress };
     const { typedSearchAttributes } = workflowInfo();

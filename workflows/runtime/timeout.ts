@@ -2,7 +2,7 @@ import { CancellationScope, sleep } from '@temporalio/workflow';
 import { formatDuration } from '../../model/duration';
 import type { Downtime } from './downtime';
 
-/** A timeout that can be stopped and started afresh. It is extended by the time for which no worker was working. */
+/** A timeout that can be stopped and restarted. It is extended by the time for which no Temporal worker was running. */
 export class ExtendableTimeout {
   expired = false;
   private endsAt = Infinity;

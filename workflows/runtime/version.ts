@@ -1,10 +1,9 @@
 import { inWorkflowContext, patched } from '@temporalio/workflow';
 
 /**
- * Whether the workflow follows the rules of this version yet. Ask at the decision that the version changes. An open
- * workflow replays its recorded past by the older rules, and follows the newer ones from its next task on, so code on
- * both sides of the question must cope with a switch at any point. A release that changes a workflow's commands adds
- * the next number.
+ * Whether the workflow follows the rules of this version yet. Call it at each decision that the version changes. An
+ * open workflow replays its history by the older rules, and follows the newer ones from its next task on, so the code
+ * must cope with a switch at any point. A release that changes a workflow's commands adds the next number.
  */
 export function hasVersion(version: 2): boolean {
   return !inWorkflowContext() || patched(`version-${version}`);

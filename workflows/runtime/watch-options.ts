@@ -1,8 +1,8 @@
 import type { ActivityOptions } from '@temporalio/workflow';
 
 /**
- * For an activity that runs until it has news, and moves to another worker within `failoverMs` if its own dies. Only the
- * worker knows that setting, so the activity returns it.
+ * The options for an activity that runs until something changes. It moves to another Temporal worker within
+ * `failoverMs` if its own dies. Only the Temporal worker knows that setting, so the activity returns it.
  */
 export function watchOptions(failoverMs = 5_000): ActivityOptions {
   return {

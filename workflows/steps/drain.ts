@@ -5,7 +5,7 @@ import { blockedBy } from '../../model/wait';
 import type { StepContext, TeardownStep } from '../runtime/step';
 import { hasVersion } from '../runtime/version';
 
-/** Only what may be running workloads is drained. */
+/** A machine is drained only if it may be running workloads. */
 function drains({ footprint, status, deletion }: MachineRecord): boolean {
   const alive = status.instanceState !== 'gone' && status.instanceState !== 'remnant';
   return Boolean(
@@ -13,7 +13,10 @@ function drains({ footprint, status, deletion }: MachineRecord): boolean {
   );
 }
 
-/** A Node can turn Ready after its create has timed out, was kept, or was terminated. */
+/**
+ * Checks for a Node that the create did not see. A Node can turn Ready after its create has timed out, was kept, or was
+ * terminated.
+ */
 export const lookForNode: TeardownStep = {
   name: 'lookForNode',
   summary: 'See whether the machine has a Node that may be serving',
@@ -76,7 +79,7 @@ export const drainNode: TeardownStep = {
   applies: drains,
   async run(saga) {
     const inTime = await withOptionalTimeout(saga, saga.machine.spec.timeouts.drain, async () => {
-      // Listed once: a pod that tolerates the cordon would come back after each eviction.
+      // The pods are listed once, because a pod that tolerates the cordon would come back after each eviction.
       const pods = await saga.call((activities) => activities.listPodsToEvict(saga.ref));
       if (pods.length > 0) {
         await saga.wait((activities, poll) => activities.evictPods(saga.ref, pods, poll));

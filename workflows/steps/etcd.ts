@@ -39,7 +39,7 @@ export const removeEtcdMember: TeardownStep = {
   async run(saga) {
     const leftover = await saga.wait((activities, poll) => activities.removeEtcdMember(saga.ref, poll));
     const { leftovers, instanceState } = saga.machine.status;
-    // Only once its host is gone is it certain that no member will show.
+    // The leftover is recorded only once the host is gone, because until then its member can still appear in the list.
     if (
       leftover &&
       (instanceState === 'gone' || instanceState === 'quarantined') &&
@@ -52,8 +52,8 @@ export const removeEtcdMember: TeardownStep = {
 };
 
 /**
- * A host that was still joining can add its member between the first removal and its own end. So can an RKE2 or k3s
- * server that restarts, since it finds its member removed and joins again.
+ * A host that was still joining can add its member after the first removal and before it is destroyed. So can an RKE2
+ * or k3s server that restarts, because it finds its member removed and joins again.
  */
 export const removeLateEtcdMember: TeardownStep = {
   ...removeEtcdMember,

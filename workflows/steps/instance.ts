@@ -31,10 +31,10 @@ export const createInstance: Step = {
         if (saga.retrying || scope.consideredCancelled) footprint.unansweredAt = Date.now();
         throw error;
       });
-    // Recorded histories have the ID alone.
+    // In old histories, the result is the ID alone.
     const { id, userDataDigest } = typeof created === 'string' ? ({ id: created } as Created) : created;
     footprint.userDataDigest = userDataDigest;
-    // A repeated call may have made a second instance. The history now says which one alone may boot.
+    // A repeated call may have created a second instance. From here on, the history says which one may boot.
     footprint.instance = { id, createdAt: Date.now(), confirmed: typeof created !== 'string' || undefined };
     Object.assign(status, { instanceId: id, instanceState: 'held' });
   },
@@ -73,7 +73,7 @@ export const destroyInstance: TeardownStep = {
     status.addresses = [];
   },
   leftover({ metadata, spec, footprint: { instance, addresses } }) {
-    // An ID that was never seen to carry the machine's tags may be somebody else's.
+    // An ID that was never confirmed to carry the machine's tags may belong to someone else, so it is not named.
     const isOwn = instance && (instance.confirmed || addresses?.length);
     return `${isOwn ? `Instance ${instance.id}` : `Any instance tagged ${metadata.uid}`} on provider ${spec.provider}, with its disks`;
   },

@@ -19,7 +19,7 @@ export const checkCluster: Step = {
     const { machine } = saga;
     const cluster = await saga.call((activities) => activities.checkCluster(saga.ref, machine.spec.cluster!));
     if (cluster) machine.footprint.cluster = cluster;
-    // The request raced with the cluster's delete.
+    // The cluster is being deleted, and its delete has missed this machine.
     else machine.deletion = escalated(machine.deletion, { withCluster: true });
   },
 };
@@ -52,7 +52,10 @@ const { issueJoinToken: issueAgain } = proxyActivities<Activities>({
   retry: { maximumInterval: '5s' },
 });
 
-/** For a create whose timeout has been extended. The activity makes no token once the create has begun to revoke it. */
+/**
+ * Extends the join token after the create's timeout has been extended. The activity does nothing once the create has
+ * begun to revoke the token.
+ */
 export function extendJoinToken(saga: StepContext): void {
   const { machine } = saga;
   const began = (step: Step): boolean => machine.status.steps.some(({ name }) => name === step.name);
