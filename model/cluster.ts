@@ -12,40 +12,52 @@ const joinAddress = z
   );
 
 const clusterFields = mapping({
-  distribution: oneOf(...DISTRIBUTIONS).describe("It never changes."),
-  kubeconfig: secretReference.describe("The kubeconfig with which Tenure reaches the cluster."),
+  distribution: oneOf(...DISTRIBUTIONS).describe('It never changes.'),
+  kubeconfig: secretReference.describe('The kubeconfig with which Tenure reaches the cluster.'),
   joinAddress: joinAddress
     .optional()
-    .describe("The host:port at which new nodes reach the cluster. The default is the kubeconfig's server, and for RKE2 its host with port 9345."),
-  ca: secretReference.optional().describe("The CA that new nodes expect. The default is the kubeconfig's. For RKE2 and k3s, it must be server-ca.crt, byte for byte."),
+    .describe(
+      "The host:port at which new nodes reach the cluster. The default is the kubeconfig's server, and for RKE2 its host with port 9345.",
+    ),
+  ca: secretReference
+    .optional()
+    .describe(
+      "The CA that new nodes expect. The default is the kubeconfig's. For RKE2 and k3s, it must be server-ca.crt, byte for byte.",
+    ),
   serverToken: secretReference
     .optional()
-    .describe("For RKE2 and k3s: the content of server/token. The roles control-plane and etcd need it."),
+    .describe('For RKE2 and k3s: the content of server/token. The roles control-plane and etcd need it.'),
   serverConfig: joinConfig
     .optional()
-    .describe("For RKE2 and k3s: fields of config.yaml for every new server. They override those that it takes from the cluster."),
+    .describe(
+      'For RKE2 and k3s: fields of config.yaml for every new server. They override those that it takes from the cluster.',
+    ),
   cloudProvider: oneOf('external')
     .optional()
-    .describe("Set it if the cluster runs its platform's cloud controller. The kubelet is told so, and its Node gets its providerID as soon as it registers."),
+    .describe(
+      "Set it if the cluster runs its platform's cloud controller. The kubelet is told so, and its Node gets its providerID as soon as it registers.",
+    ),
   certificates: mapping({
-    caKey: secretReference.describe("The file ca.key."),
-    frontProxyCa: secretReference.describe("The file front-proxy-ca.crt."),
-    frontProxyCaKey: secretReference.describe("The file front-proxy-ca.key."),
-    etcdCaKey: secretReference.describe("The file etcd/ca.key."),
-    serviceAccountKey: secretReference.describe("The file sa.key."),
+    caKey: secretReference.describe('The file ca.key.'),
+    frontProxyCa: secretReference.describe('The file front-proxy-ca.crt.'),
+    frontProxyCaKey: secretReference.describe('The file front-proxy-ca.key.'),
+    etcdCaKey: secretReference.describe('The file etcd/ca.key.'),
+    serviceAccountKey: secretReference.describe('The file sa.key.'),
   })
     .optional()
-    .describe("For kubeadm: the files from /etc/kubernetes/pki that the role control-plane needs."),
+    .describe('For kubeadm: the files from /etc/kubernetes/pki that the role control-plane needs.'),
   etcd: mapping({
-    ca: secretReference.describe("The file etcd/ca.crt."),
-    cert: secretReference.describe("A client certificate for etcd."),
+    ca: secretReference.describe('The file etcd/ca.crt.'),
+    cert: secretReference.describe('A client certificate for etcd.'),
     key: secretReference.describe("That certificate's key."),
     endpoints: z
       .array(z.url({ protocol: /^https$/, error: 'must be a URL such as https://192.0.2.1:2379' }))
       .min(1)
       .max(16)
       .optional()
-      .describe("The default is port 2379 of each control-plane Node. The Temporal workers must be able to reach every member."),
+      .describe(
+        'The default is port 2379 of each control-plane Node. The Temporal workers must be able to reach every member.',
+      ),
   })
     .optional()
     .describe("For kubeadm: how Tenure reaches etcd's own API. The role control-plane needs it."),

@@ -35,32 +35,47 @@ const hookNames = z.array(labelKey).max(LIMITS.hooks).optional();
 // A new field must be optional and have no default. A pool would take a default for a change to its template, and
 // replace its machines.
 const specFields = mapping({
-  provider: name.describe("The name of a provider in the configuration."),
-  instance: z.record(z.string(), z.unknown()).default({}).describe("The provider's own fields, which its page lists."),
+  provider: name.describe('The name of a provider in the configuration.'),
+  instance: z
+    .record(z.string(), z.unknown())
+    .default({})
+    .describe("The provider's own fields, which its page lists."),
   userData: z
     .union([inlineUserData, secretReference], { error: 'must be text or { secret: NAME }' })
     .optional()
-    .describe("The instance gets it at its first boot. Anyone who can read the history can read inline text, while a secret stays out of the history."),
+    .describe(
+      'The instance gets it at its first boot. Anyone who can read the history can read inline text, while a secret stays out of the history.',
+    ),
   timeouts: mapping({
-    create: duration('1ms', '24h').default('20m').describe("The create fails and is rolled back after this long."),
-    delete: duration('1ms', '24h').default('30m').describe("The teardown fails after it has met errors for this long."),
+    create: duration('1ms', '24h')
+      .default('20m')
+      .describe('The create fails and is rolled back after this long.'),
+    delete: duration('1ms', '24h')
+      .default('30m')
+      .describe('The teardown fails after it has met errors for this long.'),
     drain: duration('1ms', '30d')
       .optional()
-      .describe("After this long, the teardown continues although pods are left. By default, there is no limit."),
+      .describe(
+        'After this long, the teardown continues although pods are left. By default, there is no limit.',
+      ),
     detach: duration('1ms', '30d')
       .optional()
-      .describe("After this long, the teardown continues although volumes are attached. By default, there is no limit."),
-  }).prefault({}).describe("Time limits. None counts the time for which Temporal or every Temporal worker was down."),
+      .describe(
+        'After this long, the teardown continues although volumes are attached. By default, there is no limit.',
+      ),
+  })
+    .prefault({})
+    .describe('Time limits. None counts the time for which Temporal or every Temporal worker was down.'),
   onFailure: oneOf('rollback', 'keep')
     .default('rollback')
-    .describe("Whether a failed create is rolled back, or its instance is kept for inspection."),
-  cluster: name.optional().describe("The name of the Cluster to join."),
+    .describe('Whether a failed create is rolled back, or its instance is kept for inspection.'),
+  cluster: name.optional().describe('The name of the Cluster to join.'),
   roles: z
     .array(oneOf(...ROLES))
     .min(1)
     .max(ROLES.length)
     .optional()
-    .describe("The roles of its Node. In a cluster, the default is worker."),
+    .describe('The roles of its Node. In a cluster, the default is worker.'),
   node: mapping({
     labels: z
       .record(labelKey, nodeLabelValue)
@@ -69,7 +84,8 @@ const specFields = mapping({
         `must be at most ${LIMITS.labels} labels`,
       )
       .superRefine(withoutTenureKeys)
-      .optional().describe("Labels for the Node."),
+      .optional()
+      .describe('Labels for the Node.'),
     taints: z
       .array(
         mapping({
@@ -79,13 +95,19 @@ const specFields = mapping({
         }),
       )
       .max(LIMITS.labels)
-      .optional().describe("Taints for the Node."),
+      .optional()
+      .describe('Taints for the Node.'),
     kubeletArgs: kubeletArgs.optional(),
     joinConfig: joinConfig.optional(),
-  }).optional().describe("Settings for its Node. They need a cluster."),
-  hooks: mapping({ preDrain: hookNames.describe("These pause the teardown before the drain."), preTerminate: hookNames.describe("These pause the teardown before the instance is destroyed.") })
+  })
     .optional()
-    .describe("Each hook is a name that pauses the teardown until it is released."),
+    .describe('Settings for its Node. They need a cluster.'),
+  hooks: mapping({
+    preDrain: hookNames.describe('These pause the teardown before the drain.'),
+    preTerminate: hookNames.describe('These pause the teardown before the instance is destroyed.'),
+  })
+    .optional()
+    .describe('Each hook is a name that pauses the teardown until it is released.'),
 });
 
 export const machineSpec = specFields
@@ -140,7 +162,7 @@ export type NodeHealth = z.output<typeof nodeHealth>;
 const machineStatus = z.object({
   phase: z.enum(PHASES),
   step: z.string().optional().describe('The step under way, or the one that failed.'),
-  waitingFor: z.string().describe("A sentence, while the machine is waiting for something."),
+  waitingFor: z.string().describe('A sentence, while the machine is waiting for something.'),
   failure: failure.optional(),
   instanceId: z.string().optional(),
   instanceState: z.enum(INSTANCE_STATES).optional(),

@@ -85,11 +85,7 @@ export function mergeProgress(record: MachineRecord, progress: Progress | undefi
  * Copies the last progress of a terminated saga into the record. A create may have got further than that progress
  * shows.
  */
-export function mergeTerminated(
-  record: MachineRecord,
-  saga: SagaKind,
-  progress: Progress | undefined,
-): void {
+export function mergeTerminated(record: MachineRecord, saga: SagaKind, progress: Progress | undefined): void {
   mergeProgress(record, progress);
   if (saga !== 'create') return;
   record.footprint.clean = false;

@@ -3,7 +3,9 @@ import { z } from 'zod';
 import { credential, duration } from '../model/fields';
 
 /** The time limit for one call to the platform. */
-export const timeoutSetting = duration('100ms', '5m').default('30s').describe("The time limit for one call to the platform.");
+export const timeoutSetting = duration('100ms', '5m')
+  .default('30s')
+  .describe('The time limit for one call to the platform.');
 
 export function endpointSetting(example: string): z.ZodType<string> {
   return z
@@ -15,4 +17,10 @@ export function endpointSetting(example: string): z.ZodType<string> {
 }
 
 /** The TLS options for a platform on the operator's premises. */
-export const tlsSettings = { ca: credential.optional().describe("A certificate authority to trust for the endpoint."), insecureSkipTlsVerify: z.boolean().default(false).describe("Turns off the check of the endpoint's certificate.") };
+export const tlsSettings = {
+  ca: credential.optional().describe('A certificate authority to trust for the endpoint.'),
+  insecureSkipTlsVerify: z
+    .boolean()
+    .default(false)
+    .describe("Turns off the check of the endpoint's certificate."),
+};

@@ -50,7 +50,7 @@ function typeOf(schema: JsonSchema): string {
   }
   if (schema.pattern === DURATION_PATTERN.source) return 'duration';
   if (schema.pattern === SIZE_PATTERN.source) return 'size';
-  if (schema.type === 'array') return `list of ${typeOf(schema.items as JsonSchema)}`;
+  if (schema.type === 'array') return `list (${typeOf(schema.items as JsonSchema)})`;
   return referenceOf(schema) ?? WORDS[String(schema.type)]!;
 }
 
@@ -73,12 +73,27 @@ function rowsOf({ properties = {}, required = [] }: JsonSchema, prefix = ''): st
 function tableOf(name: string): string {
   const schema = SCHEMAS[name];
   if (!schema) throw new Error(`There is no schema named ${name}.`);
-  const rows = rowsOf(z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }));
+  const described = z.toJSONSchema(schema, {
+    io: 'input',
+    unrepresentable: 'any',
+    // zod leaves out the default of a field that it transforms, such as a word that may have any letter case.
+    override({
+      zodSchema: {
+        _zod: { def },
+      },
+      jsonSchema,
+    }) {
+      if (def.type === 'default' || def.type === 'prefault') jsonSchema.default = def.defaultValue;
+    },
+  });
+  const rows = rowsOf(described);
   return ['| Field | Type | Default | Description |', '|-|-|-|-|', ...rows].join('\n');
 }
 
 async function main(): Promise<void> {
-  const pages = readdirSync(DOCS, { recursive: true, encoding: 'utf8' }).filter((file) => file.endsWith('.md'));
+  const pages = readdirSync(DOCS, { recursive: true, encoding: 'utf8' }).filter((file) =>
+    file.endsWith('.md'),
+  );
   for (const filepath of pages.map((page) => join(DOCS, page))) {
     const before = readFileSync(filepath, 'utf8');
     const filled = before.replace(

@@ -50,42 +50,75 @@ export const PROVIDER_TYPE_NAMES = [...Object.keys(PROVIDER_TYPES), PLUGIN] as u
 
 export const configSchema = mapping({
   listen: hostAndPort.prefault('127.0.0.1:7400').describe('Where the API and the dashboard listen.'),
-  workerListen: hostAndPort.optional().describe("Where a process that runs only a Temporal worker serves /metrics, /healthz and /readyz."),
-  tls: mapping({ cert: pem.describe("The certificate chain in PEM form, as a path or a credential."), key: pem.describe("Its key in PEM form, as a path or a credential.") }).optional().describe("Serves the API over TLS."),
+  workerListen: hostAndPort
+    .optional()
+    .describe('Where a process that runs only a Temporal worker serves /metrics, /healthz and /readyz.'),
+  tls: mapping({
+    cert: pem.describe('The certificate chain in PEM form, as a path or a credential.'),
+    key: pem.describe('Its key in PEM form, as a path or a credential.'),
+  })
+    .optional()
+    .describe('Serves the API over TLS.'),
   tokens: z
     .record(tokenName, mapping({ role: oneOf(...ACCESS_ROLES), token: credential }))
     .default({})
-    .describe("Named tokens, in addition to the admin token. Each has a role (admin or read-only) and a token (a credential)."),
-  encryption: mapping({ keys: z.array(credential).min(1).describe("The first key encrypts, and all of them decrypt.") })
+    .describe(
+      'Named tokens, in addition to the admin token. Each has a role (admin or read-only) and a token (a credential).',
+    ),
+  encryption: mapping({
+    keys: z.array(credential).min(1).describe('The first key encrypts, and all of them decrypt.'),
+  })
     .optional()
-    .describe("Encrypts payloads and memos in Temporal."),
+    .describe('Encrypts payloads and memos in Temporal.'),
   dataDir: z
     .string()
     .min(1)
     .default('.tenure')
-    .describe("The folder for Temporal's database and log, the local provider's instances, and the generated token."),
-  secretsDir: z.string().min(1).default('secrets').describe("The folder with one file for each secret, as a mounted Kubernetes Secret has them."),
+    .describe(
+      "The folder for Temporal's database and log, the local provider's instances, and the generated token.",
+    ),
+  secretsDir: z
+    .string()
+    .min(1)
+    .default('secrets')
+    .describe('The folder with one file for each secret, as a mounted Kubernetes Secret has them.'),
   kubeconfigPlugins: z
     .array(z.string().min(1))
     .default([])
     .describe("The commands that a kubeconfig's exec may run, such as aws."),
   temporal: mapping({
-    address: z.string().min(1).optional().describe("The address of an outside Temporal cluster. Without it, tenure serve runs the embedded server."),
-    namespace: z.string().min(1).optional().describe("The Temporal namespace. The default is the one named default."),
-    uiUrl: z.url({ protocol: /^https?$/, error: 'must be a URL' }).optional().describe("The address of an outside cluster's UI, for the links to histories."),
-    port: port.default(7233).describe("The port of the embedded server."),
+    address: z
+      .string()
+      .min(1)
+      .optional()
+      .describe(
+        'The address of an outside Temporal cluster. Without it, tenure serve runs the embedded server.',
+      ),
+    namespace: z
+      .string()
+      .min(1)
+      .optional()
+      .describe('The Temporal namespace. The default is the one named default.'),
+    uiUrl: z
+      .url({ protocol: /^https?$/, error: 'must be a URL' })
+      .optional()
+      .describe("The address of an outside cluster's UI, for the links to histories."),
+    port: port.default(7233).describe('The port of the embedded server.'),
     uiPort: port.default(8233).describe("The port of the embedded server's UI."),
-    binary: z.string().min(1).optional().describe("The temporal program to run as the embedded server."),
+    binary: z.string().min(1).optional().describe('The temporal program to run as the embedded server.'),
     watcherFailover: duration('2s', '10m')
       .optional()
       .describe(
-        "How soon another Temporal worker takes over the watchers of one that has died. The default is 5s, and 2m on Temporal Cloud.",
+        'How soon another Temporal worker takes over the watchers of one that has died. The default is 5s, and 2m on Temporal Cloud.',
       ),
-  }).prefault({}).describe("Which Temporal server to use."),
+  })
+    .prefault({})
+    .describe('Which Temporal server to use.'),
   providers: z
     .record(name, z.looseObject({ type: oneOf(...PROVIDER_TYPE_NAMES) }))
     .refine((providers) => Object.keys(providers).length > 0, 'must have at least one provider')
-    .default({ local: { type: 'local' } }).describe("The providers, by name. Each has a type, and the settings that its page lists."),
+    .default({ local: { type: 'local' } })
+    .describe('The providers, by name. Each has a type, and the settings that its page lists.'),
 });
 
 /** The configuration, with every path made absolute. */

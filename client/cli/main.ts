@@ -75,7 +75,10 @@ program
   .description('create what the manifests describe; all are checked before any is sent')
   .addOption(files().makeOptionMandatory())
   .addOption(recursive())
-  .option('--wait', 'follow the machines until they are Running, and the pools until all their machines are ready')
+  .option(
+    '--wait',
+    'follow the machines until they are Running, and the pools until all their machines are ready',
+  )
   .addOption(timeout())
   .option('--dry-run', 'check only')
   .action(async (options: ApplyCommandOptions & { filename: string[]; recursive?: boolean }) => {

@@ -21,21 +21,27 @@ export const replicas = z
 const isZero = (given: number | string | undefined): boolean => given === 0 || given === '0%';
 
 const poolFields = mapping({
-  replicas: replicas.describe("How many machines the pool keeps, from 0 to 2,000."),
+  replicas: replicas.describe('How many machines the pool keeps, from 0 to 2,000.'),
   naming: oneOf('random', 'ordinal')
     .default('random')
-    .describe("With ordinal, the machines are NAME-1, NAME-2 and so on, and a replacement takes the same name once its predecessor is Deleted. It never changes."),
+    .describe(
+      'With ordinal, the machines are NAME-1, NAME-2 and so on, and a replacement takes the same name once its predecessor is Deleted. It never changes.',
+    ),
   template: machineSpec.describe("A Machine's spec. Its cluster never changes."),
   maxSurge: share
     .optional()
-    .describe("How many machines the pool may have beyond its replicas. The default is 1, and with ordinal naming it is always 0. A percentage rounds up."),
+    .describe(
+      'How many machines the pool may have beyond its replicas. The default is 1, and with ordinal naming it is always 0. A percentage rounds up.',
+    ),
   maxUnavailable: share
     .optional()
-    .describe("How many ready machines a rollout may do without. The default is 0, or 1 if there is no surge. A percentage rounds down."),
+    .describe(
+      'How many ready machines a rollout may do without. The default is 0, or 1 if there is no surge. A percentage rounds down.',
+    ),
   maxUnhealthy: share
     .optional()
     .describe(
-      "With more unhealthy machines than this, the pool replaces none that may still be serving. The default is 40%. A percentage rounds up.",
+      'With more unhealthy machines than this, the pool replaces none that may still be serving. The default is 40%. A percentage rounds up.',
     ),
   unhealthyAfter: z
     .record(labelKey, duration('0s', '30d'))
@@ -44,7 +50,9 @@ const poolFields = mapping({
       `must be at most ${LIMITS.labels} conditions`,
     )
     .optional()
-    .describe("How long each Node condition may be bad before the machine is replaced. Ready is bad unless it is True, and any other unless it is False. The default is 5m for Ready."),
+    .describe(
+      'How long each Node condition may be bad before the machine is replaced. Ready is bad unless it is True, and any other unless it is False. The default is 5m for Ready.',
+    ),
 });
 
 export const poolSpec = poolFields.superRefine(({ naming, maxSurge, maxUnavailable }, context) => {
@@ -78,7 +86,7 @@ const poolStatus = z.object({
   updated: z.int().describe('Machines of the current template.'),
   failed: z.int(),
   paused: z.boolean(),
-  settled: z.boolean().describe("Whether it has exactly its replicas, and all are ready and updated."),
+  settled: z.boolean().describe('Whether it has exactly its replicas, and all are ready and updated.'),
   message: z.string().describe('What it is doing or waiting for.'),
   lastFailure: failure.optional().describe('Why its machines fail to come up, while they do.'),
   lastChange: lastChange.optional(),

@@ -2,11 +2,14 @@ import { z } from 'zod';
 import { credential, DNS_LABEL, LIMITS, mapping, name, size } from '..';
 
 export const options = mapping({
-  kubeconfig: credential.describe("The kubeconfig of the cluster that runs the VMs. Its CA, and its token or client certificate, must be embedded."),
+  kubeconfig: credential.describe(
+    'The kubeconfig of the cluster that runs the VMs. Its CA, and its token or client certificate, must be embedded.',
+  ),
   namespace: z
     .string()
     .regex(new RegExp(`^${DNS_LABEL}$`), "must be a namespace's name")
-    .default('default').describe("The namespace of the VMs."),
+    .default('default')
+    .describe('The namespace of the VMs.'),
 });
 export type KubeVirtOptions = z.output<typeof options>;
 
@@ -18,17 +21,41 @@ const reference = z
   );
 
 export const fields = mapping({
-  image: reference.describe("On Harvester, an image's name or display name. On KubeVirt, a DataSource or a claim, which CDI clones."),
-  cpu: z.int().min(1).max(1024).default(2).describe("The number of virtual CPUs."),
-  memory: size.default('4Gi').describe("The amount of memory."),
-  diskSize: size.default('40Gi').describe("The size of the first disk."),
-  storageClass: name.optional().describe("The default is the cluster's. On Harvester, the first disk is always in the image's storage class."),
+  image: reference.describe(
+    "On Harvester, an image's name or display name. On KubeVirt, a DataSource or a claim, which CDI clones.",
+  ),
+  cpu: z.int().min(1).max(1024).default(2).describe('The number of virtual CPUs.'),
+  memory: size.default('4Gi').describe('The amount of memory.'),
+  diskSize: size.default('40Gi').describe('The size of the first disk.'),
+  storageClass: name
+    .optional()
+    .describe(
+      "The default is the cluster's. On Harvester, the first disk is always in the image's storage class.",
+    ),
   disks: z
-    .array(mapping({ size: size.describe("Its size."), storageClass: name.optional().describe("Its storage class.") }))
+    .array(
+      mapping({
+        size: size.describe('Its size.'),
+        storageClass: name.optional().describe('Its storage class.'),
+      }),
+    )
     .max(16)
-    .default([]).describe("More disks."),
-  networks: z.array(reference).min(1).max(16).optional().describe("Network attachment definitions, such as VLANs, to use in place of the pod network. Their addresses come from the guest agent, so the image needs qemu-guest-agent."),
-  networkData: z.string().min(1).max(LIMITS.userDataBytes).optional().describe("cloud-init's network configuration, for a VLAN without DHCP."),
-  efi: z.boolean().optional().describe("Boots with UEFI. It is off by default."),
+    .default([])
+    .describe('More disks.'),
+  networks: z
+    .array(reference)
+    .min(1)
+    .max(16)
+    .optional()
+    .describe(
+      'Network attachment definitions, such as VLANs, to use in place of the pod network. Their addresses come from the guest agent, so the image needs qemu-guest-agent.',
+    ),
+  networkData: z
+    .string()
+    .min(1)
+    .max(LIMITS.userDataBytes)
+    .optional()
+    .describe("cloud-init's network configuration, for a VLAN without DHCP."),
+  efi: z.boolean().optional().describe('Boots with UEFI. It is off by default.'),
 });
 export type KubeVirtFields = z.output<typeof fields>;

@@ -2,8 +2,8 @@ import type { z } from 'zod';
 import { duration, mapping, oneOf } from '..';
 
 export const fields = mapping({
-  bootDelay: duration('0s', '24h').default('0s').describe("How long the instance takes to start."),
-  shutdownDelay: duration('0s', '24h').default('0s').describe("How long the instance takes to stop."),
-  network: oneOf('dhcp', 'none').default('dhcp').describe("With none, the instance never gets an address."),
+  bootDelay: duration('0s', '24h').default('0s').describe('How long the instance takes to start.'),
+  shutdownDelay: duration('0s', '24h').default('0s').describe('How long the instance takes to stop.'),
+  network: oneOf('dhcp', 'none').default('dhcp').describe('With none, the instance never gets an address.'),
 });
 export type LocalFields = z.output<typeof fields>;

@@ -3,8 +3,10 @@ import { credential, endpointSetting, mapping, size, timeoutSetting, tlsSettings
 
 export const options = mapping({
   ...tlsSettings,
-  endpoint: endpointSetting('http://one.example:2633/RPC2').describe("The XML-RPC address, such as https://one.example:2633/RPC2."),
-  auth: credential.describe("The text user:password, or user:token."),
+  endpoint: endpointSetting('http://one.example:2633/RPC2').describe(
+    'The XML-RPC address, such as https://one.example:2633/RPC2.',
+  ),
+  auth: credential.describe('The text user:password, or user:token.'),
   timeout: timeoutSetting,
 });
 export type OpenNebulaOptions = z.output<typeof options>;
@@ -26,7 +28,9 @@ function reference(pattern: string, error: string): z.ZodType<string | number> {
 }
 
 export const fields = mapping({
-  template: reference(NAME, "must be a template's name or ID").describe("The template's name or ID. A value of only digits is an ID."),
+  template: reference(NAME, "must be a template's name or ID").describe(
+    "The template's name or ID. A value of only digits is an ID.",
+  ),
   cpu: z.number().min(0.01).max(4096).optional().describe("Replaces the template's CPU."),
   vcpu: z.int().min(1).max(4096).optional().describe("Replaces the template's VCPU."),
   memory: size.optional().describe("Replaces the template's memory."),
@@ -35,6 +39,7 @@ export const fields = mapping({
     .array(reference(`(?:${NAME}/)?${NAME}`, "must be a network's name, owner/name or ID"))
     .min(1)
     .max(32)
-    .optional().describe("These replace the template's NICs. Each is a name, owner/name or an ID."),
+    .optional()
+    .describe("These replace the template's NICs. Each is a name, owner/name or an ID."),
 });
 export type OpenNebulaFields = z.output<typeof fields>;
