@@ -49,6 +49,6 @@ export class Outage {
     if (answers === 'no') return `Temporal is unreachable at ${connection.address}.`;
     return workerIsSilent
       ? 'Temporal answers, but no Tenure worker does: none is running, or all are overloaded.'
-      : 'Temporal is up, but did not finish the request in time: it or Tenure's Temporal workers are overloaded.';
+      : 'Temporal is up, but did not finish the request in time: it or the Temporal workers are overloaded.';
   }
 }

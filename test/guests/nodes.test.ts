@@ -14,11 +14,11 @@ import { BUDGETS, PODS, putCluster } from '../support/with-kubernetes';
 import { controlPlaneFor, JOIN_ADDRESS } from './control-plane';
 import { guestImage } from './image';
 
-const ATTENTION_AFTER_MS = 10 * 60_000;
-jest.setTimeout(3 * ATTENTION_AFTER_MS);
+const TIMEOUT_MS = 10 * 60_000;
+jest.setTimeout(3 * TIMEOUT_MS);
 
-const eventually = <T>(attempt: () => T | Promise<T>) => waiting.eventually(attempt, ATTENTION_AFTER_MS);
-const until = <T>(condition: () => T | Promise<T>) => waiting.until(condition, ATTENTION_AFTER_MS);
+const eventually = <T>(attempt: () => T | Promise<T>) => waiting.eventually(attempt, TIMEOUT_MS);
+const until = <T>(condition: () => T | Promise<T>) => waiting.until(condition, TIMEOUT_MS);
 
 describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'on emulated guests', () => {
   let hypervisor: Hypervisor;
