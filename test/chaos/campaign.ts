@@ -29,6 +29,8 @@ export interface Plan {
   troubles?: readonly Trouble[];
   /** Creates land late, and lists skip VMs, far more often. */
   harsh?: boolean;
+  /** The guarantee that the program is known to break. Breaking one can break others first, so the faults go on until this one shows. */
+  broken?: number;
   /** The program, if not the one that was built. */
   program?: string;
   /** A folder for the histories that a failing run is about. */
@@ -118,9 +120,10 @@ async function play(plan: Plan, stage: Stage, checker: Checker, enough: () => bo
       host && user('hosts', HostUser).reuse(host),
     ].map((work) => work && work.catch(unlessOverdue)),
   );
+  const isCaught = () => checker.violations.some(({ guarantee }) => guarantee === (plan.broken ?? guarantee));
   await Promise.race([
     users,
-    until(() => enough() || checker.violations.length > 0 || !stage.stormy, Infinity),
+    until(() => enough() || isCaught() || !stage.stormy, Infinity),
   ]).finally(() => (stage.stormy = false));
   await strikes;
   stage.tell('*', 'the faults end');

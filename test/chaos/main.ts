@@ -46,6 +46,7 @@ async function main() {
     calmMs: broken ? 60_000 : 300_000,
     troubles,
     harsh: Boolean(broken),
+    broken: broken || undefined,
     program: broken ? sabotaged(broken, dir) : values.program && resolve(values.program),
     evidence: broken ? undefined : evidence,
     progress: ({ lifecycles, kills }) => console.log(`${lifecycles} lifecycles, ${kills} kills`),

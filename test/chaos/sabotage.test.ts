@@ -20,6 +20,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the campaign', () => {
         strikeEveryMs: 0,
         calmMs: 40_000,
         troubles: [],
+        broken: guarantee,
         harsh: [1, 7].includes(guarantee),
         program: sabotaged(guarantee, dir),
       }).finally(() => rmSync(dir, { recursive: true }));

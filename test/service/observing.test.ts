@@ -176,7 +176,7 @@ describe('the event stream', () => {
     };
     const feed = new Feed({
       use: (work: (store: object) => unknown) => work({ overview }),
-      admission: { providers: {}, hosts: [] },
+      admission: { providers: new Map(), hosts: [] },
     } as never);
     return {
       source,
