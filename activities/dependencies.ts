@@ -1,5 +1,6 @@
 import type { Secrets } from '../io/secrets';
 import type { ClusterClients } from '../kubernetes/cluster-client';
+import type { ClusterCredentials } from '../kubernetes/managed/credentials';
 import type { Providers } from '../providers/runtime/configured-provider';
 import type { Store } from '../store';
 
@@ -9,6 +10,9 @@ export interface Dependencies {
   clusters: ClusterClients;
   secrets: Secrets;
   store: Store;
+  credentials: ClusterCredentials;
+  /** The folder for the etcd snapshots of managed clusters. */
+  snapshotsDir: string;
   log: (message: string, fields: object) => void;
   /** How soon another Temporal worker takes over a watcher from one that has died. */
   watcherFailoverMs?: number;

@@ -1,10 +1,13 @@
 import { type CascadeDeleteActivities, cascadeDeleteActivities } from './clusters/cascade-delete';
+import { type FoundingActivities, foundingActivities } from './clusters/founding';
+import { type ReconcileActivities, reconcileActivities } from './clusters/reconcile';
 import { type ClusterWatchActivities, clusterWatchActivities } from './clusters/watch';
 import type { Dependencies } from './dependencies';
 import { type EtcdActivities, etcdActivities } from './etcd';
 import { type InstanceCreateActivities, instanceCreateActivities } from './instances/create';
 import { type InstanceDestroyActivities, instanceDestroyActivities } from './instances/destroy';
 import { type LogActivities, logActivities } from './instances/logs';
+import { type ControlPlaneActivities, controlPlaneActivities } from './nodes/control-plane';
 import { type DrainActivities, drainActivities } from './nodes/drain';
 import { type JoinActivities, joinActivities } from './nodes/join';
 import { type NodeRemovalActivities, nodeRemovalActivities } from './nodes/removal';
@@ -27,6 +30,9 @@ export interface Activities
     EtcdActivities,
     PoolActivities,
     ClusterWatchActivities,
+    FoundingActivities,
+    ControlPlaneActivities,
+    ReconcileActivities,
     CascadeDeleteActivities,
     WatcherActivities,
     OrphanActivities,
@@ -44,7 +50,10 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...etcdActivities(services),
     ...poolActivities(services),
     ...clusterWatchActivities(services),
-    ...cascadeDeleteActivities(services),
+    ...foundingActivities(services),
+...controlPlaneActivities(services),
+...reconcileActivities(services),
+...cascadeDeleteActivities(services),
     ...watcherActivities(services),
     ...orphanActivities(services),
     ...sagaActivities(services.store),

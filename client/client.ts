@@ -1,18 +1,18 @@
 import type { Caller } from '../model/caller';
-import type { Cluster, ClusterManifest } from '../model/cluster';
 import type { FleetEvent, Kind } from '../model/events';
 import type { Host } from '../model/host';
 import type { Orphan, ProviderStatus } from '../model/provider';
+import { Clusters } from './clusters';
 import type { Http, Page } from './http';
 import { type DeleteOptions, Machines } from './machines';
-import { Owners, Pools } from './owners';
+import { Pools } from './owners';
 import { watch, type WatchOptions } from './watch';
 
 /** The operations of a Tenure service, independent of the transport that reaches it. */
 export class Client {
   readonly machines: Machines;
   readonly pools: Pools;
-  readonly clusters: Owners<Cluster, ClusterManifest>;
+  readonly clusters: Clusters;
   readonly providers: { list(): Promise<ProviderStatus[]> };
   /** The hosts of the bare-metal providers. */
   readonly hosts: { list(): Promise<Host[]> };
@@ -27,7 +27,7 @@ export class Client {
       (await http.send<Page<Item>>('GET', [resource])).items;
     this.machines = new Machines(http);
     this.pools = new Pools(http);
-    this.clusters = new Owners(http, 'cluster');
+    this.clusters = new Clusters(http);
     this.providers = { list: () => all('providers') };
     this.hosts = { list: () => all('hosts') };
     this.orphans = {

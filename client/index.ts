@@ -15,6 +15,8 @@ export { type FieldError, type Problem, TenureError } from '../model/problem';
 export type { Orphan, ProviderStatus } from '../model/provider';
 export type { Caller } from '../model/caller';
 export type { Change, FleetEvent, Kind } from '../model/events';
+export type { IssuedKubeconfig, Snapshot } from '../model/managed/schema';
+export { Clusters } from './clusters';
 export type { Page } from './http';
 export type { WatchOptions } from './watch';
 export {

@@ -10,6 +10,9 @@ export function nameOf(reference: Credential): string {
   return 'file' in reference ? `The file ${reference.file}` : `The secret ${reference.secret}`;
 }
 
+/** Returns the content of a generated secret, or nothing if the name is not that of one. */
+type GeneratedSecrets = (name: string) => Promise<string> | undefined;
+
 /** Reads secrets anew at each use, so that they can be rotated. */
 export class Secrets {
   constructor(
@@ -17,7 +20,13 @@ export class Secrets {
     private readonly baseDir: string,
     /** The commands that a kubeconfig may run to get its credentials. */
     readonly kubeconfigPlugins: string[] = [],
+    private readonly generated?: GeneratedSecrets,
   ) {}
+
+  /** Returns a copy that also has the secrets which Tenure generates itself. */
+  including(generated: GeneratedSecrets): Secrets {
+    return new Secrets(this.secretsDir, this.baseDir, this.kubeconfigPlugins, generated);
+  }
 
   async text(reference: Credential): Promise<string> {
     if ('env' in reference) {
@@ -27,8 +36,9 @@ export class Secrets {
       }
       return value;
     }
-    const path =
-      'file' in reference ? resolve(this.baseDir, reference.file) : join(this.secretsDir, reference.secret);
+    const generated = 'secret' in reference ? await this.generated?.(reference.secret) : undefined;
+    if (generated !== undefined) return generated;
+    const path = 'file' in reference ? resolve(this.baseDir, reference.file) : join(this.secretsDir, reference.secret);
     try {
       return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
     } catch (error) {

@@ -2,6 +2,8 @@ import type { Secrets } from '../io/secrets';
 import type { ClusterSpec } from '../model/cluster';
 import { PermanentError } from '../model/errors';
 import type { MachineRef } from '../model/machine-ref';
+import { accessOf, isManaged, parseGeneratedSecret } from '../model/managed/state';
+import type { ClusterRecord } from '../model/owner';
 import { messageOf } from '../model/problem';
 import { UID_LABEL } from '../model/roles';
 import { withFullStop } from '../model/text';
@@ -49,7 +51,9 @@ export class ClusterClient {
 
   /** A cluster has no ID of its own. The UID of its `kube-system` namespace serves as one. */
   async id(): Promise<string> {
-    return (await (await this.api()).call<KubeObject>('GET', '/api/v1/namespaces/kube-system')).metadata.uid;
+    const { metadata } = await (await this.api()).call<KubeObject>('GET', '/api/v1/namespaces/kube-system');
+    // Only the one cluster can answer with a managed cluster's certificate, so the answer itself proves which it is.
+    return parseGeneratedSecret(this.secret)?.clusterUid ?? metadata.uid;
   }
 
   /**
@@ -77,9 +81,17 @@ export class ClusterClients {
 
   constructor(readonly secrets: Secrets) {}
 
-  get({ kubeconfig: { secret } }: ClusterSpec): ClusterClient {
+  /** For a managed cluster, the spec must come from `accessOf`. */
+  get({ kubeconfig }: ClusterSpec): ClusterClient {
+    const { secret } = kubeconfig!;
     if (!this.bySecret.has(secret)) this.bySecret.set(secret, new ClusterClient(this.secrets, secret));
     return this.bySecret.get(secret)!;
+  }
+
+  /** Returns the copy of a Cluster that its machines keep. A managed cluster is not asked, because it may not exist yet. */
+  async identify(record: ClusterRecord): Promise<NonNullable<MachineRef['cluster']>> {
+    const spec = accessOf(record);
+    return { spec, id: isManaged(spec) ? record.metadata.uid : await this.get(spec).id() };
   }
 
   of({ cluster }: Pick<MachineRef, 'cluster'>): ClusterClient {

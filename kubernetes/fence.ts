@@ -86,14 +86,6 @@ function entries({ uid, systemUuid }: FencedHost, value: string | null): Record<
   return Object.fromEntries(keys.map((key) => [key, value]));
 }
 
-function apply(api: KubeApi, path: string, body: object): Promise<unknown> {
-  return api.call('PATCH', path, {
-    body,
-    query: { fieldManager: 'tenure', force: 'true' },
-    headers: { 'content-type': 'application/apply-patch+yaml' },
-  });
-}
-
 function setEntries(api: KubeApi, data: object): Promise<unknown> {
   return api.call('PATCH', LIST, {
     body: { data },
@@ -102,13 +94,19 @@ function setEntries(api: KubeApi, data: object): Promise<unknown> {
   });
 }
 
+/** Creates the policy, its binding and the list of fenced hosts. It keeps the entries of a list that exists. */
+export async function installFence(api: KubeApi): Promise<void> {
+  await api.apply(`${ADMISSION}/validatingadmissionpolicies/${NAME}`, POLICY);
+  await api.apply(LIST, { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: NAME } });
+  await api.apply(`${ADMISSION}/validatingadmissionpolicybindings/${NAME}`, BINDING);
+}
+
 /** Fences a host, and waits until the fence is in force. Returns why the cluster cannot take it, if it cannot. */
 export async function fence(api: KubeApi, host: FencedHost): Promise<string | undefined> {
   try {
-    await apply(api, `${ADMISSION}/validatingadmissionpolicies/${NAME}`, POLICY);
-    await apply(api, LIST, { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: NAME } });
+    await installFence(api);
     await setEntries(api, entries(host, `${host.name}, removed ${new Date().toISOString()}`));
-    await apply(api, `${ADMISSION}/validatingadmissionpolicybindings/${NAME}`, BINDING);
+    
     for (const began = Date.now(); Date.now() - began < IN_FORCE_WITHIN_MS; await sleep(250)) {
       if (await isDenied(api, host)) return undefined;
     }

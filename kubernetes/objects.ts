@@ -28,7 +28,7 @@ export interface Node extends KubeObject {
   status?: {
     conditions?: Condition[];
     addresses?: { type: string; address: string }[];
-    nodeInfo?: { systemUUID?: string };
+    nodeInfo?: { systemUUID?: string; kubeletVersion?: string };
     volumesAttached?: { name: string }[];
   };
 }
@@ -38,7 +38,7 @@ export interface Pod extends KubeObject {
     nodeName?: string;
     volumes?: { name: string; persistentVolumeClaim?: { claimName: string }; ephemeral?: object }[];
   };
-  status?: { phase?: string };
+  status?: { phase?: string; conditions?: Condition[] };
 }
 
 export interface VolumeAttachment extends KubeObject {

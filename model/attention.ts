@@ -1,8 +1,10 @@
 // Decides what to tell an operator about a machine. The CLI, the dashboard and the metrics all use it.
+import type { Cluster } from './cluster';
 import { formatDuration } from './duration';
 import type { Machine, StepRun } from './machine';
 import { POOL_LABEL } from './pool/members';
 import type { Pool } from './pool/schema';
+import { count } from './text';
 
 /** A wait needs attention only after this long. */
 const ATTENTION_AFTER_MS = 30_000;
@@ -74,6 +76,7 @@ export function advice({ metadata, spec, status }: Machine): string | undefined 
     return 'Give the workload room elsewhere, or force the delete to skip the drain.';
   }
   if (waitingFor.startsWith('The workflow ')) return undefined;
+  if (step === 'waitForControlPlane') return `It waits for as long as that takes. Look at the cluster ${spec.cluster}.`;
   if (phase === 'Provisioning') {
     return `It gives up after ${spec.timeouts.create}. If its spec is the cause, replace it with a corrected one now: a delete undoes the create at once.`;
   }
@@ -103,4 +106,16 @@ export function timelineOf({ status }: Machine, now: number): TimelineEntry[] {
       outcome: step.outcome ?? (underWay ? 'under way' : 'interrupted'),
     };
   });
+}
+
+export function clusterHeadline({ status }: Cluster): string {
+  const unreachable = status.state === 'Unreachable' && status.phase !== 'Deleting' ? status.message : '';
+  const atRest = status.warnings?.[0] ?? (status.version ? `It runs ${status.version}.` : '');
+  return `${status.waitingFor} ${unreachable}`.trim() || status.message || atRest;
+}
+
+/** Says how many of a managed cluster's machines run each version. */
+export function versionsOf({ status }: Cluster): string {
+  const each = status.versions?.map(({ version, controlPlane, workers }) => `${version} (${controlPlane} control plane, ${count(workers, 'worker node')})`);
+  return each?.join(', ') ?? '';
 }

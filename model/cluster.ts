@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { mapping, oneOf, secretReference } from './fields';
-import { joinConfig, ownFieldErrors } from './join-settings';
+import { joinConfig, ownClusterFieldErrors } from './join-settings';
+import { defaultNetwork, managedErrors, managedFields, managedStatus } from './managed/schema';
 import { envelope, lastChange, metadata } from './metadata';
+import type { FieldError } from './problem';
 import { DISTRIBUTIONS } from './roles';
 
 const joinAddress = z
@@ -13,7 +15,8 @@ const joinAddress = z
 
 const clusterFields = mapping({
   distribution: oneOf(...DISTRIBUTIONS).describe('It never changes.'),
-  kubeconfig: secretReference.describe('The kubeconfig with which Tenure reaches the cluster.'),
+  kubeconfig: secretReference.optional().describe('The kubeconfig of a cluster that exists. Leave it out to have Tenure found the cluster.'),
+  ...managedFields,
   joinAddress: joinAddress
     .optional()
     .describe(
@@ -63,18 +66,41 @@ const clusterFields = mapping({
     .describe("For kubeadm: how Tenure reaches etcd's own API. The role control-plane needs it."),
 });
 
-const clusterSpec = clusterFields.superRefine((spec, context) => {
-  const foreign =
-    spec.distribution === 'kubeadm'
-      ? (['serverToken', 'serverConfig'] as const)
-      : (['certificates', 'etcd'] as const);
-  for (const field of foreign.filter((each) => spec[each])) {
-    context.addIssue({ code: 'custom', path: [field], message: `is not used with ${spec.distribution}` });
+type Fields = z.output<typeof clusterFields>;
+
+const ONLY_KUBEADM = ['certificates', 'etcd', 'clusterConfig'] as const;
+const ONLY_RANCHER = ['serverToken', 'serverConfig'] as const;
+const ONLY_MANAGED = Object.keys(managedFields) as (keyof typeof managedFields)[];
+const NEVER_MANAGED = ['joinAddress', 'ca', 'serverToken', 'certificates', 'etcd'] as const;
+
+function specErrors(spec: Fields): FieldError[] {
+  const { distribution, kubeconfig, endpoint } = spec;
+  const refuse = (fields: readonly (keyof Fields)[], message: string): FieldError[] =>
+    fields.filter((field) => spec[field] !== undefined).map((field) => ({ field, message }));
+  const errors = [
+    ...refuse(distribution === 'kubeadm' ? ONLY_RANCHER : ONLY_KUBEADM, `is not used with ${distribution}`),
+    ...ownClusterFieldErrors(spec),
+  ];
+  if (kubeconfig) {
+    return [...errors, ...refuse(ONLY_MANAGED, 'is only for a cluster that Tenure founds, which has no kubeconfig')];
   }
-  for (const { field, message } of ownFieldErrors(spec.distribution, spec.serverConfig, true)) {
-    context.addIssue({ code: 'custom', path: ['serverConfig', field], message });
+  if (endpoint) {
+    const unused = refuse(NEVER_MANAGED, 'is not used for a cluster that Tenure founds, because Tenure makes its keys');
+    return [...errors, ...unused, ...managedErrors({ ...spec, endpoint })];
   }
-});
+  return [
+    ...errors,
+    spec.version
+      ? { field: 'endpoint', message: 'is required for a cluster that Tenure founds' }
+      : { field: 'kubeconfig', message: 'is required, unless you give a version and an endpoint to have Tenure found the cluster' },
+  ];
+}
+
+const clusterSpec = clusterFields
+  .superRefine((spec, context) => {
+    for (const { field, message } of specErrors(spec)) context.addIssue({ code: 'custom', path: [field], message });
+  })
+  .overwrite((spec) => (spec.endpoint ? { ...spec, network: spec.network ?? defaultNetwork() } : spec));
 export type ClusterSpec = z.output<typeof clusterSpec>;
 
 export const clusterManifest = mapping({ ...envelope, kind: oneOf('Cluster'), spec: clusterSpec });
@@ -84,9 +110,10 @@ const clusterStatus = z.object({
   phase: z.enum(['Running', 'Deleting']),
   state: z.enum(['Ready', 'Unreachable', 'Unknown']).describe('Whether its Nodes can be read.'),
   message: z.string(),
-  waitingFor: z.string().describe('The machines and pools that its delete waits for.'),
+  waitingFor: z.string().describe('What its founding, its upgrade or its delete is waiting for.'),
   machines: z.int(),
   lastChange: lastChange.optional(),
+  ...managedStatus,
 });
 export type ClusterStatus = z.output<typeof clusterStatus>;
 
@@ -99,10 +126,15 @@ export const cluster = z.object({
 });
 export type Cluster = z.output<typeof cluster>;
 
+/** These fields are passed on to other programs, so a key named `secret` in them means nothing to Tenure. */
+const PASSED_ON = ['serverConfig', 'clusterConfig', 'kubeVip'];
+
 /** Every secret that a cluster names, by the path of its field. */
 export function secretsOf(value: object, path = 'spec'): [field: string, reference: { secret: string }][] {
   if ('secret' in value) return [[path, value as { secret: string }]];
   return Object.entries(value as Record<string, unknown>).flatMap(([key, inner]) =>
-    typeof inner === 'object' && inner && key !== 'serverConfig' ? secretsOf(inner, `${path}.${key}`) : [],
+    typeof inner === 'object' && inner && !PASSED_ON.includes(key)
+      ? secretsOf(inner, Array.isArray(value) ? `${path}[${key}]` : `${path}.${key}`)
+      : [],
   );
 }

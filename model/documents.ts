@@ -8,13 +8,15 @@ export interface SourceDocument {
   value: unknown;
 }
 
+export type YamlDialect = Parameters<typeof parseAllDocuments>[1];
+
 /** The documents of a YAML or JSON file, without the empty ones. */
-export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[] {
+export function parseDocuments(bytes: Uint8Array, file: string, dialect: YamlDialect = {}): SourceDocument[] {
   // YAML counts a lone CR as a line break, and the parser does not.
   const text = decode(bytes, file).replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
   // Pretty errors are off, because they quote the source, which may hold a secret.
-  const documents = parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true });
+  const documents = parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true, ...dialect });
   return documents.flatMap((document, index) => {
     const origin = documents.length > 1 ? `${file}, document ${index + 1}` : file;
     const [error] = [...document.errors, ...document.warnings];

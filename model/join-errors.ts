@@ -2,6 +2,7 @@
 import type { ClusterSpec } from './cluster';
 import { ownFieldErrors } from './join-settings';
 import type { MachineSpec } from './machine';
+import { isManaged } from './managed/state';
 import type { FieldError } from './problem';
 import { isServer } from './roles';
 
@@ -14,12 +15,12 @@ export function roleErrors(
   const refuse = (message: string): FieldError[] => [{ field: `${at}.roles`, message }];
   if (!isServer(roles)) return [];
   if (cluster.distribution !== 'kubeadm') {
-    return cluster.serverToken ? [] : refuse(`these roles need spec.serverToken on the cluster ${name}`);
+    return cluster.serverToken || isManaged(cluster) ? [] : refuse(`these roles need spec.serverToken on the cluster ${name}`);
   }
   if (!roles.includes('control-plane')) {
     return refuse('kubeadm has no etcd role of its own: a member runs on each control-plane node');
   }
-  return cluster.certificates && cluster.etcd
+  return (cluster.certificates && cluster.etcd) || isManaged(cluster)
     ? []
     : refuse(`control-plane needs spec.certificates and spec.etcd on the cluster ${name}`);
 }

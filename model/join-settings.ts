@@ -84,11 +84,31 @@ const OWN_RANCHER_FIELDS = [
   ...['cluster-init', 'cluster-reset'],
 ].flatMap((field) => [[field], [`${field}+`]]);
 
+const OWN_CLUSTER_CONFIG_FIELDS = [
+  ['apiVersion'], ['kind'], ['kubernetesVersion'], ['controlPlaneEndpoint'], ['certificatesDir'], ['certificateValidityPeriod'],
+  ['networking', 'podSubnet'], ['networking', 'serviceSubnet'], ['etcd', 'external'],
+];
+
+const OWN_MANAGED_SERVER_FIELDS = ['cluster-cidr', 'service-cidr', 'data-dir', 'datastore-endpoint'].map((field) => [field]);
+
+/** The fields of a machine's `joinConfig` that Tenure sets itself. */
 export function ownFieldErrors(distribution: string, config: unknown, forServer: boolean): FieldError[] {
-  const own =
-    distribution === 'kubeadm'
-      ? [...OWN_KUBEADM_FIELDS, ...(forServer ? [] : [['controlPlane']])]
-      : OWN_RANCHER_FIELDS;
+  const kubeadm = [...OWN_KUBEADM_FIELDS, ...(forServer ? [] : [['controlPlane']])];
+  return refuseFields(distribution === 'kubeadm' ? kubeadm : OWN_RANCHER_FIELDS, config);
+}
+
+/** The fields of a Cluster's `serverConfig` and `clusterConfig` that Tenure sets itself. */
+export function ownClusterFieldErrors(spec: { serverConfig?: unknown; clusterConfig?: unknown; endpoint?: unknown }): FieldError[] {
+  const own = {
+    serverConfig: [...OWN_RANCHER_FIELDS, ...(spec.endpoint ? OWN_MANAGED_SERVER_FIELDS : [])],
+    clusterConfig: OWN_CLUSTER_CONFIG_FIELDS,
+  };
+  return (['serverConfig', 'clusterConfig'] as const).flatMap((at) =>
+    refuseFields(own[at], spec[at]).map(({ field, message }) => ({ field: `${at}.${field}`, message })),
+  );
+}
+
+function refuseFields(own: string[][], config: unknown): FieldError[] {
   const errors = new Map<string, string>();
   for (const path of own) {
     let value = config;

@@ -5,6 +5,8 @@ export const LIMITS = {
   labels: 32,
   labelValueLength: 256,
   hooks: 16,
+  addons: 32,
+  snapshots: 50,
   replicas: 2_000,
   selectorTerms: 32,
   pageSize: 500,

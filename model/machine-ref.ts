@@ -8,6 +8,8 @@ export interface MachineRef extends CreatedResources {
   uid: string;
   provider: string;
   roles?: Role[];
+  /** In a managed cluster: the version of Kubernetes that it must run. */
+  version?: string;
   /** The name of its Cluster. */
   clusterName?: string;
   /** The options of its delete, who asked for it, and why. It is undefined during a rollback. */
@@ -15,12 +17,13 @@ export interface MachineRef extends CreatedResources {
 }
 
 /** Returns the small part of a record that activities need. */
-export function refOf({ metadata, spec, footprint, deletion, deletionReason }: MachineRecord): MachineRef {
+export function refOf({ metadata, spec, status, footprint, deletion, deletionReason }: MachineRecord): MachineRef {
   return {
     name: metadata.name,
     uid: metadata.uid,
     provider: spec.provider,
     roles: spec.roles,
+    version: status.version,
     clusterName: spec.cluster,
     deletion: deletion && { ...deletion, by: metadata.deletedBy, reason: deletionReason },
     ...footprint,

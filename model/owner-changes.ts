@@ -1,8 +1,9 @@
 import type { ClusterSpec } from './cluster';
 import { type Deletion, escalated } from './deletion';
-import { differences, manifestDifferences } from './difference';
+import { differences, isMapping, manifestDifferences } from './difference';
+import { whyVersionIsRefused } from './managed/skew';
 import type { Metadata } from './metadata';
-import { type OwnerKind, type OwnerRecord, resourceVersionOf } from './owner';
+import { type ClusterRecord, type OwnerKind, type OwnerRecord, resourceVersionOf } from './owner';
 import type { PoolRecord } from './pool/members';
 import type { PoolSpec } from './pool/schema';
 
@@ -20,14 +21,17 @@ export type OwnerChange = {
   | ({ action: 'delete'; uid?: string } & Partial<Deletion>)
   | { action: 'scale'; replicas: number }
   | { action: 'pause' | 'resume' | 'restart' }
+  /** A managed cluster gives this to its pools. */
+  | { action: 'upgrade'; version: string }
+  | { action: 'snapshot' }
 );
 
-type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> & Pick<PoolRecord, 'paused' | 'restarts'>;
+type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> & Pick<PoolRecord, 'paused' | 'restarts' | 'version'> & Pick<ClusterRecord, 'snapshotRequests'>;
 
 /** These fields never change, because the existing machines depend on them. */
 const FIXED: Record<OwnerKind, string[]> = {
   pool: ['spec.naming', 'spec.template.cluster'],
-  cluster: ['spec.distribution'],
+  cluster: ['spec.distribution', 'spec.endpoint', 'spec.network', 'spec.clusterConfig.networking.dnsDomain'],
 };
 
 /** Why the change cannot be made, if it cannot. */
@@ -39,14 +43,21 @@ export function changeConflict(kind: OwnerKind, record: AnyOwner, change: OwnerC
   }
   if (change.action === 'delete') return undefined;
   if (record.deletion) return `The ${kind} ${record.metadata.name} is being deleted. Wait until it has gone.`;
-  const fixed =
-    change.action === 'put' &&
-    differences(record.spec, change.spec, 'spec').find((path) => FIXED[kind].includes(path));
-  return fixed ? `A ${kind}'s ${fixed} never changes. Make a new ${kind} instead.` : undefined;
+  if (change.action !== 'put') return undefined;
+  const fixed = FIXED[kind].flatMap((path) => differences(valueAt(record, path), valueAt(change, path), path))[0];
+  if (fixed) return `A ${kind}'s ${fixed} never changes. Make a new ${kind} instead.`;
+  const version = 'version' in change.spec && change.spec.version;
+  const refusal = version && whyVersionIsRefused(record as ClusterRecord, version);
+  return refusal ? `spec.version: ${refusal}` : undefined;
+}
+
+function valueAt(resource: object, path: string): unknown {
+  return path.split('.').reduce<unknown>((value, key) => (isMapping(value) ? value[key] : undefined), resource);
 }
 
 export function isUnchangedBy(record: AnyOwner, change: OwnerChange): boolean {
   if (change.action === 'scale') return change.replicas === (record.spec as PoolSpec).replicas;
+  if (change.action === 'upgrade') return change.version === record.version;
   return change.action === 'put' && manifestDifferences(record, change).length === 0;
 }
 
@@ -72,6 +83,12 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
       break;
     case 'restart':
       record.restarts = (record.restarts ?? 0) + 1;
+      break;
+    case 'upgrade':
+      record.version = change.version;
+      break;
+    case 'snapshot':
+      record.snapshotRequests = (record.snapshotRequests ?? 0) + 1;
   }
 }
 
@@ -85,5 +102,6 @@ function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date
   record.lastChange = { action: action === 'put' ? 'update' : action, by, time: now.toISOString() };
   if (action === 'put' || action === 'scale') record.generation = (record.generation ?? 0) + 1;
   if (action === 'scale' || changed.includes('spec.replicas')) record.scaledBy = by;
-  if (action === 'restart' || changed.some((path) => path.startsWith('spec.template'))) record.rolledBy = by;
+  const changesTemplate = changed.some((path) => path.startsWith('spec.template'));
+  if (action === 'restart' || action === 'upgrade' || changesTemplate) record.rolledBy = by;
 }

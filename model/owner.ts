@@ -1,5 +1,7 @@
 import type { ClusterSpec, ClusterStatus } from './cluster';
 import type { Deletion } from './deletion';
+import type { Founding } from './managed/founding';
+import type { ManagedState } from './managed/state';
 import type { LastChange, Metadata } from './metadata';
 
 export type OwnerKind = 'pool' | 'cluster';
@@ -26,7 +28,13 @@ export function resourceVersionOf({ metadata, generation = 0 }: OwnerRecord<unkn
   return `${metadata.uid.slice(0, 8)}-${generation}`;
 }
 
-export type ClusterRecord = OwnerRecord<ClusterSpec, ClusterStatus>;
+export interface ClusterRecord extends OwnerRecord<ClusterSpec, ClusterStatus> {
+  /** Only a managed cluster has these. */
+  managed?: ManagedState;
+  founding?: Founding;
+  /** The number of snapshots that have been requested so far. */
+  snapshotRequests?: number;
+}
 
 /** Returns why the cluster accepts no new machine, or nothing if it accepts them. */
 export function clusterRefusal(name: string, cluster: ClusterRecord | undefined): string | undefined {

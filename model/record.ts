@@ -19,11 +19,15 @@ export interface CreatedResources {
   /** A digest of the content that its user data's secret had, which shows whether that has changed since. */
   userDataDigest?: string;
   addresses?: string[];
-  /** A copy of its Cluster, so that its teardown needs no parent. The ID is that of the `kube-system` namespace. */
+  /** A copy of its Cluster, so that its teardown needs no parent. The ID is the UID of a managed Cluster, and otherwise that of the `kube-system` namespace. */
   cluster?: { spec: ClusterSpec; id: string };
   /** The hardware ID that its kubelet reported. */
   systemUuid?: string;
   etcd?: EtcdRecord;
+  /** In a managed cluster: true while the machine is founding it. It is undefined until that has been decided. */
+  founds?: boolean;
+  /** It is one of the cluster's first control-plane machines, and its Node has not been Ready yet. */
+  neverReady?: boolean;
   /** Set if it got far enough to run workloads. Its teardown then drains it and waits for its hooks. */
   served?: boolean;
   /** Set if `timeouts.drain` has run out. The teardown then continues regardless of disruption budgets. */

@@ -2,7 +2,7 @@
 
 // The interface, and the errors that carry a provider's decisions.
 export { NoLog, PermanentError, type PermanentReason, Throttled } from '../model/errors';
-export type { Claim, ClaimChange } from '../model/host';
+export type { Claim, ClaimChange } from '../model/claim';
 export type { Secrets } from '../io/secrets';
 export {
   type CallKind,

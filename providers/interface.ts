@@ -2,7 +2,7 @@
 import type { z } from 'zod';
 import type { Secrets } from '../io/secrets';
 import type { UserDataForm } from '../kubernetes/join/render';
-import type { Claim, ClaimChange } from '../model/host';
+import type { Claim, ClaimChange } from '../model/claim';
 
 /**
  * The states onto which every provider maps those of its platform.

@@ -3,12 +3,12 @@
 set -euo pipefail
 
 packages=(
-  iproute2 iptables openssh-client openssh-server openssl procps sudo util-linux
+  haproxy iproute2 iptables openssh-client openssh-server openssl procps socat sudo util-linux
   dnsmasq-base ipxe ipxe-qemu libvirt-clients libvirt-daemon libvirt-daemon-driver-qemu libxml2-utils ovmf qemu-system-x86
   qemu-utils xorriso
 )
 if [ "${1:-}" = guests ]; then
-  packages+=(debian-archive-keyring dosfstools e2fsprogs fdisk mmdebstrap mtools socat syslinux syslinux-common)
+  packages+=(debian-archive-keyring dosfstools e2fsprogs fdisk mmdebstrap mtools syslinux syslinux-common)
 else
   packages+=(chromium cloud-init golang-github-vmware-govmomi-dev golang-go)
 fi

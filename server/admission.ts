@@ -3,6 +3,7 @@ import { resolveUserData } from '../io/user-data';
 import { joinCa } from '../kubernetes/join/address';
 import { userDataFault } from '../kubernetes/join/render';
 import { parseKubeconfig } from '../kubernetes/kubeconfig';
+import { parseAddon } from '../kubernetes/managed/addons';
 import { errorsOf } from '../model/check';
 import { type ClusterSpec, secretsOf } from '../model/cluster';
 import type { Host } from '../model/host';
@@ -71,7 +72,8 @@ export class Admission {
         const text = await secrets.text(reference);
         if (field === 'spec.kubeconfig') {
           await joinCa(spec, parseKubeconfig(text, reference, secrets.kubeconfigPlugins), secrets);
-        } else if (field === 'spec.serverToken') {
+        } else if (field.startsWith('spec.addons')) parseAddon(text, reference.secret);
+        else if (field === 'spec.serverToken') {
           return /^\S+$/.test(text.trim()) ? undefined : `the secret ${reference.secret} must hold one token`;
         } else if (!text.includes('-----BEGIN ')) return `the secret ${reference.secret} must be in PEM form`;
         return undefined;

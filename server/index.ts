@@ -7,6 +7,7 @@ import { createListener, type Tls } from './listener';
 import type { MetricsSource } from './metrics-source';
 import { serveOpenApi } from './openapi';
 import { withoutUserData } from './present';
+import { clusterRoutes } from './routes/clusters';
 import { codecRoutes } from './routes/codec';
 import { dashboardRoutes } from './routes/dashboard';
 import { eventRoutes } from './routes/events';
@@ -65,6 +66,7 @@ export async function createApi({ backend, access, logSource, metrics, log, tls 
       ownerRoutes(v1, backend, 'pool');
       poolRoutes(v1, backend);
       ownerRoutes(v1, backend, 'cluster');
+      clusterRoutes(v1, backend, (message, fields) => log.info(fields, message));
       providerRoutes(v1, backend);
       eventRoutes(v1, feed, access);
       callerRoutes(v1, access, codec !== undefined);

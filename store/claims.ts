@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import type { Claim, ClaimChange } from '../model/host';
+import type { Claim, ClaimChange } from '../model/claim';
 import type { HostClaims } from '../providers/interface';
 import { claimRequest } from '../workflows/messages/definitions';
 import { workflowId } from '../workflows/messages/names';

@@ -1,10 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
-import { type ClusterRecord, clusterRefusal } from '../model/owner';
+import { clusterRefusal } from '../model/owner';
 import type { PoolRecord } from '../model/pool/members';
 import { ClaimStore } from './claims';
+import { ClusterStore } from './clusters';
 import { describe, isOpen } from './executions';
 import { Fleet } from './fleet';
+import { KeyStore, type Sealing } from './keys';
 import { MachineLists } from './machine-lists';
 import { MachineStore } from './machines';
 import { type Overview, readOverview } from './overview';
@@ -17,16 +19,18 @@ export class Store {
   readonly lists: MachineLists;
   readonly fleet: Fleet;
   readonly pools: OwnerStore<PoolRecord>;
-  readonly clusters: OwnerStore<ClusterRecord>;
+  readonly clusters: ClusterStore;
+  readonly keys: KeyStore;
   readonly claims: ClaimStore;
   readonly watchers: WatcherStore;
 
-  constructor(readonly client: Client) {
+  constructor(readonly client: Client, sealing: Sealing = () => Promise.reject(new Error("This process cannot open clusters' keys."))) {
     this.machines = new MachineStore(client);
     this.lists = new MachineLists(client, this.machines);
     this.fleet = new Fleet(client);
     this.pools = new OwnerStore(client, 'pool');
-    this.clusters = new OwnerStore(client, 'cluster');
+    this.clusters = new ClusterStore(client);
+    this.keys = new KeyStore(client, sealing);
     this.claims = new ClaimStore(client);
     this.watchers = new WatcherStore(client);
   }

@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import type { Claim } from '../model/host';
+import type { Claim } from '../model/claim';
 import type { ClusterRecord } from '../model/owner';
 import type { PoolRecord } from '../model/pool/members';
 import type { ProviderReport } from '../model/provider';

@@ -9,7 +9,7 @@ import { allVisible, newestRuns, openOfType } from './visibility';
 
 /** Reads and changes either the pools or the clusters. */
 export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
-  private readonly updates: Updates;
+  protected readonly updates: Updates;
 
   constructor(
     private readonly client: Client,
@@ -62,7 +62,7 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
       .sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1));
   }
 
-  private idOf(name: string): Promise<string> {
+  protected idOf(name: string): Promise<string> {
     return idOf(this.client, this.kind, name);
   }
 

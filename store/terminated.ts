@@ -21,6 +21,7 @@ export class TerminatedWorkflows {
     machine: (name) => this.store.machines.holders(name),
     pool: (name) => this.store.pools.read(name),
     cluster: (name) => this.store.clusters.read(name),
+    keys: (clusterUid) => this.store.keys.readSealed(clusterUid),
     host: (provider, host) => this.store.claims.read(provider, host),
   };
 

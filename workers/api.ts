@@ -13,6 +13,7 @@ import { createListener, type Tls } from '../server/listener';
 import { probeRoutes } from '../server/routes/probes';
 import { installationOf } from '../store/namespace';
 import { type Config, refuseSetting } from './config';
+import { openCredentials } from './credentials';
 import { adminToken } from './data-folder';
 import type { ProcessParts } from './parts';
 import { openProviders } from './providers';
@@ -43,7 +44,7 @@ export async function serveApi(parts: ProcessParts, stops: Stops): Promise<Servi
   let providers: Providers | undefined;
   const logSource = {
     providers: async () => (providers ??= await openProviders(parts)),
-    secrets: config.secrets,
+    secrets: openCredentials(parts).secrets,
   };
   const api = await createApi({ backend, access, logSource, metrics, log, tls });
   stops.push(() => api.close());

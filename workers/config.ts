@@ -75,13 +75,14 @@ export const configSchema = mapping({
     .min(1)
     .default('.tenure')
     .describe(
-      "The folder for Temporal's database and log, the local provider's instances, and the generated token.",
+      "The folder for Temporal's database and log, the local provider's instances, the generated token, and the key that seals clusters' keys.",
     ),
   secretsDir: z
     .string()
     .min(1)
     .default('secrets')
     .describe('The folder with one file for each secret, as a mounted Kubernetes Secret has them.'),
+  snapshotsDir: z.string().min(1).optional().describe("The folder for the etcd snapshots of clusters that Tenure has founded. All Temporal workers should share it. The default is snapshots in the data folder."),
   kubeconfigPlugins: z
     .array(z.string().min(1))
     .default([])
@@ -125,6 +126,7 @@ export const configSchema = mapping({
 export interface Config extends Omit<z.output<typeof configSchema>, 'providers'> {
   providers: Record<string, ProviderSettings>;
   secrets: Secrets;
+  snapshotsDir: string;
   /** The folder that relative paths start from. */
   baseDir: string;
 }
@@ -167,6 +169,7 @@ export async function parseConfig(input: unknown, baseDir: string): Promise<Conf
     ...given,
     dataDir: resolve(baseDir, given.dataDir),
     secretsDir,
+    snapshotsDir: given.snapshotsDir ? resolve(baseDir, given.snapshotsDir) : resolve(baseDir, given.dataDir, 'snapshots'),
     temporal: { ...temporal, binary: temporal.binary && resolve(baseDir, temporal.binary) },
     providers,
     baseDir: resolve(baseDir),

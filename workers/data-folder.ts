@@ -26,11 +26,15 @@ export async function lockDataFolder(dataDir: string): Promise<() => void> {
 /** Returns `TENURE_TOKEN`, or else the token in the data folder, which the first call generates. */
 export async function adminToken(dataDir: string): Promise<string> {
   const given = process.env.TENURE_TOKEN?.trim();
-  if (given) return given;
+  return given || generatedSecret(dataDir, 'token');
+}
+
+/** Returns the content of a file in the data folder. The first call fills it with 32 random bytes in base64. */
+export async function generatedSecret(dataDir: string, name: string): Promise<string> {
   await ensureDataFolder(dataDir);
   // The file is linked into place, so that it is never half written, and processes that start together get the same
-  // token.
-  const file = join(dataDir, 'token');
+  // value.
+  const file = join(dataDir, name);
   const draft = `${file}.${process.pid}`;
   await writeFile(draft, `${newToken()}\n`, { mode: 0o600 });
   await link(draft, file).catch((error: unknown) => {
@@ -38,6 +42,6 @@ export async function adminToken(dataDir: string): Promise<string> {
   });
   await rm(draft);
   const token = (await readFile(file, 'utf8')).trim();
-  if (!token) throw new Error(`${file} is empty. Put a token in it, or remove it to have one made.`);
+  if (!token) throw new Error(`${file} is empty. Put a ${name} in it, or remove it to have one made.`);
   return token;
 }

@@ -18,15 +18,18 @@ const textOf = (bytes: Uint8Array | undefined): string => Buffer.from(bytes ?? [
 export class Encryption implements PayloadCodec {
   private readonly keys: Map<string, Buffer>;
 
-  private constructor(keys: Buffer[]) {
+  constructor(keys: Buffer[]) {
     this.keys = new Map(
       keys.map((key) => [createHash('sha256').update(key).digest('hex').slice(0, 16), key]),
     );
   }
 
-  static async open({ encryption, secrets }: Config): Promise<Encryption | undefined> {
-    if (!encryption) return undefined;
-    const keys = encryption.keys.map(async (source) => {
+  static async open(config: Config): Promise<Encryption | undefined> {
+    return config.encryption && new Encryption(await Encryption.keysOf(config));
+  }
+
+  static async keysOf({ encryption, secrets }: Config): Promise<Buffer[]> {
+    const keys = (encryption?.keys ?? []).map(async (source) => {
       const text = await secrets.line(source);
       if (/^[\w+/-]{43}=?$/.test(text)) return Buffer.from(text, 'base64');
       throw new TenureError(
@@ -34,7 +37,7 @@ export class Encryption implements PayloadCodec {
         `${nameOf(source)} must be 32 bytes in base64, as from: openssl rand -base64 32`,
       );
     });
-    return new Encryption(await Promise.all(keys));
+    return Promise.all(keys);
   }
 
   async encode(payloads: Payload[]): Promise<Payload[]> {

@@ -6,6 +6,7 @@ import type { Config } from './config';
 import { lockDataFolder } from './data-folder';
 import { EmbeddedTemporal } from './embedded-temporal';
 import type { Logger } from './log';
+import { sealingFor } from './sealing';
 import { connect, extendRetention } from './temporal';
 import { findTemporal } from './temporal-binary';
 
@@ -52,7 +53,7 @@ export class Service {
       definitions,
       target,
       log,
-      store: new Store(client),
+      store: new Store(client, sealingFor(config, role === 'serve')),
       metrics: new Metrics(Object.keys(config.providers)),
     };
 

@@ -4,6 +4,7 @@ import { createActivities } from '../activities';
 import { ClusterClients } from '../kubernetes/cluster-client';
 import { TASK_QUEUE } from '../workflows/messages/names';
 import type { MetricSinks } from '../workflows/messages/sinks';
+import { openCredentials } from './credentials';
 import type { ProcessParts } from './parts';
 import { openProviders } from './providers';
 import { installRuntime } from './sdk-runtime';
@@ -24,7 +25,7 @@ export async function startWorker(
   overrides?: Partial<WorkerOptions>,
 ): Promise<RunningWorker> {
   const { config, target, store, log, metrics } = parts;
-  const { secrets } = config;
+  const { credentials, secrets } = openCredentials(parts);
   const providerNames = [...parts.definitions.keys()];
   metrics.sources.push(await installRuntime(log));
   const sinks: InjectedSinks<MetricSinks> = {
@@ -46,6 +47,8 @@ export async function startWorker(
       providers,
       clusters: new ClusterClients(secrets),
       secrets,
+      credentials,
+      snapshotsDir: config.snapshotsDir,
       store,
       log: (message, fields) => log.info(fields, message),
       watcherFailoverMs: target.watcherFailoverMs,

@@ -10,6 +10,7 @@ import { sendSignal, withCancelHandler } from './runtime/cancellation';
 import { Saga } from './runtime/saga';
 import type { Step, TeardownStep } from './runtime/step';
 import { tearDown } from './runtime/teardown';
+import { finishFounding, handOverKeys, resignAsFounder, waitForApiServer, waitForControlPlane, waitForControlPlanePods } from './steps/control-plane';
 import { cordonNode, drainNode, lookForNode, waitForVolumes } from './steps/drain';
 import { removeEtcdMember, removeLateEtcdMember, waitForEtcdMember, waitForEtcdTurn } from './steps/etcd';
 import {
@@ -39,19 +40,24 @@ import {
 export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
   { step: checkProvider },
   { step: checkCluster },
+  { step: waitForControlPlane },
   { step: waitForNodeName },
   { step: issueJoinToken, undo: [revokeJoinToken, fenceNode, deleteNode] },
   { step: waitForEtcdTurn, undo: [removeLateEtcdMember] },
   {
     step: createInstance,
-    undo: [lookForNode, cordonNode, drainNode, waitForVolumes, removeEtcdMember, destroyInstance],
+    undo: [resignAsFounder, lookForNode, cordonNode, drainNode, waitForVolumes, removeEtcdMember, destroyInstance],
   },
   { step: startInstance },
+  { step: handOverKeys },
   { step: waitForAddress },
+  { step: waitForApiServer },
   { step: waitForNode },
   { step: waitForEtcdMember },
+  { step: waitForControlPlanePods },
   { step: labelNode },
   { step: revokeJoinToken },
+  { step: finishFounding },
 ];
 
 /** `create/<uid>` takes a machine to Running, or else removes everything that it created. */
@@ -72,7 +78,8 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
   setHandler(cancel, onCancel, { description: 'Stops the create, undoes it, and deletes the machine.' });
 
   return withCancelHandler(onCancel, async () => {
-    const { stepsBegun, failure, failedStep } = checkpoint ?? (await goForward(saga));
+    // A checkpoint names the undo at which the rollback goes on, so it needs no count of the steps.
+    const { stepsBegun, failure, failedStep } = checkpoint ? { ...checkpoint, stepsBegun: CREATE_STEPS.length } : (await goForward(saga));
     if (!machine.deletion && (!failure || machine.spec.onFailure === 'keep')) return saga.end(failure);
 
     const undos = CREATE_STEPS.slice(0, stepsBegun)
@@ -80,7 +87,7 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
       .flatMap(({ undo }) => undo ?? []);
     const stuck = await tearDown(saga, 'undo', undos, {
       from: checkpoint?.step,
-      continueAsNew: (step) => saga.continueAsNew({ step, stepsBegun, failure, failedStep }),
+      continueAsNew: (step) => saga.continueAsNew({ step, failure, failedStep }),
     });
     if (machine.deletion || !failure) return saga.end(stuck);
     machine.status.step = failedStep;
@@ -93,10 +100,11 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
 }
 
 /** Runs the steps until the last is done, one fails, time runs out, or the machine is deleted. */
-async function goForward(saga: Saga): Promise<Omit<Checkpoint, 'step'>> {
+async function goForward(saga: Saga): Promise<Omit<Checkpoint, 'step'> & { stepsBegun: number }> {
   const { machine, timeout } = saga;
   const shouldStop = (): boolean => machine.deletion !== undefined || timeout.expired;
-  timeout.start(milliseconds(machine.spec.timeouts.create), 'create', () => extendJoinToken(saga));
+  const startTimeout = (): void => timeout.start(milliseconds(machine.spec.timeouts.create), 'create', () => extendJoinToken(saga));
+  startTimeout();
 
   let stepsBegun = 0;
   for (const { step, undo } of CREATE_STEPS) {
@@ -105,7 +113,9 @@ async function goForward(saga: Saga): Promise<Omit<Checkpoint, 'step'>> {
     stepsBegun++;
     if (undo) machine.footprint.clean = false;
     if (step.applies?.(machine) === false) continue;
+    if (step.untimed) timeout.stop();
     const result = timeout.expired ? undefined : await saga.perform(step, 'create', shouldStop);
+    if (step.untimed) startTimeout();
     if (result?.outcome === 'done') continue;
     const failure = result?.outcome === 'failed' ? result.failure : timedOut(saga, step);
     return { stepsBegun, failedStep: machine.status.step, failure: await withLastLines(saga, failure) };

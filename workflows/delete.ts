@@ -8,6 +8,7 @@ import { sendSignal, withCancelHandler } from './runtime/cancellation';
 import { Saga } from './runtime/saga';
 import type { TeardownStep } from './runtime/step';
 import { tearDown } from './runtime/teardown';
+import { resignAsFounder } from './steps/control-plane';
 import {
   cordonNode,
   drainNode,
@@ -22,6 +23,7 @@ import { deleteNode, fenceNode, revokeJoinToken } from './steps/node';
 
 /** The teardown, in order. Each step can run again, so a failed teardown resumes from the top. */
 export const DELETE_STEPS: TeardownStep[] = [
+  resignAsFounder,
   lookForNode,
   waitForPreDrainHooks,
   cordonNode,

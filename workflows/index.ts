@@ -1,4 +1,5 @@
 export { cluster } from './cluster';
+export { keys } from './cluster/keys';
 export { createMachine } from './create';
 export { deleteMachine } from './delete';
 export { host } from './provider/host';

@@ -36,14 +36,14 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
    * as usual.
    */
   async function outlivesDelete(name: string, machines: MachineRecord[]): Promise<boolean> {
-    const { spec } = (await store.clusters.read(name))!;
+    const record = (await store.clusters.read(name))!;
     const joined = machines.find(({ footprint }) => footprint.cluster)?.footprint.cluster;
     const earlier = machines.filter(({ metadata }) => metadata.deletedBy === callingWorkflow());
     for (const began = Date.now(); ; await sleep(1_000)) {
       try {
         return await ownership.outlivesDelete({
           clusterName: name,
-          cluster: joined ?? { spec, id: await clusters.get(spec).id() },
+          cluster: joined ?? (await clusters.identify(record)),
         });
       } catch (error) {
         // If some machines are being deleted already, keep the decision that was made for them. An API server that

@@ -1,5 +1,6 @@
 import { isUnreachable, type Node } from '../../kubernetes/objects';
 import type { MachineRef } from '../../model/machine-ref';
+import { isManaged } from '../../model/managed/state';
 import type { EtcdMember } from '../../model/quorum';
 import { runsEtcd, UID_LABEL } from '../../model/roles';
 import type { Dependencies } from '../dependencies';
@@ -29,6 +30,8 @@ export class ClusterOwnership {
   }
 
   private async read(ref: Pick<MachineRef, 'cluster' | 'clusterName'>): Promise<boolean> {
+    // A cluster that Tenure has founded ends with its keys.
+    if (isManaged(ref.cluster!.spec)) return false;
     const { store, clusters, etcds } = this.services;
     // The machines are read before the Nodes. Otherwise the Node of a machine that is deleted in between would seem not
     // to be Tenure's.

@@ -1,6 +1,8 @@
 import { SharedPoll } from '../../io/shared-poll';
+import type { ClusterClient } from '../../kubernetes/cluster-client';
 import { distributionOf } from '../../kubernetes/distributions';
 import type { EtcdMembership } from '../../kubernetes/etcd-membership';
+import { moveVirtualIpFrom } from '../../kubernetes/managed/endpoint';
 import type { MachineRef } from '../../model/machine-ref';
 import { sentenceOf } from '../../model/problem';
 import { type EtcdMember, isVital, labelOf, ownMember, whyCannotRemove } from '../../model/quorum';
@@ -15,10 +17,11 @@ export class EtcdCluster {
   readonly membership: EtcdMembership;
   readonly memberList: SharedPoll<EtcdMember[]>;
   readonly lock: EtcdLock;
+  private readonly client: ClusterClient;
 
   constructor({ clusters, secrets, store }: Needs, ref: Pick<MachineRef, 'cluster'>) {
     const { spec } = ref.cluster!;
-    const client = clusters.of(ref);
+    const client = (this.client = clusters.of(ref));
     this.membership = distributionOf(spec).etcdMembership(client, secrets, spec);
     this.memberList = new SharedPoll(() => client.apiFor(ref).then(() => this.membership.members()));
     this.lock = new EtcdLock(client, store);
@@ -55,6 +58,8 @@ export class EtcdCluster {
   private async tryRemoval(ref: MachineRef): Promise<PollResult> {
     const other = await this.lock.acquire(ref);
     if (other) return blockedBy(other);
+    // Its API server stops working as soon as its etcd member is removed.
+    if (ref.cluster!.spec.endpoint?.virtualIp) await moveVirtualIpFrom(await this.client.api(), ref.name);
     const member = await this.removable(await this.memberList.next(0), ref);
     if ('kind' in member) return member;
     await this.membership.remove(member, ref.uid);

@@ -6,6 +6,7 @@ import { render } from '../../kubernetes/join/render';
 import { PermanentError } from '../../model/errors';
 import type { MachineSpec } from '../../model/machine';
 import type { MachineRef } from '../../model/machine-ref';
+import { withVersion } from '../../model/managed/version';
 import { messageOf } from '../../model/problem';
 import { isServer } from '../../model/roles';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
@@ -52,11 +53,12 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
   return {
     checkProvider: async (ref) => providers.get(ref.provider).accountId(),
 
-    async createInstance(ref, { fields, labels, userData, node, again, askedAt = 0 }) {
+    async createInstance(ref, { fields, labels, userData: given, node, again, askedAt = 0 }) {
       const provider = providers.get(ref.provider);
       const { uid, name } = ref;
       await provider.assertSameAccount(ref);
       const { type } = provider;
+      const { instance, userData } = withVersion({ instance: fields, userData: given }, ref.version);
       const own = await resolveUserData(userData, secrets);
       const userDataDigest = typeof userData === 'object' ? digestOf(own!, uid) : undefined;
 
@@ -67,11 +69,11 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
       const earlier = mayExist && !type.hosts && (await provider.find(uid, again ? RETRY_POLL_MS : 0));
       if (earlier) return { id: earlier.id, userDataDigest };
 
-      const join = ref.cluster && (await failOnRefusal(prepareJoin(ref, node, clusters)));
+      const join = ref.cluster && (await failOnRefusal(prepareJoin(ref, node, services)));
       const rendered = render(type.userDataForm ?? 'cloud-init', own, join);
       const role = ref.cluster && (isServer(ref.roles) ? 'server' : 'worker');
       const id = await provider.driver
-        .create({ uid, name, labels, role, fields: checkedFields(provider, fields), userData: rendered })
+        .create({ uid, name, labels, role, fields: checkedFields(provider, instance), userData: rendered })
         .catch((error: unknown) => Promise.reject(withoutUserData(error, rendered)));
       // Confirm that the ID belongs to this machine. Someone else's ID must never reach the record, where a teardown
       // would list it as a leftover.

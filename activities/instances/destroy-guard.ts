@@ -6,6 +6,7 @@ import { Drain } from '../../kubernetes/eviction';
 import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects';
 import type { Deletion } from '../../model/deletion';
 import type { MachineRef } from '../../model/machine-ref';
+import { isFounded } from '../../model/managed/state';
 import { runsEtcd } from '../../model/roles';
 import { blockedBy, type WaitReason } from '../../model/wait';
 import type { Instance } from '../../providers/interface';
@@ -85,12 +86,8 @@ export class DestroyGuard {
     const records = await store.clusters.list();
     return Promise.all(
       records
-        .filter(({ metadata }) => unknown || metadata.name === ref.clusterName)
-        .map(async ({ metadata, spec }) => ({
-          ...ref,
-          clusterName: metadata.name,
-          cluster: { spec, id: await clusters.get(spec).id() },
-        })),
+        .filter((record) => isFounded(record) && (unknown || record.metadata.name === ref.clusterName))
+.map(async (record) => ({ ...ref, clusterName: record.metadata.name, cluster: await clusters.identify(record) })),
     );
   }
 

@@ -3,12 +3,13 @@ import { failOnRefusal, isNodeOf, nodePath } from '../../kubernetes/cluster-clie
 import { distributionOf } from '../../kubernetes/distributions';
 import { healthOf, notReadyCause } from '../../kubernetes/health';
 import { issueToken, revokeToken } from '../../kubernetes/join/token';
-import { isReady } from '../../kubernetes/objects';
+import { isReady, type Node } from '../../kubernetes/objects';
 import { Backoff } from '../../model/backoff';
 import { PermanentError } from '../../model/errors';
 import { roleErrors } from '../../model/join-errors';
 import type { NodeHealth } from '../../model/machine';
 import type { MachineRef } from '../../model/machine-ref';
+import { isVersion } from '../../model/managed/version';
 import type { CreatedResources } from '../../model/record';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
 import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
@@ -45,7 +46,7 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
 
       const [refusal] = roleErrors(cluster.spec, { roles: ref.roles, cluster: name }, 'spec');
       if (refusal) throw new PermanentError('InvalidSpec', `${refusal.field}: ${refusal.message}`);
-      return { spec: cluster.spec, id: await failOnRefusal(clusters.get(cluster.spec).id()) };
+      return failOnRefusal(clusters.identify(cluster));
     },
 
     waitForNodeName(ref, poll) {
@@ -84,7 +85,9 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
       const instance = `Instance ${ref.instance!.id}`;
       return pollUntil(poll, async () => {
         const node = (await clusters.of(ref).nodes.next()).get(ref.name);
-        if (isNodeOf(node, ref) && isReady(node)) {
+        if (isNodeOf(node, ref)) assertVersion(node, ref);
+        // The cluster's first control-plane machines do not wait for Ready, which may need an add-on that needs a worker node.
+        if (isNodeOf(node, ref) && (isReady(node) || ref.neverReady)) {
           return done({ systemUuid: node.status?.nodeInfo?.systemUUID, health: healthOf(node) });
         }
         await boot.check();
@@ -149,6 +152,12 @@ async function isTooLateForToken(store: Store, { uid }: MachineRef): Promise<boo
   const progress = await store.machines.readProgress('create', uid);
   const revoking = progress?.status.steps.some(({ name }) => name === 'revokeJoinToken');
   return revoking || !(await store.isOpen(callingWorkflow()));
+}
+
+function assertVersion({ status }: Node, { name, version }: MachineRef): void {
+  const reported = status?.nodeInfo?.kubeletVersion;
+  if (!version || !reported || isVersion(reported, version)) return;
+  throw new PermanentError('JoinFailed', `The Node ${name} has the kubelet ${reported}, but the machine must run ${version}. Give it an image with that version.`);
 }
 
 async function providerIdOf(provider: ConfiguredProvider, ref: MachineRef): Promise<string | undefined> {

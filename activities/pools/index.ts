@@ -20,7 +20,7 @@ export interface Refusal {
 }
 
 export interface PoolActivities {
-  createMembers(pool: Metadata, template: MachineSpec, members: Member[]): Promise<Refusal[]>;
+  createMembers(pool: Metadata, template: MachineSpec, members: Member[], version?: string): Promise<Refusal[]>;
   /** Returns the UIDs of the machines that are already Deleted. */
   deleteMembers(members: (Named & { reason?: string })[], deletion: Partial<Deletion>): Promise<string[]>;
   /** Returns the UIDs of the machines that are Deleted. */
@@ -48,7 +48,7 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
   };
 
   return {
-    async createMembers(pool, template, members) {
+    async createMembers(pool, template, members, version) {
       const closed = template.cluster && (await store.clusterRefusal(template.cluster));
       return forEach(members, async ({ name, uid, revision, createdAt }): Promise<Refusal[]> => {
         // An earlier attempt may have created the machine, which may even have been deleted since.
@@ -65,6 +65,7 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
           },
           template,
         );
+        record.status.version = version;
         try {
           await store.machines.create({ ...record, owner: { name: pool.name, uid: pool.uid, revision } });
           return [];

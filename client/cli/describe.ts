@@ -1,4 +1,5 @@
 import { advice, timelineOf } from '../../model/attention';
+import type { Cluster } from '../../model/cluster';
 import type { Machine } from '../../model/machine';
 import { formatLabels } from '../../model/text';
 import type { Tenure } from '../tenure';
@@ -15,8 +16,17 @@ export async function describe(tenure: Tenure, words: string[], options: { uid?:
     return print(...describeMachine(machine, holders));
   }
   await get(tenure, [kind, name], { output: 'wide' });
+  if (kind === 'cluster') print(...describeManaged(await tenure.clusters.get(name)));
   print('');
   await get(tenure, ['machines'], { [kind]: name });
+}
+
+function describeManaged({ status: { warnings = [], snapshots = [] } }: Cluster): string[] {
+  const rows = [
+    ...warnings.map((warning) => ['Warning:', warning]),
+    ...snapshots.map(({ file, time }) => ['Snapshot:', `${file} (${age(time)} ago)`]),
+  ];
+  return rows.length > 0 ? ['', ...new Table().format(rows)] : [];
 }
 
 function describeMachine(machine: Machine, holders: Machine[]): string[] {
@@ -32,6 +42,7 @@ function describeMachine(machine: Machine, holders: Machine[]): string[] {
     'Delete reason': status.deletionReason,
     Provider: spec.provider,
     Cluster: spec.cluster && `${spec.cluster} (${spec.roles?.join(', ')})`,
+    Version: status.version,
     Phase: status.phase,
     Step: status.step,
     'Waiting for': status.waitingFor,

@@ -107,6 +107,13 @@ export async function followPool(tenure: Tenure, name: string, timeoutMs?: numbe
   await tenure.pools.waitUntilSettled(name, { timeoutMs, onProgress: ({ status }) => show(status.message) });
 }
 
+/** Prints what a managed cluster is waiting for until all its machines run its version, or until it cannot get there. */
+export async function followCluster(tenure: Tenure, name: string, timeoutMs?: number): Promise<void> {
+  const show = linePrinter(`cluster/${name}`);
+  const { status } = await tenure.clusters.waitUntilCurrent(name, { timeoutMs, onProgress: ({ status }) => show(status.waitingFor) });
+  show(`runs ${status.version}`);
+}
+
 /** Returns a function that prints a sentence, unless that is empty or is the same as the last one. */
 export function linePrinter(label: string): (sentence: string) => void {
   let last = '';

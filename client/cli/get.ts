@@ -4,6 +4,7 @@ import { POOL_LABEL } from '../../model/pool/members';
 import { TenureError } from '../../model/problem';
 import { parseSelector, selects } from '../../model/selector';
 import type { Tenure } from '../tenure';
+import { kubeconfig } from './clusters';
 import { print, printData, remark, Table } from './output';
 import { parseTarget, type Resource, RESOURCES, type Selection } from './resources';
 
@@ -11,11 +12,15 @@ export interface GetOptions extends Omit<Selection, 'labelSelector'> {
   selector?: string;
   output?: 'json' | 'yaml' | 'wide' | 'name';
   watch?: boolean;
+  ttl?: string;
 }
 
 export async function get(tenure: Tenure, words: string[], options: GetOptions): Promise<void> {
+  const { output, watch, selector, ttl, ...rest } = options;
+  const [, first] = /^kubeconfigs?(?:\/|$)(.*)/i.exec(words[0] ?? '') ?? [];
+  if (first !== undefined) return kubeconfig(tenure, [first, ...words.slice(1)], { ttl });
+  if (ttl !== undefined) throw new TenureError(400, '--ttl applies only to a kubeconfig.');
   const { kind, names } = parseTarget(words, KINDS);
-  const { output, watch, selector, ...rest } = options;
   const selection = { ...rest, labelSelector: selector };
   const filtered = [rest.phase, rest.provider, rest.pool, rest.cluster].some(
     (filter) => filter !== undefined,

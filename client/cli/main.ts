@@ -77,7 +77,7 @@ program
   .addOption(recursive())
   .option(
     '--wait',
-    'follow the machines until they are Running, and the pools until all their machines are ready',
+    'wait until the machines are Running, the pools are ready, and the clusters run their versions',
   )
   .addOption(timeout())
   .option('--dry-run', 'check only')
@@ -88,7 +88,7 @@ program
 
 program
   .command('get')
-  .description('list or show machines, pools, clusters, providers, hosts or orphans')
+  .description('list or show machines, pools, clusters, providers, hosts or orphans; or issue a kubeconfig')
   .argument('<resource...>', 'a kind, and optionally names')
   .option('-l, --selector <labels>', 'such as team=platform,tier!=db')
   .addOption(choice('--phase <phase>', 'only machines in a phase', PHASES))
@@ -98,6 +98,7 @@ program
   .addOption(uid())
   .addOption(choice('-o, --output <format>', 'the format', ['json', 'yaml', 'wide', 'name']))
   .option('-w, --watch', 'go on, and print each change')
+  .option('--ttl <duration>', 'how long a kubeconfig is valid (default: 1h)')
   .action(async (words: string[], options: GetOptions) =>
     (await import('./get')).get(await connect(), words, options),
   );
@@ -191,6 +192,13 @@ for (const [action, description] of [
       (await import('./pools')).rollout(await connect(), action, words, options),
     );
 }
+
+program
+  .command('snapshot')
+  .description('take an etcd snapshot of a cluster that Tenure has founded')
+  .argument('<resource...>', 'cluster NAME')
+  .addOption(timeout())
+  .action(async (words: string[], options: { timeout?: number }) => (await import('./clusters')).snapshot(await connect(), words, options));
 
 program
   .command('dashboard')

@@ -1,7 +1,7 @@
 import { TenureError } from '../../model/problem';
 import type { Tenure } from '../tenure';
 import { followPool } from './follow';
-import { print } from './output';
+import { print, remark } from './output';
 import { parseOne } from './resources';
 
 export interface PoolCommandOptions {
@@ -16,8 +16,9 @@ export async function scale(
 ): Promise<void> {
   const { name } = parseOne(withKind(words), ['pool']);
   if (!/^-?\d+$/.test(options.replicas)) throw new TenureError(400, '--replicas must be a whole number.');
-  await tenure.pools.scale(name, Number(options.replicas));
+  const { status } = await tenure.pools.scale(name, Number(options.replicas));
   print(`pool/${name} scaled`);
+  for (const warning of status.warnings ?? []) remark(`warning: ${warning}`);
   if (options.wait) await followPool(tenure, name, options.timeout);
 }
 

@@ -1,4 +1,4 @@
-import { headline, poolHeadline } from '../../model/attention';
+import { clusterHeadline, headline, poolHeadline, versionsOf } from '../../model/attention';
 import type { Cluster } from '../../model/cluster';
 import type { Kind } from '../../model/events';
 import type { Host } from '../../model/host';
@@ -39,6 +39,7 @@ const machines: Resource<Machine> = {
     AGE: ({ metadata }) => age(metadata.creationTimestamp),
     'CLUSTER*': ({ spec }) => spec.cluster,
     'ROLES*': ({ spec }) => spec.cluster && spec.roles?.join(),
+    'VERSION*': ({ status }) => status.version,
     'STATE*': ({ status }) => status.instanceState,
     'UID*': ({ metadata }) => metadata.uid,
     'LABELS*': ({ metadata }) => formatLabels(metadata.labels),
@@ -75,7 +76,8 @@ const clusters: Resource<Cluster> = {
     STATE: ({ status }) => (status.phase === 'Deleting' ? status.phase : status.state),
     MACHINES: ({ status }) => status.machines,
     AGE: ({ metadata }) => age(metadata.creationTimestamp),
-    DETAIL: ({ status }) => status.waitingFor || status.message,
+    'VERSIONS*': versionsOf,
+    DETAIL: clusterHeadline,
   },
 };
 

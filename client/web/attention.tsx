@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { concernOf, CONCERNS, headline, waitingSince } from '../../model/attention';
+import { clusterHeadline, concernOf, CONCERNS, headline, waitingSince } from '../../model/attention';
 import { Link } from './address';
 import { DestroyOrphanDialog } from './deleting';
 import { Opens } from './dialog';
@@ -38,12 +38,8 @@ function entriesOf(fleet: Fleet, now: number): Entry[] {
         why: message,
       })),
     ...fleet.cluster
-      .filter(({ status }) => status.state === 'Unreachable')
-      .map(({ metadata: { name, uid }, status }) => ({
-        key: uid,
-        state: status.state,
-        subject: <Link to={{ cluster: name }}>cluster {name}</Link>,
-        why: status.message,
+.filter(({ status }) => status.state === 'Unreachable' || status.stalled)
+.map((cluster) => ({ key: cluster.metadata.uid, state: cluster.status.state, subject: <Link to={{ cluster: cluster.metadata.name }}>cluster {cluster.metadata.name}</Link>, why: clusterHeadline(cluster),
       })),
     ...machines.map(({ machine, since }) => ({
       key: machine.metadata.uid,

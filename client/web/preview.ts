@@ -28,6 +28,9 @@ export async function changesBy(client: Client, manifests: SourcedManifest[]): P
         : [Math.max(0, now - wanted), Math.max(0, wanted - now)];
       effects.push(`${count(destroyed, 'machine')} will be drained and destroyed, and ${created} created.`);
     }
+    if (existing?.kind === 'Cluster' && paths.includes('spec.version')) {
+      effects.push(`The upgrade drains and replaces every machine in its pools.`);
+    }
     sentences.push(effects.join(' '));
   }
   return sentences;

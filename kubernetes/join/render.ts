@@ -75,16 +75,15 @@ function asCloudInit(userData: string | undefined, join: Join): string {
 
 /** Renders one script for a host without cloud-init. The script records its current stage in the file `./stage`. */
 function asScript(userData: string | undefined, join: Join | undefined): string {
-  const write = ({ path, content }: Join['files'][number]): string =>
-    `mkdir -p ${quote(dirname(path))}\n(umask 077; printf %s ${quote(content)} > ${quote(path)})`;
+  
   return [
     '#!/bin/sh',
     'set -eu',
-    ...(join?.files.map(write) ?? []),
+    ...(join?.files.map(writeFileCommand) ?? []),
     ...(userData
       ? [
           'echo "the user data" > stage',
-          write({ path: './user-data', content: userData }),
+          writeFileCommand({ path: './user-data', content: userData }),
           'chmod 700 user-data',
           './user-data',
         ]
@@ -92,4 +91,9 @@ function asScript(userData: string | undefined, join: Join | undefined): string 
     ...(join ? ['echo "the join" > stage', join.script] : []),
     '',
   ].join('\n');
+}
+
+/** Shell lines that write a file which only root can read. */
+export function writeFileCommand({ path, content }: Join['files'][number]): string {
+  return `mkdir -p ${quote(dirname(path))}\n(umask 077; printf %s ${quote(content)} > ${quote(path)})`;
 }

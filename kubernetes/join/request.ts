@@ -22,7 +22,7 @@ export interface JoinRequest {
   /** Where the host reaches the cluster, as `host:port`. */
   address: string;
   ca: string;
-  /** The API server's version, such as `v1.34.3+rke2r1`. */
+  /** The version to run, such as `v1.34.3+rke2r1`. Unless the cluster is managed, it is the API server's. */
   version: string;
   /** The machine's own join token, where it has one. */
   token?: string;

@@ -1,4 +1,3 @@
-import { isIPv6 } from 'node:net';
 import memoizeOne from 'memoize-one';
 import { Agent, request } from 'undici';
 import type { Secrets } from '../../io/secrets';
@@ -9,6 +8,7 @@ import type { EtcdMember } from '../../model/quorum';
 import { UID_LABEL } from '../../model/roles';
 import type { ClusterClient } from '../cluster-client';
 import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-membership';
+import { hostAndPort } from '../managed/keys';
 import type { Node } from '../objects';
 
 /** A member that has answered a read that needs quorum. */
@@ -139,5 +139,5 @@ function controlPlaneEndpoints(nodes: Iterable<Node>): string[] {
   return [...nodes]
     .filter(({ metadata }) => metadata.labels?.['node-role.kubernetes.io/control-plane'] !== undefined)
     .flatMap(({ status }) => status?.addresses?.find(({ type }) => type === 'InternalIP') ?? [])
-    .map(({ address }) => `https://${isIPv6(address) ? `[${address}]` : address}:2379`);
+    .map(({ address }) => `https://${hostAndPort({ host: address, port: 2379 })}`);
 }

@@ -3,6 +3,7 @@ import { isServer } from '../../model/roles';
 import type { Distribution } from '../distribution';
 import { MembershipByAnnotation } from './etcd';
 import { rancherJoin } from './join';
+import { rancherKeyFiles } from './pki';
 import { inheritedSettings } from './server-settings';
 
 function rancherDistribution(name: 'rke2' | 'k3s'): Distribution {
@@ -13,7 +14,13 @@ function rancherDistribution(name: 'rke2' | 'k3s'): Distribution {
       const inherited = isServer(request.roles) ? await inheritedSettings(api, name) : undefined;
       return rancherJoin({ ...request, inherited });
     },
+    found: (request) => rancherJoin(request, true),
     etcdMembership: (client, secrets, spec) => new MembershipByAnnotation(client, secrets, spec),
+    // Both upgrade kube-proxy, DNS and their other components themselves, when a server of a new version starts.
+    separateAuthorities: true,
+    keyFiles: (keys, founds) => rancherKeyFiles(name, keys, founds),
+    // k3s runs the control plane inside its own process.
+    controlPlanePods: name === 'rke2' ? ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] : [],
   };
 }
 

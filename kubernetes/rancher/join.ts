@@ -1,9 +1,8 @@
 // Renders the join for RKE2 and k3s, which have the same configuration and the same kind of token.
-import { createHash } from 'node:crypto';
 import { quote } from '../../io/shell';
+import { isManaged } from '../../model/managed/state';
 import { isServer } from '../../model/roles';
 import {
-  certificatesIn,
   type Join,
   type JoinRequest,
   kubeletArguments,
@@ -13,18 +12,24 @@ import {
   toYaml,
 } from '../join/request';
 import { forgetCrashes, waitWhile } from '../join/systemd';
+import { virtualIpFiles } from '../managed/endpoint';
+import { longToken } from './token';
 
-export async function rancherJoin(request: JoinRequest): Promise<Join> {
+export async function rancherJoin(request: JoinRequest, founds = false): Promise<Join> {
   const { name, roles, cluster, address, ca, version } = request;
   const { distribution } = cluster;
   const type = isServer(roles) ? 'server' : 'agent';
   const lacks = (role: (typeof roles)[number]): true | undefined =>
     (isServer(roles) && !roles.includes(role)) || undefined;
-  const token = request.token ?? (await request.secret(cluster.serverToken!)).trim();
+  // The server token opens all of a cluster's keys, so in a managed cluster it is handed over with them.
+  const isManagedServer = isManaged(cluster) && isServer(roles);
+  const token = isManagedServer ? undefined : (request.token ?? (await request.secret(cluster.serverToken!)).trim());
   const config = {
-    server: `https://${address}`,
-    // The long form makes the host check the server's CA before it sends the token.
-    token: token.startsWith('K10') ? token : `K10${caHash(ca)}::${request.token ? '' : 'server:'}${token}`,
+    server: founds ? undefined : `https://${address}`,
+    // RKE2 always runs etcd, and has no such setting.
+    'cluster-init': (founds && distribution === 'k3s') || undefined,
+    token: token && longToken(ca, token, !request.token),
+    ...(isManagedServer && { 'tls-san': [cluster.endpoint!.host, request.node?.joinConfig?.['tls-san'] ?? cluster.serverConfig?.['tls-san'] ?? []].flat(), 'cluster-cidr': cluster.network!.pods, 'service-cidr': cluster.network!.services }),
     'node-name': name,
     // A key that ends in + adds to what the host's other configuration files say.
     'node-label+': kubeletLabels(request),
@@ -56,6 +61,7 @@ export async function rancherJoin(request: JoinRequest): Promise<Join> {
         path: `/etc/rancher/${distribution}/config.yaml.d/90-tenure.yaml`,
         content: toYaml(overlaid(settings, config)),
       },
+      ...virtualIpFiles(request, { manifests: `/var/lib/rancher/${distribution}/agent/pod-manifests`, kubeconfig: `/etc/rancher/${distribution}/${distribution}.yaml` }),
     ],
     script: [
       ...ensureVersion(distribution, version, `systemctl cat ${unit} >/dev/null 2>&1`, install),
@@ -80,19 +86,4 @@ function ensureVersion(program: string, version: string, hasUnit: string, instal
     'fi',
     `case $(installed) in '' | ${quote(minor)}*) ;; *) echo "error: the host has ${program} $(installed), and could not install" ${quote(version)}; exit 1 ;; esac`,
   ];
-}
-
-/**
- * Computes the CA hash of a token. For one certificate, it is the hash of the file. For a bundle, it is the hash of the
- * root certificate.
- */
-function caHash(pem: string): string {
-  const bundle = certificatesIn(pem);
-  let root = bundle[0]!;
-  for (let depth = 1; depth < bundle.length; depth++) {
-    root = bundle.find((issuer) => root.checkIssued(issuer)) ?? root;
-  }
-  return createHash('sha256')
-    .update(bundle.length > 1 ? root.raw : pem)
-    .digest('hex');
 }

@@ -9,6 +9,8 @@ export const POOL_LABEL = 'tenure/pool';
 export interface PoolRecord extends OwnerRecord<PoolSpec, PoolStatus> {
   paused?: boolean;
   restarts?: number;
+  /** In a managed cluster: the version of Kubernetes that its machines are to run. */
+  version?: string;
   /** The last template of which a machine has run. It is set only while no machine of the current template runs. */
   proven?: Revision;
 }
@@ -17,6 +19,7 @@ export interface PoolRecord extends OwnerRecord<PoolSpec, PoolStatus> {
 export interface Revision {
   revision: string;
   template: PoolSpec['template'];
+  version?: string;
 }
 
 /** What a pool knows about one of its machines. The pool's state holds all of these, so they are kept small. */
@@ -83,14 +86,15 @@ export function memberOf({ metadata, status, footprint, owner, deletion }: Machi
     createdAt: Date.parse(metadata.creationTimestamp),
     state,
     fault: state === 'failed' ? (footprint.served && afterServing) || 'create' : undefined,
-    node: state === 'running' ? nodeProblemsOf(status.node) : undefined,
+    node: state === 'running' ? nodeProblemsOf(status.node, footprint.neverReady) : undefined,
     failure: state === 'failed' ? failure && { reason: failure.reason, message: failure.message } : undefined,
   };
 }
 
-export function nodeProblemsOf(node: NodeHealth | undefined): Member['node'] {
+/** A Node that still waits for the cluster's first network plug-in is not ready, but replacing it would not help. */
+export function nodeProblemsOf(node: NodeHealth | undefined, neverReady = false): Member['node'] {
   return node && (!node.healthy || node.problems.length > 0)
-    ? { healthy: node.healthy, gone: node.gone, problems: node.problems }
+    ? { healthy: node.healthy, gone: node.gone, problems: neverReady ? [] : node.problems }
     : undefined;
 }
 

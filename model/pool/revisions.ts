@@ -2,12 +2,16 @@ import { shortHash } from '../filter';
 import type { PoolRecord, PoolState, Revision } from './members';
 
 /** The same template always has the same revision, so applying an old one again is a rollback. */
-export function revisionOf({ spec, restarts = 0 }: PoolRecord): string {
+export function revisionOf({ spec, restarts = 0, version }: PoolRecord): string {
   const sorted = (_: string, value: unknown): unknown =>
     typeof value === 'object' && value && !Array.isArray(value)
       ? Object.fromEntries(Object.entries(value).sort(([one], [other]) => (one < other ? -1 : 1)))
       : value;
-  return shortHash(`${restarts} ${JSON.stringify(spec.template, sorted)}`);
+  return shortHash(`${restarts} ${JSON.stringify(spec.template, sorted)}${version ?? ''}`);
+}
+
+function currentRevision(record: PoolRecord): Revision {
+  return { revision: revisionOf(record), template: record.spec.template, version: record.version };
 }
 
 /**
@@ -16,11 +20,7 @@ export function revisionOf({ spec, restarts = 0 }: PoolRecord): string {
  */
 export function targetOf({ record, version }: PoolState): Revision {
   return (
-    (version !== 1 && record.paused && record.proven) || {
-      revision: revisionOf(record),
-      template: record.spec.template,
-    }
-  );
+    (version !== 1 && record.paused && record.proven) || currentRevision(record));
 }
 
 /** Updates the record's `proven`. It takes and returns the latest revision of which a machine was seen running. */
@@ -30,7 +30,7 @@ export function rememberProven(
 ): Revision | undefined {
   const revision = revisionOf(record);
   const works = members.some((member) => member.state === 'running' && member.revision === revision);
-  const proven = works ? { revision, template: record.spec.template } : (latest ?? record.proven);
+  const proven = works ? currentRevision(record) : (latest ?? record.proven);
   record.proven = proven?.revision === revision ? undefined : proven;
   return proven;
 }

@@ -90,6 +90,7 @@ const poolStatus = z.object({
   message: z.string().describe('What it is doing or waiting for.'),
   lastFailure: failure.optional().describe('Why its machines fail to come up, while they do.'),
   lastChange: lastChange.optional(),
+  warnings: z.array(z.string()).optional().describe('Set only in the answer to a change.'),
 });
 export type PoolStatus = z.output<typeof poolStatus>;
 

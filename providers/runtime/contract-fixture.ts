@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Secrets } from '../../io/secrets';
 import { Backoff } from '../../model/backoff';
 import { check } from '../../model/check';
-import { type Claim, type ClaimChange, isStaleChange } from '../../model/host';
+import { type Claim, type ClaimChange, isStaleChange } from '../../model/claim';
 import type { HostClaims, Instance, InstanceRequest, ProviderType } from '../interface';
 import { type Driver, InvalidAnswer, openDriver } from './driver';
 

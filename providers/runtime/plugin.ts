@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { types } from 'node:util';
+import type { resolve as resolveImport } from 'import-meta-resolve';
 import { z } from 'zod';
 import { withTimeout } from '../../io/timeout';
 import { check } from '../../model/check';
@@ -60,7 +61,7 @@ async function locate(module: string, baseDir: string): Promise<string> {
     if (!existsSync(path)) throw new Error(`there is no file ${path}`);
     return pathToFileURL(createRequire(__filename).resolve(path)).href;
   }
-  const resolver = await importModule<typeof import('import-meta-resolve')>('import-meta-resolve');
+  const resolver = await importModule<{ resolve: typeof resolveImport }>('import-meta-resolve');
   for (const from of [join(baseDir, 'tenure.yaml'), __filename]) {
     try {
       return resolver.resolve(module, pathToFileURL(from).href);

@@ -10,7 +10,9 @@ files='/etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf /etc/
   /etc/kubernetes/scheduler.conf /etc/rancher/rke2/rke2.yaml /etc/rancher/rke2/config.yaml.d/90-tenure.yaml
   /etc/rancher/k3s/k3s.yaml /etc/rancher/k3s/config.yaml.d/90-tenure.yaml
   /etc/kubernetes/manifests/etcd.yaml /etc/kubernetes/manifests/kube-apiserver.yaml
-  /etc/kubernetes/manifests/kube-controller-manager.yaml /etc/kubernetes/manifests/kube-scheduler.yaml'
+  /etc/kubernetes/manifests/kube-controller-manager.yaml /etc/kubernetes/manifests/kube-scheduler.yaml
+  /etc/kubernetes/manifests/tenure-kube-vip.yaml /etc/rancher/rke2/config.yaml.d/91-tenure-token.yaml
+  /etc/rancher/k3s/config.yaml.d/91-tenure-token.yaml'
 # Where a node mounts things. Every other mount is the operator's.
 mounts='/var/lib/kubelet/pods/ /var/lib/kubelet/plugins/ /run/k3s/ /run/calico/ /run/netns/cni-
   /run/containerd/io.containerd.grpc.v1.cri/sandboxes/ /run/containerd/io.containerd.sandbox.controller.v1.shim/
@@ -37,6 +39,11 @@ cri_pods() { has crictl && timeout 20 crictl pods --quiet 2>/dev/null; }
 k8s_ctr() {
   socket=/run/containerd/containerd.sock
   has ctr && [ -S $socket ] && timeout 120 ctr --address $socket --namespace k8s.io "$@" 2>/dev/null
+}
+
+# Prints the interface and the address if the host has its cluster's virtual IP. A killed kube-vip leaves it behind.
+virtual_ip() {
+  [ -s "$state/virtual-ip" ] && ip -o address show to "$(cat "$state/virtual-ip")" | awk '{ print $2, $4 }'
 }
 
 # A path as the kernel lists it: with the links among its folders followed, and in octal escapes.
@@ -99,6 +106,7 @@ remove_node() {
   rm -f $files /run/netns/cni-* 2>/dev/null
 
   ip link show kube-ipvs0 >/dev/null 2>&1 && has ipvsadm && ipvsadm --clear
+  virtual_ip | while read -r link address; do ip address delete "$address" dev "$link"; done
   for link in $links; do ip link delete "$link" 2>/dev/null; done
   for tables in iptables ip6tables; do
     saved=$($tables-save 2>/dev/null) && printf '%s\n' "$saved" | grep -Eq "$rules" &&
@@ -120,6 +128,7 @@ check_node() {
   for folder in $folders; do [ -n "$(each_part echo "$folder")" ] && say "files in $folder"; done
   for file in $files /run/netns/cni-*; do [ -e "$file" ] && say "the file $file"; done
   for link in $links; do ip link show "$link" >/dev/null 2>&1 && say "the network link $link"; done
+  [ -n "$(virtual_ip)" ] && say "the cluster's virtual IP"
   { iptables-save; ip6tables-save; } 2>/dev/null | grep -Eq "$rules" && say 'firewall rules'
   return 0
 }

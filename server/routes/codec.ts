@@ -1,6 +1,7 @@
-import type { Payload, PayloadCodec } from '@temporalio/common';
+import type { PayloadCodec } from '@temporalio/common';
 import { z } from 'zod';
 import { TenureError } from '../../model/problem';
+import { payloadFromJson, payloadToJson } from '../../store/payloads';
 import { type Access, requireAdmin } from '../access';
 import type { Api } from '../routing';
 
@@ -10,20 +11,6 @@ const payloads = z.object({
   payloads: z.array(
     z.object({ metadata: z.record(z.string(), z.base64()).default({}), data: z.base64().nullish() }),
   ),
-});
-type Written = z.output<typeof payloads>['payloads'][number];
-
-const mapValues = <From, To>(record: Record<string, From>, change: (value: From) => To): Record<string, To> =>
-  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value)]));
-const bytes = (text: string): Buffer => Buffer.from(text, 'base64');
-const base64 = (data: Uint8Array): string => Buffer.from(data).toString('base64');
-const read = ({ metadata, data }: Written): Payload => ({
-  metadata: mapValues(metadata, bytes),
-  data: bytes(data ?? ''),
-});
-const write = ({ metadata, data }: Payload): Written => ({
-  metadata: mapValues(metadata ?? {}, base64),
-  data: data && base64(data),
 });
 
 /**
@@ -51,10 +38,10 @@ export function codecRoutes(api: Api, access: Access, codec: PayloadCodec, uiUrl
     for (const path of [`/${action}`, `/:ticket/${action}`]) {
       api.options(path, { schema: { hide: true } }, (_, reply) => reply.code(204).send());
       api.post(path, { bodyLimit: BODY_BYTES, schema: { hide: true, body: payloads } }, async ({ body }) => {
-        const changed = await codec[action](body.payloads.map(read)).catch((error: unknown) => {
+        const changed = await codec[action](body.payloads.map(payloadFromJson)).catch((error: unknown) => {
           throw error instanceof TenureError ? error : new TenureError(400, 'A payload has been damaged.');
         });
-        return { payloads: changed.map(write) };
+        return { payloads: changed.map(payloadToJson) };
       });
     }
   }

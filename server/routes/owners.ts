@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import { cluster, clusterManifest, type ClusterStatus } from '../../model/cluster';
+import { cluster, clusterManifest, type ClusterSpec } from '../../model/cluster';
 import { uid } from '../../model/fields';
+import { isManaged, versionFor } from '../../model/managed/state';
 import type { Metadata } from '../../model/metadata';
 import type { ClusterRecord, OwnerKind } from '../../model/owner';
 import { changeConflict, type OwnerChange } from '../../model/owner-changes';
@@ -14,7 +15,7 @@ import type { MachineRecord } from '../../model/record';
 import { parseSelector, selects } from '../../model/selector';
 import type { Store } from '../../store';
 import type { OwnerStore } from '../../store/owners';
-import { admit, refuseIfClusterCloses } from '../admit';
+import { admit, poolWarnings, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
 import { presentOwner } from '../present';
 import { found, refusals } from '../problems';
@@ -47,10 +48,14 @@ export async function changeOwner(
   name: string,
   request: OwnerChange,
 ): Promise<object> {
-  return presentOwner(
-    kind,
-    found(await backend.use((store) => storeOf(store, kind).change(name, request)), `${kind} ${name}`),
-  );
+  const changed = found(await backend.use((store) => storeOf(store, kind).change(name, request)), `${kind} ${name}`);
+  return request.action === 'scale' ? presentChanged(backend, kind, changed) : presentOwner(kind, changed);
+}
+
+/** The answer to a change of a pool's spec also has the warnings about it. */
+async function presentChanged(backend: Backend, kind: OwnerKind, record: Owner): Promise<object> {
+  const warnings = kind === 'pool' ? await poolWarnings(backend, record as PoolRecord) : undefined;
+  return presentOwner(kind, warnings ? ({ ...record, status: { ...record.status, warnings } } as Owner) : record);
 }
 
 /** The routes that pools and clusters have alike. */
@@ -91,24 +96,18 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       const { resourceVersion } = body.metadata;
       let record: Owner;
       if (body.kind === 'Pool') {
-        await admit(
-          backend,
+        const cluster = await admit(
+ backend,
           { name: `${body.metadata.name}-xxxxx`, spec: body.spec.template },
           'spec.template',
           dryRun && assumeCluster,
         );
-        record = newPool(metadata, body.spec);
+        record = newPool(metadata, body.spec, versionFor(cluster, body.spec.template.roles));
       } else {
         const errors = await backend.admission.cluster(body.spec);
         if (errors.length > 0) throw TenureError.invalid(errors);
-        const status: ClusterStatus = {
-          phase: 'Running',
-          state: 'Unknown',
-          message: 'Not checked yet.',
-          waitingFor: '',
-          machines: 0,
-        };
-        record = { metadata, spec: body.spec, status };
+        if (isManaged(body.spec)) await backend.useAtOnce(({ keys }) => keys.sealing());
+        record = newCluster(metadata, body.spec);
       }
 
       const accepted = await backend.use(async (store) => {
@@ -124,7 +123,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
           changeOwner(backend, kind, name, { action: 'delete', by: `cluster/${body.spec.template.cluster}` }),
         );
       }
-      return reply.code(202).send(presentOwner(kind, accepted));
+      return reply.code(202).send(await presentChanged(backend, kind, accepted));
     },
   );
 
@@ -187,7 +186,14 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
   );
 }
 
-function newPool(metadata: Metadata, spec: PoolSpec): PoolRecord {
+function newCluster(metadata: Metadata, spec: ClusterSpec): ClusterRecord {
+  const status = { phase: 'Running', state: 'Unknown', message: 'Not checked yet.', waitingFor: '', machines: 0 } as const;
+  if (!isManaged(spec)) return { metadata, spec, status };
+  const managed = { controlPlaneVersion: spec.version!, workerVersion: spec.version! };
+  return { metadata, spec, managed, status: { ...status, message: 'Not founded yet.' } };
+}
+
+function newPool(metadata: Metadata, spec: PoolSpec, version: string | undefined): PoolRecord {
   const state = { record: { metadata, spec, status: {} as PoolStatus }, members: [], slots: [] };
-  return { metadata, spec, status: statusOf(state, plan(state, Date.now(), false)) };
+  return { metadata, spec, version, status: statusOf(state, plan(state, Date.now(), false)) };
 }

@@ -1,6 +1,4 @@
-import { once } from 'node:events';
 import { copyFileSync } from 'node:fs';
-import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { GATEWAY, type Hypervisor } from '../support/hypervisor';
@@ -33,19 +31,7 @@ export async function controlPlaneFor(hypervisor: Hypervisor) {
   const cluster = await Kubernetes.start({}, { alsoAt: [GATEWAY], gracePeriod: '60s' });
   cluster.control('bootstrapsigner');
 
-  const relay = createServer((guest) => {
-    const server = connect(Number(new URL(cluster.server).port), '127.0.0.1');
-    for (const [from, to] of [
-      [guest, server],
-      [server, guest],
-    ] as const) {
-      from.on('error', () => to.destroy()).pipe(to);
-    }
-  });
-  await once(relay.listen(join(hypervisor.root, 'srv/api.sock')), 'listening');
-  await hypervisor.run(
-    `setsid -f socat TCP-LISTEN:6443,bind=${GATEWAY},fork UNIX-CONNECT:/srv/api.sock >/dev/null 2>&1`,
-  );
+  await hypervisor.reach(Number(new URL(cluster.server).port), { at: GATEWAY, as: 6443 });
 
   // kubeadm itself publishes what a join reads: the cluster's address, its configuration, and the rights to both.
   copyFileSync(kubernetesProgram('kubeadm'), join(hypervisor.root, 'srv/kubeadm'));
@@ -57,5 +43,5 @@ export async function controlPlaneFor(hypervisor: Hypervisor) {
     );
     if (!output.endsWith('succeeded\n')) throw new Error(output);
   }
-  return { cluster, close: () => Promise.all([relay.close(), cluster.stop()]) };
+  return { cluster, close: () => cluster.stop() };
 }

@@ -2,10 +2,12 @@ const { TestEnvironment } = require('jest-environment-node');
 
 /** The files whose tests are skipped unless a variable is set. `npm test` has 20 minutes on two cores. */
 const ONLY_WITH = {
-  TENURE_TEST_GUESTS: ['guests/nodes'],
+  TENURE_TEST_GUESTS: ['guests/cluster', 'guests/nodes'],
   TENURE_TEST_ALL: [
     'chaos/campaign',
     'chaos/sabotage',
+    'clusters/founding',
+    'clusters/lifecycle',
     'machines/abandon',
     'nodes/wrong-cluster',
     'pools/recovery',

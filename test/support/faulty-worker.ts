@@ -6,6 +6,7 @@ import { loadDefinitions } from '../../providers/runtime/definition';
 import { Store } from '../../store';
 import { loadConfig } from '../../workers/config';
 import { Metrics } from '../../workers/metrics';
+import { sealingFor } from '../../workers/sealing';
 import { startWorker } from '../../workers/worker';
 import { type Installation, ROOT } from './installation';
 import { withOpenNebula } from './with-opennebula';
@@ -13,9 +14,9 @@ import { withOpenNebula } from './with-opennebula';
 export type Tamper = (step: StepRun, run: () => Promise<unknown>) => Promise<unknown>;
 
 /** A real worker in this process, whose activities a test can get between, machine by machine. A pool's have no step. */
-export async function startFaultyWorker(site: Installation, overrides: Partial<WorkerOptions> = {}) {
-  const tampers = new Map<string, Tamper>();
-  const store = new Store(site.temporal);
+export async function startFaultyWorker(site: Pick<Installation, 'dir' | 'env' | 'temporal'>, overrides: Partial<WorkerOptions> = {}, tampers = new Map<string, Tamper>()) {
+  const config = await loadConfig(join(site.dir, 'tenure.yaml'));
+  const store = new Store(site.temporal, sealingFor(config, false));
 
   const intercept: ActivityInterceptorsFactory = (context) => ({
     inbound: {
@@ -29,7 +30,6 @@ export async function startFaultyWorker(site: Installation, overrides: Partial<W
     },
   });
 
-  const config = await loadConfig(join(site.dir, 'tenure.yaml'));
   const worker = await startWorker(
     {
       config,

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import which from 'which';
+import { KUBE_VIP_IMAGE } from '../../kubernetes/managed/endpoint';
 import { findTemporal } from '../../workers/temporal-binary';
 
 export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'tenure');
@@ -17,9 +18,29 @@ export default async function installPrograms() {
     'kubernetes-client=1.34',
     'etcd',
   ]);
+  // Only the slow tests upgrade a cluster, or give one a virtual IP.
+  if (process.env.TENURE_TEST_ALL || process.env.TENURE_TEST_GUESTS) installForUpgrades();
   process.env.TENURE_TEST_MOTO = fromCondaForge('moto-5', ['moto=5', 'flask', 'flask-cors']);
   process.env.TENURE_TEST_TOOLS = fromCondaForge('tools-1', ['prometheus', 'docker-compose']);
   process.env.TENURE_TEST_VCENTER = buildVCenter();
+}
+
+export function installForUpgrades() {
+  process.env.TENURE_TEST_OLDER_KUBERNETES = fromCondaForge('kubernetes-1.33', ['kubernetes-server=1.33', 'coredns']);
+  process.env.TENURE_TEST_KUBE_VIP = buildKubeVip();
+}
+
+/** It is the version whose image Tenure uses. */
+function buildKubeVip() {
+  const version = KUBE_VIP_IMAGE.split(':')[1];
+  const program = join(CACHE, `kube-vip-${version}`);
+  if (existsSync(program)) return program;
+  if (!which.sync('go', { nothrow: true })) return '';
+  console.log(`Building ${program}, once, from its Go module`);
+  const options = { env: { ...process.env, CGO_ENABLED: '0' }, stdio: 'pipe', encoding: 'utf8' } as const;
+  const module = execFileSync('go', ['mod', 'download', '-json', `github.com/kube-vip/kube-vip@${version}`], options);
+  execFileSync('go', ['build', '-o', program], { ...options, cwd: JSON.parse(module).Dir });
+  return program;
 }
 
 /** Returns the folder with the packages' programs. */

@@ -11,7 +11,7 @@ import {
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { createServer, type Server, type Socket } from 'node:net';
+import { connect, createServer, type Server, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { freePort } from './ports';
@@ -32,6 +32,8 @@ export interface Boot {
   /** They run in the host's root folder, before that becomes the root. */
   mounts: string;
   services: string;
+  /** The folder of stand-ins that becomes its /usr/local/bin, if not that of a node. */
+  standIns?: string;
 }
 
 const NODE: Boot = {
@@ -127,6 +129,29 @@ export class TestHost {
     return port;
   }
 
+  /** Makes a port on this computer's loopback reachable inside the host, through a socket in the host's folder. */
+  async reach(port: number, { at = '127.0.0.1', as = port } = {}) {
+    const server = createServer((inside) => {
+      const outside = connect(port, '127.0.0.1').setNoDelay();
+      for (const [from, to] of [[inside, outside], [outside, inside]] as const) {
+        from.on('error', () => to.destroy()).pipe(to);
+      }
+    });
+    this.servers.push(server);
+    await once(server.listen(join(this.root, `srv/${port}.sock`)), 'listening');
+    await this.run(`setsid -f socat TCP-LISTEN:${as},bind=${at},fork,nodelay UNIX-CONNECT:/srv/${port}.sock >/dev/null 2>&1`);
+  }
+
+  /** The ID of its first process, as this computer sees it. */
+  get pid() {
+    return this.machine!.init;
+  }
+
+  /** Starts a program of this computer's, with its files, in the host's network. */
+  spawnInNetwork(command: string[], options: ConstructorParameters<typeof Program>[2] = {}) {
+    return new Program('nsenter', ['--target', this.pid, '--net', ...command], options);
+  }
+
   get(path: string) {
     return existsSync(join(this.root, path)) ? readFileSync(join(this.root, path), 'utf8') : undefined;
   }
@@ -161,7 +186,7 @@ export class TestHost {
       bootScript(this.boot),
       'init',
       this.root,
-      join(__dirname, '../stand-ins/node/bin'),
+      this.boot.standIns ?? join(__dirname, '../stand-ins/node/bin'),
     ];
     const unshare = spawn('unshare', args, { env: ENV, stdio: ['pipe', 'pipe', 'inherit'] });
     const [booted] = await Promise.race([once(unshare.stdout, 'data'), once(unshare, 'exit')]);

@@ -1,47 +1,54 @@
-import {
-  CancellationScope,
-  log,
-  makeContinueAsNewFunc,
-  proxyActivities,
-  upsertMemo,
-} from '@temporalio/workflow';
+import { CancellationScope, condition, log, makeContinueAsNewFunc, proxyActivities, upsertMemo } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
+import { accessOf, isFounded } from '../../model/managed/state';
 import type { ClusterRecord } from '../../model/owner';
 import { withCancelHandler } from '../runtime/cancellation';
 import { showDetails } from '../runtime/details';
 import { serveChanges } from '../runtime/owner';
 import { watchOptions } from '../runtime/watch-options';
+import { ClusterReconciler } from './managed';
 
 const { dismantleCluster } = proxyActivities<Activities>({
   ...watchOptions(),
   summary: "Delete the cluster's pools and machines, worker nodes first",
 });
 
-/** `cluster/<name>` holds a Cluster and watches its Nodes. On a delete, it ends after all its pools and machines. */
+const { removeClusterKeys } = proxyActivities<Activities>({ ...watchOptions(), summary: "Remove the cluster's keys" });
+
+/**
+ * `cluster/<name>` holds a Cluster and watches its Nodes. It also founds and upgrades a managed one. On a delete, it ends
+ * after all its pools and machines.
+ */
 export async function cluster({ record }: { record: ClusterRecord }): Promise<void> {
   const { name } = record.metadata;
   let round: CancellationScope | undefined;
   let failoverMs: number | undefined;
 
+  const reconciler = record.managed && new ClusterReconciler(record, () => record.deletion ?? round?.cancel());
   const { onCancel, shouldContinueAsNew } = serveChanges('cluster', record, () => {
     if (record.deletion) record.status.phase = 'Deleting';
+    reconciler?.wake();
     round?.cancel();
   });
 
   /** Returns true when the cluster has nothing left. */
   async function act(): Promise<boolean> {
-    const { spec, status, deletion, deleteRequests } = record;
+    const { status, deletion, deleteRequests } = record;
     if (!deletion) {
+      // There are no Nodes to watch before the cluster is founded. That event cancels this wait.
+      if (!isFounded(record)) await condition(() => false);
       const { watchNodes } = proxyActivities<Activities>({
         ...watchOptions(failoverMs),
         summary: "Watch the health of the cluster's Nodes",
       });
-      const { failoverMs: wanted, ...seen } = await watchNodes(name, spec, status);
+      const { failoverMs: wanted, ...seen } = await watchNodes(name, accessOf(record), status);
       failoverMs = wanted;
       if (seen.state !== status.state) {
         log.info(`cluster ${name} is ${seen.state}`, { cluster: name, cause: seen.message });
       }
+      const hasChanged = seen.state !== status.state;
       Object.assign(status, seen);
+      if (hasChanged) reconciler?.wake();
       return false;
     }
     const left = await dismantleCluster(name, {
@@ -55,13 +62,17 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
   }
 
   await withCancelHandler(onCancel, async () => {
+    void reconciler?.run(shouldContinueAsNew);
     while (!shouldContinueAsNew()) {
       showDetails([record.status.phase, record.status.waitingFor || record.status.message]);
       const scope = (round = new CancellationScope());
       const over = await scope.run(act).catch((error: unknown) => {
         if (!scope.consideredCancelled) throw error;
       });
-      if (over) return log.info(`cluster ${name} is deleted`, { cluster: name });
+      if (over) {
+        if (record.managed) await removeClusterKeys(record.metadata.uid);
+        return log.info(`cluster ${name} is deleted`, { cluster: name });
+      }
       upsertMemo({ status: record.status });
     }
     await makeContinueAsNewFunc<typeof cluster>({ memo: { record } })({ record });

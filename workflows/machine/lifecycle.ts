@@ -69,6 +69,7 @@ export class Lifecycle {
     if (instanceId) status.instanceId = footprint.instance!.id = instanceId;
     if (instanceState) Object.assign(status, { instanceState, instanceError, addresses });
     if (node) status.node = node;
+    if (node?.healthy) footprint.neverReady = undefined;
     if (instanceState === 'gone' || instanceState === 'remnant') {
       fail(this.record, {
         reason: 'InstanceGone',

@@ -1,6 +1,7 @@
 // The Updates, signals and queries that workflows take. Open workflows depend on every name in here.
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
-import type { ClaimChange } from '../../model/host';
+import type { ClaimChange } from '../../model/claim';
+import type { Founding, FoundingRequest } from '../../model/managed/founding';
 import type { OwnerChange } from '../../model/owner-changes';
 import type { Member } from '../../model/pool/members';
 import type { MachineRecord } from '../../model/record';
@@ -12,6 +13,12 @@ export const deleteRequest = defineUpdate<MachineRecord, [DeleteRequest]>('delet
 export const releaseRequest = defineUpdate<MachineRecord, [{ uid?: string; hook: string }]>('releaseHook');
 /** Sent to `pool/<name>` or `cluster/<name>`, which answers with the new record. */
 export const changeRequest = defineUpdate<unknown, [OwnerChange]>('change');
+/** Sent to `cluster/<name>` by a machine that founds the cluster, or wants to. It answers with the new state. */
+export const foundingRequest = defineUpdate<Founding, [clusterUid: string, request: FoundingRequest]>('founding');
+
+/** Sent to `keys/<cluster UID>` when its cluster has been deleted. */
+export const releaseKeys = defineSignal('releaseKeys');
+
 /** Sent to `host/<provider>/<host>`, with the claim's new stage, or `null` to end the claim. */
 export const claimRequest = defineUpdate<null, [uid: string, change: ClaimChange]>('change');
 

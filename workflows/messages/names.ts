@@ -24,6 +24,7 @@ export const workflowId = {
   create: (uid: string): string => `create/${uid}`,
   delete: (uid: string): string => `delete/${uid}`,
   cluster: (name: string): string => fitted(`cluster/${name}`),
+  keys: (clusterUid: string): string => `keys/${clusterUid}`,
   pool: (name: string): string => `pool/${name}`,
   host: (provider: string, host: string): string => `host/${provider}/${host}`,
   orphan: (provider: string, instanceId: string): string => `orphan/${provider}/${instanceId}`,

@@ -23,8 +23,7 @@ export interface SagaEnd {
 /** Where a saga that has continued as new goes on with its teardown. */
 export interface Checkpoint {
   step: string;
-  /** For a create: how many of its steps it had begun, and the failure that it is rolling back. */
-  stepsBegun?: number;
+  /** For a create: the failure that it is rolling back. */
   failure?: Failure;
   failedStep?: string;
 }

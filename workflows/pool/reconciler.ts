@@ -162,7 +162,7 @@ export class PoolReconciler {
   private async add(names: string[]): Promise<void> {
     const { record, members } = this.state;
     const { metadata, spec } = record;
-    const { revision, template } = targetOf(this.state);
+    const { revision, template, version } = targetOf(this.state);
     // The machines are counted before the request is sent, because its reply may be lost.
     const created = names.map((name): Member => ({
       name,
@@ -174,9 +174,7 @@ export class PoolReconciler {
     members.push(...created);
     const refusals = await activity(`Create ${names.join(', ')}`.slice(0, 100)).createMembers(
       metadata,
-      template,
-      created,
-    );
+      template, created, version);
     for (const { uid, name, message } of refusals) {
       onMemberUpdate(
         this.state,

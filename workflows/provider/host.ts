@@ -6,7 +6,7 @@ import {
   upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
-import { type Claim, type ClaimChange, isStaleChange } from '../../model/host';
+import { type Claim, type ClaimChange, isStaleChange } from '../../model/claim';
 import { claimRequest } from '../messages/definitions';
 import { rejection } from '../messages/rejections';
 import { withCancelHandler } from '../runtime/cancellation';

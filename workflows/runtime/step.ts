@@ -38,6 +38,8 @@ export interface Step {
   summary: string;
   /** Whether the machine needs this step. By default, every machine does. */
   applies?(machine: MachineRecord): boolean;
+  /** The create's timeout does not run during this step, and starts again after it. It is for a wait on other machines. */
+  untimed?: boolean;
   /** The failure reason if the create times out in this step. The default is `CreateTimeout`. */
   timeoutReason?(machine: MachineRecord): FailureReason | undefined;
   run(saga: StepContext): Promise<void>;

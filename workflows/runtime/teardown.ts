@@ -1,5 +1,6 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { Failure } from '../../model/machine';
+import { isManaged } from '../../model/managed/state';
 import type { MachineRecord } from '../../model/record';
 import { isBlocked } from '../../model/wait';
 import type { Saga } from './saga';
@@ -52,6 +53,9 @@ export async function tearDown(
 }
 
 function applies(step: TeardownStep, machine: MachineRecord): boolean {
+  // A managed cluster ends with its machines, so nothing needs to be removed from it.
+  const { footprint, deletion } = machine;
+  if (step.inCluster && deletion?.withCluster && footprint.cluster && isManaged(footprint.cluster.spec)) return false;
   return step.applies?.(machine) ?? true;
 }
 

@@ -11,7 +11,7 @@ const mayHaveMember = ({ footprint, deletion }: MachineRecord): boolean =>
 export const waitForEtcdTurn: Step = {
   name: 'waitForEtcdTurn',
   summary: 'Wait until etcd is healthy, and no other member is joining or leaving',
-  applies: isMember,
+  applies: (machine) => isMember(machine) && !machine.footprint.founds,
   timeoutReason: () => 'JoinFailed',
   async run(saga) {
     saga.machine.footprint.etcd = {

@@ -7,7 +7,7 @@ import type { Step, StepContext, TeardownStep } from '../runtime/step';
 
 const joins = ({ footprint }: MachineRecord): boolean => footprint.cluster !== undefined;
 const hasToken = ({ footprint, spec }: MachineRecord): boolean =>
-  Boolean(footprint.cluster && usesJoinToken(footprint.cluster.spec, spec.roles));
+  Boolean(footprint.cluster && !footprint.founds && usesJoinToken(footprint.cluster.spec, spec.roles));
 const joinFailed = (): 'JoinFailed' => 'JoinFailed';
 
 export const checkCluster: Step = {
@@ -27,7 +27,7 @@ export const checkCluster: Step = {
 export const waitForNodeName: Step = {
   name: 'waitForNodeName',
   summary: "Make sure that nothing in the cluster has the machine's name",
-  applies: joins,
+  applies: (machine) => joins(machine) && !machine.footprint.founds,
   timeoutReason: joinFailed,
   async run(saga) {
     await saga.wait((activities, poll) => activities.waitForNodeName(saga.ref, poll));
@@ -74,6 +74,7 @@ export const waitForNode: Step = {
       activities.waitForNode(saga.ref, poll),
     );
     Object.assign(footprint, { systemUuid, served: true });
+    if (health.healthy) footprint.neverReady = undefined;
     status.node = health;
   },
 };

@@ -1,0 +1,98 @@
+// Carries out the actions of a managed cluster's plan. Each can run twice.
+import type { KubeApi } from '../../kubernetes/api';
+import { distributionOf } from '../../kubernetes/distributions';
+import { type Addons, applyAddons } from '../../kubernetes/managed/addons';
+import { generateKeys } from '../../kubernetes/managed/keys';
+import { setUpCluster } from '../../kubernetes/managed/set-up';
+import type { ClusterStatus } from '../../model/cluster';
+import type { ClusterInventory } from '../../model/managed/inventory';
+import type { ClusterAction } from '../../model/managed/plan';
+import { accessOf, type ManagedState } from '../../model/managed/state';
+import { compareVersions } from '../../model/managed/version';
+import { sentenceOf } from '../../model/problem';
+import type { Dependencies } from '../dependencies';
+import { takeSnapshot } from '../etcd/snapshots';
+import { callingWorkflow } from '../runtime/context';
+
+/** What an action changes in the cluster's record. */
+export interface ActionResult {
+  managed?: Partial<ManagedState>;
+  status?: Pick<ClusterStatus, 'snapshots' | 'snapshotError'>;
+}
+
+/** Each completes the words "Tenure cannot …". */
+export const ACTION_NAMES: Record<ClusterAction['type'], string> = {
+  createKeys: "make the cluster's keys",
+  setUp: 'set up its access and its fence',
+  applyAddons: 'apply the add-ons',
+  takeSnapshot: 'take a snapshot',
+  admitWorkers: 'let the worker nodes join',
+  changeFirstVersion: 'change the version',
+  beginUpgrade: 'begin the upgrade',
+  finishUpgrade: 'upgrade kube-proxy and DNS',
+  setPoolVersion: 'give a pool its version',
+  renewPool: 'replace the control-plane machines',
+};
+
+/** Returns nothing for an action that changes only a pool. */
+export async function perform(
+  action: ClusterAction,
+  inventory: ClusterInventory,
+  addons: Addons | undefined,
+  dependencies: Dependencies,
+): Promise<ActionResult | undefined> {
+  const { store, clusters } = dependencies;
+  const { cluster } = inventory;
+  const { metadata, spec } = cluster;
+  const [wanted, { controlPlaneVersion }] = [spec.version!, cluster.managed!];
+  const distribution = distributionOf(spec);
+  const api = (): Promise<KubeApi> => clusters.get(accessOf(cluster)).api();
+
+  switch (action.type) {
+    case 'createKeys': {
+      await store.keys.putOnce(metadata.uid, await generateKeys(spec.endpoint!, distribution.separateAuthorities));
+      // An attempt that was cancelled can still run after the cluster's delete has removed the keys.
+      if ((await store.clusters.read(metadata.name))?.metadata.uid !== metadata.uid) await store.keys.remove(metadata.uid);
+      return { managed: { hasKeys: true } };
+    }
+    case 'setUp':
+      await setUpCluster(await api());
+      return { managed: { isSetUp: true } };
+    case 'applyAddons':
+      await applyAddons(await api(), addons!);
+      return { managed: { addons: addons!.digest } };
+    case 'takeSnapshot': {
+      // Someone is waiting for this one, so a failure is an answer and is not retried.
+      const status = await takeSnapshot(inventory, dependencies).then(
+        (snapshots) => ({ snapshots, snapshotError: undefined }),
+        (error: unknown) => ({ snapshotError: sentenceOf(error) }),
+      );
+      return { managed: { snapshotsServed: cluster.snapshotRequests }, status };
+    }
+    case 'admitWorkers':
+      return { managed: { controlPlaneComplete: true } };
+    case 'changeFirstVersion':
+      return { managed: { controlPlaneVersion: wanted, workerVersion: wanted } };
+    case 'beginUpgrade': {
+      if (compareVersions(wanted, controlPlaneVersion) > 0) {
+        return { managed: { controlPlaneVersion: wanted }, status: { snapshots: await takeSnapshot(inventory, dependencies) } };
+      }
+      // The upgrade is taken back. A machine that failed to join may have stored the other version.
+      await distribution.configure?.(await api(), spec, wanted);
+      return { managed: { controlPlaneVersion: wanted } };
+    }
+    case 'finishUpgrade':
+      await distribution.upgradeComponents?.(await api(), spec, controlPlaneVersion);
+      return { managed: { workerVersion: controlPlaneVersion } };
+    case 'setPoolVersion':
+      await store.pools.change(action.pool.metadata.name, { action: 'upgrade', version: action.version, by: callingWorkflow() });
+      return undefined;
+    case 'renewPool': {
+      // The plan comes from a list, which may not show the last restart yet.
+      const { name } = action.pool.metadata;
+      const current = await store.pools.read(name);
+      if (current?.status.settled && current.restarts === action.pool.restarts) await store.pools.change(name, { action: 'restart', by: callingWorkflow() });
+      return undefined;
+    }
+  }
+}

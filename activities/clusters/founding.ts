@@ -1,0 +1,104 @@
+// Decides which machine founds a managed cluster, and when the others may join it.
+import { SharedPoll } from '../../io/shared-poll';
+import { isEndpointInUse } from '../../kubernetes/managed/endpoint';
+import { hostAndPort } from '../../kubernetes/managed/keys';
+import { PermanentError } from '../../model/errors';
+import { type MachineRef, refOf } from '../../model/machine-ref';
+import { canFound, type Founder, type Founding, type FoundingRequest } from '../../model/managed/founding';
+import { isFounded, versionFor } from '../../model/managed/state';
+import { CONTROL_PLANE_LOST } from '../../model/managed/status';
+import type { ClusterRecord } from '../../model/owner';
+import { isServer } from '../../model/roles';
+import { blockedBy, done, type PollOptions, type PollResult } from '../../model/wait';
+import { isGone } from '../../providers/runtime/configured-provider';
+import type { Dependencies } from '../dependencies';
+import { pollUntil } from '../runtime/poll';
+
+export interface Admission {
+  /** The machine has the right to found the cluster. */
+  founds: boolean;
+  /** It is one of the cluster's first control-plane machines. */
+  isFirst: boolean;
+  version: string;
+}
+
+export interface FoundingActivities {
+  waitForControlPlane(ref: MachineRef, poll: PollOptions): Promise<PollResult<Admission>>;
+  finishFounding(ref: MachineRef): Promise<void>;
+  /** Returns whether the cluster is founded. If it is not, this machine can no longer found it. */
+  resignAsFounder(ref: MachineRef): Promise<boolean>;
+}
+
+const POLL_MS = 500;
+
+export function foundingActivities({ store, providers }: Dependencies): FoundingActivities {
+  /** All waiting machines of a cluster share one read of it. */
+  const records = new Map<string, SharedPoll<ClusterRecord | undefined>>();
+  function nextRecord(name: string, pauseMs: number): Promise<ClusterRecord | undefined> {
+    if (!records.has(name)) records.set(name, new SharedPoll(() => store.clusters.read(name)));
+    return records.get(name)!.next(pauseMs);
+  }
+
+  function request({ name, uid, clusterName, cluster }: MachineRef, action: FoundingRequest['action'], after?: string): Promise<Founding | undefined> {
+    return store.clusters.changeFounding(clusterName!, cluster!.id, { action, machine: { name, uid }, after });
+  }
+
+  /** The right to found passes on only when the last founder's instance is confirmed gone. */
+  async function whyFounderRemains({ name, uid }: Founder): Promise<string | undefined> {
+    const record = await store.machines.read(name, uid);
+    const unconfirmed = `The machine ${name} has failed to found the cluster. Waiting until its instance is confirmed gone`;
+    if (!record) return `${unconfirmed}, which Temporal no longer knows. Delete the cluster, and apply it again.`;
+    const { status, footprint, spec } = record;
+    if (status.phase !== 'Failed' && status.phase !== 'Deleted') return `Waiting for the machine ${name} to found the cluster.`;
+    if (footprint.clean || status.instanceState === 'gone') return undefined;
+    if (status.phase === 'Failed') return `${unconfirmed}. Delete that machine.`;
+    // It was abandoned, or its host is in quarantine.
+    const [provider, ref] = [providers.get(spec.provider), refOf(record)];
+    await provider.assertSameAccount(ref);
+    const remains = (await provider.find(uid, 0)) ?? (ref.instance && !isGone(await provider.lookUp(ref)));
+    return remains ? `${unconfirmed} from the provider ${spec.provider}.` : undefined;
+  }
+
+  /** Returns why the machine cannot found the cluster now, or nothing once it has the right to. */
+  async function claim(ref: MachineRef, { spec, managed, founding }: ClusterRecord): Promise<string | undefined> {
+    const last = founding?.founder;
+    if (last?.uid === ref.uid) return undefined;
+    if (!canFound(spec, ref.roles)) return 'Waiting for a control-plane machine to found the cluster.';
+    if (!managed!.hasKeys) return "Waiting for the cluster's keys to be made.";
+    const remaining = last && (await whyFounderRemains(last));
+    if (remaining) return remaining;
+    // This also protects a cluster whose founding Temporal has forgotten, after a restore from a backup.
+    if (await isEndpointInUse(spec.endpoint!)) {
+      return `Something already answers at the cluster's endpoint, ${hostAndPort(spec.endpoint!)}. Tenure founds no cluster there until that has stopped.`;
+    }
+    const { founder } = (await request(ref, 'claim', last?.uid)) ?? {};
+    return founder?.uid === ref.uid ? undefined : 'Waiting for another machine to found the cluster.';
+  }
+
+  function whyNotJoinable({ managed, status }: ClusterRecord, ref: MachineRef): string | undefined {
+    if (status.waitingFor.includes(CONTROL_PLANE_LOST)) return CONTROL_PLANE_LOST;
+    return isServer(ref.roles) || managed!.controlPlaneComplete ? undefined : "Waiting for the cluster's control-plane machines to join first.";
+  }
+
+  return {
+    waitForControlPlane(ref, poll) {
+      let polls = 0;
+      return pollUntil(poll, async () => {
+        const cluster = await nextRecord(ref.clusterName!, polls++ && POLL_MS);
+        if (cluster?.metadata.uid !== ref.cluster!.id || cluster.deletion) return blockedBy('Its cluster is being deleted.');
+        const founds = !isFounded(cluster);
+        const waitingFor = founds ? await claim(ref, cluster) : whyNotJoinable(cluster, ref);
+        if (waitingFor) return blockedBy(waitingFor);
+        return done({ founds, isFirst: !cluster.managed!.controlPlaneComplete, version: ref.version ?? versionFor(cluster, ref.roles)! });
+      });
+    },
+
+    async finishFounding(ref) {
+      const { foundedAt, founder } = (await request(ref, 'finish')) ?? {};
+      if (foundedAt && founder?.uid === ref.uid) return;
+      throw new PermanentError('JoinFailed', 'The machine no longer has the right to found its cluster. Replace it.');
+    },
+
+    resignAsFounder: async (ref) => (await request(ref, 'resign'))?.foundedAt !== undefined,
+  };
+}

@@ -1,0 +1,88 @@
+import { isDeepStrictEqual } from 'node:util';
+import { sleep } from '@temporalio/activity';
+import { readAddons } from '../../kubernetes/managed/addons';
+import { Backoff } from '../../model/backoff';
+import type { ClusterInventory } from '../../model/managed/inventory';
+import { planCluster } from '../../model/managed/plan';
+import type { ManagedState } from '../../model/managed/state';
+import { type ManagedStatus, managedStatusOf } from '../../model/managed/status';
+import type { ClusterRecord } from '../../model/owner';
+import { sentenceOf } from '../../model/problem';
+import type { Dependencies } from '../dependencies';
+import { attemptSignal, runsWithFailover } from '../runtime/context';
+import { ACTION_NAMES, type ActionResult, perform } from './actions';
+
+export interface Reconciled {
+  managed: ManagedState;
+  status: ManagedStatus & ActionResult['status'];
+  failoverMs?: number;
+}
+
+export interface ReconcileActivities {
+  /** Carries out a managed cluster's plan. Returns when its state or its status has changed. */
+  reconcileCluster(cluster: ClusterRecord): Promise<Reconciled>;
+  removeClusterKeys(clusterUid: string): Promise<void>;
+}
+
+/** The pause between two rounds while the cluster is waiting for something, and otherwise. */
+const PAUSE_MS = { waiting: 500, idle: 5_000 };
+const AFTER_ERRORS = { firstMs: 1_000, longestMs: 30_000 };
+
+export function reconcileActivities(dependencies: Dependencies): ReconcileActivities {
+  const { store, secrets, credentials, watcherFailoverMs: failoverMs } = dependencies;
+
+  async function inventoryOf(cluster: ClusterRecord): Promise<ClusterInventory> {
+    const { name } = cluster.metadata;
+    const [pools, machines] = await Promise.all([store.pools.list(), store.fleet.machines({ cluster: name })]);
+    return { cluster, machines, pools: pools.filter(({ spec }) => spec.template.cluster === name) };
+  }
+
+  return {
+    async reconcileCluster(cluster) {
+      const { snapshots, snapshotError } = cluster.status;
+      /** The actions that are failing, each of which is retried on its own schedule. */
+      const failing = new Map<string, { error: string; backoff: Backoff; retryAt: number }>();
+      for (;;) {
+        const inventory = await inventoryOf(cluster);
+        const errors: string[] = [];
+        const addons = await readAddons(cluster.spec, secrets).catch((error: unknown) => {
+          errors.push(`Tenure cannot read the add-ons: ${sentenceOf(error)}`);
+          return undefined;
+        });
+
+        let result: ActionResult | undefined;
+        for (const action of planCluster(inventory, addons?.digest, Date.now())) {
+          attemptSignal()?.throwIfAborted();
+          const last = failing.get(action.type);
+          try {
+            if (!last || Date.now() >= last.retryAt) {
+              result = await perform(action, inventory, addons, dependencies);
+              failing.delete(action.type);
+            }
+          } catch (error) {
+            const backoff = last?.backoff ?? new Backoff(AFTER_ERRORS);
+            const sentence = `Tenure cannot ${ACTION_NAMES[action.type]}: ${sentenceOf(error)}`;
+            failing.set(action.type, { error: sentence, backoff, retryAt: Date.now() + backoff.next() });
+          }
+          if (failing.has(action.type)) errors.push(failing.get(action.type)!.error);
+          // The next action is planned from the new state, once that is in the history.
+          if (result) break;
+        }
+
+        const managed = { ...cluster.managed!, ...result?.managed };
+        const status = {
+          ...managedStatusOf({ ...inventory, cluster: { ...cluster, managed } }, errors, Date.now()),
+          ...{ snapshots, snapshotError, ...result?.status },
+        };
+        const isUnchanged = Object.entries(status).every(([field, value]) => isDeepStrictEqual(value, cluster.status[field as keyof typeof status]));
+        if (result || !isUnchanged || !runsWithFailover(failoverMs)) return { managed, status, failoverMs };
+        await sleep(status.waitingFor && !status.stalled ? PAUSE_MS.waiting : PAUSE_MS.idle);
+      }
+    },
+
+    async removeClusterKeys(clusterUid) {
+      await store.keys.remove(clusterUid);
+      credentials.forget(clusterUid);
+    },
+  };
+}

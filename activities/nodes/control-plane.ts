@@ -1,0 +1,94 @@
+// Brings up the control plane on a machine of a managed cluster.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Unreachable } from '../../kubernetes/api';
+import { isNodeOf, nodePath } from '../../kubernetes/cluster-client';
+import { distributionOf } from '../../kubernetes/distributions';
+import { podsOn } from '../../kubernetes/drain';
+import { handoverOf } from '../../kubernetes/join/prepare';
+import { HANDOVER_PORT, sendKeys } from '../../kubernetes/managed/handover';
+import type { Node, Pod } from '../../kubernetes/objects';
+import type { MachineRef } from '../../model/machine-ref';
+import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
+import type { Dependencies } from '../dependencies';
+import { BootWatch } from '../instances/boot-watch';
+import { pollUntil } from '../runtime/poll';
+
+export interface ControlPlaneActivities {
+  handOverKeys(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
+  waitForApiServer(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
+  waitForControlPlanePods(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
+}
+
+const POLL_MS = 500;
+/** A host that has not got all of its keys listens again within this time. */
+const LISTENS_AGAIN_MS = 2_000;
+
+const isPodReady = ({ status }: Pod): boolean => Boolean(status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True'));
+
+export function controlPlaneActivities(dependencies: Dependencies): ControlPlaneActivities {
+  const { clusters, credentials } = dependencies;
+
+  /** A host that has a Node has had its keys, even if the reply that said so was lost. */
+  async function hasNode(ref: MachineRef): Promise<boolean> {
+    const api = await clusters.of(ref).api();
+    const node = await api.call<Node>('GET', nodePath(ref.name), { signal: AbortSignal.timeout(1_000) }).catch(() => undefined);
+    return isNodeOf(node, ref);
+  }
+
+  return {
+    async handOverKeys(ref, poll) {
+      const boot = new BootWatch(dependencies, ref);
+      const handover = await handoverOf(ref, credentials);
+      const send = (addresses: string[]): Promise<boolean> =>
+        Promise.any(addresses.map((address) => sendKeys(address, handover))).then(() => true, () => false);
+      const label = `instance ${ref.instance!.id}`;
+      return pollUntil(poll, async () => {
+        const { addresses = [] } = (await boot.next()) ?? {};
+        if (await send(addresses)) {
+          // The host sends no receipt. It shows that it is content by no longer listening.
+          do await sleep(LISTENS_AGAIN_MS);
+          while (await send(addresses));
+          return done(null);
+        }
+        if (await hasNode(ref)) return done(null);
+        return inProgress(
+          addresses.length === 0
+            ? `Waiting for ${label} to get an address, to which Tenure can send the cluster's keys.`
+            : `Waiting for ${label} to take the cluster's keys. It does that after its user data has run, and Tenure must be able to reach port ${HANDOVER_PORT} of ${addresses.join(' or ')}.`,
+        );
+      });
+    },
+
+    waitForApiServer(ref, poll) {
+      const boot = new BootWatch(dependencies, ref);
+      const { spec } = ref.cluster!;
+      return pollUntil(poll, async () => {
+        await sleep(POLL_MS);
+        await boot.check();
+        const api = await clusters.of(ref).api();
+        try {
+          await clusters.of(ref).id();
+          const isInitialized = (await distributionOf(spec).isInitialized?.(api, spec)) ?? true;
+          return isInitialized ? done(null) : inProgress('The API server answers. Waiting for the host to finish setting the cluster up.');
+        } catch (error) {
+          if (!(error instanceof Unreachable)) throw error;
+          const advice = spec.endpoint!.virtualIp ? 'kube-vip runs on the host' : 'your load balancer leads to the host';
+          return inProgress(`Waiting for the API server to answer at ${api.kubeconfig.server}. If this lasts, check that ${advice}.`);
+        }
+      });
+    },
+
+    waitForControlPlanePods(ref, poll) {
+      const boot = new BootWatch(dependencies, ref);
+      const { controlPlanePods } = distributionOf(ref.cluster!.spec);
+      let polls = 0;
+      return pollUntil(poll, async () => {
+        await sleep(polls++ && POLL_MS);
+        await boot.check();
+        const ready = (await podsOn(await clusters.of(ref).api(), ref.name)).filter(isPodReady);
+        const missing = controlPlanePods.filter((component) => !ready.some(({ metadata }) => metadata.labels?.component === component));
+        return missing.length === 0 ? done(null) : inProgress(`Waiting for ${missing.join(', ')} to be ready on the Node ${ref.name}.`);
+      });
+    },
+  };
+}

@@ -1,0 +1,39 @@
+// The parts of kubeadm's configuration that a join, a founding and an upgrade share.
+import type { ClusterSpec } from '../../model/cluster';
+import { isManaged } from '../../model/managed/state';
+import { minorOf } from '../../model/managed/version';
+import { isServer } from '../../model/roles';
+import { type JoinRequest, kubeletArguments, kubeletLabels, overlaid, taintsOf } from '../join/request';
+import { hostAndPort } from '../managed/keys';
+
+/** On a control-plane Node of a managed cluster: the tag of CoreDNS that its own kubeadm would install. */
+export const DNS_VERSION_LABEL = 'tenure/coredns';
+/** The host's script replaces this with the label's value. */
+export const DNS_VERSION_PLACEHOLDER = `${DNS_VERSION_LABEL}=unknown`;
+
+/** v1beta4 came with Kubernetes 1.31, and writes arguments as a list. */
+const hasV1beta4 = (version: string): boolean => minorOf(version) >= 31;
+
+export const apiVersionFor = (version: string): string => `kubeadm.k8s.io/${hasV1beta4(version) ? 'v1beta4' : 'v1beta3'}`;
+
+export function nodeRegistration(request: JoinRequest): object {
+  const { name, cluster, roles, version } = request;
+  const labels = [...kubeletLabels(request), ...(isManaged(cluster) && isServer(roles) ? [DNS_VERSION_PLACEHOLDER] : [])];
+  const args = [['node-labels', labels.join(',')] as const, ...kubeletArguments(request)];
+  return {
+    name,
+    taints: taintsOf(request),
+    kubeletExtraArgs: hasV1beta4(version) ? args.map(([name, value]) => ({ name, value })) : Object.fromEntries(args),
+  };
+}
+
+/** The ClusterConfiguration of a managed cluster at this version. */
+export function clusterConfiguration({ clusterConfig, endpoint, network }: ClusterSpec, version: string): object {
+  return overlaid(clusterConfig, {
+    apiVersion: apiVersionFor(version),
+    kind: 'ClusterConfiguration',
+    kubernetesVersion: version,
+    controlPlaneEndpoint: hostAndPort(endpoint!),
+    networking: { podSubnet: network!.pods, serviceSubnet: network!.services },
+  }) as object;
+}

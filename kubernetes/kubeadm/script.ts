@@ -1,0 +1,42 @@
+import { quote } from '../../io/shell';
+import { isManaged } from '../../model/managed/state';
+import { isServer } from '../../model/roles';
+import type { JoinRequest } from '../join/request';
+import { forgetCrashes, waitWhile } from '../join/systemd';
+import { DNS_VERSION_LABEL, DNS_VERSION_PLACEHOLDER } from './config';
+
+export const CONFIG_FILE = '/etc/kubernetes/tenure-join.yaml';
+
+/** The script that runs `kubeadm init` or `kubeadm join` with the configuration in {@link CONFIG_FILE}. */
+export function kubeadmScript(command: 'init' | 'join', { cluster, roles, version }: JoinRequest): string {
+  return [
+    ...(isManaged(cluster) ? requireVersion(version) : []),
+    ...(isManaged(cluster) && isServer(roles) ? labelDnsVersion(version) : []),
+    'systemctl enable kubelet',
+    ...forgetCrashes('kubelet'),
+    // kubeadm would wait four minutes for a kubelet that cannot start, and then not say why.
+    `kubeadm ${command} --config ${CONFIG_FILE} &`,
+    'kubeadm=$!',
+    ...waitWhile('kill -0 $kubeadm 2>/dev/null', 'kubelet', ['kill $kubeadm']),
+    'wait $kubeadm',
+    `rm -f ${CONFIG_FILE}`,
+  ].join('\n');
+}
+
+/** Fails before the host has touched the cluster. Tenure also checks the version that the Node reports. */
+function requireVersion(version: string): string[] {
+  const wanted = quote(version);
+  return [
+    `require() { case $2 in ${wanted} | ${wanted}[-+]*) ;; *) echo "error: the host has $1 \${2:-in no version}, but the machine must run" ${wanted}; exit 1 ;; esac; }`,
+    `require kubelet "$(kubelet --version | cut -d' ' -f2)"`,
+    'require kubeadm "$(kubeadm version --output short)"',
+  ];
+}
+
+/** Only the host's own kubeadm knows which CoreDNS belongs to its version. An upgrade reads that from the Node. */
+function labelDnsVersion(version: string): string[] {
+  return [
+    `dns=$(kubeadm config images list --kubernetes-version ${quote(version)} | sed -n 's/.*coredns:\\([-.0-9a-z]*\\)$/\\1/p')`,
+    `sed -i "s|${DNS_VERSION_PLACEHOLDER}|${DNS_VERSION_LABEL}=$dns|" ${CONFIG_FILE}`,
+  ];
+}

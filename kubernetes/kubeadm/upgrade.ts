@@ -1,0 +1,62 @@
+// What `kubeadm upgrade apply` changes in the cluster itself. The hosts are replaced, and not upgraded.
+import type { ClusterSpec } from '../../model/cluster';
+import { compareVersions, isVersion } from '../../model/managed/version';
+import type { KubeApi } from '../api';
+import { toYaml } from '../join/request';
+import type { KubeObject, Node } from '../objects';
+import { clusterConfiguration, DNS_VERSION_LABEL } from './config';
+
+interface Workload extends KubeObject {
+  spec: { template: { spec: { containers: { name: string; image: string }[] } } };
+}
+
+interface ComponentSettings {
+  dns?: { disabled?: boolean; imageTag?: string };
+  proxy?: { disabled?: boolean };
+}
+
+/** The paths of the workloads that kubeadm installs, by the name of their container. */
+export function componentsOf({ clusterConfig }: ClusterSpec): { coredns?: string; 'kube-proxy'?: string } {
+  const { dns, proxy }: ComponentSettings = clusterConfig ?? {};
+  return {
+    ...(!dns?.disabled && { coredns: '/apis/apps/v1/namespaces/kube-system/deployments/coredns' }),
+    ...(!proxy?.disabled && { 'kube-proxy': '/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy' }),
+  };
+}
+
+/** A joining control-plane host takes its components' versions and settings from this ConfigMap. */
+export async function configure(api: KubeApi, spec: ClusterSpec, version: string): Promise<void> {
+  await api.apply('/api/v1/namespaces/kube-system/configmaps/kubeadm-config', {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'kubeadm-config' },
+    data: { ClusterConfiguration: toYaml(clusterConfiguration(spec, version)) },
+  });
+}
+
+export async function upgradeComponents(api: KubeApi, spec: ClusterSpec, version: string): Promise<void> {
+  const { dns }: ComponentSettings = spec.clusterConfig ?? {};
+  const tags = { 'kube-proxy': version, coredns: dns?.imageTag ?? (await dnsTagFor(api, version)) };
+  for (const [name, path] of Object.entries(componentsOf(spec))) {
+    const tag = tags[name as keyof typeof tags];
+    if (tag) await raiseImageTag(api, path, name, tag);
+  }
+}
+
+async function dnsTagFor(api: KubeApi, version: string): Promise<string | undefined> {
+  const { items } = await api.list<Node>('/api/v1/nodes', { query: { labelSelector: DNS_VERSION_LABEL } });
+  const node = items.find(({ status }) => isVersion(status?.nodeInfo?.kubeletVersion ?? '', version));
+  return node?.metadata.labels![DNS_VERSION_LABEL];
+}
+
+/** It leaves a workload alone that someone has removed, pinned to a digest, or already given a newer tag. */
+async function raiseImageTag(api: KubeApi, path: string, container: string, tag: string): Promise<void> {
+  const workload = await api.find<Workload>(path);
+  const image = workload?.spec.template.spec.containers.find(({ name }) => name === container)?.image ?? '';
+  const [, repository, current = ''] = /^([^@]+):([^:/@]+)$/.exec(image) ?? [];
+  if (!repository || compareVersions(current, tag) >= 0) return;
+  await api.call('PATCH', path, {
+    body: { spec: { template: { spec: { containers: [{ name: container, image: `${repository}:${tag}` }] } } } },
+    headers: { 'content-type': 'application/strategic-merge-patch+json' },
+  });
+}

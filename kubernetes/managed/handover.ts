@@ -1,0 +1,73 @@
+// Hands a managed cluster's keys to a new control-plane host, so that they are never in its user data.
+//
+// The host's join begins by listening for one TLS connection, which a secret of that machine authenticates in both
+// directions. Tenure connects and sends the keys. The user data has only that secret and a digest of what is to come.
+// Tenure stops connecting once the host has its keys, and from then on the secret opens nothing.
+import { createHash, createHmac } from 'node:crypto';
+import { once } from 'node:events';
+import { connect } from 'node:tls';
+import { writeFileCommand } from '../join/render';
+import type { Join } from '../join/request';
+import type { ClusterKeys } from './keys';
+
+/** Tenure has to reach etcd's port on every control-plane host anyway, and etcd is not running yet. */
+export const HANDOVER_PORT = 2379;
+
+/** This cipher suite needs the secret and no certificate. Recorded traffic stays unreadable for someone who learns the secret. */
+const CIPHER = 'ECDHE-PSK-AES128-CBC-SHA256';
+const IDENTITY = 'tenure';
+const TIMEOUT_MS = 10_000;
+/** The clean-up of a bare-metal host empties this folder. */
+const FOLDER = '/var/lib/tenure';
+
+export interface Handover {
+  secret: Buffer;
+  /** A script that writes the key files. */
+  payload: string;
+}
+
+export function handoverFor(machineUid: string, keys: ClusterKeys, files: Join['files']): Handover {
+  return {
+    secret: createHmac('sha256', keys.handoverSeed).update(machineUid).digest(),
+    payload: `set -eu\n${files.map(writeFileCommand).join('\n')}\n`,
+  };
+}
+
+/** The shell lines with which the host receives its keys. It listens again until it has got exactly the expected ones. */
+export function receiveKeys({ secret, payload }: Handover): string[] {
+  const digest = createHash('sha256').update(payload).digest('hex');
+  const [file, input] = [`${FOLDER}/keys`, `${FOLDER}/keys-input`];
+  const options = `-quiet -naccept 1 -accept ${HANDOVER_PORT} -nocert -tls1_2 -cipher ${CIPHER} -psk_identity ${IDENTITY}`;
+  return [
+    "command -v openssl >/dev/null || { echo 'error: the host needs openssl to receive the keys of its cluster'; exit 1; }",
+    `mkdir -p ${FOLDER}`,
+    // openssl hangs up when its input ends, so its input is a named pipe that nothing writes to.
+    `(umask 077; rm -f ${file} ${input}; touch ${file}; mkfifo ${input})`,
+    `echo "Waiting for Tenure to send the cluster's keys to port ${HANDOVER_PORT}."`,
+    `until [ "$(sha256sum <${file})" = '${digest}  -' ]; do`,
+    `  timeout 120 openssl s_server ${options} -psk ${secret.toString('hex')} <>${input} >${file} || sleep 1`,
+    'done',
+    `sh ${file}`,
+    `rm ${file} ${input}`,
+  ];
+}
+
+/** Resolves when the host has closed the connection. Rejects if it is not listening, or does not have the secret. */
+export async function sendKeys(address: string, { secret, payload }: Handover, port = HANDOVER_PORT): Promise<void> {
+  const socket = connect({
+    host: address,
+    port,
+    ciphers: CIPHER,
+    maxVersion: 'TLSv1.2',
+    pskCallback: () => ({ psk: secret, identity: IDENTITY }),
+    // There is no certificate to check. The only allowed cipher suite proves that the host has the secret.
+    checkServerIdentity: () => undefined,
+  });
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  try {
+    await once(socket, 'secureConnect', { signal });
+    await once(socket.resume().end(payload), 'close', { signal });
+  } finally {
+    socket.destroy();
+  }
+}

@@ -1,0 +1,47 @@
+import { randomBytes } from 'node:crypto';
+import { isIPv6 } from 'node:net';
+import type { Endpoint } from '../../model/managed/schema';
+import { type KeyPair, newAuthority, newKey } from './certificates';
+
+/** Everything secret about a managed cluster. It is stored sealed, so fields may be added and never changed. */
+export interface ClusterKeys {
+  /** The URL of its API server, which never changes. */
+  server: string;
+  /** Signs the certificates of the API server. */
+  serverCa: KeyPair;
+  /** Signs the certificates with which clients reach the API server. */
+  clientCa: KeyPair;
+  frontProxyCa: KeyPair;
+  etcdCa: KeyPair;
+  etcdPeerCa: KeyPair;
+  serviceAccountKey: string;
+  /** For RKE2 and k3s. */
+  serverToken: string;
+  /** Each control-plane machine's secret for receiving the keys is derived from this. */
+  handoverSeed: string;
+}
+
+export function hostAndPort({ host, port }: Pick<Endpoint, 'host' | 'port'>): string {
+  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+}
+
+/** Unless `separateAuthorities` is set, one authority signs for both servers and clients, in Kubernetes and in etcd. */
+export async function generateKeys(endpoint: Endpoint, separateAuthorities: boolean): Promise<ClusterKeys> {
+  const [serverCa, frontProxyCa, etcdCa, serviceAccountKey] = await Promise.all([
+    newAuthority('kubernetes'),
+    newAuthority('front-proxy-ca'),
+    newAuthority('etcd-ca'),
+    newKey(),
+  ]);
+  return {
+    server: `https://${hostAndPort(endpoint)}`,
+    serverCa,
+    clientCa: separateAuthorities ? await newAuthority('client-ca') : serverCa,
+    frontProxyCa,
+    etcdCa,
+    etcdPeerCa: separateAuthorities ? await newAuthority('etcd-peer-ca') : etcdCa,
+    serviceAccountKey,
+    serverToken: randomBytes(32).toString('hex'),
+    handoverSeed: randomBytes(32).toString('hex'),
+  };
+}

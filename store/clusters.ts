@@ -1,0 +1,20 @@
+import type { Client } from '@temporalio/client';
+import type { Founding, FoundingRequest } from '../model/managed/founding';
+import type { ClusterRecord } from '../model/owner';
+import { foundingRequest } from '../workflows/messages/definitions';
+import { OwnerStore } from './owners';
+
+export class ClusterStore extends OwnerStore<ClusterRecord> {
+  constructor(client: Client) {
+    super(client, 'cluster');
+  }
+
+  /** Returns the state of the founding after the request, or nothing if the cluster with this UID is gone. */
+  async changeFounding(name: string, uid: string, request: FoundingRequest): Promise<Founding | undefined> {
+    while ((await this.read(name))?.metadata.uid === uid) {
+      const answer = await this.updates.send(await this.idOf(name), foundingRequest, uid, request);
+      if (answer) return 'result' in answer ? answer.result : undefined;
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,21 @@
+import type { Payload } from '@temporalio/common';
+
+/** A payload with its bytes in base64, which is how Temporal writes one in JSON. */
+export interface JsonPayload {
+  metadata: Record<string, string>;
+  data?: string | null;
+}
+
+const mapValues = <From, To>(record: Record<string, From>, change: (value: From) => To): Record<string, To> =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value)]));
+
+const bytes = (text: string): Buffer => Buffer.from(text, 'base64');
+const base64 = (data: Uint8Array): string => Buffer.from(data).toString('base64');
+
+export function payloadFromJson({ metadata, data }: JsonPayload): Payload {
+  return { metadata: mapValues(metadata, bytes), data: bytes(data ?? '') };
+}
+
+export function payloadToJson({ metadata, data }: Payload): JsonPayload {
+  return { metadata: mapValues(metadata ?? {}, base64), data: data && base64(data) };
+}

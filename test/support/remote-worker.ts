@@ -1,0 +1,65 @@
+// The faulty worker as a process of its own, which can run in a test host's network and can be killed. The test's
+// tampers stay in the test's process, and steer each activity through messages.
+import { Client, Connection } from '@temporalio/client';
+import { ApplicationFailure } from '@temporalio/common';
+import type { StepRun } from '../../client';
+import { startFaultyWorker, type Tamper } from './faulty-worker';
+import { type Installation, ROOT } from './installation';
+import type { TestHost } from './test-host';
+
+type ToTest = { id: number; name: string; step: StepRun } | { id: number; ran: 'well' | 'badly' };
+type ToWorker = { id: number } & ({ order: 'run' | 'finish' } | { order: 'throw'; type: string; message: string });
+
+/** `tamperFor` is asked about every activity of a machine's sagas. */
+export async function startRemoteWorker(site: Installation, host: TestHost, tamperFor: (name: string) => Tamper | undefined) {
+  const program = host.spawnInNetwork([process.execPath, '--import', 'tsx', __filename, site.dir], {
+    cwd: ROOT,
+    env: site.env,
+    stdio: ['pipe', 'pipe', 'pipe', 'ipc'],
+  });
+  site.programs.push(program);
+  const send = (message: ToWorker) => program.child.send(message, () => {});
+  const running = new Map<number, (wentWell: boolean) => void>();
+  /** The activity's own error stays in the worker, and this stands for it. */
+  const itsOwnError = new Error();
+
+  program.child.on('message', (message: ToTest) => {
+    const { id } = message;
+    if ('ran' in message) return running.get(id)!(message.ran === 'well');
+    const run = () =>
+      new Promise((resolve, reject) => {
+        running.set(id, (wentWell) => (wentWell ? resolve(undefined) : reject(itsOwnError)));
+        send({ id, order: 'run' });
+      });
+    (tamperFor(message.name)?.(message.step, run) ?? run()).then(
+      () => send({ id, order: 'finish' }),
+      (error) => send(error === itsOwnError ? { id, order: 'finish' } : { id, order: 'throw', type: error.type ?? 'Error', message: error.message }),
+    );
+  });
+  return program.printed(/is ready/);
+}
+
+async function main(dir: string) {
+  const calls = new Map<number, (message: ToWorker) => void>();
+  process.on('message', (message: ToWorker) => calls.get(message.id)!(message));
+  process.on('disconnect', () => process.exit());
+
+  const tamperOf = (name: string): Tamper => (step, run) =>
+    new Promise((resolve, reject) => {
+      const id = calls.size;
+      let last: Promise<unknown>;
+      calls.set(id, (message) => {
+        if (message.order === 'throw') reject(ApplicationFailure.create(message));
+        else if (message.order === 'finish') resolve(last);
+        else (last = run()).then(() => 'well', () => 'badly').then((ran) => process.send!({ id, ran }));
+      });
+      process.send!({ id, name, step });
+    });
+  const temporal = new Client({ connection: Connection.lazy({ address: process.env.TEMPORAL_ADDRESS }) });
+  const tampers = { get: (name: string) => (name ? tamperOf(name) : undefined) } as Map<string, Tamper>;
+  // A small cache still makes workflows replay often, and leaves the two cores to the clusters.
+  await startFaultyWorker({ dir, env: process.env, temporal }, { maxCachedWorkflows: 4 }, tampers);
+  console.log('The worker is ready');
+}
+
+if (require.main === module) void main(process.argv[2]!);
