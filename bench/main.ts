@@ -7,7 +7,8 @@ async function main(): Promise<void> {
   console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}\n`);
   // Loaded only now, because they look for those programs as they load.
   const parts = {
-    ...(await import('./fleet')),
+    ...(await import('./clusters')),
+...(await import('./fleet')),
     ...(await import('./libvirt')),
     ...(await import('./machines')),
     ...(await import('./nodes')),
@@ -15,7 +16,7 @@ async function main(): Promise<void> {
     ...(await import('./readers')),
   };
   const wanted = process.argv.slice(2);
-  for (const name of ['fleet', 'libvirt', 'machines', 'nodes', 'pools', 'readers', 'scale'] as const) {
+  for (const name of ['clusters', 'fleet', 'libvirt', 'machines', 'nodes', 'pools', 'readers', 'scale'] as const) {
     if (wanted.length === 0 || wanted.includes(name)) await parts[name]();
   }
 }

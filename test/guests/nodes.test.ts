@@ -5,6 +5,7 @@ import type { Machine } from '../../client';
 import { Hypervisor, LIBVIRT_MISSING } from '../support/hypervisor';
 import { Installation } from '../support/installation';
 import { type Json, type Kubernetes, KUBERNETES_MISSING } from '../support/kubernetes';
+import { NEWER } from '../support/lab';
 import { describeUnlessMissing } from '../support/needs';
 import { poolManifest } from '../support/pools';
 import { Program } from '../support/program';
@@ -61,7 +62,7 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'on emulated guests
   }
 
   beforeAll(async () => {
-    const image = await guestImage();
+    const image = await guestImage(NEWER);
     [hypervisor, site] = await Promise.all([Hypervisor.start(), Installation.create()]);
     await hypervisor.addImage('debian.qcow2', image);
     ({ cluster, close: closeCluster } = await controlPlaneFor(hypervisor));

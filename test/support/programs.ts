@@ -26,7 +26,7 @@ export default async function installPrograms() {
 }
 
 export function installForUpgrades() {
-  process.env.TENURE_TEST_OLDER_KUBERNETES = fromCondaForge('kubernetes-1.33', ['kubernetes-server=1.33', 'coredns']);
+  process.env.TENURE_TEST_OLDER_KUBERNETES = fromCondaForge('kubernetes-1.33', ['kubernetes-server=1.33']);
   process.env.TENURE_TEST_KUBE_VIP = buildKubeVip();
 }
 

@@ -1,5 +1,6 @@
 // The faulty worker as a process of its own, which can run in a test host's network and can be killed. The test's
 // tampers stay in the test's process, and steer each activity through messages.
+import { AsyncResource } from 'node:async_hooks';
 import { Client, Connection } from '@temporalio/client';
 import { ApplicationFailure } from '@temporalio/common';
 import type { StepRun } from '../../client';
@@ -48,10 +49,12 @@ async function main(dir: string) {
     new Promise((resolve, reject) => {
       const id = calls.size;
       let last: Promise<unknown>;
+      // The activity's context is in the asynchronous context of this call.
+      const runInContext = AsyncResource.bind(run);
       calls.set(id, (message) => {
         if (message.order === 'throw') reject(ApplicationFailure.create(message));
         else if (message.order === 'finish') resolve(last);
-        else (last = run()).then(() => 'well', () => 'badly').then((ran) => process.send!({ id, ran }));
+        else (last = runInContext()).then(() => 'well', () => 'badly').then((ran) => process.send!({ id, ran }));
       });
       process.send!({ id, name, step });
     });

@@ -58,7 +58,7 @@ function nodeStatus() {
 }
 
 async function register(api: KubeApi) {
-  const labels = Object.fromEntries(`${flag('node-labels')},kubernetes.io/os=linux`.split(',').map((pair) => pair.split('=')));
+  const labels = Object.fromEntries(`${flag('node-labels')},kubernetes.io/os=linux,kubernetes.io/hostname=${name}`.split(',').map((pair) => pair.split('=')));
   await ignoringStatus([409], api.call('POST', '/api/v1/nodes', { body: { metadata: { name, labels }, status: nodeStatus() } }));
   return api.call<Json>('GET', `/api/v1/nodes/${name}`);
 }
