@@ -11,7 +11,9 @@ export async function clusters(): Promise<void> {
   try {
     await startWorkerIn(lab.site, lab.network);
     await tenure.clusters.put(labCluster('prod', {}));
-    await tenure.pools.put(poolManifest('control', { replicas: 3, template: labMachine('prod', 'control-plane') }));
+    await tenure.pools.put(
+      poolManifest('control', { replicas: 3, template: labMachine('prod', 'control-plane') }),
+    );
     await tenure.pools.put(poolManifest('apps', { replicas: 1, template: labMachine('prod', 'worker') }));
     await tenure.clusters.waitUntilCurrent('prod', { timeoutMs: 600_000 });
     await tenure.pools.waitUntilSettled('apps');
@@ -19,14 +21,29 @@ export async function clusters(): Promise<void> {
     const timeOf = ({ status }: Machine, step: string, edge: 'startedAt' | 'finishedAt'): number =>
       Date.parse(status.steps.find(({ name }) => name === step)![edge]!);
     const machines = (await tenure.machines.list()).sort(
-      (one, other) => timeOf(one, 'createInstance', 'startedAt') - timeOf(other, 'createInstance', 'startedAt'),
+      (one, other) =>
+        timeOf(one, 'createInstance', 'startedAt') - timeOf(other, 'createInstance', 'startedAt'),
     );
     // A machine is ready when its last wait ends. Everything from there to the next one's create is Tenure's own work.
     const gaps = machines
       .slice(1)
-      .map((next, index) => timeOf(next, 'createInstance', 'startedAt') - timeOf(machines[index]!, 'waitForControlPlanePods', 'finishedAt'));
-    report({ name: "Control-plane machine ready to the next one's create, slower of 2", value: Math.max(...gaps.slice(0, 2)), unit: 'ms', target: 3_000 });
-    report({ name: "The last one ready to the worker node's create", value: gaps[2]!, unit: 'ms', target: 3_000 });
+      .map(
+        (next, index) =>
+          timeOf(next, 'createInstance', 'startedAt') -
+          timeOf(machines[index]!, 'waitForControlPlanePods', 'finishedAt'),
+      );
+    report({
+      name: "Control-plane machine ready to the next one's create, slower of 2",
+      value: Math.max(...gaps.slice(0, 2)),
+      unit: 'ms',
+      target: 3_000,
+    });
+    report({
+      name: "The last one ready to the worker node's create",
+      value: gaps[2]!,
+      unit: 'ms',
+      target: 3_000,
+    });
   } finally {
     await lab.stop();
   }

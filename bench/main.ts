@@ -8,7 +8,7 @@ async function main(): Promise<void> {
   // Loaded only now, because they look for those programs as they load.
   const parts = {
     ...(await import('./clusters')),
-...(await import('./fleet')),
+    ...(await import('./fleet')),
     ...(await import('./libvirt')),
     ...(await import('./machines')),
     ...(await import('./nodes')),
@@ -16,7 +16,16 @@ async function main(): Promise<void> {
     ...(await import('./readers')),
   };
   const wanted = process.argv.slice(2);
-  for (const name of ['clusters', 'fleet', 'libvirt', 'machines', 'nodes', 'pools', 'readers', 'scale'] as const) {
+  for (const name of [
+    'clusters',
+    'fleet',
+    'libvirt',
+    'machines',
+    'nodes',
+    'pools',
+    'readers',
+    'scale',
+  ] as const) {
     if (wanted.length === 0 || wanted.includes(name)) await parts[name]();
   }
 }

@@ -21,7 +21,11 @@ const REQUESTS_AT_ONCE = 8;
 export async function applyAll(
   tenure: Client,
   manifests: SourcedManifest[],
-  { dryRun, announce, warn = announce }: { dryRun?: boolean; announce: (line: string) => void; warn?: (line: string) => void },
+  {
+    dryRun,
+    announce,
+    warn = announce,
+  }: { dryRun?: boolean; announce: (line: string) => void; warn?: (line: string) => void },
 ): Promise<Result['resource'][]> {
   const limit = pLimit(REQUESTS_AT_ONCE);
   const clusters = manifests.filter(({ manifest }) => manifest.kind === 'Cluster');
@@ -37,7 +41,9 @@ export async function applyAll(
     return [];
   }
   await applyEach(clusters, (manifest) => send(tenure, manifest, {}), announce);
-  const sent = (await applyEach(rest, (manifest) => send(tenure, manifest, {}), announce)).map(({ resource }) => resource);
+  const sent = (await applyEach(rest, (manifest) => send(tenure, manifest, {}), announce)).map(
+    ({ resource }) => resource,
+  );
   const warnings = sent.flatMap((resource) => (resource.kind === 'Pool' && resource.status.warnings) || []);
   for (const warning of new Set(warnings)) warn(`warning: ${warning}`);
   return sent;

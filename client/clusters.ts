@@ -17,20 +17,26 @@ export class Clusters extends Owners<Cluster, ClusterManifest> {
   /** Takes an etcd snapshot, and waits until it is saved. */
   async snapshot(name: string, options: OwnerWaitOptions<Cluster> = {}): Promise<Snapshot> {
     await this.http.send('POST', ['clusters', name, 'snapshots']);
-    const isOver = (read: Cluster | undefined): boolean => !read?.status.snapshotPending || read.status.phase === 'Deleting';
+    const isOver = (read: Cluster | undefined): boolean =>
+      !read?.status.snapshotPending || read.status.phase === 'Deleting';
     const { status } = (await this.poll(name, options, 'has no new snapshot', isOver)) ?? {};
     if (status && !status.snapshotPending && !status.snapshotError) return status.snapshots!.at(-1)!;
-    throw new Error(`Tenure cannot take a snapshot of the cluster ${name}: ${status?.snapshotError ?? 'it was deleted.'}`);
+    throw new Error(
+      `Tenure cannot take a snapshot of the cluster ${name}: ${status?.snapshotError ?? 'it was deleted.'}`,
+    );
   }
 
   /** Waits until it is founded and every machine runs its version. Throws if that needs a person, or if it is deleted. */
   async waitUntilCurrent(name: string, options: OwnerWaitOptions<Cluster> = {}): Promise<Cluster> {
     await this.get(name);
-    const isCurrent = ({ spec, status }: Cluster): boolean => status.phase === 'Running' && status.version === spec.version && !status.waitingFor;
+    const isCurrent = ({ spec, status }: Cluster): boolean =>
+      status.phase === 'Running' && status.version === spec.version && !status.waitingFor;
     const cluster = await this.poll(name, options, 'is not at its version', (read) =>
       Boolean(!read || isCurrent(read) || read.status.stalled || read.status.phase === 'Deleting'),
     );
     if (cluster && isCurrent(cluster)) return cluster;
-    throw new Error(`The cluster ${name} cannot reach its version: ${cluster?.status.waitingFor || 'it was deleted.'}`);
+    throw new Error(
+      `The cluster ${name} cannot reach its version: ${cluster?.status.waitingFor || 'it was deleted.'}`,
+    );
   }
 }

@@ -38,7 +38,8 @@ export class Secrets {
     }
     const generated = 'secret' in reference ? await this.generated?.(reference.secret) : undefined;
     if (generated !== undefined) return generated;
-    const path = 'file' in reference ? resolve(this.baseDir, reference.file) : join(this.secretsDir, reference.secret);
+    const path =
+      'file' in reference ? resolve(this.baseDir, reference.file) : join(this.secretsDir, reference.secret);
     try {
       return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
     } catch (error) {

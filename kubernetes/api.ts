@@ -99,7 +99,11 @@ export class KubeApi {
 
   /** Creates an object or updates it, by a server-side apply that wins any conflict. */
   async apply(path: string, body: object, fieldManager = 'tenure'): Promise<void> {
-    await this.call('PATCH', path, { body, query: { fieldManager, force: 'true' }, headers: { 'content-type': 'application/apply-patch+yaml' } });
+    await this.call('PATCH', path, {
+      body,
+      query: { fieldManager, force: 'true' },
+      headers: { 'content-type': 'application/apply-patch+yaml' },
+    });
   }
 
   /** Deletes an object. The UID keeps the request from hitting a newer object of the same name. */

@@ -106,7 +106,7 @@ export async function fence(api: KubeApi, host: FencedHost): Promise<string | un
   try {
     await installFence(api);
     await setEntries(api, entries(host, `${host.name}, removed ${new Date().toISOString()}`));
-    
+
     for (const began = Date.now(); Date.now() - began < IN_FORCE_WITHIN_MS; await sleep(250)) {
       if (await isDenied(api, host)) return undefined;
     }

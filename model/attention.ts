@@ -76,7 +76,8 @@ export function advice({ metadata, spec, status }: Machine): string | undefined 
     return 'Give the workload room elsewhere, or force the delete to skip the drain.';
   }
   if (waitingFor.startsWith('The workflow ')) return undefined;
-  if (step === 'waitForControlPlane') return `It waits for as long as that takes. Look at the cluster ${spec.cluster}.`;
+  if (step === 'waitForControlPlane')
+    return `It waits for as long as that takes. Look at the cluster ${spec.cluster}.`;
   if (phase === 'Provisioning') {
     return `It gives up after ${spec.timeouts.create}. If its spec is the cause, replace it with a corrected one now: a delete undoes the create at once.`;
   }
@@ -116,6 +117,9 @@ export function clusterHeadline({ status }: Cluster): string {
 
 /** Says how many of a managed cluster's machines run each version. */
 export function versionsOf({ status }: Cluster): string {
-  const each = status.versions?.map(({ version, controlPlane, workers }) => `${version} (${controlPlane} control plane, ${count(workers, 'worker node')})`);
+  const each = status.versions?.map(
+    ({ version, controlPlane, workers }) =>
+      `${version} (${controlPlane} control plane, ${count(workers, 'worker node')})`,
+  );
   return each?.join(', ') ?? '';
 }

@@ -15,7 +15,9 @@ const joinAddress = z
 
 const clusterFields = mapping({
   distribution: oneOf(...DISTRIBUTIONS).describe('It never changes.'),
-  kubeconfig: secretReference.optional().describe('The kubeconfig of a cluster that exists. Leave it out to have Tenure found the cluster.'),
+  kubeconfig: secretReference
+    .optional()
+    .describe('The kubeconfig of a cluster that exists. Leave it out to have Tenure found the cluster.'),
   ...managedFields,
   joinAddress: joinAddress
     .optional()
@@ -82,23 +84,33 @@ function specErrors(spec: Fields): FieldError[] {
     ...ownClusterFieldErrors(spec),
   ];
   if (kubeconfig) {
-    return [...errors, ...refuse(ONLY_MANAGED, 'is only for a cluster that Tenure founds, which has no kubeconfig')];
+    return [
+      ...errors,
+      ...refuse(ONLY_MANAGED, 'is only for a cluster that Tenure founds, which has no kubeconfig'),
+    ];
   }
   if (endpoint) {
-    const unused = refuse(NEVER_MANAGED, 'is not used for a cluster that Tenure founds, because Tenure makes its keys');
+    const unused = refuse(
+      NEVER_MANAGED,
+      'is not used for a cluster that Tenure founds, because Tenure makes its keys',
+    );
     return [...errors, ...unused, ...managedErrors({ ...spec, endpoint })];
   }
   return [
     ...errors,
     spec.version
       ? { field: 'endpoint', message: 'is required for a cluster that Tenure founds' }
-      : { field: 'kubeconfig', message: 'is required, unless you give a version and an endpoint to have Tenure found the cluster' },
+      : {
+          field: 'kubeconfig',
+          message: 'is required, unless you give a version and an endpoint to have Tenure found the cluster',
+        },
   ];
 }
 
 const clusterSpec = clusterFields
   .superRefine((spec, context) => {
-    for (const { field, message } of specErrors(spec)) context.addIssue({ code: 'custom', path: [field], message });
+    for (const { field, message } of specErrors(spec))
+      context.addIssue({ code: 'custom', path: [field], message });
   })
   .overwrite((spec) => (spec.endpoint ? { ...spec, network: spec.network ?? defaultNetwork() } : spec));
 export type ClusterSpec = z.output<typeof clusterSpec>;

@@ -15,7 +15,9 @@ export function roleErrors(
   const refuse = (message: string): FieldError[] => [{ field: `${at}.roles`, message }];
   if (!isServer(roles)) return [];
   if (cluster.distribution !== 'kubeadm') {
-    return cluster.serverToken || isManaged(cluster) ? [] : refuse(`these roles need spec.serverToken on the cluster ${name}`);
+    return cluster.serverToken || isManaged(cluster)
+      ? []
+      : refuse(`these roles need spec.serverToken on the cluster ${name}`);
   }
   if (!roles.includes('control-plane')) {
     return refuse('kubeadm has no etcd role of its own: a member runs on each control-plane node');

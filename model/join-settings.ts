@@ -85,11 +85,20 @@ const OWN_RANCHER_FIELDS = [
 ].flatMap((field) => [[field], [`${field}+`]]);
 
 const OWN_CLUSTER_CONFIG_FIELDS = [
-  ['apiVersion'], ['kind'], ['kubernetesVersion'], ['controlPlaneEndpoint'], ['certificatesDir'], ['certificateValidityPeriod'],
-  ['networking', 'podSubnet'], ['networking', 'serviceSubnet'], ['etcd', 'external'],
+  ['apiVersion'],
+  ['kind'],
+  ['kubernetesVersion'],
+  ['controlPlaneEndpoint'],
+  ['certificatesDir'],
+  ['certificateValidityPeriod'],
+  ['networking', 'podSubnet'],
+  ['networking', 'serviceSubnet'],
+  ['etcd', 'external'],
 ];
 
-const OWN_MANAGED_SERVER_FIELDS = ['cluster-cidr', 'service-cidr', 'data-dir', 'datastore-endpoint'].map((field) => [field]);
+const OWN_MANAGED_SERVER_FIELDS = ['cluster-cidr', 'service-cidr', 'data-dir', 'datastore-endpoint'].map(
+  (field) => [field],
+);
 
 /** The fields of a machine's `joinConfig` that Tenure sets itself. */
 export function ownFieldErrors(distribution: string, config: unknown, forServer: boolean): FieldError[] {
@@ -98,7 +107,11 @@ export function ownFieldErrors(distribution: string, config: unknown, forServer:
 }
 
 /** The fields of a Cluster's `serverConfig` and `clusterConfig` that Tenure sets itself. */
-export function ownClusterFieldErrors(spec: { serverConfig?: unknown; clusterConfig?: unknown; endpoint?: unknown }): FieldError[] {
+export function ownClusterFieldErrors(spec: {
+  serverConfig?: unknown;
+  clusterConfig?: unknown;
+  endpoint?: unknown;
+}): FieldError[] {
   const own = {
     serverConfig: [...OWN_RANCHER_FIELDS, ...(spec.endpoint ? OWN_MANAGED_SERVER_FIELDS : [])],
     clusterConfig: OWN_CLUSTER_CONFIG_FIELDS,

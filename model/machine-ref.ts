@@ -17,7 +17,14 @@ export interface MachineRef extends CreatedResources {
 }
 
 /** Returns the small part of a record that activities need. */
-export function refOf({ metadata, spec, status, footprint, deletion, deletionReason }: MachineRecord): MachineRef {
+export function refOf({
+  metadata,
+  spec,
+  status,
+  footprint,
+  deletion,
+  deletionReason,
+}: MachineRecord): MachineRef {
   return {
     name: metadata.name,
     uid: metadata.uid,

@@ -164,7 +164,10 @@ const machineStatus = z.object({
   step: z.string().optional().describe('The step under way, or the one that failed.'),
   waitingFor: z.string().describe('A sentence, while the machine is waiting for something.'),
   failure: failure.optional(),
-  version: z.string().optional().describe('In a cluster that Tenure has founded: the version of Kubernetes that it runs.'),
+  version: z
+    .string()
+    .optional()
+    .describe('In a cluster that Tenure has founded: the version of Kubernetes that it runs.'),
   instanceId: z.string().optional(),
   instanceState: z.enum(INSTANCE_STATES).optional(),
   instanceError: z

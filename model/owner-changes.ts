@@ -26,7 +26,9 @@ export type OwnerChange = {
   | { action: 'snapshot' }
 );
 
-type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> & Pick<PoolRecord, 'paused' | 'restarts' | 'version'> & Pick<ClusterRecord, 'snapshotRequests'>;
+type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> &
+  Pick<PoolRecord, 'paused' | 'restarts' | 'version'> &
+  Pick<ClusterRecord, 'snapshotRequests'>;
 
 /** These fields never change, because the existing machines depend on them. */
 const FIXED: Record<OwnerKind, string[]> = {
@@ -44,7 +46,9 @@ export function changeConflict(kind: OwnerKind, record: AnyOwner, change: OwnerC
   if (change.action === 'delete') return undefined;
   if (record.deletion) return `The ${kind} ${record.metadata.name} is being deleted. Wait until it has gone.`;
   if (change.action !== 'put') return undefined;
-  const fixed = FIXED[kind].flatMap((path) => differences(valueAt(record, path), valueAt(change, path), path))[0];
+  const fixed = FIXED[kind].flatMap((path) =>
+    differences(valueAt(record, path), valueAt(change, path), path),
+  )[0];
   if (fixed) return `A ${kind}'s ${fixed} never changes. Make a new ${kind} instead.`;
   const version = 'version' in change.spec && change.spec.version;
   const refusal = version && whyVersionIsRefused(record as ClusterRecord, version);
@@ -52,7 +56,9 @@ export function changeConflict(kind: OwnerKind, record: AnyOwner, change: OwnerC
 }
 
 function valueAt(resource: object, path: string): unknown {
-  return path.split('.').reduce<unknown>((value, key) => (isMapping(value) ? value[key] : undefined), resource);
+  return path
+    .split('.')
+    .reduce<unknown>((value, key) => (isMapping(value) ? value[key] : undefined), resource);
 }
 
 export function isUnchangedBy(record: AnyOwner, change: OwnerChange): boolean {

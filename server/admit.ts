@@ -42,8 +42,14 @@ export async function poolWarnings(backend: Backend, pool: PoolRecord): Promise<
     const cluster = await store.clusters.read(name);
     // Tenure does not know all the members of any other cluster.
     if (!cluster?.managed) return undefined;
-    const others = (await store.pools.list()).filter(({ metadata, spec }) => spec.template.cluster === name && metadata.name !== pool.metadata.name);
-    const warning = evenEtcdWarning({ cluster, pools: [pool, ...others], machines: await store.lists.all({ cluster: name }) });
+    const others = (await store.pools.list()).filter(
+      ({ metadata, spec }) => spec.template.cluster === name && metadata.name !== pool.metadata.name,
+    );
+    const warning = evenEtcdWarning({
+      cluster,
+      pools: [pool, ...others],
+      machines: await store.lists.all({ cluster: name }),
+    });
     return warning ? [warning] : undefined;
   });
 }

@@ -1,6 +1,6 @@
 // Converts the store's records into what the API shows.
-import type { Cluster } from '../model/cluster';
 import type { Claim } from '../model/claim';
+import type { Cluster } from '../model/cluster';
 import type { Host } from '../model/host';
 import { type Machine, type MachineSpec, WITHHELD } from '../model/machine';
 import { type ClusterRecord, type OwnerKind, resourceVersionOf } from '../model/owner';

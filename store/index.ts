@@ -24,7 +24,10 @@ export class Store {
   readonly claims: ClaimStore;
   readonly watchers: WatcherStore;
 
-  constructor(readonly client: Client, sealing: Sealing = () => Promise.reject(new Error("This process cannot open clusters' keys."))) {
+  constructor(
+    readonly client: Client,
+    sealing: Sealing = () => Promise.reject(new Error("This process cannot open clusters' keys.")),
+  ) {
     this.machines = new MachineStore(client);
     this.lists = new MachineLists(client, this.machines);
     this.fleet = new Fleet(client);

@@ -25,7 +25,10 @@ export class KeyStore {
 
   async read<Keys>(clusterUid: string): Promise<Keys> {
     const sealed = await this.readSealed(clusterUid);
-    if (!sealed) throw new Error("The cluster's keys do not exist. They have not been made yet, or the cluster was deleted.");
+    if (!sealed)
+      throw new Error(
+        "The cluster's keys do not exist. They have not been made yet, or the cluster was deleted.",
+      );
     const [payload] = await (await this.sealing()).decode([payloadFromJson(sealed)]);
     return JSON.parse(Buffer.from(payload!.data!).toString()) as Keys;
   }
@@ -47,7 +50,9 @@ export class KeyStore {
       await unlessMissing(handle.signal(releaseKeys).then(() => handle.result()));
     }
     const newest = await describe(client, id);
-    const earlier = (await allVisible(client, `WorkflowId = '${id}'`)).filter(({ runId }) => runId !== newest?.runId);
+    const earlier = (await allVisible(client, `WorkflowId = '${id}'`)).filter(
+      ({ runId }) => runId !== newest?.runId,
+    );
     for (const { runId } of [...earlier, ...(newest ? [newest] : [])]) {
       const request = { namespace: client.options.namespace, workflowExecution: { workflowId: id, runId } };
       await client.workflowService.deleteWorkflowExecution(request).catch((error: unknown) => {
@@ -56,7 +61,11 @@ export class KeyStore {
     }
   }
 
-  private start(clusterUid: string, sealed: JsonPayload, workflowIdReusePolicy: ReusePolicy | 'REJECT_DUPLICATE'): Promise<boolean> {
+  private start(
+    clusterUid: string,
+    sealed: JsonPayload,
+    workflowIdReusePolicy: ReusePolicy | 'REJECT_DUPLICATE',
+  ): Promise<boolean> {
     return startUnlessTaken(this.client, 'keys', {
       workflowId: workflowId.keys(clusterUid),
       workflowIdReusePolicy,

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { keysFor, type MachineFilter, matches, shortHash } from '../model/filter';
 import { TenureError } from '../model/problem';
-import { mergeSagas, type MachineRecord } from '../model/record';
+import { type MachineRecord, mergeSagas } from '../model/record';
 import { workflowId } from '../workflows/messages/names';
 import { machinesIn } from '../workflows/messages/payloads';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';

@@ -4,10 +4,10 @@ import type { UpdateDefinition } from '@temporalio/common';
 import { addressed } from '../model/names';
 import { TenureError } from '../model/problem';
 import {
-  mergeSagas,
-  mergeTerminated,
   interrupt,
   type MachineRecord,
+  mergeSagas,
+  mergeTerminated,
   type Progress,
   type SagaKind,
 } from '../model/record';

@@ -3,7 +3,7 @@ import type { Claim } from '../model/claim';
 import type { ClusterRecord } from '../model/owner';
 import type { PoolRecord } from '../model/pool/members';
 import type { ProviderReport } from '../model/provider';
-import { mergeSagas, type MachineRecord } from '../model/record';
+import { type MachineRecord, mergeSagas } from '../model/record';
 import { workflowId } from '../workflows/messages/names';
 import type { Fleet } from './fleet';
 import { ownerIn } from './owners';

@@ -82,7 +82,13 @@ export const configSchema = mapping({
     .min(1)
     .default('secrets')
     .describe('The folder with one file for each secret, as a mounted Kubernetes Secret has them.'),
-  snapshotsDir: z.string().min(1).optional().describe("The folder for the etcd snapshots of clusters that Tenure has founded. All Temporal workers should share it. The default is snapshots in the data folder."),
+  snapshotsDir: z
+    .string()
+    .min(1)
+    .optional()
+    .describe(
+      'The folder for the etcd snapshots of clusters that Tenure has founded. All Temporal workers should share it. The default is snapshots in the data folder.',
+    ),
   kubeconfigPlugins: z
     .array(z.string().min(1))
     .default([])
@@ -169,7 +175,9 @@ export async function parseConfig(input: unknown, baseDir: string): Promise<Conf
     ...given,
     dataDir: resolve(baseDir, given.dataDir),
     secretsDir,
-    snapshotsDir: given.snapshotsDir ? resolve(baseDir, given.snapshotsDir) : resolve(baseDir, given.dataDir, 'snapshots'),
+    snapshotsDir: given.snapshotsDir
+      ? resolve(baseDir, given.snapshotsDir)
+      : resolve(baseDir, given.dataDir, 'snapshots'),
     temporal: { ...temporal, binary: temporal.binary && resolve(baseDir, temporal.binary) },
     providers,
     baseDir: resolve(baseDir),

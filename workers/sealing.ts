@@ -19,6 +19,9 @@ export function sealingFor(config: Config, isOnlyProcess: boolean): Sealing {
       keys.push(Buffer.from(await generatedSecret(config.dataDir, FILE), 'base64'));
     }
     if (keys.length > 0) return new Encryption(keys);
-    throw new TenureError(400, "Tenure seals a cluster's keys, so separate API and worker processes need encryption.keys in their configuration.");
+    throw new TenureError(
+      400,
+      "Tenure seals a cluster's keys, so separate API and worker processes need encryption.keys in their configuration.",
+    );
   };
 }

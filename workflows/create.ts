@@ -10,7 +10,14 @@ import { sendSignal, withCancelHandler } from './runtime/cancellation';
 import { Saga } from './runtime/saga';
 import type { Step, TeardownStep } from './runtime/step';
 import { tearDown } from './runtime/teardown';
-import { finishFounding, handOverKeys, resignAsFounder, waitForApiServer, waitForControlPlane, waitForControlPlanePods } from './steps/control-plane';
+import {
+  finishFounding,
+  handOverKeys,
+  resignAsFounder,
+  waitForApiServer,
+  waitForControlPlane,
+  waitForControlPlanePods,
+} from './steps/control-plane';
 import { cordonNode, drainNode, lookForNode, waitForVolumes } from './steps/drain';
 import { removeEtcdMember, removeLateEtcdMember, waitForEtcdMember, waitForEtcdTurn } from './steps/etcd';
 import {
@@ -46,7 +53,15 @@ export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
   { step: waitForEtcdTurn, undo: [removeLateEtcdMember] },
   {
     step: createInstance,
-    undo: [resignAsFounder, lookForNode, cordonNode, drainNode, waitForVolumes, removeEtcdMember, destroyInstance],
+    undo: [
+      resignAsFounder,
+      lookForNode,
+      cordonNode,
+      drainNode,
+      waitForVolumes,
+      removeEtcdMember,
+      destroyInstance,
+    ],
   },
   { step: startInstance },
   { step: handOverKeys },
@@ -79,7 +94,9 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
 
   return withCancelHandler(onCancel, async () => {
     // A checkpoint names the undo at which the rollback goes on, so it needs no count of the steps.
-    const { stepsBegun, failure, failedStep } = checkpoint ? { ...checkpoint, stepsBegun: CREATE_STEPS.length } : (await goForward(saga));
+    const { stepsBegun, failure, failedStep } = checkpoint
+      ? { ...checkpoint, stepsBegun: CREATE_STEPS.length }
+      : await goForward(saga);
     if (!machine.deletion && (!failure || machine.spec.onFailure === 'keep')) return saga.end(failure);
 
     const undos = CREATE_STEPS.slice(0, stepsBegun)
@@ -103,7 +120,8 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
 async function goForward(saga: Saga): Promise<Omit<Checkpoint, 'step'> & { stepsBegun: number }> {
   const { machine, timeout } = saga;
   const shouldStop = (): boolean => machine.deletion !== undefined || timeout.expired;
-  const startTimeout = (): void => timeout.start(milliseconds(machine.spec.timeouts.create), 'create', () => extendJoinToken(saga));
+  const startTimeout = (): void =>
+    timeout.start(milliseconds(machine.spec.timeouts.create), 'create', () => extendJoinToken(saga));
   startTimeout();
 
   let stepsBegun = 0;

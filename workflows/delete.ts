@@ -1,5 +1,5 @@
 import { setHandler } from '@temporalio/workflow';
-import { mergeProgress, type MachineRecord } from '../model/record';
+import { type MachineRecord, mergeProgress } from '../model/record';
 import { untilCreateEnds } from './machine/stuck-create';
 import { amend, cancel, createEnded } from './messages/definitions';
 import { workflowId } from './messages/names';

@@ -50,9 +50,13 @@ export async function perform(
 
   switch (action.type) {
     case 'createKeys': {
-      await store.keys.putOnce(metadata.uid, await generateKeys(spec.endpoint!, distribution.separateAuthorities));
+      await store.keys.putOnce(
+        metadata.uid,
+        await generateKeys(spec.endpoint!, distribution.separateAuthorities),
+      );
       // An attempt that was cancelled can still run after the cluster's delete has removed the keys.
-      if ((await store.clusters.read(metadata.name))?.metadata.uid !== metadata.uid) await store.keys.remove(metadata.uid);
+      if ((await store.clusters.read(metadata.name))?.metadata.uid !== metadata.uid)
+        await store.keys.remove(metadata.uid);
       return { managed: { hasKeys: true } };
     }
     case 'setUp':
@@ -75,7 +79,10 @@ export async function perform(
       return { managed: { controlPlaneVersion: wanted, workerVersion: wanted } };
     case 'beginUpgrade': {
       if (compareVersions(wanted, controlPlaneVersion) > 0) {
-        return { managed: { controlPlaneVersion: wanted }, status: { snapshots: await takeSnapshot(inventory, dependencies) } };
+        return {
+          managed: { controlPlaneVersion: wanted },
+          status: { snapshots: await takeSnapshot(inventory, dependencies) },
+        };
       }
       // The upgrade is taken back. A machine that failed to join may have stored the other version.
       await distribution.configure?.(await api(), spec, wanted);
@@ -85,13 +92,18 @@ export async function perform(
       await distribution.upgradeComponents?.(await api(), spec, controlPlaneVersion);
       return { managed: { workerVersion: controlPlaneVersion } };
     case 'setPoolVersion':
-      await store.pools.change(action.pool.metadata.name, { action: 'upgrade', version: action.version, by: callingWorkflow() });
+      await store.pools.change(action.pool.metadata.name, {
+        action: 'upgrade',
+        version: action.version,
+        by: callingWorkflow(),
+      });
       return undefined;
     case 'renewPool': {
       // The plan comes from a list, which may not show the last restart yet.
       const { name } = action.pool.metadata;
       const current = await store.pools.read(name);
-      if (current?.status.settled && current.restarts === action.pool.restarts) await store.pools.change(name, { action: 'restart', by: callingWorkflow() });
+      if (current?.status.settled && current.restarts === action.pool.restarts)
+        await store.pools.change(name, { action: 'restart', by: callingWorkflow() });
       return undefined;
     }
   }

@@ -39,17 +39,27 @@ export function foundingActivities({ store, providers }: Dependencies): Founding
     return records.get(name)!.next(pauseMs);
   }
 
-  function request({ name, uid, clusterName, cluster }: MachineRef, action: FoundingRequest['action'], after?: string): Promise<Founding | undefined> {
-    return store.clusters.changeFounding(clusterName!, cluster!.id, { action, machine: { name, uid }, after });
+  function request(
+    { name, uid, clusterName, cluster }: MachineRef,
+    action: FoundingRequest['action'],
+    after?: string,
+  ): Promise<Founding | undefined> {
+    return store.clusters.changeFounding(clusterName!, cluster!.id, {
+      action,
+      machine: { name, uid },
+      after,
+    });
   }
 
   /** The right to found passes on only when the last founder's instance is confirmed gone. */
   async function whyFounderRemains({ name, uid }: Founder): Promise<string | undefined> {
     const record = await store.machines.read(name, uid);
     const unconfirmed = `The machine ${name} has failed to found the cluster. Waiting until its instance is confirmed gone`;
-    if (!record) return `${unconfirmed}, which Temporal no longer knows. Delete the cluster, and apply it again.`;
+    if (!record)
+      return `${unconfirmed}, which Temporal no longer knows. Delete the cluster, and apply it again.`;
     const { status, footprint, spec } = record;
-    if (status.phase !== 'Failed' && status.phase !== 'Deleted') return `Waiting for the machine ${name} to found the cluster.`;
+    if (status.phase !== 'Failed' && status.phase !== 'Deleted')
+      return `Waiting for the machine ${name} to found the cluster.`;
     if (footprint.clean || status.instanceState === 'gone') return undefined;
     if (status.phase === 'Failed') return `${unconfirmed}. Delete that machine.`;
     // It was abandoned, or its host is in quarantine.
@@ -60,7 +70,10 @@ export function foundingActivities({ store, providers }: Dependencies): Founding
   }
 
   /** Returns why the machine cannot found the cluster now, or nothing once it has the right to. */
-  async function claim(ref: MachineRef, { spec, managed, founding }: ClusterRecord): Promise<string | undefined> {
+  async function claim(
+    ref: MachineRef,
+    { spec, managed, founding }: ClusterRecord,
+  ): Promise<string | undefined> {
     const last = founding?.founder;
     if (last?.uid === ref.uid) return undefined;
     if (!canFound(spec, ref.roles)) return 'Waiting for a control-plane machine to found the cluster.';
@@ -77,7 +90,9 @@ export function foundingActivities({ store, providers }: Dependencies): Founding
 
   function whyNotJoinable({ managed, status }: ClusterRecord, ref: MachineRef): string | undefined {
     if (status.waitingFor.includes(CONTROL_PLANE_LOST)) return CONTROL_PLANE_LOST;
-    return isServer(ref.roles) || managed!.controlPlaneComplete ? undefined : "Waiting for the cluster's control-plane machines to join first.";
+    return isServer(ref.roles) || managed!.controlPlaneComplete
+      ? undefined
+      : "Waiting for the cluster's control-plane machines to join first.";
   }
 
   return {
@@ -85,18 +100,26 @@ export function foundingActivities({ store, providers }: Dependencies): Founding
       let polls = 0;
       return pollUntil(poll, async () => {
         const cluster = await nextRecord(ref.clusterName!, polls++ && POLL_MS);
-        if (cluster?.metadata.uid !== ref.cluster!.id || cluster.deletion) return blockedBy('Its cluster is being deleted.');
+        if (cluster?.metadata.uid !== ref.cluster!.id || cluster.deletion)
+          return blockedBy('Its cluster is being deleted.');
         const founds = !isFounded(cluster);
         const waitingFor = founds ? await claim(ref, cluster) : whyNotJoinable(cluster, ref);
         if (waitingFor) return blockedBy(waitingFor);
-        return done({ founds, isFirst: !cluster.managed!.controlPlaneComplete, version: ref.version ?? versionFor(cluster, ref.roles)! });
+        return done({
+          founds,
+          isFirst: !cluster.managed!.controlPlaneComplete,
+          version: ref.version ?? versionFor(cluster, ref.roles)!,
+        });
       });
     },
 
     async finishFounding(ref) {
       const { foundedAt, founder } = (await request(ref, 'finish')) ?? {};
       if (foundedAt && founder?.uid === ref.uid) return;
-      throw new PermanentError('JoinFailed', 'The machine no longer has the right to found its cluster. Replace it.');
+      throw new PermanentError(
+        'JoinFailed',
+        'The machine no longer has the right to found its cluster. Replace it.',
+      );
     },
 
     resignAsFounder: async (ref) => (await request(ref, 'resign'))?.foundedAt !== undefined,

@@ -33,7 +33,10 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
 
   async function inventoryOf(cluster: ClusterRecord): Promise<ClusterInventory> {
     const { name } = cluster.metadata;
-    const [pools, machines] = await Promise.all([store.pools.list(), store.fleet.machines({ cluster: name })]);
+    const [pools, machines] = await Promise.all([
+      store.pools.list(),
+      store.fleet.machines({ cluster: name }),
+    ]);
     return { cluster, machines, pools: pools.filter(({ spec }) => spec.template.cluster === name) };
   }
 
@@ -74,7 +77,9 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
           ...managedStatusOf({ ...inventory, cluster: { ...cluster, managed } }, errors, Date.now()),
           ...{ snapshots, snapshotError, ...result?.status },
         };
-        const isUnchanged = Object.entries(status).every(([field, value]) => isDeepStrictEqual(value, cluster.status[field as keyof typeof status]));
+        const isUnchanged = Object.entries(status).every(([field, value]) =>
+          isDeepStrictEqual(value, cluster.status[field as keyof typeof status]),
+        );
         if (result || !isUnchanged || !runsWithFailover(failoverMs)) return { managed, status, failoverMs };
         await sleep(status.waitingFor && !status.stalled ? PAUSE_MS.waiting : PAUSE_MS.idle);
       }

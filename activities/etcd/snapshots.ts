@@ -18,7 +18,10 @@ const DEFAULT_KEPT = 5;
 const ABANDONED_AFTER_MS = 3_600_000;
 
 /** Takes a snapshot from the first member that gives one, and removes the oldest. Returns those that are kept. */
-export async function takeSnapshot({ cluster, machines }: ClusterInventory, { secrets, snapshotsDir, log }: Dependencies): Promise<Snapshot[]> {
+export async function takeSnapshot(
+  { cluster, machines }: ClusterInventory,
+  { secrets, snapshotsDir, log }: Dependencies,
+): Promise<Snapshot[]> {
   const { metadata, spec, managed } = cluster;
   // The UID keeps a later cluster of the same name from removing this one's snapshots.
   const folder = join(snapshotsDir, `${metadata.name.slice(0, 200)}_${metadata.uid}`);
@@ -26,8 +29,13 @@ export async function takeSnapshot({ cluster, machines }: ClusterInventory, { se
 
   const { ca, cert, key } = accessOf(cluster).etcd!;
   const access = { ca: await secrets.text(ca), cert: await secrets.text(cert), key: await secrets.text(key) };
-  const hosts = machines.filter((machine) => isLive(machine) && runsEtcd(spec, machine.spec.roles)).flatMap(({ status }) => status.addresses);
-  const file = join(folder, `${new Date().toISOString().replace(/[-:]/g, '')}_${managed!.controlPlaneVersion}.db`);
+  const hosts = machines
+    .filter((machine) => isLive(machine) && runsEtcd(spec, machine.spec.roles))
+    .flatMap(({ status }) => status.addresses);
+  const file = join(
+    folder,
+    `${new Date().toISOString().replace(/[-:]/g, '')}_${managed!.controlPlaneVersion}.db`,
+  );
   await save(file, hosts, access);
   log(`Saved an etcd snapshot of cluster ${metadata.name}`, { cluster: metadata.name, file });
   return prune(folder, spec.keepSnapshots ?? DEFAULT_KEPT);
@@ -39,7 +47,9 @@ async function save(file: string, hosts: string[], access: EtcdAccess): Promise<
   for (const host of hosts) {
     const draft = `${file}.${randomUUID()}.draft`;
     try {
-      await pipeline(readSnapshot(host, access), createWriteStream(draft, { mode: 0o600, flush: true }), { signal: attemptSignal() });
+      await pipeline(readSnapshot(host, access), createWriteStream(draft, { mode: 0o600, flush: true }), {
+        signal: attemptSignal(),
+      });
       return await rename(draft, file);
     } catch (error) {
       await rm(draft, { force: true });
@@ -52,7 +62,9 @@ async function save(file: string, hosts: string[], access: EtcdAccess): Promise<
 async function prune(folder: string, kept: number): Promise<Snapshot[]> {
   const snapshots: Snapshot[] = [];
   // The names begin with the time. A file with any other name is not Tenure's.
-  for (const name of (await readdir(folder)).filter((each) => /^\d{8}T[\d.]+Z_v.*\.(db|draft)$/.test(each)).sort()) {
+  for (const name of (await readdir(folder))
+    .filter((each) => /^\d{8}T[\d.]+Z_v.*\.(db|draft)$/.test(each))
+    .sort()) {
     const file = join(folder, name);
     const { size, mtime } = await stat(file);
     if (name.endsWith('.db')) snapshots.push({ file, time: mtime.toISOString(), bytes: size });

@@ -87,7 +87,11 @@ export class DestroyGuard {
     return Promise.all(
       records
         .filter((record) => isFounded(record) && (unknown || record.metadata.name === ref.clusterName))
-.map(async (record) => ({ ...ref, clusterName: record.metadata.name, cluster: await clusters.identify(record) })),
+        .map(async (record) => ({
+          ...ref,
+          clusterName: record.metadata.name,
+          cluster: await clusters.identify(record),
+        })),
     );
   }
 

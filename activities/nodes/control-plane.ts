@@ -23,7 +23,8 @@ const POLL_MS = 500;
 /** A host that has not got all of its keys listens again within this time. */
 const LISTENS_AGAIN_MS = 2_000;
 
-const isPodReady = ({ status }: Pod): boolean => Boolean(status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True'));
+const isPodReady = ({ status }: Pod): boolean =>
+  Boolean(status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True'));
 
 export function controlPlaneActivities(dependencies: Dependencies): ControlPlaneActivities {
   const { clusters, credentials } = dependencies;
@@ -31,7 +32,9 @@ export function controlPlaneActivities(dependencies: Dependencies): ControlPlane
   /** A host that has a Node has had its keys, even if the reply that said so was lost. */
   async function hasNode(ref: MachineRef): Promise<boolean> {
     const api = await clusters.of(ref).api();
-    const node = await api.call<Node>('GET', nodePath(ref.name), { signal: AbortSignal.timeout(1_000) }).catch(() => undefined);
+    const node = await api
+      .call<Node>('GET', nodePath(ref.name), { signal: AbortSignal.timeout(1_000) })
+      .catch(() => undefined);
     return isNodeOf(node, ref);
   }
 
@@ -40,7 +43,10 @@ export function controlPlaneActivities(dependencies: Dependencies): ControlPlane
       const boot = new BootWatch(dependencies, ref);
       const handover = await handoverOf(ref, credentials);
       const send = (addresses: string[]): Promise<boolean> =>
-        Promise.any(addresses.map((address) => sendKeys(address, handover))).then(() => true, () => false);
+        Promise.any(addresses.map((address) => sendKeys(address, handover))).then(
+          () => true,
+          () => false,
+        );
       const label = `instance ${ref.instance!.id}`;
       return pollUntil(poll, async () => {
         const { addresses = [] } = (await boot.next()) ?? {};
@@ -69,11 +75,17 @@ export function controlPlaneActivities(dependencies: Dependencies): ControlPlane
         try {
           await clusters.of(ref).id();
           const isInitialized = (await distributionOf(spec).isInitialized?.(api, spec)) ?? true;
-          return isInitialized ? done(null) : inProgress('The API server answers. Waiting for the host to finish setting the cluster up.');
+          return isInitialized
+            ? done(null)
+            : inProgress('The API server answers. Waiting for the host to finish setting the cluster up.');
         } catch (error) {
           if (!(error instanceof Unreachable)) throw error;
-          const advice = spec.endpoint!.virtualIp ? 'kube-vip runs on the host' : 'your load balancer leads to the host';
-          return inProgress(`Waiting for the API server to answer at ${api.kubeconfig.server}. If this lasts, check that ${advice}.`);
+          const advice = spec.endpoint!.virtualIp
+            ? 'kube-vip runs on the host'
+            : 'your load balancer leads to the host';
+          return inProgress(
+            `Waiting for the API server to answer at ${api.kubeconfig.server}. If this lasts, check that ${advice}.`,
+          );
         }
       });
     },
@@ -86,8 +98,12 @@ export function controlPlaneActivities(dependencies: Dependencies): ControlPlane
         await sleep(polls++ && POLL_MS);
         await boot.check();
         const ready = (await podsOn(await clusters.of(ref).api(), ref.name)).filter(isPodReady);
-        const missing = controlPlanePods.filter((component) => !ready.some(({ metadata }) => metadata.labels?.component === component));
-        return missing.length === 0 ? done(null) : inProgress(`Waiting for ${missing.join(', ')} to be ready on the Node ${ref.name}.`);
+        const missing = controlPlanePods.filter(
+          (component) => !ready.some(({ metadata }) => metadata.labels?.component === component),
+        );
+        return missing.length === 0
+          ? done(null)
+          : inProgress(`Waiting for ${missing.join(', ')} to be ready on the Node ${ref.name}.`);
       });
     },
   };

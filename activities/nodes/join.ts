@@ -157,7 +157,10 @@ async function isTooLateForToken(store: Store, { uid }: MachineRef): Promise<boo
 function assertVersion({ status }: Node, { name, version }: MachineRef): void {
   const reported = status?.nodeInfo?.kubeletVersion;
   if (!version || !reported || isVersion(reported, version)) return;
-  throw new PermanentError('JoinFailed', `The Node ${name} has the kubelet ${reported}, but the machine must run ${version}. Give it an image with that version.`);
+  throw new PermanentError(
+    'JoinFailed',
+    `The Node ${name} has the kubelet ${reported}, but the machine must run ${version}. Give it an image with that version.`,
+  );
 }
 
 async function providerIdOf(provider: ConfiguredProvider, ref: MachineRef): Promise<string | undefined> {

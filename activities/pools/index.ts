@@ -20,7 +20,12 @@ export interface Refusal {
 }
 
 export interface PoolActivities {
-  createMembers(pool: Metadata, template: MachineSpec, members: Member[], version?: string): Promise<Refusal[]>;
+  createMembers(
+    pool: Metadata,
+    template: MachineSpec,
+    members: Member[],
+    version?: string,
+  ): Promise<Refusal[]>;
   /** Returns the UIDs of the machines that are already Deleted. */
   deleteMembers(members: (Named & { reason?: string })[], deletion: Partial<Deletion>): Promise<string[]>;
   /** Returns the UIDs of the machines that are Deleted. */

@@ -14,19 +14,32 @@ export async function applyManifests(
   manifests: SourcedManifest[],
   options: ApplyCommandOptions,
 ): Promise<void> {
-  const applied = await applyAll(tenure, manifests, { dryRun: options.dryRun, announce: print, warn: remark });
+  const applied = await applyAll(tenure, manifests, {
+    dryRun: options.dryRun,
+    announce: print,
+    warn: remark,
+  });
   if (!options.wait || options.dryRun) return;
   const machines = applied.filter((each) => each.kind === 'Machine');
   const pools = applied.filter((each) => each.kind === 'Pool');
   // A cluster that gets no machine in this apply, and has none yet, would be waited for in vain.
-  const clusterNames = [...machines.map(({ spec }) => spec.cluster), ...pools.map(({ spec }) => spec.template.cluster)];
+  const clusterNames = [
+    ...machines.map(({ spec }) => spec.cluster),
+    ...pools.map(({ spec }) => spec.template.cluster),
+  ];
   const followManaged = async (name: string): Promise<void> => {
     const { status } = await tenure.clusters.get(name);
     if (status.foundedAt || clusterNames.includes(name)) await followCluster(tenure, name, options.timeout);
   };
   const managed = manifests.filter(({ manifest }) => manifest.kind === 'Cluster' && manifest.spec.endpoint);
   // Its pools wait for it, so they are followed only if it has got there.
-  await runAll(managed.map(({ manifest }) => () => followManaged(manifest.metadata.name)));
+  await runAll(
+    managed.map(
+      ({ manifest }) =>
+        () =>
+          followManaged(manifest.metadata.name),
+    ),
+  );
   await runAll([
     () => followMachines(tenure, machines, 'Running', options),
     ...pools.map((pool) => () => followPool(tenure, pool.metadata.name, options.timeout)),

@@ -10,7 +10,11 @@ export async function kubeconfig(tenure: Tenure, words: string[], { ttl }: { ttl
   process.stdout.write((await tenure.clusters.kubeconfig(name, { ttl })).kubeconfig);
 }
 
-export async function snapshot(tenure: Tenure, words: string[], { timeout }: { timeout?: number }): Promise<void> {
+export async function snapshot(
+  tenure: Tenure,
+  words: string[],
+  { timeout }: { timeout?: number },
+): Promise<void> {
   const { name } = parseOne(words, ['cluster']);
   const { file } = await tenure.clusters.snapshot(name, { timeoutMs: timeout });
   print(`cluster/${name} snapshot saved as ${file}`);

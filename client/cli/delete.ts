@@ -11,7 +11,7 @@ import { unless } from '../http';
 import type { DeleteOptions } from '../machines';
 import type { Owners } from '../owners';
 import type { Tenure } from '../tenure';
-import { runAll, followMachines, linePrinter } from './follow';
+import { followMachines, linePrinter, runAll } from './follow';
 import { print } from './output';
 import { parseTarget } from './resources';
 

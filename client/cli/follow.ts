@@ -110,7 +110,10 @@ export async function followPool(tenure: Tenure, name: string, timeoutMs?: numbe
 /** Prints what a managed cluster is waiting for until all its machines run its version, or until it cannot get there. */
 export async function followCluster(tenure: Tenure, name: string, timeoutMs?: number): Promise<void> {
   const show = linePrinter(`cluster/${name}`);
-  const { status } = await tenure.clusters.waitUntilCurrent(name, { timeoutMs, onProgress: ({ status }) => show(status.waitingFor) });
+  const { status } = await tenure.clusters.waitUntilCurrent(name, {
+    timeoutMs,
+    onProgress: ({ status }) => show(status.waitingFor),
+  });
   show(`runs ${status.version}`);
 }
 

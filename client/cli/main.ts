@@ -198,7 +198,9 @@ program
   .description('take an etcd snapshot of a cluster that Tenure has founded')
   .argument('<resource...>', 'cluster NAME')
   .addOption(timeout())
-  .action(async (words: string[], options: { timeout?: number }) => (await import('./clusters')).snapshot(await connect(), words, options));
+  .action(async (words: string[], options: { timeout?: number }) =>
+    (await import('./clusters')).snapshot(await connect(), words, options),
+  );
 
 program
   .command('dashboard')

@@ -38,8 +38,12 @@ function entriesOf(fleet: Fleet, now: number): Entry[] {
         why: message,
       })),
     ...fleet.cluster
-.filter(({ status }) => status.state === 'Unreachable' || status.stalled)
-.map((cluster) => ({ key: cluster.metadata.uid, state: cluster.status.state, subject: <Link to={{ cluster: cluster.metadata.name }}>cluster {cluster.metadata.name}</Link>, why: clusterHeadline(cluster),
+      .filter(({ status }) => status.state === 'Unreachable' || status.stalled)
+      .map((cluster) => ({
+        key: cluster.metadata.uid,
+        state: cluster.status.state,
+        subject: <Link to={{ cluster: cluster.metadata.name }}>cluster {cluster.metadata.name}</Link>,
+        why: clusterHeadline(cluster),
       })),
     ...machines.map(({ machine, since }) => ({
       key: machine.metadata.uid,

@@ -4,7 +4,7 @@ import { messageOf } from '../../model/problem';
 import { withFullStop } from '../../model/text';
 import { Link, scrollPosition, useView } from './address';
 import { ApplyDialog } from './changing';
-import { PageContext, Opens } from './dialog';
+import { Opens, PageContext } from './dialog';
 import { FleetPage } from './fleet-page';
 import { useLive } from './live';
 import { MachinePage } from './machine-page';

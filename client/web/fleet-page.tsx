@@ -127,7 +127,12 @@ function Surroundings({ fleet }: { fleet: Fleet }): VNode {
               filter="cluster"
               name={name}
               state={state}
-              detail={status.waitingFor || [spec.distribution, status.version, count(status.machines, 'machine')].filter(Boolean).join(' · ')}
+              detail={
+                status.waitingFor ||
+                [spec.distribution, status.version, count(status.machines, 'machine')]
+                  .filter(Boolean)
+                  .join(' · ')
+              }
             >
               <Opens dialog={<DeleteDialog target={cluster} />} aria-label={`Delete cluster ${name}`}>
                 Delete…

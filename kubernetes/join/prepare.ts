@@ -41,7 +41,10 @@ export async function prepareJoin(
 }
 
 /** The keys that a control-plane machine of a managed cluster gets, and the secret that protects them on the way. */
-export async function handoverOf({ uid, cluster, founds = false }: MachineRef, credentials: ClusterCredentials): Promise<Handover> {
+export async function handoverOf(
+  { uid, cluster, founds = false }: MachineRef,
+  credentials: ClusterCredentials,
+): Promise<Handover> {
   const keys = await credentials.keysOf(cluster!.id);
   return handoverFor(uid, keys, distributionOf(cluster!.spec).keyFiles(keys, founds));
 }

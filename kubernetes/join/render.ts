@@ -75,7 +75,6 @@ function asCloudInit(userData: string | undefined, join: Join): string {
 
 /** Renders one script for a host without cloud-init. The script records its current stage in the file `./stage`. */
 function asScript(userData: string | undefined, join: Join | undefined): string {
-  
   return [
     '#!/bin/sh',
     'set -eu',

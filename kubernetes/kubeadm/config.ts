@@ -14,21 +14,30 @@ export const DNS_VERSION_PLACEHOLDER = `${DNS_VERSION_LABEL}=unknown`;
 /** v1beta4 came with Kubernetes 1.31, and writes arguments as a list. */
 const hasV1beta4 = (version: string): boolean => minorOf(version) >= 31;
 
-export const apiVersionFor = (version: string): string => `kubeadm.k8s.io/${hasV1beta4(version) ? 'v1beta4' : 'v1beta3'}`;
+export const apiVersionFor = (version: string): string =>
+  `kubeadm.k8s.io/${hasV1beta4(version) ? 'v1beta4' : 'v1beta3'}`;
 
 export function nodeRegistration(request: JoinRequest): object {
   const { name, cluster, roles, version } = request;
-  const labels = [...kubeletLabels(request), ...(isManaged(cluster) && isServer(roles) ? [DNS_VERSION_PLACEHOLDER] : [])];
+  const labels = [
+    ...kubeletLabels(request),
+    ...(isManaged(cluster) && isServer(roles) ? [DNS_VERSION_PLACEHOLDER] : []),
+  ];
   const args = [['node-labels', labels.join(',')] as const, ...kubeletArguments(request)];
   return {
     name,
     taints: taintsOf(request),
-    kubeletExtraArgs: hasV1beta4(version) ? args.map(([name, value]) => ({ name, value })) : Object.fromEntries(args),
+    kubeletExtraArgs: hasV1beta4(version)
+      ? args.map(([name, value]) => ({ name, value }))
+      : Object.fromEntries(args),
   };
 }
 
 /** The ClusterConfiguration of a managed cluster at this version. */
-export function clusterConfiguration({ clusterConfig, endpoint, network }: ClusterSpec, version: string): object {
+export function clusterConfiguration(
+  { clusterConfig, endpoint, network }: ClusterSpec,
+  version: string,
+): object {
   return overlaid(clusterConfig, {
     apiVersion: apiVersionFor(version),
     kind: 'ClusterConfiguration',

@@ -36,7 +36,10 @@ export async function kubeadmInit(request: JoinRequest): Promise<Join> {
   const paths = { manifests: '/etc/kubernetes/manifests', kubeconfig: '/etc/kubernetes/super-admin.conf' };
   return {
     files: [
-      { path: CONFIG_FILE, content: [init, clusterConfiguration(cluster, version)].map(toYaml).join('---\n') },
+      {
+        path: CONFIG_FILE,
+        content: [init, clusterConfiguration(cluster, version)].map(toYaml).join('---\n'),
+      },
       ...virtualIpFiles(request, paths),
     ],
     script: kubeadmScript('init', request),

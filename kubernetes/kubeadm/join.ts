@@ -12,7 +12,13 @@ export async function kubeadmJoin(request: JoinRequest): Promise<Join> {
   const config = {
     apiVersion: apiVersionFor(version),
     kind: 'JoinConfiguration',
-    discovery: { bootstrapToken: { apiServerEndpoint: address, token, caCertHashes: certificatesIn(ca).map(publicKeyPin) } },
+    discovery: {
+      bootstrapToken: {
+        apiServerEndpoint: address,
+        token,
+        caCertHashes: certificatesIn(ca).map(publicKeyPin),
+      },
+    },
     nodeRegistration: nodeRegistration(request),
     controlPlane: isServer(roles) ? {} : undefined,
   };
@@ -21,12 +27,17 @@ export async function kubeadmJoin(request: JoinRequest): Promise<Join> {
       { path: CONFIG_FILE, content: toYaml(overlaid(request.node?.joinConfig, config)) },
       // A managed cluster's keys are handed over separately.
       ...(isServer(roles) && !isManaged(cluster) ? pkiFiles(await readSharedKeys(request)) : []),
-      ...virtualIpFiles(request, { manifests: '/etc/kubernetes/manifests', kubeconfig: '/etc/kubernetes/admin.conf' }),
+      ...virtualIpFiles(request, {
+        manifests: '/etc/kubernetes/manifests',
+        kubeconfig: '/etc/kubernetes/admin.conf',
+      }),
     ],
     script: kubeadmScript('join', request),
   };
 }
 
 function publicKeyPin({ publicKey }: X509Certificate): string {
-  return `sha256:${createHash('sha256').update(publicKey.export({ type: 'spki', format: 'der' })).digest('hex')}`;
+  return `sha256:${createHash('sha256')
+    .update(publicKey.export({ type: 'spki', format: 'der' }))
+    .digest('hex')}`;
 }

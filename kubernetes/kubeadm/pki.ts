@@ -16,7 +16,10 @@ export function pkiFiles({ serverCa, frontProxyCa, etcdCa, serviceAccountKey }: 
     'sa.key': serviceAccountKey,
     'sa.pub': publicKeyOf(serviceAccountKey),
   };
-  return Object.entries(contents).map(([file, content]) => ({ path: `/etc/kubernetes/pki/${file}`, content }));
+  return Object.entries(contents).map(([file, content]) => ({
+    path: `/etc/kubernetes/pki/${file}`,
+    content,
+  }));
 }
 
 /** Reads those of a cluster that Tenure has not founded from its user's secrets. */

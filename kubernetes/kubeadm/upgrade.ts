@@ -56,7 +56,9 @@ async function raiseImageTag(api: KubeApi, path: string, container: string, tag:
   const [, repository, current = ''] = /^([^@]+):([^:/@]+)$/.exec(image) ?? [];
   if (!repository || compareVersions(current, tag) >= 0) return;
   await api.call('PATCH', path, {
-    body: { spec: { template: { spec: { containers: [{ name: container, image: `${repository}:${tag}` }] } } } },
+    body: {
+      spec: { template: { spec: { containers: [{ name: container, image: `${repository}:${tag}` }] } } },
+    },
     headers: { 'content-type': 'application/strategic-merge-patch+json' },
   });
 }

@@ -13,7 +13,10 @@ import { type KubeApi, Unreachable } from '../api';
 const KUBERNETES_YAML: YamlDialect = {
   version: '1.1',
   uniqueKeys: false,
-  customTags: (tags) => tags.filter((tag) => typeof tag === 'string' || !(tag.tag.endsWith(':timestamp') || tag.format === 'TIME')),
+  customTags: (tags) =>
+    tags.filter(
+      (tag) => typeof tag === 'string' || !(tag.tag.endsWith(':timestamp') || tag.format === 'TIME'),
+    ),
 };
 
 const kubeObject = z.looseObject({
@@ -26,7 +29,8 @@ type AddonObject = z.output<typeof kubeObject>;
 /** Throws an error that names the document, and never quotes it. */
 export function parseAddon(text: string, secret: string): AddonObject[] {
   const source = `the secret ${secret}`;
-  if (Buffer.byteLength(text) > LIMITS.fileBytes) throw new Error(`${source} is over the limit of ${LIMITS.fileBytes / 2 ** 20} MiB`);
+  if (Buffer.byteLength(text) > LIMITS.fileBytes)
+    throw new Error(`${source} is over the limit of ${LIMITS.fileBytes / 2 ** 20} MiB`);
   const objects = parseDocuments(Buffer.from(text), source, KUBERNETES_YAML).flatMap(({ origin, value }) => {
     const { kind, items } = value as { kind?: unknown; items?: unknown };
     try {
@@ -47,7 +51,9 @@ export interface Addons {
 }
 
 export async function readAddons({ addons = [] }: ClusterSpec, secrets: Secrets): Promise<Addons> {
-  const files = await Promise.all(addons.map(async (addon) => ({ ...addon, text: await secrets.lines(addon) })));
+  const files = await Promise.all(
+    addons.map(async (addon) => ({ ...addon, text: await secrets.lines(addon) })),
+  );
   return { files, digest: createHash('sha256').update(JSON.stringify(files)).digest('hex').slice(0, 16) };
 }
 
@@ -66,11 +72,14 @@ export async function applyAddons(api: KubeApi, { files }: Addons): Promise<void
 
   async function pathOf({ apiVersion, kind, metadata }: AddonObject): Promise<string> {
     const base = apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
-    const find = (): ApiResource | undefined => discovered.get(base)?.find((each) => each.kind === kind && !each.name.includes('/'));
+    const find = (): ApiResource | undefined =>
+      discovered.get(base)?.find((each) => each.kind === kind && !each.name.includes('/'));
     if (!find()) discovered.set(base, (await api.find<{ resources: ApiResource[] }>(base))?.resources ?? []);
     const resource = find();
     if (!resource) throw new Error(`the cluster has no such kind in ${apiVersion}`);
-    const namespace = resource.namespaced ? `/namespaces/${encodeURIComponent(metadata.namespace || 'default')}` : '';
+    const namespace = resource.namespaced
+      ? `/namespaces/${encodeURIComponent(metadata.namespace || 'default')}`
+      : '';
     return `${base}${namespace}/${resource.name}/${encodeURIComponent(metadata.name)}`;
   }
 
@@ -87,5 +96,6 @@ export async function applyAddons(api: KubeApi, { files }: Addons): Promise<void
       }
     }
   }
-  if (refusals.length > 0) throw new Error(`${refusals[0]}${refusals.length > 1 ? ` (and ${refusals.length - 1} more)` : ''}`);
+  if (refusals.length > 0)
+    throw new Error(`${refusals[0]}${refusals.length > 1 ? ` (and ${refusals.length - 1} more)` : ''}`);
 }

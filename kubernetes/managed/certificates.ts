@@ -23,26 +23,40 @@ export async function newKey(): Promise<string> {
   return String(privateKey.export({ type: 'pkcs1', format: 'pem' }));
 }
 
-export const publicKeyOf = (key: string): string => String(createPublicKey(key).export({ type: 'spki', format: 'pem' }));
+export const publicKeyOf = (key: string): string =>
+  String(createPublicKey(key).export({ type: 'spki', format: 'pem' }));
 
 export async function newAuthority(name: string): Promise<KeyPair> {
   const key = await newKey();
   return { key, cert: await sign({ user: name }, key, new Date(Date.now() + AUTHORITY_LIFE_MS)) };
 }
 
-export function issueClientCertificate(authority: KeyPair, subject: Subject, key: string, notAfter: Date): Promise<string> {
+export function issueClientCertificate(
+  authority: KeyPair,
+  subject: Subject,
+  key: string,
+  notAfter: Date,
+): Promise<string> {
   return sign(subject, key, notAfter, authority);
 }
 
 /** Without an issuer, it makes the self-signed certificate of an authority. */
-async function sign({ user, group }: Subject, key: string, notAfter: Date, issuer?: KeyPair): Promise<string> {
+async function sign(
+  { user, group }: Subject,
+  key: string,
+  notAfter: Date,
+  issuer?: KeyPair,
+): Promise<string> {
   // Only a process that has a managed cluster pays for loading this.
   const x509 = await import('@peculiar/x509');
   const crypto = webcrypto as Parameters<typeof x509.X509CertificateGenerator.create>[1];
   const { keyCertSign, digitalSignature, keyEncipherment } = x509.KeyUsageFlags;
   const publicKey = new x509.PublicKey(publicKeyOf(key));
   const signer = createPrivateKey(issuer?.key ?? key).export({ type: 'pkcs8', format: 'der' });
-  const subject = new x509.Name([...(group ? [{ O: [{ utf8String: group }] }] : []), { CN: [{ utf8String: user }] }]);
+  const subject = new x509.Name([
+    ...(group ? [{ O: [{ utf8String: group }] }] : []),
+    { CN: [{ utf8String: user }] },
+  ]);
   const certificate = await x509.X509CertificateGenerator.create(
     {
       subject,

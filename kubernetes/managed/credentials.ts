@@ -67,15 +67,28 @@ export class ClusterCredentials {
 }
 
 /** Issues a kubeconfig for an admin. The cluster's audit log shows them as `tenure:` and the name of their token. */
-export async function issueKubeconfig(keys: ClusterKeys, cluster: string, tokenName: string, ttlMs: number): Promise<IssuedKubeconfig> {
+export async function issueKubeconfig(
+  keys: ClusterKeys,
+  cluster: string,
+  tokenName: string,
+  ttlMs: number,
+): Promise<IssuedKubeconfig> {
   const [key, user] = [await newKey(), `tenure:${tokenName}`];
   // A certificate's times are whole seconds.
   const notAfter = new Date(Math.floor((Date.now() + ttlMs) / 1_000) * 1_000);
   const cert = await issueClientCertificate(keys.clientCa, { user, group: ADMIN_GROUP }, key, notAfter);
-  return { kubeconfig: kubeconfigOf(cluster, `${user}@${cluster}`, keys, { cert, key }), expiresAt: notAfter.toISOString() };
+  return {
+    kubeconfig: kubeconfigOf(cluster, `${user}@${cluster}`, keys, { cert, key }),
+    expiresAt: notAfter.toISOString(),
+  };
 }
 
-function kubeconfigOf(name: string, user: string, { server, serverCa }: ClusterKeys, { cert, key }: KeyPair): string {
+function kubeconfigOf(
+  name: string,
+  user: string,
+  { server, serverCa }: ClusterKeys,
+  { cert, key }: KeyPair,
+): string {
   const kubeconfig = {
     apiVersion: 'v1',
     kind: 'Config',

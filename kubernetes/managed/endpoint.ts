@@ -69,7 +69,9 @@ export function virtualIpFiles({ name, cluster, roles }: JoinRequest, paths: Sta
 export async function moveVirtualIpFrom(api: KubeApi, leaving: string): Promise<void> {
   const lease = await api.find<KubeObject & { spec: { holderIdentity?: string } }>(LEASE);
   if (lease?.spec.holderIdentity !== leaving) return;
-  const { items } = await api.list<Node>('/api/v1/nodes', { query: { labelSelector: 'node-role.kubernetes.io/control-plane' } });
+  const { items } = await api.list<Node>('/api/v1/nodes', {
+    query: { labelSelector: 'node-role.kubernetes.io/control-plane' },
+  });
   const [successor] = items
     .filter((node) => node.metadata.name !== leaving && isReady(node) && !node.spec?.unschedulable)
     // In a rollout, the newest Node is the last to leave.
@@ -83,6 +85,9 @@ export async function moveVirtualIpFrom(api: KubeApi, leaving: string): Promise<
 export async function isEndpointInUse({ host, port }: Endpoint): Promise<boolean> {
   const socket = connect({ host, port, rejectUnauthorized: false });
   return once(socket, 'secureConnect', { signal: AbortSignal.timeout(PROBE_MS) })
-    .then(() => true, () => false)
+    .then(
+      () => true,
+      () => false,
+    )
     .finally(() => socket.destroy());
 }

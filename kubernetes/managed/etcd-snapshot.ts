@@ -32,18 +32,35 @@ export async function* readSnapshot(host: string, { ca, cert, key }: EtcdAccess)
   const raw = (bytes: Buffer): Buffer => bytes;
   try {
     // A member that is cut off would give an old snapshot. This read succeeds only if it has a quorum.
-    const range = Buffer.from(root.lookupType('RangeRequest').encode({ key: Buffer.from('health') }).finish());
+    const range = Buffer.from(
+      root
+        .lookupType('RangeRequest')
+        .encode({ key: Buffer.from('health') })
+        .finish(),
+    );
     await new Promise((resolve, reject) =>
-      client.makeUnaryRequest('/etcdserverpb.KV/Range', raw, raw, range, { deadline: Date.now() + QUORUM_TIMEOUT_MS }, (error) =>
-        error ? reject(error) : resolve(undefined),
+      client.makeUnaryRequest(
+        '/etcdserverpb.KV/Range',
+        raw,
+        raw,
+        range,
+        { deadline: Date.now() + QUORUM_TIMEOUT_MS },
+        (error) => (error ? reject(error) : resolve(undefined)),
       ),
     );
 
     const response = root.lookupType('SnapshotResponse');
-    const blobOf = (bytes: Buffer): Uint8Array => (response.decode(bytes) as unknown as { blob: Uint8Array }).blob;
-    const stream = client.makeServerStreamRequest('/etcdserverpb.Maintenance/Snapshot', raw, blobOf, Buffer.alloc(0), {
-      deadline: Date.now() + SNAPSHOT_TIMEOUT_MS,
-    });
+    const blobOf = (bytes: Buffer): Uint8Array =>
+      (response.decode(bytes) as unknown as { blob: Uint8Array }).blob;
+    const stream = client.makeServerStreamRequest(
+      '/etcdserverpb.Maintenance/Snapshot',
+      raw,
+      blobOf,
+      Buffer.alloc(0),
+      {
+        deadline: Date.now() + SNAPSHOT_TIMEOUT_MS,
+      },
+    );
     // The stream ends with the SHA-256 digest of everything before it.
     const hash = createHash('sha256');
     let tail = Buffer.alloc(0);

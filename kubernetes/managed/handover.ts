@@ -53,7 +53,11 @@ export function receiveKeys({ secret, payload }: Handover): string[] {
 }
 
 /** Resolves when the host has closed the connection. Rejects if it is not listening, or does not have the secret. */
-export async function sendKeys(address: string, { secret, payload }: Handover, port = HANDOVER_PORT): Promise<void> {
+export async function sendKeys(
+  address: string,
+  { secret, payload }: Handover,
+  port = HANDOVER_PORT,
+): Promise<void> {
   const socket = connect({
     host: address,
     port,

@@ -23,13 +23,22 @@ export async function rancherJoin(request: JoinRequest, founds = false): Promise
     (isServer(roles) && !roles.includes(role)) || undefined;
   // The server token opens all of a cluster's keys, so in a managed cluster it is handed over with them.
   const isManagedServer = isManaged(cluster) && isServer(roles);
-  const token = isManagedServer ? undefined : (request.token ?? (await request.secret(cluster.serverToken!)).trim());
+  const token = isManagedServer
+    ? undefined
+    : (request.token ?? (await request.secret(cluster.serverToken!)).trim());
   const config = {
     server: founds ? undefined : `https://${address}`,
     // RKE2 always runs etcd, and has no such setting.
     'cluster-init': (founds && distribution === 'k3s') || undefined,
     token: token && longToken(ca, token, !request.token),
-    ...(isManagedServer && { 'tls-san': [cluster.endpoint!.host, request.node?.joinConfig?.['tls-san'] ?? cluster.serverConfig?.['tls-san'] ?? []].flat(), 'cluster-cidr': cluster.network!.pods, 'service-cidr': cluster.network!.services }),
+    ...(isManagedServer && {
+      'tls-san': [
+        cluster.endpoint!.host,
+        request.node?.joinConfig?.['tls-san'] ?? cluster.serverConfig?.['tls-san'] ?? [],
+      ].flat(),
+      'cluster-cidr': cluster.network!.pods,
+      'service-cidr': cluster.network!.services,
+    }),
     'node-name': name,
     // A key that ends in + adds to what the host's other configuration files say.
     'node-label+': kubeletLabels(request),
@@ -61,7 +70,10 @@ export async function rancherJoin(request: JoinRequest, founds = false): Promise
         path: `/etc/rancher/${distribution}/config.yaml.d/90-tenure.yaml`,
         content: toYaml(overlaid(settings, config)),
       },
-      ...virtualIpFiles(request, { manifests: `/var/lib/rancher/${distribution}/agent/pod-manifests`, kubeconfig: `/etc/rancher/${distribution}/${distribution}.yaml` }),
+      ...virtualIpFiles(request, {
+        manifests: `/var/lib/rancher/${distribution}/agent/pod-manifests`,
+        kubeconfig: `/etc/rancher/${distribution}/${distribution}.yaml`,
+      }),
     ],
     script: [
       ...ensureVersion(distribution, version, `systemctl cat ${unit} >/dev/null 2>&1`, install),

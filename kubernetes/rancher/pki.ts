@@ -9,7 +9,9 @@ import { longToken } from './token';
 export function rancherKeyFiles(distribution: string, keys: ClusterKeys, founds: boolean): Join['files'] {
   const token = {
     path: `/etc/rancher/${distribution}/config.yaml.d/91-tenure-token.yaml`,
-    content: toYaml({ token: founds ? keys.serverToken : longToken(keys.serverCa.cert, keys.serverToken, true) }),
+    content: toYaml({
+      token: founds ? keys.serverToken : longToken(keys.serverCa.cert, keys.serverToken, true),
+    }),
   };
   if (!founds) return [token];
   const tls = `/var/lib/rancher/${distribution}/server/tls`;

@@ -16,8 +16,7 @@ export interface Founding {
 
 export type FoundingRequest =
   /** `after` is the UID of the last founder, whose instance the caller has confirmed gone. */
-  | { action: 'claim'; machine: Founder; after?: string }
-  | { action: 'finish' | 'resign'; machine: Founder };
+  { action: 'claim'; machine: Founder; after?: string } | { action: 'finish' | 'resign'; machine: Founder };
 
 /**
  * Returns the state after a request, which is the same object if the request changes nothing. Of a founder's `finish`
@@ -31,7 +30,9 @@ export function afterRequest(founding: Founding, request: FoundingRequest, now: 
     return !isFounder && founder?.uid === request.after ? { founder: request.machine } : founding;
   }
   if (!isFounder || resigned) return founding;
-  return request.action === 'finish' ? { founder, foundedAt: now.toISOString() } : { founder, resigned: true };
+  return request.action === 'finish'
+    ? { founder, foundedAt: now.toISOString() }
+    : { founder, resigned: true };
 }
 
 /** The first machine must run both the API server and etcd. */

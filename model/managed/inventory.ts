@@ -11,7 +11,8 @@ export interface ClusterInventory {
   machines: MachineRecord[];
 }
 
-export const serversOf = ({ machines }: ClusterInventory): MachineRecord[] => machines.filter(({ spec }) => isServer(spec.roles));
+export const serversOf = ({ machines }: ClusterInventory): MachineRecord[] =>
+  machines.filter(({ spec }) => isServer(spec.roles));
 
 /** The pools of control-plane and etcd machines, in the order in which they are upgraded, which has etcd first. */
 export function serverPoolsOf({ cluster, pools }: ClusterInventory): PoolRecord[] {
@@ -27,20 +28,28 @@ export function workerPoolsOf({ pools }: ClusterInventory): PoolRecord[] {
 
 /** Whether the machine has joined, and its instance is not known to be gone. */
 export function isLive({ footprint, status }: MachineRecord): boolean {
-  return Boolean(footprint.served) && !footprint.clean && !['gone', 'remnant', 'quarantined'].includes(status.instanceState!);
+  return (
+    Boolean(footprint.served) &&
+    !footprint.clean &&
+    !['gone', 'remnant', 'quarantined'].includes(status.instanceState!)
+  );
 }
 
-export const isStarting = ({ status }: MachineRecord): boolean => status.phase === 'Pending' || status.phase === 'Provisioning';
+export const isStarting = ({ status }: MachineRecord): boolean =>
+  status.phase === 'Pending' || status.phase === 'Provisioning';
 
 /** The machines among these that run another version, or are about to. */
 export function notAt(version: string, machines: MachineRecord[]): MachineRecord[] {
-  return machines.filter((machine) => (isLive(machine) || isStarting(machine)) && machine.status.version !== version);
+  return machines.filter(
+    (machine) => (isLive(machine) || isStarting(machine)) && machine.status.version !== version,
+  );
 }
 
 /** Whether a founded cluster has no control-plane machine left. One that is still in its create may be the founder. */
 export function isLost(inventory: ClusterInventory): boolean {
   const { foundedAt, founder } = inventory.cluster.founding ?? {};
-  const survives = (machine: MachineRecord): boolean => isLive(machine) || (machine.metadata.uid === founder?.uid && isStarting(machine));
+  const survives = (machine: MachineRecord): boolean =>
+    isLive(machine) || (machine.metadata.uid === founder?.uid && isStarting(machine));
   return foundedAt !== undefined && !serversOf(inventory).some(survives);
 }
 
@@ -49,7 +58,9 @@ export function evenEtcdWarning({ cluster, pools, machines }: ClusterInventory):
   const inPools = pools
     .filter(({ spec, deletion }) => !deletion && runsEtcd(cluster.spec, spec.template.roles))
     .reduce((sum, { spec }) => sum + spec.replicas, 0);
-  const single = machines.filter(({ spec, owner, deletion }) => !owner && !deletion && runsEtcd(cluster.spec, spec.roles));
+  const single = machines.filter(
+    ({ spec, owner, deletion }) => !owner && !deletion && runsEtcd(cluster.spec, spec.roles),
+  );
   const members = inPools + single.length;
   return members > 0 && members % 2 === 0
     ? `The cluster ${cluster.metadata.name} is to have ${members} etcd members. An even number survives no more failures than ${members - 1} would, so choose an odd one.`

@@ -16,7 +16,10 @@ const NOT_A_VERSION = 'must be a whole version of Kubernetes, such as v1.34.3';
 const version = z
   .string({ error: NOT_A_VERSION })
   .toLowerCase()
-  .regex(/^v?1\.(0|[1-9]\d{0,2})\.(0|[1-9]\d{0,2})(\+(rke2r|k3s)\d{1,3})?$/, { error: NOT_A_VERSION, abort: true })
+  .regex(/^v?1\.(0|[1-9]\d{0,2})\.(0|[1-9]\d{0,2})(\+(rke2r|k3s)\d{1,3})?$/, {
+    error: NOT_A_VERSION,
+    abort: true,
+  })
   .overwrite((text) => text.replace(/^v?/, 'v'))
   .refine((text) => minorOf(text) >= OLDEST_MINOR, `must be v1.${OLDEST_MINOR}.0 or later`);
 
@@ -41,7 +44,9 @@ const range = z
 export const managedFields = {
   version: version
     .optional()
-    .describe('The version of Kubernetes, such as v1.34.3 or v1.34.3+rke2r1. Changing it upgrades the cluster.'),
+    .describe(
+      'The version of Kubernetes, such as v1.34.3 or v1.34.3+rke2r1. Changing it upgrades the cluster.',
+    ),
   endpoint: mapping({
     host: host.describe('An IP address or a DNS name.'),
     port: z.int().min(1).max(65_535).default(API_PORT).describe('With a virtual IP, it must be 6443.'),
@@ -51,7 +56,9 @@ export const managedFields = {
       .describe('Whether the control plane holds this address itself. Otherwise it is your load balancer.'),
   })
     .optional()
-    .describe('Where the API server is reached. With this field, Tenure founds the cluster. It never changes.'),
+    .describe(
+      'Where the API server is reached. With this field, Tenure founds the cluster. It never changes.',
+    ),
   network: mapping({
     pods: range.default('10.244.0.0/16').describe('The range for pods.'),
     services: range.default('10.96.0.0/12').describe('The range for Services.'),
@@ -62,23 +69,40 @@ export const managedFields = {
     .array(secretReference)
     .max(LIMITS.addons)
     .optional()
-    .describe('Files of Kubernetes manifests, such as the network plug-in. Tenure applies them again when they change.'),
+    .describe(
+      'Files of Kubernetes manifests, such as the network plug-in. Tenure applies them again when they change.',
+    ),
   clusterConfig: joinConfig
     .optional()
-    .describe("For kubeadm: fields of ClusterConfiguration, in v1beta4. A change reaches only new control-plane machines."),
+    .describe(
+      'For kubeadm: fields of ClusterConfiguration, in v1beta4. A change reaches only new control-plane machines.',
+    ),
   kubeVip: mapping({
-    image: z.string().regex(/^\S+$/, 'must be the name of an image').optional().describe('Another image of kube-vip.'),
+    image: z
+      .string()
+      .regex(/^\S+$/, 'must be the name of an image')
+      .optional()
+      .describe('Another image of kube-vip.'),
     env: z
       .record(z.string().regex(/^\w+$/), z.union([z.string(), z.number(), z.boolean()]))
       .optional()
       .describe('More of its environment variables, such as vip_interface.'),
   })
     .optional()
-    .describe('Settings for kube-vip, which holds the virtual IP. A change reaches only new control-plane machines.'),
-  keepSnapshots: z.int().min(1).max(LIMITS.snapshots).optional().describe('How many etcd snapshots Tenure keeps. The default is 5.'),
+    .describe(
+      'Settings for kube-vip, which holds the virtual IP. A change reaches only new control-plane machines.',
+    ),
+  keepSnapshots: z
+    .int()
+    .min(1)
+    .max(LIMITS.snapshots)
+    .optional()
+    .describe('How many etcd snapshots Tenure keeps. The default is 5.'),
   renewAfter: duration('10s', '330d')
     .optional()
-    .describe('Control-plane machines are replaced at this age, because their certificates last a year. The default is 270d.'),
+    .describe(
+      'Control-plane machines are replaced at this age, because their certificates last a year. The default is 270d.',
+    ),
 };
 
 type ManagedFields = z.output<z.ZodObject<typeof managedFields>>;
@@ -89,7 +113,9 @@ export const defaultNetwork = (): Network => managedFields.network.unwrap().pars
 const SUFFIXES: Record<DistributionName, string> = { kubeadm: '', rke2: '+rke2r', k3s: '+k3s' };
 
 /** The errors that involve several fields of a Cluster that has an endpoint. */
-export function managedErrors(spec: ManagedFields & { distribution: DistributionName; endpoint: Endpoint }): FieldError[] {
+export function managedErrors(
+  spec: ManagedFields & { distribution: DistributionName; endpoint: Endpoint },
+): FieldError[] {
   const { distribution, endpoint, version } = spec;
   const errors = networkErrors(spec.network ?? defaultNetwork(), endpoint.host);
   const refuse = (field: string, message: string): void => void errors.push({ field, message });
@@ -124,12 +150,17 @@ export const managedStatus = {
     .describe('How many machines run each version, from the oldest to the newest.'),
   stalled: z.boolean().optional().describe('Whether what it is waiting for needs a person.'),
   warnings: z.array(z.string()).optional(),
-  snapshots: z.array(snapshot).optional().describe('The etcd snapshots that are kept, from the oldest to the newest.'),
+  snapshots: z
+    .array(snapshot)
+    .optional()
+    .describe('The etcd snapshots that are kept, from the oldest to the newest.'),
   snapshotPending: z.boolean().optional().describe('Whether a requested snapshot is still being taken.'),
   snapshotError: z.string().optional().describe('Why the last requested snapshot has failed.'),
 };
 
-export const kubeconfigTtl = duration('1m', '24h').describe('How long the kubeconfig is valid. The default is 1h.');
+export const kubeconfigTtl = duration('1m', '24h').describe(
+  'How long the kubeconfig is valid. The default is 1h.',
+);
 
 export const issuedKubeconfig = z.object({ kubeconfig: z.string(), expiresAt: timestamp });
 export type IssuedKubeconfig = z.output<typeof issuedKubeconfig>;

@@ -22,5 +22,8 @@ export function whyVersionIsRefused({ spec, status }: ClusterRecord, wanted: str
     return `${wanted} would skip a minor version, because the control plane is at ${oldest}. Upgrade to v1.${minorOf(oldest) + 1} first, and wait until that has finished.`;
   }
   const behind = running.find(({ version }) => minorOf(version) < minorOf(wanted) - KUBELET_SKEW);
-  return behind && `${wanted} would be more than ${KUBELET_SKEW} minor versions ahead of the worker nodes that run ${behind.version}. Replace those first.`;
+  return (
+    behind &&
+    `${wanted} would be more than ${KUBELET_SKEW} minor versions ahead of the worker nodes that run ${behind.version}. Replace those first.`
+  );
 }

@@ -24,12 +24,16 @@ export interface ManagedState {
 }
 
 /** The version that a new machine with these roles gets. Returns nothing unless the cluster is managed. */
-export function versionFor(cluster: ClusterRecord | undefined, roles: Role[] | undefined): string | undefined {
+export function versionFor(
+  cluster: ClusterRecord | undefined,
+  roles: Role[] | undefined,
+): string | undefined {
   return isServer(roles) ? cluster?.managed?.controlPlaneVersion : cluster?.managed?.workerVersion;
 }
 
 /** Whether the cluster has an API server that Tenure may rely on, or has had one. */
-export const isFounded = ({ managed, founding }: ClusterRecord): boolean => !managed || founding?.foundedAt !== undefined;
+export const isFounded = ({ managed, founding }: ClusterRecord): boolean =>
+  !managed || founding?.foundedAt !== undefined;
 
 /** The secrets that Tenure derives from a managed cluster's keys. */
 export type GeneratedSecret = 'kubeconfig' | 'server-token' | 'etcd-ca' | 'etcd-cert' | 'etcd-key';
@@ -50,7 +54,9 @@ export function accessOf({ metadata, spec }: ClusterRecord): ClusterSpec {
 }
 
 /** Splits the name of a generated secret. Returns nothing for a user's secret. */
-export function parseGeneratedSecret(name: string): { clusterUid: string; secret: GeneratedSecret } | undefined {
+export function parseGeneratedSecret(
+  name: string,
+): { clusterUid: string; secret: GeneratedSecret } | undefined {
   const [clusterUid = '', secret] = name.split('/');
   return secret ? { clusterUid, secret: secret as GeneratedSecret } : undefined;
 }

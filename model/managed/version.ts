@@ -12,7 +12,11 @@ export const minorOf = (version: string): number => numbersOf(version)[1]!;
 /** Returns a negative number if the first version is older, and a positive one if it is newer. */
 export function compareVersions(one: string, other: string): number {
   const theirs = numbersOf(other);
-  return numbersOf(one).map((number, index) => number - theirs[index]!).find(Boolean) ?? 0;
+  return (
+    numbersOf(one)
+      .map((number, index) => number - theirs[index]!)
+      .find(Boolean) ?? 0
+  );
 }
 
 /** Whether a program that reports this version is the wanted one. A vendor's build may add a suffix. */

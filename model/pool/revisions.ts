@@ -19,8 +19,7 @@ function currentRevision(record: PoolRecord): Revision {
  * paused pool uses the last template that worked.
  */
 export function targetOf({ record, version }: PoolState): Revision {
-  return (
-    (version !== 1 && record.paused && record.proven) || currentRevision(record));
+  return (version !== 1 && record.paused && record.proven) || currentRevision(record);
 }
 
 /** Updates the record's `proven`. It takes and returns the latest revision of which a machine was seen running. */

@@ -11,13 +11,19 @@ import { type Api, byName, query } from '../routing';
 import { changeOwner, SCHEMAS } from './owners';
 
 /** The routes that only a managed cluster has. */
-export function clusterRoutes(api: Api, backend: Backend, log: (message: string, fields: object) => void): void {
+export function clusterRoutes(
+  api: Api,
+  backend: Backend,
+  log: (message: string, fields: object) => void,
+): void {
   async function foundedCluster(name: string): Promise<ClusterRecord> {
     const cluster = found(await backend.use(({ clusters }) => clusters.read(name)), `cluster ${name}`);
     const { managed, deletion, status } = cluster;
-    if (!managed) throw new TenureError(409, `Tenure has not founded the cluster ${name}, so it does not have its keys.`);
+    if (!managed)
+      throw new TenureError(409, `Tenure has not founded the cluster ${name}, so it does not have its keys.`);
     if (deletion) throw new TenureError(409, `The cluster ${name} is being deleted.`);
-    if (!managed.isSetUp) throw new TenureError(409, `The cluster ${name} is not founded yet. ${status.waitingFor}`.trim());
+    if (!managed.isSetUp)
+      throw new TenureError(409, `The cluster ${name} is not founded yet. ${status.waitingFor}`.trim());
     return cluster;
   }
 
@@ -36,8 +42,17 @@ export function clusterRoutes(api: Api, backend: Backend, log: (message: string,
     async ({ params: { name }, query, body, grant }) => {
       const { metadata } = await foundedCluster(name);
       const keys = await backend.useAtOnce((store) => store.keys.read<ClusterKeys>(metadata.uid));
-      const issued = await issueKubeconfig(keys, name, grant.name, milliseconds(body?.ttl ?? query.ttl ?? '1h'));
-      log(`Issued a kubeconfig for cluster ${name}`, { cluster: name, by: grant.name, expiresAt: issued.expiresAt });
+      const issued = await issueKubeconfig(
+        keys,
+        name,
+        grant.name,
+        milliseconds(body?.ttl ?? query.ttl ?? '1h'),
+      );
+      log(`Issued a kubeconfig for cluster ${name}`, {
+        cluster: name,
+        by: grant.name,
+        expiresAt: issued.expiresAt,
+      });
       return issued;
     },
   );
@@ -54,7 +69,9 @@ export function clusterRoutes(api: Api, backend: Backend, log: (message: string,
     },
     async ({ params: { name }, grant }, reply) => {
       await foundedCluster(name);
-      return reply.code(202).send(await changeOwner(backend, 'cluster', name, { action: 'snapshot', by: grant.name }));
+      return reply
+        .code(202)
+        .send(await changeOwner(backend, 'cluster', name, { action: 'snapshot', by: grant.name }));
     },
   );
 }

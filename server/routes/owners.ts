@@ -48,14 +48,20 @@ export async function changeOwner(
   name: string,
   request: OwnerChange,
 ): Promise<object> {
-  const changed = found(await backend.use((store) => storeOf(store, kind).change(name, request)), `${kind} ${name}`);
+  const changed = found(
+    await backend.use((store) => storeOf(store, kind).change(name, request)),
+    `${kind} ${name}`,
+  );
   return request.action === 'scale' ? presentChanged(backend, kind, changed) : presentOwner(kind, changed);
 }
 
 /** The answer to a change of a pool's spec also has the warnings about it. */
 async function presentChanged(backend: Backend, kind: OwnerKind, record: Owner): Promise<object> {
   const warnings = kind === 'pool' ? await poolWarnings(backend, record as PoolRecord) : undefined;
-  return presentOwner(kind, warnings ? ({ ...record, status: { ...record.status, warnings } } as Owner) : record);
+  return presentOwner(
+    kind,
+    warnings ? ({ ...record, status: { ...record.status, warnings } } as Owner) : record,
+  );
 }
 
 /** The routes that pools and clusters have alike. */
@@ -97,7 +103,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       let record: Owner;
       if (body.kind === 'Pool') {
         const cluster = await admit(
- backend,
+          backend,
           { name: `${body.metadata.name}-xxxxx`, spec: body.spec.template },
           'spec.template',
           dryRun && assumeCluster,
@@ -187,7 +193,13 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
 }
 
 function newCluster(metadata: Metadata, spec: ClusterSpec): ClusterRecord {
-  const status = { phase: 'Running', state: 'Unknown', message: 'Not checked yet.', waitingFor: '', machines: 0 } as const;
+  const status = {
+    phase: 'Running',
+    state: 'Unknown',
+    message: 'Not checked yet.',
+    waitingFor: '',
+    machines: 0,
+  } as const;
   if (!isManaged(spec)) return { metadata, spec, status };
   const managed = { controlPlaneVersion: spec.version!, workerVersion: spec.version! };
   return { metadata, spec, managed, status: { ...status, message: 'Not founded yet.' } };

@@ -121,10 +121,9 @@ async function play(plan: Plan, stage: Stage, checker: Checker, enough: () => bo
     ].map((work) => work && work.catch(unlessOverdue)),
   );
   const isCaught = () => checker.violations.some(({ guarantee }) => guarantee === (plan.broken ?? guarantee));
-  await Promise.race([
-    users,
-    until(() => enough() || isCaught() || !stage.stormy, Infinity),
-  ]).finally(() => (stage.stormy = false));
+  await Promise.race([users, until(() => enough() || isCaught() || !stage.stormy, Infinity)]).finally(
+    () => (stage.stormy = false),
+  );
   await strikes;
   stage.tell('*', 'the faults end');
   stage.deadline = Date.now() + (checker.violations.length > 0 ? 0 : plan.calmMs);

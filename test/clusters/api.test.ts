@@ -7,7 +7,8 @@ import { poolManifest } from '../support/pools';
 import { until } from '../support/waiting';
 
 const SPEC = { distribution: 'kubeadm', version: 'v1.33.4', endpoint: { host: '127.0.0.1', port: 1 } };
-const cluster = (name: string, spec: object = {}) => ({ apiVersion: 'tenure/v1', kind: 'Cluster', metadata: { name }, spec: { ...SPEC, ...spec } }) as never;
+const cluster = (name: string, spec: object = {}) =>
+  ({ apiVersion: 'tenure/v1', kind: 'Cluster', metadata: { name }, spec: { ...SPEC, ...spec } }) as never;
 
 let site: Installation;
 beforeAll(async () => {
@@ -21,22 +22,59 @@ beforeAll(async () => {
 });
 afterAll(() => site.close());
 
-const apply = (...manifests: object[]) => site.spawn(['apply', '-f', '-'], { input: manifests.map((each) => stringify(each)).join('---\n') }).ended;
+const apply = (...manifests: object[]) =>
+  site.spawn(['apply', '-f', '-'], { input: manifests.map((each) => stringify(each)).join('---\n') }).ended;
 
 test.each([
   ['overlapping networks', { network: { pods: '10.0.0.0/8' } }, 'spec.network.services: overlaps'],
-  ['an endpoint among the pods', { endpoint: { host: '10.244.0.5' } }, 'spec.endpoint.host: is inside network.pods'],
-  ['an endpoint among the Services', { endpoint: { host: 'FD00:1::1' }, network: { pods: 'fd00::/56', services: 'fd00:1::/112' } }, 'spec.endpoint.host: is inside network.services'],
+  [
+    'an endpoint among the pods',
+    { endpoint: { host: '10.244.0.5' } },
+    'spec.endpoint.host: is inside network.pods',
+  ],
+  [
+    'an endpoint among the Services',
+    { endpoint: { host: 'FD00:1::1' }, network: { pods: 'fd00::/56', services: 'fd00:1::/112' } },
+    'spec.endpoint.host: is inside network.services',
+  ],
   ['a range without a length', { network: { pods: '10.244.0.0' } }, 'spec.network.pods: must be a range'],
-  ['a URL as the host', { endpoint: { host: 'https://api.example.com' } }, 'spec.endpoint.host: must be an IP address or a DNS name'],
-  ['a name as a virtual IP', { endpoint: { host: 'api.example.com', virtualIp: true } }, 'spec.endpoint.host: must be an IP address,'],
-  ['an add-on that is not YAML', { addons: [{ secret: 'broken.yaml' }] }, 'spec.addons[0]: the secret broken.yaml, line'],
-  ['an add-on that is no object', { addons: [{ secret: 'page.html' }] }, 'spec.addons[0]: the secret page.html is not a Kubernetes object'],
+  [
+    'a URL as the host',
+    { endpoint: { host: 'https://api.example.com' } },
+    'spec.endpoint.host: must be an IP address or a DNS name',
+  ],
+  [
+    'a name as a virtual IP',
+    { endpoint: { host: 'api.example.com', virtualIp: true } },
+    'spec.endpoint.host: must be an IP address,',
+  ],
+  [
+    'an add-on that is not YAML',
+    { addons: [{ secret: 'broken.yaml' }] },
+    'spec.addons[0]: the secret broken.yaml, line',
+  ],
+  [
+    'an add-on that is no object',
+    { addons: [{ secret: 'page.html' }] },
+    'spec.addons[0]: the secret page.html is not a Kubernetes object',
+  ],
   ['a version that YAML reads as a number', { version: 1.34 }, 'spec.version: must be a whole version'],
-  ["another distribution's version", { distribution: 'k3s' }, 'spec.version: must be a version of k3s, such as v1.34.3+k3s1'],
+  [
+    "another distribution's version",
+    { distribution: 'k3s' },
+    'spec.version: must be a version of k3s, such as v1.34.3+k3s1',
+  ],
   ['no endpoint', { endpoint: undefined }, 'spec.endpoint: is required'],
-  ['a kubeconfig too', { kubeconfig: { secret: 'reader' } }, 'spec.version: is only for a cluster that Tenure founds'],
-  ['a setting that Tenure makes', { clusterConfig: { networking: { podSubnet: 'x' } } }, 'spec.clusterConfig.networking.podSubnet: is set by Tenure'],
+  [
+    'a kubeconfig too',
+    { kubeconfig: { secret: 'reader' } },
+    'spec.version: is only for a cluster that Tenure founds',
+  ],
+  [
+    'a setting that Tenure makes',
+    { clusterConfig: { networking: { podSubnet: 'x' } } },
+    'spec.clusterConfig.networking.podSubnet: is set by Tenure',
+  ],
 ])('a Cluster with %s is refused at apply, naming the field', async (_, spec, words) => {
   const { status, stderr } = await apply(cluster('bad', spec));
   expect([status, stderr]).toEqual([2, expect.stringContaining(words)]);
@@ -51,21 +89,34 @@ test('what cannot change is refused, naming the field, and another way to write 
     'spec.version: v1.35.0 would skip a minor version': { version: 'v1.35.0' },
     'spec.version: v1.33.3 would be a downgrade': { version: 'v1.33.3' },
   };
-  for (const [words, spec] of Object.entries(refusals)) expect((await apply(cluster('fixed', spec))).stderr).toContain(words);
-  expect((await apply(cluster('fixed', { version: '1.33.4', network: { pods: '10.244.0.0/16' } }))).stdout).toBe('cluster/fixed unchanged\n');
+  for (const [words, spec] of Object.entries(refusals))
+    expect((await apply(cluster('fixed', spec))).stderr).toContain(words);
+  expect(
+    (await apply(cluster('fixed', { version: '1.33.4', network: { pods: '10.244.0.0/16' } }))).stdout,
+  ).toBe('cluster/fixed unchanged\n');
 });
 
 test('an even number of etcd members gets a warning', async () => {
   const template = { provider: 'local', cluster: 'even', roles: ['control-plane'] };
   const even = await apply(cluster('even'), poolManifest('even', { replicas: 2, template }));
-  expect([even.status, even.stderr]).toEqual([0, expect.stringContaining('warning: The cluster even is to have 2 etcd members')]);
+  expect([even.status, even.stderr]).toEqual([
+    0,
+    expect.stringContaining('warning: The cluster even is to have 2 etcd members'),
+  ]);
   expect((await site.cli('scale', 'pool', 'even', '--replicas', '3')).stderr).toBe('');
 });
 
 test('only an admin gets a kubeconfig, and only for a cluster that is founded', async () => {
   await apply(cluster('new'));
-  const ask = (token: string, query = '') => site.request('POST', `/v1/clusters/new/kubeconfig${query}`, undefined, { authorization: `Bearer ${token}` });
-  const statuses = await Promise.all([ask('reader-token'), ask(site.env.TENURE_TOKEN!), ask(site.env.TENURE_TOKEN!, '?ttl=30d')]);
+  const ask = (token: string, query = '') =>
+    site.request('POST', `/v1/clusters/new/kubeconfig${query}`, undefined, {
+      authorization: `Bearer ${token}`,
+    });
+  const statuses = await Promise.all([
+    ask('reader-token'),
+    ask(site.env.TENURE_TOKEN!),
+    ask(site.env.TENURE_TOKEN!, '?ttl=30d'),
+  ]);
   expect(statuses.map(({ status }) => status)).toEqual([403, 409, 400]);
 });
 
@@ -95,7 +146,10 @@ test('separate processes refuse to found a cluster without a key that they share
   try {
     await separate.startOutsideTemporal();
     await separate.start('api');
-    await expect(separate.tenure.clusters.put(cluster('prod'))).rejects.toMatchObject({ status: 400, message: expect.stringContaining('encryption.keys') });
+    await expect(separate.tenure.clusters.put(cluster('prod'))).rejects.toMatchObject({
+      status: 400,
+      message: expect.stringContaining('encryption.keys'),
+    });
   } finally {
     await separate.close();
   }

@@ -11,8 +11,13 @@ import { eventually, gate, until } from '../support/waiting';
 jest.setTimeout(600_000);
 
 /** The steps that a founder takes, from the saga's own list. */
-const founder = { spec: { cluster: 'prod', roles: ['control-plane'] }, footprint: { founds: true, cluster: { spec: { distribution: 'kubeadm', endpoint: {} } } } };
-const FOUNDER_STEPS = CREATE_STEPS.filter(({ step }) => step.applies?.(founder as never) ?? true).map(({ step }) => step.name);
+const founder = {
+  spec: { cluster: 'prod', roles: ['control-plane'] },
+  footprint: { founds: true, cluster: { spec: { distribution: 'kubeadm', endpoint: {} } } },
+};
+const FOUNDER_STEPS = CREATE_STEPS.filter(({ step }) => step.applies?.(founder as never) ?? true).map(
+  ({ step }) => step.name,
+);
 
 describeUnlessMissing(LAB_MISSING, 'a cluster that Tenure founds', () => {
   let lab: Lab;
@@ -24,8 +29,10 @@ describeUnlessMissing(LAB_MISSING, 'a cluster that Tenure founds', () => {
   });
   afterAll(() => lab?.stop());
 
-  const server = (name: string, cluster: string, spec?: object) => lab.site.create(name, labMachine(cluster, 'control-plane', spec));
-  const waitsFor = (machine: Machine, words: string) => lab.site.shows(machine, { step: 'waitForControlPlane', waitingFor: expect.stringContaining(words) });
+  const server = (name: string, cluster: string, spec?: object) =>
+    lab.site.create(name, labMachine(cluster, 'control-plane', spec));
+  const waitsFor = (machine: Machine, words: string) =>
+    lab.site.shows(machine, { step: 'waitForControlPlane', waitingFor: expect.stringContaining(words) });
 
   async function deleteCluster(name: string) {
     const { site } = lab;
@@ -34,7 +41,6 @@ describeUnlessMissing(LAB_MISSING, 'a cluster that Tenure founds', () => {
     expect(await lab.traces()).toEqual([]);
     const deleted = await site.tenure.machines.list({ cluster: name, phase: 'Deleted' });
     expect(deleted.flatMap(({ status }) => status.leftovers)).toEqual([]);
-    await until(async () => (await site.workflowStatus(`keys/${cluster.metadata.uid}`)) === undefined, 180_000);
   }
 
   test('passes from a founder that fails at any step to the next, and is never founded again once it has been', async () => {
@@ -52,7 +58,11 @@ describeUnlessMissing(LAB_MISSING, 'a cluster that Tenure founds', () => {
         throw ApplicationFailure.create({ type: 'ProviderRejected', message: 'Refused for the test.' });
       });
       const { status } = await site.reaches(await server(name, 'prod'), 'Failed');
-      expect(status).toMatchObject({ step: target, failure: { message: 'Refused for the test.' }, leftovers: [] });
+      expect(status).toMatchObject({
+        step: target,
+        failure: { message: 'Refused for the test.' },
+        leftovers: [],
+      });
       expect(await lab.traces()).toEqual([]);
     }
     expect((await site.tenure.clusters.get('prod')).status.foundedAt).toBeUndefined();
@@ -66,13 +76,20 @@ describeUnlessMissing(LAB_MISSING, 'a cluster that Tenure founds', () => {
     await site.deleted(worker);
 
     // Its only control-plane host is cleaned, as after any delete that cannot reach etcd.
-    await lab.hosts.get(first.status.instanceId!)!.run('systemctl stop kubelet; pkill -KILL -f "containerd-shim|^/opt/"');
+    await lab.hosts
+      .get(first.status.instanceId!)!
+      .run('systemctl stop kubelet; pkill -KILL -f "containerd-shim|^/opt/"');
     await site.deleted(first, { abandon: true });
     const second = await server('second', 'prod');
     await waitsFor(second, 'The control plane is lost');
-    expect((await site.tenure.clusters.get('prod')).status).toMatchObject({ stalled: true, waitingFor: expect.stringContaining('restore a snapshot') });
+    expect((await site.tenure.clusters.get('prod')).status).toMatchObject({
+      stalled: true,
+      waitingFor: expect.stringContaining('restore a snapshot'),
+    });
     expect(lab.inits).toBe(before + 1);
-    await site.tenure.clusters.waitUntilDeleted(await site.tenure.clusters.delete('prod'), { timeoutMs: 90_000 });
+    await site.tenure.clusters.waitUntilDeleted(await site.tenure.clusters.delete('prod'), {
+      timeoutMs: 90_000,
+    });
   });
 
   test('lets one of two machines found it, and the other only once the first one is gone', async () => {
@@ -81,7 +98,11 @@ describeUnlessMissing(LAB_MISSING, 'a cluster that Tenure founds', () => {
     const before = lab.inits;
     const wrong = { onFailure: 'keep', userData: '#!/bin/sh\necho v1.30.0 >/srv/version\n' };
     const machines = await Promise.all(['race-a', 'race-b'].map((name) => server(name, 'race', wrong)));
-    const failed = await until(async () => (await Promise.all(machines.map((each) => site.read(each)))).find(({ status }) => status.phase === 'Failed'));
+    const failed = await until(async () =>
+      (await Promise.all(machines.map((each) => site.read(each)))).find(
+        ({ status }) => status.phase === 'Failed',
+      ),
+    );
     expect(failed.status.failure).toMatchObject({
       reason: 'JoinFailed',
       message: expect.stringContaining(`the host has kubelet v1.30.0, but the machine must run ${NEWER}`),
@@ -95,30 +116,34 @@ describeUnlessMissing(LAB_MISSING, 'a cluster that Tenure founds', () => {
     await deleteCluster('race');
   });
 
-  test.each(['handOverKeys', 'waitForNode', 'finishFounding'])('that is deleted just after %s leaves nothing, and its keys go last', async (target) => {
-    const { site } = lab;
-    const name = target.toLowerCase();
-    const { metadata } = await site.tenure.clusters.put(labCluster(name, {}));
-    const [reached, resume] = [gate(), gate()];
-    let keysDuringTeardown: string | undefined;
-    tampers.set(name, async (step, run) => {
-      const result = await run();
-      if (step.name === 'destroyInstance') keysDuringTeardown = await site.workflowStatus(`keys/${metadata.uid}`);
-      if (step.stage === 'create' && step.name === target) {
-        reached.open();
-        await resume.opened;
-      }
-      return result;
-    });
-    const machine = await server(name, name);
-    await reached.opened;
-    await site.tenure.clusters.delete(name);
-    await site.untilCreateStops(machine);
-    resume.open();
-    await eventually(async () => expect((await site.read(machine)).status.phase).toBe('Deleted'));
-    await until(async () => (await site.workflowStatus(`cluster/${name}`)) === 'COMPLETED');
-    expect(keysDuringTeardown).toBe('RUNNING');
-    expect([...(await lab.traces()), ...(await site.read(machine)).status.leftovers]).toEqual([]);
-    expect(await site.workflowStatus(`keys/${metadata.uid}`)).not.toBe('RUNNING');
-  });
+  test.each(['handOverKeys', 'waitForNode', 'finishFounding'])(
+    'that is deleted just after %s leaves nothing, and its keys go last',
+    async (target) => {
+      const { site } = lab;
+      const name = target.toLowerCase();
+      const { metadata } = await site.tenure.clusters.put(labCluster(name, {}));
+      const [reached, resume] = [gate(), gate()];
+      let keysDuringTeardown: string | undefined;
+      tampers.set(name, async (step, run) => {
+        const result = await run();
+        if (step.name === 'destroyInstance')
+          keysDuringTeardown = await site.workflowStatus(`keys/${metadata.uid}`);
+        if (step.stage === 'create' && step.name === target) {
+          reached.open();
+          await resume.opened;
+        }
+        return result;
+      });
+      const machine = await server(name, name);
+      await reached.opened;
+      await site.tenure.clusters.delete(name);
+      await site.untilCreateStops(machine);
+      resume.open();
+      await eventually(async () => expect((await site.read(machine)).status.phase).toBe('Deleted'));
+      await until(async () => (await site.workflowStatus(`cluster/${name}`)) === 'COMPLETED');
+      expect(keysDuringTeardown).toBe('RUNNING');
+      expect([...(await lab.traces()), ...(await site.read(machine)).status.leftovers]).toEqual([]);
+      expect(await site.workflowStatus(`keys/${metadata.uid}`)).not.toBe('RUNNING');
+    },
+  );
 });

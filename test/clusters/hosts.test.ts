@@ -14,59 +14,93 @@ import { accessOf } from '../../model/managed/state';
 
 async function managed(distribution: string, version: string, extra: object = {}) {
   const endpoint = { host: '192.0.2.10', virtualIp: true };
-  const { spec } = clusterManifest.parse({ apiVersion: 'tenure/v1', kind: 'Cluster', metadata: { name: 'prod' }, spec: { distribution, version, endpoint, ...extra } });
+  const { spec } = clusterManifest.parse({
+    apiVersion: 'tenure/v1',
+    kind: 'Cluster',
+    metadata: { name: 'prod' },
+    spec: { distribution, version, endpoint, ...extra },
+  });
   const keys = await generateKeys(spec.endpoint!, distributionOf(spec).separateAuthorities);
   const credentials = new ClusterCredentials(async () => keys);
   const clusters = new ClusterClients(new Secrets('', '').including(credentials.secret));
   const cluster = { spec: accessOf({ metadata: { uid: 'c' }, spec } as never), id: 'c' };
-  const founder = { name: 'first', uid: 'm', provider: '', clean: false, roles: ['control-plane', 'etcd'], founds: true, version, cluster } as const;
-  return { keys, credentials, founder, join: (node?: object) => prepareJoin(founder as never, node, { clusters, credentials }) };
+  const founder = {
+    name: 'first',
+    uid: 'm',
+    provider: '',
+    clean: false,
+    roles: ['control-plane', 'etcd'],
+    founds: true,
+    version,
+    cluster,
+  } as const;
+  return {
+    keys,
+    credentials,
+    founder,
+    join: (node?: object) => prepareJoin(founder as never, node, { clusters, credentials }),
+  };
 }
 
 test.each([
   ['kubeadm', 'v1.34.3'],
   ['rke2', 'v1.34.3+rke2r1'],
   ['k3s', 'v1.34.3+k3s1'],
-])("the user data of a %s founder is the same each time, and has none of the cluster's secrets", async (distribution, version) => {
-  const { keys, join } = await managed(distribution, version);
-  const script = render('script', undefined, await join())!;
-  expect(render('script', undefined, await join())).toBe(script);
-  expect(['PRIVATE KEY', keys.serverToken, keys.handoverSeed].filter((secret) => script.includes(secret))).toEqual([]);
-  expect(script).toContain('openssl s_server');
-});
+])(
+  "the user data of a %s founder is the same each time, and has none of the cluster's secrets",
+  async (distribution, version) => {
+    const { keys, join } = await managed(distribution, version);
+    const script = render('script', undefined, await join())!;
+    expect(render('script', undefined, await join())).toBe(script);
+    expect(
+      ['PRIVATE KEY', keys.serverToken, keys.handoverSeed].filter((secret) => script.includes(secret)),
+    ).toEqual([]);
+    expect(script).toContain('openssl s_server');
+  },
+);
 
 test.each([
   ['rke2', 'v1.34.3+rke2r1', {}],
   ['k3s', 'v1.34.3+k3s1', { 'cluster-init': true }],
-])('a %s founder starts etcd, with the authorities where its source looks for them', async (distribution, version, own) => {
-  const { keys, credentials, founder, join } = await managed(distribution, version, { serverConfig: { 'tls-san': 'api.example.com' } });
-  const { files, script } = await join();
-  expect(parse(files[0]!.content)).toEqual({
-    ...own,
-    'tls-san': ['192.0.2.10', 'api.example.com'],
-    'cluster-cidr': '10.244.0.0/16',
-    'service-cidr': '10.96.0.0/12',
-    'node-name': 'first',
-    'node-label+': ['tenure/uid=m'],
-    'node-taint+': ['node-role.kubernetes.io/control-plane:NoSchedule'],
-  });
-  expect(files[1]!.path).toBe(`/var/lib/rancher/${distribution}/agent/pod-manifests/tenure-kube-vip.yaml`);
-  expect(script).toContain(`_VERSION='${version}'`);
+])(
+  'a %s founder starts etcd, with the authorities where its source looks for them',
+  async (distribution, version, own) => {
+    const { keys, credentials, founder, join } = await managed(distribution, version, {
+      serverConfig: { 'tls-san': 'api.example.com' },
+    });
+    const { files, script } = await join();
+    expect(parse(files[0]!.content)).toEqual({
+      ...own,
+      'tls-san': ['192.0.2.10', 'api.example.com'],
+      'cluster-cidr': '10.244.0.0/16',
+      'service-cidr': '10.96.0.0/12',
+      'node-name': 'first',
+      'node-label+': ['tenure/uid=m'],
+      'node-taint+': ['node-role.kubernetes.io/control-plane:NoSchedule'],
+    });
+    expect(files[1]!.path).toBe(`/var/lib/rancher/${distribution}/agent/pod-manifests/tenure-kube-vip.yaml`);
+    expect(script).toContain(`_VERSION='${version}'`);
 
-  const { payload } = await handoverOf(founder as never, credentials);
-  const authorities = ['server-ca', 'client-ca', 'request-header-ca', 'etcd/server-ca', 'etcd/peer-ca'];
-  for (const file of ['service.key', ...authorities.flatMap((name) => [`${name}.crt`, `${name}.key`])]) {
-    expect(payload).toContain(`/var/lib/rancher/${distribution}/server/tls/${file}'`);
-  }
-  expect(new Set([keys.serverCa, keys.clientCa, keys.frontProxyCa, keys.etcdCa, keys.etcdPeerCa].map(({ key }) => key)).size).toBe(5);
+    const { payload } = await handoverOf(founder as never, credentials);
+    const authorities = ['server-ca', 'client-ca', 'request-header-ca', 'etcd/server-ca', 'etcd/peer-ca'];
+    for (const file of ['service.key', ...authorities.flatMap((name) => [`${name}.crt`, `${name}.key`])]) {
+      expect(payload).toContain(`/var/lib/rancher/${distribution}/server/tls/${file}'`);
+    }
+    expect(
+      new Set(
+        [keys.serverCa, keys.clientCa, keys.frontProxyCa, keys.etcdCa, keys.etcdPeerCa].map(({ key }) => key),
+      ).size,
+    ).toBe(5);
 
-  // A later server gets the authorities from the first, so it is given only the token.
-  const later = await handoverOf({ ...founder, uid: 'n', founds: false } as never, credentials);
-  expect(later.payload).toMatch(new RegExp(`K10[0-9a-f]{64}::server:${keys.serverToken}`));
-  expect(later.payload).not.toContain('PRIVATE KEY');
-});
+    // A later server gets the authorities from the first, so it is given only the token.
+    const later = await handoverOf({ ...founder, uid: 'n', founds: false } as never, credentials);
+    expect(later.payload).toMatch(new RegExp(`K10[0-9a-f]{64}::server:${keys.serverToken}`));
+    expect(later.payload).not.toContain('PRIVATE KEY');
+  },
+);
 
-const certificateIn = (kubeconfig: string) => new X509Certificate(atob(parse(kubeconfig).users[0].user['client-certificate-data']));
+const certificateIn = (kubeconfig: string) =>
+  new X509Certificate(atob(parse(kubeconfig).users[0].user['client-certificate-data']));
 
 test('Tenure renews its own credentials long before they expire', async () => {
   const { credentials } = await managed('kubeadm', 'v1.34.3');
@@ -82,7 +116,7 @@ test('Tenure renews its own credentials long before they expire', async () => {
   }
 });
 
-test("an issued kubeconfig names its token as text, is not in system:masters, and ends on time", async () => {
+test('an issued kubeconfig names its token as text, is not in system:masters, and ends on time', async () => {
   const { keys } = await managed('kubeadm', 'v1.34.3');
   const { kubeconfig, expiresAt } = await issueKubeconfig(keys, 'prod', 'on+call@example.com', 60_000);
   const certificate = certificateIn(kubeconfig);
@@ -92,8 +126,14 @@ test("an issued kubeconfig names its token as text, is not in system:masters, an
 });
 
 test('an add-on is read as kubectl reads it', () => {
-  const object = 'apiVersion: v1\nkind: Thing\nmetadata: { name: a }\nspec: { mode: 0644, hostNetwork: yes, day: 2030-01-01, port: 22:22 }\n';
-  const expected = { apiVersion: 'v1', kind: 'Thing', metadata: { name: 'a' }, spec: { mode: 0o644, hostNetwork: true, day: '2030-01-01', port: '22:22' } };
+  const object =
+    'apiVersion: v1\nkind: Thing\nmetadata: { name: a }\nspec: { mode: 0644, hostNetwork: yes, day: 2030-01-01, port: 22:22 }\n';
+  const expected = {
+    apiVersion: 'v1',
+    kind: 'Thing',
+    metadata: { name: 'a' },
+    spec: { mode: 0o644, hostNetwork: true, day: '2030-01-01', port: '22:22' },
+  };
   const list = JSON.stringify({ apiVersion: 'v1', kind: 'List', items: [expected] });
   for (const text of [object, `\uFEFF---\n# nothing\n---\n${object}---\n`.replaceAll('\n', '\r\n'), list]) {
     expect(parseAddon(text, 'a.yaml')).toEqual([expected]);

@@ -12,10 +12,20 @@ const NOW = Date.parse('2030-01-01T00:00:00Z');
 const DAY_MS = 86_400_000;
 
 function pool(name: string, roles: string[], version: string, status: object = {}, replicas = 1) {
-  return { metadata: { name, uid: name }, spec: { replicas, template: { roles } }, version, status: { settled: true, message: 'Busy.', ...status } };
+  return {
+    metadata: { name, uid: name },
+    spec: { replicas, template: { roles } },
+    version,
+    status: { settled: true, message: 'Busy.', ...status },
+  };
 }
 
-function machine(name: string, of: ReturnType<typeof pool> | string[], version: string, { ageDays = 1, status = {} } = {}) {
+function machine(
+  name: string,
+  of: ReturnType<typeof pool> | string[],
+  version: string,
+  { ageDays = 1, status = {} } = {},
+) {
   return {
     metadata: { name, uid: name, creationTimestamp: new Date(NOW - ageDays * DAY_MS).toISOString() },
     spec: { roles: Array.isArray(of) ? of : of.spec.template.roles },
@@ -26,20 +36,49 @@ function machine(name: string, of: ReturnType<typeof pool> | string[], version: 
 }
 
 /** A founded cluster that wants the new version. */
-function inventory(versions: [controlPlane: string, workers: string], pools: object[], machines: object[], cluster: object = {}) {
-  const managed = { hasKeys: true, isSetUp: true, controlPlaneComplete: true, addons: 'same', controlPlaneVersion: versions[0], workerVersion: versions[1] };
-  const base = { metadata: { name: 'prod' }, spec: { distribution: 'rke2', version: NEW }, status: {}, founding: { foundedAt: 'then' }, managed };
+function inventory(
+  versions: [controlPlane: string, workers: string],
+  pools: object[],
+  machines: object[],
+  cluster: object = {},
+) {
+  const managed = {
+    hasKeys: true,
+    isSetUp: true,
+    controlPlaneComplete: true,
+    addons: 'same',
+    controlPlaneVersion: versions[0],
+    workerVersion: versions[1],
+  };
+  const base = {
+    metadata: { name: 'prod' },
+    spec: { distribution: 'rke2', version: NEW },
+    status: {},
+    founding: { foundedAt: 'then' },
+    managed,
+  };
   return { cluster: { ...base, ...cluster }, pools, machines } as never;
 }
 
-const actions = (given: never) => planCluster(given, 'same', NOW).map((action) => [action.type, 'pool' in action ? action.pool.metadata.name : ''].join(' ').trim());
+const actions = (given: never) =>
+  planCluster(given, 'same', NOW).map((action) =>
+    [action.type, 'pool' in action ? action.pool.metadata.name : ''].join(' ').trim(),
+  );
 const status = (given: never) => managedStatusOf(given, [], NOW);
 
 describe('an upgrade', () => {
   const pools = (etcd: string, api: string, apps: string, etcdStatus = {}) =>
-    [pool('api', ['control-plane'], api), pool('etcd', ['etcd'], etcd, etcdStatus), pool('apps', ['worker'], apps)] as const;
+    [
+      pool('api', ['control-plane'], api),
+      pool('etcd', ['etcd'], etcd, etcdStatus),
+      pool('apps', ['worker'], apps),
+    ] as const;
   const at = (cluster: [string, string], given: ReturnType<typeof pools>, extra: object[] = []) =>
-    inventory(cluster, [...given], [...given.map((each) => machine(`${each.metadata.name}-1`, each, each.version)), ...extra]);
+    inventory(
+      cluster,
+      [...given],
+      [...given.map((each) => machine(`${each.metadata.name}-1`, each, each.version)), ...extra],
+    );
 
   test('takes a snapshot, rolls etcd, the control plane, the components, and the worker pools, in that order', () => {
     expect([
@@ -50,13 +89,30 @@ describe('an upgrade', () => {
       actions(at([NEW, OLD], pools(NEW, NEW, OLD))),
       actions(at([NEW, NEW], pools(NEW, NEW, OLD))),
       actions(at([NEW, NEW], pools(NEW, NEW, NEW))),
-    ]).toEqual([['beginUpgrade'], ['setPoolVersion etcd'], [], ['setPoolVersion api'], ['finishUpgrade'], ['setPoolVersion apps'], []]);
-    expect(status(at([NEW, NEW], pools(NEW, NEW, NEW)))).toMatchObject({ version: NEW, waitingFor: '', warnings: [] });
+    ]).toEqual([
+      ['beginUpgrade'],
+      ['setPoolVersion etcd'],
+      [],
+      ['setPoolVersion api'],
+      ['finishUpgrade'],
+      ['setPoolVersion apps'],
+      [],
+    ]);
+    expect(status(at([NEW, NEW], pools(NEW, NEW, NEW)))).toMatchObject({
+      version: NEW,
+      waitingFor: '',
+      warnings: [],
+    });
   });
 
   test('does not begin while a control-plane Node is not Ready', () => {
-    const sick = at([OLD, OLD], pools(OLD, OLD, OLD), [machine('sick', ['control-plane'], OLD, { status: { node: { healthy: false } } })]);
-    expect([actions(sick), status(sick).waitingFor]).toEqual([[], `The upgrade to ${NEW} is waiting for the Node of sick to be Ready.`]);
+    const sick = at([OLD, OLD], pools(OLD, OLD, OLD), [
+      machine('sick', ['control-plane'], OLD, { status: { node: { healthy: false } } }),
+    ]);
+    expect([actions(sick), status(sick).waitingFor]).toEqual([
+      [],
+      `The upgrade to ${NEW} is waiting for the Node of sick to be Ready.`,
+    ]);
   });
 
   test('leaves the worker nodes alone while a control-plane machine outside any pool has the old version', () => {
@@ -65,18 +121,26 @@ describe('an upgrade', () => {
     expect(status(single)).toMatchObject({
       stalled: true,
       waitingFor: expect.stringContaining('No pool replaces single'),
-      versions: [{ version: OLD, controlPlane: 1, workers: 1 }, { version: NEW, controlPlane: 2, workers: 0 }],
+      versions: [
+        { version: OLD, controlPlane: 1, workers: 1 },
+        { version: NEW, controlPlane: 2, workers: 0 },
+      ],
     });
   });
 
   test('is not taken back once a machine has the new version, even if the API had not seen that yet', () => {
     const control = pool('control', ['control-plane', 'etcd'], NEW, { settled: false });
-    const raced = inventory([NEW, OLD], [control], [machine('new', control, NEW)], { spec: { distribution: 'rke2', version: OLD } });
+    const raced = inventory([NEW, OLD], [control], [machine('new', control, NEW)], {
+      spec: { distribution: 'rke2', version: OLD },
+    });
     expect([actions(raced), status(raced).stalled]).toEqual([[], true]);
   });
 
   const running = (...versions: [string, number][]) =>
-    ({ spec: { version: versions.at(-1)![0] }, status: { versions: versions.map(([version, controlPlane]) => ({ version, controlPlane })) } }) as never;
+    ({
+      spec: { version: versions.at(-1)![0] },
+      status: { versions: versions.map(([version, controlPlane]) => ({ version, controlPlane })) },
+    }) as never;
   test.each([
     ['a patch release', running([OLD, 3]), 'v1.33.10', undefined],
     ['the next minor version', running([OLD, 3]), NEW, undefined],
@@ -86,7 +150,12 @@ describe('an upgrade', () => {
     ['a skipped minor version', running([OLD, 3]), 'v1.35.0', 'skip a minor'],
     ['a second upgrade in the middle of the first', running([OLD, 2], [NEW, 1]), 'v1.35.0', 'skip a minor'],
     ['a kubelet three minor versions behind', running(['v1.31.0', 0], [OLD, 3]), NEW, undefined],
-    ['a kubelet four minor versions behind', running(['v1.31.0', 0], [NEW, 3]), 'v1.35.0', 'ahead of the worker nodes that run v1.31.0'],
+    [
+      'a kubelet four minor versions behind',
+      running(['v1.31.0', 0], [NEW, 3]),
+      'v1.35.0',
+      'ahead of the worker nodes that run v1.31.0',
+    ],
   ])('to %s is decided rightly', (_, cluster, wanted, words) => {
     expect(whyVersionIsRefused(cluster, wanted)).toEqual(words && expect.stringContaining(words));
   });
@@ -94,26 +163,63 @@ describe('an upgrade', () => {
 
 test('a control-plane pool is restarted once, before its certificates expire', () => {
   const control = pool('control', ['control-plane', 'etcd'], NEW);
-  const aged = (ageDays: number, current: object = control) => inventory([NEW, NEW], [current], [machine('old', control, NEW, { ageDays })]);
-  expect([aged(269), aged(271), aged(271, { ...control, restarts: 1 })].map(actions)).toEqual([[], ['renewPool control'], []]);
+  const aged = (ageDays: number, current: object = control) =>
+    inventory([NEW, NEW], [current], [machine('old', control, NEW, { ageDays })]);
+  expect([aged(269), aged(271), aged(271, { ...control, restarts: 1 })].map(actions)).toEqual([
+    [],
+    ['renewPool control'],
+    [],
+  ]);
   expect(status(aged(271)).warnings).toEqual([expect.stringContaining('certificates of old expire')]);
 });
 
 test('worker nodes are admitted only when every control-plane pool has its machines', () => {
   const control = pool('control', ['control-plane', 'etcd'], NEW, { settled: false }, 3);
-  const managed = { hasKeys: true, isSetUp: true, addons: 'same', controlPlaneVersion: NEW, workerVersion: NEW };
-  const joined = (count: number) => inventory([NEW, NEW], [control], Array.from({ length: count }, (_, index) => machine(`c${index}`, control, NEW)), { managed });
+  const managed = {
+    hasKeys: true,
+    isSetUp: true,
+    addons: 'same',
+    controlPlaneVersion: NEW,
+    workerVersion: NEW,
+  };
+  const joined = (count: number) =>
+    inventory(
+      [NEW, NEW],
+      [control],
+      Array.from({ length: count }, (_, index) => machine(`c${index}`, control, NEW)),
+      { managed },
+    );
   expect([2, 3].map(joined).map(actions)).toEqual([[], ['admitWorkers']]);
 });
 
 test('an even number of etcd members gets a warning', () => {
-  const members = (...replicas: number[]) => evenEtcdWarning(inventory([NEW, NEW], replicas.map((each) => pool('p', ['etcd'], NEW, {}, each)), []));
-  expect([members(3), members(1, 2), members(0), members(2)]).toEqual([undefined, undefined, undefined, expect.stringContaining('2 etcd members')]);
+  const members = (...replicas: number[]) =>
+    evenEtcdWarning(
+      inventory(
+        [NEW, NEW],
+        replicas.map((each) => pool('p', ['etcd'], NEW, {}, each)),
+        [],
+      ),
+    );
+  expect([members(3), members(1, 2), members(0), members(2)]).toEqual([
+    undefined,
+    undefined,
+    undefined,
+    expect.stringContaining('2 etcd members'),
+  ]);
 });
 
 test('a pool does not replace a founder whose Node is still waiting for the network plug-in', () => {
-  const node = { healthy: false, gone: false, problems: [{ type: 'Ready', status: 'False', since: new Date(0).toISOString() }] };
-  const dueAt = (footprint: object) => overdueAt(memberOf({ ...machine('first', [], NEW, { status: { node } }), footprint } as never), {} as never);
+  const node = {
+    healthy: false,
+    gone: false,
+    problems: [{ type: 'Ready', status: 'False', since: new Date(0).toISOString() }],
+  };
+  const dueAt = (footprint: object) =>
+    overdueAt(
+      memberOf({ ...machine('first', [], NEW, { status: { node } }), footprint } as never),
+      {} as never,
+    );
   expect([dueAt({ neverReady: true }), dueAt({})]).toEqual([undefined, 300_000]);
 });
 
@@ -122,8 +228,14 @@ test('the revision of a pool outside a managed cluster is the one that it has al
 });
 
 test('{{version}} is filled in everywhere in the instance and in inline user data, and only for a managed cluster', () => {
-  const spec = { instance: { disks: [{ image: 'k8s-{{ Version }}' }], cpu: 2 }, userData: '{{version}} {{ v1.local_hostname }}' };
-  expect(withVersion(spec, NEW)).toEqual({ instance: { disks: [{ image: `k8s-${NEW}` }], cpu: 2 }, userData: `${NEW} {{ v1.local_hostname }}` });
+  const spec = {
+    instance: { disks: [{ image: 'k8s-{{ Version }}' }], cpu: 2 },
+    userData: '{{version}} {{ v1.local_hostname }}',
+  };
+  expect(withVersion(spec, NEW)).toEqual({
+    instance: { disks: [{ image: `k8s-${NEW}` }], cpu: 2 },
+    userData: `${NEW} {{ v1.local_hostname }}`,
+  });
   expect(withVersion(spec, undefined)).toEqual(spec);
 });
 
@@ -141,7 +253,8 @@ test('in every order of requests, a cluster is founded at most once, and never b
       states.set(JSON.stringify(after), after);
       if (before.foundedAt) expect(after).toBe(before);
       else if (after.foundedAt) expect(before).toEqual({ founder: request.machine });
-      if (before.founder && after.founder!.uid !== before.founder.uid) expect(request).toMatchObject({ after: before.founder.uid });
+      if (before.founder && after.founder!.uid !== before.founder.uid)
+        expect(request).toMatchObject({ after: before.founder.uid });
     }
   }
   expect(states.size).toBe(7);

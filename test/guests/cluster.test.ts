@@ -15,7 +15,8 @@ jest.setTimeout(TIMEOUT_MS);
 const eventually = <T>(attempt: () => T | Promise<T>) => waiting.eventually(attempt, TIMEOUT_MS / 3);
 
 /** The image's own configuration of the network is removed, so that only this add-on makes a Node Ready. */
-const USER_DATA = '#cloud-config\nruncmd: [rm /etc/systemd/system/kubelet.service.d/network.conf, systemctl daemon-reload]\n';
+const USER_DATA =
+  '#cloud-config\nruncmd: [rm /etc/systemd/system/kubelet.service.d/network.conf, systemctl daemon-reload]\n';
 const NETWORK_PLUGIN = `apiVersion: apps/v1
 kind: DaemonSet
 metadata: { name: network, namespace: kube-system }
@@ -40,19 +41,39 @@ spec:
 function emulated(example: string) {
   const [cluster, ...pools] = parseAllDocuments(example);
   const flags = (given: object) => Object.entries(given).map(([name, value]) => ({ name, value }));
-  const election = { extraArgs: flags({ 'leader-elect-lease-duration': '90s', 'leader-elect-renew-deadline': '80s', 'leader-elect-retry-period': '5s' }) };
+  const election = {
+    extraArgs: flags({
+      'leader-elect-lease-duration': '90s',
+      'leader-elect-renew-deadline': '80s',
+      'leader-elect-retry-period': '5s',
+    }),
+  };
   cluster!.setIn(['spec', 'clusterConfig'], {
     // Debian's etcd, whose flags kubeadm chooses by this tag.
-    etcd: { local: { imageTag: '3.5.16-0', extraArgs: flags({ 'heartbeat-interval': '1000', 'election-timeout': '10000' }) } },
-    controllerManager: { extraArgs: [...election.extraArgs, ...flags({ 'node-monitor-grace-period': '5m' })] },
+    etcd: {
+      local: {
+        imageTag: '3.5.16-0',
+        extraArgs: flags({ 'heartbeat-interval': '1000', 'election-timeout': '10000' }),
+      },
+    },
+    controllerManager: {
+      extraArgs: [...election.extraArgs, ...flags({ 'node-monitor-grace-period': '5m' })],
+    },
     scheduler: election,
   });
-  cluster!.setIn(['spec', 'kubeVip'], { env: { vip_leaseduration: 60, vip_renewdeadline: 45, vip_retryperiod: 2 } });
+  cluster!.setIn(['spec', 'kubeVip'], {
+    env: { vip_leaseduration: 60, vip_renewdeadline: 45, vip_retryperiod: 2 },
+  });
   for (const pool of pools) {
     pool.setIn(['spec', 'replicas'], 1);
     pool.setIn(['spec', 'template', 'userData'], USER_DATA);
     pool.setIn(['spec', 'template', 'timeouts'], { create: '25m' });
-    const timeouts = { controlPlaneComponentHealthCheck: '15m', etcdAPICall: '10m', kubernetesAPICall: '5m', tlsBootstrap: '15m' };
+    const timeouts = {
+      controlPlaneComponentHealthCheck: '15m',
+      etcdAPICall: '10m',
+      kubernetesAPICall: '5m',
+      tlsBootstrap: '15m',
+    };
     pool.setIn(['spec', 'template', 'node'], { joinConfig: { timeouts } });
   }
   return [cluster, ...pools].map(String).join('');
@@ -80,7 +101,9 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'the tutorial, on e
   /** Returns the name of the Node on which the application runs. */
   const appIsRunning = () =>
     eventually(async () => {
-      const [phase, node] = (await kubectl('get pods -l app=hello -o jsonpath={.items[*].status.phase},{.items[*].spec.nodeName}')).split(',');
+      const [phase, node] = (
+        await kubectl('get pods -l app=hello -o jsonpath={.items[*].status.phase},{.items[*].spec.nodeName}')
+      ).split(',');
       expect(phase).toBe('Running');
       return node;
     });
@@ -88,7 +111,8 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'the tutorial, on e
   beforeAll(async () => {
     const images = { [OLDER]: await guestImage(OLDER), [NEWER]: await guestImage(NEWER) };
     [hypervisor, site] = await Promise.all([Hypervisor.start(), Installation.create()]);
-    for (const [version, image] of Object.entries(images)) await hypervisor.addImage(`kubernetes-${version}.qcow2`, image);
+    for (const [version, image] of Object.entries(images))
+      await hypervisor.addImage(`kubernetes-${version}.qcow2`, image);
     site.write('secrets/network-plugin.yaml', NETWORK_PLUGIN);
     site.configure({ lab: { type: 'libvirt', uri: hypervisor.uri } });
     await startApiBeside(site, hypervisor);
@@ -116,7 +140,9 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'the tutorial, on e
     const [server] = await site.tenure.machines.list({ pool: 'control-plane' });
     const files = hypervisor.traces(server!.metadata.name).filter((file) => /\.(seed\.iso|log)$/.test(file));
     const text = files.map((file) => hypervisor.get(file)).join('\n');
-    const decoded = [...text.matchAll(/\n\n([A-Za-z0-9+/=\n]{100,})/g)].map(([, base64]) => String(Buffer.from(base64!, 'base64'))).join();
+    const decoded = [...text.matchAll(/\n\n([A-Za-z0-9+/=\n]{100,})/g)]
+      .map(([, base64]) => String(Buffer.from(base64!, 'base64')))
+      .join();
     expect(decoded).toContain('kubeadm init');
     expect(text + decoded).not.toContain('PRIVATE KEY');
   });

@@ -14,7 +14,11 @@ import { withOpenNebula } from './with-opennebula';
 export type Tamper = (step: StepRun, run: () => Promise<unknown>) => Promise<unknown>;
 
 /** A real worker in this process, whose activities a test can get between, machine by machine. A pool's have no step. */
-export async function startFaultyWorker(site: Pick<Installation, 'dir' | 'env' | 'temporal'>, overrides: Partial<WorkerOptions> = {}, tampers = new Map<string, Tamper>()) {
+export async function startFaultyWorker(
+  site: Pick<Installation, 'dir' | 'env' | 'temporal'>,
+  overrides: Partial<WorkerOptions> = {},
+  tampers = new Map<string, Tamper>(),
+) {
   const config = await loadConfig(join(site.dir, 'tenure.yaml'));
   const store = new Store(site.temporal, sealingFor(config, false));
 

@@ -7,7 +7,11 @@ import { Installation } from './installation';
 import { KUBERNETES_MISSING } from './kubernetes';
 import { HOSTS_MISSING, newSshKey, TestHost } from './test-host';
 
-const { TENURE_TEST_KUBERNETES: NEWER_PROGRAMS, TENURE_TEST_OLDER_KUBERNETES: OLDER_PROGRAMS, TENURE_TEST_KUBE_VIP: KUBE_VIP } = process.env;
+const {
+  TENURE_TEST_KUBERNETES: NEWER_PROGRAMS,
+  TENURE_TEST_OLDER_KUBERNETES: OLDER_PROGRAMS,
+  TENURE_TEST_KUBE_VIP: KUBE_VIP,
+} = process.env;
 
 export const LAB_MISSING =
   HOSTS_MISSING ||
@@ -15,7 +19,10 @@ export const LAB_MISSING =
   (!(existsSync('/usr/sbin/haproxy') && existsSync('/usr/bin/socat')) && "Debian's haproxy and socat");
 
 /** The version of the programs in a folder. */
-const versionIn = (programs = '') => (programs ? `v${/kubernetes-server-([\d.]+)-/.exec(readdirSync(join(programs, '../conda-meta')).join())![1]}` : '');
+const versionIn = (programs = '') =>
+  programs
+    ? `v${/kubernetes-server-([\d.]+)-/.exec(readdirSync(join(programs, '../conda-meta')).join())![1]}`
+    : '';
 export const [OLDER, NEWER] = [versionIn(OLDER_PROGRAMS), versionIn(NEWER_PROGRAMS)];
 
 const GATEWAY = '10.77.0.1';
@@ -30,16 +37,35 @@ export async function startApiBeside(site: Installation, host: TestHost) {
 }
 
 export function startWorkerIn(site: Installation, host: TestHost) {
-  const worker = host.spawnInNetwork([process.execPath, site.program, 'worker'], { cwd: site.dir, env: site.env });
+  const worker = host.spawnInNetwork([process.execPath, site.program, 'worker'], {
+    cwd: site.dir,
+    env: site.env,
+  });
   site.programs.push(worker);
   return worker.printed(/is ready/);
 }
 
 /** Runs the real kubectl in a host's network, with a kubeconfig that Tenure has issued. Returns what it prints. */
-export async function kubectlIn(host: TestHost, site: Installation, cluster: string, command: string, input?: string) {
+export async function kubectlIn(
+  host: TestHost,
+  site: Installation,
+  cluster: string,
+  command: string,
+  input?: string,
+) {
   const file = join(site.dir, `${cluster}.kubeconfig`);
-  if (!existsSync(file)) site.write(`${cluster}.kubeconfig`, (await site.tenure.clusters.kubeconfig(cluster, { ttl: '8h' })).kubeconfig);
-  const args = [join(NEWER_PROGRAMS!, 'kubectl'), '--kubeconfig', file, '--request-timeout=30s', ...command.split(' ')];
+  if (!existsSync(file))
+    site.write(
+      `${cluster}.kubeconfig`,
+      (await site.tenure.clusters.kubeconfig(cluster, { ttl: '8h' })).kubeconfig,
+    );
+  const args = [
+    join(NEWER_PROGRAMS!, 'kubectl'),
+    '--kubeconfig',
+    file,
+    '--request-timeout=30s',
+    ...command.split(' '),
+  ];
   const { status, stdout, stderr } = await host.spawnInNetwork(args, { input, env: site.env }).ended;
   if (status !== 0) throw new Error(`kubectl ${command}: ${stderr}`);
   return stdout.trim();
@@ -47,7 +73,11 @@ export async function kubectlIn(host: TestHost, site: Installation, cluster: str
 
 /** A host on which the real kubeadm, etcd and control plane run as plain processes, under a stand-in kubelet. */
 class LabHost extends TestHost {
-  constructor(readonly address: string, authorizedKey: string, kubelet: string) {
+  constructor(
+    readonly address: string,
+    authorizedKey: string,
+    kubelet: string,
+  ) {
     const programs = {
       [`kubernetes/${NEWER}`]: NEWER_PROGRAMS,
       [`kubernetes/${OLDER}`]: OLDER_PROGRAMS,
@@ -59,7 +89,10 @@ class LabHost extends TestHost {
     };
     const mounts = Object.entries(programs)
       .filter(([, from]) => from)
-      .map(([to, from]) => `${to.includes('/') ? 'mkdir -p' : 'touch'} opt/${to}; mount --bind -o ro ${quote(from!)} opt/${to}`);
+      .map(
+        ([to, from]) =>
+          `${to.includes('/') ? 'mkdir -p' : 'touch'} opt/${to}; mount --bind -o ro ${quote(from!)} opt/${to}`,
+      );
     super(authorizedKey, {
       mounts: ['mount -t proc -o ro proc proc', ...mounts].join('\n'),
       services: '/usr/sbin/sshd',
@@ -77,7 +110,9 @@ class LabHost extends TestHost {
     const cable = `ip link add ${link} master lab up type veth peer name eth0 netns ${this.pid}`;
     const { stderr } = await network.spawnInNetwork(cable.split(' ')).ended;
     if (stderr) throw new Error(stderr);
-    await this.run(`ip address add ${this.address}/24 dev eth0; ip link set eth0 up; ip route add default via ${GATEWAY}`);
+    await this.run(
+      `ip address add ${this.address}/24 dev eth0; ip link set eth0 up; ip route add default via ${GATEWAY}`,
+    );
   }
 
   /** Every part of a node that is on the host, found without Tenure's own checks. */
@@ -103,7 +138,12 @@ export class Lab {
     const lab = new Lab(await Installation.create(), await TestHost.start(''));
     const { site, network, hosts } = lab;
     const kubelet = join(site.dir, 'kubelet.js');
-    buildSync({ entryPoints: [join(__dirname, '../stand-ins/control-plane/kubelet.ts')], outfile: kubelet, bundle: true, platform: 'node' });
+    buildSync({
+      entryPoints: [join(__dirname, '../stand-ins/control-plane/kubelet.ts')],
+      outfile: kubelet,
+      bundle: true,
+      platform: 'node',
+    });
     site.write('secrets/network.yaml', NETWORK_PLUGIN);
     const { publicKey } = newSshKey(join(site.dir, 'secrets/ssh-key'));
 
@@ -112,13 +152,28 @@ export class Lab {
       hosts.set(`host-${number}`, new LabHost(`10.77.0.${10 + number}`, publicKey, kubelet));
       await hosts.get(`host-${number}`)!.plugInto(network);
     }
-    const servers = [...hosts].map(([name, { address }]) => `server ${name} ${address}:6443 check check-ssl verify none inter 500 rise 1`);
+    const servers = [...hosts].map(
+      ([name, { address }]) => `server ${name} ${address}:6443 check check-ssl verify none inter 500 rise 1`,
+    );
     const timeouts = ['timeout connect 2s', 'timeout client 1h', 'timeout server 1h'];
-    const proxy = ['global', 'maxconn 500', 'listen api', `bind ${GATEWAY}:${LOAD_BALANCER.port}`, 'option httpchk GET /readyz', ...timeouts, ...servers];
+    const proxy = [
+      'global',
+      'maxconn 500',
+      'listen api',
+      `bind ${GATEWAY}:${LOAD_BALANCER.port}`,
+      'option httpchk GET /readyz',
+      ...timeouts,
+      ...servers,
+    ];
     network.set('/srv/haproxy.cfg', `${proxy.join('\n')}\n`);
     await network.run('haproxy -D -f /srv/haproxy.cfg >/dev/null 2>&1');
 
-    const entries = [...hosts].map(([name, { address, hostKey }]) => ({ name, address, hostKey, key: { secret: 'ssh-key' } }));
+    const entries = [...hosts].map(([name, { address, hostKey }]) => ({
+      name,
+      address,
+      hostKey,
+      key: { secret: 'ssh-key' },
+    }));
     site.configure({ metal: { type: 'ssh', timeout: '5s', watchInterval: '2s', hosts: entries } });
     await startApiBeside(site, network);
     return lab;
@@ -130,7 +185,8 @@ export class Lab {
 
   /** How often `kubeadm init` has run, on all hosts together. */
   get inits() {
-    return [...this.hosts.values()].flatMap((host) => host.get('/srv/kubeadm-runs')?.match(/init/g) ?? []).length;
+    return [...this.hosts.values()].flatMap((host) => host.get('/srv/kubeadm-runs')?.match(/init/g) ?? [])
+      .length;
   }
 
   async traces() {
@@ -165,7 +221,12 @@ export function labCluster(name: string, spec: object) {
     // kubeadm chooses etcd's flags by this tag.
     clusterConfig: { etcd: { local: { imageTag: '3.4.16-0' } } },
   };
-  return { apiVersion: 'tenure/v1', kind: 'Cluster', metadata: { name }, spec: { ...base, ...spec } } as never;
+  return {
+    apiVersion: 'tenure/v1',
+    kind: 'Cluster',
+    metadata: { name },
+    spec: { ...base, ...spec },
+  } as never;
 }
 
 /** A test host has no container runtime and no cgroups, which kubeadm's preflight checks would refuse. */

@@ -38,7 +38,11 @@ function buildKubeVip() {
   if (!which.sync('go', { nothrow: true })) return '';
   console.log(`Building ${program}, once, from its Go module`);
   const options = { env: { ...process.env, CGO_ENABLED: '0' }, stdio: 'pipe', encoding: 'utf8' } as const;
-  const module = execFileSync('go', ['mod', 'download', '-json', `github.com/kube-vip/kube-vip@${version}`], options);
+  const module = execFileSync(
+    'go',
+    ['mod', 'download', '-json', `github.com/kube-vip/kube-vip@${version}`],
+    options,
+  );
   execFileSync('go', ['build', '-o', program], { ...options, cwd: JSON.parse(module).Dir });
   return program;
 }

@@ -9,10 +9,16 @@ import { type Installation, ROOT } from './installation';
 import type { TestHost } from './test-host';
 
 type ToTest = { id: number; name: string; step: StepRun } | { id: number; ran: 'well' | 'badly' };
-type ToWorker = { id: number } & ({ order: 'run' | 'finish' } | { order: 'throw'; type: string; message: string });
+type ToWorker = { id: number } & (
+  { order: 'run' | 'finish' } | { order: 'throw'; type: string; message: string }
+);
 
 /** `tamperFor` is asked about every activity of a machine's sagas. */
-export async function startRemoteWorker(site: Installation, host: TestHost, tamperFor: (name: string) => Tamper | undefined) {
+export async function startRemoteWorker(
+  site: Installation,
+  host: TestHost,
+  tamperFor: (name: string) => Tamper | undefined,
+) {
   const program = host.spawnInNetwork([process.execPath, '--import', 'tsx', __filename, site.dir], {
     cwd: ROOT,
     env: site.env,
@@ -34,7 +40,12 @@ export async function startRemoteWorker(site: Installation, host: TestHost, tamp
       });
     (tamperFor(message.name)?.(message.step, run) ?? run()).then(
       () => send({ id, order: 'finish' }),
-      (error) => send(error === itsOwnError ? { id, order: 'finish' } : { id, order: 'throw', type: error.type ?? 'Error', message: error.message }),
+      (error) =>
+        send(
+          error === itsOwnError
+            ? { id, order: 'finish' }
+            : { id, order: 'throw', type: error.type ?? 'Error', message: error.message },
+        ),
     );
   });
   return program.printed(/is ready/);
@@ -45,19 +56,27 @@ async function main(dir: string) {
   process.on('message', (message: ToWorker) => calls.get(message.id)!(message));
   process.on('disconnect', () => process.exit());
 
-  const tamperOf = (name: string): Tamper => (step, run) =>
-    new Promise((resolve, reject) => {
-      const id = calls.size;
-      let last: Promise<unknown>;
-      // The activity's context is in the asynchronous context of this call.
-      const runInContext = AsyncResource.bind(run);
-      calls.set(id, (message) => {
-        if (message.order === 'throw') reject(ApplicationFailure.create(message));
-        else if (message.order === 'finish') resolve(last);
-        else (last = runInContext()).then(() => 'well', () => 'badly').then((ran) => process.send!({ id, ran }));
+  const tamperOf =
+    (name: string): Tamper =>
+    (step, run) =>
+      new Promise((resolve, reject) => {
+        const id = calls.size;
+        let last: Promise<unknown>;
+        // The activity's context is in the asynchronous context of this call.
+        const runInContext = AsyncResource.bind(run);
+        calls.set(id, (message) => {
+          if (message.order === 'throw') reject(ApplicationFailure.create(message));
+          else if (message.order === 'finish') resolve(last);
+          else
+            (last = runInContext())
+              .then(
+                () => 'well',
+                () => 'badly',
+              )
+              .then((ran) => process.send!({ id, ran }));
+        });
+        process.send!({ id, name, step });
       });
-      process.send!({ id, name, step });
-    });
   const temporal = new Client({ connection: Connection.lazy({ address: process.env.TEMPORAL_ADDRESS }) });
   const tampers = { get: (name: string) => (name ? tamperOf(name) : undefined) } as Map<string, Tamper>;
   // A small cache still makes workflows replay often, and leaves the two cores to the clusters.

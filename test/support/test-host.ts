@@ -133,13 +133,18 @@ export class TestHost {
   async reach(port: number, { at = '127.0.0.1', as = port } = {}) {
     const server = createServer((inside) => {
       const outside = connect(port, '127.0.0.1').setNoDelay();
-      for (const [from, to] of [[inside, outside], [outside, inside]] as const) {
+      for (const [from, to] of [
+        [inside, outside],
+        [outside, inside],
+      ] as const) {
         from.on('error', () => to.destroy()).pipe(to);
       }
     });
     this.servers.push(server);
     await once(server.listen(join(this.root, `srv/${port}.sock`)), 'listening');
-    await this.run(`setsid -f socat TCP-LISTEN:${as},bind=${at},fork,nodelay UNIX-CONNECT:/srv/${port}.sock >/dev/null 2>&1`);
+    await this.run(
+      `setsid -f socat TCP-LISTEN:${as},bind=${at},fork,nodelay UNIX-CONNECT:/srv/${port}.sock >/dev/null 2>&1`,
+    );
   }
 
   /** The ID of its first process, as this computer sees it. */

@@ -1,4 +1,11 @@
-import { CancellationScope, condition, log, makeContinueAsNewFunc, proxyActivities, upsertMemo } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  condition,
+  log,
+  makeContinueAsNewFunc,
+  proxyActivities,
+  upsertMemo,
+} from '@temporalio/workflow';
 import type { Activities } from '../../activities';
 import { accessOf, isFounded } from '../../model/managed/state';
 import type { ClusterRecord } from '../../model/owner';
@@ -13,7 +20,10 @@ const { dismantleCluster } = proxyActivities<Activities>({
   summary: "Delete the cluster's pools and machines, worker nodes first",
 });
 
-const { removeClusterKeys } = proxyActivities<Activities>({ ...watchOptions(), summary: "Remove the cluster's keys" });
+const { removeClusterKeys } = proxyActivities<Activities>({
+  ...watchOptions(),
+  summary: "Remove the cluster's keys",
+});
 
 /**
  * `cluster/<name>` holds a Cluster and watches its Nodes. It also founds and upgrades a managed one. On a delete, it ends
@@ -24,7 +34,8 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
   let round: CancellationScope | undefined;
   let failoverMs: number | undefined;
 
-  const reconciler = record.managed && new ClusterReconciler(record, () => record.deletion ?? round?.cancel());
+  const reconciler =
+    record.managed && new ClusterReconciler(record, () => record.deletion ?? round?.cancel());
   const { onCancel, shouldContinueAsNew } = serveChanges('cluster', record, () => {
     if (record.deletion) record.status.phase = 'Deleting';
     reconciler?.wake();

@@ -7,5 +7,8 @@ export async function keys(): Promise<void> {
   let released = false;
   setHandler(releaseKeys, () => void (released = true));
   // A cancellation is ignored, because only the cluster's delete may remove its keys.
-  await withCancelHandler(() => {}, () => condition(() => released));
+  await withCancelHandler(
+    () => {},
+    () => condition(() => released),
+  );
 }

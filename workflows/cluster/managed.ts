@@ -1,4 +1,11 @@
-import { ActivityCancellationType, CancellationScope, log, proxyActivities, setHandler, upsertMemo } from '@temporalio/workflow';
+import {
+  ActivityCancellationType,
+  CancellationScope,
+  log,
+  proxyActivities,
+  setHandler,
+  upsertMemo,
+} from '@temporalio/workflow';
 import type { Activities } from '../../activities';
 import { afterRequest, type FoundingRequest } from '../../model/managed/founding';
 import type { ClusterRecord } from '../../model/owner';
@@ -20,7 +27,8 @@ export class ClusterReconciler {
       validator(clusterUid: string, request: FoundingRequest) {
         if (clusterUid !== record.metadata.uid) throw rejection('NotFound', 'It has another UID.');
         const founding = record.founding ?? {};
-        if (afterRequest(founding, request, new Date()) === founding) throw rejection('Unchanged', 'It is decided already.', founding);
+        if (afterRequest(founding, request, new Date()) === founding)
+          throw rejection('Unchanged', 'It is decided already.', founding);
       },
     });
   }
@@ -36,16 +44,20 @@ export class ClusterReconciler {
   /** Runs until the cluster is being deleted, or until `shouldStop` holds. */
   async run(shouldStop: () => boolean): Promise<void> {
     const { record } = this;
-    for (let failoverMs: number | undefined; !record.deletion && !shouldStop(); ) {
+    for (let failoverMs: number | undefined; !record.deletion && !shouldStop();) {
       const { reconcileCluster } = proxyActivities<Activities>({
         ...watchOptions(failoverMs),
         cancellationType: ActivityCancellationType.TRY_CANCEL,
-        summary: (record.status.waitingFor || 'Keep the version, the add-ons and the certificates current').slice(0, 100),
+        summary: (
+          record.status.waitingFor || 'Keep the version, the add-ons and the certificates current'
+        ).slice(0, 100),
       });
       const scope = (this.round = new CancellationScope());
-      const result = await scope.run(() => reconcileCluster(record)).catch((error: unknown) => {
-        if (!scope.consideredCancelled) throw error;
-      });
+      const result = await scope
+        .run(() => reconcileCluster(record))
+        .catch((error: unknown) => {
+          if (!scope.consideredCancelled) throw error;
+        });
       if (!result || record.deletion) continue;
       failoverMs = result.failoverMs;
       record.managed = result.managed;
@@ -68,7 +80,12 @@ export class ClusterReconciler {
     const { name } = record.metadata;
     const founding = (record.founding = afterRequest(record.founding ?? {}, request, new Date()));
     record.status.foundedAt = founding.foundedAt;
-    if (founding.foundedAt) log.info(`cluster ${name} is founded`, { cluster: name, machine: request.machine.name, uid: request.machine.uid });
+    if (founding.foundedAt)
+      log.info(`cluster ${name} is founded`, {
+        cluster: name,
+        machine: request.machine.name,
+        uid: request.machine.uid,
+      });
     upsertMemo({ record, status: record.status });
     this.wake();
     this.onChange();

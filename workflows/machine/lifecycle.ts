@@ -1,7 +1,7 @@
 import { condition, sleep } from '@temporalio/workflow';
 import { escalated, escalates } from '../../model/deletion';
 import type { Phase } from '../../model/phases';
-import { mergeProgress, mergeTerminated, fail, interrupt, type MachineRecord } from '../../model/record';
+import { fail, interrupt, type MachineRecord, mergeProgress, mergeTerminated } from '../../model/record';
 import { amend, createEnded } from '../messages/definitions';
 import { workflowId } from '../messages/names';
 import type { DeleteRequest, Observation, SagaEnd } from '../messages/payloads';

@@ -14,7 +14,9 @@ export const releaseRequest = defineUpdate<MachineRecord, [{ uid?: string; hook:
 /** Sent to `pool/<name>` or `cluster/<name>`, which answers with the new record. */
 export const changeRequest = defineUpdate<unknown, [OwnerChange]>('change');
 /** Sent to `cluster/<name>` by a machine that founds the cluster, or wants to. It answers with the new state. */
-export const foundingRequest = defineUpdate<Founding, [clusterUid: string, request: FoundingRequest]>('founding');
+export const foundingRequest = defineUpdate<Founding, [clusterUid: string, request: FoundingRequest]>(
+  'founding',
+);
 
 /** Sent to `keys/<cluster UID>` when its cluster has been deleted. */
 export const releaseKeys = defineSignal('releaseKeys');

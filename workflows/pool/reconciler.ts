@@ -174,7 +174,10 @@ export class PoolReconciler {
     members.push(...created);
     const refusals = await activity(`Create ${names.join(', ')}`.slice(0, 100)).createMembers(
       metadata,
-      template, created, version);
+      template,
+      created,
+      version,
+    );
     for (const { uid, name, message } of refusals) {
       onMemberUpdate(
         this.state,

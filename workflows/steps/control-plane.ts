@@ -4,8 +4,10 @@ import type { MachineRecord } from '../../model/record';
 import { isServer } from '../../model/roles';
 import type { Step, TeardownStep } from '../runtime/step';
 
-const inManagedCluster = ({ footprint }: MachineRecord): boolean => Boolean(footprint.cluster && isManaged(footprint.cluster.spec));
-const isManagedServer = (machine: MachineRecord): boolean => inManagedCluster(machine) && isServer(machine.spec.roles);
+const inManagedCluster = ({ footprint }: MachineRecord): boolean =>
+  Boolean(footprint.cluster && isManaged(footprint.cluster.spec));
+const isManagedServer = (machine: MachineRecord): boolean =>
+  inManagedCluster(machine) && isServer(machine.spec.roles);
 const isFounder = ({ footprint }: MachineRecord): boolean => footprint.founds === true;
 
 export const waitForControlPlane: Step = {
@@ -15,7 +17,9 @@ export const waitForControlPlane: Step = {
   untimed: true,
   async run(saga) {
     const { footprint, status } = saga.machine;
-    const { founds, isFirst, version } = await saga.wait((activities, poll) => activities.waitForControlPlane(saga.ref, poll));
+    const { founds, isFirst, version } = await saga.wait((activities, poll) =>
+      activities.waitForControlPlane(saga.ref, poll),
+    );
     Object.assign(footprint, { founds, neverReady: isFirst || undefined });
     if (founds) footprint.etcd = { before: [] };
     status.version = version;

@@ -16,7 +16,8 @@ if (!existsSync('/etc/tenure-test-host')) throw new Error('This runs only in a t
 
 const read = (file: string) => readFileSync(file, 'utf8').trim();
 const connect = (file: string) => new KubeApi(parseKubeconfig(read(file), { file }));
-const flag = (name: string) => new RegExp(`--${name}=([^ "]*)`).exec(read('/var/lib/kubelet/kubeadm-flags.env'))?.[1];
+const flag = (name: string) =>
+  new RegExp(`--${name}=([^ "]*)`).exec(read('/var/lib/kubelet/kubeadm-flags.env'))?.[1];
 const MERGE = { 'content-type': 'application/merge-patch+json' };
 const MIRROR = 'kubernetes.io/config.mirror';
 const KUBECONFIG = '/etc/kubernetes/kubelet.conf';
@@ -26,13 +27,25 @@ async function bootstrap() {
   const file = '/etc/kubernetes/bootstrap-kubelet.conf';
   const [api, keyFile] = [connect(file), '/var/lib/kubelet/client.key'];
   const newRequest = `req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -config /dev/null -keyout ${keyFile} -subj`;
-  const request = execFileSync('openssl', [...newRequest.split(' '), `/O=system:nodes/CN=system:node:${name}`], { stdio: 'pipe' });
+  const request = execFileSync(
+    'openssl',
+    [...newRequest.split(' '), `/O=system:nodes/CN=system:node:${name}`],
+    { stdio: 'pipe' },
+  );
   const path = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
-  const spec = { request: request.toString('base64'), signerName: 'kubernetes.io/kube-apiserver-client-kubelet', usages: ['digital signature', 'client auth'] };
+  const spec = {
+    request: request.toString('base64'),
+    signerName: 'kubernetes.io/kube-apiserver-client-kubelet',
+    usages: ['digital signature', 'client auth'],
+  };
   let csr = await api.call<Json>('POST', path, { body: { metadata: { generateName: 'node-csr-' }, spec } });
-  while (!csr.status?.certificate) csr = await sleep(200).then(() => api.call('GET', `${path}/${csr.metadata.name}`));
+  while (!csr.status?.certificate)
+    csr = await sleep(200).then(() => api.call('GET', `${path}/${csr.metadata.name}`));
   const config = parse(read(file));
-  config.users[0].user = { 'client-certificate-data': csr.status.certificate, 'client-key-data': btoa(read(keyFile)) };
+  config.users[0].user = {
+    'client-certificate-data': csr.status.certificate,
+    'client-key-data': btoa(read(keyFile)),
+  };
   writeFileSync(`${KUBECONFIG}.new`, stringify(config));
   renameSync(`${KUBECONFIG}.new`, KUBECONFIG);
 }
@@ -42,7 +55,9 @@ let reported = { ready: false, since: new Date().toISOString(), at: 0 };
 function nodeStatus() {
   const { ready, since } = reported;
   return {
-    nodeInfo: { kubeletVersion: read(existsSync('/srv/kubelet-version') ? '/srv/kubelet-version' : '/srv/version') },
+    nodeInfo: {
+      kubeletVersion: read(existsSync('/srv/kubelet-version') ? '/srv/kubelet-version' : '/srv/version'),
+    },
     addresses: [{ type: 'InternalIP', address: networkInterfaces().eth0![0]!.address }],
     capacity: { pods: '110', cpu: '2', memory: '4Gi' },
     conditions: [
@@ -58,30 +73,55 @@ function nodeStatus() {
 }
 
 async function register(api: KubeApi) {
-  const labels = Object.fromEntries(`${flag('node-labels')},kubernetes.io/os=linux,kubernetes.io/hostname=${name}`.split(',').map((pair) => pair.split('=')));
-  await ignoringStatus([409], api.call('POST', '/api/v1/nodes', { body: { metadata: { name, labels }, status: nodeStatus() } }));
+  const labels = Object.fromEntries(
+    `${flag('node-labels')},kubernetes.io/os=linux,kubernetes.io/hostname=${name}`
+      .split(',')
+      .map((pair) => pair.split('=')),
+  );
+  await ignoringStatus(
+    [409],
+    api.call('POST', '/api/v1/nodes', { body: { metadata: { name, labels }, status: nodeStatus() } }),
+  );
   return api.call<Json>('GET', `/api/v1/nodes/${name}`);
 }
 
+/** The node controller takes this mark off the pods of a Node that is not Ready, and a kubelet puts it back. */
+const isMarkedReady = ({ status }: Json) =>
+  status.conditions?.some((each: Json) => each.type === 'Ready' && each.status === 'True');
+
 async function sync(api: KubeApi, node: Json, staticPods: Json[]) {
-  const { items: pods } = await api.list<Json>('/api/v1/pods', { query: { fieldSelector: `spec.nodeName=${name}` } });
+  const { items: pods } = await api.list<Json>('/api/v1/pods', {
+    query: { fieldSelector: `spec.nodeName=${name}` },
+  });
   const ready = pods.some(({ metadata }) => metadata.labels?.app === 'network');
   if (ready !== reported.ready || Date.now() - reported.at > 10_000) {
-    reported = { ready, since: ready === reported.ready ? reported.since : new Date().toISOString(), at: Date.now() };
-    await api.call('PATCH', `/api/v1/nodes/${name}/status`, { body: { status: nodeStatus() }, headers: MERGE });
+    reported = {
+      ready,
+      since: ready === reported.ready ? reported.since : new Date().toISOString(),
+      at: Date.now(),
+    };
+    await api.call('PATCH', `/api/v1/nodes/${name}/status`, {
+      body: { status: nodeStatus() },
+      headers: MERGE,
+    });
   }
 
   for (const { metadata, spec } of staticPods) {
     if (pods.some((pod) => pod.metadata.name === `${metadata.name}-${name}`)) continue;
-    const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name, uid: node.metadata.uid, controller: true }];
+    const ownerReferences = [
+      { apiVersion: 'v1', kind: 'Node', name, uid: node.metadata.uid, controller: true },
+    ];
     const annotations = { ...metadata.annotations, [MIRROR]: metadata.name };
-    const body = { metadata: { ...metadata, name: `${metadata.name}-${name}`, annotations, ownerReferences }, spec: { ...spec, nodeName: name } };
+    const body = {
+      metadata: { ...metadata, name: `${metadata.name}-${name}`, annotations, ownerReferences },
+      spec: { ...spec, nodeName: name },
+    };
     await api.call('POST', '/api/v1/namespaces/kube-system/pods', { body });
   }
   for (const pod of pods) {
     const path = `/api/v1/namespaces/${pod.metadata.namespace}/pods/${pod.metadata.name}`;
     if (pod.metadata.deletionTimestamp) await api.call('DELETE', path, { body: { gracePeriodSeconds: 0 } });
-    else if (pod.status.phase === 'Pending' && (!pod.metadata.annotations?.[MIRROR] || (await isReady(pod)))) {
+    else if (!isMarkedReady(pod) && (!pod.metadata.annotations?.[MIRROR] || (await isReady(pod)))) {
       const status = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
       await api.call('PATCH', `${path}/status`, { body: { status }, headers: MERGE });
     }
