@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
+import { SharedPoll } from '../../io/shared-poll';
 import { readAddons } from '../../kubernetes/managed/addons';
 import { Backoff } from '../../model/backoff';
 import type { ClusterInventory } from '../../model/managed/inventory';
@@ -31,13 +32,13 @@ const AFTER_ERRORS = { firstMs: 1_000, longestMs: 30_000 };
 export function reconcileActivities(dependencies: Dependencies): ReconcileActivities {
   const { store, secrets, credentials, watcherFailoverMs: failoverMs } = dependencies;
 
-  async function inventoryOf(cluster: ClusterRecord): Promise<ClusterInventory> {
+  /** All clusters share one read, because the visibility store allows few calls a second. */
+  const everything = new SharedPoll(() => Promise.all([store.pools.list(), store.fleet.machines()]));
+
+  async function nextInventory(cluster: ClusterRecord, pauseMs: number): Promise<ClusterInventory> {
     const { name } = cluster.metadata;
-    const [pools, machines] = await Promise.all([
-      store.pools.list(),
-      store.fleet.machines({ cluster: name }),
-    ]);
-    return { cluster, machines, pools: pools.filter(({ spec }) => spec.template.cluster === name) };
+    const [pools, machines] = await everything.next(pauseMs);
+    return { cluster, pools: pools.filter(({ spec }) => spec.template.cluster === name), machines: machines.filter(({ spec }) => spec.cluster === name) };
   }
 
   return {
@@ -45,8 +46,9 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
       const { snapshots, snapshotError } = cluster.status;
       /** The actions that are failing, each of which is retried on its own schedule. */
       const failing = new Map<string, { error: string; backoff: Backoff; retryAt: number }>();
-      for (;;) {
-        const inventory = await inventoryOf(cluster);
+      // `sleep` throws when the activity is cancelled, which ends the loop.
+      for (let pauseMs = 0; ; await sleep(1)) {
+        const inventory = await nextInventory(cluster, pauseMs);
         const errors: string[] = [];
         const addons = await readAddons(cluster.spec, secrets).catch((error: unknown) => {
           errors.push(`Tenure cannot read the add-ons: ${sentenceOf(error)}`);
@@ -81,7 +83,7 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
           isDeepStrictEqual(value, cluster.status[field as keyof typeof status]),
         );
         if (result || !isUnchanged || !runsWithFailover(failoverMs)) return { managed, status, failoverMs };
-        await sleep(status.waitingFor && !status.stalled ? PAUSE_MS.waiting : PAUSE_MS.idle);
+        pauseMs = status.waitingFor && !status.stalled ? PAUSE_MS.waiting : PAUSE_MS.idle;
       }
     },
 

@@ -49,7 +49,6 @@ async function sign(
 ): Promise<string> {
   // Only a process that has a managed cluster pays for loading this.
   const x509 = await import('@peculiar/x509');
-  const crypto = webcrypto as Parameters<typeof x509.X509CertificateGenerator.create>[1];
   const { keyCertSign, digitalSignature, keyEncipherment } = x509.KeyUsageFlags;
   const publicKey = new x509.PublicKey(publicKeyOf(key));
   const signer = createPrivateKey(issuer?.key ?? key).export({ type: 'pkcs8', format: 'der' });
@@ -57,24 +56,21 @@ async function sign(
     ...(group ? [{ O: [{ utf8String: group }] }] : []),
     { CN: [{ utf8String: user }] },
   ]);
-  const certificate = await x509.X509CertificateGenerator.create(
-    {
-      subject,
-      issuer: issuer ? new x509.X509Certificate(issuer.cert).subjectName : subject,
-      notBefore: new Date(Date.now() - BACKDATE_MS),
-      notAfter,
-      publicKey,
-      signingKey: await webcrypto.subtle.importKey('pkcs8', signer, ALGORITHM, false, ['sign']),
-      signingAlgorithm: ALGORITHM,
-      extensions: [
-        new x509.BasicConstraintsExtension(!issuer, undefined, true),
-        new x509.KeyUsagesExtension(digitalSignature | keyEncipherment | (issuer ? 0 : keyCertSign), true),
-        issuer
-          ? new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth])
-          : await x509.SubjectKeyIdentifierExtension.create(publicKey, false, crypto),
-      ],
-    },
-    crypto,
-  );
+  const certificate = await x509.X509CertificateGenerator.create({
+    subject,
+    issuer: issuer ? new x509.X509Certificate(issuer.cert).subjectName : subject,
+    notBefore: new Date(Date.now() - BACKDATE_MS),
+    notAfter,
+    publicKey,
+    signingKey: await webcrypto.subtle.importKey('pkcs8', signer, ALGORITHM, false, ['sign']),
+    signingAlgorithm: ALGORITHM,
+    extensions: [
+      new x509.BasicConstraintsExtension(!issuer, undefined, true),
+      new x509.KeyUsagesExtension(digitalSignature | keyEncipherment | (issuer ? 0 : keyCertSign), true),
+      issuer
+        ? new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth])
+        : await x509.SubjectKeyIdentifierExtension.create(publicKey),
+    ],
+  });
   return `${certificate.toString('pem')}\n`;
 }

@@ -155,6 +155,9 @@ describeUnlessMissing(
       const dns = async () =>
         (await read('-n kube-system deployment coredns')).spec.template.spec.containers[0].image;
       const oldDns = await dns();
+      // This stands for a rule that only the new version of kubeadm has.
+      const rule = 'clusterrolebinding kubeadm:node-autoapprove-certificate-rotation';
+      await kubectl(`delete ${rule}`);
       const client = network.spawnInNetwork([
         process.execPath,
         join(__dirname, 'availability-probe.mjs'),
@@ -180,6 +183,7 @@ describeUnlessMissing(
       const images = await lab.hosts
         .get(app!.status.instanceId!)!
         .run(`kubeadm config images list --kubernetes-version ${NEWER}`);
+      expect(await kubectl(`get ${rule} -o name`)).toContain('certificate-rotation');
       expect(await dns()).not.toBe(oldDns);
       expect(images).toContain(await dns());
       expect(
