@@ -1,7 +1,6 @@
 import type { ClusterSpec, ClusterStatus } from './cluster';
 import type { Deletion } from './deletion';
 import type { Founding } from './managed/founding';
-import type { ManagedState } from './managed/state';
 import type { LastChange, Metadata } from './metadata';
 
 export type OwnerKind = 'pool' | 'cluster';
@@ -26,6 +25,23 @@ export interface OwnerRecord<Spec, Status> {
 /** Changes whenever the labels or the spec change. It never repeats, even for a later resource of the same name. */
 export function resourceVersionOf({ metadata, generation = 0 }: OwnerRecord<unknown, unknown>): string {
   return `${metadata.uid.slice(0, 8)}-${generation}`;
+}
+
+/** How far the cluster's workflow has brought a managed cluster. */
+export interface ManagedState {
+  hasKeys?: boolean;
+  /** The cluster has the role binding for issued kubeconfigs, and the fence's policy. */
+  isSetUp?: boolean;
+  /** A digest of the add-ons that were applied last. */
+  addons?: string;
+  /** Set once all of its first control-plane machines have joined. Worker nodes wait for this. */
+  controlPlaneComplete?: boolean;
+  /** The version that new control-plane machines get. An upgrade changes this one first. */
+  controlPlaneVersion: string;
+  /** The version that new worker nodes get, and that kube-proxy runs. */
+  workerVersion: string;
+  /** The value that `snapshotRequests` had when the last requested snapshot began. */
+  snapshotsServed?: number;
 }
 
 export interface ClusterRecord extends OwnerRecord<ClusterSpec, ClusterStatus> {

@@ -5,9 +5,8 @@ import { readAddons } from '../../kubernetes/managed/addons';
 import { Backoff } from '../../model/backoff';
 import type { ClusterInventory } from '../../model/managed/inventory';
 import { planCluster } from '../../model/managed/plan';
-import type { ManagedState } from '../../model/managed/state';
 import { type ManagedStatus, managedStatusOf } from '../../model/managed/status';
-import type { ClusterRecord } from '../../model/owner';
+import type { ClusterRecord, ManagedState } from '../../model/owner';
 import { sentenceOf } from '../../model/problem';
 import type { Dependencies } from '../dependencies';
 import { attemptSignal, runsWithFailover } from '../runtime/context';
@@ -38,7 +37,11 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
   async function nextInventory(cluster: ClusterRecord, pauseMs: number): Promise<ClusterInventory> {
     const { name } = cluster.metadata;
     const [pools, machines] = await everything.next(pauseMs);
-    return { cluster, pools: pools.filter(({ spec }) => spec.template.cluster === name), machines: machines.filter(({ spec }) => spec.cluster === name) };
+    return {
+      cluster,
+      pools: pools.filter(({ spec }) => spec.template.cluster === name),
+      machines: machines.filter(({ spec }) => spec.cluster === name),
+    };
   }
 
   return {

@@ -51,7 +51,11 @@ function labelDnsVersion(version: string): string[] {
  */
 function runUpgradePhases(version: string): string[] {
   if (minorOf(version) < 32) return [];
-  const config = { apiVersion: apiVersionFor(version), kind: 'UpgradeConfiguration', apply: { kubernetesVersion: version } };
+  const config = {
+    apiVersion: apiVersionFor(version),
+    kind: 'UpgradeConfiguration',
+    apply: { kubernetesVersion: version },
+  };
   return [
     writeFileCommand({ path: CONFIG_FILE, content: toYaml(config) }),
     `phase() { kubeadm upgrade apply phase "$@" --config ${CONFIG_FILE}; }`,

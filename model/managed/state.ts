@@ -1,27 +1,10 @@
-// What Tenure stores about a managed cluster. Stored records outlive releases, so fields may be added and never changed.
+// What follows from the record of a managed cluster.
 import type { ClusterSpec } from '../cluster';
 import type { ClusterRecord } from '../owner';
 import { isServer, type Role } from '../roles';
 
 /** Whether Tenure founds the cluster and holds its keys. Any other cluster is reached through its user's kubeconfig. */
 export const isManaged = (spec: ClusterSpec): boolean => spec.endpoint !== undefined;
-
-/** How far the cluster's workflow has brought a managed cluster. */
-export interface ManagedState {
-  hasKeys?: boolean;
-  /** The cluster has the role binding for issued kubeconfigs, and the fence's policy. */
-  isSetUp?: boolean;
-  /** A digest of the add-ons that were applied last. */
-  addons?: string;
-  /** Set once all of its first control-plane machines have joined. Worker nodes wait for this. */
-  controlPlaneComplete?: boolean;
-  /** The version that new control-plane machines get. An upgrade changes this one first. */
-  controlPlaneVersion: string;
-  /** The version that new worker nodes get, and that kube-proxy runs. */
-  workerVersion: string;
-  /** The value that `snapshotRequests` had when the last requested snapshot began. */
-  snapshotsServed?: number;
-}
 
 /** The version that a new machine with these roles gets. Returns nothing unless the cluster is managed. */
 export function versionFor(
