@@ -76,8 +76,9 @@ export function advice({ metadata, spec, status }: Machine): string | undefined 
     return 'Give the workload room elsewhere, or force the delete to skip the drain.';
   }
   if (waitingFor.startsWith('The workflow ')) return undefined;
-  if (step === 'waitForControlPlane')
+  if (step === 'waitForControlPlane') {
     return `It waits for as long as that takes. Look at the cluster ${spec.cluster}.`;
+  }
   if (phase === 'Provisioning') {
     return `It gives up after ${spec.timeouts.create}. If its spec is the cause, replace it with a corrected one now: a delete undoes the create at once.`;
   }

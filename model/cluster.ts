@@ -109,8 +109,9 @@ function specErrors(spec: Fields): FieldError[] {
 
 const clusterSpec = clusterFields
   .superRefine((spec, context) => {
-    for (const { field, message } of specErrors(spec))
+    for (const { field, message } of specErrors(spec)) {
       context.addIssue({ code: 'custom', path: [field], message });
+    }
   })
   .overwrite((spec) => (spec.endpoint ? { ...spec, network: spec.network ?? defaultNetwork() } : spec));
 export type ClusterSpec = z.output<typeof clusterSpec>;

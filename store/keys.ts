@@ -25,10 +25,11 @@ export class KeyStore {
 
   async read<Keys>(clusterUid: string): Promise<Keys> {
     const sealed = await this.readSealed(clusterUid);
-    if (!sealed)
+    if (!sealed) {
       throw new Error(
         "The cluster's keys do not exist. They have not been made yet, or the cluster was deleted.",
       );
+    }
     const [payload] = await (await this.sealing()).decode([payloadFromJson(sealed)]);
     return JSON.parse(Buffer.from(payload!.data!).toString()) as Keys;
   }

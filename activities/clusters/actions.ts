@@ -56,8 +56,9 @@ export async function perform(
         await generateKeys(spec.endpoint!, distribution.separateAuthorities),
       );
       // An attempt that was cancelled can still run after the cluster's delete has removed the keys.
-      if ((await store.clusters.read(metadata.name))?.metadata.uid !== metadata.uid)
+      if ((await store.clusters.read(metadata.name))?.metadata.uid !== metadata.uid) {
         await store.keys.remove(metadata.uid);
+      }
       return { managed: { hasKeys: true } };
     }
     case 'setUp':
@@ -103,8 +104,9 @@ export async function perform(
       // The plan comes from a list, which may not show the last restart yet.
       const { name } = action.pool.metadata;
       const current = await store.pools.read(name);
-      if (current?.status.settled && current.restarts === action.pool.restarts)
+      if (current?.status.settled && current.restarts === action.pool.restarts) {
         await store.pools.change(name, { action: 'restart', by: callingWorkflow() });
+      }
       return undefined;
     }
   }

@@ -55,11 +55,13 @@ export function foundingActivities({ store, providers }: Dependencies): Founding
   async function whyFounderRemains({ name, uid }: Founder): Promise<string | undefined> {
     const record = await store.machines.read(name, uid);
     const unconfirmed = `The machine ${name} has failed to found the cluster. Waiting until its instance is confirmed gone`;
-    if (!record)
+    if (!record) {
       return `${unconfirmed}, which Temporal no longer knows. Delete the cluster, and apply it again.`;
+    }
     const { status, footprint, spec } = record;
-    if (status.phase !== 'Failed' && status.phase !== 'Deleted')
+    if (status.phase !== 'Failed' && status.phase !== 'Deleted') {
       return `Waiting for the machine ${name} to found the cluster.`;
+    }
     if (footprint.clean || status.instanceState === 'gone') return undefined;
     if (status.phase === 'Failed') return `${unconfirmed}. Delete that machine.`;
     // It was abandoned, or its host is in quarantine.
@@ -100,8 +102,9 @@ export function foundingActivities({ store, providers }: Dependencies): Founding
       let polls = 0;
       return pollUntil(poll, async () => {
         const cluster = await nextRecord(ref.clusterName!, polls++ && POLL_MS);
-        if (cluster?.metadata.uid !== ref.cluster!.id || cluster.deletion)
+        if (cluster?.metadata.uid !== ref.cluster!.id || cluster.deletion) {
           return blockedBy('Its cluster is being deleted.');
+        }
         const founds = !isFounded(cluster);
         const waitingFor = founds ? await claim(ref, cluster) : whyNotJoinable(cluster, ref);
         if (waitingFor) return blockedBy(waitingFor);

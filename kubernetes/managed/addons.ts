@@ -29,8 +29,9 @@ type AddonObject = z.output<typeof kubeObject>;
 /** Throws an error that names the document, and never quotes it. */
 export function parseAddon(text: string, secret: string): AddonObject[] {
   const source = `the secret ${secret}`;
-  if (Buffer.byteLength(text) > LIMITS.fileBytes)
+  if (Buffer.byteLength(text) > LIMITS.fileBytes) {
     throw new Error(`${source} is over the limit of ${LIMITS.fileBytes / 2 ** 20} MiB`);
+  }
   const objects = parseDocuments(Buffer.from(text), source, KUBERNETES_YAML).flatMap(({ origin, value }) => {
     const { kind, items } = value as { kind?: unknown; items?: unknown };
     try {
@@ -96,6 +97,7 @@ export async function applyAddons(api: KubeApi, { files }: Addons): Promise<void
       }
     }
   }
-  if (refusals.length > 0)
+  if (refusals.length > 0) {
     throw new Error(`${refusals[0]}${refusals.length > 1 ? ` (and ${refusals.length - 1} more)` : ''}`);
+  }
 }

@@ -24,8 +24,9 @@ function overlap([one, oneLength]: Range, [other, otherLength]: Range): boolean 
 export function isNetwork(text: string): boolean {
   const ranges = text.split(',');
   // The library also reads short forms such as 10/8, which Kubernetes does not.
-  if (!ranges.every((range) => /^(\d+(\.\d+){3}|.*:.*)\/\d+$/.test(range) && isValidCIDR(range)))
+  if (!ranges.every((range) => /^(\d+(\.\d+){3}|.*:.*)\/\d+$/.test(range) && isValidCIDR(range))) {
     return false;
+  }
   return new Set(rangesOf(text).map(([address]) => address.kind())).size === ranges.length;
 }
 

@@ -43,8 +43,9 @@ export function planCluster(
   if (isLost(inventory)) return actions;
   if (!managed.isSetUp) actions.push({ type: 'setUp' });
   if (addonsDigest && managed.addons !== addonsDigest) actions.push({ type: 'applyAddons' });
-  if (!managed.controlPlaneComplete && isControlPlaneComplete(inventory))
+  if (!managed.controlPlaneComplete && isControlPlaneComplete(inventory)) {
     actions.push({ type: 'admitWorkers' });
+  }
   const upgrade = upgradeActions(inventory);
   return [...actions, ...(upgrade.length > 0 ? upgrade : renewalActions(inventory, now))];
 }

@@ -79,8 +79,9 @@ function waitOf(inventory: ClusterInventory): Wait {
   }
   if (!managed!.isSetUp) return waiting('Setting the cluster up.');
   const serverPool = serverPoolsOf(inventory).find((pool) => !pool.status.settled);
-  if (!controlPlaneComplete)
+  if (!controlPlaneComplete) {
     return poolWait('The control-plane machines are joining, one at a time.', serverPool);
+  }
 
   if (spec.version !== controlPlaneVersion) {
     const [newer, unhealthy] = [newerThanSpec(inventory), unhealthyServers(inventory)];

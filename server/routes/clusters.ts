@@ -19,11 +19,13 @@ export function clusterRoutes(
   async function foundedCluster(name: string): Promise<ClusterRecord> {
     const cluster = found(await backend.use(({ clusters }) => clusters.read(name)), `cluster ${name}`);
     const { managed, deletion, status } = cluster;
-    if (!managed)
+    if (!managed) {
       throw new TenureError(409, `Tenure has not founded the cluster ${name}, so it does not have its keys.`);
+    }
     if (deletion) throw new TenureError(409, `The cluster ${name} is being deleted.`);
-    if (!managed.isSetUp)
+    if (!managed.isSetUp) {
       throw new TenureError(409, `The cluster ${name} is not founded yet. ${status.waitingFor}`.trim());
+    }
     return cluster;
   }
 

@@ -89,8 +89,9 @@ test('what cannot change is refused, naming the field, and another way to write 
     'spec.version: v1.35.0 would skip a minor version': { version: 'v1.35.0' },
     'spec.version: v1.33.3 would be a downgrade': { version: 'v1.33.3' },
   };
-  for (const [words, spec] of Object.entries(refusals))
+  for (const [words, spec] of Object.entries(refusals)) {
     expect((await apply(cluster('fixed', spec))).stderr).toContain(words);
+  }
   expect(
     (await apply(cluster('fixed', { version: '1.33.4', network: { pods: '10.244.0.0/16' } }))).stdout,
   ).toBe('cluster/fixed unchanged\n');

@@ -126,8 +126,9 @@ describeUnlessMissing(LAB_MISSING, 'a cluster that Tenure founds', () => {
       let keysDuringTeardown: string | undefined;
       tampers.set(name, async (step, run) => {
         const result = await run();
-        if (step.name === 'destroyInstance')
+        if (step.name === 'destroyInstance') {
           keysDuringTeardown = await site.workflowStatus(`keys/${metadata.uid}`);
+        }
         if (step.stage === 'create' && step.name === target) {
           reached.open();
           await resume.opened;

@@ -209,10 +209,11 @@ describeUnlessMissing(
       await site.tenure.pools.scale('apps', 0);
       await site.tenure.pools.waitUntilSettled('apps');
       const [survivor, ...lost] = await machinesOf('control');
-      for (const { status } of lost)
+      for (const { status } of lost) {
         await hosts
           .get(status.instanceId!)!
           .run('systemctl stop kubelet; pkill -KILL -f "containerd-shim|^/opt/"');
+      }
       await eventually(
         async () => expect((await status()).waitingFor).toContain('restore a snapshot'),
         120_000,

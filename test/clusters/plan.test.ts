@@ -253,8 +253,9 @@ test('in every order of requests, a cluster is founded at most once, and never b
       states.set(JSON.stringify(after), after);
       if (before.foundedAt) expect(after).toBe(before);
       else if (after.foundedAt) expect(before).toEqual({ founder: request.machine });
-      if (before.founder && after.founder!.uid !== before.founder.uid)
+      if (before.founder && after.founder!.uid !== before.founder.uid) {
         expect(request).toMatchObject({ after: before.founder.uid });
+      }
     }
   }
   expect(states.size).toBe(7);

@@ -111,8 +111,9 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'the tutorial, on e
   beforeAll(async () => {
     const images = { [OLDER]: await guestImage(OLDER), [NEWER]: await guestImage(NEWER) };
     [hypervisor, site] = await Promise.all([Hypervisor.start(), Installation.create()]);
-    for (const [version, image] of Object.entries(images))
+    for (const [version, image] of Object.entries(images)) {
       await hypervisor.addImage(`kubernetes-${version}.qcow2`, image);
+    }
     site.write('secrets/network-plugin.yaml', NETWORK_PLUGIN);
     site.configure({ lab: { type: 'libvirt', uri: hypervisor.uri } });
     await startApiBeside(site, hypervisor);

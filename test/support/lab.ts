@@ -54,11 +54,12 @@ export async function kubectlIn(
   input?: string,
 ) {
   const file = join(site.dir, `${cluster}.kubeconfig`);
-  if (!existsSync(file))
+  if (!existsSync(file)) {
     site.write(
       `${cluster}.kubeconfig`,
       (await site.tenure.clusters.kubeconfig(cluster, { ttl: '8h' })).kubeconfig,
     );
+  }
   const args = [
     join(NEWER_PROGRAMS!, 'kubectl'),
     '--kubeconfig',

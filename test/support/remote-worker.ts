@@ -67,13 +67,14 @@ async function main(dir: string) {
         calls.set(id, (message) => {
           if (message.order === 'throw') reject(ApplicationFailure.create(message));
           else if (message.order === 'finish') resolve(last);
-          else
+          else {
             (last = runInContext())
               .then(
                 () => 'well',
                 () => 'badly',
               )
               .then((ran) => process.send!({ id, ran }));
+          }
         });
         process.send!({ id, name, step });
       });

@@ -27,8 +27,9 @@ export class ClusterReconciler {
       validator(clusterUid: string, request: FoundingRequest) {
         if (clusterUid !== record.metadata.uid) throw rejection('NotFound', 'It has another UID.');
         const founding = record.founding ?? {};
-        if (afterRequest(founding, request, new Date()) === founding)
+        if (afterRequest(founding, request, new Date()) === founding) {
           throw rejection('Unchanged', 'It is decided already.', founding);
+        }
       },
     });
   }
@@ -80,12 +81,13 @@ export class ClusterReconciler {
     const { name } = record.metadata;
     const founding = (record.founding = afterRequest(record.founding ?? {}, request, new Date()));
     record.status.foundedAt = founding.foundedAt;
-    if (founding.foundedAt)
+    if (founding.foundedAt) {
       log.info(`cluster ${name} is founded`, {
         cluster: name,
         machine: request.machine.name,
         uid: request.machine.uid,
       });
+    }
     upsertMemo({ record, status: record.status });
     this.wake();
     this.onChange();

@@ -39,8 +39,9 @@ async function bootstrap() {
     usages: ['digital signature', 'client auth'],
   };
   let csr = await api.call<Json>('POST', path, { body: { metadata: { generateName: 'node-csr-' }, spec } });
-  while (!csr.status?.certificate)
+  while (!csr.status?.certificate) {
     csr = await sleep(200).then(() => api.call('GET', `${path}/${csr.metadata.name}`));
+  }
   const config = parse(read(file));
   config.users[0].user = {
     'client-certificate-data': csr.status.certificate,

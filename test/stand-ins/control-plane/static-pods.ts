@@ -46,8 +46,9 @@ function start({ metadata: { name }, spec }: Json) {
     ])
     .filter(([from, to]: string[]) => from !== to)
     .map(([from, to]: string[]) => `mount --bind ${from} ${to};`);
-  for (const { ip, hostnames } of spec.hostAliases ?? [])
+  for (const { ip, hostnames } of spec.hostAliases ?? []) {
     appendFileSync('/etc/hosts', `${ip} ${hostnames.join(' ')}\n`);
+  }
 
   const log = openSync(`/srv/logs/${name}`, 'a');
   const inOwnMounts = [
