@@ -50,8 +50,9 @@ virtlogd --daemon
 libvirtd --daemon`,
 };
 
+/** An open network gives its guests a default route, from which kubeadm takes the API server's address. */
 const NETWORKS = {
-  default: `<bridge name="virbr0" stp="off"/><ip address="${GATEWAY}" prefix="24">
+  default: `<forward mode="open"/><bridge name="virbr0" stp="off"/><ip address="${GATEWAY}" prefix="24">
     <dhcp><range start="192.168.122.10" end="192.168.122.250"/></dhcp></ip>`,
   'no-dhcp': '<bridge name="virbr1" stp="off"/>',
 };
