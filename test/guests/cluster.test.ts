@@ -14,9 +14,26 @@ const TIMEOUT_MS = 30 * 60_000;
 jest.setTimeout(TIMEOUT_MS);
 const eventually = <T>(attempt: () => T | Promise<T>) => waiting.eventually(attempt, TIMEOUT_MS / 3);
 
-/** The image's own configuration of the network is removed, so that only this add-on makes a Node Ready. */
-const USER_DATA =
-  '#cloud-config\nruncmd: [rm /etc/systemd/system/kubelet.service.d/network.conf, systemctl daemon-reload]\n';
+/** kubeadm's probes would keep an emulated guest busy with TLS, and would restart whatever is slow because of that. */
+const PROBES_PATCH = JSON.stringify([
+  { op: 'remove', path: '/spec/containers/0/livenessProbe' },
+  { op: 'add', path: '/spec/containers/0/startupProbe/periodSeconds', value: 30 },
+]);
+const READINESS_PATCH = JSON.stringify([
+  { op: 'add', path: '/spec/containers/0/readinessProbe/periodSeconds', value: 30 },
+]);
+const patches = (content: string, suffix: string, targets: string[]) =>
+  targets.map((target) => ({ path: `/opt/patches/${target}${suffix}+json.json`, content }));
+
+const USER_DATA = `#cloud-config\n${JSON.stringify({
+  write_files: [
+    ...patches(PROBES_PATCH, '0', ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler']),
+    ...patches(READINESS_PATCH, '1', ['etcd', 'kube-apiserver', 'kube-scheduler']),
+  ],
+  // The image's own configuration of the network is removed, so that only the add-on makes a Node Ready.
+  runcmd: ['rm /etc/systemd/system/kubelet.service.d/network.conf', 'systemctl daemon-reload'],
+})}\n`;
+
 const NETWORK_PLUGIN = `apiVersion: apps/v1
 kind: DaemonSet
 metadata: { name: network, namespace: kube-system }
@@ -43,9 +60,9 @@ function emulated(example: string) {
   const flags = (given: object) => Object.entries(given).map(([name, value]) => ({ name, value }));
   const election = {
     extraArgs: flags({
-      'leader-elect-lease-duration': '90s',
-      'leader-elect-renew-deadline': '80s',
-      'leader-elect-retry-period': '5s',
+      'leader-elect-lease-duration': '150s',
+      'leader-elect-renew-deadline': '130s',
+      'leader-elect-retry-period': '15s',
     }),
   };
   cluster!.setIn(['spec', 'clusterConfig'], {
@@ -62,10 +79,11 @@ function emulated(example: string) {
     scheduler: election,
   });
   cluster!.setIn(['spec', 'kubeVip'], {
-    env: { vip_leaseduration: 60, vip_renewdeadline: 45, vip_retryperiod: 2 },
+    env: { vip_leaseduration: 120, vip_renewdeadline: 100, vip_retryperiod: 10 },
   });
   for (const pool of pools) {
     pool.setIn(['spec', 'replicas'], 1);
+
     pool.setIn(['spec', 'template', 'userData'], USER_DATA);
     pool.setIn(['spec', 'template', 'timeouts'], { create: '25m' });
     const timeouts = {
@@ -74,7 +92,12 @@ function emulated(example: string) {
       kubernetesAPICall: '5m',
       tlsBootstrap: '15m',
     };
-    pool.setIn(['spec', 'template', 'node'], { joinConfig: { timeouts } });
+    pool.setIn(['spec', 'template', 'node'], {
+      joinConfig: {
+        timeouts,
+        patches: { directory: '/opt/patches' },
+      },
+    });
   }
   return [cluster, ...pools].map(String).join('');
 }
