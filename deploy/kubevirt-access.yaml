@@ -18,10 +18,11 @@ metadata: { name: tenure-vms }
 rules:
   - { apiGroups: [''], resources: [namespaces], verbs: [get] }
   - { apiGroups: [''], resources: [secrets], verbs: [get, list, create, patch, delete] }
-  - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, delete] }
-  - { apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [list, delete] }
+  - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, patch, delete] }
+  - { apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [get, list, patch, delete] }
   - { apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, create, patch, delete] }
-  - { apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, list, delete] }
+  - { apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, list, patch, delete] }
+  - { apiGroups: [subresources.kubevirt.io], resources: [virtualmachines/restart], verbs: [update] }
   # A guest's console is the log of a container in its pod.
   - { apiGroups: [''], resources: [pods], verbs: [list] }
   - { apiGroups: [''], resources: [pods/log], verbs: [get] }

@@ -83,6 +83,12 @@ export class KubeApi {
     return (await this.open('GET', path, call)).text();
   }
 
+  /** Calls a subresource whose answer has no body. */
+  async put(path: string, body: object): Promise<void> {
+    const call = { body, headers: { accept: '*/*' }, signal: AbortSignal.timeout(TIMEOUT_MS) };
+    await (await this.open('PUT', path, call)).dump();
+  }
+
   find<Result>(path: string): Promise<Result | undefined> {
     return ignoringStatus([404], this.call<Result>('GET', path));
   }

@@ -5,8 +5,10 @@ export { NoLog, PermanentError, type PermanentReason, Throttled } from '../model
 export type { Claim, ClaimChange } from '../model/claim';
 export type { Secrets } from '../io/secrets';
 export {
+  type AdoptRequest,
   type CallKind,
   defineProvider,
+  type DiscoveredInstance,
   type HostClaims,
   type Instance,
   type InstanceRequest,

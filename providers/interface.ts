@@ -43,6 +43,23 @@ export interface Instance {
   scriptFailed?: boolean;
 }
 
+/** An instance as the platform has it, whoever has made it. */
+export interface DiscoveredInstance extends Omit<Instance, 'uid' | 'name' | 'scriptFailed'> {
+  /** Its name on the platform. */
+  name: string;
+  /** The hardware ID that its kubelet would report. */
+  systemUuid?: string;
+  /** Set if it carries the tags of a machine. `isOurs` says whether they are this installation's. */
+  owner?: { uid: string; isOurs: boolean };
+}
+
+/** The machine that takes over an instance. */
+export interface AdoptRequest {
+  id: string;
+  uid: string;
+  name: string;
+}
+
 /** The answer of `get` when the platform has no trace of an instance. It is explicit, so that a forgotten `return` cannot mean it. */
 export const NOT_FOUND = 'NotFound';
 export type NotFound = typeof NOT_FOUND;
@@ -60,8 +77,8 @@ export interface InstanceRequest<Fields = Record<string, unknown>> {
 }
 
 /**
- * One account on one platform. A provider never returns or touches an instance that lacks this installation's tag. It
- * throws when it cannot tell whether an instance exists: an error must never come back as "not found".
+ * One account on one platform. Except to adopt one, a provider never returns or touches an instance that lacks
+ * this installation's tag. It throws when it cannot tell whether an instance exists: an error must never come back as "not found".
  */
 export interface Provider<Fields = Record<string, unknown>> {
   /** How long a new instance may be missing from `get` and `list`. */
@@ -84,6 +101,14 @@ export interface Provider<Fields = Record<string, unknown>> {
   destroy(instance: Instance): Promise<void>;
   /** Returns the end of the instance's console, of which Tenure reads the last 64 KiB. Leave it out if the platform keeps none. */
   log?(instance: Instance): Promise<string>;
+  /** Restarts a running instance, gracefully if the platform can. It need not wait for the boot. */
+  reboot?(instance: Instance): Promise<void>;
+  /** Returns every instance that is not gone, tagged or not, or only the one with this ID. It needs `adopt` and `release`. */
+  discover?(id?: string): Promise<DiscoveredInstance[]>;
+  /** Tags a running instance that has no owner, so that `get` and `list` return it. It must not disturb the instance, and can be repeated. */
+  adopt?(request: AdoptRequest): Promise<void>;
+  /** Takes this machine's tags off an instance and its disks, and leaves it running. It does nothing if the tags are not there. */
+  release?(uid: string, id: string): Promise<void>;
   /** Returns the installation tag of each instance that another installation of Tenure has created. */
   otherInstallations?(): Promise<string[]>;
   /** Checks the platform for `tenure doctor`, and returns a line to print. By default, the doctor calls `accountId` and `list`. */

@@ -14,6 +14,8 @@ export interface ContractOptions {
   uniqueNames?: boolean;
   /** Set it if the provider hands out existing hosts. Installations then cannot share a platform. */
   handsOutHosts?: boolean;
+  /** Set it if the provider has `discover`, `adopt`, `release` and `reboot`. Without it, their tests are left out. */
+  adopts?: boolean;
   /** How long an instance may take to boot or to go. The default is one minute. */
   timeoutMs?: number;
   /** Returns the user data and the labels as the instance got them. Without it, one test is left out. */
@@ -110,6 +112,47 @@ export function providerContract(options: ContractOptions): ContractTest[] {
       // It may still tell that they exist, which helps an operator who has lost Temporal's database.
       const seenByOwner = await fixture.driver.otherInstallations!();
       assert.equal((await other.otherInstallations()).length, seenByOwner.length + 1);
+    });
+  }
+
+  if (options.adopts) {
+    test('an instance is released, runs on, is adopted under another name, and is then destroyed', async (fixture) => {
+      const { driver } = fixture;
+      const { id, uid, addresses } = await fixture.boot();
+      await fixture.discovers(id, { uid, isOurs: true });
+      for (let times = 0; times < 2; times++) await driver.release!(uid, id);
+      await fixture.discovers(id, undefined);
+      await fixture.listShows([]);
+      await assertHidden(driver.get(uid, id));
+
+      const machine = { id, uid: randomUUID(), name: 'adopted.example' };
+      for (let times = 0; times < 2; times++) await driver.adopt!(machine);
+      const adopted = { ...machine, state: 'running' as const, detail: '', addresses };
+      await fixture.listShows([adopted]);
+      await assertHidden(driver.get(uid, id));
+      await driver.release!(uid, id);
+      await fixture.discovers(id, { uid: machine.uid, isOurs: true });
+
+      await fixture.destroy(adopted);
+      await fixture.listShows([]);
+      if (!options.handsOutHosts) await fixture.eventually(async () => assert.equal((await driver.discover!(id)).length, 0));
+    });
+
+    test("an instance is discovered as another installation's, which cannot release it", async (fixture) => {
+      const instance = await fixture.boot();
+      const other = await fixture.openAsOtherInstallation();
+      assert.equal((await other.discover!(instance.id))[0]?.owner?.isOurs, false);
+      await other.release!(instance.uid, instance.id);
+      await fixture.listShows([instance]);
+      assert.equal((await other.discover!('none')).length, 0);
+    });
+
+    test('a rebooted instance runs again', async (fixture) => {
+      const instance = await fixture.boot();
+      await fixture.driver.reboot!(instance);
+      await fixture.eventually(async () =>
+        assert.equal((await fixture.driver.get(instance.uid, instance.id))?.state, 'running'),
+      );
     });
   }
 

@@ -9,6 +9,8 @@ export const TAGS = {
   name: 'tenure/name',
   /** The device names of the volumes that were made with it. */
   disks: 'tenure/disks',
+  /** The ID of an adopted instance, which shows that its tags were not copied from another. */
+  adopted: 'tenure/adopted',
 } as const;
 
 const MOST_TAGS = 50;

@@ -1,30 +1,6 @@
-import {
-  DescribeImagesCommand,
-  DescribeInstancesCommand,
-  type DescribeInstancesRequest,
-  EC2Client,
-  GetConsoleOutputCommand,
-  type Instance as Ec2Instance,
-  type InstanceStateName,
-  ModifyInstanceAttributeCommand,
-  RunInstancesCommand,
-  TerminateInstancesCommand,
-} from '@aws-sdk/client-ec2';
+import { CreateTagsCommand, DeleteTagsCommand, DescribeImagesCommand, DescribeInstancesCommand, type DescribeInstancesRequest, EC2Client, GetConsoleOutputCommand, type Instance as Ec2Instance, type InstanceStateName, ModifyInstanceAttributeCommand, RebootInstancesCommand, RunInstancesCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
-import {
-  allPages,
-  type CallKind,
-  type Instance,
-  type InstanceRequest,
-  milliseconds,
-  NOT_FOUND,
-  type NotFound,
-  pendingWithin,
-  PermanentError,
-  type Provider,
-  type ProviderContext,
-  type ProviderState,
-} from '..';
+import { type AdoptRequest, allPages, type CallKind, type DiscoveredInstance, type Instance, type InstanceRequest, milliseconds, NOT_FOUND, type NotFound, pendingWithin, PermanentError, type Provider, type ProviderContext, type ProviderState } from '..';
 import { classified } from './errors';
 import { launchRequest, TAGS } from './launch';
 import { limitReply } from './reply-limit';
@@ -41,6 +17,17 @@ const STATES: Record<InstanceStateName, ProviderState> = {
 
 const tagOf = ({ Tags }: Ec2Instance, key: string): string | undefined =>
   Tags?.find(({ Key }) => Key === key)?.Value;
+
+/** The UID in its tags, unless they are a copy. "Launch more like this" copies the tags, but not the token or the ID. */
+function uidOf(found: Ec2Instance): string | undefined {
+  const uid = tagOf(found, TAGS.uid);
+  return found.ClientToken === uid || tagOf(found, TAGS.adopted) === found.InstanceId ? uid : undefined;
+}
+
+const NOT_TERMINATED = {
+  Name: 'instance-state-name',
+  Values: Object.keys(STATES).filter((state) => state !== 'terminated'),
+};
 
 /** Amazon EC2. The machine's UID is the client token, so that a repeated launch gives the same instance. */
 export class Ec2Provider implements Provider<Ec2Fields> {
@@ -116,16 +103,10 @@ export class Ec2Provider implements Provider<Ec2Fields> {
       MaxResults: 1000,
       Filters: [
         { Name: `tag:${TAGS.installation}`, Values: [this.context.installation] },
-        {
-          Name: 'instance-state-name',
-          Values: Object.keys(STATES).filter((state) => state !== 'terminated'),
-        },
-      ],
+        NOT_TERMINATED,
+],
     });
-    // "Launch more like this" copies the tags, but not the token.
-    return found
-      .filter((each) => each.ClientToken && each.ClientToken === tagOf(each, TAGS.uid))
-      .map((each) => instanceOf(each, each.ClientToken!));
+    return found.filter(uidOf).map((each) => instanceOf(each, uidOf(each)!));
   }
 
   async otherInstallations(): Promise<string[]> {
@@ -158,6 +139,54 @@ export class Ec2Provider implements Provider<Ec2Fields> {
     );
   }
 
+  async reboot({ id }: Instance): Promise<void> {
+    await this.call('other', (options) => this.ec2.send(new RebootInstancesCommand({ InstanceIds: [id] }), options));
+  }
+
+  async discover(id?: string): Promise<DiscoveredInstance[]> {
+    // Unlike a list of IDs, a filter is not refused for an ID that is malformed or unknown.
+    const Filters = [NOT_TERMINATED, ...(id ? [{ Name: 'instance-id', Values: [id] }] : [])];
+    const found = await this.describe({ MaxResults: 1000, Filters });
+    return found
+      .filter(({ InstanceId }) => InstanceId === (id ?? InstanceId))
+      .map((each) => {
+        const [uid, installation] = [uidOf(each), tagOf(each, TAGS.installation)];
+        return {
+          ...instanceOf(each, ''),
+          name: tagOf(each, 'Name') ?? each.InstanceId!,
+          owner: uid && installation ? { uid, isOurs: installation === this.context.installation } : undefined,
+        };
+      });
+  }
+
+  /** Its own volumes are those that would be deleted with it now. */
+  async adopt({ id, uid, name }: AdoptRequest): Promise<void> {
+    const [found] = await this.describe({ InstanceIds: [id] });
+    const disks = (found?.BlockDeviceMappings ?? []).filter(({ Ebs }) => Ebs?.DeleteOnTermination);
+    const Tags = Object.entries({
+      [TAGS.installation]: this.context.installation,
+      [TAGS.uid]: uid,
+      [TAGS.name]: name,
+      [TAGS.adopted]: id,
+      [TAGS.disks]: disks.map(({ DeviceName }) => DeviceName).join(),
+    }).map(([Key, Value]) => ({ Key, Value }));
+    await this.call('create', (options) => this.ec2.send(new CreateTagsCommand({ Resources: [id], Tags }), options));
+  }
+
+  async release(uid: string, id: string): Promise<void> {
+    const found = await this.describeOne(id);
+    if (!found || !this.belongsTo(found, uid)) return;
+    const own = tagOf(found, TAGS.disks)?.split(',') ?? [];
+    const volumes = (found.BlockDeviceMappings ?? [])
+      .filter(({ DeviceName }) => own.includes(DeviceName!))
+      .flatMap(({ Ebs }) => Ebs?.VolumeId ?? []);
+    const Tags = found.Tags!.filter(({ Key }) => Key!.startsWith('tenure/')).map(({ Key }) => ({ Key }));
+    // The instance comes last, because its tags are what makes Tenure try again. An adopted one has none on its volumes.
+    for (const resource of [...(tagOf(found, TAGS.adopted) ? [] : volumes), id]) {
+      await this.call('other', (options) => this.ec2.send(new DeleteTagsCommand({ Resources: [resource], Tags }), options));
+    }
+  }
+
   /** Only Nitro instances have the latest output. Of others, EC2 keeps what was printed soon after a change of state. */
   async log({ id }: Instance): Promise<string> {
     const read = (Latest?: boolean): Promise<{ Output?: string }> =>
@@ -172,18 +201,26 @@ export class Ec2Provider implements Provider<Ec2Fields> {
   }
 
   private async find(uid: string, id: string): Promise<Ec2Instance | undefined> {
+    const found = await this.describeOne(id);
+    if (!found || this.belongsTo(found, uid)) return found;
+    // A terminated instance loses its tags.
+    if (found.State?.Name === 'terminated') return found.ClientToken === uid ? found : undefined;
+    throw new Error(
+      `Instance ${id} lacks this installation's tag ${TAGS.installation} or this machine's ${TAGS.uid}, so Tenure leaves it alone.`,
+    );
+  }
+
+  private belongsTo(found: Ec2Instance, uid: string): boolean {
+    const isMarked = tagOf(found, TAGS.adopted) === found.InstanceId ? uidOf(found) === uid : found.ClientToken === uid;
+    return isMarked && tagOf(found, TAGS.installation) === this.context.installation;
+  }
+
+  private async describeOne(id: string): Promise<Ec2Instance | undefined> {
     const [found] = await this.describe({ InstanceIds: [id] }).catch((error: Error) => {
       if (error.name === 'InvalidInstanceID.NotFound') return [];
       throw error;
     });
-    if (found?.ClientToken !== uid) return undefined;
-    // A terminated instance loses its tags.
-    if (found.State?.Name === 'terminated' || tagOf(found, TAGS.installation) === this.context.installation) {
-      return found;
-    }
-    throw new Error(
-      `Instance ${id} lacks this installation's tag ${TAGS.installation}, so Tenure leaves it alone.`,
-    );
+    return found;
   }
 
   private async describe(request: DescribeInstancesRequest): Promise<Ec2Instance[]> {

@@ -1,25 +1,11 @@
-import type { compute_v1 } from '@googleapis/compute/build/v1';
-import {
-  type Instance,
-  type InstanceRequest,
-  LIMITS,
-  milliseconds,
-  nameTaken,
-  NOT_FOUND,
-  type NotFound,
-  pendingWithin,
-  PermanentError,
-  type Provider,
-  type ProviderContext,
-  type ProviderState,
-  uuidFrom,
-} from '..';
+
+import { type AdoptRequest, type DiscoveredInstance, type Instance, type InstanceRequest, LIMITS, milliseconds, nameTaken, NOT_FOUND, type NotFound, pendingWithin, PermanentError, type Provider, type ProviderContext, type ProviderState, uuidFrom } from '..';
 import { apiStatusOf, ComputeApi } from './api';
+import { type Disk, lastOf, ownerOf, type Vm, withoutOwner, withOwner } from './labels';
 import { bootDiskName, instanceResource, LABELS } from './resource';
 import type { GceFields, GceOptions } from './schema';
 
-type Vm = compute_v1.Schema$Instance;
-type Disk = compute_v1.Schema$Disk;
+
 
 /** Any other status, including TERMINATED, means an instance that exists and does not run. */
 const STATES: Record<string, ProviderState> = {
@@ -29,7 +15,7 @@ const STATES: Record<string, ProviderState> = {
   RUNNING: 'running',
 };
 
-const lastOf = (link: string | null | undefined): string => link?.split('/').at(-1) ?? '';
+
 
 /** Google Compute Engine. An instance's ID is `zone/number`; that of a disk left without one is `zone/number/disk`. */
 export class GceProvider implements Provider<GceFields> {
@@ -149,7 +135,7 @@ export class GceProvider implements Provider<GceFields> {
     return `labels.${LABELS.installation} = "${this.installation}"`;
   }
 
-  private async vmsWith(filter: string): Promise<{ vms: Vm[]; unreachable: string[] }> {
+  private async vmsWith(filter: string | undefined): Promise<{ vms: Vm[]; unreachable: string[] }> {
     // Each instance comes with its user data, so a page of the default 500 could be over the limit on a reply.
     const { scopes, unreachable } = await this.api.everywhere(({ instances }, pageToken) =>
       instances.aggregatedList({
@@ -173,11 +159,73 @@ export class GceProvider implements Provider<GceFields> {
     const where = { project: this.project, zone, instance: number };
     for (const { autoDelete, source, deviceName, type } of vm.disks ?? []) {
       if (!autoDelete || type === 'SCRATCH' || lastOf(source) === bootDiskName(name, uid)) continue;
+      const adopted = vm.labels![LABELS.adopted] && (await this.findDisk(zone, lastOf(source)));
+      if (adopted && this.uidOf(adopted) === uid) continue;
       await this.api.operate('other', zone, ({ instances }) =>
         instances.setDiskAutoDelete({ ...where, deviceName: deviceName!, autoDelete: false }),
       );
     }
     await this.api.unlessMissing(this.api.operate('other', zone, ({ instances }) => instances.delete(where)));
+  }
+
+  /** Compute Engine has no graceful restart. */
+  async reboot({ id }: Instance): Promise<void> {
+    const [zone = '', instance] = id.split('/');
+    await this.api.operate('other', zone, ({ instances }) => instances.reset({ project: this.project, zone, instance }));
+  }
+
+  /** It also takes `zone/name` as an ID. */
+  async discover(id?: string): Promise<DiscoveredInstance[]> {
+    const [, zone, reference] = /^([-\w]+)\/([-\w]+)$/.exec(id ?? '') ?? [];
+    const vms = id === undefined ? (await this.vmsWith(undefined)).vms : [zone && (await this.findVm(zone, reference!))];
+    return vms.flatMap((vm) => {
+      if (!vm) return [];
+      const owner = ownerOf(vm);
+      const isOurs = owner?.installation === this.installation;
+      return { ...this.instanceOf(vm), name: vm.name!, owner: owner && { uid: owner.uid, isOurs } };
+    });
+  }
+
+  /** Its own disks are those that would be deleted with it now. They are labelled after it, and released before it. */
+  async adopt(request: AdoptRequest): Promise<void> {
+    const [zone = '', number = ''] = request.id.split('/');
+    const vm = await this.findVm(zone, number);
+    if (!vm) return;
+    await this.setLabels('instances', vm, withOwner(vm, request, this.installation));
+    for (const disk of await this.disksOf(vm, ({ autoDelete }) => autoDelete)) {
+      await this.setLabels('disks', disk, withOwner(disk, request, this.installation));
+    }
+  }
+
+  async release(uid: string, id: string): Promise<void> {
+    const [zone = '', number = '', isDisk] = id.split('/');
+    const vm = isDisk ? undefined : await this.findVm(zone, number);
+    if (!vm || this.uidOf(vm) !== uid) return;
+    for (const disk of await this.disksOf(vm, () => true)) {
+      if (this.uidOf(disk) === uid) await this.setLabels('disks', disk, withoutOwner(disk));
+    }
+    await this.setLabels('instances', vm, withoutOwner(vm));
+  }
+
+  /** The fingerprint makes Compute Engine refuse the call if someone has changed the labels since they were read. */
+  private async setLabels(
+    collection: 'instances' | 'disks',
+    { name, zone: link, labelFingerprint }: Vm | Disk,
+    labels: Record<string, string>,
+  ): Promise<void> {
+    const zone = lastOf(link);
+    const request = { project: this.project, zone, requestBody: { labels, labelFingerprint } };
+    await this.api.operate('other', zone, ({ instances, disks }) =>
+      collection === 'disks'
+        ? disks.setLabels({ ...request, resource: name! })
+        : instances.setLabels({ ...request, instance: name! }),
+    );
+  }
+
+  private async disksOf(vm: Vm, wanted: (attached: NonNullable<Vm['disks']>[number]) => unknown): Promise<Disk[]> {
+    const attached = (vm.disks ?? []).filter((each) => each.source?.includes('/zones/') && wanted(each));
+    const disks = await Promise.all(attached.map(({ source }) => this.findDisk(lastOf(vm.zone), lastOf(source))));
+    return disks.flatMap((disk) => disk ?? []);
   }
 
   async log({ id }: Instance): Promise<string> {
@@ -216,11 +264,10 @@ export class GceProvider implements Provider<GceFields> {
     );
   }
 
-  /** The UID in its labels, if it is this installation's. "Create similar" copies the labels, but not the name. */
-  private uidOf({ name, labels }: Vm | Disk): string | undefined {
-    const [uid, machine] = [labels?.[LABELS.uid], labels?.[LABELS.name]];
-    if (!uid || !machine || labels![LABELS.installation] !== this.installation) return undefined;
-    return name === machine || name === bootDiskName(machine, uid) ? uid : undefined;
+  /** The UID in its labels, if it is this installation's. */
+  private uidOf(resource: Vm | Disk): string | undefined {
+    const owner = ownerOf(resource);
+    return owner?.installation === this.installation ? owner.uid : undefined;
   }
 
   private isLeft(disk: Disk): boolean {
@@ -233,7 +280,7 @@ export class GceProvider implements Provider<GceFields> {
     return {
       id: `${zone}/${vm.id}`,
       uid: this.uidOf(vm)!,
-      name: vm.name!,
+ name: ownerOf(vm)?.name ?? vm.name!,
       state: STATES[vm.status!] ?? 'stopped',
       detail: [vm.status, vm.statusMessage].filter(Boolean).join(': '),
       addresses: [networkIP, accessConfigs?.[0]?.natIP, ipv6Address].flatMap((address) => address || []),
@@ -242,11 +289,12 @@ export class GceProvider implements Provider<GceFields> {
   }
 }
 
-function leftoverOf({ id, zone, name, labels }: Disk): Instance {
+function leftoverOf(disk: Disk): Instance {
+ const [{ id, zone, name }, owner] = [disk, ownerOf(disk)!];
   return {
     id: `${lastOf(zone)}/${id}/disk`,
-    uid: labels![LABELS.uid]!,
-    name: labels![LABELS.name]!,
+    uid: owner.uid,
+ name: owner.name,
     state: 'leftoverDisk',
     detail: `the disk ${name}, without an instance`,
     addresses: [],

@@ -6,6 +6,8 @@ export const LABELS = {
   installation: 'tenure-installation',
   uid: 'tenure-uid',
   name: 'tenure-name',
+  /** The ID of an adopted instance or disk, which shows that its labels were not copied from another. */
+  adopted: 'tenure-adopted',
 } as const;
 
 /** The machine types that come with GPUs. They cannot migrate, and are refused unless they say so. */

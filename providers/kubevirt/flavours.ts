@@ -2,6 +2,7 @@
 import type { KubeObject } from '../../kubernetes/objects';
 import { PermanentError } from '..';
 import type { Namespace, Resource } from './namespace';
+import type { Vm } from './objects';
 
 export interface Disk {
   name: string;
@@ -22,6 +23,8 @@ export interface Flavour {
   parts: Resource[];
   /** The first disk is a copy of the image. */
   storage(namespace: Namespace, image: string, disks: Disk[]): Promise<Storage>;
+  /** The disks that were made with a VM, as opposed to those that were attached to it. */
+  ownDisks(vm: Vm): { resource: Resource; name: string }[];
   /** Returns the annotations that make the deletion of a VM delete these claims too. */
   deletionAnnotations?(claims: string[]): Record<string, string>;
   /** Labels that the platform's own controllers expect on a VM and on its guest. */
@@ -49,6 +52,8 @@ async function findImage(namespace: Namespace, reference: string): Promise<Image
   return image;
 }
 
+const CLAIM_TEMPLATES = 'harvesterhci.io/volumeClaimTemplates';
+
 const harvester: Flavour = {
   parts: ['persistentvolumeclaims', 'secrets'],
   async storage(namespace, reference, disks) {
@@ -68,10 +73,15 @@ const harvester: Flavour = {
       },
     }));
     return {
-      annotations: { 'harvesterhci.io/volumeClaimTemplates': JSON.stringify(claims) },
+      annotations: { [CLAIM_TEMPLATES]: JSON.stringify(claims) },
       volumeOf: ({ name }) => ({ persistentVolumeClaim: { claimName: name } }),
     };
   },
+  ownDisks: ({ metadata }) =>
+    (JSON.parse(metadata.annotations?.[CLAIM_TEMPLATES] || '[]') as KubeObject[]).map((claim) => ({
+      resource: 'persistentvolumeclaims',
+      name: claim.metadata.name,
+    })),
   deletionAnnotations: (claims) => ({ 'harvesterhci.io/removedPersistentVolumeClaims': claims.join() }),
   // Harvester's quota controller finds a VM's pod by this name. Without it, the pod is counted twice and the VM is
   // halted.
@@ -103,6 +113,8 @@ const kubevirt: Flavour = {
       volumeOf: ({ name }) => ({ dataVolume: { name } }),
     };
   },
+  ownDisks: ({ spec }) =>
+    (spec.dataVolumeTemplates ?? []).map(({ metadata }) => ({ resource: 'datavolumes', name: metadata.name })),
   resources: (_, memory) => ({ memory: { guest: memory } }),
   providerId: ({ metadata }) => `kubevirt://${metadata.name}`,
 };

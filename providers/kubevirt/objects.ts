@@ -7,13 +7,15 @@ import type { KubeVirtFields } from './schema';
 export interface Vm extends KubeObject {
   spec: {
     runStrategy?: string;
-    template: { spec: { volumes?: { persistentVolumeClaim?: { claimName: string } }[] } };
+    dataVolumeTemplates?: { metadata: { name: string } }[];
+    template: { metadata?: { labels?: Record<string, string> }; spec: { volumes?: { persistentVolumeClaim?: { claimName: string } }[] } };
   };
   status?: { printableStatus?: string; conditions?: Condition[] };
 }
 
 /** A VM's running guest. */
 export interface Vmi extends KubeObject {
+  spec?: { domain?: { firmware?: { uuid?: string } } };
   status?: { phase?: string; interfaces?: { name?: string; ipAddress?: string }[] };
 }
 
@@ -27,9 +29,13 @@ export const LABELS = {
   installation: 'tenure/installation',
   uid: 'tenure/uid',
   name: 'tenure/name',
+  /** The UID of an adopted object, which shows that its labels were not copied from another. */
+  adopted: 'tenure/adopted',
 } as const;
 /** An annotation on a VM that has never been started. */
 export const NEVER_STARTED = 'tenure/held';
+/** Annotations for what a label cannot hold. An adopted object has its machine's name, and a created VM its labels. */
+export const ANNOTATIONS = { name: 'tenure/name', labels: 'tenure/labels' } as const;
 
 /**
  * The prefix of the names of a machine's disks and Secret. It cannot collide with those of an earlier machine of the
@@ -79,7 +85,7 @@ export async function objectsFor(
         // A machine's labels go into an annotation, because they allow more characters than Kubernetes labels do.
         annotations: {
           [NEVER_STARTED]: 'true',
-          'tenure/labels': JSON.stringify(machineLabels),
+          [ANNOTATIONS.labels]: JSON.stringify(machineLabels),
           ...storage.annotations,
         },
       },

@@ -1,28 +1,9 @@
 import type { KubeObject } from '../../kubernetes/objects';
-import {
-  type Instance,
-  type InstanceRequest,
-  nameTaken,
-  NoLog,
-  NOT_FOUND,
-  type NotFound,
-  type Provider,
-  type ProviderContext,
-  type ProviderState,
-  usableAddresses,
-} from '..';
+import { type AdoptRequest, type DiscoveredInstance, type Instance, type InstanceRequest, nameTaken, NoLog, NOT_FOUND, type NotFound, type Provider, type ProviderContext, type ProviderState, usableAddresses } from '..';
 import type { Flavour } from './flavours';
+import { isAdopted, ownerOf, WITHOUT_OWNER, withOwner } from './labels';
 import { Namespace, type Resource } from './namespace';
-import {
-  LABELS,
-  type Launcher,
-  NEVER_STARTED,
-  objectsFor,
-  prefixOf,
-  secretNameOf,
-  type Vm,
-  type Vmi,
-} from './objects';
+import { LABELS, type Launcher, NEVER_STARTED, objectsFor, prefixOf, secretNameOf, type Vm, type Vmi } from './objects';
 import type { KubeVirtFields, KubeVirtOptions } from './schema';
 
 interface Part {
@@ -108,11 +89,8 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
       this.uidOf(vm),
     );
     const parts = await this.parts(labelSelector);
-    const guests = new Map(
-      parts
-        .filter(({ resource }) => resource === 'virtualmachineinstances')
-        .map(({ object }) => [object.metadata.name, object]),
-    );
+    // The guest of an adopted VM has no labels, because a change to the VM's template would ask for a restart.
+    const guests = await this.guests(vms.some(isAdopted) ? undefined : parts);
     const whole = new Set(vms.map((vm) => this.uidOf(vm)));
     const left = new Map<string, Part[]>();
     for (const part of parts) {
@@ -132,26 +110,82 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     );
   }
 
-  async destroy({ uid, id, name }: Instance): Promise<void> {
+  async destroy({ uid, id }: Instance): Promise<void> {
     const vm = await this.findVm(uid, id);
     if (!vm) {
-      for (const { resource, object } of await this.leftOf(uid, name)) {
+      for (const { resource, object } of await this.leftOf(uid, nameIn(id))) {
         if (!object.metadata.deletionTimestamp) await this.namespace.delete(resource, object);
       }
       return;
     }
-    // Only the volumes that Tenure created are deleted. Any other belongs to a workload.
+    // Only the volumes that Tenure has created or adopted are deleted. Any other belongs to a workload.
+    const own = isAdopted(vm) ? (await this.partsOf(uid)).map(({ object }) => object.metadata.name) : [];
     const claims = (vm.spec.template.spec.volumes ?? [])
       .flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? [])
-      .filter((claim) => claim.startsWith(prefixOf(name, uid)));
+      .filter((claim) => own.includes(claim) || claim.startsWith(prefixOf(vm.metadata.name, uid)));
     const annotations = this.flavour.deletionAnnotations?.(claims);
     if (annotations) await this.namespace.patch('virtualmachines', vm, { metadata: { annotations } });
     await this.namespace.delete('virtualmachines', vm);
   }
 
-  /** A guest's pod has the guest's labels. During a migration there are two, and the older has the boot's output. */
-  async log({ uid }: Instance): Promise<string> {
-    const labelSelector = `kubevirt.io=virt-launcher,${LABELS.installation}=${this.installation},${LABELS.uid}=${uid}`;
+  reboot({ id }: Instance): Promise<void> {
+    return this.namespace.restart(nameIn(id));
+  }
+
+  /** It also takes a VM's name as an ID. */
+  async discover(id?: string): Promise<DiscoveredInstance[]> {
+    const describe = (vm: Vm, guest: Vmi | undefined): DiscoveredInstance => {
+      const owner = ownerOf(vm);
+      return {
+        ...this.instanceOf(vm, guest),
+        name: vm.metadata.name,
+        systemUuid: guest?.spec?.domain?.firmware?.uuid,
+        owner: owner && { uid: owner.uid, isOurs: owner.installation === this.installation },
+      };
+    };
+    if (id === undefined) {
+      const [vms, guests] = await Promise.all([this.namespace.list<Vm>('virtualmachines', {}), this.guests()]);
+      return vms.map((vm) => describe(vm, guests.get(vm.metadata.name)));
+    }
+    // A slash would lead to another namespace.
+    const vm = id.includes('/') ? undefined : await this.namespace.find<Vm>('virtualmachines', nameIn(id));
+    if (!vm || ![idOf(vm), vm.metadata.name].includes(id)) return [];
+    return [describe(vm, await this.namespace.find<Vmi>('virtualmachineinstances', vm.metadata.name))];
+  }
+
+  /** The disks are labelled after the VM and released before it, because a labelled disk without a VM reads as a leftover. */
+  async adopt(request: AdoptRequest): Promise<void> {
+    const { namespace, installation } = this;
+    const vm = await namespace.find<Vm>('virtualmachines', nameIn(request.id));
+    if (!vm || idOf(vm) !== request.id) return;
+    await namespace.patch('virtualmachines', vm, { metadata: withOwner(vm, request, installation) });
+    for (const { resource, name } of this.flavour.ownDisks(vm)) {
+      const disk = await namespace.find(resource, name);
+      if (disk) await namespace.patch(resource, disk, { metadata: withOwner(disk, request, installation) });
+    }
+  }
+
+  async release(uid: string, id: string): Promise<void> {
+    const { namespace } = this;
+    const vm = await namespace.find<Vm>('virtualmachines', nameIn(id));
+    if (!vm || this.uidOf(vm) !== uid) return;
+    // The template comes first, or a guest that starts meanwhile would get the labels again.
+    if (vm.spec.template.metadata?.labels?.[LABELS.uid]) {
+      await namespace.patch('virtualmachines', vm, { spec: { template: { metadata: { labels: WITHOUT_OWNER.labels } } } });
+    }
+    for (const { resource, object } of await this.partsOf(uid)) {
+      await namespace.patch(resource, object, { metadata: WITHOUT_OWNER });
+    }
+    await namespace.patch('virtualmachines', vm, { metadata: WITHOUT_OWNER });
+  }
+
+  /** During a migration a guest has two pods, and the older has the boot's output. */
+  async log({ uid, id }: Instance): Promise<string> {
+    const vm = await this.findVm(uid, id);
+    const guest = vm && isAdopted(vm) && (await this.namespace.find('virtualmachineinstances', nameIn(id)));
+    const labelSelector = guest
+      ? `kubevirt.io=virt-launcher,kubevirt.io/created-by=${guest.metadata.uid}`
+      : `kubevirt.io=virt-launcher,${this.selectorOf(uid)}`;
     const pods = await this.namespace.list<Launcher>('pods', { labelSelector });
     pods.sort((one, other) => one.metadata.creationTimestamp.localeCompare(other.metadata.creationTimestamp));
     const pod = pods.find(({ status }) => status?.phase === 'Running') ?? pods.at(-1);
@@ -177,9 +211,25 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
 
   /** Returns the parts that remain of a machine whose VM is gone. */
   private async leftOf(uid: string, name: string): Promise<Part[]> {
-    const parts = await this.parts(`${LABELS.installation}=${this.installation},${LABELS.uid}=${uid}`);
+    const parts = await this.partsOf(uid);
     const vm = parts.length > 0 && (await this.namespace.find('virtualmachines', name));
     return vm && this.uidOf(vm) === uid ? [] : parts;
+  }
+
+  private selectorOf(uid: string): string {
+    return `${LABELS.installation}=${this.installation},${LABELS.uid}=${uid}`;
+  }
+
+  private partsOf(uid: string): Promise<Part[]> {
+    return this.parts(this.selectorOf(uid));
+  }
+
+  /** Returns guests by name: those among the parts, or else all of the namespace. */
+  private async guests(parts?: Part[]): Promise<Map<string, Vmi>> {
+    const guests =
+      parts?.filter(({ resource }) => resource === 'virtualmachineinstances').map(({ object }) => object) ??
+      (await this.namespace.list('virtualmachineinstances', {}));
+    return new Map(guests.map((guest) => [guest.metadata.name, guest]));
   }
 
   private async parts(labelSelector: string): Promise<Part[]> {
@@ -189,11 +239,10 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     return (await Promise.all(lists)).flat().filter(({ object }) => this.uidOf(object));
   }
 
-  /** The UID in its labels, if it is this installation's. A clone or a restore copies the labels, but not the name. */
-  private uidOf({ metadata: { name, labels = {} } }: KubeObject): string | undefined {
-    const [uid, machine] = [labels[LABELS.uid], labels[LABELS.name]];
-    if (!uid || !machine || labels[LABELS.installation] !== this.installation) return undefined;
-    return name === machine || name.startsWith(prefixOf(machine, uid)) ? uid : undefined;
+  /** The UID in its labels, if it is this installation's. */
+  private uidOf(object: KubeObject): string | undefined {
+    const owner = ownerOf(object);
+    return owner?.installation === this.installation ? owner.uid : undefined;
   }
 
   private instanceOf(vm: Vm, guest: Vmi | undefined): Instance {
@@ -207,7 +256,7 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     return {
       id: idOf(vm),
       uid: this.uidOf(vm)!,
-      name: vm.metadata.name,
+ name: ownerOf(vm)?.name ?? vm.metadata.name,
       state,
       detail: [
         state === 'terminating' ? 'Terminating' : (vm.status?.printableStatus ?? 'new'),
@@ -222,7 +271,7 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
 
   private leftoverOf(parts: Part[]): Instance {
     const { object } = parts[0]!;
-    const name = object.metadata.labels![LABELS.name]!;
+    const { name } = ownerOf(object)!;
     return {
       id: `${name}:remains`,
       uid: this.uidOf(object)!,

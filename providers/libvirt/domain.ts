@@ -4,7 +4,7 @@ import { type InstanceRequest, mebibytes } from '..';
 import { attributesOf, elements, parseXml, textAt, writeXml, type Xml } from '../xml/document';
 import type { Attachment, LibvirtFields } from './schema';
 
-const TAGS_NAMESPACE = 'urn:tenure:machine';
+export const TAGS_NAMESPACE = 'urn:tenure:machine';
 /** The namespace of the element that a domain has until its first start is complete. */
 export const NEVER_STARTED_NAMESPACE = 'urn:tenure:held';
 const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
@@ -12,13 +12,23 @@ const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
 export interface Domain {
   uuid: string;
   name: string;
-  /** Only a domain that Tenure has created, or a copy of one, has these tags. */
-  tags: { installation?: string; pool?: string; uid?: string; name?: string };
+  /**
+   * Only a domain that Tenure has created or adopted, or a copy of one, has these tags. An adopted one has its own UUID
+   * as `adopted`, and the sources of its own disks as JSON in `disks`.
+   */
+  tags: Partial<Record<'installation' | 'pool' | 'uid' | 'name' | 'adopted' | 'disks', string>>;
   neverStarted: boolean;
   macs: string[];
   agentConnected: boolean;
   /** The files of its disks and of their backing chains. A disk that is given as a volume is there by its name. */
   sources: string[];
+  /** The files of the disks that it can write to and does not share, without their backing chains. */
+  writable: string[];
+}
+
+/** The UID in its tags, unless they are a copy. A clone has the tags of its original, but not the UUID. */
+export function taggedUid({ uuid, tags }: Domain): string | undefined {
+  return (tags.adopted ?? tags.uid) === uuid ? tags.uid : undefined;
 }
 
 /** What the hypervisor runs by default: `kvm` where it has that, and otherwise `qemu`. */
@@ -39,10 +49,10 @@ export function domainIn(xml: string): Domain {
   const tags = elements(root, 'metadata', 'machine').find(
     (each) => textAt(each, '@xmlns:tenure') === TAGS_NAMESPACE,
   );
-  const sourcesOf = (disk: Xml): string[] => [
-    ...['@file', '@dev', '@volume'].flatMap((attribute) => textAt(disk, 'source', attribute) ?? []),
-    ...elements(disk, 'backingStore').flatMap(sourcesOf),
-  ];
+  const sourceOf = (disk: Xml): string[] =>
+    ['@file', '@dev', '@volume'].flatMap((attribute) => textAt(disk, 'source', attribute) ?? []);
+  const sourcesOf = (disk: Xml): string[] => [...sourceOf(disk), ...elements(disk, 'backingStore').flatMap(sourcesOf)];
+  const isWritable = (disk: Xml): boolean => ['readonly', 'shareable'].every((flag) => elements(disk, flag).length === 0);
   return {
     uuid,
     name,
@@ -53,6 +63,7 @@ export function domainIn(xml: string): Domain {
       (target) => textAt(target, '@name') === AGENT_CHANNEL && textAt(target, '@state') === 'connected',
     ),
     sources: elements(root, 'devices', 'disk').flatMap(sourcesOf),
+    writable: elements(root, 'devices', 'disk').filter(isWritable).flatMap(sourceOf),
   };
 }
 

@@ -1,17 +1,7 @@
 import { join } from 'node:path/posix';
-import {
-  type Instance,
-  type InstanceRequest,
-  milliseconds,
-  nameTaken,
-  NoLog,
-  NOT_FOUND,
-  type NotFound,
-  type Provider,
-  type ProviderContext,
-  type ProviderState,
-} from '..';
-import { capabilitiesIn, type Domain, domainIn, domainXml, NEVER_STARTED_NAMESPACE } from './domain';
+import { writeXml } from '../xml/document';
+import { type AdoptRequest, type DiscoveredInstance, type Instance, type InstanceRequest, milliseconds, nameTaken, NoLog, NOT_FOUND, type NotFound, PermanentError, type Provider, type ProviderContext, type ProviderState } from '..';
+import { capabilitiesIn, type Domain, domainIn, domainXml, NEVER_STARTED_NAMESPACE, taggedUid, TAGS_NAMESPACE } from './domain';
 import { assertNetworkRuns, assertPoolRuns, autostartWarning, poolFolder } from './host-checks';
 import { type DomainStatus, GuestAgents, inspect, LIST_DOMAINS } from './inspection';
 import type { Attachment, LibvirtFields, LibvirtOptions } from './schema';
@@ -19,7 +9,7 @@ import { StoragePool } from './storage-pool';
 import { failOnRefusal, Virsh } from './virsh';
 import { volumeNames, volumesIn } from './volumes';
 
-/** libvirt with QEMU. An instance's ID is its domain's UUID, which is the machine's UID, so libvirt refuses a second. */
+/** libvirt with QEMU. An instance's ID is its domain's UUID. A new one gets the machine's UID, so libvirt refuses a second. */
 export class LibvirtProvider implements Provider<LibvirtFields> {
   readonly readLagMs = 0;
   readonly callTimeoutMs: number;
@@ -120,7 +110,7 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
   /** The never-started mark is removed last, so that an interrupted start is repeated. */
   start({ uid }: Instance): Promise<void> {
     const start = async (): Promise<void> => {
-      if (!(await this.findDomain(uid))?.neverStarted) return;
+      if (!(await this.findDomain(uid, uid))?.neverStarted) return;
       const [autostart, started, state] = await this.virsh.run(
         ['autostart', uid],
         ['start', uid],
@@ -136,9 +126,9 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
 
   get(uid: string, id: string): Promise<Instance | NotFound> {
     return this.context.limited('other', async () => {
-      if (id !== uid) return NOT_FOUND;
-      const domain = await this.findDomain(uid);
+      const domain = await this.findDomain(uid, id);
       if (domain) return (await this.instancesOf([domain]))[0]!;
+      if (id !== uid) return NOT_FOUND;
       const [volumes] = await this.virsh.run(['vol-list', this.pool]);
       return (
         this.storage.leftoversAmong(volumesIn(volumes)).find((leftover) => leftover.uid === uid) ?? NOT_FOUND
@@ -169,26 +159,87 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
     });
   }
 
-  destroy({ uid }: Instance): Promise<void> {
+  destroy({ uid, id }: Instance): Promise<void> {
     return this.context.limited('other', async () => {
-      if (await this.findDomain(uid)) {
+      const domain = await this.findDomain(uid, id);
+      if (domain?.tags.adopted) {
+        // Only the domain says which disks are its own, so it goes after them.
+        const [stop, state] = await this.virsh.run(['destroy', id], ['domstate', id]);
+        if (state.text().trim() !== 'shut off') throw stop.error ?? new Error(`The domain ${id} was started again.`);
+        await this.storage.deleteAdopted(domain);
+      }
+      if (domain) {
         // Undefining comes first, so that a late start cannot happen between the two commands. libvirt refuses either
         // one if it has nothing to do.
         const [undefine, destroy, left] = await this.virsh.run(
-          ['undefine', uid, '--nvram', '--managed-save', '--snapshots-metadata', '--checkpoints-metadata'],
-          ['destroy', uid],
+          ['undefine', id, '--nvram', '--managed-save', '--snapshots-metadata', '--checkpoints-metadata'],
+          ['destroy', id],
           LIST_DOMAINS,
         );
-        if (left.lines().includes(uid)) {
+        if (left.lines().includes(id)) {
           const causes = [undefine, destroy].flatMap(({ error }) => error?.message ?? []);
-          throw new Error(causes.join('. ') || `The domain ${uid} was defined again.`);
+          throw new Error(causes.join('. ') || `The domain ${id} was defined again.`);
         }
       }
       await this.storage.deleteVolumes(uid);
     });
   }
 
+  reboot({ id }: Instance): Promise<void> {
+    return failOnRefusal(this.context.limited('other', async () => void (await this.virsh.run(['reboot', id]))[0].text()));
+  }
+
+  /** It also takes a domain's name as an ID. */
+  discover(id?: string): Promise<DiscoveredInstance[]> {
+    return this.context.limited('other', async () => {
+      // virsh would read any other text as an option, or as the number of a running domain.
+      const lookUp = id && /^[a-z]/i.test(id) ? [['domuuid', id]] : [];
+      const [uuids, named] = await this.virsh.run(LIST_DOMAINS, ...lookUp);
+      const wanted = named && !named.error ? named.lines()[0] : id;
+      const domains = await inspect(this.virsh, uuids.lines().filter((uuid) => uuid === (wanted ?? uuid)));
+      return (await this.instancesOf(domains)).map((instance, index) => {
+        const domain = domains[index]!;
+        const uid = taggedUid(domain);
+        const owner = uid ? { uid, isOurs: this.uidOf(domain) === uid } : undefined;
+        return { ...instance, name: domain.name, systemUuid: domain.uuid, owner };
+      });
+    });
+  }
+
+  /** Its own disks are those that it can write to now. They must be in the storage pool, or a delete would leak them. */
+  adopt({ id, uid, name }: AdoptRequest): Promise<void> {
+    const adopt = async (): Promise<void> => {
+      const [domain] = await inspect(this.virsh, [id]);
+      if (!domain) return;
+      const [outside] = await this.storage.outside(domain.writable);
+      if (outside) {
+        throw new PermanentError(
+          'ProviderRejected',
+          `The disk ${outside} of the domain ${domain.name} is not in the storage pool ${this.pool}, so Tenure could not delete it later. Adopt the domain through a provider whose pool has its disks.`,
+        );
+      }
+      const { installation } = this.context;
+      const tags = { installation, pool: this.pool, uid, name, adopted: id, disks: JSON.stringify(domain.writable) };
+      await this.changeTags(domain, ['--key', 'tenure', '--set', writeXml('machine', tags)]);
+    };
+    return failOnRefusal(this.context.limited('create', adopt));
+  }
+
+  /** A volume cannot be renamed, so those of a domain that Tenure has created keep their names. */
+  release(uid: string, id: string): Promise<void> {
+    return this.context.limited('other', async () => {
+      const [domain] = await inspect(this.virsh, [id]);
+      if (domain && this.uidOf(domain) === uid) await this.changeTags(domain, ['--remove']);
+    });
+  }
+
+  private async changeTags({ uuid, state }: DomainStatus, change: string[]): Promise<void> {
+    const copies = state.startsWith('shut off') ? ['--config'] : ['--config', '--live'];
+    (await this.virsh.run(['metadata', uuid, '--uri', TAGS_NAMESPACE, ...copies, ...change]))[0].text();
+  }
+
   async log(instance: Instance): Promise<string> {
+    if (instance.id !== instance.uid) throw new NoLog('Tenure keeps no log of the console of a domain that it has adopted.');
     if (!this.settings.consoleLog) {
       throw new NoLog(
         `Provider ${this.context.name} has consoleLog: false, so it keeps no log of a console.`,
@@ -202,25 +253,24 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
     return bridge ? { bridge } : { network: network ?? 'default' };
   }
 
-  private async findDomain(uid: string): Promise<DomainStatus | undefined> {
-    const [domain] = await inspect(this.virsh, [uid]);
-    if (!domain || this.uidOf(domain)) return domain;
+  private async findDomain(uid: string, id: string): Promise<DomainStatus | undefined> {
+    const [domain] = await inspect(this.virsh, [id]);
+    if (!domain || this.uidOf(domain) === uid) return domain;
     throw new Error(`The domain ${domain.name} lacks this machine's metadata, so Tenure leaves it alone.`);
   }
 
-  /** The UID in its tags, if it is this provider's. A clone copies the tags, but not the UUID. */
-  private uidOf({ uuid, tags }: Domain): string | undefined {
-    const own =
-      tags.installation === this.context.installation && tags.pool === this.pool && tags.uid === uuid;
-    return own ? uuid : undefined;
+  /** The UID in its tags, if it is this provider's. */
+  private uidOf(domain: Domain): string | undefined {
+    const { installation, pool } = domain.tags;
+    return installation === this.context.installation && pool === this.pool ? taggedUid(domain) : undefined;
   }
 
   private async instancesOf(domains: DomainStatus[]): Promise<Instance[]> {
     const addresses = await this.agents.addressesOf(domains);
     return domains.map((domain) => ({
       id: domain.uuid,
-      uid: domain.uuid,
-      name: domain.tags.name!,
+      uid: domain.tags.uid!,
+ name: domain.tags.name!,
       state: stateOf(domain),
       detail: domain.state,
       addresses: addresses.get(domain.uuid)!,

@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { type Instance, type InstanceRequest, LIMITS } from '..';
+import type { Domain } from './domain';
 import { inspect, LIST_DOMAINS } from './inspection';
 import type { LibvirtFields, LibvirtOptions } from './schema';
 import { seedImage } from './seed';
@@ -37,7 +38,24 @@ export class StoragePool {
   }
 
   deleteVolumes(uid: string): Promise<void> {
-    return this.exclusively(() => this.delete(uid));
+    return this.exclusively(() => this.delete((volume) => ownerOf(volume, this.installation)?.uid === uid));
+  }
+
+  /** Deletes the volumes of a stopped, adopted domain: the disks in its tags, and any that Tenure once made for it. */
+  deleteAdopted({ uuid, tags, writable }: Domain): Promise<void> {
+    const disks = (JSON.parse(tags.disks ?? '[]') as string[]).filter((source) => writable.includes(source));
+    const isOwn = ({ name, path }: Volume): boolean =>
+      disks.includes(path) || disks.includes(name) || (isMachineVolume(name) && name.includes(uuid));
+    return this.exclusively(() => this.delete(isOwn, uuid));
+  }
+
+  /** Returns those of the sources that are not volumes of this pool. */
+  outside(sources: string[]): Promise<string[]> {
+    return this.exclusively(async () => {
+      const [, listed] = await this.virsh.run(['pool-refresh', this.pool], ['vol-list', this.pool]);
+      const known = volumesIn(listed).flatMap(({ name, path }) => [name, path]);
+      return sources.filter((source) => !known.includes(source));
+    });
   }
 
   /** Returns the end of the volume to which the machine's console is logged. */
@@ -89,8 +107,8 @@ export class StoragePool {
     );
   }
 
-  /** Deletes the volumes that have the machine's UID in their names, unless somebody else has come to use one. */
-  private async delete(uid: string): Promise<void> {
+  /** Deletes a machine's volumes, unless somebody else has come to use one. `domain` is its own, if that still exists. */
+  private async delete(isOwn: (volume: Volume) => boolean, domain?: string): Promise<void> {
     const { virsh, pool } = this;
     // libvirt writes the firmware's variables and the older parts of a console log without noting them as volumes.
     const [refreshed, listed, uuids] = await virsh.run(
@@ -100,10 +118,10 @@ export class StoragePool {
     );
     refreshed.text();
     const volumes = volumesIn(listed);
-    const own = volumes.filter((volume) => ownerOf(volume, this.installation)?.uid === uid);
+    const own = volumes.filter(isOwn);
     if (own.length === 0) return;
 
-    const users = await this.usersOf(volumes, uuids.lines());
+    const users = await this.usersOf(volumes, uuids.lines().filter((uuid) => uuid !== domain));
     const userOf = ({ name, path }: Volume): string | undefined => users.get(path) ?? users.get(name);
     const unused = own.filter((volume) => !userOf(volume));
     const replies = await virsh.run(

@@ -3,21 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
-import {
-  codeOf,
-  type Instance,
-  type InstanceRequest,
-  makeFifo,
-  milliseconds,
-  NOT_FOUND,
-  type NotFound,
-  openFifo,
-  type Provider,
-  type ProviderContext,
-  type ProviderState,
-  signalFifo,
-} from '..';
+import { basename, join } from 'node:path';
+import { type AdoptRequest, codeOf, type DiscoveredInstance, type Instance, type InstanceRequest, makeFifo, milliseconds, NOT_FOUND, type NotFound, openFifo, type Provider, type ProviderContext, type ProviderState, signalFifo } from '..';
 import type { LocalFields } from './schema';
 
 /**
@@ -32,12 +19,17 @@ while :; do
   read -r order <&3 || continue
   case $order in
     start) [ -e started ] || { : > started; (sleep "$1"; : > booted) 3<&- & } ;;
+    reboot) rm -f booted; echo >> reboots; (sleep "$1"; : > booted) 3<&- & ;;
     stop) shut_down "$@" ;;
   esac
 done`;
 
+/** The folder, beside those of the installations, for the instances that belong to none. */
+const UNOWNED = 'unowned';
+
+/** An instance's installation and its machine's UID are in the path of its disk. */
 interface Tags {
-  uid: string;
+  uid?: string;
   name: string;
   pid: number;
   address?: string;
@@ -47,9 +39,11 @@ interface Tags {
 export class LocalProvider implements Provider<LocalFields> {
   readonly readLagMs = 0;
   private readonly folder: string;
+  private readonly unowned: string;
 
   constructor(private readonly context: ProviderContext) {
     this.folder = join(context.dataDir, 'instances', context.installation, context.name);
+    this.unowned = join(context.dataDir, 'instances', UNOWNED, context.name);
   }
 
   accountId(): Promise<string> {
@@ -85,11 +79,7 @@ export class LocalProvider implements Provider<LocalFields> {
           fields.network === 'dhcp' ? `127.${(pid >> 16) + 1}.${(pid >> 8) & 255}.${pid & 255}` : undefined;
         let order = '';
         try {
-          await writeFile(
-            join(draft, 'tags.new'),
-            JSON.stringify({ uid, name, pid, address } satisfies Tags),
-          );
-          await rename(join(draft, 'tags.new'), join(draft, 'tags.json'));
+          await writeTags(draft, { uid, name, pid, address });
           order = 'ready\n';
         } finally {
           guest.stdin!.on('error', () => {}).end(order);
@@ -116,14 +106,65 @@ export class LocalProvider implements Provider<LocalFields> {
   }
 
   async otherInstallations(): Promise<string[]> {
-    const { dataDir, installation, name } = this.context;
-    const tags: string[] = [];
-    for (const other of (await unlessAbsent(readdir(join(dataDir, 'instances')))) ?? []) {
-      const disks =
-        other === installation ? [] : await unlessAbsent(readdir(join(dataDir, 'instances', other, name)));
-      tags.push(...(disks ?? []).map(() => other));
+    return (await this.allDisks())
+      .map(({ installation }) => installation)
+      .filter((tag) => tag !== this.context.installation && tag !== UNOWNED);
+  }
+
+  async reboot(instance: Instance): Promise<void> {
+    const disk = await this.diskOf(instance);
+    if (!disk) return;
+    // The instance reads as starting from this call on, however late its process gets to run.
+    await rm(join(disk, 'booted'), { force: true });
+    signalFifo(join(disk, 'console'), 'reboot\n');
+  }
+
+  discover(id?: string): Promise<DiscoveredInstance[]> {
+    return this.context.limited('other', async () => {
+      const unowned = id && /^\d+$/.test(id) && (await inspect(join(this.unowned, id)));
+      if (unowned && unowned.state !== 'leftoverDisk') return [unowned];
+      const found: DiscoveredInstance[] = [];
+      for (const { installation, disk } of await this.allDisks()) {
+        const instance = await inspect(disk);
+        if (!instance || instance.id !== (id ?? instance.id)) continue;
+        const owner = { uid: instance.uid, isOurs: installation === this.context.installation };
+        found.push({ ...instance, owner: installation === UNOWNED ? undefined : owner });
+      }
+      return found;
+    });
+  }
+
+  /** The move is the mark. It succeeds for only one machine, and the process keeps its folder through it. */
+  async adopt({ id, uid, name }: AdoptRequest): Promise<void> {
+    const disk = join(this.folder, `${uid}.${id}`);
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
+    await unlessAbsent(rename(join(this.unowned, id), disk));
+    const tags = await readTags(disk);
+    if (tags) await writeTags(disk, { ...tags, uid, name });
+  }
+
+  async release(uid: string, id: string): Promise<void> {
+    const disk = await this.diskOf({ uid, id });
+    const tags = disk && (await readTags(disk));
+    if (!tags) return;
+    const target = join(this.unowned, id);
+    await mkdir(this.unowned, { recursive: true, mode: 0o700 });
+    // An earlier instance, whose process has ended, may have had the same process ID.
+    if ((await inspect(target))?.state === 'leftoverDisk') await rm(target, { recursive: true });
+    await rename(disk, target);
+    await writeTags(target, { ...tags, uid: undefined });
+  }
+
+  private async allDisks(): Promise<{ installation: string; disk: string }[]> {
+    const root = join(this.context.dataDir, 'instances');
+    const disks = [];
+    for (const installation of (await unlessAbsent(readdir(root))) ?? []) {
+      const folder = join(root, installation, this.context.name);
+      for (const entry of (await unlessAbsent(readdir(folder))) ?? []) {
+        disks.push({ installation, disk: join(folder, entry) });
+      }
     }
-    return tags;
+    return disks;
   }
 
   async destroy(instance: Instance): Promise<void> {
@@ -134,7 +175,7 @@ export class LocalProvider implements Provider<LocalFields> {
     else await rm(disk, { recursive: true, force: true });
   }
 
-  private async diskOf({ uid, id }: Instance): Promise<string | undefined> {
+  private async diskOf({ uid, id }: Pick<Instance, 'uid' | 'id'>): Promise<string | undefined> {
     return (await this.read(uid)).find(({ instance }) => instance.id === id)?.disk;
   }
 
@@ -144,7 +185,7 @@ export class LocalProvider implements Provider<LocalFields> {
       for (const entry of (await unlessAbsent(readdir(this.folder))) ?? []) {
         if (!entry.startsWith(uidPrefix) || !/^[0-9a-f-]{36}\./.test(entry)) continue;
         const disk = join(this.folder, entry);
-        const instance = await inspect(disk, entry);
+        const instance = await inspect(disk);
         if (instance) found.push({ disk, instance });
       }
       return found;
@@ -152,14 +193,26 @@ export class LocalProvider implements Provider<LocalFields> {
   }
 }
 
-async function inspect(disk: string, entry: string): Promise<Instance | undefined> {
+async function readTags(disk: string): Promise<Tags | undefined> {
+  const text = await unlessAbsent(readFile(join(disk, 'tags.json'), 'utf8'));
+  return text ? (JSON.parse(text) as Tags) : undefined;
+}
+
+async function writeTags(disk: string, tags: Tags): Promise<void> {
+  await writeFile(join(disk, 'tags.new'), JSON.stringify(tags));
+  await rename(join(disk, 'tags.new'), join(disk, 'tags.json'));
+}
+
+async function inspect(disk: string): Promise<Instance | undefined> {
+  const entry = basename(disk);
+  const uid = entry.slice(0, 36);
   const files = await unlessAbsent(readdir(disk));
   if (!files) return undefined;
-  const text = await unlessAbsent(readFile(join(disk, 'tags.json'), 'utf8'));
-  if (!text) {
+  const tags = await readTags(disk);
+  if (!tags) {
     return {
       id: entry,
-      uid: entry.slice(0, 36),
+      uid,
       name: '',
       state: 'leftoverDisk',
       detail: 'half made',
@@ -167,7 +220,7 @@ async function inspect(disk: string, entry: string): Promise<Instance | undefine
     };
   }
 
-  const { uid, name, pid, address } = JSON.parse(text) as Tags;
+  const { name, pid, address } = tags;
   const [state, detail] = stateOf(signalFifo(join(disk, 'console')), files);
   return {
     id: String(pid),

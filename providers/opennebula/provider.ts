@@ -1,28 +1,16 @@
 import { createHash } from 'node:crypto';
-import {
-  type CallKind,
-  type Instance,
-  type InstanceRequest,
-  LIMITS,
-  messageOf,
-  milliseconds,
-  NOT_FOUND,
-  type NotFound,
-  PermanentError,
-  type Provider,
-  type ProviderContext,
-  ReplyTooLarge,
-} from '..';
-import { elements, textAt, type Xml } from '../xml/document';
+import { type AdoptRequest, type CallKind, type DiscoveredInstance, type Instance, type InstanceRequest, LIMITS, messageOf, milliseconds, NOT_FOUND, type NotFound, PermanentError, type Provider, type ProviderContext, ReplyTooLarge } from '..';
+import { elements, textAt, writeXml, type Xml } from '../xml/document';
 import { CODES, Refusal, refused, Rpc } from './rpc';
 import type { OpenNebulaFields, OpenNebulaOptions } from './schema';
 import { acceptsTerminate } from './states';
-import { extraTemplate, isId, TAGS } from './template';
-import { guestAddresses, installationOf, toInstance, withGuestAddresses } from './vm';
+import { extraTemplate, isId, TAGS, withoutTags } from './template';
+import { guestAddresses, installationOf, type ListedVm, toDiscovered, toInstance, toListed, withGuestAddresses } from './vm';
 
 const ALL_VISIBLE = -2;
 const NOT_DONE = -1;
 const RECOVER_BY_RETRY = 2;
+const UPDATE = { replace: 0, merge: 1 };
 const PAGE = 500;
 const SMALLEST_PAGE = 50;
 const PAGE_OVERLAP = 20;
@@ -30,8 +18,8 @@ const MOST_FRUITLESS_PAGES = 6;
 /** How long the guests' reports are cached. The daemon itself collects them every 30 s. */
 const MONITORING_MAX_AGE_MS = { whileAwaited: 5_000, otherwise: 60_000 };
 
-/** The VMs of one page, by ID. For a VM of another installation, the value is that installation's tag. */
-type Page = Map<string | undefined, Instance | string | undefined>;
+/** The VMs of one page, by ID. */
+type Page = Map<string | undefined, ListedVm>;
 
 export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   readonly readLagMs = 15_000;
@@ -50,7 +38,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     this.page = this.rpc.cachedRead('VM_POOL', 'one.vmpool.infoextended', (pool) => {
       const vms = elements(pool, 'VM');
       return new Map(
-        vms.map((vm) => [textAt(vm, 'ID'), this.isOurs(vm) ? toInstance(vm) : installationOf(vm)]),
+        vms.map((vm) => [textAt(vm, 'ID'), toListed(vm)]),
       );
     });
   }
@@ -77,14 +65,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   }
 
   async get(uid: string, id: string): Promise<Instance | NotFound> {
-    const vm = await this.rpc.read('VM', 'one.vm.info', Number(id)).catch((error: unknown) => {
-      if (refused(error, CODES.noSuchObject)) return undefined;
-      if (!refused(error, CODES.authorization)) throw error;
-      throw new Refusal(
-        CODES.authorization,
-        `${messageOf(error)} The VM may have been given to another user.`,
-      );
-    });
+    const vm = await this.readVm(id);
     if (vm === undefined) return NOT_FOUND;
     const instance = withGuestAddresses(toInstance(vm), guestAddresses(elements(vm, 'MONITORING')[0]));
     if (this.isOurs(vm) && instance.uid === uid) return instance;
@@ -95,13 +76,48 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   }
 
   async list(): Promise<Instance[]> {
-    const instances = [...(await this.allVms()).values()].filter((vm) => typeof vm === 'object');
+    const instances = [...(await this.allVms()).values()]
+      .filter(({ installation }) => installation === this.context.installation)
+      .map(({ instance }) => instance);
     await this.renewMonitoring(instances);
     return instances.map((each) => this.withReport(each));
   }
 
   async otherInstallations(): Promise<string[]> {
-    return [...(await this.allVms()).values()].filter((vm) => typeof vm === 'string');
+    return [...(await this.allVms()).values()]
+      .flatMap(({ installation }) => installation ?? [])
+      .filter((tag) => tag !== this.context.installation);
+  }
+
+  reboot({ id }: Instance): Promise<void> {
+    return this.act('other', 'reboot', id);
+  }
+
+  async discover(id?: string): Promise<DiscoveredInstance[]> {
+    const { installation } = this.context;
+    if (id === undefined) {
+      const vms = [...(await this.allVms()).values()];
+      await this.renewMonitoring(vms.map(({ instance }) => instance));
+      return vms.map((vm) => toDiscovered({ ...vm, instance: this.withReport(vm.instance) }, installation));
+    }
+    const vm = isId(id) ? await this.readVm(id) : undefined;
+    if (!vm) return [];
+    const listed = toListed(vm);
+    const instance = withGuestAddresses(listed.instance, guestAddresses(elements(vm, 'MONITORING')[0]));
+    return instance.state === 'gone' ? [] : [toDiscovered({ ...listed, instance }, installation)];
+  }
+
+  async adopt({ id, uid, name }: AdoptRequest): Promise<void> {
+    const tags = { [TAGS.installation]: this.context.installation, [TAGS.uid]: uid, [TAGS.name]: name };
+    await this.rpc.call('create', 'one.vm.update', Number(id), writeXml('TEMPLATE', tags), UPDATE.merge);
+  }
+
+  /** OpenNebula removes an attribute only by replacing the whole user template. */
+  async release(uid: string, id: string): Promise<void> {
+    const vm = await this.readVm(id);
+    if (!vm || !this.isOurs(vm) || toInstance(vm).uid !== uid) return;
+    const rest = withoutTags(elements(vm, 'USER_TEMPLATE')[0]);
+    await this.rpc.call('other', 'one.vm.update', Number(id), rest, UPDATE.replace);
   }
 
   async destroy({ id, detail }: Instance): Promise<void> {
@@ -131,6 +147,14 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
         throw error;
       },
     );
+  }
+
+  private readVm(id: string): Promise<Xml | undefined> {
+    return this.rpc.read('VM', 'one.vm.info', Number(id)).catch((error: unknown) => {
+      if (refused(error, CODES.noSuchObject)) return undefined;
+      if (!refused(error, CODES.authorization)) throw error;
+      throw new Refusal(CODES.authorization, `${messageOf(error)} The VM may have been given to another user.`);
+    });
   }
 
   private async act(kind: CallKind, action: string, id: string): Promise<void> {

@@ -32,6 +32,12 @@ export function extraTemplate(
   });
 }
 
+/** An instance's user template without the attributes that Tenure has added. */
+export function withoutTags(userTemplate: Xml | undefined): string {
+  const attributes = typeof userTemplate === 'object' ? Object.entries(userTemplate) : [];
+  return writeXml('TEMPLATE', Object.fromEntries(attributes.filter(([name]) => !name.startsWith('TENURE_'))));
+}
+
 export function isId(reference: string | number): boolean {
   return /^\d{1,9}$/.test(String(reference)) || typeof reference === 'number';
 }

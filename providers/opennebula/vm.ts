@@ -1,6 +1,6 @@
 // Translates a VM's document into the terms that all providers share.
 import { isIP } from 'node:net';
-import { type Instance, usableAddresses } from '..';
+import { type DiscoveredInstance, type Instance, usableAddresses } from '..';
 import { elements, textAt, type Xml } from '../xml/document';
 import { sharedState, stateName } from './states';
 import { TAGS } from './template';
@@ -27,6 +27,28 @@ export function toInstance(vm: Xml): Instance {
       : name,
     addresses: state === 'gone' ? [] : valid(leased),
   };
+}
+
+/** A VM as a list keeps it. */
+export interface ListedVm {
+  instance: Instance;
+  installation?: string;
+  name: string;
+  systemUuid?: string;
+}
+
+export function toListed(vm: Xml): ListedVm {
+  return {
+    instance: toInstance(vm),
+    installation: installationOf(vm) || undefined,
+    name: textAt(vm, 'NAME') ?? '',
+    systemUuid: textAt(vm, 'TEMPLATE', 'OS', 'UUID'),
+  };
+}
+
+export function toDiscovered({ instance, installation, name, systemUuid }: ListedVm, own: string): DiscoveredInstance {
+  const owner = installation ? { uid: instance.uid, isOurs: installation === own } : undefined;
+  return { ...instance, name, systemUuid, owner };
 }
 
 export function guestAddresses(monitoring: Xml | undefined): string[] {

@@ -8,7 +8,7 @@ import { Secrets } from '../../io/secrets';
 import { Backoff } from '../../model/backoff';
 import { check } from '../../model/check';
 import { type Claim, type ClaimChange, isStaleChange } from '../../model/claim';
-import type { HostClaims, Instance, InstanceRequest, ProviderType } from '../interface';
+import type { DiscoveredInstance, HostClaims, Instance, InstanceRequest, ProviderType } from '../interface';
 import { type Driver, InvalidAnswer, openDriver } from './driver';
 
 /** The provider under test. */
@@ -54,6 +54,7 @@ function openForTest({
 /** One test's provider, and the instances that the test has created. */
 export class ContractFixture {
   private readonly created: Instance[] = [];
+  private readonly destroyed = new Set<string>();
 
   private constructor(
     readonly driver: Driver,
@@ -81,7 +82,7 @@ export class ContractFixture {
   }
 
   openAsOtherInstallation(): Promise<Driver> {
-    return openForTest(this.setup);
+    return openForTest({ ...this.setup, claims: undefined });
   }
 
   async create(overrides: Partial<InstanceRequest> = {}): Promise<Instance> {
@@ -117,7 +118,7 @@ export class ContractFixture {
   destroy({ uid, id }: Instance): Promise<void> {
     return this.eventually(async () => {
       const now = await this.driver.get(uid, id);
-      if (!now || now.state === 'gone') return;
+      if (!now || now.state === 'gone') return void this.destroyed.add(id);
       if (now.state !== 'terminating') await this.driver.destroy(now);
       assert.fail(`The instance ${id} is still ${now.state}.`);
     });
@@ -131,6 +132,16 @@ export class ContractFixture {
     return this.eventually(async () =>
       assert.deepEqual(summary(await this.driver.list()), summary(instances)),
     );
+  }
+
+  /** Waits until the instance runs with this owner, both in the list of all and by its ID. */
+  discovers(id: string, owner: DiscoveredInstance['owner']): Promise<void> {
+    return this.eventually(async () => {
+      for (const all of [await this.driver.discover!(), await this.driver.discover!(id)]) {
+        const found = all.find((each) => each.id === id);
+        assert.equal(JSON.stringify([found?.state, found?.owner]), JSON.stringify(['running', owner]));
+      }
+    });
   }
 
   /** Repeats a check until it passes. An invalid answer fails at once, because waiting does not cure it. */
@@ -148,7 +159,12 @@ export class ContractFixture {
   }
 
   private async cleanUp(): Promise<void> {
-    await Promise.all(this.created.map((instance) => this.destroy(instance)));
+    for (const { id, uid, name } of this.driver.discover ? this.created : []) {
+      // A test that has failed may have left its instance released.
+      const [found] = await this.driver.discover!(id);
+      if (found?.state === 'running' && !found.owner && !this.destroyed.has(id)) await this.driver.adopt!({ id, uid, name });
+    }
+    await Promise.all(this.created.filter(({ id }) => !this.destroyed.has(id)).map((instance) => this.destroy(instance)));
     // A create that failed may have made an instance all the same.
     await Promise.all((await this.driver.list()).map((instance) => this.destroy(instance)));
     await this.listShows([]);

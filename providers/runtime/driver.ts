@@ -43,6 +43,12 @@ const instance = z.object({
   scriptFailed: z.boolean().optional(),
 });
 const instances = z.array(instance);
+const discovered = z.array(
+  instance.omit({ uid: true, scriptFailed: true }).extend({
+    systemUuid: z.string().optional(),
+    owner: z.object({ uid: z.string(), isOurs: z.boolean() }).optional(),
+  }),
+);
 
 const providerMethods = z.object({
   readLagMs: z.number().min(0),
@@ -51,9 +57,12 @@ const providerMethods = z.object({
     ['accountId', 'create', 'start', 'get', 'list', 'destroy'].map((name) => [name, aFunction]),
   ),
   ...Object.fromEntries(
-    ['pendingCreate', 'log', 'otherInstallations', 'diagnose'].map((name) => [name, aFunction.optional()]),
+    ['pendingCreate', 'log', 'reboot', 'discover', 'adopt', 'release', 'otherInstallations', 'diagnose'].map((name) => [name, aFunction.optional()]),
   ),
-});
+}).refine(
+  (given: Record<string, unknown>) => new Set(['discover', 'adopt', 'release'].map((name) => !given[name])).size === 1,
+  'must have all of discover, adopt and release, or none of them',
+);
 
 /** Opens a provider. If that fails, every call to the driver fails with the reason. */
 export async function openDriver(
@@ -135,6 +144,12 @@ function driverOf(provider: Provider<unknown>, label: string, observer: CallObse
     list: () => call('list', instances, () => provider.list()).then((all) => all.map(boundedInstance)),
     destroy: (seen) => call('destroy', ignored, () => provider.destroy(seen)),
     log: provider.log && ((seen) => call('log', anyText, () => provider.log!(seen))),
+    reboot: provider.reboot && ((seen) => call('reboot', ignored, () => provider.reboot!(seen))),
+    discover:
+      provider.discover &&
+      ((id) => call('discover', discovered, () => provider.discover!(id)).then((all) => all.map(boundedInstance))),
+    adopt: provider.adopt && ((request) => call('adopt', ignored, () => provider.adopt!(request))),
+    release: provider.release && ((uid, id) => call('release', ignored, () => provider.release!(uid, id))),
     pendingCreate:
       provider.pendingCreate &&
       ((since) => call('pendingCreate', reason, () => provider.pendingCreate!(since))),

@@ -86,3 +86,36 @@ output() {
   carries_uid && [ -e "$state/log" ] || return 0
   say "$(tail -c "$bytes" "$state/log" | base64 | tr -d '\n')"
 }
+
+# Says the host's name, its hardware ID, the UID that it carries, and its addresses, a line each.
+identify() {
+  say "$(cat /proc/sys/kernel/hostname)"
+  say "$(cat /sys/class/dmi/id/product_uuid 2>/dev/null)"
+  say "$(readlink "$state/uid" 2>/dev/null)"
+  say $(ip -o address show scope global 2>/dev/null | awk '{ sub("/.*", "", $4); print $4 }')
+}
+
+# Marks a host that may be a node already as this machine's.
+adopt() {
+  umask 077
+  mkdir -p "$state"
+  carries_uid || ln -s "$uid" "$state/uid"
+}
+
+# Takes the mark off, last. The note of the cluster's virtual IP stays, because a later clean-up needs it.
+release() {
+  carries_uid || return 0
+  find "$state" -mindepth 1 -maxdepth 1 ! -name uid ! -name virtual-ip -exec rm -rf --one-file-system -- {} + &&
+    rm "$state/uid" || return
+  rmdir "$state" 2>/dev/null
+  return 0
+}
+
+# Reboots a moment later, so that this connection can end first.
+restart() {
+  if ! carries_uid; then
+    echo "the host does not carry this machine's UID" >&2
+    return 1
+  fi
+  setsid sh -c 'sleep 1; systemctl reboot' </dev/null >/dev/null 2>&1 &
+}

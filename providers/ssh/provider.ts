@@ -1,21 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  type CallKind,
-  type Claim,
-  type ClaimChange,
-  type Instance,
-  type InstanceRequest,
-  LIMITS,
-  messageOf,
-  milliseconds,
-  NOT_FOUND,
-  type NotFound,
-  PermanentError,
-  type Provider,
-  type ProviderContext,
-  type ProviderState,
-  someOf,
-} from '..';
+import { type AdoptRequest, type CallKind, type Claim, type ClaimChange, type DiscoveredInstance, type Instance, type InstanceRequest, LIMITS, messageOf, milliseconds, NOT_FOUND, type NotFound, PermanentError, type Provider, type ProviderContext, type ProviderState, someOf } from '..';
 import { candidates, type SshFields, type SshHost, type SshOptions } from './schema';
 import { NoSession, runOnHost } from './session';
 
@@ -158,6 +142,51 @@ export class SshProvider implements Provider<SshFields> {
         }
         await sleep(1_000);
       }
+    }
+  }
+
+  async reboot({ uid, id }: Instance): Promise<void> {
+    await this.run('other', this.host(id), 'restart', { uid });
+  }
+
+  discover(id?: string): Promise<DiscoveredInstance[]> {
+    const hosts = this.settings.hosts.filter(({ name }) => name === (id ?? name));
+    return Promise.all(hosts.map((host) => this.identify(host)));
+  }
+
+  /** The claim comes first, so that no other machine can get the host. */
+  async adopt({ id, uid, name }: AdoptRequest): Promise<void> {
+    const { claims, name: provider } = this.context;
+    if (await claims.take({ provider, host: id, machine: { name, uid }, stage: 'joined', message: '' })) {
+      await this.run('create', this.host(id), 'adopt', { uid });
+    }
+  }
+
+  async release(uid: string, id: string): Promise<void> {
+    if (!(await this.claimOf(uid, id))) return;
+    await this.run('other', this.host(id), 'release', { uid });
+    await this.context.claims.change(this.context.name, id, uid, null);
+  }
+
+  /** A host that does not answer is shown as stopped, so that it hides no other. */
+  private async identify(host: SshHost): Promise<DiscoveredInstance> {
+    const claim = await this.context.claims.read(this.context.name, host.name);
+    const owner = claim && { uid: claim.machine.uid, isOurs: true };
+    try {
+      const [name, systemUuid, uid, addresses = ''] = await this.run('other', host, 'identify', {});
+      return {
+        id: host.name,
+        name: name || host.name,
+        state: 'running',
+        detail: 'answering',
+        addresses: [...new Set([host.address, ...addresses.split(' ').filter(Boolean)])],
+        systemUuid: systemUuid || undefined,
+        owner: owner ?? (uid ? { uid, isOurs: false } : undefined),
+      };
+    } catch (error) {
+      if (!(error instanceof NoSession)) throw error;
+      const detail = `not answering (${error.message})`;
+      return { id: host.name, name: host.name, state: 'stopped', detail, addresses: [host.address], owner };
     }
   }
 

@@ -10,9 +10,12 @@ export const TAGS = {
   installation: 'tenure.installation',
   uid: 'tenure.uid',
   name: 'tenure.name',
-  /** The device keys of the disks that came with the template. */
+  /** The device keys of its own disks, such as those that came with the template. */
   disks: 'tenure.disks',
   started: 'tenure.started',
+  /** The instance UUID of an adopted VM, which shows that its tags were not copied from another. */
+  adopted: 'tenure.adopted',
+  labels: 'tenure.labels',
 } as const;
 
 export function extraConfig(values: Record<string, string>): Xml[] {
@@ -31,6 +34,16 @@ export async function devicesOf(inventory: Inventory, vm: Ref): Promise<Xml[]> {
 export const isDisk = (device: Xml): boolean => typeOf(device) === 'VirtualDisk';
 const isNic = (device: Xml): boolean =>
   /^Virtual(Vmxnet|E1000|PCNet32|SriovEthernetCard)/.test(typeOf(device));
+
+/** The device keys of the disks in the VM's own folder. A volume of a workload is a first-class disk, or lies elsewhere. */
+export async function ownDiskKeys(inventory: Inventory, vm: Ref): Promise<string[]> {
+  const { 'config.files.vmPathName': vmx } = await inventory.read(vm, ['config.files.vmPathName']);
+  const folderOf = (path = ''): string => path.replace(/^\[.*?\] */, '').replace(/[^/]*$/, '');
+  return (await devicesOf(inventory, vm))
+    .filter((device) => isDisk(device) && !textAt(device, 'vDiskId', 'id'))
+    .filter((disk) => folderOf(textAt(disk, 'backing', 'fileName')) === folderOf(textAt(vmx)))
+    .map((disk) => textAt(disk, 'key')!);
+}
 
 /** Finds all that a machine's fields name, and returns the arguments of its clone. It is made powered off. */
 export async function planClone(
@@ -83,7 +96,8 @@ export async function planClone(
       [TAGS.name]: name,
       [TAGS.disks]: disks.map((disk) => textAt(disk, 'key')).join(),
       [TAGS.started]: '',
-      'tenure.labels': JSON.stringify(labels),
+      [TAGS.adopted]: '',
+      [TAGS.labels]: JSON.stringify(labels),
       // The CSI driver needs this to find its volumes.
       'disk.EnableUUID': 'TRUE',
       'guestinfo.metadata': base64(JSON.stringify(metadata)),

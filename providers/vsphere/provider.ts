@@ -1,18 +1,6 @@
-import {
-  type Instance,
-  type InstanceRequest,
-  milliseconds,
-  nameTaken,
-  NOT_FOUND,
-  type NotFound,
-  type Provider,
-  type ProviderContext,
-  type ProviderState,
-  SharedPoll,
-  usableAddresses,
-} from '..';
+import { type AdoptRequest, type DiscoveredInstance, type Instance, type InstanceRequest, milliseconds, nameTaken, NOT_FOUND, type NotFound, type Provider, type ProviderContext, type ProviderState, SharedPoll, usableAddresses } from '..';
 import { elements, textAt, type Xml } from '../xml/document';
-import { devicesOf, extraConfig, isDisk, planClone, TAGS } from './clone';
+import { devicesOf, extraConfig, isDisk, ownDiskKeys, planClone, TAGS } from './clone';
 import { type Found, Inventory, unlessMissing } from './inventory';
 import type { VSphereFields, VSphereOptions } from './schema';
 import { ignoringFaults, type Ref, ref, Soap } from './soap';
@@ -27,6 +15,7 @@ interface Vm extends Found {
  * when a VM has changed.
  */
 const PROPERTIES = [
+  'name',
   'config.instanceUuid',
   'config.uuid',
   'config.changeVersion',
@@ -111,8 +100,7 @@ export class VSphereProvider implements Provider<VSphereFields> {
       ['InvalidPowerState', 'ManagedObjectNotFound'],
       this.inventory.task('PowerOnVM_Task', vmRef(id)),
     );
-    const spec = { extraConfig: extraConfig({ [TAGS.started]: 'true' }) };
-    await unlessMissing(this.inventory.task('ReconfigVM_Task', vmRef(id), { spec }));
+    await this.setTags(id, { [TAGS.started]: 'true' });
   }
 
   async get(uid: string, id: string): Promise<Instance | NotFound> {
@@ -129,8 +117,55 @@ export class VSphereProvider implements Provider<VSphereFields> {
 
   async otherInstallations(): Promise<string[]> {
     return (await this.allVms())
-      .flatMap(({ tags }) => tags[TAGS.installation] ?? [])
+      .flatMap(({ tags }) => tags[TAGS.installation] || [])
       .filter((tag) => tag !== this.context.installation);
+  }
+
+  /** Without VMware Tools, nothing can ask the guest to restart, so it is reset. */
+  async reboot({ id }: Instance): Promise<void> {
+    const asked = await ignoringFaults(['ToolsUnavailable'], this.soap.call('RebootGuest', vmRef(id)));
+    if (!asked) await this.inventory.task('ResetVM_Task', vmRef(id));
+  }
+
+  async discover(id?: string): Promise<DiscoveredInstance[]> {
+    const vms = id === undefined ? await this.allVms() : [await unlessMissing(this.read(vmRef(id)))];
+    return vms.flatMap((vm) => {
+      if (!vm || isTemplate(vm)) return [];
+      const uid = taggedUid(vm);
+      const instance = instanceOf(vm);
+      return {
+        ...instance,
+        state: instance.state === 'neverStarted' && !uid ? 'stopped' : instance.state,
+        name: textAt(vm.properties.name)!,
+        systemUuid: textAt(vm.properties['config.uuid']),
+        owner: uid ? { uid, isOurs: this.uidOf(vm) === uid } : undefined,
+      };
+    });
+  }
+
+  async adopt({ id, uid, name }: AdoptRequest): Promise<void> {
+    const { properties } = await this.read(vmRef(id));
+    await this.setTags(id, {
+      [TAGS.installation]: this.context.installation,
+      [TAGS.uid]: uid,
+      [TAGS.name]: name,
+      [TAGS.adopted]: textAt(properties['config.instanceUuid'])!,
+      [TAGS.disks]: (await ownDiskKeys(this.inventory, vmRef(id))).join(),
+      [TAGS.started]: 'true',
+    });
+  }
+
+  /** An empty value removes a key. */
+  async release(uid: string, id: string): Promise<void> {
+    const vm = await unlessMissing(this.read(vmRef(id)));
+    if (!vm || this.uidOf(vm) !== uid) return;
+    await this.setTags(id, Object.fromEntries(Object.values(TAGS).map((key) => [key, ''])));
+  }
+
+  private async setTags(id: string, tags: Record<string, string>): Promise<void> {
+    const spec = { extraConfig: extraConfig(tags) };
+    await unlessMissing(this.inventory.task('ReconfigVM_Task', vmRef(id), { spec }));
+    this.known.delete(id);
   }
 
   private async allVms(): Promise<Vm[]> {
@@ -201,13 +236,9 @@ export class VSphereProvider implements Provider<VSphereFields> {
     return { ref: vm, properties, tags: tagsOf(properties[EXTRA_CONFIG]) };
   }
 
-  /** The UID in its tags, if it is this installation's. A clone of it has the tags, but not the instance UUID. */
-  private uidOf({ properties, tags }: Vm): string | undefined {
-    const ours =
-      tags[TAGS.installation] === this.context.installation &&
-      tags[TAGS.uid] === textAt(properties['config.instanceUuid']) &&
-      textAt(properties['config.template']) !== 'true';
-    return ours ? tags[TAGS.uid] : undefined;
+  /** The UID in its tags, if it is this installation's. */
+  private uidOf(vm: Vm): string | undefined {
+    return vm.tags[TAGS.installation] === this.context.installation && !isTemplate(vm) ? taggedUid(vm) : undefined;
   }
 
   private async runningClones(): Promise<Xml[]> {
@@ -224,6 +255,14 @@ export class VSphereProvider implements Provider<VSphereFields> {
           textAt(info, 'reason', 'userName')?.toLowerCase() === user.toLowerCase(),
       );
   }
+}
+
+const isTemplate = ({ properties }: Vm): boolean => textAt(properties['config.template']) === 'true';
+
+/** The UID in its tags, unless they are a copy. A clone has the tags of its original, but not the instance UUID. */
+function taggedUid({ properties, tags }: Vm): string | undefined {
+  const isOriginal = (tags[TAGS.adopted] || tags[TAGS.uid]) === textAt(properties['config.instanceUuid']);
+  return isOriginal ? tags[TAGS.uid] : undefined;
 }
 
 function tagsOf(options: Xml | undefined): Tags {

@@ -1,0 +1,28 @@
+// Reads and writes the labels by which a VM or one of its parts belongs to a machine.
+import type { KubeObject } from '../../kubernetes/objects';
+import type { AdoptRequest } from '..';
+import { ANNOTATIONS, LABELS, prefixOf } from './objects';
+
+export const isAdopted = ({ metadata }: KubeObject): boolean => metadata.labels?.[LABELS.adopted] === metadata.uid;
+
+/** The machine that its labels name, unless they are a copy. A clone or a restore copies them, but not the name or the UID. */
+export function ownerOf(object: KubeObject): { uid: string; name: string; installation: string } | undefined {
+  const { name, labels = {}, annotations = {} } = object.metadata;
+  const [uid, installation] = [labels[LABELS.uid], labels[LABELS.installation]];
+  const machine = isAdopted(object) ? annotations[ANNOTATIONS.name] : labels[LABELS.name];
+  if (!uid || !machine || !installation) return undefined;
+  const isOriginal = isAdopted(object) || name === machine || name.startsWith(prefixOf(machine, uid));
+  return isOriginal ? { uid, name: machine, installation } : undefined;
+}
+
+/** Returns the change to an object's metadata that gives it to a machine. */
+export function withOwner({ metadata }: KubeObject, { uid, name }: AdoptRequest, installation: string): object {
+  return {
+    labels: { [LABELS.installation]: installation, [LABELS.uid]: uid, [LABELS.adopted]: metadata.uid },
+    annotations: { [ANNOTATIONS.name]: name },
+  };
+}
+
+const removing = (keys: object): object => Object.fromEntries(Object.values(keys).map((key) => [key, null]));
+
+export const WITHOUT_OWNER = { labels: removing(LABELS), annotations: removing(ANNOTATIONS) };
