@@ -1,3 +1,4 @@
+import { type AdoptionActivities, adoptionActivities } from './adoption';
 import { type CascadeDeleteActivities, cascadeDeleteActivities } from './clusters/cascade-delete';
 import { type FoundingActivities, foundingActivities } from './clusters/founding';
 import { type ReconcileActivities, reconcileActivities } from './clusters/reconcile';
@@ -10,6 +11,7 @@ import { type LogActivities, logActivities } from './instances/logs';
 import { type ControlPlaneActivities, controlPlaneActivities } from './nodes/control-plane';
 import { type DrainActivities, drainActivities } from './nodes/drain';
 import { type JoinActivities, joinActivities } from './nodes/join';
+import { type MaintenanceActivities, maintenanceActivities } from './nodes/maintenance';
 import { type NodeRemovalActivities, nodeRemovalActivities } from './nodes/removal';
 import { type PoolActivities, poolActivities } from './pools';
 import { withHeartbeats } from './runtime/heartbeats';
@@ -27,6 +29,8 @@ export interface Activities
     JoinActivities,
     DrainActivities,
     NodeRemovalActivities,
+    AdoptionActivities,
+    MaintenanceActivities,
     EtcdActivities,
     PoolActivities,
     ClusterWatchActivities,
@@ -47,6 +51,8 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...joinActivities(services),
     ...drainActivities(services.clusters),
     ...nodeRemovalActivities(services.clusters),
+    ...adoptionActivities(services),
+    ...maintenanceActivities(services),
     ...etcdActivities(services),
     ...poolActivities(services),
     ...clusterWatchActivities(services),

@@ -2,10 +2,10 @@ import pLimit from 'p-limit';
 import type { Cluster } from '../model/cluster';
 import { manifestDifferences } from '../model/difference';
 import { roleErrors } from '../model/join-errors';
-import type { Machine } from '../model/machine';
-import { labelOf, type Manifest, type SourcedManifest } from '../model/manifests';
-import { POOL_LABEL } from '../model/pool/members';
+import type { Machine, MachineManifest } from '../model/machine';
+import { labelOf, type SourcedManifest } from '../model/manifests';
 import type { Pool } from '../model/pool/schema';
+import { effectsSentence, NO_EFFECTS, type Preview } from '../model/preview';
 import { describeFieldError, firstLines, TenureError } from '../model/problem';
 import type { Client } from './client';
 import { unless } from './http';
@@ -15,9 +15,33 @@ type Result = ApplyResult<Machine | Pool | Cluster>;
 
 const REQUESTS_AT_ONCE = 8;
 
-/**
- * Has the service check every manifest, and sends them only if all pass. Returns the machines and pools that it sent.
- */
+/** What applying one manifest would do. A pool's machine that has gone is skipped, and has no preview. */
+export interface Checked {
+  source: SourcedManifest;
+  preview?: Preview;
+}
+
+/** Has the service check every manifest, in the order in which they are applied. Throws with every refusal. */
+export async function checkAll(tenure: Client, manifests: SourcedManifest[]): Promise<Checked[]> {
+  const clusters = manifests.filter(({ manifest }) => manifest.kind === 'Cluster');
+  const rest = manifests.filter(({ manifest }) => manifest.kind !== 'Cluster');
+  return forEach([...clusters, ...rest], async (source) => {
+    const result = await check(tenure, source, clusters);
+    return {
+      source,
+      preview:
+        result && (result.resource.status.preview ?? { outcome: 'unchanged', changes: [], ...NO_EFFECTS }),
+    };
+  });
+}
+
+export function previewLine({ source: { manifest, pool }, preview }: Checked): string {
+  if (!preview) return `${labelOf(manifest)} skipped: pool/${pool} makes its machines`;
+  const hasEffects = manifest.kind !== 'Machine' && preview.create + preview.edit + preview.destroy > 0;
+  return `${labelOf(manifest)} ${preview.outcome} (dry run)${hasEffects ? `: ${effectsSentence(preview)}` : ''}`;
+}
+
+/** Sends the manifests only if all pass their check. Returns the machines and pools that it sent. */
 export async function applyAll(
   tenure: Client,
   manifests: SourcedManifest[],
@@ -27,57 +51,55 @@ export async function applyAll(
     warn = announce,
   }: { dryRun?: boolean; announce: (line: string) => void; warn?: (line: string) => void },
 ): Promise<Result['resource'][]> {
-  const limit = pLimit(REQUESTS_AT_ONCE);
-  const clusters = manifests.filter(({ manifest }) => manifest.kind === 'Cluster');
-  const rest = manifests.filter(({ manifest, pool }) => manifest.kind !== 'Cluster' && !pool);
-  const pooled = await Promise.all(
-    manifests.filter(({ pool }) => pool).map((each) => limit(() => checkPooled(tenure, each))),
-  );
-
-  const checked = await applyEach([...clusters, ...rest], (manifest) => check(tenure, manifest, clusters));
-  for (const line of pooled) announce(line);
-  if (dryRun) {
-    for (const { outcome, resource } of checked) announce(`${labelOf(resource)} ${outcome} (dry run)`);
-    return [];
-  }
-  await applyEach(clusters, (manifest) => send(tenure, manifest, {}), announce);
-  const sent = (await applyEach(rest, (manifest) => send(tenure, manifest, {}), announce)).map(
-    ({ resource }) => resource,
-  );
+  const checked = await checkAll(tenure, manifests);
+  for (const each of checked.filter(({ preview }) => dryRun || !preview)) announce(previewLine(each));
+  if (dryRun) return [];
+  const sendAll = async (some: Checked[]): Promise<Result['resource'][]> => {
+    const onResult = (result: Result | undefined): void =>
+      result && announce(`${labelOf(result.resource)} ${result.outcome}`);
+    const results = await forEach(
+      some.map(({ source }) => source),
+      (source) => send(tenure, source, {}),
+      onResult,
+    );
+    return results.flatMap((result) => result?.resource ?? []);
+  };
+  const isCluster = ({ source }: Checked): boolean => source.manifest.kind === 'Cluster';
+  await sendAll(checked.filter(isCluster));
+  // A pool's machines come before the pools, whose own changes would make their versions stale.
+  await sendAll(checked.filter(({ source, preview }) => source.pool && preview));
+  const sent = await sendAll(checked.filter((each) => !isCluster(each) && !each.source.pool));
   const warnings = sent.flatMap((resource) => (resource.kind === 'Pool' && resource.status.warnings) || []);
   for (const warning of new Set(warnings)) warn(`warning: ${warning}`);
   return sent;
 }
 
-/**
- * A pool creates its own machines, so an exported one is only compared and never sent. Returns the line to print for
- * it.
- */
-async function checkPooled(
+/** A pool creates its own machines, so an exported one is only edited. Returns nothing if it has gone. */
+async function editPooled(
   tenure: Client,
-  { origin, manifest, uid, pool }: SourcedManifest,
-): Promise<string> {
+  manifest: MachineManifest,
+  uid: string | undefined,
+  dryRun: boolean | undefined,
+): Promise<Result | undefined> {
   const existing = await unless(404, tenure.machines.get(manifest.metadata.name, { uid }));
-  if (!existing || existing.status.phase === 'Deleted') {
-    return `${labelOf(manifest)} skipped: pool/${pool} makes its machines`;
-  }
-  const labels = { ...manifest.metadata.labels, [POOL_LABEL]: pool };
-  const changed = manifestDifferences(existing, { ...manifest, metadata: { labels } });
-  if (changed.length === 0) return `${labelOf(manifest)} unchanged`;
-  throw new TenureError(
-    409,
-    `${origin}: ${labelOf(manifest)} has another ${changed.join(', ')}. It belongs to pool/${pool}: change that instead.`,
-  );
+  if (!existing || existing.status.phase === 'Deleted') return undefined;
+  const resource = await tenure.machines.edit(manifest, { uid, dryRun });
+  return {
+    outcome: manifestDifferences(existing, resource).length > 0 ? 'configured' : 'unchanged',
+    resource,
+  };
 }
 
 function send(
   tenure: Client,
-  manifest: Manifest,
+  { manifest, uid, pool }: SourcedManifest,
   options: { dryRun?: boolean; assumeCluster?: boolean },
-): Promise<Result> {
+): Promise<Result | undefined> {
   switch (manifest.kind) {
     case 'Machine':
-      return tenure.machines.apply(manifest, options);
+      return pool
+        ? editPooled(tenure, manifest, uid, options.dryRun)
+        : tenure.machines.apply(manifest, options);
     case 'Pool':
       return tenure.pools.apply(manifest, options);
     case 'Cluster':
@@ -86,38 +108,44 @@ function send(
 }
 
 /** The service does not yet know a cluster that is in the same apply, so the client checks the roles against it. */
-async function check(tenure: Client, manifest: Manifest, clusters: SourcedManifest[]): Promise<Result> {
-  if (manifest.kind === 'Cluster') return send(tenure, manifest, { dryRun: true });
+async function check(
+  tenure: Client,
+  source: SourcedManifest,
+  clusters: SourcedManifest[],
+): Promise<Result | undefined> {
+  const { manifest } = source;
+  if (manifest.kind === 'Cluster') return send(tenure, source, { dryRun: true });
   const [spec, at] =
     manifest.kind === 'Pool' ? [manifest.spec.template, 'spec.template'] : [manifest.spec, 'spec'];
   const cluster = clusters.find((each) => each.manifest.metadata.name === spec.cluster)?.manifest;
   const errors = cluster?.kind === 'Cluster' ? roleErrors(cluster.spec, spec, at) : [];
   if (errors.length > 0) throw TenureError.invalid(errors);
-  return send(tenure, manifest, { dryRun: true, assumeCluster: cluster !== undefined });
+  return send(tenure, source, { dryRun: true, assumeCluster: cluster !== undefined });
 }
 
-async function applyEach(
+/** Makes a request for each manifest. `onResult` is called in the order of the manifests. */
+async function forEach<Answer>(
   manifests: SourcedManifest[],
-  apply: (manifest: Manifest) => Promise<Result>,
-  announce?: (line: string) => void,
-): Promise<Result[]> {
+  request: (source: SourcedManifest) => Promise<Answer>,
+  onResult?: (result: Answer) => void,
+): Promise<Answer[]> {
   const limit = pLimit(REQUESTS_AT_ONCE);
-  const results: Result[] = [];
+  const results: Answer[] = [];
   const refusals: { origin: string; error: TenureError }[] = [];
   let outage: unknown;
 
-  const requests = manifests.map(({ origin, manifest }) =>
-    limit(() => (outage ? undefined : apply(manifest))).catch((error: unknown) => {
+  const requests = manifests.map((source) =>
+    limit(async () => (outage ? undefined : { result: await request(source) })).catch((error: unknown) => {
       if (error instanceof TenureError && [400, 409, 413].includes(error.status)) {
-        refusals.push({ origin, error });
+        refusals.push({ origin: source.origin, error });
       } else outage ??= error;
     }),
   );
-  for (const request of requests) {
-    const result = await request;
-    if (!result) continue;
-    results.push(result);
-    announce?.(`${labelOf(result.resource)} ${result.outcome}`);
+  for (const pending of requests) {
+    const answer = await pending;
+    if (!answer) continue;
+    results.push(answer.result);
+    onResult?.(answer.result);
   }
 
   if (outage) throw outage as Error;

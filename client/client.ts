@@ -1,7 +1,9 @@
+import type { AuditFilter, AuditTrail } from '../model/audit';
 import type { Caller } from '../model/caller';
 import type { FleetEvent, Kind } from '../model/events';
 import type { Host } from '../model/host';
 import type { Orphan, ProviderStatus } from '../model/provider';
+import { Adoptions } from './adoptions';
 import { Clusters } from './clusters';
 import type { Http, Page } from './http';
 import { type DeleteOptions, Machines } from './machines';
@@ -13,13 +15,18 @@ export class Client {
   readonly machines: Machines;
   readonly pools: Pools;
   readonly clusters: Clusters;
+  readonly adoptions: Adoptions;
   readonly providers: { list(): Promise<ProviderStatus[]> };
   /** The hosts of the bare-metal providers. */
   readonly hosts: { list(): Promise<Host[]> };
   /** Instances with this installation's tag and no machine. */
   readonly orphans: {
     list(): Promise<Orphan[]>;
-    delete(provider: string, instanceId: string, options?: Omit<DeleteOptions, 'uid'>): Promise<Orphan>;
+    delete(
+      provider: string,
+      instanceId: string,
+      options?: Omit<DeleteOptions, 'uid' | 'keep'>,
+    ): Promise<Orphan>;
   };
 
   constructor(private readonly http: Http) {
@@ -28,6 +35,7 @@ export class Client {
     this.machines = new Machines(http);
     this.pools = new Pools(http);
     this.clusters = new Clusters(http);
+    this.adoptions = new Adoptions(http);
     this.providers = { list: () => all('providers') };
     this.hosts = { list: () => all('hosts') };
     this.orphans = {
@@ -40,6 +48,11 @@ export class Client {
   /** Yields everything that exists, and then each change. It reconnects after an outage of the service. */
   watch(kind?: Kind, options: WatchOptions = {}): AsyncGenerator<FleetEvent> {
     return watch(this.http, kind, options);
+  }
+
+  /** The latest requests and Tenure's own decisions, also for what has been deleted. */
+  events(filter: AuditFilter = {}): Promise<AuditTrail> {
+    return this.http.send('GET', ['audit'], { query: filter });
   }
 
   /** The token's name and role. */

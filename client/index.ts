@@ -1,12 +1,13 @@
 export type { Cluster, ClusterManifest, ClusterSpec, ClusterStatus } from '../model/cluster';
 export type { Host } from '../model/host';
-export type { Pool, PoolManifest, PoolSpec, PoolStatus } from '../model/pool/schema';
+export type { Pool, PoolManifest, PoolRevision, PoolSpec, PoolStatus } from '../model/pool/schema';
 export type {
   Failure,
   Machine,
   MachineManifest,
   MachineSpec,
   MachineStatus,
+  Maintenance,
   NodeHealth,
   StepRun,
 } from '../model/machine';
@@ -16,6 +17,10 @@ export type { Orphan, ProviderStatus } from '../model/provider';
 export type { Caller } from '../model/caller';
 export type { Change, FleetEvent, Kind } from '../model/events';
 export type { IssuedKubeconfig, Snapshot } from '../model/managed/schema';
+export type { AdoptionCandidate } from '../model/adoption';
+export type { AuditEvent, AuditFilter, AuditTrail } from '../model/audit';
+export type { Preview } from '../model/preview';
+export { type AdoptionRequest, type AdoptionResult, Adoptions } from './adoptions';
 export { Clusters } from './clusters';
 export type { Page } from './http';
 export type { WatchOptions } from './watch';
@@ -24,10 +29,12 @@ export {
   type ApplyResult,
   type CreateOptions,
   type DeleteOptions,
+  type MachineDeleteOptions,
   type MachineQuery,
   Machines,
+  type Precondition,
   WaitError,
   type WaitOptions,
 } from './machines';
-export { Owners, type OwnerWaitOptions, Pools, type Precondition } from './owners';
+export { Owners, type OwnerWaitOptions, Pools } from './owners';
 export { type ClientOptions, Tenure } from './tenure';

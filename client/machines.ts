@@ -1,8 +1,8 @@
 import { manifestDifferences } from '../model/difference';
 import { formatDuration } from '../model/duration';
 import type { Machine, MachineManifest } from '../model/machine';
+import type { MaintenanceAction } from '../model/machine-changes';
 import { canReach, type Phase } from '../model/phases';
-import { TenureError } from '../model/problem';
 import { type Http, type Page, unless } from './http';
 import { unseenLines } from './logs';
 import { pause, pollMs } from './pause';
@@ -26,6 +26,18 @@ export interface DeleteOptions {
   force?: boolean;
   /** Gives up on what cannot be reached, and names it as leftovers. What can be reached is still destroyed. */
   abandon?: boolean;
+  /** Lets go: the instances and Nodes run on without Tenure's marks. */
+  keep?: boolean;
+}
+
+export interface MachineDeleteOptions extends DeleteOptions, Precondition {
+  /** Also lowers the replicas of the machine's pool by one. */
+  shrink?: boolean;
+}
+
+export interface Precondition {
+  /** The request is refused with 409 if the resource has changed since this version. */
+  resourceVersion?: string;
 }
 
 export interface MachineQuery {
@@ -79,10 +91,18 @@ export class Machines {
     });
   }
 
-  /**
-   * Creates the machine, unless an identical one exists. If one exists with another spec, the request is refused with
-   * 409.
-   */
+  /** Changes the machine in place. A change to what it is made from is refused with 409. */
+  edit(
+    manifest: MachineManifest,
+    { uid, dryRun }: { uid?: string; dryRun?: boolean } = {},
+  ): Promise<Machine> {
+    return this.http.send('PUT', ['machines', manifest.metadata.name], {
+      body: manifest,
+      query: { uid, dryRun },
+    });
+  }
+
+  /** Creates the machine, or edits the one that has its name. */
   async apply(manifest: MachineManifest, options: ApplyOptions = {}): Promise<ApplyResult<Machine>> {
     const created = await unless(409, this.create(manifest, options));
     if (created) return { outcome: 'created', resource: created };
@@ -91,13 +111,15 @@ export class Machines {
       // The existing machine is now being deleted, or the refusal had another cause. A second attempt shows which.
       return { outcome: 'created', resource: await this.create(manifest, options) };
     }
-    const { machineManifest } = await import('../model/machine');
-    const changed = manifestDifferences(existing, machineManifest.parse(manifest));
-    if (changed.length === 0) return { outcome: 'unchanged', resource: existing };
-    throw new TenureError(
-      409,
-      `Machine ${existing.metadata.name} exists with another ${changed.join(', ')}. A machine's spec and labels never change: to replace it, delete it and apply again.`,
-    );
+    const { adopt } = manifest.spec;
+    // An adopted machine gets its settings from its pool, and its adoption's manifest does not have them.
+    if (adopt?.pool && adopt.instanceId === existing.spec.adopt?.instanceId)
+      return { outcome: 'unchanged', resource: existing };
+    const resource = await this.edit(manifest, { uid: existing.metadata.uid, dryRun: options.dryRun });
+    return {
+      outcome: manifestDifferences(existing, resource).length > 0 ? 'configured' : 'unchanged',
+      resource,
+    };
   }
 
   /** The name's newest machine, or the one with this UID, also when that is Deleted. */
@@ -131,8 +153,48 @@ export class Machines {
     return [...byUid.values()].sort((one, other) => (order(one) < order(other) ? -1 : 1));
   }
 
-  delete(name: string, options: DeleteOptions = {}): Promise<Machine> {
+  delete(name: string, options: MachineDeleteOptions = {}): Promise<Machine> {
     return this.http.send('DELETE', ['machines', name], { query: options });
+  }
+
+  /** Cordons and drains its Node, and suspends its healing until {@link uncordon}. */
+  drain(name: string, options: { uid?: string } = {}): Promise<Machine> {
+    return this.maintain(name, 'drain', options);
+  }
+
+  uncordon(name: string, options: { uid?: string } = {}): Promise<Machine> {
+    return this.maintain(name, 'uncordon', options);
+  }
+
+  /** Drains it, reboots it, and uncordons it once it is Ready again. */
+  reboot(name: string, options: { uid?: string } = {}): Promise<Machine> {
+    return this.maintain(name, 'reboot', options);
+  }
+
+  /** Waits for the end of what {@link drain}, {@link uncordon} or {@link reboot} has begun. Throws a {@link WaitError} if that has gone wrong. */
+  async waitForMaintenance(
+    accepted: Machine,
+    { timeoutMs = Infinity, signal, onProgress }: WaitOptions = {},
+  ): Promise<Machine> {
+    const { name, uid } = accepted.metadata;
+    const asked = accepted.status.maintenance!;
+    for (let [machine, began] = [accepted, Date.now()]; ; await pause(pollMs(began), signal)) {
+      machine = (await unless(503, this.get(name, { uid }))) ?? machine;
+      onProgress?.(machine);
+      const { phase, maintenance, waitingFor } = machine.status;
+      const fail = (why: string): WaitError => new WaitError(`Machine ${name} ${why}`.trim(), machine);
+      if (maintenance?.problem) throw fail(`is cordoned. ${maintenance.problem}`);
+      if (phase !== accepted.status.phase) throw fail(`is ${phase}.`);
+      if (maintenance?.state === (asked.state === 'Draining' ? 'Drained' : undefined)) return machine;
+      if (maintenance?.since !== asked.since)
+        throw fail('has had another request, which has ended this one.');
+      if (Date.now() - began >= timeoutMs)
+        throw fail(`is still ${asked.state} after ${formatDuration(timeoutMs)}. ${waitingFor}`);
+    }
+  }
+
+  private maintain(name: string, action: MaintenanceAction, { uid }: { uid?: string }): Promise<Machine> {
+    return this.http.send('POST', ['machines', name, action], { query: { uid } });
   }
 
   releaseHook(name: string, hook: string, { uid }: { uid?: string } = {}): Promise<Machine> {

@@ -2,9 +2,9 @@ import { manifestDifferences } from '../model/difference';
 import { formatDuration } from '../model/duration';
 import type { Metadata } from '../model/metadata';
 import type { OwnerKind } from '../model/owner';
-import type { Pool, PoolManifest } from '../model/pool/schema';
+import type { Pool, PoolManifest, PoolRevision } from '../model/pool/schema';
 import { type Http, type Page, unless } from './http';
-import type { ApplyOptions, ApplyResult, DeleteOptions } from './machines';
+import type { ApplyOptions, ApplyResult, DeleteOptions, Precondition } from './machines';
 import { pause, pollMs } from './pause';
 
 export interface OwnerWaitOptions<Resource> {
@@ -12,11 +12,6 @@ export interface OwnerWaitOptions<Resource> {
   signal?: AbortSignal;
   /** Called with each reading. */
   onProgress?: (resource: Resource) => void;
-}
-
-export interface Precondition {
-  /** The request is refused with 409 if the resource has changed since this version. */
-  resourceVersion?: string;
 }
 
 /** The operations that pools and clusters have in common. */
@@ -67,7 +62,7 @@ export class Owners<
     return all;
   }
 
-  /** Deletes it and all its machines. `force` and `abandon` go to each of them. */
+  /** Deletes it and all its machines. `force`, `abandon` and `keep` go to each of them. */
   delete(name: string, options: DeleteOptions & Precondition = {}): Promise<Resource> {
     return this.http.send('DELETE', [`${this.kind}s`, name], { query: options });
   }
@@ -108,6 +103,19 @@ export class Pools extends Owners<Pool, PoolManifest> {
 
   rollout(name: string, action: 'pause' | 'resume' | 'restart'): Promise<Pool> {
     return this.http.send('POST', ['pools', name, action]);
+  }
+
+  /** Its latest revisions, with the current one last. */
+  async history(name: string): Promise<PoolRevision[]> {
+    return (await this.http.send<Page<PoolRevision>>('GET', ['pools', name, 'history'])).items;
+  }
+
+  /** Rolls back to the previous revision, or to the one with this number. */
+  undo(
+    name: string,
+    { toRevision, resourceVersion }: { toRevision?: number } & Precondition = {},
+  ): Promise<Pool> {
+    return this.http.send('POST', ['pools', name, 'undo'], { body: { toRevision, resourceVersion } });
   }
 
   /** Waits until all its machines are ready and updated. Throws if new machines fail, or the pool is paused or deleted. */

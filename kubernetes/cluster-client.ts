@@ -5,18 +5,17 @@ import type { MachineRef } from '../model/machine-ref';
 import { accessOf, isManaged, parseGeneratedSecret } from '../model/managed/state';
 import type { ClusterRecord } from '../model/owner';
 import { messageOf } from '../model/problem';
-import { UID_LABEL } from '../model/roles';
 import { withFullStop } from '../model/text';
 import { hasStatus, type KubeApi } from './api';
 import { connectionTo } from './connection';
 import { Informer } from './informer';
-import type { KubeObject, Node, Pod, VolumeAttachment } from './objects';
+import { type KubeObject, machineUidOf, type Node, type Pod, type VolumeAttachment } from './objects';
 
 export const SECRETS = '/api/v1/namespaces/kube-system/secrets';
 export const nodePath = (name: string): string => `/api/v1/nodes/${name}`;
 
 export function isNodeOf(node: Node | undefined, { uid }: { uid: string }): node is Node {
-  return node?.metadata.labels?.[UID_LABEL] === uid;
+  return node !== undefined && machineUidOf(node) === uid;
 }
 
 /** The connection to one cluster. All of that cluster's machines in a process share it. */

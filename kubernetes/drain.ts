@@ -22,13 +22,18 @@ async function staysOnNode(api: KubeApi, { metadata, status }: Pod): Promise<boo
  * This annotation holds the creation time of the Node's newest pod at the start of its drain, by the API server's
  * clock.
  */
-const CUTOFF = 'tenure/drain-pods-until';
+export const CUTOFF = 'tenure/drain-pods-until';
 /** On a Node that is reachable but not Ready, the drain waits this long beyond a pod's grace period. */
 export const NOT_READY_GRACE_MS = 60_000;
 
 export async function cordon(api: KubeApi, node: Node): Promise<void> {
   if (node.spec?.unschedulable) return;
   const change = { metadata: { annotations: { [CUTOFF]: null } }, spec: { unschedulable: true } };
+  await api.patch(node, nodePath(node.metadata.name), change);
+}
+
+export async function uncordon(api: KubeApi, node: Node): Promise<void> {
+  const change = { metadata: { annotations: { [CUTOFF]: null } }, spec: { unschedulable: null } };
   await api.patch(node, nodePath(node.metadata.name), change);
 }
 

@@ -45,6 +45,12 @@ export class Drain {
     if (left.length === 0) left = pending(await podsOn(await client.api(), ref.name));
     if (left.length === 0) return done(null);
 
+    // A call that was cancelled can run on for a while, and must not evict from a Node that is back in service.
+    if (ref.inMaintenance && !ref.deletion && !node.spec?.unschedulable) {
+      return blockedBy(
+        'The Node is not cordoned. Cordon it again, or end the maintenance with tenure uncordon.',
+      );
+    }
     left.sort((one, other) => keyOf(one).localeCompare(keyOf(other)));
     const refusals = await Promise.all(left.map((pod) => this.evictIfWorthTrying(pod, budgets)));
     const blocked = refusals.findIndex(Boolean);

@@ -13,10 +13,11 @@ const IN_FORCE_WITHIN_MS = 10_000;
 const systemOf = (node: string): string => `${node}.?status.?nodeInfo.?systemUUID.orValue('').lowerAscii()`;
 
 /**
- * The policy has two rules. A kubelet that registers with a fenced machine's UID as its label is denied. A kubelet with
+ * The policy has three rules. A kubelet that registers with a fenced machine's UID as its label is denied. A kubelet with
  * a fenced hardware ID is denied if it has no such label, or if it writes over another host's Node. Neither rule
  * affects the same hardware after it has been cleaned and joins as a new machine, nor another host that reports the
- * same hardware ID.
+ * same hardware ID. An adopted host's kubelet may register with the label of an earlier machine, so it is denied by its
+ * hardware ID together with its name.
  */
 const POLICY = {
   apiVersion: 'admissionregistration.k8s.io/v1',
@@ -52,7 +53,7 @@ const POLICY = {
     validations: [
       {
         expression:
-          "!('uid.' + variables.uid in variables.fenced) && !(variables.stranger && 'system.' + variables.system in variables.fenced)",
+          "!('uid.' + variables.uid in variables.fenced) && !(variables.stranger && 'system.' + variables.system in variables.fenced) && !('adopted.' + variables.system + '.' + object.metadata.name in variables.fenced)",
         message: `${DENIAL}. Its entries are in the ConfigMap kube-system/${NAME}.`,
         // A kubelet logs the message of every refusal except a Forbidden one.
         reason: 'Invalid',
@@ -76,14 +77,21 @@ export interface FencedHost {
   name: string;
   uid: string;
   systemUuid?: string;
+  adopted?: boolean;
 }
 
-function entries({ uid, systemUuid }: FencedHost, value: string | null): Record<string, string | null> {
-  const keys = [
-    `uid.${uid}`,
-    ...(systemUuid && /^[\w.-]{1,128}$/.test(systemUuid) ? [`system.${systemUuid.toLowerCase()}`] : []),
-  ];
-  return Object.fromEntries(keys.map((key) => [key, value]));
+function entries(
+  { name, uid, systemUuid = '', adopted }: FencedHost,
+  value: string | null,
+): Record<string, string | null> {
+  const system = /^[\w.-]{1,128}$/.test(systemUuid) && systemUuid.toLowerCase();
+  const keys = [`uid.${uid}`, system && `system.${system}`, system && adopted && `adopted.${system}.${name}`];
+  // A key of a ConfigMap has at most 253 characters.
+  return Object.fromEntries(
+    keys
+      .filter((key): key is string => typeof key === 'string' && key.length <= 253)
+      .map((key) => [key, value]),
+  );
 }
 
 function setEntries(api: KubeApi, data: object): Promise<unknown> {

@@ -23,7 +23,8 @@ export function healthOf(node: Node | undefined): NodeHealth {
   const message = isReady(node)
     ? problems.map(({ type, status }) => `Its Node has ${type}=${status}.`).join(' ')
     : `Its Node is not Ready: ${notReadyCause(node)}`;
-  return { healthy: isReady(node), gone: false, message, problems };
+  const cordoned = !isReady(node) && node.spec?.unschedulable;
+  return { healthy: isReady(node), gone: false, message, problems, ...(cordoned && { cordoned }) };
 }
 
 export function notReadyCause(node: Node): string {

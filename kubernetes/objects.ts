@@ -1,4 +1,5 @@
 // The parts of Kubernetes' objects that Tenure reads.
+import { UID_ANNOTATION, UID_LABEL } from '../model/roles';
 
 export interface KubeObject {
   metadata: {
@@ -24,11 +25,15 @@ export interface Condition {
 }
 
 export interface Node extends KubeObject {
-  spec?: { providerID?: string; unschedulable?: boolean };
+  spec?: {
+    providerID?: string;
+    unschedulable?: boolean;
+    taints?: { key: string; value?: string; effect: string }[];
+  };
   status?: {
     conditions?: Condition[];
     addresses?: { type: string; address: string }[];
-    nodeInfo?: { systemUUID?: string; kubeletVersion?: string };
+    nodeInfo?: { systemUUID?: string; kubeletVersion?: string; bootID?: string };
     volumesAttached?: { name: string }[];
   };
 }
@@ -61,6 +66,10 @@ export const isReady = (node: Node): boolean => conditionOf(node, 'Ready')?.stat
 
 /** Whether the node controller has stopped hearing from the Node's kubelet. */
 export const isUnreachable = (node: Node): boolean => conditionOf(node, 'Ready')?.status === 'Unknown';
+
+/** The UID of the machine that the Node belongs to. It is empty if there is none. */
+export const machineUidOf = ({ metadata }: Node): string =>
+  metadata.annotations?.[UID_ANNOTATION] ?? metadata.labels?.[UID_LABEL] ?? '';
 
 export const isServerNode = ({ metadata: { labels = {} } }: Node): boolean =>
   ['control-plane', 'etcd'].some((role) => `node-role.kubernetes.io/${role}` in labels);

@@ -16,7 +16,12 @@ export type Concern = (typeof CONCERNS)[number];
 export function headline({ metadata, status }: Machine): string {
   if (status.failure) return status.failure.reason;
   if (status.phase === 'Deleted') {
-    return `Deleted by ${metadata.deletedBy}. ${status.deletionReason ?? ''}`.trim();
+    const kept = status.kept ? ' Its instance was kept.' : '';
+    return `Deleted by ${metadata.deletedBy}.${kept} ${status.deletionReason ?? ''}`.trim();
+  }
+  if (status.maintenance) {
+    const { state, by, problem } = status.maintenance;
+    return `${state}, as ${by} has asked. ${problem ?? status.waitingFor}`.trim();
   }
   if (status.phase === 'Running' && status.instanceError) {
     return `Its instance cannot be read: ${status.instanceError}`;
@@ -48,8 +53,12 @@ export function waitingSince({ metadata, status }: Machine): number | undefined 
 }
 
 export function concernOf(machine: Machine, now: number): Concern | undefined {
-  const { phase, instanceState, instanceError, node, steps, waitingFor } = machine.status;
+  const { phase, instanceState, instanceError, node, steps, waitingFor, maintenance } = machine.status;
   if (phase === 'Failed') return 'failed';
+  if (maintenance)
+    return maintenance.problem || (waitingFor && now - Date.parse(maintenance.since) > ATTENTION_AFTER_MS)
+      ? 'waiting'
+      : undefined;
   if (phase === 'Running') {
     return instanceState !== 'running' || instanceError || node?.healthy === false ? 'unhealthy' : undefined;
   }
@@ -63,6 +72,10 @@ export function advice({ metadata, spec, status }: Machine): string | undefined 
   if (failure?.reason === 'TeardownFailed') {
     return 'Delete it again to resume, or abandon what cannot be reached.';
   }
+  if (status.maintenance) return 'It is not healed until you uncordon it. A delete ends its maintenance too.';
+  if (failure && spec.protected) return 'It is protected, so it stays until you remove spec.protected.';
+  if (failure && spec.adopt && !status.instanceState)
+    return 'Nothing was destroyed. Delete the machine, and adopt again once the cause is fixed.';
   const pool = metadata.labels[POOL_LABEL];
   if (failure && pool) return `The pool ${pool} replaces it. If its template is the cause, correct the pool.`;
   if (failure) return 'It is never retried. Replace it once the cause is fixed, or delete it.';

@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { mapping, oneOf, secretReference } from './fields';
 import { joinConfig, ownClusterFieldErrors } from './join-settings';
 import { defaultNetwork, managedErrors, managedFields, managedStatus } from './managed/schema';
-import { envelope, lastChange, metadata } from './metadata';
+import { envelope, lastChange, metadata, protectedField } from './metadata';
+import { preview } from './preview';
 import type { FieldError } from './problem';
 import { DISTRIBUTIONS } from './roles';
 
@@ -19,6 +20,7 @@ const clusterFields = mapping({
     .optional()
     .describe('The kubeconfig of a cluster that exists. Leave it out to have Tenure found the cluster.'),
   ...managedFields,
+  protected: protectedField,
   joinAddress: joinAddress
     .optional()
     .describe(
@@ -126,6 +128,7 @@ const clusterStatus = z.object({
   waitingFor: z.string().describe('What its founding, its upgrade or its delete is waiting for.'),
   machines: z.int(),
   lastChange: lastChange.optional(),
+  preview: preview.optional(),
   ...managedStatus,
 });
 export type ClusterStatus = z.output<typeof clusterStatus>;

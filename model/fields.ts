@@ -87,6 +87,13 @@ export const labels = z
   .record(labelKey, labelValue)
   .refine((given) => Object.keys(given).length <= LIMITS.labels, `must be at most ${LIMITS.labels} labels`);
 
+export const annotations = z
+  .record(labelKey, z.string())
+  .refine(
+    (given) => new TextEncoder().encode(JSON.stringify(given)).length <= LIMITS.annotationBytes,
+    `must be at most ${LIMITS.annotationBytes / 1024} KiB`,
+  );
+
 const secretName = z
   .string()
   .max(253)

@@ -4,10 +4,18 @@ export const LIMITS = {
   userDataBytes: 64 * 1024,
   labels: 32,
   labelValueLength: 256,
+  annotationBytes: 8 * 1024,
   hooks: 16,
   addons: 32,
   snapshots: 50,
   replicas: 2_000,
+  /** The revisions in a pool's history, and their size together. */
+  revisions: 10,
+  revisionBytes: 192 * 1024,
+  /** The events that one machine keeps, that one pool or cluster keeps, and that one reply has. */
+  machineEvents: 20,
+  ownerEvents: 100,
+  eventsListed: 1_000,
   selectorTerms: 32,
   pageSize: 500,
   joinSettingsBytes: 8 * 1024,

@@ -1,5 +1,5 @@
 import type { Deletion } from './deletion';
-import type { CreatedResources, MachineRecord } from './record';
+import { type CreatedResources, isKept, type MachineRecord } from './record';
 import type { Role } from './roles';
 
 /** The machine that an activity works on. */
@@ -14,17 +14,14 @@ export interface MachineRef extends CreatedResources {
   clusterName?: string;
   /** The options of its delete, who asked for it, and why. It is undefined during a rollback. */
   deletion?: Deletion & { by?: string; reason?: string };
+  /** Set if its instance must not be destroyed. */
+  keep?: boolean;
+  inMaintenance?: boolean;
 }
 
 /** Returns the small part of a record that activities need. */
-export function refOf({
-  metadata,
-  spec,
-  status,
-  footprint,
-  deletion,
-  deletionReason,
-}: MachineRecord): MachineRef {
+export function refOf(record: MachineRecord): MachineRef {
+  const { metadata, spec, status, footprint, deletion, deletionReason } = record;
   return {
     name: metadata.name,
     uid: metadata.uid,
@@ -33,6 +30,8 @@ export function refOf({
     version: status.version,
     clusterName: spec.cluster,
     deletion: deletion && { ...deletion, by: metadata.deletedBy, reason: deletionReason },
+    keep: isKept(record) || undefined,
+    inMaintenance: status.maintenance && true,
     ...footprint,
   };
 }

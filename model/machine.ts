@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { duration, labelKey, mapping, name, oneOf, secretReference, timestamp } from './fields';
 import { joinConfig, kubeletArgs } from './join-settings';
 import { LIMITS } from './limits';
-import { envelope, metadata, withoutTenureKeys } from './metadata';
+import { envelope, metadata, protectedField, withoutTenureKeys } from './metadata';
 import { FAILURE_REASONS, INSTANCE_STATES, PHASES } from './phases';
+import { preview } from './preview';
 import { isServer, ROLES } from './roles';
 
 /**
@@ -108,6 +109,17 @@ const specFields = mapping({
   })
     .optional()
     .describe('Each hook is a name that pauses the teardown until it is released.'),
+  protected: protectedField,
+  adopt: mapping({
+    instanceId: z.string().min(1).max(512).describe("The provider's ID of a running instance."),
+    pool: name
+      .optional()
+      .describe('The pool that the machine joins once it is Running. Its replicas grow by one.'),
+  })
+    .optional()
+    .describe(
+      "Takes over an instance that exists. In a cluster, the machine's name must be that of its Node.",
+    ),
 });
 
 export const machineSpec = specFields
@@ -141,7 +153,7 @@ export type Failure = z.output<typeof failure>;
 
 const stepRun = z.object({
   name: z.string(),
-  stage: z.enum(['create', 'undo', 'delete']),
+  stage: z.enum(['create', 'undo', 'delete', 'maintenance']),
   startedAt: timestamp,
   finishedAt: timestamp.optional(),
   outcome: z.enum(['done', 'stopped', 'failed']).optional(),
@@ -152,12 +164,23 @@ export type StepRun = z.output<typeof stepRun>;
 const nodeHealth = z.object({
   healthy: z.boolean().describe('The Node exists and is Ready.'),
   gone: z.boolean(),
+  cordoned: z.boolean().optional().describe('Set while the Node is both cordoned and not Ready.'),
   message: z.string(),
   problems: z
     .array(z.object({ type: z.string(), status: z.string(), since: timestamp }))
     .describe('Its conditions that are not as they should be.'),
 });
 export type NodeHealth = z.output<typeof nodeHealth>;
+
+const maintenance = z
+  .object({
+    state: z.enum(['Draining', 'Drained', 'Rebooting', 'Uncordoning']),
+    by: z.string(),
+    since: timestamp,
+    problem: z.string().optional().describe('Why the drain or the reboot has not gone as asked.'),
+  })
+  .describe('While this is set, its pool does not heal the machine.');
+export type Maintenance = z.output<typeof maintenance>;
 
 const machineStatus = z.object({
   phase: z.enum(PHASES),
@@ -182,6 +205,13 @@ const machineStatus = z.object({
   leftovers: z.array(z.string()).describe('What Tenure could not remove, a sentence each.'),
   node: nodeHealth.optional(),
   hooks: z.array(z.string()).optional().describe('The hooks that have not been released.'),
+  maintenance: maintenance.optional(),
+  kept: z.boolean().optional().describe('Set on a Deleted machine whose instance Tenure has let go of.'),
+  warnings: z
+    .array(z.string())
+    .optional()
+    .describe('What its adoption has noticed, such as another controller.'),
+  preview: preview.optional(),
   steps: z.array(stepRun),
   historyUrl: z.string().optional().describe("The machine's workflows in the Temporal UI."),
 });

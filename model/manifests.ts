@@ -71,7 +71,7 @@ const exported = z.looseObject({
  * Users may not set a pool's label. The output of `tenure get` has it, together with the machine's UID, so it is
  * removed in that case.
  */
-function withoutPoolLabel(value: unknown): { document: unknown; pool?: string } {
+export function withoutPoolLabel(value: unknown): { document: unknown; pool?: string } {
   const { data } = exported.safeParse(value);
   if (!data) return { document: value };
   const { [POOL_LABEL]: pool, ...labels } = data.metadata.labels;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { labels, mapping, name, oneOf, timestamp, uid } from './fields';
+import { annotations, labels, mapping, name, oneOf, timestamp, uid } from './fields';
 
 export function withoutTenureKeys(given: Record<string, string>, context: z.RefinementCtx): void {
   for (const key of Object.keys(given).filter((key) => key.startsWith('tenure/'))) {
@@ -20,6 +20,7 @@ export const envelope = {
   metadata: mapping({
     name,
     labels: labels.superRefine(withoutTenureKeys).default({}),
+    annotations: annotations.optional().describe('Notes for people and tools. They stay in Tenure.'),
     uid: setByTenure,
     creationTimestamp: setByTenure,
     deletionTimestamp: setByTenure,
@@ -28,7 +29,7 @@ export const envelope = {
     resourceVersion: z
       .string()
       .optional()
-      .describe('Of a Pool or Cluster: the write is refused if it has changed since this version.'),
+      .describe('The write is refused if the resource has changed since this version.'),
   }),
   status: setByTenure,
 };
@@ -37,6 +38,7 @@ export const metadata = z.object({
   name,
   uid,
   labels: z.record(z.string(), z.string()),
+  annotations: z.record(z.string(), z.string()).optional(),
   creationTimestamp: timestamp,
   deletionTimestamp: timestamp.optional(),
   createdBy: z.string().optional().describe("A token's name, or pool/<name>."),
@@ -47,10 +49,14 @@ export const metadata = z.object({
   resourceVersion: z
     .string()
     .optional()
-    .describe('Of a Pool or Cluster. It changes when its labels or its spec do.'),
+    .describe(
+      'It changes when its labels, its annotations or its spec do. A Machine gets one at its first edit.',
+    ),
 });
 
 export type Metadata = z.output<typeof metadata>;
+
+export const protectedField = z.boolean().optional().describe('While it is true, every deletion is refused.');
 
 export const lastChange = z
   .object({ action: z.string(), by: z.string(), time: timestamp })

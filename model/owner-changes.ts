@@ -1,11 +1,17 @@
 import type { ClusterSpec } from './cluster';
-import { type Deletion, escalated } from './deletion';
+import { deleteConflict, type Deletion, escalated, optionsSentence } from './deletion';
 import { differences, isMapping, manifestDifferences } from './difference';
+import { logEvent } from './event-log';
+import { LIMITS } from './limits';
 import { whyVersionIsRefused } from './managed/skew';
 import type { Metadata } from './metadata';
-import { type ClusterRecord, type OwnerKind, type OwnerRecord, resourceVersionOf } from './owner';
+import type { ClusterRecord, OwnerKind, OwnerRecord } from './owner';
+import { historyOf, nextRestart, noteRevision, restoreRevision, revisionToRestore } from './pool/history';
 import type { PoolRecord } from './pool/members';
 import type { PoolSpec } from './pool/schema';
+import { resourceVersionOf } from './resource-version';
+import { fixedDifferences, specSettingsOf } from './settings';
+import { someOf } from './text';
 
 /**
  * A change to a pool or a cluster. A `put` gives the whole resource. Its UID is used only if the resource does not
@@ -16,15 +22,18 @@ export type OwnerChange = {
   by?: string;
   /** The change is refused unless the resource still has this version. */
   resourceVersion?: string;
-} & (
-  | { action: 'put'; metadata: Metadata; spec: PoolSpec | ClusterSpec }
-  | ({ action: 'delete'; uid?: string } & Partial<Deletion>)
-  | { action: 'scale'; replicas: number }
-  | { action: 'pause' | 'resume' | 'restart' }
-  /** A managed cluster gives this to its pools. */
-  | { action: 'upgrade'; version: string }
-  | { action: 'snapshot' }
-);
+} &
+  /** `keepReplicas` is set if the manifest has no replicas. */
+  (
+    | { action: 'put'; metadata: Metadata; spec: PoolSpec | ClusterSpec; keepReplicas?: boolean }
+    | ({ action: 'delete'; uid?: string } & Partial<Deletion>)
+    | { action: 'scale'; replicas: number }
+    | { action: 'pause' | 'resume' | 'restart' }
+    | { action: 'undo'; toRevision?: number }
+    /** A managed cluster gives this to its pools. */
+    | { action: 'upgrade'; version: string }
+    | { action: 'snapshot' }
+  );
 
 type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> &
   Pick<PoolRecord, 'paused' | 'restarts' | 'version'> &
@@ -43,8 +52,11 @@ export function changeConflict(kind: OwnerKind, record: AnyOwner, change: OwnerC
     const { lastChange } = record;
     return `The ${kind} ${record.metadata.name} has changed since you read it${lastChange ? `: ${lastChange.action} by ${lastChange.by}` : ''}. Read it again and redo your change, or leave metadata.resourceVersion out to overwrite it.`;
   }
-  if (change.action === 'delete') return undefined;
+  if (change.action === 'delete') return deleteConflict(`${kind} ${record.metadata.name}`, record, change);
   if (record.deletion) return `The ${kind} ${record.metadata.name} is being deleted. Wait until it has gone.`;
+  if (change.action === 'undo' && !revisionToRestore(record as PoolRecord, change.toRevision)) {
+    return `The pool ${record.metadata.name} has no ${change.toRevision ? `revision ${change.toRevision}` : 'earlier revision'} in its history.`;
+  }
   if (change.action !== 'put') return undefined;
   const fixed = FIXED[kind].flatMap((path) =>
     differences(valueAt(record, path), valueAt(change, path), path),
@@ -64,7 +76,22 @@ function valueAt(resource: object, path: string): unknown {
 export function isUnchangedBy(record: AnyOwner, change: OwnerChange): boolean {
   if (change.action === 'scale') return change.replicas === (record.spec as PoolSpec).replicas;
   if (change.action === 'upgrade') return change.version === record.version;
-  return change.action === 'put' && manifestDifferences(record, change).length === 0;
+  return change.action === 'put' && manifestDifferences(record, withReplicas(record, change)).length === 0;
+}
+
+type Put = Extract<OwnerChange, { action: 'put' }>;
+
+function withReplicas(record: AnyOwner, put: Put): Put {
+  const { replicas } = record.spec as PoolSpec;
+  return put.keepReplicas ? { ...put, spec: { ...put.spec, replicas } as PoolSpec } : put;
+}
+
+/** Changes a pool by the rules of version 3, under which a change to its settings begins no rollout. */
+export function applyPoolChange(record: PoolRecord, change: OwnerChange, now: Date): void {
+  const history = historyOf(record);
+  if (change.action === 'put') record.hashed ??= specSettingsOf(record.spec.template);
+  applyChange(record, change.action === 'put' ? withReplicas(record, change) : change, now);
+  noteRevision(record, history, change.by ?? 'temporal', now);
 }
 
 export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): void {
@@ -72,10 +99,12 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
   switch (change.action) {
     case 'put':
       record.metadata.labels = change.metadata.labels;
+      record.metadata.annotations = change.metadata.annotations;
       record.spec = change.spec;
       break;
     case 'delete':
-      record.deletion = escalated(record.deletion, change);
+      if (!record.deletion) record.deletionOptions = optionsSentence(change) || undefined;
+record.deletion = escalated(record.deletion, change);
       record.deleteRequests = (record.deleteRequests ?? 0) + 1;
       record.metadata.deletionTimestamp ??= now.toISOString();
       record.metadata.deletedBy ??= change.by ?? 'temporal';
@@ -88,7 +117,10 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
       record.paused = change.action === 'pause';
       break;
     case 'restart':
-      record.restarts = (record.restarts ?? 0) + 1;
+      record.restarts = nextRestart(record as PoolRecord);
+      break;
+    case 'undo':
+      restoreRevision(record as PoolRecord, revisionToRestore(record as PoolRecord, change.toRevision)!);
       break;
     case 'upgrade':
       record.version = change.version;
@@ -106,8 +138,33 @@ function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date
   const { action } = change;
   const changed = change.action === 'put' ? differences(record.spec, change.spec, 'spec') : [];
   record.lastChange = { action: action === 'put' ? 'update' : action, by, time: now.toISOString() };
-  if (action === 'put' || action === 'scale') record.generation = (record.generation ?? 0) + 1;
+  if (action !== 'delete' || record.deletion) {
+    const { time, action: name } = record.lastChange;
+    logEvent(record, LIMITS.ownerEvents, { time, action: name, by, reason: describeChange(record, change) });
+  }
+  if (action === 'put' || action === 'scale' || action === 'undo')
+    record.generation = (record.generation ?? 0) + 1;
   if (action === 'scale' || changed.includes('spec.replicas')) record.scaledBy = by;
-  const changesTemplate = changed.some((path) => path.startsWith('spec.template'));
-  if (action === 'restart' || action === 'upgrade' || changesTemplate) record.rolledBy = by;
+  const rolls =
+    change.action === 'put' &&
+    'template' in change.spec &&
+    fixedDifferences((record.spec as PoolSpec).template, change.spec.template, '').length > 0;
+  if (['restart', 'upgrade', 'undo'].includes(action) || rolls) record.rolledBy = by;
+}
+
+function describeChange(record: AnyOwner, change: OwnerChange): string {
+  switch (change.action) {
+    case 'put':
+      return `It changed ${someOf(manifestDifferences(record, change))}.`;
+    case 'scale':
+      return `From ${(record.spec as PoolSpec).replicas} to ${change.replicas} replicas.`;
+    case 'undo':
+      return `Back to revision ${revisionToRestore(record as PoolRecord, change.toRevision)!.number}.`;
+    case 'upgrade':
+      return `To ${change.version}.`;
+    case 'delete':
+      return `It was asked for again. ${optionsSentence(change)}`.trim();
+    default:
+      return '';
+  }
 }

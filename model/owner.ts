@@ -1,12 +1,13 @@
 import type { ClusterSpec, ClusterStatus } from './cluster';
 import type { Deletion } from './deletion';
+import type { EventLog } from './event-log';
 import type { Founding } from './managed/founding';
 import type { LastChange, Metadata } from './metadata';
 
 export type OwnerKind = 'pool' | 'cluster';
 
 /** A pool or a cluster as its workflow stores it. */
-export interface OwnerRecord<Spec, Status> {
+export interface OwnerRecord<Spec, Status> extends EventLog {
   metadata: Metadata;
   spec: Spec;
   status: Status;
@@ -20,11 +21,6 @@ export interface OwnerRecord<Spec, Status> {
   /** Who last changed a pool's template or restarted it, and who last changed its replicas. */
   rolledBy?: string;
   scaledBy?: string;
-}
-
-/** Changes whenever the labels or the spec change. It never repeats, even for a later resource of the same name. */
-export function resourceVersionOf({ metadata, generation = 0 }: OwnerRecord<unknown, unknown>): string {
-  return `${metadata.uid.slice(0, 8)}-${generation}`;
 }
 
 /** How far the cluster's workflow has brought a managed cluster. */

@@ -86,3 +86,19 @@ export function isVital(members: EtcdMember[], member: EtcdMember): boolean {
     voters.filter(({ healthy }) => healthy).length - 1 < majority(voters.length)
   );
 }
+
+/** Why the machine's host must not be rebooted now, if it must not. */
+export function whyCannotReboot(
+  members: EtcdMember[],
+  machine: Parameters<typeof ownMember>[1],
+): string | undefined {
+  const own = ownMember(members, machine);
+  const unsettled = members.find(
+    (member) => member !== own && (!member.healthy || member.learner || member.leaving),
+  );
+  if (unsettled)
+    return `Waiting for the etcd member ${labelOf(unsettled)} to be healthy or gone, before another reboots.`;
+  return own && isVital(members, own)
+    ? `etcd has no quorum without its member ${labelOf(own)}. A reboot needs three members, so add some, or uncordon the machine.`
+    : undefined;
+}

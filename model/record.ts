@@ -1,8 +1,11 @@
 import type { ClusterSpec } from './cluster';
 import type { Deletion } from './deletion';
+import type { EventLog } from './event-log';
 import type { Failure, Machine, MachineSpec, MachineStatus } from './machine';
 import type { Metadata } from './metadata';
 import type { EtcdRecord } from './quorum';
+import { resourceVersionOf } from './resource-version';
+import type { NodeSettings, Settings } from './settings';
 
 /** The resources that a machine has created, or may have. With its spec, this is all that its teardown needs. */
 export interface CreatedResources {
@@ -32,18 +35,28 @@ export interface CreatedResources {
   served?: boolean;
   /** Set if `timeouts.drain` has run out. The teardown then continues regardless of disruption budgets. */
   drainTimedOut?: boolean;
+  /** Set once its adoption is complete. Until then, nothing may destroy its instance. */
+  adopted?: boolean;
 }
 
-export type SagaKind = 'create' | 'delete';
+export type SagaKind = 'create' | 'delete' | 'maintenance';
 
 /** A machine as its workflows store it. Stored records outlive releases: fields may be added, never changed. */
-export interface MachineRecord {
+export interface MachineRecord extends EventLog {
   metadata: Metadata;
   spec: MachineSpec;
   status: MachineStatus;
   footprint: CreatedResources;
   deletion?: Deletion;
   deletionReason?: string;
+  /** Set if its pool has decided to replace it. */
+  deletionCause?: 'heal' | 'roll';
+  /** How many times its manifest has changed. It is set at the first edit. */
+  generation?: number;
+  /** The labels and taints that its Node was created with. It is set at the first edit. */
+  initialNode?: NodeSettings;
+  /** The settings that its pool gave it last. It is set only after the machine itself has been edited. */
+  inherited?: Settings;
   /** The pool that made it, and the revision of the pool's template. */
   owner?: { name: string; uid: string; revision: string };
   /** The sagas that are running for it, oldest first. The first has its latest progress. */
@@ -56,6 +69,14 @@ export type Progress = Pick<MachineRecord, 'status' | 'footprint'>;
 export function hooksOf({ hooks }: MachineSpec): string[] | undefined {
   return hooks && Object.values(hooks).flat();
 }
+
+/** Whether the machine is an adoption that has not got as far as Running. */
+export const isBeingAdopted = ({ spec, footprint }: MachineRecord): boolean =>
+  spec.adopt !== undefined && !footprint.adopted;
+
+/** Whether Tenure may only take its marks off the machine's instance and Node. */
+export const isKept = (record: MachineRecord): boolean =>
+  Boolean(record.deletion?.keep) || isBeingAdopted(record);
 
 export function newRecord(metadata: Metadata, spec: MachineSpec): MachineRecord {
   return {
@@ -75,14 +96,19 @@ export function newRecord(metadata: Metadata, spec: MachineSpec): MachineRecord 
 }
 
 /**
- * Copies a saga's progress into the record. The phase, the failure and the hooks stay, because the machine's workflow
- * decides those.
+ * Copies a saga's progress into the record. The phase, the failure, the hooks and the maintenance stay, because the
+ * machine's workflow decides those. A maintenance changes only the steps, because the watchers keep the rest current.
  */
-export function mergeProgress(record: MachineRecord, progress: Progress | undefined): void {
+export function mergeProgress(record: MachineRecord, progress: Progress | undefined, saga?: SagaKind): void {
   if (!progress) return;
+  if (saga === 'maintenance') {
+    const { step, steps, waitingFor } = progress.status;
+    record.status = { ...record.status, step, steps, waitingFor };
+    return;
+  }
   record.footprint = progress.footprint;
-  const { phase, failure, hooks } = record.status;
-  record.status = { ...progress.status, phase, failure, hooks };
+  const { phase, failure, hooks, maintenance } = record.status;
+  record.status = { ...progress.status, phase, failure, hooks, maintenance };
 }
 
 /**
@@ -90,7 +116,7 @@ export function mergeProgress(record: MachineRecord, progress: Progress | undefi
  * shows.
  */
 export function mergeTerminated(record: MachineRecord, saga: SagaKind, progress: Progress | undefined): void {
-  mergeProgress(record, progress);
+  mergeProgress(record, progress, saga);
   if (saga !== 'create') return;
   record.footprint.clean = false;
   const step = record.status.steps.at(-1);
@@ -103,7 +129,7 @@ export function mergeSagas(
   memoOf: (saga: SagaKind) => Record<string, unknown> | undefined,
 ): void {
   const [first, second] = record.sagas.map(memoOf);
-  mergeProgress(record, first?.progress as Progress | undefined);
+  mergeProgress(record, first?.progress as Progress | undefined, record.sagas[0]);
   if (second?.createStuck) record.status = { ...record.status, waitingFor: second.createStuck as string };
 }
 
@@ -121,6 +147,10 @@ export function interrupt(record: MachineRecord, workflowId: string): void {
   });
 }
 
-export function toMachine({ metadata, spec, status, deletionReason }: MachineRecord): Machine {
+export function toMachine(record: MachineRecord): Machine {
+  const { spec, status, deletionReason, generation } = record;
+  // The CLI of format version 1 refuses to apply a Machine with this field, so one that was never edited has none.
+  const resourceVersion = generation === undefined ? undefined : resourceVersionOf(record);
+  const metadata = { ...record.metadata, resourceVersion };
   return { apiVersion: 'tenure/v1', kind: 'Machine', metadata, spec, status: { ...status, deletionReason } };
 }

@@ -7,6 +7,9 @@ export type DistributionName = (typeof DISTRIBUTIONS)[number];
 /** The label by which a Node says which machine it is. */
 export const UID_LABEL = 'tenure/uid';
 
+/** It overrides the label. RKE2 and k3s set the label that a host joined with again whenever they start. */
+export const UID_ANNOTATION = 'tenure/machine-uid';
+
 export function isServer(roles: readonly Role[] = []): boolean {
   return roles.includes('control-plane') || roles.includes('etcd');
 }

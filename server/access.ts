@@ -20,6 +20,8 @@ declare module 'fastify' {
   interface FastifyContextConfig {
     /** Set on a route that changes nothing, although its method is not GET. */
     readOnly?: boolean;
+    /** Set on a route that changes nothing if its query has `dryRun`. */
+    hasDryRun?: boolean;
   }
 }
 

@@ -28,7 +28,7 @@ export class Admission {
 
   /** `at` is the spec's path in its document. `name` is the machine's, or the longest that its pool gives. */
   async machine(
-    { provider, instance, userData, cluster }: MachineSpec,
+    { provider, instance, userData, cluster, adopt }: MachineSpec,
     at: string,
     name: string,
   ): Promise<FieldError[]> {
@@ -44,6 +44,8 @@ export class Admission {
     }
     const { type, typeName, options, loadError } = definition;
     if (loadError) return [{ field: `${at}.provider`, message: loadError }];
+    // An adoption creates nothing, and its instance keeps its own name.
+    if (adopt) return [];
     const platform = typeName === PLUGIN ? `the provider ${provider}` : typeName;
     const fields = (): unknown => parseInstance(definition, instance, `${at}.instance`);
     const wrongFields = await errorsOf(fields);

@@ -1,25 +1,36 @@
 import { joinConfigErrors, roleErrors } from '../model/join-errors';
-import type { MachineSpec } from '../model/machine';
+import { machineSpec, type MachineSpec } from '../model/machine';
 import { evenEtcdWarning } from '../model/managed/inventory';
 import { withVersion } from '../model/managed/version';
 import { type ClusterRecord, clusterRefusal } from '../model/owner';
-import type { PoolRecord } from '../model/pool/members';
+import { poolAdoptionConflict } from '../model/pool/adoption';
+import { type PoolRecord, poolSettingsOf } from '../model/pool/members';
+import { targetOf } from '../model/pool/revisions';
 import { TenureError } from '../model/problem';
+import { type MachineRecord, newRecord } from '../model/record';
 import { isServer } from '../model/roles';
+import { type Settings, settingsOf, threeWayMerge, withSettings } from '../model/settings';
 import type { Backend } from './backend';
 
 /** Stands for `{{version}}` in a dry run whose cluster does not exist yet. */
 const ANY_VERSION = 'v1.34.0';
 
+export interface AdmitOptions {
+  /** For a dry run whose cluster the same apply is about to create. */
+  assumeCluster?: boolean;
+  /** For a pool that exists. Its protection may have to be removed while its cluster is being deleted. */
+  allowDeletingCluster?: boolean;
+}
+
 /**
  * Refuses a machine's spec, or a pool's template, that cannot work in this installation, and returns its cluster. `at` is
- * its path in its document. `assumeCluster` is for a dry run whose cluster the same apply is about to create.
+ * its path in its document.
  */
 export async function admit(
   backend: Backend,
   { name: machineName, spec }: { name: string; spec: MachineSpec },
   at: string,
-  assumeCluster = false,
+  { assumeCluster, allowDeletingCluster }: AdmitOptions,
 ): Promise<ClusterRecord | undefined> {
   const name = assumeCluster ? undefined : spec.cluster;
   const cluster = name ? await backend.use(({ clusters }) => clusters.read(name)) : undefined;
@@ -29,9 +40,33 @@ export async function admit(
     errors.push(...roleErrors(cluster.spec, spec, at), ...joinConfigErrors(cluster.spec, spec, at));
   } else if (name) errors.push({ field: `${at}.cluster`, message: `there is no cluster "${name}"` });
   if (errors.length > 0) throw TenureError.invalid(errors);
-  const refusal = name && clusterRefusal(name, cluster);
+  const refusal = name && !allowDeletingCluster && clusterRefusal(name, cluster);
   if (refusal) throw new TenureError(409, refusal);
   return cluster;
+}
+
+/** Returns the record of a machine that is adopted into a pool, with that pool's revision and settings. */
+export async function asPoolMember(
+  backend: Backend,
+  record: MachineRecord,
+  name: string,
+): Promise<MachineRecord> {
+  const pool = await backend.use(({ pools }) => pools.read(name));
+  if (!pool) throw TenureError.invalid([{ field: 'spec.adopt.pool', message: `there is no pool "${name}"` }]);
+  const conflict = poolAdoptionConflict(pool, record.spec);
+  if (conflict) throw new TenureError(409, conflict);
+  const inherited = poolSettingsOf(pool);
+  // What the manifest sets beyond the defaults stays, as if the machine had been edited.
+  const defaults = { labels: {}, timeouts: machineSpec.parse({ provider: record.spec.provider }).timeouts };
+  const { labels, annotations, ...settings } = threeWayMerge<Settings>(
+    defaults,
+    settingsOf(record),
+    inherited,
+  );
+  const { revision, version } = targetOf({ record: pool, members: [], slots: [] });
+  const member = newRecord({ ...record.metadata, labels, annotations }, withSettings(record.spec, settings));
+  member.status.version = version;
+  return { ...member, inherited, owner: { name, uid: pool.metadata.uid, revision } };
 }
 
 /** Returns the warnings about a pool that has just been changed. */

@@ -1,3 +1,4 @@
+import type { FastifyRequest } from 'fastify';
 import type { Logger } from 'pino';
 import { type Access, requireAdmin } from './access';
 import type { Backend } from './backend';
@@ -6,30 +7,34 @@ import { fleetMetrics } from './fleet-metrics';
 import { createListener, type Tls } from './listener';
 import type { MetricsSource } from './metrics-source';
 import { serveOpenApi } from './openapi';
+import type { Platforms } from './platforms';
 import { withoutUserData } from './present';
+import { adoptionRoutes } from './routes/adoptions';
+import { auditRoutes } from './routes/audit';
 import { clusterRoutes } from './routes/clusters';
 import { codecRoutes } from './routes/codec';
 import { dashboardRoutes } from './routes/dashboard';
 import { eventRoutes } from './routes/events';
-import { logRoutes, type LogSource } from './routes/logs';
+import { logRoutes } from './routes/logs';
+import { machineChangeRoutes } from './routes/machine-changes';
 import { machineRoutes } from './routes/machines';
 import { ownerRoutes } from './routes/owners';
 import { poolRoutes } from './routes/pools';
 import { probeRoutes } from './routes/probes';
 import { providerRoutes } from './routes/providers';
 import { callerRoutes, signInRoute } from './routes/sign-in';
-import type { Api } from './routing';
+import { type Api, flag } from './routing';
 
 export interface ApiSetup {
   backend: Backend;
   access: Access;
-  logSource: LogSource;
+  platforms: Platforms;
   metrics: MetricsSource;
   log: Logger;
   tls?: Tls;
 }
 
-export async function createApi({ backend, access, logSource, metrics, log, tls }: ApiSetup): Promise<Api> {
+export async function createApi({ backend, access, platforms, metrics, log, tls }: ApiSetup): Promise<Api> {
   const api = createListener(log, tls);
   const feed = new Feed(backend);
   const { codec, uiUrl } = backend.target;
@@ -54,18 +59,19 @@ export async function createApi({ backend, access, logSource, metrics, log, tls 
       v1.decorateRequest('grant');
       v1.addHook('onRequest', async (request) => {
         request.grant = await access.authenticate(request);
-        if (!['GET', 'HEAD'].includes(request.method) && !request.routeOptions.config.readOnly) {
-          requireAdmin(request.grant);
-        }
+        if (!changesNothing(request)) requireAdmin(request.grant);
       });
       v1.addHook('preSerialization', async ({ grant }, _, body: object) =>
         grant.role === 'admin' ? body : withoutUserData(body),
       );
-      machineRoutes(v1, backend);
-      logRoutes(v1, backend, logSource);
-      ownerRoutes(v1, backend, 'pool');
+      machineRoutes(v1, backend, platforms);
+      machineChangeRoutes(v1, backend, platforms);
+      logRoutes(v1, backend, platforms);
+      adoptionRoutes(v1, backend, platforms);
+      auditRoutes(v1, backend);
+      ownerRoutes(v1, backend, platforms, 'pool');
       poolRoutes(v1, backend);
-      ownerRoutes(v1, backend, 'cluster');
+      ownerRoutes(v1, backend, platforms, 'cluster');
       clusterRoutes(v1, backend, (message, fields) => log.info(fields, message));
       providerRoutes(v1, backend);
       eventRoutes(v1, feed, access);
@@ -74,4 +80,10 @@ export async function createApi({ backend, access, logSource, metrics, log, tls 
     { prefix: '/v1' },
   );
   return api;
+}
+
+/** This runs before the query is validated, so it reads `dryRun` by the same schema as the route will. */
+function changesNothing({ method, query, routeOptions: { config } }: FastifyRequest): boolean {
+  const isDryRun = config.hasDryRun && flag.safeParse((query as { dryRun?: unknown }).dryRun).data;
+  return Boolean(['GET', 'HEAD'].includes(method) || config.readOnly || isDryRun);
 }

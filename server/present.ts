@@ -3,11 +3,12 @@ import type { Claim } from '../model/claim';
 import type { Cluster } from '../model/cluster';
 import type { Host } from '../model/host';
 import { type Machine, type MachineSpec, WITHHELD } from '../model/machine';
-import { type ClusterRecord, type OwnerKind, resourceVersionOf } from '../model/owner';
+import type { ClusterRecord, OwnerKind } from '../model/owner';
 import type { PoolRecord } from '../model/pool/members';
 import type { Pool } from '../model/pool/schema';
 import type { ProviderReport, ProviderStatus } from '../model/provider';
 import { type MachineRecord, toMachine } from '../model/record';
+import { resourceVersionOf } from '../model/resource-version';
 import type { Admission } from './admission';
 import type { Backend } from './backend';
 
@@ -56,5 +57,7 @@ export function withoutUserData<Body extends object>(body: Body): Body {
     typeof given.userData === 'string' ? { ...given, userData: WITHHELD } : given;
   if (items) return { ...body, items: items.map(withoutUserData) };
   if (kind === 'Machine') return { ...body, spec: stripped(spec) };
-  return kind === 'Pool' ? { ...body, spec: { ...spec, template: stripped(spec.template) } } : body;
+  return kind === 'Pool' || kind === 'PoolRevision'
+    ? { ...body, spec: { ...spec, template: stripped(spec.template) } }
+    : body;
 }

@@ -58,3 +58,8 @@ export function found<Resource>(resource: Resource | undefined, what: string): R
   if (resource === undefined) throw new TenureError(404, `There is no ${what}.`);
   return resource;
 }
+
+export function assertNamedAsPath(metadata: { name: string }, name: string): void {
+  if (metadata.name === name) return;
+  throw TenureError.invalid([{ field: 'metadata.name', message: 'must be the name in the path' }]);
+}

@@ -38,8 +38,18 @@ export function listOf<Item extends z.ZodType>(
   return z.object({ items: z.array(item), continue: z.string().describe('Empty on the last page.') });
 }
 
+export const resourceVersion = z
+  .string()
+  .min(1)
+  .optional()
+  .describe('Refuse the request if the resource has changed since this version.');
+
+export const keep = flag.describe(
+  "Destroy nothing, and only take Tenure's marks off the instances and Nodes.",
+);
+
 export const dryRunQuery = query({
-  dryRun: flag.describe('Check everything, and change nothing.'),
+  dryRun: flag.describe('Check everything, change nothing, and say in status.preview what would happen.'),
   assumeCluster: flag.describe('In a dry run: do not look for the cluster, which is about to be created.'),
 });
 

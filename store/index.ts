@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 import { clusterRefusal } from '../model/owner';
 import type { PoolRecord } from '../model/pool/members';
+import { AuditStore } from './audit';
 import { ClaimStore } from './claims';
 import { ClusterStore } from './clusters';
 import { describe, isOpen } from './executions';
@@ -23,6 +24,7 @@ export class Store {
   readonly keys: KeyStore;
   readonly claims: ClaimStore;
   readonly watchers: WatcherStore;
+  readonly audit: AuditStore;
 
   constructor(
     readonly client: Client,
@@ -36,6 +38,7 @@ export class Store {
     this.keys = new KeyStore(client, sealing);
     this.claims = new ClaimStore(client);
     this.watchers = new WatcherStore(client);
+    this.audit = new AuditStore(client, this.fleet);
   }
 
   /** Runs `work`, and cancels its calls to Temporal when the signal aborts. */

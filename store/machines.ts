@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '@temporalio/client';
 import type { UpdateDefinition } from '@temporalio/common';
+import type { EditRequest, MachineRequest, MaintenanceRequest } from '../model/machine-changes';
 import { addressed } from '../model/names';
 import { TenureError } from '../model/problem';
 import {
@@ -11,9 +12,13 @@ import {
   type Progress,
   type SagaKind,
 } from '../model/record';
+import type { Settings } from '../model/settings';
 import {
   createRequest,
   deleteRequest,
+  editRequest,
+  inherit,
+  maintenanceRequest,
   observed,
   relabel,
   releaseRequest,
@@ -30,6 +35,7 @@ import { nameAttributes, SEARCH_ATTRIBUTES } from '../workflows/messages/search-
 import {
   describe,
   idOf,
+  isOpen,
   isStuck,
   openRun,
   type ReusePolicy,
@@ -79,8 +85,10 @@ export class MachineStore {
     );
     mergeSagas(record, (saga) => {
       const run = runs[record.sagas.indexOf(saga)];
-      // Until a resumed delete has started, its workflow ID still leads to the run that failed.
-      return run && !(saga === 'delete' && wasTerminated(run)) ? run.memo : undefined;
+      // Until a resumed delete or another maintenance has started, its workflow ID still leads to the earlier run.
+      const isEarlier =
+        run && (saga === 'delete' ? wasTerminated(run) : saga === 'maintenance' && !isOpen(run));
+      return isEarlier ? undefined : run?.memo;
     });
     const stuck = [own, ...runs].find((run) => run && isStuck(run));
     if (stuck) record.status.waitingFor = stuckSentence(stuck.workflowId);
@@ -134,8 +142,25 @@ export class MachineStore {
   }
 
   /** Returns nothing if there is no such machine, or it has no such hook. */
-  releaseHook(name: string, uid: string | undefined, hook: string): Promise<MachineRecord | undefined> {
-    return this.update(name, releaseRequest, { uid, hook });
+  releaseHook(name: string, request: MachineRequest & { hook: string }): Promise<MachineRecord | undefined> {
+    return this.update(name, releaseRequest, request);
+  }
+
+  edit(name: string, request: EditRequest): Promise<MachineRecord | undefined> {
+    return this.update(name, editRequest, request);
+  }
+
+  maintain(name: string, request: MaintenanceRequest): Promise<MachineRecord | undefined> {
+    return this.update(name, maintenanceRequest, request);
+  }
+
+  /** Gives a machine its pool's settings. It is a signal, so that a machine whose workflow is stuck cannot block its pool. */
+  async inherit(name: string, uid: string, settings: Settings): Promise<void> {
+    for (;;) {
+      const handle = this.client.workflow.getHandle(await this.idOf(name));
+      if (await unlessMissing(handle.signal(inherit, uid, settings).then(() => true))) return;
+      if (!(await this.openRun(name))) return;
+    }
   }
 
   async observe(name: string, observation: Observation): Promise<void> {
@@ -168,6 +193,8 @@ export class MachineStore {
   ): Promise<MachineRecord | undefined> {
     for (;;) {
       const answer = await this.updates.send(await this.idOf(name), update, request);
+      if (answer && 'rejected' in answer && answer.rejected === 'Conflict')
+        throw new TenureError(409, answer.message);
       if (answer) return 'result' in answer ? answer.result : undefined;
       if (!(await this.openRun(name))) return undefined;
     }
@@ -175,7 +202,7 @@ export class MachineStore {
 
   /**
    * Returns the workflow that holds the name. If that was terminated, it is restarted here, with its machine Failed. A
-   * reset interrupts the machine only if a saga was running.
+   * reset interrupts the machine only if its create or its delete was running.
    */
   private async openRun(name: string): Promise<Run | undefined> {
     return openRun(this.client, await this.idOf(name), async (memo, policy, wasReset) => {
@@ -183,7 +210,8 @@ export class MachineStore {
       for (const [index, record] of machines.entries()) {
         const sagas = record.sagas.splice(0);
         if (sagas[0]) mergeTerminated(record, sagas[0], await this.stopSagas(record.metadata.uid, sagas));
-        if (index === 0 && (sagas[0] || !wasReset)) interrupt(record, workflowId.machine(name));
+        const lostSaga = sagas.some((saga) => saga !== 'maintenance');
+        if (index === 0 && (lostSaga || !wasReset)) interrupt(record, workflowId.machine(name));
       }
       // The run was terminated after its last machine was Deleted, so there is nothing to restart.
       if (machines.length === 0) return 'finished';

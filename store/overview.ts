@@ -17,7 +17,7 @@ export interface Overview {
   reports: ProviderReport[];
 }
 
-const OTHERS = `WorkflowType IN ('createMachine', 'deleteMachine', 'pool', 'cluster', 'host', 'watch') AND ExecutionStatus = 'Running'`;
+const OTHERS = `WorkflowType IN ('createMachine', 'deleteMachine', 'maintainMachine', 'pool', 'cluster', 'host', 'watch') AND ExecutionStatus = 'Running'`;
 
 /** Everything that exists, in two queries. It lags a moment behind single reads. */
 export async function readOverview(client: Client, fleet: Fleet): Promise<Overview> {

@@ -18,8 +18,11 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
     this.updates = new Updates(client);
   }
 
-  /** Creates it, or gives an existing one this spec and these labels. */
-  async put(record: Owner, resourceVersion?: string): Promise<Owner> {
+  /** Creates it, or gives an existing one this spec, these labels and these annotations. */
+  async put(
+    record: Owner,
+    options: { resourceVersion?: string; keepReplicas?: boolean } = {},
+  ): Promise<Owner> {
     const { metadata, spec } = record;
     for (;;) {
       const changed = await this.change(metadata.name, {
@@ -27,7 +30,7 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
         metadata,
         spec,
         by: metadata.createdBy,
-        resourceVersion,
+        ...options,
       } as OwnerChange);
       if (changed) return changed;
       // Only a new pool is known to have no members. A restarted one has to look for them.

@@ -3,6 +3,7 @@ import { createSecureContext } from 'node:tls';
 import { newToken } from '../io/ids';
 import { isLoopback } from '../io/ports';
 import { type ServiceAddress, writeServiceFile } from '../io/service-file';
+import { ClusterClients } from '../kubernetes/cluster-client';
 import { TenureError } from '../model/problem';
 import type { Providers } from '../providers/runtime/configured-provider';
 import { createApi } from '../server';
@@ -42,11 +43,13 @@ export async function serveApi(parts: ProcessParts, stops: Stops): Promise<Servi
   const tls = await readTls(config);
   const backend = new Backend(store, new Admission(definitions, config.secrets), target);
   let providers: Providers | undefined;
-  const logSource = {
+  const { secrets } = openCredentials(parts);
+  const platforms = {
     providers: async () => (providers ??= await openProviders(parts)),
-    secrets: openCredentials(parts).secrets,
+    clusters: new ClusterClients(secrets),
+    secrets,
   };
-  const api = await createApi({ backend, access, logSource, metrics, log, tls });
+  const api = await createApi({ backend, access, platforms, metrics, log, tls });
   stops.push(() => api.close());
   await api.listen(config.listen);
 

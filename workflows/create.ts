@@ -2,14 +2,17 @@ import { setHandler, workflowInfo } from '@temporalio/workflow';
 import { escalated } from '../model/deletion';
 import { milliseconds } from '../model/duration';
 import type { Failure } from '../model/machine';
-import type { MachineRecord } from '../model/record';
-import { cancel } from './messages/definitions';
+import { isKept, type MachineRecord } from '../model/record';
+import { cancel, timeoutsChanged } from './messages/definitions';
 import { workflowId } from './messages/names';
 import type { Checkpoint, DeleteRequest, SagaEnd } from './messages/payloads';
+import { RELEASE_STEPS } from './release';
 import { sendSignal, withCancelHandler } from './runtime/cancellation';
 import { Saga } from './runtime/saga';
 import type { Step, TeardownStep } from './runtime/step';
 import { tearDown } from './runtime/teardown';
+import { hasVersion } from './runtime/version';
+import { adoptInstance, adoptNode, releaseInstance, releaseNode } from './steps/adoption';
 import {
   finishFounding,
   handOverKeys,
@@ -75,19 +78,34 @@ export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
   { step: finishFounding },
 ];
 
+/** The create saga of a machine that takes over an instance. Its undos only take Tenure's marks off again. */
+export const ADOPT_STEPS: typeof CREATE_STEPS = [
+  { step: checkCluster },
+  { step: adoptInstance, undo: [releaseInstance] },
+  { step: adoptNode, undo: [releaseNode] },
+  { step: waitForEtcdMember },
+];
+
 /** `create/<uid>` takes a machine to Running, or else removes everything that it created. */
 export async function createMachine(machine: MachineRecord, checkpoint?: Checkpoint): Promise<SagaEnd> {
   const { name, uid } = machine.metadata;
   const saga = new Saga(machine, checkpoint?.step);
+  const steps = machine.spec.adopt ? ADOPT_STEPS : CREATE_STEPS;
+  let isUndoing = checkpoint !== undefined;
 
   const onCancel = (request?: DeleteRequest | null): void => {
     // Only the delete saga sends the UID. A cancel from anyone else is forwarded to the machine's workflow, which
-    // starts a delete.
+    // starts a delete unless the machine is protected.
     const fromDelete = request?.uid === uid;
     if (!fromDelete) {
       sendSignal(workflowInfo().parent?.workflowId ?? workflowId.machine(name), cancel, { uid });
+      if (hasVersion(3)) return;
     }
-    machine.deletion = escalated(machine.deletion, fromDelete ? request : {});
+    // It is too late to keep an instance whose rollback has begun.
+    machine.deletion = escalated(
+      machine.deletion,
+      fromDelete ? { ...request, keep: request.keep && !isUndoing } : {},
+    );
     machine.metadata.deletedBy ??= (fromDelete && request.by) || 'temporal';
   };
   setHandler(cancel, onCancel, { description: 'Stops the create, undoes it, and deletes the machine.' });
@@ -95,13 +113,16 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
   return withCancelHandler(onCancel, async () => {
     // A checkpoint names the undo at which the rollback goes on, so it needs no count of the steps.
     const { stepsBegun, failure, failedStep } = checkpoint
-      ? { ...checkpoint, stepsBegun: CREATE_STEPS.length }
-      : await goForward(saga);
+      ? { ...checkpoint, stepsBegun: steps.length }
+      : await goForward(saga, steps);
     if (!machine.deletion && (!failure || machine.spec.onFailure === 'keep')) return saga.end(failure);
 
-    const undos = CREATE_STEPS.slice(0, stepsBegun)
+    isUndoing = true;
+    const rollback = steps
+      .slice(0, stepsBegun)
       .reverse()
       .flatMap(({ undo }) => undo ?? []);
+    const undos = isKept(machine) && rollback.length > 0 ? RELEASE_STEPS : rollback;
     const stuck = await tearDown(saga, 'undo', undos, {
       from: checkpoint?.step,
       continueAsNew: (step) => saga.continueAsNew({ step, failure, failedStep }),
@@ -117,15 +138,26 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
 }
 
 /** Runs the steps until the last is done, one fails, time runs out, or the machine is deleted. */
-async function goForward(saga: Saga): Promise<Omit<Checkpoint, 'step'> & { stepsBegun: number }> {
+async function goForward(
+  saga: Saga,
+  steps: typeof CREATE_STEPS,
+): Promise<Omit<Checkpoint, 'step'> & { stepsBegun: number }> {
   const { machine, timeout } = saga;
   const shouldStop = (): boolean => machine.deletion !== undefined || timeout.expired;
-  const startTimeout = (): void =>
-    timeout.start(milliseconds(machine.spec.timeouts.create), 'create', () => extendJoinToken(saga));
+  const startTimeout = (durationMs = milliseconds(machine.spec.timeouts.create)): void =>
+    timeout.start(durationMs, 'create', () => extendJoinToken(saga));
   startTimeout();
+  setHandler(timeoutsChanged, (timeouts) => {
+    const extraMs = milliseconds(timeouts.create) - milliseconds(machine.spec.timeouts.create);
+    machine.spec.timeouts = timeouts;
+    const isInCreate = machine.status.steps.at(-1)?.stage === 'create' && !shouldStop();
+    if (extraMs === 0 || !isInCreate || !timeout.running) return;
+    startTimeout(Math.max(1, timeout.remainingMs + extraMs));
+    extendJoinToken(saga);
+  });
 
   let stepsBegun = 0;
-  for (const { step, undo } of CREATE_STEPS) {
+  for (const { step, undo } of steps) {
     if (machine.deletion) return { stepsBegun };
     // The undo is registered before the step runs, because a step whose reply is lost may still have happened.
     stepsBegun++;

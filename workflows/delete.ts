@@ -1,9 +1,10 @@
 import { setHandler } from '@temporalio/workflow';
-import { type MachineRecord, mergeProgress } from '../model/record';
+import { isKept, type MachineRecord, mergeProgress } from '../model/record';
 import { untilCreateEnds } from './machine/stuck-create';
 import { amend, cancel, createEnded } from './messages/definitions';
 import { workflowId } from './messages/names';
 import type { Checkpoint, DeleteEnd, SagaEnd } from './messages/payloads';
+import { RELEASE_STEPS } from './release';
 import { sendSignal, withCancelHandler } from './runtime/cancellation';
 import { Saga } from './runtime/saga';
 import type { TeardownStep } from './runtime/step';
@@ -38,7 +39,7 @@ export const DELETE_STEPS: TeardownStep[] = [
   deleteNode,
 ];
 
-/** `delete/<uid>` stops a running create, waits for its rollback, and tears down what remains. */
+/** `delete/<uid>` stops a running create, waits for its rollback, and tears down or lets go of what remains. */
 export async function deleteMachine(machine: MachineRecord, checkpoint?: Checkpoint): Promise<DeleteEnd> {
   const { uid } = machine.metadata;
   const saga = new Saga(machine, checkpoint?.step);
@@ -56,8 +57,8 @@ export async function deleteMachine(machine: MachineRecord, checkpoint?: Checkpo
   };
   setHandler(createEnded, (end) => void (create = end));
   stopCreate();
-  setHandler(amend, ({ deletion, hooks }) => {
-    machine.deletion = deletion;
+  setHandler(amend, ({ hooks, ...changed }) => {
+    Object.assign(machine, changed);
     machine.status.hooks = hooks;
     amendments++;
     stopCreate();
@@ -81,10 +82,16 @@ export async function deleteMachine(machine: MachineRecord, checkpoint?: Checkpo
       from: checkpoint?.step,
       continueAsNew: (step: string) => saga.continueAsNew({ step }),
     };
-    saga.end(undone ? undefined : await tearDown(saga, 'delete', DELETE_STEPS, continuation));
+    const steps = isKept(machine) ? RELEASE_STEPS : DELETE_STEPS;
+    saga.end(undone ? undefined : await tearDown(saga, 'delete', steps, continuation));
 
+    const kept = (isKept(machine) && machine.status.instanceState !== 'gone') || undefined;
     return {
-      deleted: { ...machine, sagas: [], status: { ...machine.status, phase: 'Deleted', step: undefined } },
+      deleted: {
+        ...machine,
+        sagas: [],
+        status: { ...machine.status, phase: 'Deleted', step: undefined, kept },
+      },
     };
   });
 }

@@ -1,9 +1,11 @@
+export { auditEvent } from './audit-event';
 export { cluster } from './cluster';
 export { keys } from './cluster/keys';
 export { createMachine } from './create';
 export { deleteMachine } from './delete';
 export { host } from './provider/host';
 export { machine } from './machine';
+export { maintainMachine } from './maintenance';
 export { deleteOrphan } from './provider/orphan';
 export { pool } from './pool';
 export { watch } from './provider/watch';

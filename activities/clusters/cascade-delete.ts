@@ -4,6 +4,7 @@ import { Unreachable } from '../../kubernetes/api';
 import type { ClusterStatus } from '../../model/cluster';
 import { type Deletion, escalates } from '../../model/deletion';
 import type { PoolRecord } from '../../model/pool/members';
+import { TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import { isServer } from '../../model/roles';
 import { count, someOf } from '../../model/text';
@@ -63,43 +64,77 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
       for (const began = Date.now(); ; await sleep(POLL_MS)) {
         // The pools are deleted first, so that they stop creating machines.
         const pools = (await store.pools.list()).filter(({ spec }) => spec.template.cluster === name);
-        for (const { metadata } of pools.filter((pool) => !pool.deletion?.withCluster)) {
-          await store.pools.change(metadata.name, {
+        for (const { metadata, deletion } of pools.filter(
+          (pool) => !pool.deletion?.withCluster && !isProtected(pool),
+        )) {
+          const change = {
             action: 'delete',
             uid: metadata.uid,
             ...request,
+            keep: !deletion && asked.keep,
             withCluster: true,
-          });
+          } as const;
+          await unlessRefused(store.pools.change(metadata.name, change));
         }
+        // A pool that has not accepted the delete may have been protected a moment ago, so its machines wait.
+        const poolOf = new Map(pools.map((pool) => [pool.metadata.uid, pool]));
+        const isHeldByPool = ({ owner }: MachineRecord): boolean =>
+          owner !== undefined && poolOf.has(owner.uid) && !poolOf.get(owner.uid)!.deletion;
 
         const machines = await store.lists.all({ cluster: name });
         if (machines.length + pools.length === 0) return null;
+        const guarded = [...pools.filter(isProtected), ...machines.filter(isProtected)];
         const workers = machines.filter(({ spec }) => !isServer(spec.roles));
-        const due = workers.length > 0 ? workers : machines;
-        const deletion = {
-          ...request,
-          withCluster: machines.length > 0 && !(await outlivesDelete(name, machines)),
-        };
+        // The control plane stays for as long as anything is protected.
+        const due = (workers.length + guarded.length > 0 ? workers : machines).filter(
+          (machine) => !isProtected(machine) && !isHeldByPool(machine),
+        );
+        const keeps = ({ owner }: MachineRecord): boolean =>
+          Boolean(asked.keep || (owner && poolOf.get(owner.uid)?.deletion?.keep));
+        const survives =
+          guarded.length > 0 ||
+          machines.length === 0 ||
+          machines.some(keeps) ||
+          (await outlivesDelete(name, machines));
+        const deletion = { ...request, withCluster: !survives };
         const keyOf = ({ metadata }: MachineRecord): string => `${metadata.uid}/${deletion.withCluster}`;
         const pending = due.filter(
           (machine) =>
             !requested.has(keyOf(machine)) &&
             ((resume && machine.status.phase === 'Failed') || escalates(machine.deletion, deletion)),
         );
-        await Promise.all(
-          pending.map(({ metadata: { name, uid } }) =>
-            limit(() => store.machines.delete(name, { ...deletion, uid })),
-          ),
-        );
-        for (const machine of pending) requested.add(keyOf(machine));
+        const remove = async (machine: MachineRecord): Promise<void> => {
+          const { name, uid } = machine.metadata;
+          const keep = !machine.deletion && keeps(machine);
+          if (await unlessRefused(store.machines.delete(name, { ...deletion, uid, keep })))
+            requested.add(keyOf(machine));
+        };
+        await Promise.all(pending.map((machine) => limit(() => remove(machine))));
 
-        const waitingFor = sentenceFor(due, pools);
+        const waitingFor =
+          guarded.length > 0 && due.length === 0
+            ? `The delete is held up by the protection of ${someOf(guarded.map(({ metadata }) => metadata.name).sort())}. It goes on when spec.protected is removed there.`
+            : sentenceFor(due, pools);
         if (waitingFor !== known && Date.now() - began > (known ? QUIET_MS : 0)) {
           return { waitingFor, machines: machines.length };
         }
       }
     },
   };
+}
+
+const isProtected = ({ spec, deletion }: PoolRecord | MachineRecord): boolean =>
+  Boolean(spec.protected) && !deletion;
+
+/** The lists lag, so a request can meet a refusal. The next round then sees its cause. Returns whether it was accepted. */
+function unlessRefused(request: Promise<unknown>): Promise<boolean> {
+  return request.then(
+    () => true,
+    (error: unknown) => {
+      if (error instanceof TenureError && error.status === 409) return false;
+      throw error;
+    },
+  );
 }
 
 function sentenceFor(machines: MachineRecord[], pools: PoolRecord[]): string {

@@ -1,8 +1,8 @@
-import { isUnreachable, type Node } from '../../kubernetes/objects';
+import { isUnreachable, machineUidOf, type Node } from '../../kubernetes/objects';
 import type { MachineRef } from '../../model/machine-ref';
 import { isManaged } from '../../model/managed/state';
 import type { EtcdMember } from '../../model/quorum';
-import { runsEtcd, UID_LABEL } from '../../model/roles';
+import { runsEtcd } from '../../model/roles';
 import type { Dependencies } from '../dependencies';
 import type { EtcdClusters } from '../etcd/cluster';
 
@@ -47,7 +47,7 @@ export class ClusterOwnership {
       return (await etcds.of(ref).memberList.next(0)).some(survives);
     }
     return (await api.list<Node>('/api/v1/nodes')).items.some((node) => {
-      const uid = node.metadata.labels?.[UID_LABEL];
+      const uid = machineUidOf(node);
       // An unreachable Node with Tenure's label was left by an earlier delete, and does not count.
       return !uid || (!uids.has(uid) && !isUnreachable(node));
     });

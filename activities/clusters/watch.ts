@@ -1,7 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
-import type { ClusterClient } from '../../kubernetes/cluster-client';
+import pLimit from 'p-limit';
+import { hasStatus, ignoringStatus } from '../../kubernetes/api';
+import { type ClusterClient, isNodeOf } from '../../kubernetes/cluster-client';
 import { healthIn, readHealth } from '../../kubernetes/health';
+import { applySettings, hasSettings } from '../../kubernetes/node-settings';
 import type { Node } from '../../kubernetes/objects';
 import type { ClusterSpec, ClusterStatus } from '../../model/cluster';
 import { sentenceOf } from '../../model/problem';
@@ -14,8 +17,8 @@ type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines'>;
 
 export interface ClusterWatchActivities {
   /**
-   * Signals the cluster's Running machines when their Nodes' health changes. Returns when the Cluster's own status
-   * changes.
+   * Signals the cluster's Running machines when their Nodes' health changes, and gives the Nodes their machines' edited
+   * labels and taints. Returns when the Cluster's own status changes.
    */
   watchNodes(name: string, spec: ClusterSpec, known: Seen): Promise<Seen & { failoverMs?: number }>;
 }
@@ -41,12 +44,19 @@ export function clusterWatchActivities({
         last = { fingerprint, at: Date.now() };
 
         const machines = await store.fleet.machines({ cluster: name });
-        const error = await cached
-          .then((nodes) => signalHealth(store, client, nodes, machines))
+        let refusal = '';
+const error = await cached
+          .then(async (nodes) => {
+            await signalHealth(store, client, nodes, machines);
+            const updates = await updateNodes(client, nodes, machines);
+refusal = updates.find(Boolean) ?? '';
+// A pool's edit reaches its machines over some time, so more are likely to follow.
+if (updates.includes('')) last.at = 0;
+          })
           .then(() => '', sentenceOf);
         const seen: Seen = {
           state: error ? 'Unreachable' : 'Ready',
-          message: error,
+          message: error || refusal,
           machines: machines.length,
         };
         if (!isDeepStrictEqual(seen, { state, message, machines: count }) || !runsWithFailover(failoverMs)) {
@@ -60,7 +70,11 @@ export function clusterWatchActivities({
 /** Returns a text that changes when a Node is added or removed, or when one of its conditions changes. */
 function fingerprintOf(nodes: ReadonlyMap<string, Node>): string {
   return [...nodes.values()]
-    .map(({ metadata, status }) => [metadata.uid, status?.conditions?.map((each) => each.status)])
+    .map(({ metadata, spec, status }) => [
+      metadata.uid,
+      spec?.unschedulable,
+      status?.conditions?.map((each) => each.status),
+    ])
     .join();
 }
 
@@ -88,4 +102,25 @@ async function signalHealth(
       await store.machines.observe(metadata.name, { uid: metadata.uid, node: healths[index] });
     }
   }
+}
+
+/** Returns a text for each Node that was out of date. It is empty unless the cluster has refused the change. */
+function updateNodes(client: ClusterClient, nodes: ReadonlyMap<string, Node>, machines: MachineRecord[]): Promise<string[]> {
+  const outdated = machines.filter(({ metadata, spec, status, generation }) => {
+    const node = nodes.get(metadata.name);
+    return generation && status.phase === 'Running' && isNodeOf(node, metadata) && !hasSettings(node, spec.node);
+  });
+  const update = async ({ metadata: { name, uid }, spec, initialNode }: MachineRecord): Promise<string> => {
+    const [node, change] = [nodes.get(name), { wanted: spec.node, initial: initialNode, roles: spec.roles }];
+    try {
+      // A Node that has changed since it was read is tried again in the next round.
+      if (isNodeOf(node, { uid })) await ignoringStatus([404, 409], applySettings(await client.api(), node, change));
+      return '';
+    } catch (error) {
+      if (!hasStatus(error, 400, 403, 422)) throw error;
+      return `The Node ${name} cannot get its labels and taints. ${sentenceOf(error)}`;
+    }
+  };
+  const limit = pLimit(8);
+  return Promise.all(outdated.map((machine) => limit(() => update(machine))));
 }

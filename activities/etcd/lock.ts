@@ -35,7 +35,10 @@ export class EtcdLock {
       const lease = await this.lease.next(200);
       if (lease?.spec.holderIdentity === callingWorkflow()) return undefined;
       if (lease && (await this.store.isOpen(lease.spec.holderIdentity))) {
-        return `Waiting for the etcd member ${lease.metadata.annotations?.[MACHINE]} to finish joining or leaving: members change one at a time.`;
+        const work = lease.spec.holderIdentity.startsWith('maintenance/')
+          ? 'rebooting'
+          : 'joining or leaving';
+        return `Waiting for the etcd member ${lease.metadata.annotations?.[MACHINE]} to finish ${work}: members change one at a time.`;
       }
       if (lease) await api.delete(lease, `${LEASES}/${NAME}`);
       const body = {

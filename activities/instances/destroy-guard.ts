@@ -101,6 +101,7 @@ export class DestroyGuard {
     request: DestroyRequest,
     drains: Map<string, Drain>,
   ): Promise<string | WaitReason> {
+    if (request.ref.keep) return blockedBy('Its machine keeps it, so Tenure must not destroy it.');
     // A quarantined host has passed this guard before, and its Node has been fenced.
     if (isInert(instance) || instance.state === 'quarantined') return `It is ${apiStateOf(instance.state)}.`;
     let giveUpAt: number | undefined;

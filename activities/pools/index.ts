@@ -4,9 +4,11 @@ import { readHealth } from '../../kubernetes/health';
 import type { Deletion } from '../../model/deletion';
 import type { MachineSpec } from '../../model/machine';
 import type { Metadata } from '../../model/metadata';
-import { type Member, memberOf, nodeProblemsOf, POOL_LABEL } from '../../model/pool/members';
+import { isMemberOf, type Member, memberOf, nodeProblemsOf, POOL_LABEL } from '../../model/pool/members';
 import { sentenceOf, TenureError } from '../../model/problem';
 import { type MachineRecord, newRecord } from '../../model/record';
+import type { Settings } from '../../model/settings';
+import type { DeleteRequest } from '../../workflows/messages/payloads';
 import type { Dependencies } from '../dependencies';
 import { callingWorkflow } from '../runtime/context';
 
@@ -26,11 +28,16 @@ export interface PoolActivities {
     members: Member[],
     version?: string,
   ): Promise<Refusal[]>;
-  /** Returns the UIDs of the machines that are already Deleted. */
-  deleteMembers(members: (Named & { reason?: string })[], deletion: Partial<Deletion>): Promise<string[]>;
+  /** Returns the UID of each machine that is already Deleted, and an object for each that has refused. */
+  deleteMembers(
+    members: (Named & Pick<DeleteRequest, 'reason' | 'cause'>)[],
+    deletion: Partial<Deletion>,
+  ): Promise<(string | { refused: string })[]>;
   /** Returns the UIDs of the machines that are Deleted. */
   findDeleted(members: Named[]): Promise<string[]>;
+  /** Only a pool that has not been applied since format version 1 calls this. */
   relabelMembers(pool: Metadata, members: Named[]): Promise<void>;
+  updateMembers(settings: Settings, members: Named[]): Promise<void>;
   listMembers(pool: Metadata): Promise<Member[]>;
   /** Returns what is wrong with the machines' Nodes, by machine UID. */
   checkNodes(members: Named[]): Promise<{ troubles: Record<string, Member['node']> } | { error: string }>;
@@ -65,6 +72,7 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
             name,
             uid,
             labels,
+            annotations: pool.annotations,
             creationTimestamp: new Date(createdAt).toISOString(),
             createdBy: callingWorkflow(),
           },
@@ -88,10 +96,22 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
     },
 
     deleteMembers: (members, deletion) =>
-      forEach(members, async ({ name, uid, reason }) => {
-        const record = await store.machines.delete(name, { ...deletion, uid, reason, by: callingWorkflow() });
-        return hasGone(record) ? [uid] : [];
-      }),
+      forEach<(typeof members)[number], string | { refused: string }>(
+        members,
+        async ({ name, ...request }) => {
+          try {
+            const record = await store.machines.delete(name, {
+              ...deletion,
+              ...request,
+              by: callingWorkflow(),
+            });
+            return hasGone(record) ? [request.uid] : [];
+          } catch (error) {
+            if (error instanceof TenureError && error.status === 409) return [{ refused: request.uid }];
+            throw error;
+          }
+        },
+      ),
 
     findDeleted: (members) =>
       forEach(members, async ({ name, uid }) => (hasGone(await store.machines.read(name, uid)) ? [uid] : [])),
@@ -103,13 +123,17 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
       });
     },
 
+    async updateMembers(settings, members) {
+      await forEach(members, ({ name, uid }) => store.machines.inherit(name, uid, settings).then(() => []));
+    },
+
     async listMembers(pool) {
       const listed = await store.lists.all({
         labels: [{ key: POOL_LABEL, value: pool.name, negated: false }],
       });
       return forEach(listed, async ({ metadata: { name, uid } }) => {
         const record = await store.machines.read(name, uid);
-        return record?.owner?.uid === pool.uid ? [{ ...memberOf(record), failure: undefined }] : [];
+        return record && isMemberOf(record, pool.uid) ? [{ ...memberOf(record), failure: undefined }] : [];
       });
     },
 

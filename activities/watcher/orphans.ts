@@ -3,9 +3,10 @@ import { sleep } from '@temporalio/activity';
 import type { Drain } from '../../kubernetes/eviction';
 import { liftFence } from '../../kubernetes/fence';
 import { removeNode } from '../../kubernetes/node-removal';
+import type { AuditEvent } from '../../model/audit';
 import { refOf } from '../../model/machine-ref';
 import type { Orphan, OrphanDeletion } from '../../model/provider';
-import type { MachineRecord } from '../../model/record';
+import { isKept, type MachineRecord } from '../../model/record';
 import { withFullStop } from '../../model/text';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
 import type { Instance } from '../../providers/interface';
@@ -25,7 +26,10 @@ export interface OrphanActivities {
 export function orphanAction(
   instance: Instance,
   machine: MachineRecord | undefined,
-): 'keep' | 'destroy' | 'report' {
+): 'keep' | 'destroy' | 'release' | 'report' {
+  // The tags can outlast a machine that has let go, if it was abandoned or a call arrived late.
+  if (machine && isKept(machine))
+    return hasEnded(machine) && instance.state !== 'leftoverDisk' ? 'release' : 'keep';
   // A host can stay switched off for longer than Temporal retains its machine, so it is cleaned even without one.
   if (instance.state === 'quarantined') return 'destroy';
   if (!machine) return 'report';
@@ -70,6 +74,10 @@ function requestFor(
   };
 }
 
+function sweepOf(provider: string, { id, uid }: Instance, reason: string): Omit<AuditEvent, 'time'> {
+  return { kind: 'orphan', name: `${provider}/${id}`, uid, action: 'sweep', by: callingWorkflow(), reason };
+}
+
 /**
  * Removes an instance whose machine has ended, on behalf of the watcher. If the instance has a Node or an etcd member,
  * it starts a workflow that can wait for the drain, and throws.
@@ -80,13 +88,23 @@ export async function removeOrphan(
   instance: Instance,
   machine: MachineRecord | undefined,
 ): Promise<void> {
+  if (orphanAction(instance, machine) === 'release') {
+    await driver.release!(instance.uid, instance.id);
+    return store.audit.recordOnce(
+      sweepOf(name, instance, 'Its tags are taken off, because its machine has let go of it.'),
+    );
+  }
   const deletion = { ...asOrphan(name, instance), by: callingWorkflow() };
   const request = { ...requestFor(deletion, machine), checkOnly: true };
   const waitReason = await guard.destroy(instance, request);
   if (waitReason) {
+    await store.audit.recordOnce(sweepOf(name, instance, `It is drained and destroyed. ${request.reason}`));
     await store.watchers.deleteOrphan(deletion);
     throw new Error(waitReason.waitingFor);
   }
+  // A quarantined host is tried again and again, and its machine has already named it as a leftover.
+  if (instance.state !== 'quarantined')
+    await store.audit.recordOnce(sweepOf(name, instance, `It is destroyed. ${request.reason}`));
   // The host is clean now, so its fence is lifted and it can join again.
   if (
     instance.state === 'quarantined' &&
@@ -109,7 +127,7 @@ export function orphanActivities({ providers, store, clusters, guard }: Services
         const machine = await store.machines.read(orphan.name, orphan.uid);
         const request = requestFor(orphan, machine);
         if (instance && instance.state !== 'gone') {
-          if (orphanAction(instance, machine) === 'keep') return done(null);
+          if (['keep', 'release'].includes(orphanAction(instance, machine))) return done(null);
           const waitReason =
             instance.state === 'terminating' ? undefined : await guard.destroy(instance, request, drains);
           return (
@@ -120,7 +138,7 @@ export function orphanActivities({ providers, store, clusters, guard }: Services
           );
         }
         // If a live machine has this UID, the Node belongs to that machine and stays.
-        if (machine && !hasEnded(machine)) return done(null);
+        if (machine && (!hasEnded(machine) || isKept(machine))) return done(null);
         try {
           for (const ref of await guard.candidates(request)) {
             const client = clusters.of(ref);

@@ -51,7 +51,7 @@ export class ProviderSync {
         instance.uid,
       );
       const action = orphanAction(instance, machine);
-      const removes = action === 'destroy' && instance.state !== 'terminating';
+      const removes = (action === 'destroy' || action === 'release') && instance.state !== 'terminating';
       if (action === 'report' || (removes && this.failed.has(instance.id))) {
         orphans.push(asOrphan(this.provider.name, instance));
       }

@@ -1,10 +1,14 @@
 import type { SourcedManifest } from '../../model/manifests';
 import { applyAll } from '../apply';
 import type { Tenure } from '../tenure';
+import { confirm } from './confirm';
+import { removeTargets } from './delete';
 import { followCluster, followMachines, type FollowOptions, followPool, runAll } from './follow';
 import { print, remark } from './output';
+import { planPrune, type PruneOptions } from './prune';
 
-export interface ApplyCommandOptions extends FollowOptions {
+export interface ApplyCommandOptions extends FollowOptions, PruneOptions {
+  yes?: boolean;
   wait?: boolean;
   dryRun?: boolean;
 }
@@ -14,12 +18,17 @@ export async function applyManifests(
   manifests: SourcedManifest[],
   options: ApplyCommandOptions,
 ): Promise<void> {
+  const pruned = await planPrune(tenure, manifests, options);
+  if (pruned.length > 0 && !options.yes && !options.dryRun)
+    await confirm('Nothing was applied or deleted. To prune without being asked, add --yes.');
   const applied = await applyAll(tenure, manifests, {
     dryRun: options.dryRun,
     announce: print,
     warn: remark,
   });
-  if (!options.wait || options.dryRun) return;
+  if (options.dryRun) return;
+  await removeTargets(tenure, pruned, { wait: options.wait, timeout: options.timeout });
+  if (!options.wait) return;
   const machines = applied.filter((each) => each.kind === 'Machine');
   const pools = applied.filter((each) => each.kind === 'Pool');
   // A cluster that gets no machine in this apply, and has none yet, would be waited for in vain.

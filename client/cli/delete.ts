@@ -1,4 +1,3 @@
-import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../../model/cluster';
 import type { Machine } from '../../model/machine';
@@ -8,14 +7,15 @@ import { TenureError } from '../../model/problem';
 import type { Orphan } from '../../model/provider';
 import { count } from '../../model/text';
 import { unless } from '../http';
-import type { DeleteOptions } from '../machines';
+import type { MachineDeleteOptions } from '../machines';
 import type { Owners } from '../owners';
 import type { Tenure } from '../tenure';
+import { confirm } from './confirm';
 import { followMachines, linePrinter, runAll } from './follow';
 import { print } from './output';
 import { parseTarget } from './resources';
 
-export interface DeleteCommandOptions extends DeleteOptions {
+export interface DeleteCommandOptions extends MachineDeleteOptions {
   filename?: string[];
   recursive?: boolean;
   yes?: boolean;
@@ -23,27 +23,44 @@ export interface DeleteCommandOptions extends DeleteOptions {
   timeout?: number;
 }
 
-interface Target {
+export interface Target {
   kind: 'machine' | OwnerKind | 'orphan';
   name: string;
   uid?: string;
-  /** The version of the pool or cluster at the time when the user was asked to confirm. */
+  /** The resource's version at the time when the user was asked to confirm. */
   resourceVersion?: string;
 }
 
 export async function remove(tenure: Tenure, words: string[], options: DeleteCommandOptions): Promise<void> {
-  const { force, abandon, timeout } = options;
   const targets = await targetsOf(words, options);
-  await confirm(tenure, targets, options.yes);
+  if (options.shrink && targets.some(({ kind }) => kind !== 'machine'))
+    throw new TenureError(400, '--shrink applies only to machines.');
+  if (options.keep && targets.some(({ kind }) => kind === 'orphan'))
+    throw new TenureError(400, '--keep does not apply to orphans.');
+  if ((await announce(tenure, targets, options)) && !options.yes) {
+    await confirm('Nothing was deleted. To delete without being asked, add --yes.');
+  }
+  await removeTargets(tenure, targets, options);
+}
+
+export async function removeTargets(
+  tenure: Tenure,
+  targets: Target[],
+  options: DeleteCommandOptions,
+): Promise<void> {
+  const { force, abandon, keep, shrink, timeout } = options;
 
   const machines: Machine[] = [];
   const waits = [() => followMachines(tenure, machines, 'Deleted', options)];
   const request = async ({ kind, name, uid, resourceVersion }: Target): Promise<void> => {
-    if (kind === 'machine') machines.push(await tenure.machines.delete(name, { uid, force, abandon }));
+    if (kind === 'machine')
+      machines.push(
+        await tenure.machines.delete(name, { uid, resourceVersion, force, abandon, keep, shrink }),
+      );
     else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, options));
     else {
       const owners = ownersOf(tenure, kind);
-      const owner = await owners.delete(name, { uid, force, abandon, resourceVersion });
+      const owner = await owners.delete(name, { uid, force, abandon, keep, resourceVersion });
       const show = linePrinter(`${kind}/${name}`);
       const onProgress = ({ status }: typeof owner): void =>
         show('waitingFor' in status ? status.waitingFor : status.message);
@@ -89,30 +106,51 @@ async function targetsOf(
   return names.map((name) => ({ kind, name, uid }));
 }
 
-/** Says how many machines each pool and cluster takes with it, and asks the user to confirm. */
-async function confirm(tenure: Tenure, targets: Target[], yes = false): Promise<void> {
-  let atStake = 0;
-  for (const target of targets.filter(({ kind }) => kind === 'pool' || kind === 'cluster')) {
-    const { kind, name } = target;
-    const owner = await unless(404, ownersOf(tenure, kind).get(name));
+/**
+ * Says what is at stake, and returns whether anything is. That is the machines of a pool or a cluster. At a terminal, it is
+ * also a machine that is a serving node.
+ */
+async function announce(
+  tenure: Tenure,
+  targets: Target[],
+  { yes, keep }: DeleteCommandOptions,
+): Promise<boolean> {
+  let isAtStake = false;
+  for (const target of targets) {
+    const { kind, name, uid } = target;
+    if (kind === 'machine' && process.stdin.isTTY && process.stderr.isTTY && !yes && !keep) {
+      const { metadata, spec, status } = (await unless(404, tenure.machines.get(name, { uid }))) ?? {};
+      if (status?.phase !== 'Running' || !spec!.cluster) continue;
+      target.uid = metadata!.uid;
+      print(
+        `machine/${name} is a serving node of ${spec!.cluster}. Deleting it destroys its instance and its disks.`,
+      );
+      isAtStake = true;
+    }
+    const owner =
+      (kind === 'pool' || kind === 'cluster') && (await unless(404, ownersOf(tenure, kind).get(name)));
     if (!owner) continue;
     if (!yes) target.resourceVersion = owner.metadata.resourceVersion;
-    // A pool's count includes machines that lists do not show yet. A cluster's count lags, so its machines are listed.
-    const machines =
-      kind === 'pool' ? owner.status.machines : (await tenure.machines.list({ cluster: name })).length;
-    print(`Deleting ${kind}/${name} deletes ${count(machines, 'machine')}.`);
-    atStake++;
+    // A protected one is refused without a question.
+    if (owner.spec.protected) continue;
+    const machines = count(await machinesOf(tenure, owner), 'machine');
+    print(
+      keep
+        ? `Deleting ${kind}/${name} lets go of ${machines}, and destroys nothing.`
+        : `Deleting ${kind}/${name} deletes ${machines}.`,
+    );
+    isAtStake = true;
   }
-  if (atStake === 0 || yes) return;
+  return isAtStake;
+}
 
-  process.stderr.write('Go on? [y/N] ');
-  let answer = '';
-  for await (answer of createInterface(process.stdin)) break;
-  process.stdin.destroy();
-  if (!process.stdin.isTTY) process.stderr.write('\n');
-  if (!/^y(es)?$/i.test(answer.trim())) {
-    throw new Error('Nothing was deleted. To delete without being asked, add --yes.');
-  }
+/** A pool's count includes machines that lists do not show yet. A cluster's count lags, so its machines are listed. */
+export async function machinesOf(
+  tenure: Tenure,
+  { kind, metadata, status }: Machine | Pool | Cluster,
+): Promise<number> {
+  if (kind === 'Machine') return 1;
+  return kind === 'Pool' ? status.machines : (await tenure.machines.list({ cluster: metadata.name })).length;
 }
 
 /**

@@ -1,4 +1,4 @@
-import { advice, timelineOf } from '../../model/attention';
+import { advice, headline, timelineOf } from '../../model/attention';
 import type { Cluster } from '../../model/cluster';
 import type { Machine } from '../../model/machine';
 import { formatLabels } from '../../model/text';
@@ -37,6 +37,8 @@ function describeMachine(machine: Machine, holders: Machine[]): string[] {
     Name: metadata.name,
     UID: metadata.uid,
     Labels: formatLabels(metadata.labels),
+    Annotations: Object.entries(metadata.annotations ?? {}).map(([key, value]) => `${key}=${value}`),
+    Protected: spec.protected ? 'yes' : undefined,
     Created: when(metadata.creationTimestamp, metadata.createdBy),
     'Delete asked': when(metadata.deletionTimestamp, metadata.deletedBy),
     'Delete reason': status.deletionReason,
@@ -44,16 +46,18 @@ function describeMachine(machine: Machine, holders: Machine[]): string[] {
     Cluster: spec.cluster && `${spec.cluster} (${spec.roles?.join(', ')})`,
     Version: status.version,
     Phase: status.phase,
+    Maintenance: status.maintenance && headline(machine),
     Step: status.step,
     'Waiting for': status.waitingFor,
     Failure: status.failure && `${status.failure.reason}: ${status.failure.message}`,
     Advice: advice(machine),
-    Instance: status.instanceId && `${status.instanceId} (${status.instanceState})`,
+    Instance: status.instanceId && `${status.instanceId} (${status.kept ? 'kept' : status.instanceState})`,
     Unreadable: status.instanceError,
     Addresses: status.addresses.join(', '),
     Node: status.node && (status.node.message || 'Ready'),
     Hooks: status.hooks?.join(', '),
     Leftovers: status.leftovers,
+    Warnings: status.warnings,
     'Same name': holders
       .filter((other) => other.metadata.uid !== metadata.uid)
       .map(

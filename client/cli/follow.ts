@@ -49,7 +49,7 @@ interface View {
 function detailOf({ status }: Machine): string {
   if (status.phase === 'Running') return status.addresses.join(', ');
   const leftovers = status.leftovers.length > 0 ? `left behind: ${status.leftovers.join('; ')}` : '';
-  return status.failure?.reason ?? (status.waitingFor || leftovers);
+  return status.failure?.reason ?? (status.waitingFor || leftovers || (status.kept ? 'kept' : ''));
 }
 
 function plainView(): View {

@@ -13,13 +13,20 @@ export interface GetOptions extends Omit<Selection, 'labelSelector'> {
   output?: 'json' | 'yaml' | 'wide' | 'name';
   watch?: boolean;
   ttl?: string;
+  for?: string;
 }
 
 export async function get(tenure: Tenure, words: string[], options: GetOptions): Promise<void> {
-  const { output, watch, selector, ttl, ...rest } = options;
+  const { output, watch, selector, ttl, for: subject, ...rest } = options;
   const [, first] = /^kubeconfigs?(?:\/|$)(.*)/i.exec(words[0] ?? '') ?? [];
   if (first !== undefined) return kubeconfig(tenure, [first, ...words.slice(1)], { ttl });
   if (ttl !== undefined) throw new TenureError(400, '--ttl applies only to a kubeconfig.');
+  if (/^events?$/i.test(words[0] ?? '')) {
+    if (words.length > 1 || watch || [selector, ...Object.values(rest)].some(Boolean))
+      throw new TenureError(400, 'Events take only --for KIND/NAME and --output.');
+    return (await import('./events')).events(tenure, subject, output);
+  }
+  if (subject !== undefined) throw new TenureError(400, '--for applies only to events.');
   const { kind, names } = parseTarget(words, KINDS);
   const selection = { ...rest, labelSelector: selector };
   const filtered = [rest.phase, rest.provider, rest.pool, rest.cluster].some(

@@ -6,13 +6,16 @@ import { DURATION_PATTERN, milliseconds } from '../../model/duration';
 import { PHASES } from '../../model/phases';
 import { codeOf, messageOf, TenureError } from '../../model/problem';
 import { Tenure } from '../tenure';
+import type { AdoptOptions } from './adopt';
 import type { ApplyCommandOptions } from './apply';
 import type { DeleteCommandOptions } from './delete';
 import { findService } from './discovery';
 import type { GetOptions } from './get';
 import type { LogsCommandOptions } from './logs';
+import type { MaintenanceOptions } from './maintenance';
 import { print, printError, remark } from './output';
 import type { PoolCommandOptions } from './pools';
+import type { PruneOptions } from './prune';
 import { parseOne } from './resources';
 import type { ServeOptions } from './serve';
 import type { WaitCommandOptions } from './wait';
@@ -52,6 +55,9 @@ const files = (): Option =>
   new Option('-f, --filename <path>', 'a YAML or JSON file, a folder, or - for standard input').argParser(
     collect,
   );
+const prune = (): Option => new Option('--prune', 'also delete what the selector matches and the files lack');
+const pruneSelector = (): Option =>
+  new Option('-l, --selector <labels>', 'what --prune may delete, such as team=platform');
 const recursive = (): Option => new Option('-R, --recursive', 'with a folder, take its subfolders too');
 const uid = (): Option => new Option('--uid <uid>', "this machine, rather than the name's newest");
 
@@ -72,7 +78,7 @@ for (const role of ['api', 'worker'] as const) {
 
 program
   .command('apply')
-  .description('create what the manifests describe; all are checked before any is sent')
+  .description('create or change what the manifests describe; all are checked before any is sent')
   .addOption(files().makeOptionMandatory())
   .addOption(recursive())
   .option(
@@ -80,15 +86,47 @@ program
     'wait until the machines are Running, the pools are ready, and the clusters run their versions',
   )
   .addOption(timeout())
-  .option('--dry-run', 'check only')
+  .option('--dry-run', 'check only, and say what would happen')
+  .addOption(prune())
+  .addOption(pruneSelector())
+  .option('-y, --yes', 'prune without being asked')
   .action(async (options: ApplyCommandOptions & { filename: string[]; recursive?: boolean }) => {
     const manifests = await (await import('./manifests')).readManifests(options.filename, options.recursive);
     await (await import('./apply')).applyManifests(await connect(), manifests, options);
   });
 
 program
+  .command('diff')
+  .description(
+    'say what an apply would change; exits with 0 if nothing, with 1 if something, and with 2 on an error',
+  )
+  .addOption(files().makeOptionMandatory())
+  .addOption(recursive())
+  .addOption(prune())
+  .addOption(pruneSelector())
+  .action(async (options: PruneOptions & { filename: string[]; recursive?: boolean }) => {
+    process.exitCode = 2;
+    const manifests = await (await import('./manifests')).readManifests(options.filename, options.recursive);
+    process.exitCode = Number(await (await import('./diff')).diff(await connect(), manifests, options));
+  });
+
+program
+  .command('adopt')
+  .description("take over a cluster's Nodes and their instances, without disturbing them")
+  .requiredOption('--cluster <name>', 'the Cluster')
+  .requiredOption('--provider <name>', 'the provider that has the instances')
+  .option('--pool <name>', 'the pool that the machines join, whose replicas grow with them')
+  .option('-l, --selector <labels>', 'only the Nodes with these labels')
+  .option('--dry-run', 'only show what it would take')
+  .option('-y, --yes', 'adopt without being asked')
+  .addOption(timeout())
+  .action(async (options: AdoptOptions) => (await import('./adopt')).adopt(await connect(), options));
+
+program
   .command('get')
-  .description('list or show machines, pools, clusters, providers, hosts or orphans; or issue a kubeconfig')
+  .description(
+    'list or show machines, pools, clusters, providers, hosts, orphans or events; or issue a kubeconfig',
+  )
   .argument('<resource...>', 'a kind, and optionally names')
   .option('-l, --selector <labels>', 'such as team=platform,tier!=db')
   .addOption(choice('--phase <phase>', 'only machines in a phase', PHASES))
@@ -98,6 +136,7 @@ program
   .addOption(uid())
   .addOption(choice('-o, --output <format>', 'the format', ['json', 'yaml', 'wide', 'name']))
   .option('-w, --watch', 'go on, and print each change')
+  .option('--for <kind/name>', "only one object's events, such as pool/workers")
   .option('--ttl <duration>', 'how long a kubeconfig is valid (default: 1h)')
   .action(async (words: string[], options: GetOptions) =>
     (await import('./get')).get(await connect(), words, options),
@@ -126,7 +165,7 @@ program
   .command('delete')
   .description('delete machines in any phase, pools and clusters with their machines, or orphans')
   .argument('[resource...]', 'machine, pool, cluster or orphan, and names')
-  .option('-y, --yes', 'delete a pool or cluster without being asked')
+  .option('-y, --yes', 'delete without being asked')
   .addOption(files())
   .addOption(recursive())
   .addOption(uid())
@@ -135,6 +174,8 @@ program
     '--abandon',
     'destroy what can be reached, record the rest as leftovers, and free the name; it does not keep the instance',
   )
+  .option('--keep', "destroy nothing: the instances and Nodes run on without Tenure's marks")
+  .option('--shrink', "also lower the replicas of the machine's pool by one")
   .option('--wait', 'follow the teardown to its end')
   .addOption(timeout())
   .action(async (words: string[], options: DeleteCommandOptions) =>
@@ -164,6 +205,23 @@ program
     print(`machine/${name} hook ${options.hook} released`);
   });
 
+for (const [action, description] of [
+  ['drain', "cordon and drain a machine's Node, and suspend its healing until it is uncordoned"],
+  ['uncordon', "end a machine's maintenance, and let its Node take pods again"],
+  ['reboot', 'drain a machine, reboot it, and uncordon it once it is Ready again'],
+] as const) {
+  program
+    .command(action)
+    .description(description)
+    .argument('<resource...>', 'machine NAME')
+    .addOption(uid())
+    .option('--wait', 'follow it to its end')
+    .addOption(timeout())
+    .action(async (words: string[], options: MaintenanceOptions) =>
+      (await import('./maintenance')).maintain(await connect(), action, words, options),
+    );
+}
+
 program
   .command('scale')
   .description("set a pool's replicas")
@@ -192,6 +250,23 @@ for (const [action, description] of [
       (await import('./pools')).rollout(await connect(), action, words, options),
     );
 }
+
+rollout
+  .command('history')
+  .description("list the pool's latest revisions")
+  .argument('<resource...>', 'pool NAME')
+  .action(async (words: string[]) => (await import('./pools')).history(await connect(), words));
+
+rollout
+  .command('undo')
+  .description('roll back to the previous revision')
+  .argument('<resource...>', 'pool NAME')
+  .option('--to-revision <number>', 'to this revision instead')
+  .option('--wait', 'follow the pool until all its machines are ready and updated')
+  .addOption(timeout())
+  .action(async (words: string[], options: PoolCommandOptions & { toRevision?: string }) =>
+    (await import('./pools')).undo(await connect(), words, options),
+  );
 
 program
   .command('snapshot')
@@ -230,5 +305,5 @@ process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0
 program.parseAsync().catch((error: unknown) => {
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
   printError(messageOf(error));
-  process.exitCode = error instanceof TenureError && [400, 413].includes(error.status) ? 2 : 1;
+  process.exitCode ??= error instanceof TenureError && [400, 413].includes(error.status) ? 2 : 1;
 });

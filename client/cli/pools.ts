@@ -1,7 +1,7 @@
 import { TenureError } from '../../model/problem';
 import type { Tenure } from '../tenure';
 import { followPool } from './follow';
-import { print, remark } from './output';
+import { print, remark, Table } from './output';
 import { parseOne } from './resources';
 
 export interface PoolCommandOptions {
@@ -36,6 +36,31 @@ export async function rollout(
     print(`pool/${name} ${DONE[action]}`);
   }
   if (action === 'status' || options.wait) await followPool(tenure, name, options.timeout);
+}
+
+export async function history(tenure: Tenure, words: string[]): Promise<void> {
+  const { name } = parseOne(withKind(words), ['pool']);
+  const rows = (await tenure.pools.history(name)).map(({ number, current, time, by, change }) => [
+    `${number}${current ? ' (current)' : ''}`,
+    time,
+    by,
+    change,
+  ]);
+  print(...new Table().format([['REVISION', 'TIME', 'BY', 'CHANGE'], ...rows]));
+}
+
+export async function undo(
+  tenure: Tenure,
+  words: string[],
+  options: PoolCommandOptions & { toRevision?: string },
+): Promise<void> {
+  const { name } = parseOne(withKind(words), ['pool']);
+  const { toRevision } = options;
+  if (toRevision !== undefined && !/^[1-9]\d*$/.test(toRevision))
+    throw new TenureError(400, '--to-revision must be a number from tenure rollout history.');
+  await tenure.pools.undo(name, { toRevision: toRevision === undefined ? undefined : Number(toRevision) });
+  print(`pool/${name} rolled back`);
+  if (options.wait) await followPool(tenure, name, options.timeout);
 }
 
 /** These commands take only pools, so the word `pool` may be left out. */

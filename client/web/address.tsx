@@ -3,7 +3,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 
 export type View = Partial<
-  Record<'machine' | 'uid' | 'q' | 'phase' | 'provider' | 'pool' | 'cluster' | 'page', string>
+  Record<'machine' | 'uid' | 'q' | 'phase' | 'provider' | 'pool' | 'cluster' | 'page' | 'show', string>
 >;
 
 const current = (): View => Object.fromEntries(new URLSearchParams(location.search));

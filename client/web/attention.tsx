@@ -42,7 +42,11 @@ function entriesOf(fleet: Fleet, now: number): Entry[] {
       .map((cluster) => ({
         key: cluster.metadata.uid,
         state: cluster.status.state,
-        subject: <Link to={{ cluster: cluster.metadata.name }}>cluster {cluster.metadata.name}</Link>,
+        subject: (
+          <Link to={{ show: 'cluster', cluster: cluster.metadata.name }}>
+            cluster {cluster.metadata.name}
+          </Link>
+        ),
         why: clusterHeadline(cluster),
       })),
     ...machines.map(({ machine, since }) => ({
@@ -59,7 +63,7 @@ function entriesOf(fleet: Fleet, now: number): Entry[] {
       .map(({ metadata: { name, uid }, status }) => ({
         key: uid,
         state: 'Failed',
-        subject: <Link to={{ pool: name }}>pool {name}</Link>,
+        subject: <Link to={{ show: 'pool', pool: name }}>pool {name}</Link>,
         why: status.message,
       })),
     ...fleet.host

@@ -1,17 +1,17 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
+import type { Cluster } from '../../model/cluster';
 import { parseDocuments, writeYaml } from '../../model/documents';
 import type { Machine } from '../../model/machine';
-import { manifestsIn, type SourcedManifest } from '../../model/manifests';
+import { labelOf, manifestsIn, type SourcedManifest } from '../../model/manifests';
 import type { Pool } from '../../model/pool/schema';
 import { messageOf } from '../../model/problem';
-import { count } from '../../model/text';
-import { applyAll } from '../apply';
+import { count, someOf } from '../../model/text';
+import { applyAll, checkAll, type Checked } from '../apply';
 import { unless } from '../http';
 import { go } from './address';
-import { assertAsShown, consequences, useCurrent } from './deleting';
+import { assertAsShown, consequences, readAgain, useCurrent } from './deleting';
 import { Dialog, usePage } from './dialog';
-import { changesBy } from './preview';
 
 const read = async (text: string): Promise<SourcedManifest[]> =>
   manifestsIn(parseDocuments(new TextEncoder().encode(text), 'Manifest'), 'Manifest');
@@ -28,21 +28,63 @@ function Editor({ text, onChange }: { text: string; onChange: (text: string) => 
   );
 }
 
+/** Returns a sentence if the manifest changes a resource that exists. */
+function changeBy({ source: { manifest }, preview }: Checked): string[] {
+  if (preview?.outcome !== 'configured') return [];
+  const { changes, create, edit, destroy } = preview;
+  const sentences = [
+    `${labelOf(manifest)} exists, and this changes its ${someOf(changes.map(({ path }) => path))}.`,
+    create + destroy > 0 &&
+      `${count(destroy, 'machine')} will be drained and destroyed, and ${create} created.`,
+    edit > 0 && `${count(edit, 'machine')} will be changed in place.`,
+  ];
+  return [sentences.filter(Boolean).join(' ')];
+}
+
 export function ApplyDialog({ provider }: { provider: string }): VNode {
-  const { client } = usePage();
-  const example = writeYaml({
+  const example = {
     apiVersion: 'tenure/v1',
     kind: 'Machine',
     metadata: { name: 'example' },
     spec: { provider },
-  });
-  const [text, setText] = useState(example);
+  };
+  return <ManifestDialog title="Apply a manifest" initial={writeYaml(example)} />;
+}
+
+/** The resource is read again, because the event stream leaves out user data. */
+export function EditDialog({ target }: { target: Machine | Pool | Cluster }): VNode {
+  const { client } = usePage();
+  const [text, setText] = useState('');
+  useEffect(() => {
+    readAgain(client, target).then(
+      ({ apiVersion, kind, metadata: { name, uid, labels, annotations, resourceVersion }, spec }) =>
+        setText(
+          writeYaml({
+            apiVersion,
+            kind,
+            metadata: { name, uid, labels, annotations, resourceVersion },
+            spec,
+          }),
+        ),
+      (error: unknown) => setText(`# ${messageOf(error)}`),
+    );
+  }, []);
+  return text ? (
+    <ManifestDialog title={`Edit ${target.kind.toLowerCase()} ${target.metadata.name}`} initial={text} />
+  ) : (
+    <></>
+  );
+}
+
+function ManifestDialog({ title, initial }: { title: string; initial: string }): VNode {
+  const { client } = usePage();
+  const [text, setText] = useState(initial);
   const [changes, setChanges] = useState<string[]>([]);
   const act = async (): Promise<string | undefined> => {
     const manifests = await read(text);
-    await applyAll(client, manifests, { dryRun: true, announce: () => {} });
+
     // An existing resource is changed only after the user has seen a preview of exactly this change.
-    const now = await changesBy(client, manifests);
+    const now = (await checkAll(client, manifests)).flatMap(changeBy);
     if (now.join() !== changes.join() && now.length > 0) return void setChanges(now);
 
     const lines: string[] = [];
@@ -60,10 +102,10 @@ export function ApplyDialog({ provider }: { provider: string }): VNode {
   };
   return (
     <Dialog
-      title="Apply a manifest"
+      title={title}
       verb={changes.length > 0 ? 'Apply these changes' : 'Apply'}
       danger={changes.length > 0}
-      edited={text !== example}
+      edited={text !== initial}
       act={act}
     >
       <p>Machines, pools and clusters, in YAML or JSON. All are checked before any is sent.</p>
@@ -77,7 +119,7 @@ export function ApplyDialog({ provider }: { provider: string }): VNode {
   );
 }
 
-/** A machine's spec never changes, so correcting it means deleting the machine and creating another. */
+/** What a machine is made from never changes, so correcting that means deleting the machine and creating another. */
 export function ReplaceDialog({ machine: opened }: { machine: Machine }): VNode {
   const { client } = usePage();
   const machine = useCurrent(opened);
@@ -85,13 +127,13 @@ export function ReplaceDialog({ machine: opened }: { machine: Machine }): VNode 
   const deleted = useRef(false);
   // With this key, a create whose answer was lost finds its own machine when it is sent again.
   const [idempotencyKey] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join());
-  const { name, uid, labels } = machine.metadata;
+  const { name, uid, labels, annotations } = machine.metadata;
   const [text, setText] = useState('');
   useEffect(() => {
     // The machine is read again, because the event stream leaves out user data.
     client.machines.get(name, { uid }).then(
       ({ apiVersion, kind, spec }) =>
-        setText(writeYaml({ apiVersion, kind, metadata: { name, labels }, spec })),
+        setText(writeYaml({ apiVersion, kind, metadata: { name, labels, annotations }, spec })),
       (error: unknown) => setText(`# ${messageOf(error)}`),
     );
   }, []);

@@ -2,18 +2,21 @@ import type { VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { messageOf } from '../../model/problem';
 import { withFullStop } from '../../model/text';
-import { Link, scrollPosition, useView } from './address';
+import { Link, scrollPosition, useView, type View } from './address';
 import { ApplyDialog } from './changing';
 import { Opens, PageContext } from './dialog';
+import { Events } from './events';
 import { FleetPage } from './fleet-page';
-import { useLive } from './live';
+import { type Fleet, useLive } from './live';
 import { MachinePage } from './machine-page';
+import { OwnerPage } from './owner-page';
 import { clientWith } from './session';
 
 const NOTICE_MS = 6_000;
 
 export function Dashboard({ token, signOut }: { token: string; signOut: (reason?: string) => void }): VNode {
   const view = useView();
+  const subject = view.machine ?? (view.show && (view[view.show as keyof View] ?? 'Events'));
   const main = useRef<HTMLElement>(null);
   const [dialog, open] = useState<VNode | undefined>(undefined);
   const [notice, notify] = useState('');
@@ -27,11 +30,11 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   }, [notice]);
   // A new page starts at its top, and Back restores the scroll position. Any open dialog closes with its page.
   useEffect(() => {
-    document.title = view.machine ? `${view.machine} · Tenure` : 'Tenure';
+    document.title = subject ? `${subject} · Tenure` : 'Tenure';
     main.current!.focus({ preventScroll: true });
     scrollTo(0, scrollPosition());
     open(undefined);
-  }, [view.machine, view.uid]);
+  }, [subject, view.uid]);
   useEffect(() => {
     addEventListener('keydown', searchOnSlash);
     return () => removeEventListener('keydown', searchOnSlash);
@@ -46,6 +49,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
         <span class={`badge ${outage ? 'bad' : fleet ? 'good' : 'quiet'}`}>
           {outage ? 'Not live' : fleet ? 'Live' : 'Connecting'}
         </span>
+        <Link to={{ show: 'events' }}>Events</Link>
         <p class="buttons">
           {caller && (
             <span class="quiet">
@@ -70,24 +74,28 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
             Loading the fleet…
           </p>
         )}
-        {fleet &&
-          (view.machine ? (
-            <MachinePage
-              key={`${view.machine}/${view.uid}`}
-              fleet={fleet}
-              outage={outage}
-              name={view.machine}
-              uid={view.uid}
-            />
-          ) : (
-            <FleetPage fleet={fleet} view={view} />
-          ))}
+        {fleet && <Page fleet={fleet} view={view} outage={outage} />}
       </main>
       {dialog}
       <p class="notice" role="status">
         {notice}
       </p>
     </PageContext.Provider>
+  );
+}
+
+function Page({ fleet, view, outage }: { fleet: Fleet; view: View; outage?: string }): VNode {
+  const { machine, uid, show } = view;
+  if (machine)
+    return <MachinePage key={`${machine}/${uid}`} fleet={fleet} outage={outage} name={machine} uid={uid} />;
+  if ((show === 'pool' || show === 'cluster') && view[show])
+    return <OwnerPage key={`${show}/${view[show]}`} fleet={fleet} view={view} kind={show} />;
+  if (show !== 'events') return <FleetPage fleet={fleet} view={view} />;
+  return (
+    <>
+      <h1 class="unseen">Who has done what</h1>
+      <Events filter={{}} />
+    </>
   );
 }
 

@@ -18,6 +18,7 @@ export function consequences(target: Machine | Pool | Cluster): string {
       : `Its pools and its ${machines} will be destroyed, with their disks. They are drained only if the cluster has nodes that outlive them.`;
   }
   const { metadata, spec, status } = target;
+  if (spec.adopt && !status.instanceState) return 'Its adoption is undone, which destroys nothing.';
   const instance = `instance${status.instanceId ? ` ${status.instanceId}` : ''} on ${spec.provider}`;
   const pool = metadata.labels[POOL_LABEL];
   const sentences = {
@@ -31,12 +32,17 @@ export function consequences(target: Machine | Pool | Cluster): string {
   return `${sentences[status.phase]}${pool ? ` The pool ${pool} makes another if it is then short of one.` : ''}`;
 }
 
+const KEPT =
+  'Nothing is drained or destroyed. Tenure takes its marks off, and can adopt what it has let go of again.';
+
 const OPTIONS = {
   force: ['Force', 'Skips the drain and the hooks. Pods are stopped whatever their disruption budgets say.'],
   abandon: [
     'Abandon',
     'Destroys what can be reached, gives up on the rest, and frees the name. What it gives up on is listed as a leftover.',
   ],
+  keep: ['Keep', 'Lets go of the instances and Nodes, which run on without Tenure.'],
+  shrink: ['Shrink', "Lowers the pool's replicas by one, so that it makes no other."],
 } as const;
 
 /**
@@ -48,17 +54,21 @@ export function useCurrent<Resource extends Machine | Pool | Cluster>(opened: Re
   return (all.find(({ metadata }) => metadata.uid === opened.metadata.uid) as Resource | undefined) ?? opened;
 }
 
+export function readAgain(
+  client: Client,
+  { kind, metadata: { name, uid } }: Machine | Pool | Cluster,
+): Promise<Machine | Pool | Cluster> {
+  if (kind === 'Machine') return client.machines.get(name, { uid });
+  return (kind === 'Pool' ? client.pools : client.clusters).get(name);
+}
+
 /**
  * The page can lag behind the service. This check stops a delete if the resource differs from what the dialog has
  * shown.
  */
 export async function assertAsShown(client: Client, shown: Machine | Pool | Cluster): Promise<void> {
-  const { name, uid } = shown.metadata;
-  const now = await (shown.kind === 'Machine'
-    ? client.machines.get(name, { uid })
-    : shown.kind === 'Pool'
-      ? client.pools.get(name)
-      : client.clusters.get(name));
+  const { name } = shown.metadata;
+  const now = await readAgain(client, shown);
   if (consequences(now) === consequences(shown)) return;
   throw new Error(`Nothing was deleted, because ${name} has just changed. ${consequences(now)}`);
 }
@@ -66,8 +76,11 @@ export async function assertAsShown(client: Client, shown: Machine | Pool | Clus
 export function DeleteDialog({ target: opened }: { target: Machine | Pool | Cluster }): VNode {
   const { client } = usePage();
   const target = useCurrent(opened);
-  const [options, setOptions] = useState({ force: false, abandon: false });
+  const [options, setOptions] = useState({ force: false, abandon: false, keep: false, shrink: false });
   const { name, uid, resourceVersion } = target.metadata;
+  const offered = (['force', 'abandon', 'keep', 'shrink'] as const).filter(
+    (option) => option !== 'shrink' || target.metadata.labels[POOL_LABEL],
+  );
   const act = async (): Promise<string> => {
     await assertAsShown(client, target);
     const request = { uid, resourceVersion, ...options };
@@ -79,8 +92,13 @@ export function DeleteDialog({ target: opened }: { target: Machine | Pool | Clus
   };
   return (
     <Dialog title={`Delete ${target.kind.toLowerCase()} ${name}?`} verb="Delete" danger act={act}>
-      <p>{consequences(target)} This cannot be taken back.</p>
-      {(['force', 'abandon'] as const).map((option) => (
+      <p>{options.keep ? KEPT : `${consequences(target)} This cannot be taken back.`}</p>
+      {target.spec.protected && (
+        <p class="callout warn">
+          It is protected, so the delete will be refused. Edit it to remove the protection.
+        </p>
+      )}
+      {offered.map((option) => (
         <label key={option} class="option">
           <input
             type="checkbox"

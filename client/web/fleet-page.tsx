@@ -52,7 +52,7 @@ function Item({
 }): VNode {
   return (
     <div class="item">
-      <Link to={{ [filter]: name }}>{name}</Link>
+      <Link to={filter === 'provider' ? { provider: name } : { show: filter, [filter]: name }}>{name}</Link>
       {state}
       <p class="quiet">{detail}</p>
       {children && <p class="buttons">{children}</p>}

@@ -1,8 +1,10 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Caller } from '../../model/caller';
 import { type Kind, KINDS, type Resources } from '../../model/events';
+import { messageOf } from '../../model/problem';
 import type { Client } from '../client';
 import { unless } from '../http';
+import { pause } from '../pause';
 
 export type Fleet = { [Each in Kind]: Resources[Each][] };
 
@@ -59,4 +61,29 @@ export function useNow(): number {
     return () => clearInterval(timer);
   }, []);
   return Date.now();
+}
+
+const POLL_MS = 5_000;
+
+/** Reads something that the event stream does not carry. It reads again every few seconds, and when an input changes. */
+export function usePolled<Value>(
+  read: () => Promise<Value>,
+  inputs: unknown[],
+): { value?: Value; problem?: string } {
+  const [state, setState] = useState<{ value?: Value; problem?: string }>({});
+  useEffect(() => {
+    const stop = new AbortController();
+    async function follow(): Promise<void> {
+      for (; ; await pause(POLL_MS, stop.signal)) {
+        const next = await read().then(
+          (value) => ({ value, problem: undefined }),
+          (error: unknown) => ({ problem: messageOf(error) }),
+        );
+        if (!stop.signal.aborted) setState((last) => ({ ...last, ...next }));
+      }
+    }
+    follow().catch(() => {});
+    return () => stop.abort();
+  }, inputs);
+  return state;
 }

@@ -5,11 +5,13 @@ import { writeYaml } from '../../model/documents';
 import { type Machine, WITHHELD } from '../../model/machine';
 import { POOL_LABEL } from '../../model/pool/members';
 import { messageOf, type TenureError } from '../../model/problem';
+import { MaintenanceDialog } from './actions';
 import { Link } from './address';
-import { ReleaseDialog, ReplaceDialog } from './changing';
+import { EditDialog, ReleaseDialog, ReplaceDialog } from './changing';
 import { Console } from './console';
 import { DeleteDialog } from './deleting';
 import { Opens, usePage } from './dialog';
+import { Events } from './events';
 import { type Fleet, useNow } from './live';
 import { ageOf, Badge, inLocalTime, MachineLink, Panel } from './parts';
 import { Timeline } from './timeline';
@@ -76,11 +78,24 @@ export function MachinePage({
           <Link to={{}}>Machines</Link> / {name}
         </h1>
         <Badge state={status.phase} />
+        {status.maintenance && <Badge state={status.maintenance.state} />}
+        {spec.protected && <Badge state="Protected" />}
         <p class="buttons">
           {status.historyUrl && (
             <a href={status.historyUrl} target="_blank" rel="noreferrer">
               Histories in Temporal ↗
             </a>
+          )}
+          {!metadata.deletionTimestamp && <Opens dialog={<EditDialog target={machine} />}>Edit…</Opens>}
+          {status.maintenance ? (
+            <Opens dialog={<MaintenanceDialog machine={machine} action="uncordon" />}>Uncordon…</Opens>
+          ) : (
+            status.phase === 'Running' && (
+              <Opens dialog={<MaintenanceDialog machine={machine} action="drain" />}>Drain…</Opens>
+            )
+          )}
+          {status.phase === 'Running' && (
+            <Opens dialog={<MaintenanceDialog machine={machine} action="reboot" />}>Reboot…</Opens>
           )}
           {!metadata.labels[POOL_LABEL] && status.phase !== 'Deleted' && (
             <Opens dialog={<ReplaceDialog machine={machine} />}>Replace…</Opens>
@@ -97,6 +112,10 @@ export function MachinePage({
         <div>
           <Timeline machine={machine} now={now} />
           <Console machine={machine} />
+          <Events
+            filter={{ kind: 'machine', name }}
+            version={`${metadata.resourceVersion}${status.phase}${status.maintenance?.since}`}
+          />
           <Panel title="Spec">
             <pre>{writeYaml(spec)}</pre>
             {spec.userData === WITHHELD && (
@@ -117,17 +136,19 @@ export function MachinePage({
 }
 
 function Trouble({ machine, now }: { machine: Machine; now: number }): VNode | null {
-  const { failure, waitingFor, leftovers, step } = machine.status;
+  const { failure, waitingFor, leftovers, step, maintenance } = machine.status;
   const unhealthy = concernOf(machine, now) === 'unhealthy';
-  if (!failure && !waitingFor && !unhealthy && leftovers.length === 0) return null;
+  if (!failure && !waitingFor && !unhealthy && !maintenance && leftovers.length === 0) return null;
   const since = waitingSince(machine);
   const heading = failure
     ? `Failed: ${failure.reason}`
     : since
       ? `Waiting${step ? ` in ${step}` : ''} for ${ageOf(since, now)}`
-      : unhealthy
-        ? 'Unhealthy'
-        : 'Not all was removed';
+      : maintenance
+        ? 'In maintenance'
+        : unhealthy
+          ? 'Unhealthy'
+          : 'Not all was removed';
   return (
     <section class={`callout ${failure ? 'bad' : 'warn'}`} aria-label="What holds it up">
       <h2>{heading}</h2>
@@ -154,10 +175,10 @@ function Facts({ machine, now }: { machine: Machine; now: number }): VNode {
   const facts: Record<string, ComponentChildren> = {
     UID: metadata.uid,
     Provider: <Link to={{ provider: spec.provider }}>{spec.provider}</Link>,
-    Instance: status.instanceId && `${status.instanceId} (${status.instanceState})`,
+    Instance: status.instanceId && `${status.instanceId} (${status.kept ? 'kept' : status.instanceState})`,
     Addresses: status.addresses.join(', '),
-    Pool: pool && <Link to={{ pool }}>{pool}</Link>,
-    Cluster: spec.cluster && <Link to={{ cluster: spec.cluster }}>{spec.cluster}</Link>,
+    Pool: pool && <Link to={{ show: 'pool', pool }}>{pool}</Link>,
+    Cluster: spec.cluster && <Link to={{ show: 'cluster', cluster: spec.cluster }}>{spec.cluster}</Link>,
     Node: status.node && (status.node.message || 'Ready'),
     Created: when(metadata.creationTimestamp, metadata.createdBy),
     'Delete asked': when(metadata.deletionTimestamp, metadata.deletedBy),
@@ -167,6 +188,7 @@ function Facts({ machine, now }: { machine: Machine; now: number }): VNode {
       </div>
     )),
     'Delete reason': status.deletionReason,
+    Warnings: status.warnings?.join(' '),
     Hooks: (status.phase === 'Deleted' ? [] : status.hooks)?.map((hook) => (
       <div key={hook}>
         {hook}{' '}

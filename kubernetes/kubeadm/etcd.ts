@@ -5,11 +5,10 @@ import type { ClusterSpec } from '../../model/cluster';
 import { LIMITS } from '../../model/limits';
 import { messageOf } from '../../model/problem';
 import type { EtcdMember } from '../../model/quorum';
-import { UID_LABEL } from '../../model/roles';
 import type { ClusterClient } from '../cluster-client';
 import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-membership';
 import { hostAndPort } from '../managed/keys';
-import type { Node } from '../objects';
+import { machineUidOf, type Node } from '../objects';
 
 /** A member that has answered a read that needs quorum. */
 interface Healthy {
@@ -43,7 +42,7 @@ export class MembershipByApi implements EtcdMembership {
       name,
       learner: isLearner,
       healthy: healthy.some(({ id }) => id === ID),
-      machine: nodes.has(name) ? (nodes.get(name)!.metadata.labels?.[UID_LABEL] ?? '') : undefined,
+      machine: nodes.has(name) ? machineUidOf(nodes.get(name)!) : undefined,
       hosts: hostsOf({ peerURLs }),
     }));
   }

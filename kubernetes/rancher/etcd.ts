@@ -9,7 +9,7 @@ import { ignoringStatus, type KubeApi } from '../api';
 import { type ClusterClient, nodePath } from '../cluster-client';
 import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-membership';
 import { joinAddress, joinCa } from '../join/address';
-import { conditionOf, isReady, type Node } from '../objects';
+import { conditionOf, isReady, machineUidOf, type Node } from '../objects';
 
 const ETCD_ROLE = 'node-role.kubernetes.io/etcd';
 /** Marks a Node that Tenure has made only to have a member removed. */
@@ -63,7 +63,7 @@ export class MembershipByAnnotation implements EtcdMembership {
         learner: voter?.reason === 'MemberIsLearner',
         healthy: isReady(node) && voter?.status !== 'False',
         leaving: !removed && annotations[keys.remove]?.toLowerCase() === 'true',
-        machine: labels[UID_LABEL] ?? '',
+        machine: machineUidOf(node),
         hosts: [],
       });
     }

@@ -1,6 +1,15 @@
 // How a pool's state changes when a machine reports to it, and when it deletes one.
 import { backoffMs } from '../backoff';
-import { isLeaving, type Member, overdueAt, type PoolState } from './members';
+import { LIMITS } from '../limits';
+import {
+  digestOfSettings,
+  isLeaving,
+  isReady,
+  type Member,
+  overdueAt,
+  poolSettingsOf,
+  type PoolState,
+} from './members';
 import { targetOf } from './revisions';
 
 /** Within this time, a pool replaces only a limited number of machines whose instances are gone. */
@@ -14,33 +23,54 @@ export function noteRemoval(pool: PoolState, member: Member, now: number): void 
 }
 
 /** Why the pool deletes this machine, for the machine's record. */
-export function removalReason(pool: PoolState, member: Member): string {
+export function removalOf(pool: PoolState, member: Member): { reason: string; cause?: 'heal' | 'roll' } {
   const { deletion, metadata, spec, rolledBy, scaledBy } = pool.record;
   const by = (name: string | undefined): string => (name ? ` by ${name}` : '');
-  if (deletion) return `Its pool was deleted${by(metadata.deletedBy)}.`;
-  if (member.fault) {
-    return {
-      create: 'It failed to come up.',
-      gone: 'Its instance was gone.',
-      unknown: 'It was interrupted.',
-    }[member.fault];
-  }
-  if (overdueAt(member, spec) !== undefined) return 'Its Node was unhealthy.';
+  if (deletion) return { reason: `Its pool was deleted${by(metadata.deletedBy)}.` };
+  if (member.fault) return { reason: FAULTS[member.fault], cause: 'heal' };
+  if (overdueAt(member, spec) !== undefined) return { reason: 'Its Node was unhealthy.', cause: 'heal' };
   return member.revision === targetOf(pool).revision
-    ? `Its pool was scaled down${by(scaledBy)}.`
-    : `It was replaced in a rollout${by(rolledBy)}.`;
+    ? { reason: `Its pool was scaled down${by(scaledBy)}.` }
+    : { reason: `It was replaced in a rollout${by(rolledBy)}.`, cause: 'roll' };
+}
+
+const FAULTS = {
+  create: 'It failed to come up.',
+  gone: 'Its instance was gone.',
+  unknown: 'It was interrupted.',
+};
+
+/** A machine can report the same adjustment many times, also to a run that has taken over, and it counts once. */
+function adjustReplicas({ record }: PoolState, uid: string, adjusts: number): void {
+  const change = adjusts - (record.adjusted?.[uid] ?? 0);
+  if (change === 0) return;
+  record.adjusted = { ...record.adjusted, [uid]: adjusts };
+  record.spec.replicas = Math.min(LIMITS.replicas, Math.max(0, record.spec.replicas + change));
+  record.generation = (record.generation ?? 0) + 1;
 }
 
 const FAILED_CREATE_BACKOFF = { firstMs: 5_000, longestMs: 600_000 };
 
 /** Applies a machine's report to the pool's state. */
-export function onMemberUpdate(pool: PoolState, { failure, ...update }: Member, now: number): void {
+export function onMemberUpdate(
+  pool: PoolState,
+  { failure, adjusts, settings, ...update }: Member,
+  now: number,
+): void {
   const index = pool.members.findIndex(({ uid }) => uid === update.uid);
   const known = pool.members[index];
   if (update.state === 'deleted') {
     if (known) pool.members.splice(index, 1);
+    delete pool.record.adjusted?.[update.uid];
     return;
   }
+  if (adjusts !== undefined) adjustReplicas(pool, update.uid, adjusts);
+  // The pool's settings may have changed during the machine's adoption.
+  if (!known && settings && settings !== digestOfSettings(poolSettingsOf(pool.record)))
+    pool.settings = undefined;
+  // A machine that has just been adopted is not new, and has nothing to prove.
+if (pool.record.spec.minReady && isReady(update) && (known || !settings))
+    update.readySince = known && isReady(known) ? known.readySince : now;
   if (known && isLeaving(known) && !isLeaving(update)) return;
   // A machine that is being deleted keeps its earlier health, because an unhealthy one still counts towards
   // `maxUnhealthy`.

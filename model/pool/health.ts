@@ -1,7 +1,7 @@
 // Which of a pool's machines are broken, and which of those may be replaced now.
 import { GONE_WINDOW_MS } from './changes';
 import { limitsOf } from './limits';
-import { type Member, overdueAt, type PoolState, without } from './members';
+import { isHealingSuspended, type Member, overdueAt, type PoolState, without } from './members';
 import type { PoolSpec } from './schema';
 
 export interface HealthAssessment {
@@ -44,6 +44,7 @@ export function assessHealth(
   const { postponed, deadlines } = postponeGone(pool, live, limit, now);
 
   const isBroken = (member: Member): boolean => {
+    if (isHealingSuspended(member)) return false;
     if (member.fault === 'create') return !keepsFailed(member);
     if (member.fault === 'gone') return true;
     const isConfirmed = checked || member.fault === 'unknown';
@@ -71,7 +72,10 @@ function postponeGone(
 ): Pick<HealthAssessment, 'postponed' | 'deadlines'> {
   const recentRemovals = (pool.goneAt ?? []).filter((time) => time > now - GONE_WINDOW_MS);
   const allowed = Math.max(0, Math.max(1, limit) - recentRemovals.length);
-  const postponed = pool.version === 1 ? [] : live.filter(({ fault }) => fault === 'gone').slice(allowed);
+  const gone = live.filter(
+    (member) => member.fault === 'gone' && !member.protected && !isHealingSuspended(member),
+  );
+  const postponed = pool.version === 1 ? [] : gone.slice(allowed);
   const deadlines = postponed.length > 0 ? recentRemovals.map((time) => time + GONE_WINDOW_MS) : [];
   return { postponed, deadlines };
 }

@@ -1,7 +1,10 @@
+import { canonicalJson } from '../difference';
 import { milliseconds } from '../duration';
+import { shortHash } from '../filter';
 import type { Failure, NodeHealth } from '../machine';
 import type { OwnerRecord } from '../owner';
-import type { MachineRecord } from '../record';
+import { isBeingAdopted, type MachineRecord } from '../record';
+import { type Settings, settingsOf, type SpecSettings } from '../settings';
 import type { PoolSpec, PoolStatus } from './schema';
 
 export const POOL_LABEL = 'tenure/pool';
@@ -13,6 +16,24 @@ export interface PoolRecord extends OwnerRecord<PoolSpec, PoolStatus> {
   version?: string;
   /** The last template of which a machine has run. It is set only while no machine of the current template runs. */
   proven?: Revision;
+  /**
+   * The settings that go into the hash of every revision, in place of the template's own. They are those that the template
+   * had before its first change, so that the machines that exist keep their revision.
+   */
+  hashed?: SpecSettings;
+  /** Its latest revisions, with the current one last. It is empty until the first rollout. */
+  history?: PastRevision[];
+  /** By how much each machine has changed the replicas so far, by its UID. */
+  adjusted?: Record<string, number>;
+}
+
+export interface PastRevision {
+  number: number;
+  template: PoolSpec['template'];
+  restarts?: number;
+  time: string;
+  by: string;
+  change: string;
 }
 
 /** A template, and the hash that identifies it. */
@@ -37,8 +58,16 @@ export interface Member {
   fault?: 'create' | 'gone' | 'unknown';
   /** Set only while something is wrong with its Node. */
   node?: Omit<NodeHealth, 'message'>;
-  /** Set only in the machine's signal to the pool. The pool does not store it. */
+  protected?: boolean;
+  inMaintenance?: boolean;
+  /** With `minReady`: when the pool saw it become ready. */
+  readySince?: number;
+  /** The rest is set only in the machine's signal to the pool. The pool does not store it. */
   failure?: Failure;
+  /** What it adds to the pool's replicas: one for its adoption, and minus one for a delete with `shrink`. */
+  adjusts?: number;
+  /** For an adopted machine: a digest of the settings that it has from the pool. */
+  settings?: string;
 }
 
 /** Consecutive failures of new machines of one revision. */
@@ -63,11 +92,26 @@ export interface PoolState {
   version?: number;
   /** The labels that its machines have been given, as JSON. */
   labels?: string;
+  /** A digest of the settings that its machines have been given. */
+  settings?: string;
   /** The recent times at which it deleted machines whose instances were gone. */
   goneAt?: number[];
 }
 
-export function memberOf({ metadata, status, footprint, owner, deletion }: MachineRecord): Member {
+/** The settings that a pool gives to its machines. */
+export function poolSettingsOf({ metadata, spec }: Pick<PoolRecord, 'metadata' | 'spec'>): Settings {
+  const labels = { ...metadata.labels, [POOL_LABEL]: metadata.name };
+  return settingsOf({ metadata: { ...metadata, labels }, spec: spec.template });
+}
+
+export const digestOfSettings = (settings: Settings): string => shortHash(canonicalJson(settings));
+
+/** A machine that is being adopted is not a member yet, so that no failure of its adoption affects the pool. */
+export const isMemberOf = (record: MachineRecord, poolUid: string): boolean =>
+  record.owner?.uid === poolUid && !isBeingAdopted(record);
+
+export function memberOf(record: MachineRecord): Member {
+  const { metadata, spec, status, footprint, owner, deletion } = record;
   const { phase, failure } = status;
   const states = {
     Pending: 'starting',
@@ -88,24 +132,43 @@ export function memberOf({ metadata, status, footprint, owner, deletion }: Machi
     fault: state === 'failed' ? (footprint.served && afterServing) || 'create' : undefined,
     node: state === 'running' ? nodeProblemsOf(status.node, footprint.neverReady) : undefined,
     failure: state === 'failed' ? failure && { reason: failure.reason, message: failure.message } : undefined,
+    protected: spec.protected || undefined,
+    inMaintenance: status.maintenance && true,
+    adjusts:
+      spec.adopt || deletion?.shrink
+        ? Number(Boolean(spec.adopt)) - Number(Boolean(deletion?.shrink))
+        : undefined,
+    settings: spec.adopt && digestOfSettings(record.inherited ?? settingsOf(record)),
   };
 }
 
 /** A Node that still waits for the cluster's first network plug-in is not ready, but replacing it would not help. */
 export function nodeProblemsOf(node: NodeHealth | undefined, neverReady = false): Member['node'] {
   return node && (!node.healthy || node.problems.length > 0)
-    ? { healthy: node.healthy, gone: node.gone, problems: neverReady ? [] : node.problems }
+    ? {
+        healthy: node.healthy,
+        gone: node.gone,
+        cordoned: node.cordoned,
+        problems: neverReady ? [] : node.problems,
+      }
     : undefined;
 }
 
 export const isLeaving = ({ state }: Member): boolean => state === 'leaving' || state === 'stuck';
-export const isReady = ({ state, node }: Member): boolean => state === 'running' && node?.healthy !== false;
+export const isReady = ({ state, node, inMaintenance }: Member): boolean =>
+  state === 'running' && node?.healthy !== false && !inMaintenance;
+
+/** An operator who cordons a Node with kubectl and then switches it off is doing maintenance too. */
+export const isHealingSuspended = ({ inMaintenance, node }: Member): boolean =>
+  Boolean(inMaintenance || node?.cordoned);
 
 /**
  * Returns the time at which a machine that may still be serving has been unhealthy for too long. Returns nothing for a
- * healthy one.
+ * healthy one, and for one in maintenance.
  */
-export function overdueAt({ fault, node }: Member, { unhealthyAfter }: PoolSpec): number | undefined {
+export function overdueAt(member: Member, { unhealthyAfter }: PoolSpec): number | undefined {
+  const { fault, node } = member;
+  if (isHealingSuspended(member)) return undefined;
   if (fault === 'unknown' || node?.gone) return 0;
   const timeouts = new Map(
     Object.entries({ Ready: '5m', ...unhealthyAfter }).map(([type, timeout]) => [

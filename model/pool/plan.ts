@@ -1,8 +1,9 @@
 // Decides what a pool does next, as one pure function of its state.
+import { milliseconds } from '../duration';
 import { isServer } from '../roles';
 import { assessHealth, type HealthAssessment } from './health';
 import { limitsOf, type PoolLimits } from './limits';
-import { type FailureStreak, isLeaving, type Member, type PoolState, without } from './members';
+import { type FailureStreak, isLeaving, isReady, type Member, type PoolState, without } from './members';
 import { targetOf } from './revisions';
 import { type Changes, inDeletionOrder, oneAtATime, outdatedOf, surplusOf } from './rollout';
 import { slotsFor } from './slots';
@@ -14,6 +15,10 @@ export interface Plan extends Changes, Omit<HealthAssessment, 'broken' | 'deadli
   vacant: string[];
   /** Set while new machines of the current template keep failing. */
   backoff?: FailureStreak;
+  /** The machines that would be deleted if they were not protected. */
+  protected: Member[];
+  /** The new machines that a rollout waits for, because they have not been ready for `minReady` yet. */
+  unproven: Member[];
   /** When the plan changes just because time has passed. */
   wakeAt: number;
 }
@@ -39,20 +44,26 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const surplus = surplusOf(working, spec.replicas, limits.surge, isUpdated);
   const kept = without(working, surplus);
   const unavailable = record.paused ? 0 : allowedUnavailable(limits, backoff, backingOff);
-  const outdated = outdatedOf(kept, isUpdated, spec.replicas - unavailable, record.paused);
+  const provenAt = ({ readySince = 0 }: Member): number => readySince + milliseconds(spec.minReady ?? '0s');
+  const unproven = kept.every(isUpdated)
+    ? []
+    : kept.filter((member) => isUpdated(member) && isReady(member) && provenAt(member) > now);
+  const outdated = outdatedOf(kept, isUpdated, spec.replicas - unavailable, unproven, record.paused);
   const staying = without(kept, outdated);
 
   // New machines fill the gap. The machines that are being deleted still have their VMs, so they count against the surge.
   const missing = spec.replicas - (record.paused ? staying : staying.filter(isUpdated)).length;
   const room = spec.replicas + limits.surge - members.length;
-  let changes = { remove: [...broken, ...surplus, ...outdated], add: Math.max(0, Math.min(missing, room)) };
+  const unwanted = [...broken, ...surplus, ...outdated];
+  const guarded = unwanted.filter((member) => member.protected);
+  let changes = { remove: without(unwanted, guarded), add: Math.max(0, Math.min(missing, room)) };
 
   if (backoff) {
     // While new machines fail, the pool tries one at a time.
     const isTrying = staying.some((member) => member.state === 'starting' && isUpdated(member));
     changes.add = backingOff || isTrying ? 0 : Math.min(changes.add, 1);
   }
-  if (isServer(spec.template.roles)) changes = oneAtATime(members, broken, changes);
+  if (isServer(spec.template.roles)) changes = oneAtATime(members, without(broken, guarded), changes);
   // A cluster that is being deleted deletes its machines itself, in its own order.
   const remove = record.deletion?.withCluster ? [] : changes.remove;
 
@@ -68,7 +79,11 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     postponed: without(health.postponed, remove),
     needsCheck: health.needsCheck && !record.deletion,
     backoff,
-    wakeAt: Math.min(...[...deadlines, backoff?.until ?? 0].filter((time) => time > now)),
+    protected: guarded,
+    unproven,
+    wakeAt: Math.min(
+      ...[...deadlines, ...unproven.map(provenAt), backoff?.until ?? 0].filter((time) => time > now),
+    ),
   };
 }
 

@@ -1,13 +1,12 @@
+import { canonicalJson } from '../difference';
 import { shortHash } from '../filter';
+import { specSettingsOf, withSettings } from '../settings';
 import type { PoolRecord, PoolState, Revision } from './members';
 
-/** The same template always has the same revision, so applying an old one again is a rollback. */
-export function revisionOf({ spec, restarts = 0, version }: PoolRecord): string {
-  const sorted = (_: string, value: unknown): unknown =>
-    typeof value === 'object' && value && !Array.isArray(value)
-      ? Object.fromEntries(Object.entries(value).sort(([one], [other]) => (one < other ? -1 : 1)))
-      : value;
-  return shortHash(`${restarts} ${JSON.stringify(spec.template, sorted)}${version ?? ''}`);
+/** The same template always has the same revision, so applying an old one again is a rollback. Settings do not count. */
+export function revisionOf({ spec, restarts = 0, version, hashed }: PoolRecord): string {
+  const template = hashed ? withSettings(spec.template, hashed) : spec.template;
+  return shortHash(`${restarts} ${canonicalJson(template)}${version ?? ''}`);
 }
 
 function currentRevision(record: PoolRecord): Revision {
@@ -19,7 +18,11 @@ function currentRevision(record: PoolRecord): Revision {
  * paused pool uses the last template that worked.
  */
 export function targetOf({ record, version }: PoolState): Revision {
-  return (version !== 1 && record.paused && record.proven) || currentRevision(record);
+  const proven = version !== 1 && record.paused && record.proven;
+  if (!proven) return currentRevision(record);
+  return record.hashed
+    ? { ...proven, template: withSettings(proven.template, specSettingsOf(record.spec.template)) }
+    : proven;
 }
 
 /** Updates the record's `proven`. It takes and returns the latest revision of which a machine was seen running. */

@@ -1,5 +1,5 @@
 // Which healthy machines a pool deletes when it scales down or rolls out, and in which order.
-import { isLeaving, isReady, type Member } from './members';
+import { isLeaving, isReady, type Member, without } from './members';
 import { ordinalOf } from './slots';
 
 type IsUpdated = (member: Member) => boolean;
@@ -13,6 +13,7 @@ export interface Changes {
 /** Sorts machines by how soon they should go. Among equals, the highest ordinal or the newest goes first. */
 export function inDeletionOrder(members: Member[], isUpdated: IsUpdated): Member[] {
   const rank = (member: Member): number => {
+    if (member.protected) return 5;
     if (member.state === 'failed') return 0;
     if (member.state === 'starting') return 1;
     if (!isReady(member)) return 2;
@@ -46,14 +47,15 @@ export function surplusOf(
   return members.slice(0, surplus);
 }
 
-/** The machines of an older template that can go while `needed` machines stay ready. */
+/** The machines of an older template that can go while `needed` machines stay ready. The `unproven` do not count as ready yet. */
 export function outdatedOf(
   members: Member[],
   isUpdated: IsUpdated,
   needed: number,
+  unproven: Member[],
   paused = false,
 ): Member[] {
-  let spare = members.filter(isReady).length - needed;
+  let spare = without(members, unproven).filter(isReady).length - needed;
   const outdated: Member[] = [];
   for (const member of members.filter((each) => !isUpdated(each))) {
     if (member.state === 'starting') {

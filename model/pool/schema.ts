@@ -1,8 +1,9 @@
 import { z } from 'zod';
-import { duration, labelKey, mapping, oneOf } from '../fields';
+import { duration, labelKey, mapping, oneOf, timestamp } from '../fields';
 import { LIMITS } from '../limits';
 import { failure, machineSpec } from '../machine';
-import { envelope, lastChange, metadata } from '../metadata';
+import { envelope, lastChange, metadata, protectedField } from '../metadata';
+import { preview } from '../preview';
 
 const NOT_A_SHARE = 'must be a whole number, or a percentage such as 25%';
 const share = z.union(
@@ -28,6 +29,12 @@ const poolFields = mapping({
       'With ordinal, the machines are NAME-1, NAME-2 and so on, and a replacement takes the same name once its predecessor is Deleted. It never changes.',
     ),
   template: machineSpec.describe("A Machine's spec. Its cluster never changes."),
+  protected: protectedField.describe(
+    'While it is true, the pool cannot be deleted. To protect its machines, set the field in the template.',
+  ),
+  minReady: duration('0s', '24h')
+    .optional()
+    .describe('How long a new machine must stay healthy before a rollout deletes the next old one.'),
   maxSurge: share
     .optional()
     .describe(
@@ -55,21 +62,38 @@ const poolFields = mapping({
     ),
 });
 
-export const poolSpec = poolFields.superRefine(({ naming, maxSurge, maxUnavailable }, context) => {
+function checkSpec(
+  { naming, maxSurge, maxUnavailable, template }: Omit<PoolSpec, 'replicas'>,
+  context: z.RefinementCtx,
+): void {
   const refuse = (field: string, message: string): void =>
     context.addIssue({ code: 'custom', path: [field], message });
+  if (template.adopt)
+    refuse('template', 'cannot have adopt, which names one instance. Use tenure adopt --pool');
   if (naming === 'ordinal' && maxSurge !== undefined && !isZero(maxSurge)) {
     refuse('maxSurge', "must be 0 with ordinal naming, where a replacement waits for its predecessor's name");
   } else if (isZero(maxUnavailable) && (naming === 'ordinal' || isZero(maxSurge))) {
     refuse('maxUnavailable', 'must be more than 0 where there is no surge, or a rollout could never move');
   }
-});
-export type PoolSpec = z.output<typeof poolSpec>;
+}
+
+export const poolSpec = poolFields.superRefine(checkSpec);
+export type PoolSpec = z.output<typeof poolFields>;
+
+const writtenSpec = poolFields
+  .extend({
+    replicas: replicas
+      .optional()
+      .describe(
+        'How many machines the pool keeps, from 0 to 2,000. Without it, a pool keeps its count, and a new one starts with 1.',
+      ),
+  })
+  .superRefine(checkSpec);
 
 /** A machine's name is the pool's and six more characters, and no part of a DNS name may have over 63. */
 const NAME_LENGTH = 57;
 
-export const poolManifest = mapping({ ...envelope, kind: oneOf('Pool'), spec: poolSpec }).refine(
+export const poolManifest = mapping({ ...envelope, kind: oneOf('Pool'), spec: writtenSpec }).refine(
   ({ metadata }) => metadata.name.length <= NAME_LENGTH,
   {
     path: ['metadata', 'name'],
@@ -90,6 +114,7 @@ const poolStatus = z.object({
   message: z.string().describe('What it is doing or waiting for.'),
   lastFailure: failure.optional().describe('Why its machines fail to come up, while they do.'),
   lastChange: lastChange.optional(),
+  preview: preview.optional(),
   warnings: z.array(z.string()).optional().describe('Set only in the answer to a change.'),
 });
 export type PoolStatus = z.output<typeof poolStatus>;
@@ -102,3 +127,14 @@ export const pool = z.object({
   status: poolStatus,
 });
 export type Pool = z.output<typeof pool>;
+
+export const poolRevision = z.object({
+  kind: z.literal('PoolRevision'),
+  number: z.int(),
+  current: z.boolean(),
+  time: timestamp,
+  by: z.string(),
+  change: z.string().describe('How it differs from the revision that it replaced.'),
+  spec: z.object({ template: machineSpec }),
+});
+export type PoolRevision = z.output<typeof poolRevision>;

@@ -1,6 +1,6 @@
 import { count, someOf } from '../text';
 import { limitsOf } from './limits';
-import { isLeaving, isReady, type Member, type PoolState } from './members';
+import { isHealingSuspended, isLeaving, isReady, type Member, type PoolState } from './members';
 import type { Plan } from './plan';
 import { revisionOf } from './revisions';
 import type { PoolStatus } from './schema';
@@ -44,6 +44,10 @@ function sentence(
   if (stuck.length > 0) {
     return `The teardown of ${names(stuck)} has failed, and holds the pool up until it is deleted again or abandoned.`;
   }
+  if (plan.protected.length > 0 && leaving.length + starting.length + plan.remove.length + plan.add === 0) {
+    const work = record.deletion ? 'delete' : outdated > 0 ? 'rollout' : 'scaling or healing';
+    return `The pool's ${work} is held up by the protection of ${names(plan.protected)}. It goes on when spec.protected is removed there.`;
+  }
   if (record.deletion) {
     return members.length > 0
       ? `Waiting for ${names([...leaving, ...members.filter((member) => !isLeaving(member))])} to be deleted.`
@@ -71,8 +75,14 @@ function sentence(
   if (plan.add > 0) return `${rolling}Creating ${count(plan.add, 'machine')}.`;
   if (starting.length > 0) return `${rolling}Waiting for ${names(starting)} to come up.`;
   if (leaving.length > 0) return `${rolling}Waiting for ${names(leaving)} to be deleted.`;
+  if (plan.unproven.length > 0) {
+    return `${rolling}Waiting for ${names(plan.unproven)} to stay healthy for ${record.spec.minReady}.`;
+  }
   if (plan.unhealthy.length > 0) {
     return `${rolling}${names(plan.unhealthy)} unhealthy, and replaced if that lasts beyond its timeout.`;
   }
-  return `${rolling}${status.ready} of ${count(status.desired, 'machine')} ready.`;
+  const suspended = members.filter(isHealingSuspended);
+  const note =
+    suspended.length > 0 ? ` Healing is suspended for the maintenance of ${names(suspended)}.` : '';
+  return `${rolling}${status.ready} of ${count(status.desired, 'machine')} ready.${note}`;
 }

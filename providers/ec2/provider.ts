@@ -1,6 +1,35 @@
-import { CreateTagsCommand, DeleteTagsCommand, DescribeImagesCommand, DescribeInstancesCommand, type DescribeInstancesRequest, EC2Client, GetConsoleOutputCommand, type Instance as Ec2Instance, type InstanceStateName, ModifyInstanceAttributeCommand, RebootInstancesCommand, RunInstancesCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
+import {
+  CreateTagsCommand,
+  DeleteTagsCommand,
+  DescribeImagesCommand,
+  DescribeInstancesCommand,
+  type DescribeInstancesRequest,
+  EC2Client,
+  GetConsoleOutputCommand,
+  type Instance as Ec2Instance,
+  type InstanceStateName,
+  ModifyInstanceAttributeCommand,
+  RebootInstancesCommand,
+  RunInstancesCommand,
+  TerminateInstancesCommand,
+} from '@aws-sdk/client-ec2';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
-import { type AdoptRequest, allPages, type CallKind, type DiscoveredInstance, type Instance, type InstanceRequest, milliseconds, NOT_FOUND, type NotFound, pendingWithin, PermanentError, type Provider, type ProviderContext, type ProviderState } from '..';
+import {
+  type AdoptRequest,
+  allPages,
+  type CallKind,
+  type DiscoveredInstance,
+  type Instance,
+  type InstanceRequest,
+  milliseconds,
+  NOT_FOUND,
+  type NotFound,
+  pendingWithin,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+} from '..';
 import { classified } from './errors';
 import { launchRequest, TAGS } from './launch';
 import { limitReply } from './reply-limit';
@@ -101,10 +130,7 @@ export class Ec2Provider implements Provider<Ec2Fields> {
   async list(): Promise<Instance[]> {
     const found = await this.describe({
       MaxResults: 1000,
-      Filters: [
-        { Name: `tag:${TAGS.installation}`, Values: [this.context.installation] },
-        NOT_TERMINATED,
-],
+      Filters: [{ Name: `tag:${TAGS.installation}`, Values: [this.context.installation] }, NOT_TERMINATED],
     });
     return found.filter(uidOf).map((each) => instanceOf(each, uidOf(each)!));
   }
@@ -140,7 +166,9 @@ export class Ec2Provider implements Provider<Ec2Fields> {
   }
 
   async reboot({ id }: Instance): Promise<void> {
-    await this.call('other', (options) => this.ec2.send(new RebootInstancesCommand({ InstanceIds: [id] }), options));
+    await this.call('other', (options) =>
+      this.ec2.send(new RebootInstancesCommand({ InstanceIds: [id] }), options),
+    );
   }
 
   async discover(id?: string): Promise<DiscoveredInstance[]> {
@@ -154,7 +182,8 @@ export class Ec2Provider implements Provider<Ec2Fields> {
         return {
           ...instanceOf(each, ''),
           name: tagOf(each, 'Name') ?? each.InstanceId!,
-          owner: uid && installation ? { uid, isOurs: installation === this.context.installation } : undefined,
+          owner:
+            uid && installation ? { uid, isOurs: installation === this.context.installation } : undefined,
         };
       });
   }
@@ -170,7 +199,9 @@ export class Ec2Provider implements Provider<Ec2Fields> {
       [TAGS.adopted]: id,
       [TAGS.disks]: disks.map(({ DeviceName }) => DeviceName).join(),
     }).map(([Key, Value]) => ({ Key, Value }));
-    await this.call('create', (options) => this.ec2.send(new CreateTagsCommand({ Resources: [id], Tags }), options));
+    await this.call('create', (options) =>
+      this.ec2.send(new CreateTagsCommand({ Resources: [id], Tags }), options),
+    );
   }
 
   async release(uid: string, id: string): Promise<void> {
@@ -183,7 +214,9 @@ export class Ec2Provider implements Provider<Ec2Fields> {
     const Tags = found.Tags!.filter(({ Key }) => Key!.startsWith('tenure/')).map(({ Key }) => ({ Key }));
     // The instance comes last, because its tags are what makes Tenure try again. An adopted one has none on its volumes.
     for (const resource of [...(tagOf(found, TAGS.adopted) ? [] : volumes), id]) {
-      await this.call('other', (options) => this.ec2.send(new DeleteTagsCommand({ Resources: [resource], Tags }), options));
+      await this.call('other', (options) =>
+        this.ec2.send(new DeleteTagsCommand({ Resources: [resource], Tags }), options),
+      );
     }
   }
 
@@ -211,7 +244,8 @@ export class Ec2Provider implements Provider<Ec2Fields> {
   }
 
   private belongsTo(found: Ec2Instance, uid: string): boolean {
-    const isMarked = tagOf(found, TAGS.adopted) === found.InstanceId ? uidOf(found) === uid : found.ClientToken === uid;
+    const isMarked =
+      tagOf(found, TAGS.adopted) === found.InstanceId ? uidOf(found) === uid : found.ClientToken === uid;
     return isMarked && tagOf(found, TAGS.installation) === this.context.installation;
   }
 

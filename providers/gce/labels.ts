@@ -12,8 +12,14 @@ const LONGEST_VALUE = 63;
 export const lastOf = (link: string | null | undefined): string => link?.split('/').at(-1) ?? '';
 
 /** The machine that its labels name, unless they are a copy. "Create similar" copies them, but not the name or the ID. */
-export function ownerOf({ id, name, labels }: Vm | Disk): { uid: string; name: string; installation: string } | undefined {
-  const [uid, machine, installation] = [LABELS.uid, LABELS.name, LABELS.installation].map((key) => labels?.[key]);
+export function ownerOf({
+  id,
+  name,
+  labels,
+}: Vm | Disk): { uid: string; name: string; installation: string } | undefined {
+  const [uid, machine, installation] = [LABELS.uid, LABELS.name, LABELS.installation].map(
+    (key) => labels?.[key],
+  );
   if (!uid || !machine || !installation) return undefined;
   const adopted = labels![LABELS.adopted];
   const isOriginal = adopted ? adopted === id : name === machine || name === bootDiskName(machine, uid);

@@ -1,11 +1,24 @@
-
-import { type AdoptRequest, type DiscoveredInstance, type Instance, type InstanceRequest, LIMITS, milliseconds, nameTaken, NOT_FOUND, type NotFound, pendingWithin, PermanentError, type Provider, type ProviderContext, type ProviderState, uuidFrom } from '..';
+import {
+  type AdoptRequest,
+  type DiscoveredInstance,
+  type Instance,
+  type InstanceRequest,
+  LIMITS,
+  milliseconds,
+  nameTaken,
+  NOT_FOUND,
+  type NotFound,
+  pendingWithin,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+  uuidFrom,
+} from '..';
 import { apiStatusOf, ComputeApi } from './api';
 import { type Disk, lastOf, ownerOf, type Vm, withoutOwner, withOwner } from './labels';
 import { bootDiskName, instanceResource, LABELS } from './resource';
 import type { GceFields, GceOptions } from './schema';
-
-
 
 /** Any other status, including TERMINATED, means an instance that exists and does not run. */
 const STATES: Record<string, ProviderState> = {
@@ -14,8 +27,6 @@ const STATES: Record<string, ProviderState> = {
   STAGING: 'starting',
   RUNNING: 'running',
 };
-
-
 
 /** Google Compute Engine. An instance's ID is `zone/number`; that of a disk left without one is `zone/number/disk`. */
 export class GceProvider implements Provider<GceFields> {
@@ -171,13 +182,18 @@ export class GceProvider implements Provider<GceFields> {
   /** Compute Engine has no graceful restart. */
   async reboot({ id }: Instance): Promise<void> {
     const [zone = '', instance] = id.split('/');
-    await this.api.operate('other', zone, ({ instances }) => instances.reset({ project: this.project, zone, instance }));
+    await this.api.operate('other', zone, ({ instances }) =>
+      instances.reset({ project: this.project, zone, instance }),
+    );
   }
 
   /** It also takes `zone/name` as an ID. */
   async discover(id?: string): Promise<DiscoveredInstance[]> {
     const [, zone, reference] = /^([-\w]+)\/([-\w]+)$/.exec(id ?? '') ?? [];
-    const vms = id === undefined ? (await this.vmsWith(undefined)).vms : [zone && (await this.findVm(zone, reference!))];
+    const vms =
+      id === undefined
+        ? (await this.vmsWith(undefined)).vms
+        : [zone && (await this.findVm(zone, reference!))];
     return vms.flatMap((vm) => {
       if (!vm) return [];
       const owner = ownerOf(vm);
@@ -222,9 +238,14 @@ export class GceProvider implements Provider<GceFields> {
     );
   }
 
-  private async disksOf(vm: Vm, wanted: (attached: NonNullable<Vm['disks']>[number]) => unknown): Promise<Disk[]> {
+  private async disksOf(
+    vm: Vm,
+    wanted: (attached: NonNullable<Vm['disks']>[number]) => unknown,
+  ): Promise<Disk[]> {
     const attached = (vm.disks ?? []).filter((each) => each.source?.includes('/zones/') && wanted(each));
-    const disks = await Promise.all(attached.map(({ source }) => this.findDisk(lastOf(vm.zone), lastOf(source))));
+    const disks = await Promise.all(
+      attached.map(({ source }) => this.findDisk(lastOf(vm.zone), lastOf(source))),
+    );
     return disks.flatMap((disk) => disk ?? []);
   }
 
@@ -280,7 +301,7 @@ export class GceProvider implements Provider<GceFields> {
     return {
       id: `${zone}/${vm.id}`,
       uid: this.uidOf(vm)!,
- name: ownerOf(vm)?.name ?? vm.name!,
+      name: ownerOf(vm)?.name ?? vm.name!,
       state: STATES[vm.status!] ?? 'stopped',
       detail: [vm.status, vm.statusMessage].filter(Boolean).join(': '),
       addresses: [networkIP, accessConfigs?.[0]?.natIP, ipv6Address].flatMap((address) => address || []),
@@ -290,11 +311,11 @@ export class GceProvider implements Provider<GceFields> {
 }
 
 function leftoverOf(disk: Disk): Instance {
- const [{ id, zone, name }, owner] = [disk, ownerOf(disk)!];
+  const [{ id, zone, name }, owner] = [disk, ownerOf(disk)!];
   return {
     id: `${lastOf(zone)}/${id}/disk`,
     uid: owner.uid,
- name: owner.name,
+    name: owner.name,
     state: 'leftoverDisk',
     detail: `the disk ${name}, without an instance`,
     addresses: [],

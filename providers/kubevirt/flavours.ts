@@ -114,7 +114,10 @@ const kubevirt: Flavour = {
     };
   },
   ownDisks: ({ spec }) =>
-    (spec.dataVolumeTemplates ?? []).map(({ metadata }) => ({ resource: 'datavolumes', name: metadata.name })),
+    (spec.dataVolumeTemplates ?? []).map(({ metadata }) => ({
+      resource: 'datavolumes',
+      name: metadata.name,
+    })),
   resources: (_, memory) => ({ memory: { guest: memory } }),
   providerId: ({ metadata }) => `kubevirt://${metadata.name}`,
 };

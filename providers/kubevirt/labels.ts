@@ -3,7 +3,8 @@ import type { KubeObject } from '../../kubernetes/objects';
 import type { AdoptRequest } from '..';
 import { ANNOTATIONS, LABELS, prefixOf } from './objects';
 
-export const isAdopted = ({ metadata }: KubeObject): boolean => metadata.labels?.[LABELS.adopted] === metadata.uid;
+export const isAdopted = ({ metadata }: KubeObject): boolean =>
+  metadata.labels?.[LABELS.adopted] === metadata.uid;
 
 /** The machine that its labels name, unless they are a copy. A clone or a restore copies them, but not the name or the UID. */
 export function ownerOf(object: KubeObject): { uid: string; name: string; installation: string } | undefined {
@@ -16,7 +17,11 @@ export function ownerOf(object: KubeObject): { uid: string; name: string; instal
 }
 
 /** Returns the change to an object's metadata that gives it to a machine. */
-export function withOwner({ metadata }: KubeObject, { uid, name }: AdoptRequest, installation: string): object {
+export function withOwner(
+  { metadata }: KubeObject,
+  { uid, name }: AdoptRequest,
+  installation: string,
+): object {
   return {
     labels: { [LABELS.installation]: installation, [LABELS.uid]: uid, [LABELS.adopted]: metadata.uid },
     annotations: { [ANNOTATIONS.name]: name },

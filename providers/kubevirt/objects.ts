@@ -8,7 +8,10 @@ export interface Vm extends KubeObject {
   spec: {
     runStrategy?: string;
     dataVolumeTemplates?: { metadata: { name: string } }[];
-    template: { metadata?: { labels?: Record<string, string> }; spec: { volumes?: { persistentVolumeClaim?: { claimName: string } }[] } };
+    template: {
+      metadata?: { labels?: Record<string, string> };
+      spec: { volumes?: { persistentVolumeClaim?: { claimName: string } }[] };
+    };
   };
   status?: { printableStatus?: string; conditions?: Condition[] };
 }

@@ -1,9 +1,31 @@
 import type { KubeObject } from '../../kubernetes/objects';
-import { type AdoptRequest, type DiscoveredInstance, type Instance, type InstanceRequest, nameTaken, NoLog, NOT_FOUND, type NotFound, type Provider, type ProviderContext, type ProviderState, usableAddresses } from '..';
+import {
+  type AdoptRequest,
+  type DiscoveredInstance,
+  type Instance,
+  type InstanceRequest,
+  nameTaken,
+  NoLog,
+  NOT_FOUND,
+  type NotFound,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+  usableAddresses,
+} from '..';
 import type { Flavour } from './flavours';
 import { isAdopted, ownerOf, WITHOUT_OWNER, withOwner } from './labels';
 import { Namespace, type Resource } from './namespace';
-import { LABELS, type Launcher, NEVER_STARTED, objectsFor, prefixOf, secretNameOf, type Vm, type Vmi } from './objects';
+import {
+  LABELS,
+  type Launcher,
+  NEVER_STARTED,
+  objectsFor,
+  prefixOf,
+  secretNameOf,
+  type Vm,
+  type Vmi,
+} from './objects';
 import type { KubeVirtFields, KubeVirtOptions } from './schema';
 
 interface Part {
@@ -144,7 +166,10 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
       };
     };
     if (id === undefined) {
-      const [vms, guests] = await Promise.all([this.namespace.list<Vm>('virtualmachines', {}), this.guests()]);
+      const [vms, guests] = await Promise.all([
+        this.namespace.list<Vm>('virtualmachines', {}),
+        this.guests(),
+      ]);
       return vms.map((vm) => describe(vm, guests.get(vm.metadata.name)));
     }
     // A slash would lead to another namespace.
@@ -171,7 +196,9 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     if (!vm || this.uidOf(vm) !== uid) return;
     // The template comes first, or a guest that starts meanwhile would get the labels again.
     if (vm.spec.template.metadata?.labels?.[LABELS.uid]) {
-      await namespace.patch('virtualmachines', vm, { spec: { template: { metadata: { labels: WITHOUT_OWNER.labels } } } });
+      await namespace.patch('virtualmachines', vm, {
+        spec: { template: { metadata: { labels: WITHOUT_OWNER.labels } } },
+      });
     }
     for (const { resource, object } of await this.partsOf(uid)) {
       await namespace.patch(resource, object, { metadata: WITHOUT_OWNER });
@@ -256,7 +283,7 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     return {
       id: idOf(vm),
       uid: this.uidOf(vm)!,
- name: ownerOf(vm)?.name ?? vm.metadata.name,
+      name: ownerOf(vm)?.name ?? vm.metadata.name,
       state,
       detail: [
         state === 'terminating' ? 'Terminating' : (vm.status?.printableStatus ?? 'new'),

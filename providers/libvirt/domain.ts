@@ -51,8 +51,12 @@ export function domainIn(xml: string): Domain {
   );
   const sourceOf = (disk: Xml): string[] =>
     ['@file', '@dev', '@volume'].flatMap((attribute) => textAt(disk, 'source', attribute) ?? []);
-  const sourcesOf = (disk: Xml): string[] => [...sourceOf(disk), ...elements(disk, 'backingStore').flatMap(sourcesOf)];
-  const isWritable = (disk: Xml): boolean => ['readonly', 'shareable'].every((flag) => elements(disk, flag).length === 0);
+  const sourcesOf = (disk: Xml): string[] => [
+    ...sourceOf(disk),
+    ...elements(disk, 'backingStore').flatMap(sourcesOf),
+  ];
+  const isWritable = (disk: Xml): boolean =>
+    ['readonly', 'shareable'].every((flag) => elements(disk, flag).length === 0);
   return {
     uuid,
     name,

@@ -1,7 +1,29 @@
 import { join } from 'node:path/posix';
 import { writeXml } from '../xml/document';
-import { type AdoptRequest, type DiscoveredInstance, type Instance, type InstanceRequest, milliseconds, nameTaken, NoLog, NOT_FOUND, type NotFound, PermanentError, type Provider, type ProviderContext, type ProviderState } from '..';
-import { capabilitiesIn, type Domain, domainIn, domainXml, NEVER_STARTED_NAMESPACE, taggedUid, TAGS_NAMESPACE } from './domain';
+import {
+  type AdoptRequest,
+  type DiscoveredInstance,
+  type Instance,
+  type InstanceRequest,
+  milliseconds,
+  nameTaken,
+  NoLog,
+  NOT_FOUND,
+  type NotFound,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+} from '..';
+import {
+  capabilitiesIn,
+  type Domain,
+  domainIn,
+  domainXml,
+  NEVER_STARTED_NAMESPACE,
+  taggedUid,
+  TAGS_NAMESPACE,
+} from './domain';
 import { assertNetworkRuns, assertPoolRuns, autostartWarning, poolFolder } from './host-checks';
 import { type DomainStatus, GuestAgents, inspect, LIST_DOMAINS } from './inspection';
 import type { Attachment, LibvirtFields, LibvirtOptions } from './schema';
@@ -165,7 +187,8 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
       if (domain?.tags.adopted) {
         // Only the domain says which disks are its own, so it goes after them.
         const [stop, state] = await this.virsh.run(['destroy', id], ['domstate', id]);
-        if (state.text().trim() !== 'shut off') throw stop.error ?? new Error(`The domain ${id} was started again.`);
+        if (state.text().trim() !== 'shut off')
+          throw stop.error ?? new Error(`The domain ${id} was started again.`);
         await this.storage.deleteAdopted(domain);
       }
       if (domain) {
@@ -186,7 +209,9 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
   }
 
   reboot({ id }: Instance): Promise<void> {
-    return failOnRefusal(this.context.limited('other', async () => void (await this.virsh.run(['reboot', id]))[0].text()));
+    return failOnRefusal(
+      this.context.limited('other', async () => void (await this.virsh.run(['reboot', id]))[0].text()),
+    );
   }
 
   /** It also takes a domain's name as an ID. */
@@ -196,7 +221,10 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
       const lookUp = id && /^[a-z]/i.test(id) ? [['domuuid', id]] : [];
       const [uuids, named] = await this.virsh.run(LIST_DOMAINS, ...lookUp);
       const wanted = named && !named.error ? named.lines()[0] : id;
-      const domains = await inspect(this.virsh, uuids.lines().filter((uuid) => uuid === (wanted ?? uuid)));
+      const domains = await inspect(
+        this.virsh,
+        uuids.lines().filter((uuid) => uuid === (wanted ?? uuid)),
+      );
       return (await this.instancesOf(domains)).map((instance, index) => {
         const domain = domains[index]!;
         const uid = taggedUid(domain);
@@ -219,7 +247,14 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
         );
       }
       const { installation } = this.context;
-      const tags = { installation, pool: this.pool, uid, name, adopted: id, disks: JSON.stringify(domain.writable) };
+      const tags = {
+        installation,
+        pool: this.pool,
+        uid,
+        name,
+        adopted: id,
+        disks: JSON.stringify(domain.writable),
+      };
       await this.changeTags(domain, ['--key', 'tenure', '--set', writeXml('machine', tags)]);
     };
     return failOnRefusal(this.context.limited('create', adopt));
@@ -239,7 +274,8 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
   }
 
   async log(instance: Instance): Promise<string> {
-    if (instance.id !== instance.uid) throw new NoLog('Tenure keeps no log of the console of a domain that it has adopted.');
+    if (instance.id !== instance.uid)
+      throw new NoLog('Tenure keeps no log of the console of a domain that it has adopted.');
     if (!this.settings.consoleLog) {
       throw new NoLog(
         `Provider ${this.context.name} has consoleLog: false, so it keeps no log of a console.`,
@@ -270,7 +306,7 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
     return domains.map((domain) => ({
       id: domain.uuid,
       uid: domain.tags.uid!,
- name: domain.tags.name!,
+      name: domain.tags.name!,
       state: stateOf(domain),
       detail: domain.state,
       addresses: addresses.get(domain.uuid)!,

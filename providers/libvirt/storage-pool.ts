@@ -121,7 +121,10 @@ export class StoragePool {
     const own = volumes.filter(isOwn);
     if (own.length === 0) return;
 
-    const users = await this.usersOf(volumes, uuids.lines().filter((uuid) => uuid !== domain));
+    const users = await this.usersOf(
+      volumes,
+      uuids.lines().filter((uuid) => uuid !== domain),
+    );
     const userOf = ({ name, path }: Volume): string | undefined => users.get(path) ?? users.get(name);
     const unused = own.filter((volume) => !userOf(volume));
     const replies = await virsh.run(

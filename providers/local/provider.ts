@@ -4,7 +4,22 @@ import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { type AdoptRequest, codeOf, type DiscoveredInstance, type Instance, type InstanceRequest, makeFifo, milliseconds, NOT_FOUND, type NotFound, openFifo, type Provider, type ProviderContext, type ProviderState, signalFifo } from '..';
+import {
+  type AdoptRequest,
+  codeOf,
+  type DiscoveredInstance,
+  type Instance,
+  type InstanceRequest,
+  makeFifo,
+  milliseconds,
+  NOT_FOUND,
+  type NotFound,
+  openFifo,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+  signalFifo,
+} from '..';
 import type { LocalFields } from './schema';
 
 /**

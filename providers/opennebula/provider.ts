@@ -1,11 +1,34 @@
 import { createHash } from 'node:crypto';
-import { type AdoptRequest, type CallKind, type DiscoveredInstance, type Instance, type InstanceRequest, LIMITS, messageOf, milliseconds, NOT_FOUND, type NotFound, PermanentError, type Provider, type ProviderContext, ReplyTooLarge } from '..';
+import {
+  type AdoptRequest,
+  type CallKind,
+  type DiscoveredInstance,
+  type Instance,
+  type InstanceRequest,
+  LIMITS,
+  messageOf,
+  milliseconds,
+  NOT_FOUND,
+  type NotFound,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+  ReplyTooLarge,
+} from '..';
 import { elements, textAt, writeXml, type Xml } from '../xml/document';
 import { CODES, Refusal, refused, Rpc } from './rpc';
 import type { OpenNebulaFields, OpenNebulaOptions } from './schema';
 import { acceptsTerminate } from './states';
 import { extraTemplate, isId, TAGS, withoutTags } from './template';
-import { guestAddresses, installationOf, type ListedVm, toDiscovered, toInstance, toListed, withGuestAddresses } from './vm';
+import {
+  guestAddresses,
+  installationOf,
+  type ListedVm,
+  toDiscovered,
+  toInstance,
+  toListed,
+  withGuestAddresses,
+} from './vm';
 
 const ALL_VISIBLE = -2;
 const NOT_DONE = -1;
@@ -37,9 +60,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     this.rpc = new Rpc(settings, context);
     this.page = this.rpc.cachedRead('VM_POOL', 'one.vmpool.infoextended', (pool) => {
       const vms = elements(pool, 'VM');
-      return new Map(
-        vms.map((vm) => [textAt(vm, 'ID'), toListed(vm)]),
-      );
+      return new Map(vms.map((vm) => [textAt(vm, 'ID'), toListed(vm)]));
     });
   }
 
@@ -153,7 +174,10 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     return this.rpc.read('VM', 'one.vm.info', Number(id)).catch((error: unknown) => {
       if (refused(error, CODES.noSuchObject)) return undefined;
       if (!refused(error, CODES.authorization)) throw error;
-      throw new Refusal(CODES.authorization, `${messageOf(error)} The VM may have been given to another user.`);
+      throw new Refusal(
+        CODES.authorization,
+        `${messageOf(error)} The VM may have been given to another user.`,
+      );
     });
   }
 

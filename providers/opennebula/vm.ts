@@ -46,7 +46,10 @@ export function toListed(vm: Xml): ListedVm {
   };
 }
 
-export function toDiscovered({ instance, installation, name, systemUuid }: ListedVm, own: string): DiscoveredInstance {
+export function toDiscovered(
+  { instance, installation, name, systemUuid }: ListedVm,
+  own: string,
+): DiscoveredInstance {
   const owner = installation ? { uid: instance.uid, isOurs: installation === own } : undefined;
   return { ...instance, name, systemUuid, owner };
 }

@@ -11,7 +11,7 @@ const LONGEST = { id: 512, name: 253, detail: 600, message: 2_000 };
  * What a platform says about an instance is stored with its machine. This limits its size, and removes any quoted user
  * data.
  */
-export function boundedInstance(instance: Instance): Instance {
+export function boundedInstance<Seen extends Omit<Instance, 'uid'>>(instance: Seen): Seen {
   const { id, name, detail, addresses } = instance;
   if (id.length > LONGEST.id) {
     throw new Error(`The provider gives an instance an ID of over ${LONGEST.id} characters.`);

@@ -50,19 +50,31 @@ const discovered = z.array(
   }),
 );
 
-const providerMethods = z.object({
-  readLagMs: z.number().min(0),
-  callTimeoutMs: z.number().positive().optional(),
-  ...Object.fromEntries(
-    ['accountId', 'create', 'start', 'get', 'list', 'destroy'].map((name) => [name, aFunction]),
-  ),
-  ...Object.fromEntries(
-    ['pendingCreate', 'log', 'reboot', 'discover', 'adopt', 'release', 'otherInstallations', 'diagnose'].map((name) => [name, aFunction.optional()]),
-  ),
-}).refine(
-  (given: Record<string, unknown>) => new Set(['discover', 'adopt', 'release'].map((name) => !given[name])).size === 1,
-  'must have all of discover, adopt and release, or none of them',
-);
+const providerMethods = z
+  .object({
+    readLagMs: z.number().min(0),
+    callTimeoutMs: z.number().positive().optional(),
+    ...Object.fromEntries(
+      ['accountId', 'create', 'start', 'get', 'list', 'destroy'].map((name) => [name, aFunction]),
+    ),
+    ...Object.fromEntries(
+      [
+        'pendingCreate',
+        'log',
+        'reboot',
+        'discover',
+        'adopt',
+        'release',
+        'otherInstallations',
+        'diagnose',
+      ].map((name) => [name, aFunction.optional()]),
+    ),
+  })
+  .refine(
+    (given: Record<string, unknown>) =>
+      new Set(['discover', 'adopt', 'release'].map((name) => !given[name])).size === 1,
+    'must have all of discover, adopt and release, or none of them',
+  );
 
 /** Opens a provider. If that fails, every call to the driver fails with the reason. */
 export async function openDriver(
@@ -147,7 +159,8 @@ function driverOf(provider: Provider<unknown>, label: string, observer: CallObse
     reboot: provider.reboot && ((seen) => call('reboot', ignored, () => provider.reboot!(seen))),
     discover:
       provider.discover &&
-      ((id) => call('discover', discovered, () => provider.discover!(id)).then((all) => all.map(boundedInstance))),
+      ((id) =>
+        call('discover', discovered, () => provider.discover!(id)).then((all) => all.map(boundedInstance))),
     adopt: provider.adopt && ((request) => call('adopt', ignored, () => provider.adopt!(request))),
     release: provider.release && ((uid, id) => call('release', ignored, () => provider.release!(uid, id))),
     pendingCreate:

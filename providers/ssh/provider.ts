@@ -1,5 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type AdoptRequest, type CallKind, type Claim, type ClaimChange, type DiscoveredInstance, type Instance, type InstanceRequest, LIMITS, messageOf, milliseconds, NOT_FOUND, type NotFound, PermanentError, type Provider, type ProviderContext, type ProviderState, someOf } from '..';
+import {
+  type AdoptRequest,
+  type CallKind,
+  type Claim,
+  type ClaimChange,
+  type DiscoveredInstance,
+  type Instance,
+  type InstanceRequest,
+  LIMITS,
+  messageOf,
+  milliseconds,
+  NOT_FOUND,
+  type NotFound,
+  PermanentError,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+  someOf,
+} from '..';
 import { candidates, type SshFields, type SshHost, type SshOptions } from './schema';
 import { NoSession, runOnHost } from './session';
 

@@ -1,4 +1,18 @@
-import { type AdoptRequest, type DiscoveredInstance, type Instance, type InstanceRequest, milliseconds, nameTaken, NOT_FOUND, type NotFound, type Provider, type ProviderContext, type ProviderState, SharedPoll, usableAddresses } from '..';
+import {
+  type AdoptRequest,
+  type DiscoveredInstance,
+  type Instance,
+  type InstanceRequest,
+  milliseconds,
+  nameTaken,
+  NOT_FOUND,
+  type NotFound,
+  type Provider,
+  type ProviderContext,
+  type ProviderState,
+  SharedPoll,
+  usableAddresses,
+} from '..';
 import { elements, textAt, type Xml } from '../xml/document';
 import { devicesOf, extraConfig, isDisk, ownDiskKeys, planClone, TAGS } from './clone';
 import { type Found, Inventory, unlessMissing } from './inventory';
@@ -238,7 +252,9 @@ export class VSphereProvider implements Provider<VSphereFields> {
 
   /** The UID in its tags, if it is this installation's. */
   private uidOf(vm: Vm): string | undefined {
-    return vm.tags[TAGS.installation] === this.context.installation && !isTemplate(vm) ? taggedUid(vm) : undefined;
+    return vm.tags[TAGS.installation] === this.context.installation && !isTemplate(vm)
+      ? taggedUid(vm)
+      : undefined;
   }
 
   private async runningClones(): Promise<Xml[]> {

@@ -50,6 +50,16 @@ export function clusterRoutes(
         grant.name,
         milliseconds(body?.ttl ?? query.ttl ?? '1h'),
       );
+      const event = {
+        kind: 'cluster',
+        name,
+        uid: metadata.uid,
+        action: 'kubeconfig',
+        by: grant.name,
+      } as const;
+      await backend.use(({ audit }) =>
+        audit.record({ ...event, reason: `It is valid until ${issued.expiresAt}.` }),
+      );
       log(`Issued a kubeconfig for cluster ${name}`, {
         cluster: name,
         by: grant.name,

@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { sanitize } from '../../io/sanitize';
-import type { Secrets } from '../../io/secrets';
 import { withTimeout } from '../../io/timeout';
 import { secretsGivenTo } from '../../io/user-data';
 import { NoLog } from '../../model/errors';
@@ -8,21 +7,14 @@ import { uid } from '../../model/fields';
 import { refOf } from '../../model/machine-ref';
 import { messageOf, TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
-import type { Providers } from '../../providers/runtime/configured-provider';
 import type { Backend } from '../backend';
+import type { Platforms } from '../platforms';
 import { found, refusals } from '../problems';
 import { type Api, byName, query } from '../routing';
 
-/** The API reads consoles itself, so that their text passes through no history. */
-export interface LogSource {
-  /** Called at each request. A provider's code is loaded at the first. */
-  providers(): Promise<Providers>;
-  secrets: Secrets;
-}
-
 const DEADLINE_MS = 15_000;
 
-export function logRoutes(api: Api, backend: Backend, source: LogSource): void {
+export function logRoutes(api: Api, backend: Backend, source: Platforms): void {
   async function readLive(record: MachineRecord): Promise<string | undefined> {
     const { provider } = record.spec;
     try {

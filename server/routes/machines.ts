@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { uuidFrom } from '../../io/ids';
 import { manifestDifferences } from '../../model/difference';
@@ -6,29 +7,46 @@ import { labelKey, name, oneOf, uid } from '../../model/fields';
 import { type Machine, machine as machineSchema, machineManifest } from '../../model/machine';
 import { nameConflict } from '../../model/names';
 import { PHASES } from '../../model/phases';
-import { POOL_LABEL } from '../../model/pool/members';
+import { memberOf, POOL_LABEL } from '../../model/pool/members';
+import { previewOf } from '../../model/preview';
 import { TenureError } from '../../model/problem';
 import { type MachineRecord, newRecord } from '../../model/record';
 import { parseSelector } from '../../model/selector';
-import { admit, refuseIfClusterCloses } from '../admit';
+import { fixedDifferences } from '../../model/settings';
+import { admit, asPoolMember, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
+import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
 import { found, refusals } from '../problems';
-import { type Api, byName, dryRunQuery, flag, listOf, pageQuery, query } from '../routing';
+import {
+  type Api,
+  byName,
+  dryRunQuery,
+  flag,
+  keep,
+  listOf,
+  pageQuery,
+  query,
+  resourceVersion,
+} from '../routing';
 
-const machine = machineSchema.meta({ id: 'Machine' });
+export const machine = machineSchema.meta({ id: 'Machine' });
 
-export function machineRoutes(api: Api, backend: Backend): void {
+const SHRINK_SHOWS_MS = 3_000;
+
+export const what = (named: string, withUid: string | undefined): string =>
+  `machine ${named}${withUid ? ` with the UID ${withUid}` : ''}`;
+
+export function machineRoutes(api: Api, backend: Backend, platforms: Platforms): void {
   const present = (record: MachineRecord): Machine => presentMachine(backend, record);
-  const what = (named: string, withUid: string | undefined): string =>
-    `machine ${named}${withUid ? ` with the UID ${withUid}` : ''}`;
 
   api.post(
     '/machines',
     {
+      config: { hasDryRun: true },
       schema: {
         operationId: 'createMachine',
-        summary: 'Create a machine, or queue it behind a holder of its name that is being deleted',
+        summary: 'Create or adopt a machine, or queue it behind a holder of its name that is being deleted',
         headers: z.looseObject({ 'idempotency-key': z.string().min(1).max(255).optional() }),
         querystring: dryRunQuery,
         body: machineManifest,
@@ -37,23 +55,29 @@ export function machineRoutes(api: Api, backend: Backend): void {
     },
     async ({ body: { metadata, spec }, headers, grant, query: { dryRun, assumeCluster } }, reply) => {
       const key = headers['idempotency-key'];
-      const record = newRecord(
+      const asked = newRecord(
         {
           name: metadata.name,
           // The UID is derived from the key, so that a repeated request finds its own machine.
           uid: key ? uuidFrom(`${metadata.name}\n${key}`) : randomUUID(),
           labels: metadata.labels,
+          annotations: metadata.annotations,
           creationTimestamp: new Date().toISOString(),
           createdBy: grant.name,
         },
         spec,
       );
+      const record = spec.adopt?.pool ? await asPoolMember(backend, asked, spec.adopt.pool) : asked;
       const accept = async (): Promise<MachineRecord> => {
-        await admit(backend, { name: metadata.name, spec }, 'spec', dryRun && assumeCluster);
+        await admit(backend, { name: metadata.name, spec }, 'spec', {
+          assumeCluster: dryRun && assumeCluster,
+        });
+        if (spec.adopt) await assertProvidersCan(platforms, [spec.provider], 'adopt');
         if (dryRun) {
           const conflict = nameConflict(await backend.use(({ machines }) => machines.holders(metadata.name)));
           if (conflict) throw new TenureError(409, conflict);
-          return record;
+          const preview = previewOf(undefined, record, spec.adopt ? { edit: 1 } : { create: 1 });
+          return { ...record, status: { ...record.status, preview } };
         }
         const created = await backend.use(({ machines }) => machines.create(record));
         const request = { uid: created.metadata.uid, withCluster: true, by: `cluster/${spec.cluster}` };
@@ -66,7 +90,10 @@ export function machineRoutes(api: Api, backend: Backend): void {
         ? await backend.use(({ machines }) => machines.read(metadata.name, record.metadata.uid))
         : undefined;
       const accepted = earlier ?? (await accept());
-      const changed = manifestDifferences(accepted, record);
+      // The machine's settings may have been edited since the first request.
+      const changed = accepted.generation
+        ? fixedDifferences(accepted.spec, spec, 'spec')
+        : manifestDifferences(accepted, record);
       if (changed.length > 0) {
         throw new TenureError(
           409,
@@ -151,14 +178,28 @@ export function machineRoutes(api: Api, backend: Backend): void {
         operationId: 'deleteMachine',
         summary: "Delete the name's newest machine, or the one with a UID, in any phase",
         params: byName,
-        querystring: query({ uid: uid.optional(), force: flag, abandon: flag }, { blankMeansUnset: false }),
-        response: { 202: machine, ...refusals(404) },
+        querystring: query(
+          {
+            uid: uid.optional(),
+            resourceVersion,
+            force: flag,
+            abandon: flag,
+            keep,
+            shrink: flag.describe("Also lower the replicas of the machine's pool by one."),
+          },
+          { blankMeansUnset: false },
+        ),
+        response: { 202: machine, ...refusals(404, 409) },
       },
     },
     async ({ params, query, grant }, reply) => {
+      const before =
+        query.keep && (await backend.use(({ machines }) => machines.read(params.name, query.uid)));
+      if (before) await assertProvidersCan(platforms, [before.spec.provider], 'release');
       const record = await backend.useAtOnce(({ machines }) =>
         machines.delete(params.name, { ...query, by: grant.name }),
       );
+      if (record && query.shrink) await untilPoolHasShrunk(backend, record);
       return reply.code(202).send(present(found(record, what(params.name, query.uid))));
     },
   );
@@ -174,9 +215,21 @@ export function machineRoutes(api: Api, backend: Backend): void {
         response: { 202: machine, ...refusals(404) },
       },
     },
-    async ({ params: { name, hook }, query: { uid } }, reply) => {
-      const record = await backend.useAtOnce(({ machines }) => machines.releaseHook(name, uid, hook));
+    async ({ params: { name, hook }, query: { uid }, grant }, reply) => {
+      const record = await backend.useAtOnce(({ machines }) =>
+        machines.releaseHook(name, { uid, hook, by: grant.name }),
+      );
       return reply.code(202).send(present(found(record, `hook ${hook} on a ${what(name, uid)}`)));
     },
   );
+}
+
+/** The machine tells its pool, so the two cannot come apart. This only lets the caller read the new count at once. */
+async function untilPoolHasShrunk(backend: Backend, record: MachineRecord): Promise<void> {
+  const { name, uid } = record.metadata;
+  for (const began = Date.now(); Date.now() - began < SHRINK_SHOWS_MS; await sleep(50)) {
+    const pool = await backend.use(({ pools }) => pools.read(record.owner!.name));
+    if (pool?.adjusted?.[uid] === memberOf(record).adjusts) return;
+    if ((await backend.use(({ machines }) => machines.read(name, uid)))?.status.phase !== 'Deleting') return;
+  }
 }

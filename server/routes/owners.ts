@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { z } from 'zod';
+import type { z } from 'zod';
 import { cluster, clusterManifest, type ClusterSpec } from '../../model/cluster';
 import { uid } from '../../model/fields';
 import { isManaged, versionFor } from '../../model/managed/state';
 import type { Metadata } from '../../model/metadata';
 import type { ClusterRecord, OwnerKind } from '../../model/owner';
-import { changeConflict, type OwnerChange } from '../../model/owner-changes';
+import type { OwnerChange } from '../../model/owner-changes';
 import type { PoolRecord } from '../../model/pool/members';
 import { plan } from '../../model/pool/plan';
 import { pool, poolManifest, type PoolSpec, type PoolStatus } from '../../model/pool/schema';
@@ -17,9 +17,21 @@ import type { Store } from '../../store';
 import type { OwnerStore } from '../../store/owners';
 import { admit, poolWarnings, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
+import { previewOwner } from '../dry-run';
+import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentOwner } from '../present';
-import { found, refusals } from '../problems';
-import { type Api, byName, dryRunQuery, flag, listOf, pageQuery, query } from '../routing';
+import { assertNamedAsPath, found, refusals } from '../problems';
+import {
+  type Api,
+  byName,
+  dryRunQuery,
+  flag,
+  keep,
+  listOf,
+  pageQuery,
+  query,
+  resourceVersion,
+} from '../routing';
 import { withUserDataDrift } from '../user-data-drift';
 
 type Owner = PoolRecord | ClusterRecord;
@@ -32,12 +44,6 @@ export const SCHEMAS = {
     resource: cluster.meta({ id: 'Cluster' }) as z.ZodType,
   },
 };
-
-export const resourceVersion = z
-  .string()
-  .min(1)
-  .optional()
-  .describe('Refuse the request if the resource has changed since this version.');
 
 const storeOf = (store: Store, kind: OwnerKind): OwnerStore<Owner> =>
   kind === 'pool' ? store.pools : store.clusters;
@@ -65,7 +71,7 @@ async function presentChanged(backend: Backend, kind: OwnerKind, record: Owner):
 }
 
 /** The routes that pools and clusters have alike. */
-export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
+export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, kind: OwnerKind): void {
   const { Kind, manifest, resource } = SCHEMAS[kind];
   const machines = (): Promise<MachineRecord[]> => backend.use(({ fleet }) => fleet.machines());
   const show = async (record: Owner): Promise<object> =>
@@ -79,6 +85,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
   api.put(
     `/${kind}s/:name`,
     {
+      config: { hasDryRun: true },
       schema: {
         operationId: `put${Kind}`,
         summary: `Create or update a ${kind}`,
@@ -89,26 +96,28 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
       },
     },
     async ({ params: { name }, body, grant, query: { dryRun, assumeCluster } }, reply) => {
-      if (body.metadata.name !== name) {
-        throw TenureError.invalid([{ field: 'metadata.name', message: 'must be the name in the path' }]);
-      }
+      assertNamedAsPath(body.metadata, name);
       const metadata: Metadata = {
         name,
         uid: randomUUID(),
         labels: body.metadata.labels,
+        annotations: body.metadata.annotations,
         creationTimestamp: new Date().toISOString(),
         createdBy: grant.name,
       };
-      const { resourceVersion } = body.metadata;
+      const existing = await backend.use((store) => storeOf(store, kind).read(name));
+      const keepReplicas = (body.kind === 'Pool' && body.spec.replicas === undefined) || undefined;
+      const options = { resourceVersion: body.metadata.resourceVersion, keepReplicas };
       let record: Owner;
       if (body.kind === 'Pool') {
         const cluster = await admit(
           backend,
           { name: `${body.metadata.name}-xxxxx`, spec: body.spec.template },
           'spec.template',
-          dryRun && assumeCluster,
+          { assumeCluster: dryRun && assumeCluster, allowDeletingCluster: existing?.spec.protected },
         );
-        record = newPool(metadata, body.spec, versionFor(cluster, body.spec.template.roles));
+        const replicas = body.spec.replicas ?? (existing as PoolRecord | undefined)?.spec.replicas ?? 1;
+        record = newPool(metadata, { ...body.spec, replicas }, versionFor(cluster, body.spec.template.roles));
       } else {
         const errors = await backend.admission.cluster(body.spec);
         if (errors.length > 0) throw TenureError.invalid(errors);
@@ -116,15 +125,10 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
         record = newCluster(metadata, body.spec);
       }
 
-      const accepted = await backend.use(async (store) => {
-        if (!dryRun) return storeOf(store, kind).put(record, resourceVersion);
-        const existing = await storeOf(store, kind).read(name);
-        const conflict =
-          existing && changeConflict(kind, existing, { action: 'put', ...record, resourceVersion });
-        if (conflict) throw new TenureError(409, conflict);
-        return record;
-      });
-      if (body.kind === 'Pool' && !dryRun) {
+      const accepted = dryRun
+        ? await previewOwner(backend, kind, existing, record, options)
+        : await backend.use((store) => storeOf(store, kind).put(record, options));
+      if (body.kind === 'Pool' && !dryRun && accepted.metadata.uid === metadata.uid) {
         await refuseIfClusterCloses(backend, body.spec.template.cluster, () =>
           changeOwner(backend, kind, name, { action: 'delete', by: `cluster/${body.spec.template.cluster}` }),
         );
@@ -179,16 +183,27 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
         summary: `Delete a ${kind} and all its machines; again, to resume teardowns that have failed`,
         params: byName,
         querystring: query(
-          { uid: uid.optional(), resourceVersion, force: flag, abandon: flag },
+          { uid: uid.optional(), resourceVersion, force: flag, abandon: flag, keep },
           { blankMeansUnset: false },
         ),
         response: { 202: resource, ...refusals(404, 409) },
       },
     },
-    async ({ params, query, grant }, reply) =>
-      reply
+    async ({ params: { name }, query, grant }, reply) => {
+      if (query.keep) {
+        const owned = (await machines()).filter(
+          ({ owner, spec }) => (kind === 'pool' ? owner?.name : spec.cluster) === name,
+        );
+        await assertProvidersCan(
+          platforms,
+          owned.map(({ spec }) => spec.provider),
+          'release',
+        );
+      }
+      return reply
         .code(202)
-        .send(await changeOwner(backend, kind, params.name, { action: 'delete', ...query, by: grant.name })),
+        .send(await changeOwner(backend, kind, name, { action: 'delete', ...query, by: grant.name }));
+    },
   );
 }
 

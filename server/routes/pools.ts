@@ -1,9 +1,11 @@
+import { z } from 'zod';
 import { mapping } from '../../model/fields';
-import { replicas } from '../../model/pool/schema';
+import { historyOf } from '../../model/pool/history';
+import { poolRevision, replicas } from '../../model/pool/schema';
 import type { Backend } from '../backend';
-import { refusals } from '../problems';
-import { type Api, byName } from '../routing';
-import { changeOwner, resourceVersion, SCHEMAS } from './owners';
+import { found, refusals } from '../problems';
+import { type Api, byName, listOf, resourceVersion } from '../routing';
+import { changeOwner, SCHEMAS } from './owners';
 
 const ROLLOUT_ACTIONS = {
   pause: "Stop a pool's rollout where it is",
@@ -28,6 +30,46 @@ export function poolRoutes(api: Api, backend: Backend): void {
       reply
         .code(202)
         .send(await changeOwner(backend, 'pool', params.name, { action: 'scale', ...body, by: grant.name })),
+  );
+  api.get(
+    '/pools/:name/history',
+    {
+      schema: {
+        operationId: 'listPoolRevisions',
+        summary: "List a pool's latest revisions, with the current one last",
+        params: byName,
+        response: { 200: listOf(poolRevision), ...refusals(404) },
+      },
+    },
+    async ({ params: { name } }) => {
+      const history = historyOf(found(await backend.use(({ pools }) => pools.read(name)), `pool ${name}`));
+      const items = history.map(({ number, time, by, change, template }, index) => ({
+        kind: 'PoolRevision' as const,
+        number,
+        current: index === history.length - 1,
+        time,
+        by,
+        change,
+        spec: { template },
+      }));
+      return { items, continue: '' };
+    },
+  );
+  api.post(
+    '/pools/:name/undo',
+    {
+      schema: {
+        operationId: 'undoPool',
+        summary: 'Roll a pool back to its previous revision, or to the one with a number',
+        params: byName,
+        body: mapping({ toRevision: z.int().min(1).optional(), resourceVersion }).nullish(),
+        response,
+      },
+    },
+    async ({ params, body, grant }, reply) =>
+      reply
+        .code(202)
+        .send(await changeOwner(backend, 'pool', params.name, { action: 'undo', ...body, by: grant.name })),
   );
   for (const action of ['pause', 'resume', 'restart'] as const) {
     api.post(

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { optionsSentence } from '../../model/deletion';
 import { name } from '../../model/fields';
 import { host } from '../../model/host';
 import { orphan as orphanSchema, type ProviderReport, providerStatus } from '../../model/provider';
@@ -55,7 +56,16 @@ export function providerRoutes(api: Api, backend: Backend): void {
         listed.find((each) => each.provider === provider && each.instanceId === instanceId),
         `orphan ${provider}/${instanceId}`,
       );
-      await backend.use(({ watchers }) => watchers.deleteOrphan({ ...target, ...query, by: grant.name }));
+      const event = {
+        kind: 'orphan',
+        name: `${provider}/${instanceId}`,
+        uid: target.uid,
+        by: grant.name,
+      } as const;
+      await backend.use(async ({ audit, watchers }) => {
+        await audit.record({ ...event, action: 'delete', reason: optionsSentence(query) });
+        await watchers.deleteOrphan({ ...target, ...query, by: grant.name });
+      });
       return reply.code(202).send(target);
     },
   );

@@ -19,7 +19,13 @@ export interface ChildEnd extends SagaEnd {
   duplicate?: boolean;
 }
 
-/** Runs `create/<uid>` or `delete/<uid>`. `onStarted` is called once it can take signals. */
+const SAGAS: Record<SagaKind, { type: string; verb: string }> = {
+  create: { type: 'createMachine', verb: 'Create' },
+  delete: { type: 'deleteMachine', verb: 'Delete' },
+  maintenance: { type: 'maintainMachine', verb: 'Maintain' },
+};
+
+/** Runs one of the machine's sagas. `onStarted` is called once it can take signals. */
 export async function runSaga(
   kind: SagaKind,
   machine: MachineRecord,
@@ -27,10 +33,10 @@ export async function runSaga(
 ): Promise<ChildEnd> {
   const { name, uid } = machine.metadata;
   try {
-    const child = await startChild<(machine: MachineRecord) => Promise<SagaEnd>>(`${kind}Machine`, {
+    const child = await startChild<(machine: MachineRecord) => Promise<SagaEnd>>(SAGAS[kind].type, {
       workflowId: workflowId[kind](uid),
       args: [machine],
-      staticSummary: `${kind === 'create' ? 'Create' : 'Delete'} ${name}`,
+      staticSummary: `${SAGAS[kind].verb} ${name}`,
       typedSearchAttributes: sagaAttributes(machine),
       // Terminating the machine's workflow also terminates its sagas, without running their undos.
       parentClosePolicy: ParentClosePolicy.TERMINATE,

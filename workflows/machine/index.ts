@@ -1,21 +1,15 @@
 import { condition, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
 import { addressed, nameConflict, successorWaitsFor } from '../../model/names';
-import { hooksOf, type MachineRecord } from '../../model/record';
-import {
-  cancel,
-  createRequest,
-  deleteRequest,
-  observed,
-  relabel,
-  releaseRequest,
-} from '../messages/definitions';
-import type { DeleteRequest, NameState } from '../messages/payloads';
+import type { MachineRecord } from '../../model/record';
+import { createRequest } from '../messages/definitions';
+import type { NameState } from '../messages/payloads';
 import { rejection } from '../messages/rejections';
 import { nameAttributes } from '../messages/search-attributes';
 import { withCancelHandler } from '../runtime/cancellation';
 import { hasVersion } from '../runtime/version';
 import { Lifecycle } from './lifecycle';
 import { StatusPublisher } from './publisher';
+import { serveRequests } from './requests';
 
 /** `machine/<name>` holds a name for one machine at a time, and ends when no machine has the name. */
 export async function machine(state: NameState): Promise<void> {
@@ -67,49 +61,11 @@ export async function machine(state: NameState): Promise<void> {
       },
     },
   );
-  setHandler(
-    deleteRequest,
-    (request) => {
-      const lifecycle = lifecycleOf(request.uid)!;
-      lifecycle.requestDelete(request);
-      return lifecycle.record;
-    },
-    {
-      validator(request: DeleteRequest) {
-        const lifecycle = lifecycleOf(request.uid);
-        if (!lifecycle) throw rejection('NotFound', 'No such machine has this name.');
-        if (!lifecycle.changesAnything(request)) {
-          throw rejection('Unchanged', 'It is being deleted already.', lifecycle.record);
-        }
-      },
-    },
-  );
-  setHandler(
-    releaseRequest,
-    ({ uid, hook }) => {
-      const lifecycle = lifecycleOf(uid)!;
-      lifecycle.releaseHook(hook);
-      return lifecycle.record;
-    },
-    {
-      validator({ uid, hook }: { uid?: string; hook: string }) {
-        const record = lifecycleOf(uid)?.record;
-        if (!record || !hooksOf(record.spec)?.includes(hook)) throw rejection('NotFound', 'No such hook.');
-        if (!record.status.hooks?.includes(hook)) {
-          throw rejection('Unchanged', 'It is released already.', record);
-        }
-      },
-    },
-  );
-  setHandler(cancel, (request) => lifecycleOf(request?.uid)?.requestDelete(request ?? {}), {
-    description: 'Deletes the machine.',
-  });
-  setHandler(relabel, (uid, labels) => lifecycleOf(uid)?.relabel(labels));
-  setHandler(observed, (observation) => lifecycleOf(observation.uid)?.observe(observation));
+  serveRequests(lifecycleOf);
 
   const onCancel = (): void => {
     cancelled = true;
-    lifecycleOf(undefined)?.requestDelete({});
+    lifecycleOf(undefined)?.cancel({});
   };
   await withCancelHandler(onCancel, async () => {
     const publisher = new StatusPublisher(records());

@@ -1,28 +1,42 @@
 import { condition, sleep } from '@temporalio/workflow';
-import { escalated, escalates } from '../../model/deletion';
+import { escalated, escalates, optionsSentence } from '../../model/deletion';
+import { applyEdit, type EditRequest, inheritSettings, logMachineEvent } from '../../model/machine-changes';
 import type { Phase } from '../../model/phases';
-import { fail, interrupt, type MachineRecord, mergeProgress, mergeTerminated } from '../../model/record';
-import { amend, createEnded } from '../messages/definitions';
+import {
+  fail,
+  interrupt,
+  isBeingAdopted,
+  type MachineRecord,
+  mergeProgress,
+  mergeTerminated,
+} from '../../model/record';
+import type { Settings } from '../../model/settings';
+import { amend, createEnded, timeoutsChanged } from '../messages/definitions';
 import { workflowId } from '../messages/names';
 import type { DeleteRequest, Observation, SagaEnd } from '../messages/payloads';
 import { sendSignal } from '../runtime/cancellation';
 import { stopSagas } from '../runtime/saga-activities';
 import { runSaga } from './children';
+import { Maintainer } from './maintainer';
 
 /** Takes one machine through its phases, inside `machine/<name>`. */
 export class Lifecycle {
   /** Which sagas have started. A signal to one that has not would be lost. */
   private readonly listening = { create: false, delete: false };
+  readonly maintainer: Maintainer;
   private pendingForDelete: { amended?: boolean; createEnd?: SagaEnd } = {};
 
   constructor(
     readonly record: MachineRecord,
     private readonly changed: () => void,
-  ) {}
+  ) {
+    this.maintainer = new Maintainer(record, changed);
+  }
 
   /** Continues from the record's current phase, until the machine is Deleted. */
   async run(mayCreate: () => boolean): Promise<void> {
     if (this.record.sagas.length > 0) await this.recoverSagas();
+    void this.maintainer.run();
     await condition(() => !this.is('Pending') || mayCreate());
     if (this.is('Pending')) void this.create();
     while (!this.is('Deleted')) {
@@ -38,10 +52,30 @@ export class Lifecycle {
     return !this.is('Deleting') || escalates(this.record.deletion, request);
   }
 
+  /** A cancellation or a signal cannot be answered, so its refusal shows only in the audit trail. */
+  cancel(request: DeleteRequest): void {
+    const { record } = this;
+    if (!record.spec.protected || record.deletion) return this.requestDelete(request);
+    logMachineEvent(record, 'refuse', 'temporal', 'It was cancelled in Temporal, but it is protected.');
+    this.changed();
+  }
+
   requestDelete(request: DeleteRequest): void {
     if (!this.changesAnything(request)) return;
     const { record } = this;
-    record.deletion = escalated(record.deletion, request);
+    if (record.deletion)
+      logMachineEvent(
+        record,
+        'delete',
+        request.by,
+        `It was asked for again. ${optionsSentence(request)}`.trim(),
+      );
+    else Object.assign(record, { deletionCause: request.cause, deletionOptions: optionsSentence(request) || undefined });
+    this.maintainer.drop();
+    record.deletion = escalated(record.deletion, {
+      ...request,
+      keep: request.keep || isBeingAdopted(record),
+    });
     record.metadata.deletionTimestamp ??= new Date().toISOString();
     record.metadata.deletedBy ??= request.by ?? 'temporal';
     record.deletionReason ??=
@@ -51,15 +85,27 @@ export class Lifecycle {
     this.changed();
   }
 
-  releaseHook(hook: string): void {
+  releaseHook(hook: string, by: string | undefined): void {
     const { status } = this.record;
+    logMachineEvent(this.record, 'release', by, `It released the hook ${hook}.`);
     status.hooks = status.hooks?.filter((each) => each !== hook);
     this.signalDelete({ amended: true });
     this.changed();
   }
 
+  edit(request: EditRequest): void {
+    applyEdit(this.record, request);
+    this.onEdited();
+  }
+
+  inherit(settings: Settings): void {
+    if (!this.record.deletion && inheritSettings(this.record, settings)) this.onEdited();
+  }
+
   relabel(labels: Record<string, string>): void {
-    this.record.metadata.labels = labels;
+    const { inherited } = this.record;
+if (inherited) return this.inherit({ ...inherited, labels });
+this.record.metadata.labels = labels;
     this.changed();
   }
 
@@ -77,6 +123,17 @@ export class Lifecycle {
       });
     }
     this.changed();
+  }
+
+  private onEdited(): void {
+    this.signalTimeouts();
+    this.changed();
+  }
+
+  private signalTimeouts(): void {
+    const { metadata, spec, sagas, generation } = this.record;
+    if (generation && sagas.includes('create') && this.listening.create)
+      sendSignal(workflowId.create(metadata.uid), timeoutsChanged, spec.timeouts);
   }
 
   private is(phase: Phase): boolean {
@@ -97,7 +154,10 @@ export class Lifecycle {
     record.sagas = ['create'];
     this.changed();
 
-    const end = await runSaga('create', record, () => (this.listening.create = true));
+    const end = await runSaga('create', record, () => {
+      this.listening.create = true;
+      this.signalTimeouts();
+    });
     if (end.terminated) mergeTerminated(record, 'create', end.progress);
     else mergeProgress(record, end.progress);
     record.sagas = record.sagas.filter((saga) => saga !== 'create');
@@ -111,7 +171,10 @@ export class Lifecycle {
       this.requestDelete({});
     } else if (end.terminated) interrupt(record, workflowId.create(record.metadata.uid));
     else if (end.failure) fail(record, end.failure);
-    else record.status.phase = 'Running';
+    else {
+      record.status.phase = 'Running';
+      if (record.spec.adopt) record.footprint.adopted = true;
+    }
     this.changed();
   }
 
@@ -138,12 +201,17 @@ export class Lifecycle {
 
   /** Sends the delete saga what has changed since it was started. */
   private signalDelete(update: typeof this.pendingForDelete): void {
-    const { metadata, status, sagas, deletion } = this.record;
+    const { metadata, status, sagas, deletion, events, eventsDroppedAt } = this.record;
     if (!sagas.includes('delete')) return;
     const { amended, createEnd } = Object.assign(this.pendingForDelete, update);
     if (!this.listening.delete) return;
     if (amended) {
-      sendSignal(workflowId.delete(metadata.uid), amend, { deletion: deletion!, hooks: status.hooks });
+      sendSignal(workflowId.delete(metadata.uid), amend, {
+        deletion: deletion!,
+        hooks: status.hooks,
+        events,
+        eventsDroppedAt,
+      });
     }
     if (createEnd) sendSignal(workflowId.delete(metadata.uid), createEnded, createEnd);
     this.pendingForDelete = {};

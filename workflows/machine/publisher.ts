@@ -1,7 +1,7 @@
 import { log, upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import { successorWaitsFor } from '../../model/names';
 import type { Phase } from '../../model/phases';
-import { memberOf } from '../../model/pool/members';
+import { isMemberOf, memberOf } from '../../model/pool/members';
 import type { MachineRecord } from '../../model/record';
 import { memberChanged } from '../messages/definitions';
 import { workflowId } from '../messages/names';
@@ -73,7 +73,7 @@ export class StatusPublisher {
 
   private signalPool(record: MachineRecord): void {
     const { owner, metadata } = record;
-    if (!owner) return;
+    if (!owner || !isMemberOf(record, owner.uid)) return;
     const member = memberOf(record);
     if (this.lastSignalled.get(metadata.uid) === JSON.stringify(member)) return;
     this.lastSignalled.set(metadata.uid, JSON.stringify(member));

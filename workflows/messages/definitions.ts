@@ -1,16 +1,21 @@
 // The Updates, signals and queries that workflows take. Open workflows depend on every name in here.
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
 import type { ClaimChange } from '../../model/claim';
+import type { MachineSpec } from '../../model/machine';
+import type { EditRequest, MachineRequest, MaintenanceRequest } from '../../model/machine-changes';
 import type { Founding, FoundingRequest } from '../../model/managed/founding';
 import type { OwnerChange } from '../../model/owner-changes';
 import type { Member } from '../../model/pool/members';
 import type { MachineRecord } from '../../model/record';
+import type { Settings } from '../../model/settings';
 import type { Amendment, DeleteRequest, Observation, SagaEnd } from './payloads';
 
 export const createRequest = defineUpdate<MachineRecord, [MachineRecord]>('create');
 export const deleteRequest = defineUpdate<MachineRecord, [DeleteRequest]>('delete');
 
-export const releaseRequest = defineUpdate<MachineRecord, [{ uid?: string; hook: string }]>('releaseHook');
+export const releaseRequest = defineUpdate<MachineRecord, [MachineRequest & { hook: string }]>('releaseHook');
+export const editRequest = defineUpdate<MachineRecord, [EditRequest]>('edit');
+export const maintenanceRequest = defineUpdate<MachineRecord, [MaintenanceRequest]>('maintain');
 /** Sent to `pool/<name>` or `cluster/<name>`, which answers with the new record. */
 export const changeRequest = defineUpdate<unknown, [OwnerChange]>('change');
 /** Sent to `cluster/<name>` by a machine that founds the cluster, or wants to. It answers with the new state. */
@@ -32,6 +37,12 @@ export const cancel = defineSignal<[request?: DeleteRequest | null]>('cancel');
 /** Sent to `machine/<name>` by a watcher. */
 export const observed = defineSignal<[Observation]>('observed');
 /** Sent to `machine/<name>` by its pool. */
+export const inherit = defineSignal<[uid: string, settings: Settings]>('inherit');
+/** Sent to `create/<uid>` when its machine's timeouts were edited. */
+export const timeoutsChanged = defineSignal<[MachineSpec['timeouts']]>('timeoutsChanged');
+/** Sent to `maintenance/<uid>` by its machine. */
+export const stopMaintenance = defineSignal('stop');
+/** Sent to `machine/<name>` by a pool that has not been applied since format version 1. */
 export const relabel = defineSignal<[uid: string, labels: Record<string, string>]>('relabel');
 /** Sent to `delete/<uid>` when an option was added, or a hook was released. */
 export const amend = defineSignal<[Amendment]>('amend');

@@ -1,6 +1,8 @@
 // The inputs, results and messages of workflows. They are stored, so fields may be added and never changed.
 import type { Deletion } from '../../model/deletion';
+import type { EventLog } from '../../model/event-log';
 import type { Failure, MachineStatus } from '../../model/machine';
+import type { MachineRequest } from '../../model/machine-changes';
 import type { MachineRecord, Progress } from '../../model/record';
 
 /**
@@ -33,12 +35,10 @@ export interface DeleteEnd {
   deleted: MachineRecord;
 }
 
-export interface DeleteRequest extends Partial<Deletion> {
-  uid?: string;
-  /** The name of the token or workflow that asks for the delete. */
-  by?: string;
+export interface DeleteRequest extends MachineRequest, Partial<Deletion> {
   /** The reason, if Tenure itself asks for the delete. */
   reason?: string;
+  cause?: MachineRecord['deletionCause'];
 }
 
 /** What a provider's or a cluster's watcher saw of a Running machine. */
@@ -49,7 +49,7 @@ export interface Observation extends Partial<
 }
 
 /** What can change about a delete that is under way. */
-export interface Amendment {
+export interface Amendment extends EventLog {
   deletion: Deletion;
   hooks?: string[];
 }

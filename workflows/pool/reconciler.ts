@@ -1,7 +1,14 @@
 import { condition, patched, proxyActivities, sleep, upsertMemo, workflowInfo } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
-import { endBackoffIfFull, noteRemoval, onMemberUpdate, removalReason } from '../../model/pool/changes';
-import { isLeaving, type Member, type PoolState, type Revision } from '../../model/pool/members';
+import { endBackoffIfFull, noteRemoval, onMemberUpdate, removalOf } from '../../model/pool/changes';
+import {
+  digestOfSettings,
+  isLeaving,
+  type Member,
+  poolSettingsOf,
+  type PoolState,
+  type Revision,
+} from '../../model/pool/members';
 import { type Plan, plan } from '../../model/pool/plan';
 import { rememberProven, targetOf } from '../../model/pool/revisions';
 import { statusOf } from '../../model/pool/status';
@@ -41,12 +48,15 @@ export class PoolReconciler {
   private unreadable?: string;
   /** The names that could not be used, each with the reason. */
   private readonly refused = new Map<string, { message: string; retryAt: number }>();
-  private published = '';
+  private published = { status: '', adjusted: '' };
   /** The template of the latest revision of which a machine was seen running. */
   private proven?: Revision;
   private leavingCheck?: { at: number; pauseMs: number };
   /** While the pool recovers, this holds the machines that have signalled that they are Deleted. */
   private departed?: Set<string>;
+
+  /** While a delete request is under way: the latest report of each of its machines, which counts if that one refuses. */
+  private readonly unconfirmed = new Map<string, Member>();
 
   constructor(readonly state: PoolState) {}
 
@@ -58,6 +68,7 @@ export class PoolReconciler {
   onMemberUpdate(member: Member): void {
     if (member.node) [this.checkedAt, this.nextCheckAt] = [-Infinity, this.unreadable ? this.nextCheckAt : 0];
     if (member.state === 'deleted') this.departed?.add(member.uid);
+    if (this.unconfirmed.has(member.uid)) this.unconfirmed.set(member.uid, member);
     this.state.version = hasVersion(2) ? 2 : 1;
     onMemberUpdate(this.state, member, Date.now());
     this.changed = true;
@@ -86,6 +97,11 @@ export class PoolReconciler {
     const next = this.decide();
     this.publish();
 
+    // The settings come first, because they may protect the machines or change how they are drained.
+    const settings = digestOfSettings(poolSettingsOf(record));
+    if (record.hashed && this.state.settings !== settings) return this.updateMembers(settings);
+    if (this.state.labels === JSON.stringify(record.metadata.labels)) this.state.settings = settings;
+
     if (record.servedRequests !== record.deleteRequests && !record.deletion?.withCluster) {
       const requests = record.deleteRequests;
       await this.remove(members.filter(isLeaving));
@@ -94,7 +110,11 @@ export class PoolReconciler {
     }
     if (next.remove.length > 0) return this.remove(next.remove.slice(0, BATCH));
     if (next.needsCheck && now >= this.nextCheckAt) return this.checkNodes();
-    if (this.state.version !== 1 && this.state.labels !== JSON.stringify(record.metadata.labels)) {
+    if (
+      this.state.version !== 1 &&
+      !record.hashed &&
+      this.state.labels !== JSON.stringify(record.metadata.labels)
+    ) {
       return this.relabel();
     }
     const names = this.namesFor(next).slice(0, BATCH);
@@ -126,10 +146,14 @@ export class PoolReconciler {
   }
 
   private publish(): void {
-    const { status } = this.state.record;
-    if (this.published === JSON.stringify(status)) return;
-    this.published = JSON.stringify(status);
-    upsertMemo({ status });
+    const { record } = this.state;
+    const { status } = record;
+    // A machine that has changed the replicas has changed the record too.
+    const adjusted = JSON.stringify(record.adjusted) ?? '';
+    const hasAdjusted = this.published.adjusted !== adjusted;
+    if (this.published.status === JSON.stringify(status) && !hasAdjusted) return;
+    this.published = { status: JSON.stringify(status), adjusted };
+    upsertMemo(hasAdjusted ? { record, status } : { status });
     showDetails([`${status.ready} of ${status.desired} ready`, status.message]);
   }
 
@@ -149,10 +173,25 @@ export class PoolReconciler {
     return this.state.version === 1 ? 0 : Date.now();
   }
 
+  private get staying(): Pick<Member, 'name' | 'uid'>[] {
+    return this.state.members.filter((member) => !isLeaving(member)).map(({ name, uid }) => ({ name, uid }));
+  }
+
+  private async updateMembers(digest: string): Promise<void> {
+    const { state, staying } = this;
+    // This is set first, because a machine that joins in the meantime may clear it again.
+    state.settings = digest;
+    if (staying.length === 0) return;
+    await activity("Give the machines the pool's settings").updateMembers(
+      poolSettingsOf(state.record),
+      staying,
+    );
+  }
+
   private async relabel(): Promise<void> {
-    const { record, members } = this.state;
+    const { record } = this.state;
     const labels = JSON.stringify(record.metadata.labels);
-    const staying = members.filter((member) => !isLeaving(member)).map(({ name, uid }) => ({ name, uid }));
+    const { staying } = this;
     if (staying.length > 0) {
       await activity("Give the machines the pool's labels").relabelMembers(record.metadata, staying);
     }
@@ -170,7 +209,8 @@ export class PoolReconciler {
       revision,
       createdAt: Date.now(),
       state: 'starting',
-    }));
+protected: template.protected || undefined,
+}));
     members.push(...created);
     const refusals = await activity(`Create ${names.join(', ')}`.slice(0, 100)).createMembers(
       metadata,
@@ -196,12 +236,31 @@ export class PoolReconciler {
       const named = batch.map((member) => ({
         name: member.name,
         uid: member.uid,
-        reason: removalReason(this.state, member),
+        ...removalOf(this.state, member),
       }));
-      for (const member of batch) noteRemoval(this.state, member, Date.now());
+      // Only a machine's first delete request can keep it.
+      const deletion = { ...this.state.record.deletion, ...(batch.every(isLeaving) && { keep: undefined }) };
+      for (const member of batch) {
+        this.unconfirmed.set(member.uid, { ...member });
+        noteRemoval(this.state, member, Date.now());
+      }
       const summary = `Delete ${batch.map(({ name }) => name).join(', ')}`.slice(0, 100);
-      this.forget(batch, await activity(summary).deleteMembers(named, this.state.record.deletion ?? {}));
+      const answers = await activity(summary).deleteMembers(named, deletion);
+      this.forget(
+        batch,
+        answers.filter((answer) => typeof answer === 'string'),
+      );
+      for (const { refused } of answers.filter((answer) => typeof answer === 'object'))
+        this.takeBack(refused);
+      this.unconfirmed.clear();
     }
+  }
+
+  /** A machine refuses a delete if it has just been protected. Its own report of that is on its way. */
+  private takeBack(uid: string): void {
+    const { members } = this.state;
+    const index = members.findIndex((member) => member.uid === uid);
+    if (index >= 0) members[index] = this.unconfirmed.get(uid)!;
   }
 
   private get leaving(): Member[] {

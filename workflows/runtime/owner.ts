@@ -1,6 +1,15 @@
 import { log, setHandler, upsertMemo, workflowInfo } from '@temporalio/workflow';
+import { logEvent } from '../../model/event-log';
+import { LIMITS } from '../../model/limits';
 import type { OwnerKind } from '../../model/owner';
-import { applyChange, changeConflict, isUnchangedBy, type OwnerChange } from '../../model/owner-changes';
+import {
+  applyChange,
+  applyPoolChange,
+  changeConflict,
+  isUnchangedBy,
+  type OwnerChange,
+} from '../../model/owner-changes';
+import type { PoolRecord } from '../../model/pool/members';
 import { cancel, changeRequest } from '../messages/definitions';
 import { rejection } from '../messages/rejections';
 import { hasVersion } from './version';
@@ -14,19 +23,23 @@ type AnyOwner = Parameters<typeof applyChange>[0];
 export function serveChanges(
   kind: OwnerKind,
   record: AnyOwner,
-  onChange: (change: OwnerChange) => void,
+  onChange: () => void,
 ): { onCancel: () => void; shouldContinueAsNew: () => boolean } {
+  const publish = (): AnyOwner => {
+    onChange();
+    upsertMemo({ record, status: record.status });
+    return record;
+  };
   const make = (change: OwnerChange): AnyOwner => {
-    applyChange(record, change, new Date());
+    if (kind === 'pool' && hasVersion(3)) applyPoolChange(record as PoolRecord, change, new Date());
+    else applyChange(record, change, new Date());
     if (change.by) {
       log.info(`${kind} ${record.metadata.name}: ${change.action}`, {
         [kind]: record.metadata.name,
         by: change.by,
       });
     }
-    onChange(change);
-    upsertMemo({ record, status: record.status });
-    return record;
+    return publish();
   };
   setHandler(changeRequest, make, {
     validator(change: OwnerChange) {
@@ -38,8 +51,20 @@ export function serveChanges(
       if (isUnchangedBy(record, change)) throw rejection('Unchanged', 'It is so already.', record);
     },
   });
-  const remove = (): void => void make({ action: 'delete' });
-  setHandler(cancel, remove, { description: `Deletes the ${kind} and its machines.` });
+  const remove = (): void => {
+    if (!record.spec.protected || record.deletion) return void make({ action: 'delete' });
+    const reason = 'It was cancelled in Temporal, but it is protected.';
+    logEvent(record, LIMITS.ownerEvents, {
+      time: new Date().toISOString(),
+      action: 'refuse',
+      by: 'temporal',
+      reason,
+    });
+    publish();
+  };
+  setHandler(cancel, remove, {
+    description: `Deletes the ${kind} and its machines, unless it is protected.`,
+  });
   // Temporal delivers a cancellation only once in a run. A second one has to retry failed teardowns, so the workflow
   // continues as new after the first.
   let cancelled = false;

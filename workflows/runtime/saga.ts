@@ -11,6 +11,7 @@ import {
 import type { Failure, StepRun } from '../../model/machine';
 import { type MachineRef, refOf } from '../../model/machine-ref';
 import type { MachineRecord, Progress } from '../../model/record';
+import { machineEvents } from '../../model/resource-events';
 import type { WaitReason } from '../../model/wait';
 import type { Checkpoint, SagaEnd } from '../messages/payloads';
 import { showDetails } from './details';
@@ -128,7 +129,9 @@ export class Saga implements StepContext, RunningSaga {
   end(failure?: Failure): SagaEnd {
     this.machine.status.waitingFor = '';
     const end = { progress: this.progress, failure, cancelled: this.machine.deletion && true };
-    upsertMemo({ progress: this.progress });
+    // The audit trail finds a Deleted machine's events in the memo of its delete.
+    const audit = workflowInfo().workflowType === 'deleteMachine' && { audit: machineEvents(this.machine) };
+    upsertMemo({ progress: this.progress, ...audit });
     showDetails();
     if (!failure) return end;
     const error = ApplicationFailure.nonRetryable(

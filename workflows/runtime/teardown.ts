@@ -55,7 +55,13 @@ export async function tearDown(
 function applies(step: TeardownStep, machine: MachineRecord): boolean {
   // A managed cluster ends with its machines, so nothing needs to be removed from it.
   const { footprint, deletion } = machine;
-  if (step.inCluster && deletion?.withCluster && footprint.cluster && isManaged(footprint.cluster.spec)) {
+  if (
+    step.inCluster &&
+    deletion?.withCluster &&
+    !deletion.keep &&
+    footprint.cluster &&
+    isManaged(footprint.cluster.spec)
+  ) {
     return false;
   }
   return step.applies?.(machine) ?? true;

@@ -71,7 +71,8 @@ export const finishFounding: Step = {
 export const resignAsFounder: TeardownStep = {
   name: 'resignAsFounder',
   summary: 'Give up founding the cluster, unless that has already succeeded',
-  applies: (machine) => inManagedCluster(machine) && machine.footprint.founds !== false,
+  applies: (machine) =>
+    inManagedCluster(machine) && machine.footprint.founds !== false && !machine.spec.adopt,
   async run(saga) {
     const { footprint } = saga.machine;
     const isFounded = await saga.call((activities) => activities.resignAsFounder(saga.ref));

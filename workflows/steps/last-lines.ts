@@ -22,7 +22,7 @@ const { readLastLines } = proxyActivities<Activities>({
 /** Adds the end of the instance's output to a failure, before the rollback destroys it. A delete does not wait for that. */
 export async function withLastLines(saga: StepContext, failure: Failure): Promise<Failure> {
   const { machine } = saga;
-  if (!machine.footprint.instance || machine.deletion || !hasVersion(2)) return failure;
+  if (!machine.footprint.instance || machine.deletion || machine.spec.adopt || !hasVersion(2)) return failure;
   const scope = new CancellationScope();
   let over = false;
   void condition(() => over || machine.deletion !== undefined).then(() => over || scope.cancel());

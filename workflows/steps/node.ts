@@ -7,7 +7,12 @@ import type { Step, StepContext, TeardownStep } from '../runtime/step';
 
 const joins = ({ footprint }: MachineRecord): boolean => footprint.cluster !== undefined;
 const hasToken = ({ footprint, spec }: MachineRecord): boolean =>
-  Boolean(footprint.cluster && !footprint.founds && usesJoinToken(footprint.cluster.spec, spec.roles));
+  Boolean(
+    footprint.cluster &&
+    !footprint.founds &&
+    !spec.adopt &&
+    usesJoinToken(footprint.cluster.spec, spec.roles),
+  );
 const joinFailed = (): 'JoinFailed' => 'JoinFailed';
 
 export const checkCluster: Step = {

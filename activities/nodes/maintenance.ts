@@ -1,0 +1,101 @@
+import { isNodeOf } from '../../kubernetes/cluster-client';
+import { uncordon } from '../../kubernetes/drain';
+import { notReadyCause } from '../../kubernetes/health';
+import { isReady, type Node } from '../../kubernetes/objects';
+import { PermanentError } from '../../model/errors';
+import type { MachineRef } from '../../model/machine-ref';
+import { whyCannotReboot } from '../../model/quorum';
+import { runsEtcd } from '../../model/roles';
+import { blockedBy, done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
+import { InstanceTracker } from '../instances/tracker';
+import { pollUntil } from '../runtime/poll';
+import type { Services } from '../services';
+
+export interface MaintenanceActivities {
+  /** Takes the cluster's etcd lock, once etcd can do without the machine's member. */
+  waitForRebootTurn(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
+  /** Returns the boot ID that the machine's Node reports, or an empty one. */
+  readBootId(ref: MachineRef): Promise<string>;
+  /** Does nothing if the Node has booted since it reported `bootId`. */
+  rebootInstance(ref: MachineRef, bootId: string): Promise<void>;
+  waitForReboot(ref: MachineRef, bootId: string, poll: PollOptions): Promise<PollResult>;
+  uncordonNode(ref: MachineRef): Promise<void>;
+}
+
+const POLL_MS = 1_000;
+
+const bootIdOf = (node: Node | undefined): string => node?.status?.nodeInfo?.bootID ?? '';
+
+export function maintenanceActivities({
+  providers,
+  clusters,
+  etcds,
+  store,
+}: Services): MaintenanceActivities {
+  const readBootId = async (ref: MachineRef): Promise<string> =>
+    bootIdOf(ref.cluster && (await clusters.of(ref).nodeOf(ref)));
+
+  /** A delete ends a reboot and frees the lock, while the host that was told to reboot can still look healthy. */
+  async function whyMemberMayStop(ref: MachineRef): Promise<string | undefined> {
+    const leaving = (await store.fleet.machines({ cluster: ref.clusterName, phase: 'Deleting' })).find(
+      ({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles),
+    );
+    return leaving && `Waiting for the etcd machine ${leaving.metadata.name} to be deleted first.`;
+  }
+
+  return {
+    waitForRebootTurn(ref, poll) {
+      const { memberList, lock } = etcds.of(ref);
+      const reasonToWait = async (pauseMs: number): Promise<string | undefined> => {
+        const reason = whyCannotReboot(await memberList.next(pauseMs), ref) ?? (await whyMemberMayStop(ref));
+        if (reason) await lock.release();
+        return reason;
+      };
+      return pollUntil(poll, async () => {
+        const reason = (await reasonToWait(POLL_MS)) ?? (await lock.acquire(ref)) ?? (await reasonToWait(0));
+        return reason ? blockedBy(reason) : done(null);
+      });
+    },
+
+    readBootId,
+
+    async rebootInstance(ref, bootId) {
+      if (![bootId, ''].includes(await readBootId(ref))) return;
+      const provider = providers.get(ref.provider);
+      const found = await provider.lookUp(ref);
+      // An earlier attempt may have begun the reboot.
+      if (typeof found === 'object' && found.state === 'starting') return;
+      if (typeof found === 'string' || found.state !== 'running') {
+        throw new PermanentError(
+          'InstanceFailed',
+          `Its instance ${ref.instance!.id} is not running, so it cannot be rebooted.`,
+        );
+      }
+      await provider.driver.reboot!(found);
+    },
+
+    waitForReboot(ref, bootId, poll) {
+      const tracker = new InstanceTracker(providers.get(ref.provider), ref, POLL_MS);
+      return pollUntil(poll, async () => {
+        if (!ref.cluster) {
+          const { own } = await tracker.next();
+          const runs = typeof own === 'object' && own.state === 'running';
+          return runs ? done(null) : inProgress(`Waiting for instance ${ref.instance!.id} to run again.`);
+        }
+        const node = (await clusters.of(ref).nodes.next()).get(ref.name);
+        if (!isNodeOf(node, ref) || bootIdOf(node) === bootId) {
+          return inProgress(`Waiting for the Node ${ref.name} to report a new boot ID.`);
+        }
+        return isReady(node)
+          ? done(null)
+          : inProgress(`The Node ${ref.name} has booted, but is not Ready: ${notReadyCause(node)}`);
+      });
+    },
+
+    async uncordonNode(ref) {
+      const client = clusters.of(ref);
+      const node = await client.nodeOf(ref);
+      if (node) await uncordon(await client.api(), node);
+    },
+  };
+}

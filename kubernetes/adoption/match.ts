@@ -1,0 +1,90 @@
+// Decides which instance a Node runs on. A wrong match would later destroy the wrong VM, so any doubt is a refusal.
+import { someOf } from '../../model/text';
+import type { Node } from '../objects';
+
+/** What a provider says about an instance. */
+export interface InstanceFacts {
+  id: string;
+  name: string;
+  addresses: string[];
+  providerId?: string;
+  systemUuid?: string;
+}
+
+/** Each comparison returns nothing if one side lacks the fact. */
+type Comparison = (node: Node, instance: InstanceFacts) => boolean | undefined;
+
+const sameProviderId: Comparison = ({ spec }, { providerId }) => {
+  const [own, other] = [spec?.providerID, providerId].map((id) => id?.toLowerCase());
+  // RKE2 and k3s give a Node an ID of their own, which says nothing about the platform.
+  return own && other && own.split(':')[0] === other.split(':')[0] ? own === other : undefined;
+};
+
+/** Older firmware reports the first three groups of a UUID with their bytes reversed. */
+const withBytesReversed = (uuid: string): string =>
+  uuid
+    .split('-')
+    .map((group, index) => (index < 3 ? group.match(/../g)?.reverse().join('') : group))
+    .join('-');
+
+const sameHardware: Comparison = ({ status }, { systemUuid }) => {
+  const [own, other] = [status?.nodeInfo?.systemUUID, systemUuid].map((id) => id?.toLowerCase());
+  return own && other ? own === other || own === withBytesReversed(other) : undefined;
+};
+
+const sameAddress: Comparison = ({ status }, { addresses }) => {
+  const own = (status?.addresses ?? []).filter(({ type }) => type.endsWith('IP'));
+  return own.length > 0 && addresses.length > 0
+    ? own.some(({ address }) => addresses.includes(address))
+    : undefined;
+};
+
+const sameName: Comparison = ({ metadata }, { name }) => metadata.name === name.toLowerCase() || undefined;
+
+/** The strongest evidence comes first. */
+const EVIDENCE: [string, Comparison][] = [
+  ['provider ID', sameProviderId],
+  ['hardware ID', sameHardware],
+  ['address', sameAddress],
+  ['name', sameName],
+];
+
+/** The strongest fact that both sides have decides. */
+function compare(node: Node, instance: InstanceFacts): { by: string; isSame: boolean } | undefined {
+  for (const [by, comparison] of EVIDENCE) {
+    const isSame = comparison(node, instance);
+    if (isSame !== undefined) return { by, isSame };
+  }
+  return undefined;
+}
+
+export type Match<Instance> = { instance: Instance; by: string } | { refusal: string };
+
+export function matchOf<Instance extends InstanceFacts>(node: Node, instances: Instance[]): Match<Instance> {
+  let matches = instances.filter((instance) => compare(node, instance)?.isSame);
+  // Cloned hardware can share an ID, so weaker evidence may choose between equals. A name is too weak for that.
+  for (const [, comparison] of EVIDENCE.slice(0, -1)) {
+    const narrower = matches.filter((instance) => comparison(node, instance));
+    if (narrower.length > 0) matches = narrower;
+  }
+  if (matches.length === 1) return { instance: matches[0]!, by: compare(node, matches[0]!)!.by };
+  if (matches.length > 1) {
+    return {
+      refusal: `It is ambiguous, because it matches the instances ${someOf(matches.map(({ id }) => id))}.`,
+    };
+  }
+  const namesake = instances.find((instance) => sameName(node, instance));
+  return {
+    refusal: namesake
+      ? `The instance ${namesake.id} has its name, but another ${compare(node, namesake)!.by}.`
+      : 'No instance has its provider ID, its hardware ID, its address or its name.',
+  };
+}
+
+/** Checks an instance that a person has named. Addresses can differ behind NAT, so the same name outweighs them. */
+export function whyNotOn(node: Node, instance: InstanceFacts): string | undefined {
+  const { by, isSame = true } = compare(node, instance) ?? {};
+  return isSame || (by === 'address' && sameName(node, instance))
+    ? undefined
+    : `The Node ${node.metadata.name} does not run on the instance ${instance.id}, which has another ${by}.`;
+}

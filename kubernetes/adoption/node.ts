@@ -1,0 +1,57 @@
+// Reads a Node that Tenure has not created, and puts Tenure's marks on it or takes them off.
+import type { ClusterSpec } from '../../model/cluster';
+import { type Role, UID_ANNOTATION, UID_LABEL } from '../../model/roles';
+import type { NodeSettings } from '../../model/settings';
+import type { KubeApi } from '../api';
+import { nodePath } from '../cluster-client';
+import { CUTOFF } from '../drain';
+import { APPLIED, applySettings } from '../node-settings';
+import type { Node } from '../objects';
+
+export function rolesOf({ metadata: { labels = {} } }: Node, { distribution }: ClusterSpec): Role[] {
+  const has = (role: string): boolean => `node-role.kubernetes.io/${role}` in labels;
+  const server: Role[] = [];
+  if (has('control-plane') || has('master')) server.push('control-plane');
+  if (has('etcd') && distribution !== 'kubeadm') server.push('etcd');
+  return server.length === 0 || has('worker') ? ['worker', ...server] : server;
+}
+
+/** The labels and annotations by which other machine controllers claim a Node. */
+const CONTROLLERS: Record<string, string> = {
+  'cluster.x-k8s.io/machine': 'Cluster API, or Rancher through it,',
+  'machine.openshift.io/machine': "OpenShift's machine API",
+  'rke.cattle.io/machine': 'Rancher',
+  'karpenter.sh/nodepool': 'Karpenter',
+};
+
+export function controllerWarnings({ metadata: { name, labels, annotations } }: Node): string[] {
+  return Object.entries(CONTROLLERS)
+    .filter(([key]) => key in { ...labels, ...annotations })
+    .map(
+      ([key, controller]) =>
+        `${controller} may still manage the Node ${name}, which has ${key}. Stop that first, or it can destroy the instance.`,
+    );
+}
+
+export function markNode(
+  api: KubeApi,
+  node: Node,
+  uid: string,
+  wanted: NodeSettings | undefined,
+): Promise<void> {
+  const marks = { labels: { [UID_LABEL]: uid }, annotations: { [UID_ANNOTATION]: uid } };
+  return applySettings(api, node, { wanted, marks });
+}
+
+/** The Node keeps the labels and taints of its spec, and stays cordoned if it is. */
+export function unmarkNode(api: KubeApi, node: Node, { distribution }: ClusterSpec): Promise<void> {
+  // On RKE2 and k3s the label can come back, so an empty annotation says that the Node has no machine.
+  const annotations = {
+    [UID_ANNOTATION]: distribution === 'kubeadm' ? null : '',
+    [APPLIED]: null,
+    [CUTOFF]: null,
+  };
+  return api.patch(node, nodePath(node.metadata.name), {
+    metadata: { labels: { [UID_LABEL]: null }, annotations },
+  });
+}

@@ -1,0 +1,39 @@
+// Why an instance or a Node cannot be adopted. The plan and the saga both ask here.
+import { withFullStop } from '../../model/text';
+import { notReadyCause } from '../health';
+import { isReady, machineUidOf, type Node } from '../objects';
+
+export function whyInstanceIsRefused({
+  id,
+  owner,
+  state,
+  detail,
+}: {
+  id: string;
+  state: string;
+  detail: string;
+  owner?: { uid: string; isOurs: boolean };
+}): string | undefined {
+  if (owner) {
+    return owner.isOurs
+      ? `The instance ${id} belongs to the machine ${owner.uid}.`
+      : `The instance ${id} belongs to another installation of Tenure. Delete its machine there with --keep first.`;
+  }
+  return state === 'running'
+    ? undefined
+    : `Only a running instance can be adopted, and ${id} is not: ${withFullStop(detail)}`;
+}
+
+/** `readDeleted` returns the Deleted machine with this name and UID, if there is one. */
+export async function whyNodeIsRefused(
+  node: Node,
+  machines: { readDeleted(name: string, uid: string): Promise<unknown> },
+): Promise<string | undefined> {
+  const { name } = node.metadata;
+  const uid = machineUidOf(node);
+  // A kubelet that registers again brings back the label of a machine that has been let go.
+  if (uid && !(await machines.readDeleted(name, uid))) {
+    return `The Node ${name} belongs to the machine ${uid}. If no installation of Tenure has that machine, remove the Node's labels and annotations under tenure/.`;
+  }
+  return isReady(node) ? undefined : `The Node ${name} is not Ready: ${notReadyCause(node)}`;
+}

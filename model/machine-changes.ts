@@ -1,0 +1,131 @@
+// The requests that change a machine in place, and the rules by which it refuses a request.
+import { deleteConflict, type Deletion } from './deletion';
+import { manifestDifferences } from './difference';
+import { logEvent } from './event-log';
+import { LIMITS } from './limits';
+import type { MachineSpec, Maintenance } from './machine';
+import type { Metadata } from './metadata';
+import { POOL_LABEL } from './pool/members';
+import { hooksOf, type MachineRecord } from './record';
+import { resourceVersionOf } from './resource-version';
+import { fixedDifferences, type Settings, settingsOf, threeWayMerge, withSettings } from './settings';
+import { someOf } from './text';
+
+/** A request about the machine with this UID, or else about the newest of its name. */
+export interface MachineRequest {
+  uid?: string;
+  /** The name of the token or workflow that asks. */
+  by?: string;
+  /** The request is refused unless the machine still has this version. */
+  resourceVersion?: string;
+}
+
+export interface EditRequest extends MachineRequest {
+  metadata: Pick<Metadata, 'labels' | 'annotations'>;
+  spec: MachineSpec;
+}
+
+export const MAINTENANCE_ACTIONS = ['drain', 'uncordon', 'reboot'] as const;
+export type MaintenanceAction = (typeof MAINTENANCE_ACTIONS)[number];
+
+export interface MaintenanceRequest extends MachineRequest {
+  action: MaintenanceAction;
+}
+
+export function logMachineEvent(record: MachineRecord, action: string, by = 'temporal', reason = ''): void {
+  logEvent(record, LIMITS.machineEvents, { time: new Date().toISOString(), action, by, reason });
+}
+
+function staleVersion(record: MachineRecord, { resourceVersion }: MachineRequest): string | undefined {
+  return resourceVersion && resourceVersion !== resourceVersionOf(record)
+    ? `The machine ${record.metadata.name} has changed since you read it. Read it again and redo your change, or leave metadata.resourceVersion out to overwrite it.`
+    : undefined;
+}
+
+export function machineDeleteConflict(
+  record: MachineRecord,
+  request: MachineRequest & Partial<Deletion>,
+): string | undefined {
+  const { name } = record.metadata;
+  if (request.shrink && !record.owner)
+    return `The machine ${name} is in no pool, so there is nothing to shrink.`;
+  return staleVersion(record, request) ?? deleteConflict(`machine ${name}`, record, request);
+}
+
+/** Returns the labels, the annotations and the spec that the machine has after an edit. */
+export function edited(
+  { owner }: MachineRecord,
+  { metadata, spec }: EditRequest,
+): Pick<EditRequest, 'metadata' | 'spec'> {
+  const labels = owner ? { ...metadata.labels, [POOL_LABEL]: owner.name } : metadata.labels;
+  return { metadata: { labels, annotations: metadata.annotations }, spec };
+}
+
+export function editedPaths(record: MachineRecord, request: EditRequest): string[] {
+  return manifestDifferences(record, edited(record, request));
+}
+
+export function editConflict(record: MachineRecord, request: EditRequest): string | undefined {
+  const { metadata, spec, owner, deletion } = record;
+  const fixed = fixedDifferences(spec, request.spec, 'spec');
+  if (fixed.length > 0) {
+    const remedy = owner
+      ? `It belongs to pool/${owner.name}: change that instead.`
+      : 'To replace it, delete it and apply again.';
+    return `Machine ${metadata.name} exists with another ${fixed.join(', ')}. The fields that a machine is made from never change. ${remedy}`;
+  }
+  if (editedPaths(record, request).length === 0) return undefined;
+  return deletion ? `The machine ${metadata.name} is being deleted.` : staleVersion(record, request);
+}
+
+export function applyEdit(record: MachineRecord, request: EditRequest): void {
+  if (record.owner) record.inherited ??= settingsOf(record);
+  replaceManifest(record, edited(record, request), request.by);
+}
+
+/** Gives a machine its pool's settings. Returns whether that has changed the record. */
+export function inheritSettings(record: MachineRecord, pools: Settings): boolean {
+  const own = settingsOf(record);
+  const { labels, annotations, ...settings } = threeWayMerge(record.inherited ?? own, pools, own);
+  const after = { metadata: { labels, annotations }, spec: withSettings(record.spec, settings) };
+  const hasOwnSettings = record.inherited !== undefined;
+  if (hasOwnSettings) record.inherited = pools;
+  if (manifestDifferences(record, after).length === 0) return hasOwnSettings;
+  replaceManifest(record, after, `pool/${record.owner?.name}`);
+  return true;
+}
+
+function replaceManifest(
+  record: MachineRecord,
+  after: Pick<EditRequest, 'metadata' | 'spec'>,
+  by: string | undefined,
+): void {
+  const { spec, status } = record;
+  logMachineEvent(record, 'update', by, `It changed ${someOf(manifestDifferences(record, after))}.`);
+  const released = hooksOf(spec)?.filter((hook) => !status.hooks?.includes(hook));
+  status.hooks = hooksOf(after.spec)?.filter((hook) => !released?.includes(hook));
+  if (status.phase !== 'Pending') record.initialNode ??= settingsOf(record).node ?? {};
+  Object.assign(record.metadata, after.metadata);
+  record.spec = after.spec;
+  record.generation = (record.generation ?? 0) + 1;
+}
+
+export function maintenanceConflict(
+  { metadata, status, deletion }: MachineRecord,
+  action: MaintenanceAction,
+): string | undefined {
+  const { phase, maintenance } = status;
+  // A machine that has failed in maintenance is not healed until that is ended.
+  if (phase !== 'Running' && !(action === 'uncordon' && maintenance && !deletion)) {
+    return `The machine ${metadata.name} is ${phase}. Only a Running one can be drained, uncordoned or rebooted.`;
+  }
+  return action === 'drain' && maintenance?.state === 'Rebooting'
+    ? `The machine ${metadata.name} is being rebooted, and is uncordoned afterwards. Drain it then.`
+    : undefined;
+}
+
+export const MAINTENANCE_STATES: Record<MaintenanceAction, Maintenance['state']> = {
+  drain: 'Draining',
+  uncordon: 'Uncordoning',
+  reboot: 'Rebooting',
+};

@@ -1,0 +1,42 @@
+import type { ClusterRecord, OwnerKind } from '../model/owner';
+import { applyChange, applyPoolChange, changeConflict, type OwnerChange } from '../model/owner-changes';
+import { poolEffects } from '../model/pool/effects';
+import type { PoolRecord } from '../model/pool/members';
+import { type Effects, previewOf } from '../model/preview';
+import { TenureError } from '../model/problem';
+import type { Backend } from './backend';
+
+type Owner = PoolRecord | ClusterRecord;
+
+/** Makes the change to a copy, by the code that its workflow would run. Returns that copy, with a preview in its status. */
+export async function previewOwner(
+  backend: Backend,
+  kind: OwnerKind,
+  existing: Owner | undefined,
+  given: Owner,
+  options: Pick<OwnerChange, 'resourceVersion'>,
+): Promise<Owner> {
+  const withPreview = (after: Owner, effects: Partial<Effects>): Owner =>
+    ({ ...after, status: { ...after.status, preview: previewOf(existing, after, effects) } }) as Owner;
+  if (!existing) return withPreview(given, { create: 'replicas' in given.spec ? given.spec.replicas : 0 });
+
+  const change = { action: 'put', metadata: given.metadata, spec: given.spec, ...options } as const;
+  const conflict = changeConflict(kind, existing, change);
+  if (conflict) throw new TenureError(409, conflict);
+  const machines = await backend.use(({ fleet }) => fleet.machines());
+  const after = structuredClone(existing);
+  if (kind === 'pool') {
+    applyPoolChange(after as PoolRecord, change, new Date());
+    return withPreview(after, poolEffects(existing as PoolRecord, after as PoolRecord, machines));
+  }
+  applyChange(after, change, new Date());
+  const { version } = (after as ClusterRecord).spec;
+  const upgraded = machines.filter(
+    ({ spec, status, owner, deletion }) =>
+      spec.cluster === after.metadata.name && owner && !deletion && status.version !== version,
+  ).length;
+  return withPreview(
+    after,
+    version === (existing as ClusterRecord).spec.version ? {} : { create: upgraded, destroy: upgraded },
+  );
+}

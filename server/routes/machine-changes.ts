@@ -1,0 +1,88 @@
+import { uid } from '../../model/fields';
+import { machineManifest } from '../../model/machine';
+import { editConflict, edited, type EditRequest, MAINTENANCE_ACTIONS } from '../../model/machine-changes';
+import { withoutPoolLabel } from '../../model/manifests';
+import { previewOf } from '../../model/preview';
+import { TenureError } from '../../model/problem';
+import type { MachineRecord } from '../../model/record';
+import type { Backend } from '../backend';
+import { assertProvidersCan, type Platforms } from '../platforms';
+import { presentMachine } from '../present';
+import { assertNamedAsPath, found, refusals } from '../problems';
+import { type Api, byName, flag, query } from '../routing';
+import { machine, what } from './machines';
+
+const SUMMARIES = {
+  drain: "Cordon and drain a machine's Node, and suspend its healing until it is uncordoned",
+  uncordon: "End a machine's maintenance, and let its Node take pods again",
+  reboot: 'Drain a machine, reboot it, wait until it is Ready, and uncordon it',
+};
+
+/** The routes that change a machine in place. */
+export function machineChangeRoutes(api: Api, backend: Backend, platforms: Platforms): void {
+  const read = async (name: string, withUid: string | undefined): Promise<MachineRecord> =>
+    found(await backend.use(({ machines }) => machines.read(name, withUid)), what(name, withUid));
+
+  api.put(
+    '/machines/:name',
+    {
+      config: { hasDryRun: true },
+      // A machine of a pool can be read, changed and put back as it is.
+      preValidation: async (request) =>
+        void (request.body = withoutPoolLabel(request.body).document as never),
+      schema: {
+        operationId: 'editMachine',
+        summary: "Change a machine's labels, annotations, Node labels, taints, timeouts, hooks or protection",
+        params: byName,
+        querystring: query({ uid: uid.optional(), dryRun: flag }, { blankMeansUnset: false }),
+        body: machineManifest,
+        response: { 202: machine, ...refusals(404, 409, 413) },
+      },
+    },
+    async ({ params: { name }, body: { metadata, spec }, query: { uid, dryRun }, grant }, reply) => {
+      assertNamedAsPath(metadata, name);
+      const { labels, annotations, resourceVersion } = metadata;
+      const request = { uid, resourceVersion, by: grant.name, metadata: { labels, annotations }, spec };
+      const record = dryRun
+        ? previewed(await read(name, uid), request)
+        : await backend.useAtOnce(({ machines }) => machines.edit(name, request));
+      return reply.code(202).send(presentMachine(backend, found(record, what(name, uid))));
+    },
+  );
+
+  for (const action of MAINTENANCE_ACTIONS) {
+    api.post(
+      `/machines/:name/${action}`,
+      {
+        schema: {
+          operationId: `${action}Machine`,
+          summary: SUMMARIES[action],
+          params: byName,
+          querystring: query({ uid: uid.optional() }, { blankMeansUnset: false }),
+          response: { 202: machine, ...refusals(404, 409) },
+        },
+      },
+      async ({ params: { name }, query: { uid }, grant }, reply) => {
+        if (action === 'reboot')
+          await assertProvidersCan(platforms, [(await read(name, uid)).spec.provider], 'reboot');
+        const record = await backend.useAtOnce(({ machines }) =>
+          machines.maintain(name, { action, uid, by: grant.name }),
+        );
+        return reply.code(202).send(presentMachine(backend, found(record, what(name, uid))));
+      },
+    );
+  }
+}
+
+function previewed(record: MachineRecord, request: EditRequest): MachineRecord {
+  const conflict = editConflict(record, request);
+  if (conflict) throw new TenureError(409, conflict);
+  const { metadata, spec } = edited(record, request);
+  const preview = previewOf(record, { metadata, spec }, { edit: 1 });
+  return {
+    ...record,
+    metadata: { ...record.metadata, ...metadata },
+    spec,
+    status: { ...record.status, preview },
+  };
+}

@@ -1,0 +1,83 @@
+import { condition, sleep } from '@temporalio/workflow';
+import type { Maintenance } from '../../model/machine';
+import { logMachineEvent, MAINTENANCE_STATES, type MaintenanceRequest } from '../../model/machine-changes';
+import { type MachineRecord, mergeProgress } from '../../model/record';
+import { stopMaintenance } from '../messages/definitions';
+import { workflowId } from '../messages/names';
+import { sendSignal } from '../runtime/cancellation';
+import { type ChildEnd, runSaga } from './children';
+
+/** Runs `maintenance/<uid>` until one machine is in the state that was asked for last. */
+export class Maintainer {
+  private isRunning = false;
+
+  constructor(
+    private readonly record: MachineRecord,
+    private readonly changed: () => void,
+  ) {}
+
+  /** Whether the request asks for anything that is not already under way. */
+  changesAnything({ action }: MaintenanceRequest): boolean {
+    return this.record.status.maintenance?.state !== MAINTENANCE_STATES[action];
+  }
+
+  request({ action, by = 'temporal' }: MaintenanceRequest): void {
+    const { record } = this;
+    record.status.maintenance = { state: MAINTENANCE_STATES[action], by, since: new Date().toISOString() };
+    logMachineEvent(record, action, by);
+    this.changed();
+    void this.run();
+  }
+
+  /** A delete does not wait for the saga to end. */
+  drop(): void {
+    const { record } = this;
+    record.status.maintenance = undefined;
+    record.sagas = record.sagas.filter((saga) => saga !== 'maintenance');
+  }
+
+  async run(): Promise<void> {
+    if (this.isRunning) return;
+    this.isRunning = true;
+    for (let asked = this.due; asked; asked = this.due) await this.carryOut(asked);
+    this.isRunning = false;
+  }
+
+  private get due(): Maintenance | undefined {
+    const { maintenance } = this.record.status;
+    return maintenance?.state === 'Drained' ? undefined : maintenance;
+  }
+
+  private async carryOut(asked: Maintenance): Promise<void> {
+    const { record } = this;
+    const isWanted = (): boolean => record.status.maintenance === asked;
+    let end: ChildEnd | undefined;
+    record.sagas = ['maintenance'];
+    this.changed();
+    const stopIfUnwanted = async (): Promise<void> => {
+      await condition(() => end !== undefined || !isWanted());
+      if (!end) sendSignal(workflowId.maintenance(record.metadata.uid), stopMaintenance);
+    };
+    end = await runSaga('maintenance', record, () => void stopIfUnwanted());
+    if (record.deletion) return;
+
+    mergeProgress(record, end.progress, 'maintenance');
+    Object.assign(record.status, { step: undefined, waitingFor: '' });
+    // A saga that was terminated is started again.
+    if (end.terminated || end.duplicate)
+      return sleep('1s', { summary: 'Wait before the maintenance goes on' });
+    record.sagas = [];
+    if (isWanted()) this.finish(asked, end);
+    this.changed();
+  }
+
+  private finish(asked: Maintenance, { cancelled, failure, progress }: ChildEnd): void {
+    const { status } = this.record;
+    if (cancelled && asked.state !== 'Uncordoning') return this.request({ action: 'uncordon' });
+    const problem =
+      failure?.message ??
+      (progress?.footprint.drainTimedOut ? 'Its drain ran out of time, so pods may be left.' : undefined);
+    status.maintenance =
+      failure || asked.state === 'Draining' ? { ...asked, state: 'Drained', problem } : undefined;
+  }
+}

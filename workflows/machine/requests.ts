@@ -1,0 +1,84 @@
+import type { UpdateDefinition } from '@temporalio/common';
+import { setHandler } from '@temporalio/workflow';
+import {
+  editConflict,
+  editedPaths,
+  machineDeleteConflict,
+  type MachineRequest,
+  maintenanceConflict,
+} from '../../model/machine-changes';
+import { hooksOf, type MachineRecord } from '../../model/record';
+import {
+  cancel,
+  deleteRequest,
+  editRequest,
+  inherit,
+  maintenanceRequest,
+  observed,
+  relabel,
+  releaseRequest,
+} from '../messages/definitions';
+import { rejection } from '../messages/rejections';
+import type { Lifecycle } from './lifecycle';
+
+interface Handler<Request> {
+  /** Returns why the request is refused, if it is. */
+  conflict(record: MachineRecord, request: Request): string | undefined;
+  changesAnything(lifecycle: Lifecycle, request: Request): boolean;
+  apply(lifecycle: Lifecycle, request: Request): void;
+}
+
+/** Serves the Updates and signals for the machines of one name. A request that changes nothing leaves no history. */
+export function serveRequests(lifecycleOf: (uid: string | undefined) => Lifecycle | undefined): void {
+  function serve<Request extends MachineRequest>(
+    update: UpdateDefinition<MachineRecord, [Request]>,
+    handler: Handler<Request>,
+  ): void {
+    const apply = (request: Request): MachineRecord => {
+      const lifecycle = lifecycleOf(request.uid)!;
+      handler.apply(lifecycle, request);
+      return lifecycle.record;
+    };
+    setHandler(update, apply, {
+      validator(request: Request) {
+        const lifecycle = lifecycleOf(request.uid);
+        if (!lifecycle) throw rejection('NotFound', 'No such machine has this name.');
+        const conflict = handler.conflict(lifecycle.record, request);
+        if (conflict) throw rejection('Conflict', conflict);
+        if (!handler.changesAnything(lifecycle, request))
+          throw rejection('Unchanged', 'It is so already.', lifecycle.record);
+      },
+    });
+  }
+
+  serve(deleteRequest, {
+    conflict: machineDeleteConflict,
+    changesAnything: (lifecycle, request) => lifecycle.changesAnything(request),
+    apply: (lifecycle, request) => lifecycle.requestDelete(request),
+  });
+  serve(releaseRequest, {
+    conflict({ spec }, { hook }) {
+      if (!hooksOf(spec)?.includes(hook)) throw rejection('NotFound', 'No such hook.');
+      return undefined;
+    },
+    changesAnything: ({ record }, { hook }) => Boolean(record.status.hooks?.includes(hook)),
+    apply: (lifecycle, { hook, by }) => lifecycle.releaseHook(hook, by),
+  });
+  serve(editRequest, {
+    conflict: editConflict,
+    changesAnything: ({ record }, request) => editedPaths(record, request).length > 0,
+    apply: (lifecycle, request) => lifecycle.edit(request),
+  });
+  serve(maintenanceRequest, {
+    conflict: (record, { action }) => maintenanceConflict(record, action),
+    changesAnything: ({ maintainer }, request) => maintainer.changesAnything(request),
+    apply: ({ maintainer }, request) => maintainer.request(request),
+  });
+
+  setHandler(cancel, (request) => lifecycleOf(request?.uid)?.cancel(request ?? {}), {
+    description: 'Deletes the machine, unless it is protected.',
+  });
+  setHandler(inherit, (uid, settings) => lifecycleOf(uid)?.inherit(settings));
+  setHandler(relabel, (uid, labels) => lifecycleOf(uid)?.relabel(labels));
+  setHandler(observed, (observation) => lifecycleOf(observation.uid)?.observe(observation));
+}

@@ -1,0 +1,50 @@
+import { setHandler, workflowInfo } from '@temporalio/workflow';
+import type { Maintenance } from '../model/machine';
+import type { MachineRecord } from '../model/record';
+import { isBlocked } from '../model/wait';
+import { cancel, stopMaintenance } from './messages/definitions';
+import type { Checkpoint, SagaEnd } from './messages/payloads';
+import { withCancelHandler } from './runtime/cancellation';
+import { Saga } from './runtime/saga';
+import type { Step } from './runtime/step';
+import { cordonNode, drainNode, waitForVolumes } from './steps/drain';
+import { waitForEtcdMember } from './steps/etcd';
+import { rebootInstance, uncordonNode, waitForRebootTurn } from './steps/maintenance';
+
+const DRAIN = [cordonNode, drainNode, waitForVolumes];
+
+export const MAINTENANCE_STEPS: Record<Maintenance['state'], Step[]> = {
+  Draining: DRAIN,
+  Drained: [],
+  Rebooting: [...DRAIN, waitForRebootTurn, rebootInstance, waitForEtcdMember, uncordonNode],
+  Uncordoning: [uncordonNode],
+};
+
+/** `maintenance/<uid>` drains, reboots or uncordons a Running machine. It has nothing to undo. */
+export async function maintainMachine(machine: MachineRecord, checkpoint?: Checkpoint): Promise<SagaEnd> {
+  const saga = new Saga(machine, checkpoint?.step);
+  const all = MAINTENANCE_STEPS[machine.status.maintenance!.state];
+  const steps = checkpoint ? all.slice(all.findIndex(({ name }) => name === checkpoint.step)) : all;
+  let stopped = false;
+  const stop = (): void => void (stopped = true);
+  setHandler(stopMaintenance, stop);
+  setHandler(cancel, stop, { description: 'Ends the maintenance, and uncordons the Node.' });
+
+  const historyIsLong = (): boolean => isBlocked(saga.waitReason) && workflowInfo().continueAsNewSuggested;
+  // A step is stopped only while it waits, so that no call to cordon the Node arrives after the one that uncordons it.
+  const shouldStop = (): boolean =>
+    (stopped && saga.waitReason !== undefined) || saga.timeout.expired || historyIsLong();
+
+  return withCancelHandler(stop, async () => {
+    for (const step of steps.filter((each) => each.applies?.(machine) ?? true)) {
+      const result = stopped ? undefined : await saga.perform(step, 'maintenance', shouldStop);
+      if (result?.outcome === 'done') continue;
+      if (stopped) return { ...saga.end(), cancelled: true };
+      if (result?.outcome === 'failed') return saga.end(result.failure);
+      if (!saga.timeout.expired) return saga.continueAsNew({ step: step.name });
+      const message = `It has not come back within ${machine.spec.timeouts.create}. ${saga.waitReason?.waitingFor ?? ''}`;
+      return saga.end({ reason: 'InstanceFailed', message: message.trim() });
+    }
+    return saga.end();
+  });
+}
