@@ -7,6 +7,7 @@ async function main(): Promise<void> {
   console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}\n`);
   // Loaded only now, because they look for those programs as they load.
   const parts = {
+    ...(await import('./adoption')),
     ...(await import('./clusters')),
     ...(await import('./fleet')),
     ...(await import('./libvirt')),
@@ -17,6 +18,7 @@ async function main(): Promise<void> {
   };
   const wanted = process.argv.slice(2);
   for (const name of [
+    'adoption',
     'clusters',
     'fleet',
     'libvirt',

@@ -6,6 +6,7 @@ import { onOne } from '../support/with-opennebula';
 import { Checker, type Violation } from './checker';
 import { Dice } from './dice';
 import { troubleProvider } from './faults';
+import { FleetUser } from './fleet';
 import { checkHistoriesReplay, saveHistories } from './histories';
 import { addHost, HostUser } from './hosts';
 import { NodeUser } from './nodes';
@@ -116,6 +117,7 @@ async function play(plan: Plan, stage: Stage, checker: Checker, enough: () => bo
       has('late') && user('late', NodeUser).drainLateNodes(),
       has('dying') && user('dying', NodeUser).drainDyingNodes(),
       has('etcd') && user('etcd', NodeUser).replaceEtcdMembers(),
+      has('fleet') && user('fleet', FleetUser).moveInAndOut(),
       has('restore') && user('restores', Restorer).keepRestoring(processes),
       host && user('hosts', HostUser).reuse(host),
     ].map((work) => work && work.catch(unlessOverdue)),

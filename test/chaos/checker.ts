@@ -17,6 +17,7 @@ interface Entry {
   ranAt?: number;
   deleteAskedAt?: number;
   abandoned?: boolean;
+  kept?: boolean;
 }
 
 const NEXT: Partial<Record<Phase, Phase[]>> = {
@@ -71,6 +72,11 @@ export class Checker {
     entry.abandoned ||= abandon;
   }
 
+  /** Its VM is to run on. */
+  letsGo({ metadata: { uid, name } }: Machine) {
+    this.entryOf(uid, name).kept = true;
+  }
+
   /** Its host is off, so its delete may name leftovers. */
   mayLeave({ metadata: { uid, name } }: Machine) {
     this.entryOf(uid, name).abandoned = true;
@@ -97,7 +103,7 @@ export class Checker {
       return void (entry.abandoned || this.fail(4, name, `${uid} left ${leftovers} without being abandoned`));
     }
     // A VM that arrives late and never boots is the watcher's to remove, by the end.
-    const left = this.vmsOf(uid).filter((vm) => vm.boots > 0 && vm.state !== 'DONE');
+    const left = entry.kept ? [] : this.vmsOf(uid).filter((vm) => vm.boots > 0 && vm.state !== 'DONE');
     if (left.length > 0) this.fail(4, name, `${uid} is Deleted, and VM ${left[0]!.id} is ${left[0]!.state}`);
     if (spec.cluster && (await this.hasNode(name, uid))) {
       this.fail(4, name, `${uid} is Deleted, and has a Node`);
@@ -136,7 +142,12 @@ export class Checker {
           what: `${path}/${metadata.name}`,
         }),
       );
-    const ours = new Map([...this.vms.values()].flatMap((vms) => [...vms]).map((vm) => [vm.id, vm]));
+    const ours = new Map(
+      [...this.vms.values()]
+        .flatMap((vms) => [...vms])
+        .filter(uidOf)
+        .map((vm) => [vm.id, vm]),
+    );
     return [
       ...[...ours.values()]
         .filter(({ state }) => state !== 'DONE')

@@ -15,6 +15,7 @@ export const TROUBLES = [
   'dying',
   'etcd',
   'ssh',
+  'fleet',
 ] as const;
 export type Trouble = (typeof TROUBLES)[number];
 

@@ -149,13 +149,13 @@ export class User {
 
   async remove(
     machine: Machine,
-    options: { force?: boolean; abandon?: boolean } = { force: this.dice.percent(20) },
+    options: { force?: boolean; abandon?: boolean; keep?: boolean } = { force: this.dice.percent(20) },
   ) {
     const { stage, dice, checker } = this;
     const { name, uid } = machine.metadata;
     checker.askingToDelete(machine, options.abandon);
     if (options.force) this.workloads.excuse(uid);
-    if (dice.percent(8)) await this.inTemporal('cancel', `create/${uid}`);
+    if (!options.keep && dice.percent(8)) await this.inTemporal('cancel', `create/${uid}`);
     return this.inTime(name, async () => {
       for (;;) {
         stage.tell(name, `${uid} is asked to delete`);

@@ -158,6 +158,32 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'on emulated guests
       );
     });
 
+    test('it is let go, adopted again, relabelled and rebooted, and stays the same VM', async () => {
+      const tenure = async (command: string) => {
+        const { status, stdout, stderr } = await site.cli(...command.split(' '));
+        expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
+        return stdout;
+      };
+      const { nodeInfo } = (await cluster.node(NAME)).status;
+      await tenure(`delete machine ${NAME} --keep --shrink --wait`);
+      expect(await hypervisor.virsh(`dumpxml ${NAME}`)).not.toContain('urn:tenure');
+      expect(await tenure('adopt --cluster prod --provider lab --pool apps --yes')).toContain('hardware ID');
+      machine = await site.tenure.machines.get(NAME);
+
+      const { spec } = await site.tenure.pools.waitUntilSettled('apps');
+      const template = { ...spec.template, node: { ...spec.template.node, labels: { team: 'blue' } } };
+      await site.tenure.pools.put(poolManifest('apps', { naming: 'ordinal', template }));
+      await until(async () => (await cluster.node(NAME)).metadata.labels.team);
+      await tenure(`reboot machine ${NAME} --wait`);
+      const node = await cluster.node(NAME);
+      expect([node.status.nodeInfo.systemUUID, node.spec.unschedulable, hypervisor.boots(NAME)]).toEqual([
+        nodeInfo.systemUUID,
+        undefined,
+        1,
+      ]);
+      expect(node.status.nodeInfo.bootID).not.toBe(nodeInfo.bootID);
+    });
+
     test('1. a node is replaced under its name while its VM is still shutting down, and the two never meet', async () => {
       const old = machine;
       // libvirt gives a process that ignores its signal ten seconds.
@@ -165,7 +191,9 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'on emulated guests
       await site.delete(old);
       await shows(old, { step: 'destroyInstance' });
       expect(
-        hypervisor.traces(NAME).filter((path) => /_tenure-/.test(path) && !path.includes(old.metadata.uid)),
+        hypervisor
+          .traces(NAME)
+          .filter((path) => /_tenure-/.test(path) && !path.includes(old.status.instanceId!)),
       ).toEqual([]);
       machine = await nextMachine(old);
       expect((await site.read(old)).status).toMatchObject({ phase: 'Deleted', leftovers: [] });

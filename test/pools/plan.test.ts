@@ -17,6 +17,7 @@ const specs = fc
       maxUnavailable: share,
       maxUnhealthy: share,
       etcd: fc.boolean(),
+minReady: fc.constantFrom('0s', '5m'),
     },
     { requiredKeys: ['replicas', 'naming'] },
   )
@@ -44,6 +45,8 @@ const EVENTS = [
   'pause',
   'time',
   'blind',
+'protect',
+'drain',
 ] as const;
 const events = fc.array(fc.tuple(fc.constantFrom(...EVENTS), fc.nat(7)), { maxLength: 80, size: 'max' });
 
@@ -90,7 +93,9 @@ class Simulation {
     }
     if (event === 'vanish') tell(['running'], { state: 'failed', fault: pick % 2 ? 'gone' : 'unknown' });
     if (event === 'sicken') tell(['running'], { node: sick });
-    if (event === 'stick') tell(['leaving'], { state: 'stuck' });
+    if (event === 'protect') tell(['running'], { protected: pick % 3 > 0 });
+if (event === 'drain') tell(['running'], { inMaintenance: pick % 3 > 0 });
+if (event === 'stick') tell(['leaving'], { state: 'stuck' });
     if (event === 'deleted') tell(['leaving', 'stuck'], { state: 'deleted' });
     if (event === 'scale') record.spec.replicas = pick;
     if (event === 'change') record.restarts = pick % 3;
@@ -118,14 +123,16 @@ class Simulation {
       readyRemoved === 0 || ready - readyRemoved >= spec.replicas - limits.unavailable,
       'no more unavailable than allowed',
     );
-    must(!backoff || add <= (now < backoff.until ? 0 : 1), 'one try at a time, after its back-off');
+    must(!remove.some((member) => member.protected), 'nothing protected');
+must(!backoff || add <= (now < backoff.until ? 0 : 1), 'one try at a time, after its back-off');
 
     // With neither a surplus nor a rollout, only health can remove a machine that may be serving.
     const live = members.filter((member) => !isLeaving(member));
     if (live.length <= spec.replicas && live.every(({ revision }) => revision === revisionOf(record))) {
       const unhealthy = members.filter((member) => overdueAt(member, spec) !== undefined).length;
       for (const member of remove.filter(({ fault }) => fault !== 'create' && fault !== 'gone')) {
-        must(overdueAt(member, spec)! <= now, 'only after its timeout');
+        must(!member.inMaintenance, 'not in maintenance');
+must(overdueAt(member, spec)! <= now, 'only after its timeout');
         must(unhealthy <= limits.unhealthy, 'not in a wave');
         must(this.readable || !member.node, 'not on old news');
       }
@@ -166,6 +173,7 @@ test('whatever happens to a pool, it keeps to its limits, and settles once its m
 
     Object.assign(pool.record, { paused: false, spec: { ...pool.record.spec, maxUnhealthy: 100 } });
     simulation.readable = true;
+for (const member of pool.members) member.protected = member.inMaintenance = undefined;
     const settled = () =>
       pool.members.filter(
         (member) => isReady(member) && !member.node && member.revision === revisionOf(pool.record),

@@ -51,6 +51,7 @@ export function providerContract(
     },
     handsOutHosts,
     uniqueNames,
+    adopts: true,
     timeoutMs: patienceMs,
     ...(backDoor && {
       received: (instance) => subject().received!(instance),

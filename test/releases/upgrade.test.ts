@@ -86,6 +86,13 @@ const RELEASE = '27bbdfa';
       expect(steady.everyVm.map(({ state }) => state)).toEqual(['RUNNING', 'RUNNING']);
     });
 
+    test("gives a new label to the Nodes of the release's pool, and replaces none", async () => {
+      await steady.settle({ template: asNode({ node: { labels: { team: 'blue' } } }) });
+      for (const { name } of steady.vms)
+        await until(async () => (await world.cluster.node(name)).metadata.labels.team);
+      expect(steady.everyVm.map(({ state }) => state)).toEqual(['RUNNING', 'RUNNING']);
+    });
+
     test('passes over a reset of a workflow that the release started', async () => {
       const { site } = world;
       const { name } = steady.vms[0]!;
@@ -116,6 +123,13 @@ const RELEASE = '27bbdfa';
       await cli('apply -f old.json --wait');
       expect(await cli('apply -f old.json')).toContain('unchanged');
       expect(await cli('describe machine old-1')).toContain('Running');
+
+      // What the release's command line exports, it can apply again.
+      site.write(
+        'exported.yaml',
+        await cli(`get machine ${(await site.running('exported', onOne())).metadata.name} -o yaml`),
+      );
+      expect(await cli('apply -f exported.yaml')).toContain('unchanged');
 
       const script = `
         const tenure = new (require(${JSON.stringify(join(released, 'client'))}).Tenure)({ url: '${site.url}', token: '${TOKEN}' });

@@ -17,10 +17,10 @@ export function putCluster(site: Installation, name: string, spec: object = {}) 
 }
 
 /** An installation whose OpenNebula VMs boot into kubelets of a real cluster. It has not been started yet. */
-export async function withKubernetes(settings: object = {}, apiServerFlags = {}) {
+export async function withKubernetes(settings: object = {}, apiServerFlags = {}, clusterOptions = {}) {
   const [{ one, site, providers, close }, cluster] = await Promise.all([
     withOpenNebula(settings),
-    Kubernetes.start(apiServerFlags),
+    Kubernetes.start(apiServerFlags, clusterOptions),
   ]);
   site.write('secrets/kubeconfig', cluster.kubeconfig());
   site.write('secrets/server-token', `${cluster.serverToken}\n`);
@@ -29,9 +29,12 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {})
   const conducts = new Map<string, Conduct>();
   const kubelets = new Map<string, Kubelet>();
   const byVm = new Map<number, Kubelet>();
+  const reboots = new Map<number, number>();
   one.listeners.push((vm) => {
     const address = vm.vectors('NIC')[0]?.IP;
     if (vm.state !== 'RUNNING' || !address) return byVm.get(vm.id)?.stop();
+    if (vm.reboots > (reboots.get(vm.id) ?? 0)) byVm.get(vm.id)?.reboot();
+    reboots.set(vm.id, vm.reboots);
     if (!vm.userData) return;
     if (!byVm.has(vm.id)) {
       byVm.set(
@@ -44,6 +47,24 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {})
     }
     byVm.get(vm.id)!.start();
   });
+
+  /** A VM and its Node that something other than Tenure has made. The VM has another name than the Node. */
+  async function foreignNode(name: string, { labels = {}, annotations = {}, conduct = {} }: Json = {}) {
+    const vm = one.instantiate(
+      'tenure',
+      0,
+      `vm-of-${name}`,
+      false,
+      '<TEMPLATE><OWNER>someone</OWNER></TEMPLATE>',
+    );
+    await until(() => vm.state === 'RUNNING');
+    const kubelet = new Kubelet(cluster, new Map(), vm.vectors('NIC')[0]!.IP!, conduct);
+    byVm.set(vm.id, kubelet);
+    kubelets.set(name, kubelet);
+    await kubelet.joinByHand({ name });
+    await cluster.patch(`/api/v1/nodes/${name}`, { metadata: { labels, annotations } });
+    return vm;
+  }
 
   /** Makes a pod on a Node, and waits until its kubelet runs it. */
   async function pod(nodeName: string, name: string, { metadata = {}, spec = {} }: Json = {}) {
@@ -94,6 +115,7 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {})
     cluster,
     conducts,
     kubelets,
+    foreignNode,
     pod,
     budget,
     guardedPod,

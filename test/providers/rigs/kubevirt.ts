@@ -53,6 +53,16 @@ export async function kubevirtRig(type: 'harvester' | 'kubevirt') {
     forwardTo(cluster.server, cluster.ca.cert),
     cluster.ca.issue('/CN=proxy'),
   );
+  // virt-api serves this subresource. The real API server says whether the caller may use it.
+  proxy.always(
+    ({ url }) => url.startsWith('/apis/subresources.kubevirt.io/'),
+    async (pass, { url }) => {
+      const answer = (await pass())!;
+      if (answer.status !== 404) return answer;
+      await cluster.admin.call('DELETE', `${PATHS.guests}/${url.split('/').at(-2)}`);
+      return { status: 202, body: '' };
+    },
+  );
   const vm = (name: string) => cluster.find(`${PATHS.vms}/${name}`);
   const cloudInit = async ({ spec }: Json) => {
     const { data } = await cluster.find(

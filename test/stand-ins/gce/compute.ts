@@ -23,6 +23,10 @@ class Refusal extends Error {
 const notFound = (what: string) =>
   new Refusal(googleError(404, 'notFound', `The resource '${what}' was not found`));
 
+function assertLabelText(texts: string[]) {
+  for (const text of texts) if (!/^[-_a-z0-9]{0,63}$/.test(text)) throw new Error(`Invalid value '${text}'`);
+}
+
 export interface Behaviour {
   staysIn?: string;
   /** How its next insert operations fail, after they have made the disk. */
@@ -77,6 +81,7 @@ export class Compute {
       name,
       zone,
       labels,
+      labelFingerprint: this.newId(),
       selfLink: `${zone}/disks/${name}`,
       users: [] as string[],
     };
@@ -133,6 +138,12 @@ export class Compute {
           given.autoDelete === 'true';
         return this.operation(instance, async () => {});
       }
+      case 'Instances.SetLabels':
+        return this.setLabels(find(this.instances, given.instance!), resource);
+      case 'Disks.SetLabels':
+        return this.setLabels(find(this.disks, given.resource!), resource);
+      case 'Instances.Reset':
+        return this.operation(find(this.instances, given.instance!), async () => {});
       case 'Instances.Delete':
         return this.delete(find(this.instances, given.instance!));
       case 'Disks.Delete': {
@@ -149,6 +160,23 @@ export class Compute {
     throw new Error(`The stand-in lacks ${method}`);
   }
 
+  private setLabels(target: Json, { labels, labelFingerprint }: Json) {
+    if (labelFingerprint !== target.labelFingerprint) {
+      throw new Refusal(
+        googleError(
+          412,
+          'conditionNotMet',
+          'Labels fingerprint either invalid or resource labels have changed',
+        ),
+      );
+    }
+    assertLabelText(Object.entries<string>(labels).flat());
+    return this.operation(
+      target,
+      async () => void Object.assign(target, { labels, labelFingerprint: this.newId() }),
+    );
+  }
+
   private insert(zone: string, resource: Json) {
     const {
       name,
@@ -156,9 +184,7 @@ export class Compute {
       disks: [{ initializeParams: wanted, ...attachment }],
       networkInterfaces: [nic],
     } = resource;
-    for (const text of [...Object.entries<string>(labels).flat(), name, wanted.diskName]) {
-      if (!/^[-_a-z0-9]{0,63}$/.test(text)) throw new Error(`Invalid value '${text}'`);
-    }
+    assertLabelText([...Object.entries<string>(labels).flat(), name, wanted.diskName]);
     for (const link of [wanted.sourceImage, nic.subnetwork ?? nic.network]) {
       if (!KNOWN.includes(link)) throw notFound(link);
     }
@@ -181,7 +207,14 @@ export class Compute {
     const disks = [
       { ...attachment, type: 'PERSISTENT', deviceName: 'persistent-disk-0', source: disk.selfLink },
     ];
-    const instance = { ...resource, id: this.newId(), zone, status: 'PROVISIONING', disks };
+    const instance = {
+      ...resource,
+      id: this.newId(),
+      zone,
+      status: 'PROVISIONING',
+      disks,
+      labelFingerprint: this.newId(),
+    };
     disk.users.push(name);
     this.instances.push(instance);
     this.boots.push(name);
@@ -229,15 +262,16 @@ export class Compute {
     all: Json[],
     { project, filter, pageToken = '0', returnPartialSuccess }: Record<string, string>,
   ) {
-    const [, key, value] = /^labels\.([-\w]+)(?: = "(.*)"|:\*)$/.exec(filter!)!;
+    const [, key, value] = filter === undefined ? [] : /^labels\.([-\w]+)(?: = "(.*)"|:\*)$/.exec(filter)!;
+    const passes = ({ labels = {} }: Json) =>
+      !key || (key in labels && labels[key] === (value ?? labels[key]));
     if (this.unreachable.length > 0 && returnPartialSuccess !== 'true') {
       throw new Refusal(googleError(503, 'backendError', 'A zone is unavailable.'));
     }
     const matching = all.filter(
       (each) =>
         each.zone.includes(`/${project}/`) &&
-        each.labels?.[key!] !== undefined &&
-        each.labels[key!] === (value ?? each.labels[key!]) &&
+        passes(each) &&
         each.id > pageToken &&
         !this.behaviourOf(each.name).hidden,
     );

@@ -46,6 +46,7 @@ export class Kubelet {
   /** Everything that the cluster has refused it. */
   readonly refusals: string[] = [];
   registrations = 0;
+  private bootId = randomUUID();
   private power?: AbortController;
 
   constructor(
@@ -79,6 +80,12 @@ export class Kubelet {
   stop() {
     this.power?.abort();
     this.power = undefined;
+  }
+
+  reboot() {
+    this.stop();
+    this.bootId = randomUUID();
+    this.start();
   }
 
   private async live(signal: AbortSignal) {
@@ -226,7 +233,7 @@ export class Kubelet {
     const [status, now] = [this.conduct.notReady ? 'False' : 'True', new Date().toISOString()];
     if (status !== this.readiness.status) this.readiness = { status, since: now };
     return {
-      nodeInfo: { systemUUID: this.systemUuid },
+      nodeInfo: { systemUUID: this.systemUuid, bootID: this.bootId },
       addresses: [{ type: 'InternalIP', address: this.address }],
       conditions: [
         {

@@ -121,6 +121,13 @@ export class Cloud {
         }
         this.vm(user, numbers[1]!).act(args[0] as string);
         return numbers[1]!;
+      case 'one.vm.update': {
+        const [vm, given] = [this.vm(user, numbers[0]!), parseTemplate(args[1] as string)];
+        const kept =
+          numbers[2] === 1 ? vm.userTemplate.filter(([key]) => !given.some(([name]) => name === key)) : [];
+        vm.userTemplate = [...kept, ...given];
+        return vm.id;
+      }
       case 'one.vm.recover':
         if (!this.mayAdminister) {
           throw new Refusal(0x200, `User [2] : Not authorized to perform ADMIN VM [${numbers[0]}].`);

@@ -43,6 +43,7 @@ export interface Behaviour {
 export class Vm {
   state: State = 'HOLD';
   boots = 0;
+  reboots = 0;
   readonly createdAt = Date.now();
   goneAt?: number;
   hiddenUntil = 0;
@@ -118,6 +119,12 @@ export class Vm {
       return state === 'HOLD'
         ? this.enter('PENDING')
         : refuse(`This action is not available for state ${state}`);
+    }
+    if (action === 'reboot') {
+      if (state !== 'RUNNING') refuse(`Could not reboot VM ${this.id}, wrong state ${state}.`);
+      // The guest restarts, and the VM stays RUNNING.
+      this.reboots++;
+      return this.onMove(this);
     }
     if (!['terminate', 'terminate-hard'].includes(action)) {
       throw new Refusal(0x800, `Action "${action}" is not supported`);

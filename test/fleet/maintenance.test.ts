@@ -1,0 +1,180 @@
+import type { Machine } from '../../client';
+import { KUBERNETES_MISSING } from '../support/kubernetes';
+import { describeUnlessMissing } from '../support/needs';
+import { TestPool } from '../support/pools';
+import { stackedEtcd } from '../support/stacked-etcd';
+import { gate, until } from '../support/waiting';
+import { asNode, PODS, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
+import { stuckOnOne } from '../support/with-opennebula';
+
+describeUnlessMissing(KUBERNETES_MISSING, 'maintenance', () => {
+  const world = servedWithKubernetes();
+  const tenure = (command: string) => world.site.cli(...command.split(' '));
+  const isCordoned = async (name: string) => Boolean((await world.cluster.node(name)).spec.unschedulable);
+  const waitsFor = (machine: Machine, words: RegExp) =>
+    world.site.shows(machine, { waitingFor: expect.stringMatching(words) });
+  const it = test.concurrent;
+
+  /** The host's next boot takes until this is opened. */
+  function slowBoot(name: string) {
+    const booted = gate();
+    world.kubelets.get(name)!.conduct.joinsAfter = booted.opened;
+    return booted;
+  }
+
+  it('a drain keeps to budgets, and suspends healing until the machine is uncordoned', async () => {
+    const { site, cluster, kubelets } = world;
+    const pool = new TestPool(world, 'disk');
+    await pool.settle({ naming: 'ordinal', unhealthyAfter: { Ready: '0s' }, template: asNode() });
+    const { relax } = await world.guardedPod('disk-1', 'store');
+    const machine = await site.tenure.machines.drain('disk-1');
+    await waitsFor(machine, /store-budget/);
+    await relax();
+    await site.tenure.machines.waitForMaintenance(machine);
+    expect([await isCordoned('disk-1'), await cluster.find(`${PODS}/store`)]).toEqual([true, undefined]);
+
+    kubelets.get('disk-1')!.conduct.notReady = 'The disk is out.';
+    await site.shows(machine, { node: { healthy: false } });
+    await pool.says(/Healing is suspended for the maintenance of disk-1/);
+    expect((await site.read(machine)).status).toMatchObject({
+      phase: 'Running',
+      maintenance: { state: 'Drained', by: 'admin' },
+    });
+    await site.tenure.machines.uncordon('disk-1');
+    await site.reaches(machine, 'Deleted');
+  });
+
+  it('a Node that was cordoned with kubectl and then switched off is not healed away', async () => {
+    const { site, cluster, kubelets } = world;
+    const pool = new TestPool(world, 'manual');
+    await pool.settle({ naming: 'ordinal', unhealthyAfter: { Ready: '0s' }, template: asNode() });
+    const machine = await site.tenure.machines.get('manual-1');
+    await cluster.kubectl('cordon manual-1');
+    kubelets.get('manual-1')!.conduct.notReady = 'It is off.';
+    await pool.says(/0 of 1 machine ready. Healing is suspended/);
+    expect((await site.read(machine)).status.phase).toBe('Running');
+    await cluster.kubectl('uncordon manual-1');
+    await site.reaches(machine, 'Deleted');
+  });
+
+  it('a reboot drains first, waits for a new boot ID, and uncordons, although its workflow is terminated', async () => {
+    const { site, one } = world;
+    const machine = await site.running('patched', asNode());
+    const [vm] = one.existing('patched');
+    const { relax } = await world.guardedPod('patched', 'web');
+    const booted = slowBoot('patched');
+    const command = site.spawn('reboot machine patched --wait'.split(' '));
+    await waitsFor(machine, /web-budget/);
+    await site.temporal.workflow.getHandle(`maintenance/${machine.metadata.uid}`).terminate();
+    expect(vm!.reboots).toBe(0);
+    await relax();
+    await waitsFor(machine, /new boot ID/);
+    expect([vm!.reboots, await isCordoned('patched')]).toEqual([1, true]);
+    booted.open();
+    expect(await command.ended).toMatchObject({
+      status: 0,
+      stdout: expect.stringContaining('machine/patched rebooted'),
+    });
+    expect([vm!.reboots, await isCordoned('patched'), (await site.read(machine)).status.maintenance]).toEqual(
+      [1, false, undefined],
+    );
+  });
+
+  it('a machine that does not come back says so, and stays cordoned', async () => {
+    const { site } = world;
+    const machine = await site.running('lost', asNode());
+    await site.tenure.machines.edit({ ...machine, spec: { ...machine.spec, timeouts: { create: '3s' } } });
+    slowBoot('lost');
+    expect(await tenure('reboot machine lost --wait')).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining('has not come back within 3s'),
+    });
+    expect(await isCordoned('lost')).toBe(true);
+  });
+
+  it('an uncordon ends a drain, and no pod is evicted afterwards', async () => {
+    const { site, cluster } = world;
+    const machine = await site.running('spared', asNode());
+    await world.guardedPod('spared', 'cache');
+    await waitsFor(await site.tenure.machines.drain('spared'), /cache-budget/);
+    expect(await tenure('uncordon machine spared --wait')).toMatchObject({ status: 0 });
+    expect([
+      await isCordoned('spared'),
+      (await cluster.find(`${PODS}/cache`)).metadata.deletionTimestamp,
+    ]).toEqual([false, undefined]);
+    expect(await site.workflowStatus(`maintenance/${machine.metadata.uid}`)).toBe('COMPLETED');
+  });
+
+  it.each(['drain', 'reboot'] as const)('a delete interrupts a %s, and leaves nothing', async (action) => {
+    const { site } = world;
+    const name = `cut-${action}`;
+    const machine = await site.running(name, asNode());
+    if (action === 'drain') await world.guardedPod(name, name);
+    else slowBoot(name);
+    await waitsFor(await site.tenure.machines[action](name), /budget|boot ID/);
+    expect((await site.deleted(machine, { force: true })).status.leftovers).toEqual([]);
+    expect(await world.traces(name)).toEqual([]);
+    await until(async () => (await site.workflowStatus(`maintenance/${machine.metadata.uid}`)) !== 'RUNNING');
+  });
+
+  it('is refused for a machine that is not Running, and works without a cluster', async () => {
+    const { site } = world;
+    await site.create('early', stuckOnOne());
+    await expect(site.tenure.machines.reboot('early')).rejects.toMatchObject({ status: 409 });
+    await site.running('plain', { provider: 'local' });
+    expect(await tenure('reboot machine plain --wait')).toMatchObject({ status: 0 });
+  });
+
+  test('two etcd members never reboot at once, and none does while another is down', async () => {
+    const { site, one, conducts } = world;
+    const { etcd, spec } = await stackedEtcd(world);
+    try {
+      await putCluster(site, 'stacked', spec);
+      const names = ['member-1', 'member-2', 'member-3'];
+      for (const name of names)
+        conducts.set(name, {
+          onJoin: ({ address, registrations }) =>
+            registrations > 1 ? Promise.resolve() : etcd.join(name, address),
+        });
+      const [first, second] = await Promise.all(
+        names.map((name) => site.running(name, asNode({ cluster: 'stacked', roles: ['control-plane'] }))),
+      );
+      const reboots = () => names.map((name) => one.existing(name)[0]!.reboots);
+
+      etcd.signal('member-3', 'SIGSTOP');
+      const booted = slowBoot('member-1');
+      await waitsFor(await site.tenure.machines.reboot('member-1'), /member-3 to be healthy/);
+      expect(reboots()).toEqual([0, 0, 0]);
+      etcd.signal('member-3', 'SIGCONT');
+      await waitsFor(first!, /new boot ID/);
+      const accepted = await site.tenure.machines.reboot('member-2');
+      await waitsFor(second!, /member-1 to finish rebooting/);
+      expect(reboots()).toEqual([1, 0, 0]);
+      booted.open();
+      await site.tenure.machines.waitForMaintenance(accepted);
+      expect(reboots()).toEqual([1, 1, 0]);
+
+      // A member that was let go and adopted again leaves etcd with its delete.
+      await site.deleted(first!, { keep: true });
+      expect(await etcd.names()).toContain('member-1');
+      const adopt = { instanceId: first!.status.instanceId };
+      const asWorker = await site.reaches(
+        await site.create('member-1', { provider: 'one', cluster: 'stacked', adopt }),
+        'Failed',
+      );
+      expect(asWorker.status.failure!.message).toContain('has the roles control-plane');
+      await site.deleted(asWorker);
+      await site.deleted(
+        await site.running('member-1', {
+          provider: 'one',
+          cluster: 'stacked',
+          roles: ['control-plane'],
+          adopt,
+        }),
+      );
+      expect(await etcd.names()).not.toContain('member-1');
+    } finally {
+      await etcd.stop();
+    }
+  }, 240_000);
+});
