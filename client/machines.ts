@@ -113,8 +113,9 @@ export class Machines {
     }
     const { adopt } = manifest.spec;
     // An adopted machine gets its settings from its pool, and its adoption's manifest does not have them.
-    if (adopt?.pool && adopt.instanceId === existing.spec.adopt?.instanceId)
+    if (adopt?.pool && adopt.instanceId === existing.spec.adopt?.instanceId) {
       return { outcome: 'unchanged', resource: existing };
+    }
     const resource = await this.edit(manifest, { uid: existing.metadata.uid, dryRun: options.dryRun });
     return {
       outcome: manifestDifferences(existing, resource).length > 0 ? 'configured' : 'unchanged',
@@ -172,24 +173,24 @@ export class Machines {
   }
 
   /** Waits for the end of what {@link drain}, {@link uncordon} or {@link reboot} has begun. Throws a {@link WaitError} if that has gone wrong. */
-  async waitForMaintenance(
-    accepted: Machine,
-    { timeoutMs = Infinity, signal, onProgress }: WaitOptions = {},
-  ): Promise<Machine> {
+  async waitForMaintenance(accepted: Machine, options: WaitOptions = {}): Promise<Machine> {
+    const { timeoutMs = Infinity, signal } = options;
     const { name, uid } = accepted.metadata;
     const asked = accepted.status.maintenance!;
     for (let [machine, began] = [accepted, Date.now()]; ; await pause(pollMs(began), signal)) {
       machine = (await unless(503, this.get(name, { uid }))) ?? machine;
-      onProgress?.(machine);
+      options.onProgress?.(machine);
       const { phase, maintenance, waitingFor } = machine.status;
       const fail = (why: string): WaitError => new WaitError(`Machine ${name} ${why}`.trim(), machine);
       if (maintenance?.problem) throw fail(`is cordoned. ${maintenance.problem}`);
       if (phase !== accepted.status.phase) throw fail(`is ${phase}.`);
       if (maintenance?.state === (asked.state === 'Draining' ? 'Drained' : undefined)) return machine;
-      if (maintenance?.since !== asked.since)
+      if (maintenance?.since !== asked.since) {
         throw fail('has had another request, which has ended this one.');
-      if (Date.now() - began >= timeoutMs)
+      }
+      if (Date.now() - began >= timeoutMs) {
         throw fail(`is still ${asked.state} after ${formatDuration(timeoutMs)}. ${waitingFor}`);
+      }
     }
   }
 

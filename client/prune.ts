@@ -47,9 +47,10 @@ export function assertPrunable(prunable: Prunable[], manifests: SourcedManifest[
       : manifest.kind === 'Machine' && manifest.spec.cluster,
   );
   const cluster = prunable.find(({ kind, metadata }) => kind === 'Cluster' && needed.includes(metadata.name));
-  if (cluster)
+  if (cluster) {
     throw new TenureError(
       409,
       `Nothing was pruned, because the files lack ${labelOf(cluster)} but have machines in it.`,
     );
+  }
 }

@@ -55,10 +55,11 @@ export function waitingSince({ metadata, status }: Machine): number | undefined 
 export function concernOf(machine: Machine, now: number): Concern | undefined {
   const { phase, instanceState, instanceError, node, steps, waitingFor, maintenance } = machine.status;
   if (phase === 'Failed') return 'failed';
-  if (maintenance)
+  if (maintenance) {
     return maintenance.problem || (waitingFor && now - Date.parse(maintenance.since) > ATTENTION_AFTER_MS)
       ? 'waiting'
       : undefined;
+  }
   if (phase === 'Running') {
     return instanceState !== 'running' || instanceError || node?.healthy === false ? 'unhealthy' : undefined;
   }
@@ -74,8 +75,9 @@ export function advice({ metadata, spec, status }: Machine): string | undefined 
   }
   if (status.maintenance) return 'It is not healed until you uncordon it. A delete ends its maintenance too.';
   if (failure && spec.protected) return 'It is protected, so it stays until you remove spec.protected.';
-  if (failure && spec.adopt && !status.instanceState)
+  if (failure && spec.adopt && !status.instanceState) {
     return 'Nothing was destroyed. Delete the machine, and adopt again once the cause is fixed.';
+  }
   const pool = metadata.labels[POOL_LABEL];
   if (failure && pool) return `The pool ${pool} replaces it. If its template is the cause, correct the pool.`;
   if (failure) return 'It is never retried. Replace it once the cause is fixed, or delete it.';

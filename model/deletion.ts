@@ -39,10 +39,12 @@ export function deleteConflict(
       ? `The ${label} is protected. To delete it, first apply it without spec.protected.`
       : undefined;
   }
-  if (request.keep && !deletion.keep)
+  if (request.keep && !deletion.keep) {
     return `The ${label} is already being destroyed, so it is too late to keep it.`;
-  if (request.shrink && !deletion.shrink)
+  }
+  if (request.shrink && !deletion.shrink) {
     return `The ${label} is already being deleted. Scale its pool instead.`;
+  }
   return undefined;
 }
 

@@ -13,8 +13,8 @@ export interface EventLog {
   events?: StoredEvent[];
   /** The time of the last event that was dropped to make room. */
   eventsDroppedAt?: string;
-/** A sentence about the options of its first delete request, if that had any. */
-deletionOptions?: string;
+  /** A sentence about the options of its first delete request, if that had any. */
+  deletionOptions?: string;
 }
 
 const REASON_LENGTH = 300;

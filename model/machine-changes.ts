@@ -47,8 +47,9 @@ export function machineDeleteConflict(
   request: MachineRequest & Partial<Deletion>,
 ): string | undefined {
   const { name } = record.metadata;
-  if (request.shrink && !record.owner)
+  if (request.shrink && !record.owner) {
     return `The machine ${name} is in no pool, so there is nothing to shrink.`;
+  }
   return staleVersion(record, request) ?? deleteConflict(`machine ${name}`, record, request);
 }
 

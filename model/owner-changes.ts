@@ -83,7 +83,7 @@ type Put = Extract<OwnerChange, { action: 'put' }>;
 
 function withReplicas(record: AnyOwner, put: Put): Put {
   const { replicas } = record.spec as PoolSpec;
-  return put.keepReplicas ? { ...put, spec: { ...put.spec, replicas } as PoolSpec } : put;
+  return put.keepReplicas ? { ...put, spec: { ...put.spec, replicas } } : put;
 }
 
 /** Changes a pool by the rules of version 3, under which a change to its settings begins no rollout. */
@@ -104,7 +104,7 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
       break;
     case 'delete':
       if (!record.deletion) record.deletionOptions = optionsSentence(change) || undefined;
-record.deletion = escalated(record.deletion, change);
+      record.deletion = escalated(record.deletion, change);
       record.deleteRequests = (record.deleteRequests ?? 0) + 1;
       record.metadata.deletionTimestamp ??= now.toISOString();
       record.metadata.deletedBy ??= change.by ?? 'temporal';
@@ -142,8 +142,9 @@ function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date
     const { time, action: name } = record.lastChange;
     logEvent(record, LIMITS.ownerEvents, { time, action: name, by, reason: describeChange(record, change) });
   }
-  if (action === 'put' || action === 'scale' || action === 'undo')
+  if (action === 'put' || action === 'scale' || action === 'undo') {
     record.generation = (record.generation ?? 0) + 1;
+  }
   if (action === 'scale' || changed.includes('spec.replicas')) record.scaledBy = by;
   const rolls =
     change.action === 'put' &&

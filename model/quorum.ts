@@ -96,8 +96,9 @@ export function whyCannotReboot(
   const unsettled = members.find(
     (member) => member !== own && (!member.healthy || member.learner || member.leaving),
   );
-  if (unsettled)
+  if (unsettled) {
     return `Waiting for the etcd member ${labelOf(unsettled)} to be healthy or gone, before another reboots.`;
+  }
   return own && isVital(members, own)
     ? `etcd has no quorum without its member ${labelOf(own)}. A reboot needs three members, so add some, or uncordon the machine.`
     : undefined;

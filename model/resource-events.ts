@@ -16,7 +16,12 @@ function eventsOf(
   const events: StoredEvent[] = [{ time: creationTimestamp, by: createdBy, ...created }];
   if (deletionTimestamp) {
     const action = record.deletion?.keep ? 'keep' : 'delete';
-    events.push({ time: deletionTimestamp, action, by: deletedBy, reason: `${deletionReason} ${record.deletionOptions ?? ''}`.trim() });
+    events.push({
+      time: deletionTimestamp,
+      action,
+      by: deletedBy,
+      reason: `${deletionReason} ${record.deletionOptions ?? ''}`.trim(),
+    });
   }
   return {
     events: [...events, ...(record.events ?? [])].map((event) => ({ ...event, kind, name, uid })),

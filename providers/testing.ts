@@ -135,8 +135,9 @@ export function providerContract(options: ContractOptions): ContractTest[] {
 
       await fixture.destroy(adopted);
       await fixture.listShows([]);
-      if (!options.handsOutHosts)
+      if (!options.handsOutHosts) {
         await fixture.eventually(async () => assert.equal((await driver.discover!(id)).length, 0));
+      }
     });
 
     test("an instance is discovered as another installation's, which cannot release it", async (fixture) => {

@@ -1,5 +1,5 @@
 import { joinConfigErrors, roleErrors } from '../model/join-errors';
-import { machineSpec, type MachineSpec } from '../model/machine';
+import { type MachineSpec, machineSpec } from '../model/machine';
 import { evenEtcdWarning } from '../model/managed/inventory';
 import { withVersion } from '../model/managed/version';
 import { type ClusterRecord, clusterRefusal } from '../model/owner';

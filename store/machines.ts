@@ -193,8 +193,9 @@ export class MachineStore {
   ): Promise<MachineRecord | undefined> {
     for (;;) {
       const answer = await this.updates.send(await this.idOf(name), update, request);
-      if (answer && 'rejected' in answer && answer.rejected === 'Conflict')
+      if (answer && 'rejected' in answer && answer.rejected === 'Conflict') {
         throw new TenureError(409, answer.message);
+      }
       if (answer) return 'result' in answer ? answer.result : undefined;
       if (!(await this.openRun(name))) return undefined;
     }

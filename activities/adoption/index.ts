@@ -74,11 +74,12 @@ export function adoptionActivities({ providers, clusters, store }: Dependencies)
         .api()
         .then((api) => api.find<Node>(nodePath(name))),
     );
-    if (!node)
+    if (!node) {
       throw new PermanentError(
         'InvalidSpec',
         `The cluster ${clusterName} has no Node ${name}. An adopted machine must have its Node's name.`,
       );
+    }
     if (machineUidOf(node) === ref.uid) return node;
     refuse(await whyNodeIsRefused(node, store.machines));
     const actual = rolesOf(node, cluster!.spec);
@@ -89,8 +90,9 @@ export function adoptionActivities({ providers, clusters, store }: Dependencies)
       refuse(`The Node ${name} has the roles ${actual.join(', ')}. Give the machine the same spec.roles.`);
     }
     const kubelet = node.status?.nodeInfo?.kubeletVersion;
-    if (version && kubelet && !isVersion(kubelet, version))
+    if (version && kubelet && !isVersion(kubelet, version)) {
       refuse(`The Node ${name} runs ${kubelet}, and its pool runs ${version}.`);
+    }
     return node;
   }
 

@@ -106,8 +106,9 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
         const remove = async (machine: MachineRecord): Promise<void> => {
           const { name, uid } = machine.metadata;
           const keep = !machine.deletion && keeps(machine);
-          if (await unlessRefused(store.machines.delete(name, { ...deletion, uid, keep })))
+          if (await unlessRefused(store.machines.delete(name, { ...deletion, uid, keep }))) {
             requested.add(keyOf(machine));
+          }
         };
         await Promise.all(pending.map((machine) => limit(() => remove(machine))));
 

@@ -62,8 +62,9 @@ export function foundingActivities({ store, providers }: Dependencies): Founding
     if (status.phase !== 'Failed' && status.phase !== 'Deleted') {
       return `Waiting for the machine ${name} to found the cluster.`;
     }
-    if (status.kept)
+    if (status.kept) {
       return `The machine ${name} was kept in the middle of founding the cluster. Delete the cluster, and apply it again.`;
+    }
     if (footprint.clean || status.instanceState === 'gone') return undefined;
     if (status.phase === 'Failed') return `${unconfirmed}. Delete that machine.`;
     // It was abandoned, or its host is in quarantine.

@@ -45,13 +45,13 @@ export function clusterWatchActivities({
 
         const machines = await store.fleet.machines({ cluster: name });
         let refusal = '';
-const error = await cached
+        const error = await cached
           .then(async (nodes) => {
             await signalHealth(store, client, nodes, machines);
             const updates = await updateNodes(client, nodes, machines);
-refusal = updates.find(Boolean) ?? '';
-// A pool's edit reaches its machines over some time, so more are likely to follow.
-if (updates.includes('')) last.at = 0;
+            refusal = updates.find(Boolean) ?? '';
+            // A pool's edit reaches its machines over some time, so more are likely to follow.
+            if (updates.includes('')) last.at = 0;
           })
           .then(() => '', sentenceOf);
         const seen: Seen = {
@@ -105,16 +105,24 @@ async function signalHealth(
 }
 
 /** Returns a text for each Node that was out of date. It is empty unless the cluster has refused the change. */
-function updateNodes(client: ClusterClient, nodes: ReadonlyMap<string, Node>, machines: MachineRecord[]): Promise<string[]> {
+function updateNodes(
+  client: ClusterClient,
+  nodes: ReadonlyMap<string, Node>,
+  machines: MachineRecord[],
+): Promise<string[]> {
   const outdated = machines.filter(({ metadata, spec, status, generation }) => {
     const node = nodes.get(metadata.name);
-    return generation && status.phase === 'Running' && isNodeOf(node, metadata) && !hasSettings(node, spec.node);
+    return (
+      generation && status.phase === 'Running' && isNodeOf(node, metadata) && !hasSettings(node, spec.node)
+    );
   });
   const update = async ({ metadata: { name, uid }, spec, initialNode }: MachineRecord): Promise<string> => {
     const [node, change] = [nodes.get(name), { wanted: spec.node, initial: initialNode, roles: spec.roles }];
     try {
       // A Node that has changed since it was read is tried again in the next round.
-      if (isNodeOf(node, { uid })) await ignoringStatus([404, 409], applySettings(await client.api(), node, change));
+      if (isNodeOf(node, { uid })) {
+        await ignoringStatus([404, 409], applySettings(await client.api(), node, change));
+      }
       return '';
     } catch (error) {
       if (!hasStatus(error, 400, 403, 422)) throw error;

@@ -28,8 +28,9 @@ export function orphanAction(
   machine: MachineRecord | undefined,
 ): 'keep' | 'destroy' | 'release' | 'report' {
   // The tags can outlast a machine that has let go, if it was abandoned or a call arrived late.
-  if (machine && isKept(machine))
+  if (machine && isKept(machine)) {
     return hasEnded(machine) && instance.state !== 'leftoverDisk' ? 'release' : 'keep';
+  }
   // A host can stay switched off for longer than Temporal retains its machine, so it is cleaned even without one.
   if (instance.state === 'quarantined') return 'destroy';
   if (!machine) return 'report';
@@ -103,8 +104,9 @@ export async function removeOrphan(
     throw new Error(waitReason.waitingFor);
   }
   // A quarantined host is tried again and again, and its machine has already named it as a leftover.
-  if (instance.state !== 'quarantined')
+  if (instance.state !== 'quarantined') {
     await store.audit.recordOnce(sweepOf(name, instance, `It is destroyed. ${request.reason}`));
+  }
   // The host is clean now, so its fence is lifted and it can join again.
   if (
     instance.state === 'quarantined' &&

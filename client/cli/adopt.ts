@@ -14,10 +14,11 @@ export interface AdoptOptions extends Omit<AdoptionRequest, 'labelSelector'>, Fo
 export async function adopt(tenure: Tenure, options: AdoptOptions): Promise<void> {
   const request = { ...options, labelSelector: options.selector };
   const plan = await tenure.adoptions.plan(request);
-  if (plan.length === 0)
+  if (plan.length === 0) {
     throw new Error(
       `The cluster ${request.cluster} has no Node${options.selector ? ' that the selector matches' : ''}.`,
     );
+  }
   const rows = plan.map(
     ({ node, roles, instanceId = '-', matchedBy = '-', refusal = 'It can be adopted.' }) => [
       node,

@@ -19,8 +19,9 @@ export async function applyManifests(
   options: ApplyCommandOptions,
 ): Promise<void> {
   const pruned = await planPrune(tenure, manifests, options);
-  if (pruned.length > 0 && !options.yes && !options.dryRun)
+  if (pruned.length > 0 && !options.yes && !options.dryRun) {
     await confirm('Nothing was applied or deleted. To prune without being asked, add --yes.');
+  }
   const applied = await applyAll(tenure, manifests, {
     dryRun: options.dryRun,
     announce: print,

@@ -33,10 +33,12 @@ export interface Target {
 
 export async function remove(tenure: Tenure, words: string[], options: DeleteCommandOptions): Promise<void> {
   const targets = await targetsOf(words, options);
-  if (options.shrink && targets.some(({ kind }) => kind !== 'machine'))
+  if (options.shrink && targets.some(({ kind }) => kind !== 'machine')) {
     throw new TenureError(400, '--shrink applies only to machines.');
-  if (options.keep && targets.some(({ kind }) => kind === 'orphan'))
+  }
+  if (options.keep && targets.some(({ kind }) => kind === 'orphan')) {
     throw new TenureError(400, '--keep does not apply to orphans.');
+  }
   if ((await announce(tenure, targets, options)) && !options.yes) {
     await confirm('Nothing was deleted. To delete without being asked, add --yes.');
   }
@@ -53,11 +55,11 @@ export async function removeTargets(
   const machines: Machine[] = [];
   const waits = [() => followMachines(tenure, machines, 'Deleted', options)];
   const request = async ({ kind, name, uid, resourceVersion }: Target): Promise<void> => {
-    if (kind === 'machine')
+    if (kind === 'machine') {
       machines.push(
         await tenure.machines.delete(name, { uid, resourceVersion, force, abandon, keep, shrink }),
       );
-    else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, options));
+    } else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, options));
     else {
       const owners = ownersOf(tenure, kind);
       const owner = await owners.delete(name, { uid, force, abandon, keep, resourceVersion });

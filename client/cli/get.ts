@@ -22,8 +22,9 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
   if (first !== undefined) return kubeconfig(tenure, [first, ...words.slice(1)], { ttl });
   if (ttl !== undefined) throw new TenureError(400, '--ttl applies only to a kubeconfig.');
   if (/^events?$/i.test(words[0] ?? '')) {
-    if (words.length > 1 || watch || [selector, ...Object.values(rest)].some(Boolean))
+    if (words.length > 1 || watch || [selector, ...Object.values(rest)].some(Boolean)) {
       throw new TenureError(400, 'Events take only --for KIND/NAME and --output.');
+    }
     return (await import('./events')).events(tenure, subject, output);
   }
   if (subject !== undefined) throw new TenureError(400, '--for applies only to events.');

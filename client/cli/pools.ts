@@ -56,8 +56,9 @@ export async function undo(
 ): Promise<void> {
   const { name } = parseOne(withKind(words), ['pool']);
   const { toRevision } = options;
-  if (toRevision !== undefined && !/^[1-9]\d*$/.test(toRevision))
+  if (toRevision !== undefined && !/^[1-9]\d*$/.test(toRevision)) {
     throw new TenureError(400, '--to-revision must be a number from tenure rollout history.');
+  }
   await tenure.pools.undo(name, { toRevision: toRevision === undefined ? undefined : Number(toRevision) });
   print(`pool/${name} rolled back`);
   if (options.wait) await followPool(tenure, name, options.timeout);

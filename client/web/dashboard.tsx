@@ -86,10 +86,12 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
 
 function Page({ fleet, view, outage }: { fleet: Fleet; view: View; outage?: string }): VNode {
   const { machine, uid, show } = view;
-  if (machine)
+  if (machine) {
     return <MachinePage key={`${machine}/${uid}`} fleet={fleet} outage={outage} name={machine} uid={uid} />;
-  if ((show === 'pool' || show === 'cluster') && view[show])
+  }
+  if ((show === 'pool' || show === 'cluster') && view[show]) {
     return <OwnerPage key={`${show}/${view[show]}`} fleet={fleet} view={view} kind={show} />;
+  }
   if (show !== 'events') return <FleetPage fleet={fleet} view={view} />;
   return (
     <>

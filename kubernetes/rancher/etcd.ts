@@ -50,7 +50,7 @@ export class MembershipByAnnotation implements EtcdMembership {
     const members: EtcdMember[] = [];
     const named = new Set<string>();
     for (const node of items) {
-      const { uid, name, labels = {}, annotations = {} } = node.metadata;
+      const { uid, name, annotations = {} } = node.metadata;
       const [current, removed] = [annotations[keys.name], annotations[keys.removed]];
       if (removed && annotations[PLACEHOLDER]) await api.delete(node, nodePath(name));
       // A removed member has no name annotation. A server that restarts after its removal joins again under a new name.

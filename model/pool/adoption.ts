@@ -1,5 +1,5 @@
-import type { MachineSpec } from '../machine';
 import { LIMITS } from '../limits';
+import type { MachineSpec } from '../machine';
 import type { PoolRecord } from './members';
 
 /** Why the pool cannot take a machine with this spec, if it cannot. Its replacement must be able to do the same job. */

@@ -66,11 +66,13 @@ export function onMemberUpdate(
   }
   if (adjusts !== undefined) adjustReplicas(pool, update.uid, adjusts);
   // The pool's settings may have changed during the machine's adoption.
-  if (!known && settings && settings !== digestOfSettings(poolSettingsOf(pool.record)))
+  if (!known && settings && settings !== digestOfSettings(poolSettingsOf(pool.record))) {
     pool.settings = undefined;
+  }
   // A machine that has just been adopted is not new, and has nothing to prove.
-if (pool.record.spec.minReady && isReady(update) && (known || !settings))
+  if (pool.record.spec.minReady && isReady(update) && (known || !settings)) {
     update.readySince = known && isReady(known) ? known.readySince : now;
+  }
   if (known && isLeaving(known) && !isLeaving(update)) return;
   // A machine that is being deleted keeps its earlier health, because an unhealthy one still counts towards
   // `maxUnhealthy`.

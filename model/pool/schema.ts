@@ -68,8 +68,9 @@ function checkSpec(
 ): void {
   const refuse = (field: string, message: string): void =>
     context.addIssue({ code: 'custom', path: [field], message });
-  if (template.adopt)
+  if (template.adopt) {
     refuse('template', 'cannot have adopt, which names one instance. Use tenure adopt --pool');
+  }
   if (naming === 'ordinal' && maxSurge !== undefined && !isZero(maxSurge)) {
     refuse('maxSurge', "must be 0 with ordinal naming, where a replacement waits for its predecessor's name");
   } else if (isZero(maxUnavailable) && (naming === 'ordinal' || isZero(maxSurge))) {

@@ -1,8 +1,7 @@
 // Harvester is KubeVirt with its own images, its own way to make disks, and its own cloud controller.
 import type { KubeObject } from '../../kubernetes/objects';
 import { PermanentError } from '..';
-import type { Namespace, Resource } from './namespace';
-import type { Vm } from './objects';
+import type { Namespace, Resource, Vm } from './namespace';
 
 export interface Disk {
   name: string;

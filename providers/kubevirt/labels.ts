@@ -28,6 +28,7 @@ export function withOwner(
   };
 }
 
-const removing = (keys: object): object => Object.fromEntries(Object.values(keys).map((key) => [key, null]));
+const removing = (keys: Record<string, string>): object =>
+  Object.fromEntries(Object.values(keys).map((key) => [key, null]));
 
 export const WITHOUT_OWNER = { labels: removing(LABELS), annotations: removing(ANNOTATIONS) };

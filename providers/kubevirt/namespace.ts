@@ -1,6 +1,6 @@
 import { hasStatus, type KubeApi, KubeError } from '../../kubernetes/api';
 import { connectionTo } from '../../kubernetes/connection';
-import type { KubeObject } from '../../kubernetes/objects';
+import type { Condition, KubeObject } from '../../kubernetes/objects';
 import { type CallKind, messageOf, PermanentError, type ProviderContext, Throttled } from '..';
 import type { KubeVirtOptions } from './schema';
 
@@ -16,6 +16,18 @@ const GROUPS = {
   secrets: 'api/v1',
 } as const;
 export type Resource = keyof typeof GROUPS;
+
+export interface Vm extends KubeObject {
+  spec: {
+    runStrategy?: string;
+    dataVolumeTemplates?: { metadata: { name: string } }[];
+    template: {
+      metadata?: { labels?: Record<string, string> };
+      spec: { volumes?: { persistentVolumeClaim?: { claimName: string } }[] };
+    };
+  };
+  status?: { printableStatus?: string; conditions?: Condition[] };
+}
 
 const METADATA_ONLY = { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' };
 

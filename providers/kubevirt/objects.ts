@@ -1,20 +1,8 @@
-import type { Condition, KubeObject } from '../../kubernetes/objects';
+import type { KubeObject } from '../../kubernetes/objects';
 import { type InstanceRequest, mebibytes, PermanentError } from '..';
 import type { Flavour } from './flavours';
 import type { Namespace } from './namespace';
 import type { KubeVirtFields } from './schema';
-
-export interface Vm extends KubeObject {
-  spec: {
-    runStrategy?: string;
-    dataVolumeTemplates?: { metadata: { name: string } }[];
-    template: {
-      metadata?: { labels?: Record<string, string> };
-      spec: { volumes?: { persistentVolumeClaim?: { claimName: string } }[] };
-    };
-  };
-  status?: { printableStatus?: string; conditions?: Condition[] };
-}
 
 /** A VM's running guest. */
 export interface Vmi extends KubeObject {

@@ -15,7 +15,7 @@ import {
 } from '..';
 import type { Flavour } from './flavours';
 import { isAdopted, ownerOf, WITHOUT_OWNER, withOwner } from './labels';
-import { Namespace, type Resource } from './namespace';
+import { Namespace, type Resource, type Vm } from './namespace';
 import {
   LABELS,
   type Launcher,
@@ -23,7 +23,6 @@ import {
   objectsFor,
   prefixOf,
   secretNameOf,
-  type Vm,
   type Vmi,
 } from './objects';
 import type { KubeVirtFields, KubeVirtOptions } from './schema';

@@ -1,5 +1,4 @@
 import { join } from 'node:path/posix';
-import { writeXml } from '../xml/document';
 import {
   type AdoptRequest,
   type DiscoveredInstance,
@@ -15,6 +14,7 @@ import {
   type ProviderContext,
   type ProviderState,
 } from '..';
+import { writeXml } from '../xml/document';
 import {
   capabilitiesIn,
   type Domain,
@@ -187,8 +187,9 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
       if (domain?.tags.adopted) {
         // Only the domain says which disks are its own, so it goes after them.
         const [stop, state] = await this.virsh.run(['destroy', id], ['domstate', id]);
-        if (state.text().trim() !== 'shut off')
+        if (state.text().trim() !== 'shut off') {
           throw stop.error ?? new Error(`The domain ${id} was started again.`);
+        }
         await this.storage.deleteAdopted(domain);
       }
       if (domain) {
@@ -274,8 +275,9 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
   }
 
   async log(instance: Instance): Promise<string> {
-    if (instance.id !== instance.uid)
+    if (instance.id !== instance.uid) {
       throw new NoLog('Tenure keeps no log of the console of a domain that it has adopted.');
+    }
     if (!this.settings.consoleLog) {
       throw new NoLog(
         `Provider ${this.context.name} has consoleLog: false, so it keeps no log of a console.`,

@@ -162,8 +162,9 @@ export class ContractFixture {
     for (const { id, uid, name } of this.driver.discover ? this.created : []) {
       // A test that has failed may have left its instance released.
       const [found] = await this.driver.discover!(id);
-      if (found?.state === 'running' && !found.owner && !this.destroyed.has(id))
+      if (found?.state === 'running' && !found.owner && !this.destroyed.has(id)) {
         await this.driver.adopt!({ id, uid, name });
+      }
     }
     await Promise.all(
       this.created.filter(({ id }) => !this.destroyed.has(id)).map((instance) => this.destroy(instance)),

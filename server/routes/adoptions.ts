@@ -79,8 +79,9 @@ export function adoptionRoutes(api: Api, backend: Backend, platforms: Platforms)
           managed,
           warnings: managed ? [] : controllerWarnings(node),
         };
-        if (managed)
+        if (managed) {
           return { ...facts, instanceId: holder.status.instanceId, refusal: 'It is a machine already.' };
+        }
         if ('refusal' in match) return { ...facts, ...match };
         const refusal =
           whyInstanceIsRefused(match.instance) ??
@@ -98,8 +99,9 @@ export function adoptionRoutes(api: Api, backend: Backend, platforms: Platforms)
       }
 
       const items: AdoptionCandidate[] = [];
-      for (const node of nodes.filter(({ metadata }) => selects(requirements, metadata.labels ?? {})))
+      for (const node of nodes.filter(({ metadata }) => selects(requirements, metadata.labels ?? {}))) {
         items.push(await candidateOf(node));
+      }
       return { items, continue: '' };
     },
   );
@@ -109,15 +111,17 @@ export function adoptionRoutes(api: Api, backend: Backend, platforms: Platforms)
 function withoutSharedInstances(matches: Map<Node, Match<DiscoveredInstance>>): typeof matches {
   const nodesOn = new Map<string, string[]>();
   for (const [{ metadata }, match] of matches) {
-    if ('instance' in match)
+    if ('instance' in match) {
       nodesOn.set(match.instance.id, [...(nodesOn.get(match.instance.id) ?? []), metadata.name]);
+    }
   }
   for (const [node, match] of matches) {
     const names = 'instance' in match ? nodesOn.get(match.instance.id)! : [];
-    if (names.length > 1)
+    if (names.length > 1) {
       matches.set(node, {
         refusal: `It is ambiguous, because the Nodes ${someOf(names)} match the same instance.`,
       });
+    }
   }
   return matches;
 }

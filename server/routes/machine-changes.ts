@@ -63,8 +63,9 @@ export function machineChangeRoutes(api: Api, backend: Backend, platforms: Platf
         },
       },
       async ({ params: { name }, query: { uid }, grant }, reply) => {
-        if (action === 'reboot')
+        if (action === 'reboot') {
           await assertProvidersCan(platforms, [(await read(name, uid)).spec.provider], 'reboot');
+        }
         const record = await backend.useAtOnce(({ machines }) =>
           machines.maintain(name, { action, uid, by: grant.name }),
         );

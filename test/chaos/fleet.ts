@@ -35,8 +35,9 @@ export class FleetUser extends User {
       assertRuns('its second adoption');
       stage.count('machines adopted again');
       await this.remove(second, {});
-      if (vm.state !== 'DONE')
+      if (vm.state !== 'DONE') {
         checker.fail(4, name, `the adopted VM ${vm.id} is ${vm.state} after its delete`);
+      }
     });
   }
 

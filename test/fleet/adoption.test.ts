@@ -191,8 +191,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
         const result = await run();
         if (step.stage !== 'create' || step.name !== target) return result;
         reached.open();
-        if (ending === 'failure')
+        if (ending === 'failure') {
           throw ApplicationFailure.create({ type: 'ProviderRejected', message: 'Refused.' });
+        }
         return resume.opened.then(() => result);
       });
       const machine = await site.create(name, adopting(vm));

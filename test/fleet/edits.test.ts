@@ -109,8 +109,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
       await pool.settle({
         template: asNode({ node: { labels: { team: 'green' } }, timeouts: { drain: '1h' } }),
       });
-      for (const { metadata } of [special!, ...rest])
+      for (const { metadata } of [special!, ...rest]) {
         await until(async () => (await cluster.node(metadata.name)).metadata.labels.team === 'green');
+      }
       expect((await site.read(special!)).spec).toMatchObject({
         timeouts: { drain: '1h' },
         node: { labels: { special: 'yes', team: 'green' } },
@@ -136,7 +137,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
       expect(await diff({ replicas: 2, template: { ...template, protected: true } })).toMatchObject({
         status: 1,
         stdout: expect.stringMatching(
-          /0 machines created, 2 changed in place, 1 destroyed\n  - spec.replicas: 3\n  \+ spec.replicas: 2/,
+          /0 machines created, 2 changed in place, 1 destroyed\n {2}- spec.replicas: 3\n {2}\+ spec.replicas: 2/,
         ),
       });
       const rolled = await diff({ replicas: 4, template: onOne({ userData: 'second secret' }) });
@@ -215,8 +216,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
     it("refuses every request and Temporal's Cancel button, which works again once it is removed", async () => {
       const { site } = world;
       const machine = await site.running('vault', onOne({ protected: true }));
-      for (const options of [{}, { force: true }, { abandon: true }, { keep: true }])
+      for (const options of [{}, { force: true }, { abandon: true }, { keep: true }]) {
         await expect(site.delete(machine, options)).rejects.toMatchObject(refused);
+      }
       const handle = site.temporal.workflow.getHandle('machine/vault');
       const { runId } = await handle.describe();
       await handle.cancel();
@@ -270,8 +272,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
       await pool.settle({ protected: true, template });
       await expect(site.tenure.clusters.delete('guarded', { force: true })).rejects.toMatchObject(refused);
       await expect(site.tenure.pools.delete('precious')).rejects.toMatchObject(refused);
-      for (const id of ['cluster/guarded', 'pool/precious'])
+      for (const id of ['cluster/guarded', 'pool/precious']) {
         await site.temporal.workflow.getHandle(id).cancel();
+      }
       await until(
         async () =>
           (await site.tenure.events()).items.filter(
@@ -389,8 +392,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
     test('is bounded, and says from when it is complete', async () => {
       const { site } = world;
       const machine = await site.running('chatty', onOne());
-      for (let minutes = 1; minutes <= 25; minutes++)
+      for (let minutes = 1; minutes <= 25; minutes++) {
         await edit(machine, { timeouts: { drain: `${minutes}m` } });
+      }
       await eventually(async () => {
         const { items, since } = await site.tenure.events({ kind: 'machine', name: 'chatty' });
         expect([items.length, items[0]!.time < since, since <= items[1]!.time]).toEqual([21, true, true]);

@@ -131,11 +131,12 @@ describeUnlessMissing(KUBERNETES_MISSING, 'maintenance', () => {
     try {
       await putCluster(site, 'stacked', spec);
       const names = ['member-1', 'member-2', 'member-3'];
-      for (const name of names)
+      for (const name of names) {
         conducts.set(name, {
           onJoin: ({ address, registrations }) =>
             registrations > 1 ? Promise.resolve() : etcd.join(name, address),
         });
+      }
       const [first, second] = await Promise.all(
         names.map((name) => site.running(name, asNode({ cluster: 'stacked', roles: ['control-plane'] }))),
       );

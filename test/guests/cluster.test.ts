@@ -189,6 +189,9 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'the tutorial, on e
     expect(await hypervisor.virsh('list --all --name')).toBe('');
     expect(await hypervisor.virsh('vol-list default')).not.toMatch(/control-plane|workers/);
     const deleted = await site.tenure.machines.list({ phase: 'Deleted' });
-    expect([deleted.length, deleted.flatMap(({ status }) => status.leftovers)]).toEqual([upgrades ? 4 : 2, []]);
+    expect([deleted.length, deleted.flatMap(({ status }) => status.leftovers)]).toEqual([
+      upgrades ? 4 : 2,
+      [],
+    ]);
   });
 });

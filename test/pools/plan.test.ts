@@ -17,7 +17,7 @@ const specs = fc
       maxUnavailable: share,
       maxUnhealthy: share,
       etcd: fc.boolean(),
-minReady: fc.constantFrom('0s', '5m'),
+      minReady: fc.constantFrom('0s', '5m'),
     },
     { requiredKeys: ['replicas', 'naming'] },
   )
@@ -45,8 +45,8 @@ const EVENTS = [
   'pause',
   'time',
   'blind',
-'protect',
-'drain',
+  'protect',
+  'drain',
 ] as const;
 const events = fc.array(fc.tuple(fc.constantFrom(...EVENTS), fc.nat(7)), { maxLength: 80, size: 'max' });
 
@@ -94,8 +94,8 @@ class Simulation {
     if (event === 'vanish') tell(['running'], { state: 'failed', fault: pick % 2 ? 'gone' : 'unknown' });
     if (event === 'sicken') tell(['running'], { node: sick });
     if (event === 'protect') tell(['running'], { protected: pick % 3 > 0 });
-if (event === 'drain') tell(['running'], { inMaintenance: pick % 3 > 0 });
-if (event === 'stick') tell(['leaving'], { state: 'stuck' });
+    if (event === 'drain') tell(['running'], { inMaintenance: pick % 3 > 0 });
+    if (event === 'stick') tell(['leaving'], { state: 'stuck' });
     if (event === 'deleted') tell(['leaving', 'stuck'], { state: 'deleted' });
     if (event === 'scale') record.spec.replicas = pick;
     if (event === 'change') record.restarts = pick % 3;
@@ -124,7 +124,7 @@ if (event === 'stick') tell(['leaving'], { state: 'stuck' });
       'no more unavailable than allowed',
     );
     must(!remove.some((member) => member.protected), 'nothing protected');
-must(!backoff || add <= (now < backoff.until ? 0 : 1), 'one try at a time, after its back-off');
+    must(!backoff || add <= (now < backoff.until ? 0 : 1), 'one try at a time, after its back-off');
 
     // With neither a surplus nor a rollout, only health can remove a machine that may be serving.
     const live = members.filter((member) => !isLeaving(member));
@@ -132,7 +132,7 @@ must(!backoff || add <= (now < backoff.until ? 0 : 1), 'one try at a time, after
       const unhealthy = members.filter((member) => overdueAt(member, spec) !== undefined).length;
       for (const member of remove.filter(({ fault }) => fault !== 'create' && fault !== 'gone')) {
         must(!member.inMaintenance, 'not in maintenance');
-must(overdueAt(member, spec)! <= now, 'only after its timeout');
+        must(overdueAt(member, spec)! <= now, 'only after its timeout');
         must(unhealthy <= limits.unhealthy, 'not in a wave');
         must(this.readable || !member.node, 'not on old news');
       }
@@ -173,7 +173,7 @@ test('whatever happens to a pool, it keeps to its limits, and settles once its m
 
     Object.assign(pool.record, { paused: false, spec: { ...pool.record.spec, maxUnhealthy: 100 } });
     simulation.readable = true;
-for (const member of pool.members) member.protected = member.inMaintenance = undefined;
+    for (const member of pool.members) member.protected = member.inMaintenance = undefined;
     const settled = () =>
       pool.members.filter(
         (member) => isReady(member) && !member.node && member.revision === revisionOf(pool.record),

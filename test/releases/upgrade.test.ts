@@ -88,8 +88,9 @@ const RELEASE = '27bbdfa';
 
     test("gives a new label to the Nodes of the release's pool, and replaces none", async () => {
       await steady.settle({ template: asNode({ node: { labels: { team: 'blue' } } }) });
-      for (const { name } of steady.vms)
+      for (const { name } of steady.vms) {
         await until(async () => (await world.cluster.node(name)).metadata.labels.team);
+      }
       expect(steady.everyVm.map(({ state }) => state)).toEqual(['RUNNING', 'RUNNING']);
     });
 

@@ -13,7 +13,9 @@ test.each(Object.keys(workflows))('the workflow %s has recorded histories, open 
     .filter(({ file }) => file.startsWith(`${type}-`))
     .map(({ file }) => file.split('-')[1]);
   // An audit event's workflow ends in its first task.
-  expect(ends).toEqual(expect.arrayContaining(type === 'auditEvent' ? ['completed'] : ['running', 'completed']));
+  expect(ends).toEqual(
+    expect.arrayContaining(type === 'auditEvent' ? ['completed'] : ['running', 'completed']),
+  );
 });
 
 test.each(['deleteMachine-running-27bbdfa', 'pool-running-27bbdfa', 'machine-continued_as_new'])(

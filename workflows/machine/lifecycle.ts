@@ -63,14 +63,19 @@ export class Lifecycle {
   requestDelete(request: DeleteRequest): void {
     if (!this.changesAnything(request)) return;
     const { record } = this;
-    if (record.deletion)
+    if (record.deletion) {
       logMachineEvent(
         record,
         'delete',
         request.by,
         `It was asked for again. ${optionsSentence(request)}`.trim(),
       );
-    else Object.assign(record, { deletionCause: request.cause, deletionOptions: optionsSentence(request) || undefined });
+    } else {
+      Object.assign(record, {
+        deletionCause: request.cause,
+        deletionOptions: optionsSentence(request) || undefined,
+      });
+    }
     this.maintainer.drop();
     record.deletion = escalated(record.deletion, {
       ...request,
@@ -104,8 +109,8 @@ export class Lifecycle {
 
   relabel(labels: Record<string, string>): void {
     const { inherited } = this.record;
-if (inherited) return this.inherit({ ...inherited, labels });
-this.record.metadata.labels = labels;
+    if (inherited) return this.inherit({ ...inherited, labels });
+    this.record.metadata.labels = labels;
     this.changed();
   }
 
@@ -132,8 +137,9 @@ this.record.metadata.labels = labels;
 
   private signalTimeouts(): void {
     const { metadata, spec, sagas, generation } = this.record;
-    if (generation && sagas.includes('create') && this.listening.create)
+    if (generation && sagas.includes('create') && this.listening.create) {
       sendSignal(workflowId.create(metadata.uid), timeoutsChanged, spec.timeouts);
+    }
   }
 
   private is(phase: Phase): boolean {

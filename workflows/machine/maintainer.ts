@@ -51,21 +51,23 @@ export class Maintainer {
   private async carryOut(asked: Maintenance): Promise<void> {
     const { record } = this;
     const isWanted = (): boolean => record.status.maintenance === asked;
-    let end: ChildEnd | undefined;
+    let hasEnded = false;
     record.sagas = ['maintenance'];
     this.changed();
     const stopIfUnwanted = async (): Promise<void> => {
-      await condition(() => end !== undefined || !isWanted());
-      if (!end) sendSignal(workflowId.maintenance(record.metadata.uid), stopMaintenance);
+      await condition(() => hasEnded || !isWanted());
+      if (!hasEnded) sendSignal(workflowId.maintenance(record.metadata.uid), stopMaintenance);
     };
-    end = await runSaga('maintenance', record, () => void stopIfUnwanted());
+    const end = await runSaga('maintenance', record, () => void stopIfUnwanted());
+    hasEnded = true;
     if (record.deletion) return;
 
     mergeProgress(record, end.progress, 'maintenance');
     Object.assign(record.status, { step: undefined, waitingFor: '' });
     // A saga that was terminated is started again.
-    if (end.terminated || end.duplicate)
+    if (end.terminated || end.duplicate) {
       return sleep('1s', { summary: 'Wait before the maintenance goes on' });
+    }
     record.sagas = [];
     if (isWanted()) this.finish(asked, end);
     this.changed();

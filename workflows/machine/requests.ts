@@ -45,8 +45,9 @@ export function serveRequests(lifecycleOf: (uid: string | undefined) => Lifecycl
         if (!lifecycle) throw rejection('NotFound', 'No such machine has this name.');
         const conflict = handler.conflict(lifecycle.record, request);
         if (conflict) throw rejection('Conflict', conflict);
-        if (!handler.changesAnything(lifecycle, request))
+        if (!handler.changesAnything(lifecycle, request)) {
           throw rejection('Unchanged', 'It is so already.', lifecycle.record);
+        }
       },
     });
   }

@@ -209,8 +209,8 @@ export class PoolReconciler {
       revision,
       createdAt: Date.now(),
       state: 'starting',
-protected: template.protected || undefined,
-}));
+      protected: template.protected || undefined,
+    }));
     members.push(...created);
     const refusals = await activity(`Create ${names.join(', ')}`.slice(0, 100)).createMembers(
       metadata,
@@ -250,8 +250,9 @@ protected: template.protected || undefined,
         batch,
         answers.filter((answer) => typeof answer === 'string'),
       );
-      for (const { refused } of answers.filter((answer) => typeof answer === 'object'))
+      for (const { refused } of answers.filter((answer) => typeof answer === 'object')) {
         this.takeBack(refused);
+      }
       this.unconfirmed.clear();
     }
   }
