@@ -57,8 +57,10 @@ export async function deleteMachine(machine: MachineRecord, checkpoint?: Checkpo
   };
   setHandler(createEnded, (end) => void (create = end));
   stopCreate();
-  setHandler(amend, ({ hooks, ...changed }) => {
-    Object.assign(machine, changed);
+  setHandler(amend, ({ deletion, hooks, events, eventsDroppedAt }) => {
+    machine.deletion = deletion;
+    // The amendments of earlier releases have no events.
+    if (events) Object.assign(machine, { events, eventsDroppedAt });
     machine.status.hooks = hooks;
     amendments++;
     stopCreate();
