@@ -63,7 +63,11 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     const isTrying = staying.some((member) => member.state === 'starting' && isUpdated(member));
     changes.add = backingOff || isTrying ? 0 : Math.min(changes.add, 1);
   }
-  if (isServer(spec.template.roles)) changes = oneAtATime(members, without(broken, guarded), changes);
+  if (isServer(spec.template.roles)) {
+    // The surplus goes first. A machine that was added beside it would count as surplus itself, and be deleted again.
+    if (without(surplus, guarded).length > 0 && (pool.version ?? 3) >= 3) changes.add = 0;
+    changes = oneAtATime(members, without(broken, guarded), changes);
+  }
   // A cluster that is being deleted deletes its machines itself, in its own order.
   const remove = record.deletion?.withCluster ? [] : changes.remove;
 

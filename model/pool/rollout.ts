@@ -13,11 +13,12 @@ export interface Changes {
 /** Sorts machines by how soon they should go. Among equals, the highest ordinal or the newest goes first. */
 export function inDeletionOrder(members: Member[], isUpdated: IsUpdated): Member[] {
   const rank = (member: Member): number => {
-    if (member.protected) return 5;
+    // A protected machine that is not ready holds up a scale-down, or the pool would keep it in place of one that serves.
+    if (member.protected) return isReady(member) ? 6 : 3;
     if (member.state === 'failed') return 0;
     if (member.state === 'starting') return 1;
     if (!isReady(member)) return 2;
-    return isUpdated(member) ? 4 : 3;
+    return isUpdated(member) ? 5 : 4;
   };
   return members.toSorted(
     (one, other) =>

@@ -146,6 +146,7 @@ test('separate processes refuse to found a cluster without a key that they share
   const separate = (await Installation.create()).configure({ local: { type: 'local' } });
   try {
     await separate.startOutsideTemporal();
+    await separate.start('worker');
     await separate.start('api');
     await expect(separate.tenure.clusters.put(cluster('prod'))).rejects.toMatchObject({
       status: 400,

@@ -28,8 +28,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'an interruption', () => {
     const slow = await site.create('slow', asNode({ timeouts: { create: '15s' } }));
     await site.shows(slow, { step: 'waitForNode' });
 
+    // If the stop falls between two calls, the saga learns of it only by a timer that is handled over 5 s late.
     await site.restart('SIGTERM', () =>
-      until(() => Date.now() > Date.parse(slow.metadata.creationTimestamp) + 16_000),
+      until(() => Date.now() > Date.parse(slow.metadata.creationTimestamp) + 21_000),
     );
     const restartedAt = Date.now();
     boot.open();

@@ -190,6 +190,18 @@ test('whatever happens to a pool, it keeps to its limits, and settles once its m
   fc.assert(property, { seed: 1, numRuns: 400 });
 });
 
+test('a pool of etcd members that is scaled down during a rollout deletes its surplus before it adds a machine', () => {
+  const template = { provider: 'p', cluster: 'c', roles: ['etcd'] };
+  const simulation = new Simulation(poolSpec.parse({ replicas: 4, maxSurge: 2, template }));
+  for (let count = 0; count < 4; count++) {
+    simulation.act();
+    simulation.happen('up', 0);
+  }
+  simulation.happen('change', 1);
+  simulation.happen('scale', 3);
+  expect(plan(simulation.pool, simulation.now, true)).toMatchObject({ add: 0, remove: [{ uid: 'u3' }] });
+});
+
 test('the back-off doubles up to ten minutes', () => {
   const simulation = new Simulation(
     poolSpec.parse({ replicas: 1, template: { provider: 'p', cluster: 'c' } }),

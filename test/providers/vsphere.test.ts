@@ -35,6 +35,24 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
     expect([await rig().traces('hasty'), await rig().boots('hasty')]).toEqual([[], 0]);
   });
 
+  test('a reboot resets a VM only if VMware Tools cannot ask its guest', async () => {
+    const machine = await site().running('restless', spec());
+    const provider = await open();
+    const instance = (await provider.get(machine.metadata.uid, machine.status.instanceId!))!;
+    const resets = () =>
+      rig().proxy.requests.filter(
+        ({ body }) => body.includes('<ResetVM_Task') && body.includes(`>${instance.id}<`),
+      );
+    void rig().proxy.once(
+      ({ body }) => body.includes('<RebootGuest') && body.includes(`>${instance.id}<`),
+      async () => envelope(200, '<RebootGuestResponse xmlns="urn:vim25"/>'),
+    );
+    await provider.reboot!(instance);
+    expect(resets()).toHaveLength(0);
+    await provider.reboot!(instance);
+    expect(resets()).toHaveLength(1);
+  });
+
   test('every field reaches the clone, by name or by path', async () => {
     const folder = await rig().act('make-folder', undefined, 'nodes');
     const fields = {

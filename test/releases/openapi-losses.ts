@@ -41,7 +41,8 @@ export function losses(old: Json, now: Json, at = '', inRequest = false): string
         return (key.startsWith('min') ? after <= before : after >= before) ? [] : `${path} is narrower`;
       }
     }
-    return losses(before, after, path, inRequest || key === 'requestBody' || key === 'parameters');
+    // A shared schema has a second form for requests, whose name ends in "Input".
+    return losses(before, after, path, inRequest || /^(requestBody|parameters|[A-Z]\w*Input)$/.test(key));
   });
   const added = keywords && inRequest ? LIMITS.filter((key) => now[key] && !(key in old)) : [];
   const demanded = (now.parameters ?? []).filter(

@@ -83,7 +83,7 @@ describe('named tokens', () => {
       }
       expect(await reply.text()).not.toContain('swordfish');
     }
-    expect(seenByAdmin).toHaveLength(5);
+    expect(seenByAdmin).toHaveLength(6);
 
     const streamed = async (name: string) => {
       let text = '';

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { check } from '../../model/check';
 import { parseDocuments } from '../../model/documents';
+import { withVersion } from '../../model/managed/version';
 import { MANIFESTS, manifestsIn } from '../../model/manifests';
 import { PROVIDER_TYPES } from '../../providers/registry';
 import { parseConfig } from '../../workers/config';
@@ -44,9 +45,10 @@ test.each(blocks)('%s is a valid manifest or configuration', async (origin, bloc
   else {
     for (const { manifest } of await manifestsIn(documents, origin)) {
       if (manifest.kind === 'Cluster') continue;
-      const { provider, instance } = manifest.kind === 'Pool' ? manifest.spec.template : manifest.spec;
+      const spec = manifest.kind === 'Pool' ? manifest.spec.template : manifest.spec;
+      const { provider, instance } = withVersion(spec, 'v1.34.3');
       expect(TYPES).toHaveProperty(provider);
-      check(PROVIDER_TYPES[TYPES[provider]!]!.instance, instance);
+      if (!('adopt' in spec)) check(PROVIDER_TYPES[TYPES[provider]!]!.instance, instance);
     }
   }
 });

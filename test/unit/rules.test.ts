@@ -60,6 +60,7 @@ test.each([
   'the watcher, for %s and an instance that is %s',
   (_, state, machine: { phase: string; id?: string; clean?: boolean } | undefined, fate) => {
     const record = machine && {
+      spec: {},
       status: machine,
       footprint: { clean: machine.clean, instance: machine.id && { id: machine.id } },
     };

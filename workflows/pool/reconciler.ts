@@ -13,7 +13,7 @@ import { type Plan, plan } from '../../model/pool/plan';
 import { rememberProven, targetOf } from '../../model/pool/revisions';
 import { statusOf } from '../../model/pool/status';
 import { showDetails } from '../runtime/details';
-import { hasVersion } from '../runtime/version';
+import { currentVersion } from '../runtime/version';
 import { randomSuffix, saltedUid } from './names';
 
 const activity = (summary: string): Activities =>
@@ -69,7 +69,7 @@ export class PoolReconciler {
     if (member.node) [this.checkedAt, this.nextCheckAt] = [-Infinity, this.unreadable ? this.nextCheckAt : 0];
     if (member.state === 'deleted') this.departed?.add(member.uid);
     if (this.unconfirmed.has(member.uid)) this.unconfirmed.set(member.uid, member);
-    this.state.version = hasVersion(2) ? 2 : 1;
+    this.state.version = currentVersion();
     onMemberUpdate(this.state, member, Date.now());
     this.changed = true;
   }
@@ -132,7 +132,7 @@ export class PoolReconciler {
 
   private decide(): Plan {
     const { state } = this;
-    state.version = hasVersion(2) ? 2 : 1;
+    state.version = currentVersion();
     this.proven = rememberProven(state, this.proven);
     endBackoffIfFull(state);
     const next = plan(state, Date.now(), Date.now() - this.checkedAt < CHECK_GOOD_FOR_MS);

@@ -8,3 +8,6 @@ import { inWorkflowContext, patched } from '@temporalio/workflow';
 export function hasVersion(version: 2 | 3): boolean {
   return !inWorkflowContext() || patched(`version-${version}`);
 }
+
+/** The newest version whose rules the workflow follows yet, for code that takes it as a number. */
+export const currentVersion = (): 1 | 2 | 3 => (!hasVersion(2) ? 1 : hasVersion(3) ? 3 : 2);

@@ -27,6 +27,12 @@ export const taskReply = (method: string, id: string) =>
     `<${method}Response xmlns="urn:vim25"><returnval type="Task">${id}</returnval></${method}Response>`,
   );
 
+const fault = (type: string, message: string) =>
+  envelope(
+    500,
+    `<soapenv:Fault><faultcode>ServerFaultCode</faultcode><faultstring>${message}</faultstring><detail><${type}Fault xmlns="urn:vim25" xsi:type="${type}"/></detail></soapenv:Fault>`,
+  );
+
 export async function vsphereRig() {
   const dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
   const programs: Program[] = [];
@@ -42,7 +48,15 @@ export async function vsphereRig() {
   const control = async (path: string): Promise<Json> => (await fetch(origin + path)).json();
   const task = (given: Record<string, string>) => control(`/task?${new URLSearchParams(given)}`);
   const ca = new Authority(dir, 'vcenter');
-  const proxy = await FaultProxy.start(forwardTo(origin), ca.issue('/CN=vcenter'));
+  const forward = forwardTo(origin);
+  // Debian's simulator lacks this method. vCenter answers like this for a guest without VMware Tools.
+  const proxy = await FaultProxy.start(
+    async (request) =>
+      request.body.includes('<RebootGuest')
+        ? fault('ToolsUnavailable', 'VMware Tools is not running in this virtual machine.')
+        : forward(request),
+    ca.issue('/CN=vcenter'),
+  );
 
   const all = async (name: string): Promise<Json[]> =>
     (await control('/report')).vms.filter((vm: Json) => vm.name === name);
@@ -76,10 +90,7 @@ export async function vsphereRig() {
       [{ folder: 'a/lost' }, 'no folder a/lost'],
     ],
     throttled: { status: 429, body: '' },
-    refused: envelope(
-      500,
-      '<soapenv:Fault><faultcode>ServerFaultCode</faultcode><faultstring>Permission to perform this operation was denied.</faultstring><detail><NoPermissionFault xmlns="urn:vim25" xsi:type="NoPermission"/></detail></soapenv:Fault>',
-    ),
+    refused: fault('NoPermission', 'Permission to perform this operation was denied.'),
     emptyList: ({ body }) =>
       body.includes('<obj type="ContainerView"')
         ? envelope(200, '<RetrievePropertiesExResponse xmlns="urn:vim25"/>')
