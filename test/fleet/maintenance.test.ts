@@ -70,6 +70,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'maintenance', () => {
     await relax();
     await waitsFor(machine, /new boot ID/);
     expect([vm!.reboots, await isCordoned('patched')]).toEqual([1, true]);
+    await site.record();
     booted.open();
     expect(await command.ended).toMatchObject({
       status: 0,

@@ -36,9 +36,9 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
   });
 
   test('a reboot resets a VM only if VMware Tools cannot ask its guest', async () => {
-    const machine = await site().running('restless', spec());
     const provider = await open();
-    const instance = (await provider.get(machine.metadata.uid, machine.status.instanceId!))!;
+    const instance = await provider.create(request('restless'));
+    await provider.start!(instance);
     const resets = () =>
       rig().proxy.requests.filter(
         ({ body }) => body.includes('<ResetVM_Task') && body.includes(`>${instance.id}<`),

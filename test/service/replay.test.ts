@@ -12,10 +12,9 @@ test.each(Object.keys(workflows))('the workflow %s has recorded histories, open 
   const ends = recorded
     .filter(({ file }) => file.startsWith(`${type}-`))
     .map(({ file }) => file.split('-')[1]);
-  // An audit event's workflow ends in its first task.
-  expect(ends).toEqual(
-    expect.arrayContaining(type === 'auditEvent' ? ['completed'] : ['running', 'completed']),
-  );
+  // An audit event's workflow ends in its first task, and the history of a cluster's keys is deleted when it ends.
+  const only = { auditEvent: ['completed'], keys: ['running'] }[type];
+  expect(ends).toEqual(expect.arrayContaining(only ?? ['running', 'completed']));
 });
 
 test.each(['deleteMachine-running-27bbdfa', 'pool-running-27bbdfa', 'machine-continued_as_new'])(

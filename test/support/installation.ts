@@ -221,8 +221,13 @@ export class Installation {
     return texts.join('\n');
   }
 
-  async close() {
+  /** Saves the histories as they are now, if `npm run record` runs the test. */
+  async record() {
     if (process.env.TENURE_RECORD) await recordHistories(this.temporal);
+  }
+
+  async close() {
+    await this.record();
     await this.temporal.connection.close();
     await Promise.all(this.programs.map((program) => program.stop('SIGKILL')));
     await this.outside?.stop();
