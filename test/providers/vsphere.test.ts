@@ -37,8 +37,9 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
 
   test('a reboot resets a VM only if VMware Tools cannot ask its guest', async () => {
     const provider = await open();
-    const instance = await provider.create(request('restless'));
-    await provider.start!(instance);
+    await provider.create(request('restless'));
+    const instance = (await provider.list()).find(({ name }) => name === 'restless')!;
+    await provider.start(instance);
     const resets = () =>
       rig().proxy.requests.filter(
         ({ body }) => body.includes('<ResetVM_Task') && body.includes(`>${instance.id}<`),
