@@ -1,9 +1,9 @@
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing } from '../support/needs';
+import { describeLong } from '../support/needs';
 import { HOSTS_MISSING } from '../support/test-host';
 import { runCampaign } from './campaign';
 
-describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'a short fault campaign', () => {
+describeLong(KUBERNETES_MISSING || HOSTS_MISSING, 'a short fault campaign', () => {
   test('violates no guarantee', async () => {
     const { violations, internalErrors, story, counts } = await runCampaign({
       seed: 'ci',

@@ -2,11 +2,11 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing } from '../support/needs';
+import { describeLong } from '../support/needs';
 import { runCampaign } from './campaign';
 import { SABOTAGE, sabotaged } from './sabotage';
 
-describeUnlessMissing(KUBERNETES_MISSING, 'the campaign', () => {
+describeLong(KUBERNETES_MISSING, 'the campaign', () => {
   test.each(Object.entries(SABOTAGE).map(([guarantee, [what]]) => [Number(guarantee), what] as const))(
     'finds that guarantee %d is broken in a build where %s',
     async (guarantee) => {

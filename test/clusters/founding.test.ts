@@ -4,7 +4,7 @@ import type { Machine } from '../../client';
 import { CREATE_STEPS } from '../../workflows/create';
 import type { Tamper } from '../support/faulty-worker';
 import { Lab, LAB_MISSING, labCluster, labMachine, NEWER } from '../support/lab';
-import { describeUnlessMissing } from '../support/needs';
+import { describeLong } from '../support/needs';
 import { startRemoteWorker } from '../support/remote-worker';
 import { eventually, gate, until } from '../support/waiting';
 
@@ -19,7 +19,7 @@ const FOUNDER_STEPS = CREATE_STEPS.filter(({ step }) => step.applies?.(founder a
   ({ step }) => step.name,
 );
 
-describeUnlessMissing(LAB_MISSING, 'a cluster that Tenure founds', () => {
+describeLong(LAB_MISSING, 'a cluster that Tenure founds', () => {
   let lab: Lab;
   const tampers = new Map<string, Tamper>();
 

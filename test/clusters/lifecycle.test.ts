@@ -7,7 +7,7 @@ import type { Tamper } from '../support/faulty-worker';
 import { ROOT } from '../support/installation';
 import type { Json } from '../support/kubernetes';
 import { Lab, LAB_MISSING, labCluster, labMachine, NEWER, OLDER, VIRTUAL_IP } from '../support/lab';
-import { describeUnlessMissing } from '../support/needs';
+import { describeLong } from '../support/needs';
 import { poolManifest } from '../support/pools';
 import type { Program } from '../support/program';
 import { startRemoteWorker } from '../support/remote-worker';
@@ -16,7 +16,7 @@ import { eventually, until } from '../support/waiting';
 const TIMEOUT_MS = 600_000;
 jest.setTimeout(TIMEOUT_MS);
 
-describeUnlessMissing(
+describeLong(
   LAB_MISSING || (!process.env.TENURE_TEST_KUBE_VIP && 'Go, to build kube-vip'),
   'a managed cluster',
   () => {

@@ -1,13 +1,13 @@
 import { PATHS } from '../stand-ins/kubevirt/controllers';
 import { type Conduct, diskFrom, Kubelet } from '../stand-ins/node/kubelet';
 import { type Json, KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing } from '../support/needs';
+import { describeLong } from '../support/needs';
 import { eventually } from '../support/waiting';
 import { putCluster } from '../support/with-kubernetes';
 import { kubevirtRig } from './rigs/kubevirt';
 import { platformScenarios } from './scenarios';
 
-describeUnlessMissing(KUBERNETES_MISSING, 'harvester', () => {
+describeLong(KUBERNETES_MISSING, 'harvester', () => {
   const { rig, site, spec } = platformScenarios(() => kubevirtRig('harvester'), {
     holds: true,
     uniqueNames: true,

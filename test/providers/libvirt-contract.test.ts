@@ -4,13 +4,13 @@ import { join } from 'node:path';
 import { libvirt } from '../../providers/libvirt';
 import { domainXml } from '../../providers/libvirt/domain';
 import { Hypervisor, LIBVIRT_MISSING } from '../support/hypervisor';
-import { describeUnlessMissing } from '../support/needs';
+import { describeLong } from '../support/needs';
 import { eventually } from '../support/waiting';
 import { openProvider, providerContract } from './contract';
 
 const FIELDS = { image: 'ipxe.iso', cpu: 1, memory: '128Mi' };
 
-describeUnlessMissing(LIBVIRT_MISSING, 'the libvirt provider', () => {
+describeLong(LIBVIRT_MISSING, 'the libvirt provider', () => {
   let hypervisor: Hypervisor;
   beforeAll(async () => void (hypervisor = await Hypervisor.start()));
   afterAll(() => hypervisor.stop());

@@ -4,7 +4,7 @@ import type { Machine } from '../../client';
 import { recordHistories } from '../support/histories';
 import { PROGRAM, TOKEN } from '../support/installation';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing } from '../support/needs';
+import { describeLong } from '../support/needs';
 import { poolManifest, TestPool } from '../support/pools';
 import { Program } from '../support/program';
 import { until } from '../support/waiting';
@@ -15,7 +15,7 @@ import { buildOf, hasCommit } from './build';
 const RELEASE = '27bbdfa';
 
 (hasCommit(RELEASE) ? describe : describe.skip)(`an upgrade from commit ${RELEASE}`, () =>
-  describeUnlessMissing(KUBERNETES_MISSING, 'with a cluster', () => {
+  describeLong(KUBERNETES_MISSING, 'with a cluster', () => {
     let world: KubernetesWorld;
     let released: string;
     let steady: TestPool;

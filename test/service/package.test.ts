@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { assertPortFree } from '../../io/ports';
 import { Installation, ROOT } from '../support/installation';
+import { long } from '../support/needs';
 import { Program } from '../support/program';
 
 const INSTALL_MS = 600_000;
@@ -78,7 +79,7 @@ const machine: Machine = await tenure.machines.waitFor('web-1', 'Running');
 console.log(machine.status.phase);
 `;
 
-test.each(Object.entries(SOURCES))(
+long(test).each(Object.entries(SOURCES))(
   'installed from %s, it serves without a configuration file, and its library imports with its types',
   async (_, sourceFrom) => {
     const site = await Installation.create(mkdtempSync(join(tmpdir(), 'tenure-test-')));
@@ -126,7 +127,7 @@ test.each(Object.entries(SOURCES))(
   INSTALL_MS,
 );
 
-test(
+long(test)(
   'the example plug-in, installed outside the checkout beside the packed Tenure, passes the contract and runs a machine',
   async () => {
     const site = await Installation.create(mkdtempSync(join(tmpdir(), 'tenure-test-')));

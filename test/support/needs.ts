@@ -14,6 +14,10 @@ const EVERYTHING = Boolean(process.env.TENURE_TEST_ALL);
 /** A test that is skipped unless TENURE_TEST_ALL is set. */
 export const long = (declare: jest.It) => (EVERYTHING ? declare : declare.skip);
 
+/** A suite that is skipped unless TENURE_TEST_ALL is set. */
+export const describeLong: typeof describeUnlessMissing = (missing, name, suite) =>
+  EVERYTHING ? describeUnlessMissing(missing, name, suite) : test.skip(name, () => {});
+
 /** Declares a test for each variant of one slow scenario. All but the first are {@link long}. */
 export const eachVariant =
   <Case>(declare: jest.It, [first, ...rest]: Case[]) =>
