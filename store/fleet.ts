@@ -17,6 +17,8 @@ const OVERLAP_MS = 5_000;
 const WIDE = { overlapMs: 120_000, everyMs: 30_000 };
 const WHOLE_EVERY_MS = 600_000;
 const DEADLINE_MS = 120_000;
+/** Every saga of a burst asks whether it is listed. Reads without this pause would take much of Temporal's time. */
+const LISTED_PAUSE_MS = 600;
 
 /**
  * A cache of every machine's record, without its sagas' progress. A refresh reads only the records that have changed.
@@ -39,14 +41,24 @@ export class Fleet {
    */
   async machines(filter: MachineFilter = {}): Promise<MachineRecord[]> {
     await this.poll.next(0);
-    return [...this.byWorkflow.values()].flat().filter((record) => matches(filter, record));
+    return this.cached(filter);
+  }
+
+  /** Like {@link machines}, for a saga, which can wait a moment so that many share one read. */
+  async machinesSoon(filter: MachineFilter): Promise<MachineRecord[]> {
+    await this.poll.next(LISTED_PAUSE_MS);
+    return this.cached(filter);
   }
 
   /** Whether lists show this machine yet. */
   async has({ name, uid }: { name: string; uid: string }): Promise<boolean> {
-    await this.poll.next(0);
+    await this.poll.next(LISTED_PAUSE_MS);
     const ids = [`machine/${name}`, workflowId.machine(name)];
     return ids.some((id) => this.byWorkflow.get(id)?.some(({ metadata }) => metadata.uid === uid));
+  }
+
+  private cached(filter: MachineFilter): MachineRecord[] {
+    return [...this.byWorkflow.values()].flat().filter((record) => matches(filter, record));
   }
 
   private async refresh(): Promise<void> {

@@ -49,7 +49,7 @@ export function adoptionActivities({ providers, clusters, store }: Dependencies)
     const backoff = new Backoff({ firstMs: 100, longestMs: 5_000 });
     let listed: MachineRecord[];
     for (; ; await sleep(backoff.next())) {
-      listed = (await store.fleet.machines({ provider: ref.provider })).filter(
+      listed = (await store.fleet.machinesSoon({ provider: ref.provider })).filter(
         ({ spec }) => spec.adopt?.instanceId === id,
       );
       if (listed.some(({ metadata }) => metadata.uid === ref.uid)) break;
