@@ -80,7 +80,6 @@ export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
 
 /** The create saga of a machine that takes over an instance. Its undos only take Tenure's marks off again. */
 export const ADOPT_STEPS: typeof CREATE_STEPS = [
-  { step: checkCluster },
   { step: adoptInstance, undo: [releaseInstance] },
   { step: adoptNode, undo: [releaseNode] },
   { step: waitForEtcdMember },

@@ -16,7 +16,15 @@ import type { NodeSettings } from '../../model/settings';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
 import type { DiscoveredInstance } from '../../providers/interface';
 import type { Dependencies } from '../dependencies';
+import { type ClusterCopy, copyCluster } from '../nodes/cluster-copy';
 import { pollUntil } from '../runtime/poll';
+
+export interface AdoptedInstance {
+  /** The provider's account ID. */
+  scope: string;
+  addresses: string[];
+  cluster?: ClusterCopy;
+}
 
 export interface AdoptedNode {
   systemUuid?: string;
@@ -26,8 +34,11 @@ export interface AdoptedNode {
 }
 
 export interface AdoptionActivities {
-  /** Checks the instance and its Node, and then tags the instance. `scope` is the provider's account ID. */
-  adoptInstance(ref: MachineRef, id: string): Promise<{ scope: string; addresses: string[] }>;
+  /**
+   * Checks the Cluster, the instance and its Node, and then tags the instance. Returns null if the Cluster is gone or is
+   * being deleted.
+   */
+  adoptInstance(ref: MachineRef, id: string): Promise<AdoptedInstance | null>;
   adoptNode(ref: MachineRef, settings: NodeSettings | undefined): Promise<AdoptedNode>;
   releaseNode(ref: MachineRef): Promise<void>;
   /** Takes the machine's tags off its instances, and waits until the platform shows that. `id` is an adoption's. */
@@ -40,7 +51,9 @@ function refuse(reason: string | undefined): void {
   if (reason) throw new PermanentError('InvalidSpec', reason);
 }
 
-export function adoptionActivities({ providers, clusters, store }: Dependencies): AdoptionActivities {
+export function adoptionActivities(dependencies: Dependencies): AdoptionActivities {
+  const { providers, clusters, store } = dependencies;
+
   /**
    * Most platforms let a second tag overwrite the first. So each adopter waits until lists show it, and then looks for
    * others, and at least one of two sees the other. The later one fails, and the earlier one waits for that.
@@ -106,15 +119,17 @@ export function adoptionActivities({ providers, clusters, store }: Dependencies)
         owner?.isOurs === true && owner.uid === ref.uid;
 
       await yieldToRivals(ref, id);
+      const cluster = ref.clusterName ? await copyCluster(dependencies, ref, ref.clusterName) : undefined;
+      if (cluster === null) return null;
       const [found] = await driver.discover!(id);
       if (!found) refuse(`The provider ${ref.provider} has no instance ${id}.`);
       if (!isOwn(found!)) refuse(whyInstanceIsRefused(found!));
-      if (ref.cluster) refuse(whyNotOn(await admissibleNode(ref), found!));
+      if (cluster) refuse(whyNotOn(await admissibleNode({ ...ref, cluster }), found!));
 
       await driver.adopt!({ id, uid: ref.uid, name: ref.name });
       const instance = await driver.get(ref.uid, id);
       if (!instance) throw new Error(`The instance ${id} does not show the machine's tags yet.`);
-      return { scope, addresses: instance.addresses };
+      return { scope, addresses: instance.addresses, cluster };
     },
 
     async adoptNode(ref, settings) {

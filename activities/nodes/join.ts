@@ -6,11 +6,9 @@ import { issueToken, revokeToken } from '../../kubernetes/join/token';
 import { isReady, type Node } from '../../kubernetes/objects';
 import { Backoff } from '../../model/backoff';
 import { PermanentError } from '../../model/errors';
-import { roleErrors } from '../../model/join-errors';
 import type { NodeHealth } from '../../model/machine';
 import type { MachineRef } from '../../model/machine-ref';
 import { isVersion } from '../../model/managed/version';
-import type { CreatedResources } from '../../model/record';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
 import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
 import type { Store } from '../../store';
@@ -18,10 +16,11 @@ import type { Dependencies } from '../dependencies';
 import { bootingInstance, BootWatch } from '../instances/boot-watch';
 import { callingWorkflow } from '../runtime/context';
 import { pollUntil } from '../runtime/poll';
+import { type ClusterCopy, copyCluster } from './cluster-copy';
 
 export interface JoinActivities {
   /** Returns the copy of the Cluster that the machine keeps, or null if the Cluster is gone or is being deleted. */
-  checkCluster(ref: MachineRef, name: string): Promise<CreatedResources['cluster'] | null>;
+  checkCluster(ref: MachineRef, name: string): Promise<ClusterCopy | null>;
   waitForNodeName(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
   issueJoinToken(ref: MachineRef, goodUntil: number): Promise<void>;
   waitForNode(
@@ -36,17 +35,10 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
   const { clusters, providers, store } = dependencies;
   return {
     async checkCluster(ref, name) {
-      // A cluster's delete first marks the cluster and then lists its machines. A create first waits until it is listed
-      // and then looks for the mark. So at least one of them sees the other. All machines share one read of the
-      // visibility store, which allows few calls a second.
+      // All machines share one read of the visibility store, which allows few calls a second.
       const backoff = new Backoff({ firstMs: 100, longestMs: 5_000 });
       while (!(await store.fleet.has(ref))) await sleep(backoff.next());
-      const cluster = await store.clusters.read(name);
-      if (!cluster || cluster.deletion) return null;
-
-      const [refusal] = roleErrors(cluster.spec, { roles: ref.roles, cluster: name }, 'spec');
-      if (refusal) throw new PermanentError('InvalidSpec', `${refusal.field}: ${refusal.message}`);
-      return failOnRefusal(clusters.identify(cluster));
+      return copyCluster(dependencies, ref, name);
     },
 
     waitForNodeName(ref, poll) {

@@ -1,21 +1,25 @@
+import { escalated } from '../../model/deletion';
 import { isManaged } from '../../model/managed/state';
 import { runsEtcd } from '../../model/roles';
 import type { Step, TeardownStep } from '../runtime/step';
 
 export const adoptInstance: Step = {
   name: 'adoptInstance',
-  summary: "Check the instance, and tag it with the machine's UID",
+  summary: "Check the Cluster and the instance, and tag the instance with the machine's UID",
   async run(saga) {
     const { spec, status, footprint } = saga.machine;
     const id = spec.adopt!.instanceId;
-    const { scope, addresses } = await saga.create((activities) => activities.adoptInstance(saga.ref, id));
-    Object.assign(footprint, {
-      scope,
-      addresses,
+    const adopted = await saga.create((activities) => activities.adoptInstance(saga.ref, id));
+    if (!adopted) {
+      // The cluster is being deleted, and its delete has missed this machine.
+      saga.machine.deletion = escalated(saga.machine.deletion, { withCluster: true });
+      return;
+    }
+    Object.assign(footprint, adopted, {
       served: true,
       instance: { id, createdAt: Date.now(), confirmed: true },
     });
-    Object.assign(status, { instanceId: id, instanceState: 'running', addresses });
+    Object.assign(status, { instanceId: id, instanceState: 'running', addresses: adopted.addresses });
   },
 };
 

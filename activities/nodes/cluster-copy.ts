@@ -1,0 +1,27 @@
+import { failOnRefusal } from '../../kubernetes/cluster-client';
+import { PermanentError } from '../../model/errors';
+import { roleErrors } from '../../model/join-errors';
+import type { MachineRef } from '../../model/machine-ref';
+import type { CreatedResources } from '../../model/record';
+import type { Dependencies } from '../dependencies';
+
+export type ClusterCopy = NonNullable<CreatedResources['cluster']>;
+
+/**
+ * Returns the copy of the Cluster that the machine keeps, or null if the Cluster is gone or is being deleted.
+ *
+ * Call it only once lists show the machine. A cluster's delete first marks the cluster and then lists its machines, so
+ * at least one of the two then sees the other.
+ */
+export async function copyCluster(
+  { store, clusters }: Dependencies,
+  { roles }: MachineRef,
+  name: string,
+): Promise<ClusterCopy | null> {
+  const cluster = await store.clusters.read(name);
+  if (!cluster || cluster.deletion) return null;
+
+  const [refusal] = roleErrors(cluster.spec, { roles, cluster: name }, 'spec');
+  if (refusal) throw new PermanentError('InvalidSpec', `${refusal.field}: ${refusal.message}`);
+  return failOnRefusal(clusters.identify(cluster));
+}
