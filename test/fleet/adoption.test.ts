@@ -212,6 +212,20 @@ describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
     },
   );
 
+  test('an adoption whose retry finds the cluster being deleted ends itself, and only takes the marks off', async () => {
+    const vm = await world.foreignNode('too-late');
+    worker.tampers.set('too-late', async (step, run) => {
+      const result = await run();
+      return step.name === 'adoptInstance' ? null : result;
+    });
+    const machine = await world.site.create('too-late', adopting(vm));
+    expect((await world.site.reaches(machine, 'Deleted')).status).toMatchObject({
+      kept: true,
+      leftovers: [],
+    });
+    await expectUntouched('too-late', vm);
+  });
+
   test('an adopted machine is drained and fenced like any other, whatever label its kubelet registers with', async () => {
     const { site, cluster, one, kubelets } = world;
     const made = await site.running('returning', asNode());

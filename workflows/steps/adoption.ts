@@ -1,7 +1,7 @@
-import { escalated } from '../../model/deletion';
 import { isManaged } from '../../model/managed/state';
 import { runsEtcd } from '../../model/roles';
 import type { Step, TeardownStep } from '../runtime/step';
+import { deleteWithCluster } from './node';
 
 export const adoptInstance: Step = {
   name: 'adoptInstance',
@@ -10,11 +10,7 @@ export const adoptInstance: Step = {
     const { spec, status, footprint } = saga.machine;
     const id = spec.adopt!.instanceId;
     const adopted = await saga.create((activities) => activities.adoptInstance(saga.ref, id));
-    if (!adopted) {
-      // The cluster is being deleted, and its delete has missed this machine.
-      saga.machine.deletion = escalated(saga.machine.deletion, { withCluster: true });
-      return;
-    }
+    if (!adopted) return deleteWithCluster(saga.machine);
     Object.assign(footprint, adopted, {
       served: true,
       instance: { id, createdAt: Date.now(), confirmed: true },

@@ -15,6 +15,11 @@ const hasToken = ({ footprint, spec }: MachineRecord): boolean =>
   );
 const joinFailed = (): 'JoinFailed' => 'JoinFailed';
 
+/** Deletes a machine that has found its cluster being deleted, because that delete may have missed it. */
+export function deleteWithCluster(machine: MachineRecord): void {
+  machine.deletion = escalated(machine.deletion, { withCluster: true });
+}
+
 export const checkCluster: Step = {
   name: 'checkCluster',
   summary: 'Copy the Cluster, and check its credentials',
@@ -24,8 +29,7 @@ export const checkCluster: Step = {
     const { machine } = saga;
     const cluster = await saga.call((activities) => activities.checkCluster(saga.ref, machine.spec.cluster!));
     if (cluster) machine.footprint.cluster = cluster;
-    // The cluster is being deleted, and its delete has missed this machine.
-    else machine.deletion = escalated(machine.deletion, { withCluster: true });
+    else deleteWithCluster(machine);
   },
 };
 
