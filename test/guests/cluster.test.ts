@@ -82,9 +82,10 @@ function emulated(example: string) {
   cluster!.setIn(['spec', 'kubeVip'], {
     env: { vip_leaseduration: 120, vip_renewdeadline: 100, vip_retryperiod: 10 },
   });
+  // kubeadm's join gives up if the API server takes 10 s to answer, so the worker node leaves it most of the cores.
+  pools.at(-1)!.setIn(['spec', 'template', 'instance', 'cpu'], 1);
   for (const pool of pools) {
     pool.setIn(['spec', 'replicas'], 1);
-
     pool.setIn(['spec', 'template', 'userData'], USER_DATA);
     pool.setIn(['spec', 'template', 'timeouts'], { create: '25m' });
     const timeouts = {
@@ -152,7 +153,9 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'the tutorial, on e
 
   test('one file founds a cluster, which runs a pod', async () => {
     const applying = apply(OLDER);
-    await eventually(async () => site.write('demo.kubeconfig', await tenure('get kubeconfig demo --ttl 2h')));
+    // The wait uses the library, because a command for each attempt would take much of a core from the guest.
+    await eventually(() => site.tenure.clusters.kubeconfig('demo'));
+    site.write('demo.kubeconfig', await tenure('get kubeconfig demo --ttl 2h'));
     // The guests have no CoreDNS program, and its pods would only be restarted again and again.
     await kubectl('-n kube-system scale deployment coredns --replicas 0');
     expect(await applying).toContain(`cluster/demo runs ${OLDER}`);
