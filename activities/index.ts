@@ -1,3 +1,4 @@
+import { type AddressActivities, addressActivities } from './addresses';
 import { type AdoptionActivities, adoptionActivities } from './adoption';
 import { type CascadeDeleteActivities, cascadeDeleteActivities } from './clusters/cascade-delete';
 import { type FoundingActivities, foundingActivities } from './clusters/founding';
@@ -25,6 +26,7 @@ export interface Activities
   extends
     InstanceCreateActivities,
     InstanceDestroyActivities,
+    AddressActivities,
     LogActivities,
     JoinActivities,
     DrainActivities,
@@ -47,9 +49,10 @@ export function createActivities(dependencies: Dependencies): Activities {
   return withHeartbeats<Activities>({
     ...instanceCreateActivities(services),
     ...instanceDestroyActivities(services),
+    ...addressActivities(services),
     ...logActivities(services),
     ...joinActivities(services),
-    ...drainActivities(services.clusters),
+    ...drainActivities(services),
     ...nodeRemovalActivities(services.clusters),
     ...adoptionActivities(services),
     ...maintenanceActivities(services),

@@ -8,6 +8,7 @@ async function main(): Promise<void> {
   // Loaded only now, because they look for those programs as they load.
   const parts = {
     ...(await import('./adoption')),
+    ...(await import('./capacity')),
     ...(await import('./clusters')),
     ...(await import('./fleet')),
     ...(await import('./libvirt')),
@@ -19,6 +20,7 @@ async function main(): Promise<void> {
   const wanted = process.argv.slice(2);
   for (const name of [
     'adoption',
+    'capacity',
     'clusters',
     'fleet',
     'libvirt',

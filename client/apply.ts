@@ -1,17 +1,19 @@
 import pLimit from 'p-limit';
+import type { AddressPool } from '../model/addresses/schema';
 import type { Cluster } from '../model/cluster';
 import { manifestDifferences } from '../model/difference';
 import { roleErrors } from '../model/join-errors';
 import type { Machine, MachineManifest } from '../model/machine';
-import { labelOf, type SourcedManifest } from '../model/manifests';
+import { labelOf, type Manifest, type SourcedManifest } from '../model/manifests';
+import { currentPlacements } from '../model/pool/placements';
 import type { Pool } from '../model/pool/schema';
 import { effectsSentence, NO_EFFECTS, type Preview } from '../model/preview';
 import { describeFieldError, firstLines, TenureError } from '../model/problem';
 import type { Client } from './client';
 import { unless } from './http';
-import type { ApplyResult } from './machines';
+import type { ApplyOptions, ApplyResult } from './machines';
 
-type Result = ApplyResult<Machine | Pool | Cluster>;
+type Result = ApplyResult<Machine | Pool | Cluster | AddressPool>;
 
 const REQUESTS_AT_ONCE = 8;
 
@@ -21,12 +23,15 @@ export interface Checked {
   preview?: Preview;
 }
 
+/** Machines and pools name these kinds, so they are applied first. */
+const goesFirst = ({ manifest: { kind } }: SourcedManifest): boolean =>
+  kind === 'Cluster' || kind === 'AddressPool';
+
 /** Has the service check every manifest, in the order in which they are applied. Throws with every refusal. */
 export async function checkAll(tenure: Client, manifests: SourcedManifest[]): Promise<Checked[]> {
-  const clusters = manifests.filter(({ manifest }) => manifest.kind === 'Cluster');
-  const rest = manifests.filter(({ manifest }) => manifest.kind !== 'Cluster');
-  return forEach([...clusters, ...rest], async (source) => {
-    const result = await check(tenure, source, clusters);
+  const first = manifests.filter(goesFirst);
+  return forEach([...first, ...manifests.filter((source) => !goesFirst(source))], async (source) => {
+    const result = await check(tenure, source, first);
     return {
       source,
       preview:
@@ -64,11 +69,10 @@ export async function applyAll(
     );
     return results.flatMap((result) => result?.resource ?? []);
   };
-  const isCluster = ({ source }: Checked): boolean => source.manifest.kind === 'Cluster';
-  await sendAll(checked.filter(isCluster));
+  await sendAll(checked.filter(({ source }) => goesFirst(source)));
   // A pool's machines come before the pools, whose own changes would make their versions stale.
   await sendAll(checked.filter(({ source, preview }) => source.pool && preview));
-  const sent = await sendAll(checked.filter((each) => !isCluster(each) && !each.source.pool));
+  const sent = await sendAll(checked.filter(({ source }) => !goesFirst(source) && !source.pool));
   const warnings = sent.flatMap((resource) => (resource.kind === 'Pool' && resource.status.warnings) || []);
   for (const warning of new Set(warnings)) warn(`warning: ${warning}`);
   return sent;
@@ -93,7 +97,7 @@ async function editPooled(
 function send(
   tenure: Client,
   { manifest, uid, pool }: SourcedManifest,
-  options: { dryRun?: boolean; assumeCluster?: boolean },
+  options: ApplyOptions,
 ): Promise<Result | undefined> {
   switch (manifest.kind) {
     case 'Machine':
@@ -104,6 +108,8 @@ function send(
       return tenure.pools.apply(manifest, options);
     case 'Cluster':
       return tenure.clusters.apply(manifest, options);
+    case 'AddressPool':
+      return tenure.addressPools.apply(manifest, options);
   }
 }
 
@@ -111,16 +117,22 @@ function send(
 async function check(
   tenure: Client,
   source: SourcedManifest,
-  clusters: SourcedManifest[],
+  first: SourcedManifest[],
 ): Promise<Result | undefined> {
   const { manifest } = source;
-  if (manifest.kind === 'Cluster') return send(tenure, source, { dryRun: true });
+  if (manifest.kind === 'Cluster' || manifest.kind === 'AddressPool')
+    return send(tenure, source, { dryRun: true });
   const [spec, at] =
     manifest.kind === 'Pool' ? [manifest.spec.template, 'spec.template'] : [manifest.spec, 'spec'];
-  const cluster = clusters.find((each) => each.manifest.metadata.name === spec.cluster)?.manifest;
+  const applied = (kind: string, name: string | undefined): Manifest | undefined =>
+    first.find((each) => each.manifest.kind === kind && each.manifest.metadata.name === name)?.manifest;
+  const cluster = applied('Cluster', spec.cluster);
   const errors = cluster?.kind === 'Cluster' ? roleErrors(cluster.spec, spec, at) : [];
   if (errors.length > 0) throw TenureError.invalid(errors);
-  return send(tenure, source, { dryRun: true, assumeCluster: cluster !== undefined });
+  const specs = manifest.kind === 'Pool' ? currentPlacements(manifest.spec).map((each) => each.spec) : [spec];
+  const assumeAddressPools =
+    specs.some(({ addressPool }) => applied('AddressPool', addressPool)) || undefined;
+  return send(tenure, source, { dryRun: true, assumeCluster: cluster !== undefined, assumeAddressPools });
 }
 
 /** Makes a request for each manifest. `onResult` is called in the order of the manifests. */

@@ -3,6 +3,7 @@ import type { Caller } from '../model/caller';
 import type { FleetEvent, Kind } from '../model/events';
 import type { Host } from '../model/host';
 import type { Orphan, ProviderStatus } from '../model/provider';
+import { AddressPools } from './address-pools';
 import { Adoptions } from './adoptions';
 import { Clusters } from './clusters';
 import type { Http, Page } from './http';
@@ -15,6 +16,7 @@ export class Client {
   readonly machines: Machines;
   readonly pools: Pools;
   readonly clusters: Clusters;
+  readonly addressPools: AddressPools;
   readonly adoptions: Adoptions;
   readonly providers: { list(): Promise<ProviderStatus[]> };
   /** The hosts of the bare-metal providers. */
@@ -35,6 +37,7 @@ export class Client {
     this.machines = new Machines(http);
     this.pools = new Pools(http);
     this.clusters = new Clusters(http);
+    this.addressPools = new AddressPools(http);
     this.adoptions = new Adoptions(http);
     this.providers = { list: () => all('providers') };
     this.hosts = { list: () => all('hosts') };

@@ -1,4 +1,5 @@
 export type { Cluster, ClusterManifest, ClusterSpec, ClusterStatus } from '../model/cluster';
+export type { AddressPool, AddressPoolManifest, AddressPoolSpec } from '../model/addresses/schema';
 export type { Host } from '../model/host';
 export type { Pool, PoolManifest, PoolRevision, PoolSpec, PoolStatus } from '../model/pool/schema';
 export type {
@@ -21,6 +22,7 @@ export type { AdoptionCandidate } from '../model/adoption';
 export type { AuditEvent, AuditFilter, AuditTrail } from '../model/audit';
 export type { Preview } from '../model/preview';
 export { type AdoptionRequest, type AdoptionResult, Adoptions } from './adoptions';
+export { AddressPools } from './address-pools';
 export { Clusters } from './clusters';
 export type { Page } from './http';
 export type { WatchOptions } from './watch';

@@ -12,6 +12,8 @@ export interface ApplyOptions {
   dryRun?: boolean;
   /** In a dry run, do not check that the cluster exists, because it is about to be created. */
   assumeCluster?: boolean;
+  /** The same for its address pools. */
+  assumeAddressPools?: boolean;
 }
 
 export interface CreateOptions extends ApplyOptions {
@@ -82,11 +84,11 @@ export class Machines {
 
   create(
     manifest: MachineManifest,
-    { idempotencyKey, dryRun, assumeCluster }: CreateOptions = {},
+    { idempotencyKey, dryRun, assumeCluster, assumeAddressPools }: CreateOptions = {},
   ): Promise<Machine> {
     return this.http.send('POST', ['machines'], {
       body: manifest,
-      query: { dryRun, assumeCluster },
+      query: { dryRun, assumeCluster, assumeAddressPools },
       headers: { 'idempotency-key': idempotencyKey },
     });
   }

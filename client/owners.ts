@@ -14,21 +14,24 @@ export interface OwnerWaitOptions<Resource> {
   onProgress?: (resource: Resource) => void;
 }
 
-/** The operations that pools and clusters have in common. */
+/** The operations that pools, clusters and address pools have in common. */
 export class Owners<
   Resource extends { metadata: Metadata; spec: unknown },
   Manifest extends { metadata: { name: string } },
 > {
   constructor(
     protected readonly http: Http,
-    private readonly kind: OwnerKind,
+    private readonly kind: OwnerKind | 'address-pool',
   ) {}
 
   /** Creates or updates it. */
-  put(manifest: Manifest, { dryRun, assumeCluster }: ApplyOptions = {}): Promise<Resource> {
+  put(
+    manifest: Manifest,
+    { dryRun, assumeCluster, assumeAddressPools }: ApplyOptions = {},
+  ): Promise<Resource> {
     return this.http.send('PUT', [`${this.kind}s`, manifest.metadata.name], {
       body: manifest,
-      query: { dryRun, assumeCluster },
+      query: { dryRun, assumeCluster, assumeAddressPools },
     });
   }
 

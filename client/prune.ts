@@ -1,3 +1,4 @@
+import type { AddressPool } from '../model/addresses/schema';
 import type { Cluster } from '../model/cluster';
 import type { Machine } from '../model/machine';
 import { labelOf, type SourcedManifest } from '../model/manifests';
@@ -7,9 +8,9 @@ import { TenureError } from '../model/problem';
 import { someOf } from '../model/text';
 import type { Client } from './client';
 
-export type Prunable = Machine | Pool | Cluster;
+export type Prunable = Machine | Pool | Cluster | AddressPool;
 
-/** Returns what the selector matches and the manifests lack, with the clusters last. A pool's machines go with their pool. */
+/** Returns what the selector matches and the manifests lack, with what machines depend on last. A pool's machines go with their pool. */
 export async function findPrunable(
   tenure: Client,
   manifests: SourcedManifest[],
@@ -21,20 +22,24 @@ export async function findPrunable(
       '--prune needs a selector, such as -l team=platform, which limits what it may delete.',
     );
   }
-  const [machines, pools, clusters] = await Promise.all([
+  const [machines, pools, clusters, addressPools] = await Promise.all([
     tenure.machines.list({ labelSelector }),
     tenure.pools.list({ labelSelector }),
     tenure.clusters.list({ labelSelector }),
+    tenure.addressPools.list({ labelSelector }),
   ]);
   const listed = new Set(manifests.map(({ manifest }) => labelOf(manifest)));
-  return [...machines.filter(({ metadata }) => !metadata.labels[POOL_LABEL]), ...pools, ...clusters].filter(
-    (each) => !listed.has(labelOf(each)) && !each.metadata.deletionTimestamp,
-  );
+  return [
+    ...machines.filter(({ metadata }) => !metadata.labels[POOL_LABEL]),
+    ...pools,
+    ...clusters,
+    ...addressPools,
+  ].filter((each) => !listed.has(labelOf(each)) && !each.metadata.deletionTimestamp);
 }
 
 /** A file that has gone missing by mistake may have held more than the one thing that shows it, so any refusal stops the whole prune. */
 export function assertPrunable(prunable: Prunable[], manifests: SourcedManifest[]): void {
-  const guarded = prunable.filter(({ spec }) => spec.protected).map(labelOf);
+  const guarded = prunable.filter(({ spec }) => 'protected' in spec && spec.protected).map(labelOf);
   if (guarded.length > 0) {
     throw new TenureError(
       409,

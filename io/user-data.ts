@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
-import { PermanentError } from '../model/errors';
+import { NoCapacity, PermanentError } from '../model/errors';
 import { LIMITS } from '../model/limits';
 import type { MachineSpec } from '../model/machine';
 import { messageOf } from '../model/problem';
@@ -53,6 +53,7 @@ export function withoutUserData(error: unknown, userData: string | undefined): E
       });
   }
   message = redact(message, secretsIn(userData ?? ''));
+  if (error instanceof NoCapacity) return new NoCapacity(message);
   return error instanceof PermanentError ? new PermanentError(error.reason, message) : new Error(message);
 }
 

@@ -1,11 +1,12 @@
 import pLimit from 'p-limit';
+import { type DrainRule, ruleFor } from '../model/drain-rules';
 import type { MachineRef } from '../model/machine-ref';
 import { withFullStop } from '../model/text';
 import { blockedBy, done, type PollResult } from '../model/wait';
 import { hasStatus } from './api';
 import { type ClusterClient, isNodeOf } from './cluster-client';
 import { isStranded, NOT_READY_GRACE_MS, podsOn } from './drain';
-import { keyOf, type KubeObject, type Pod } from './objects';
+import { isUnreachable, keyOf, type KubeObject, type Node, type Pod } from './objects';
 
 /** An eviction is tried again when its pod or a budget in its namespace changes, and otherwise only this rarely. */
 const RETRY_ANYWAY_MS = 120_000;
@@ -19,31 +20,46 @@ export class Drain {
   >();
   private readonly limit = pLimit(8);
   private readonly toEvict: Set<string>;
+  /** The order whose pods are being evicted. */
+  private order?: number;
 
   constructor(
     private readonly client: ClusterClient,
     private readonly ref: MachineRef,
     pods: string[],
+    /** Returns the cluster's current rules, so that a change reaches a drain that is under way. */
+    private readonly rules: () => Promise<DrainRule[]>,
   ) {
     this.toEvict = new Set(pods);
   }
 
   async poll(): Promise<PollResult> {
     const { client, ref } = this;
-    const [nodes, pods, budgets] = await Promise.all([
+    const [nodes, pods, budgets, rules] = await Promise.all([
       client.nodes.next(),
       client.pods.next(),
       client.budgets.next(),
+      this.rules(),
     ]);
     const cached = nodes.get(ref.name);
     const node = isNodeOf(cached, ref) ? cached : await client.nodeOf(ref);
     if (!node) return done(null);
 
     const pending = (all: Iterable<Pod>): Pod[] =>
-      [...all].filter((pod) => this.toEvict.has(pod.metadata.uid) && !isStranded(pod, node));
-    let left = pending(pods.values());
-    if (left.length === 0) left = pending(await podsOn(await client.api(), ref.name));
-    if (left.length === 0) return done(null);
+      [...all].filter(
+        (pod) => this.toEvict.has(pod.metadata.uid) && holdsUpDrain(pod, node, ruleFor(rules, pod.metadata)),
+      );
+    const orderOf = (pod: Pod): number => ruleFor(rules, pod.metadata).order;
+    const lowestOf = (some: Pod[]): number => Math.min(...some.map(orderOf));
+    let all = pending(pods.values());
+    // The informer may not have a pod yet, so the end of the drain, or of an order, is confirmed by a direct read.
+    if (all.length === 0 || (rules.length > 0 && lowestOf(all) !== this.order)) {
+      all = pending(await podsOn(await client.api(), ref.name));
+    }
+    if (all.length === 0) return done(null);
+    this.order = lowestOf(all);
+    const left = all.filter((pod) => orderOf(pod) === this.order);
+    const isAwaited = (pod: Pod): boolean => ruleFor(rules, pod.metadata).behavior === 'wait';
 
     // A call that was cancelled can run on for a while, and must not evict from a Node that is back in service.
     if (ref.inMaintenance && !ref.deletion && !node.spec?.unschedulable) {
@@ -52,13 +68,15 @@ export class Drain {
       );
     }
     left.sort((one, other) => keyOf(one).localeCompare(keyOf(other)));
-    const refusals = await Promise.all(left.map((pod) => this.evictIfWorthTrying(pod, budgets)));
+    const refusals = await Promise.all(
+      left.map(async (pod) => (isAwaited(pod) ? undefined : this.evictIfWorthTrying(pod, budgets))),
+    );
     const blocked = refusals.findIndex(Boolean);
-    const more = left.length > 1 ? ` ${left.length - 1} more are left.` : '';
+    const more = all.length > 1 ? ` ${all.length - 1} more are left.` : '';
     return blockedBy(
       blocked >= 0
         ? `Waiting to evict the pod ${keyOf(left[blocked]!)}: ${refusals[blocked]}${more}`
-        : `Waiting for the pod ${keyOf(left[0]!)} to end.${whyOverdue(left[0]!)}${more}`,
+        : `Waiting for the pod ${keyOf(left[0]!)} to end${isAwaited(left[0]!) ? ' by itself, as a drain rule says' : ''}.${whyOverdue(left[0]!)}${more}`,
     );
   }
 
@@ -115,6 +133,15 @@ export class Drain {
       return withFullStop(budget);
     }
   }
+}
+
+function holdsUpDrain(pod: Pod, node: Node, { behavior }: DrainRule): boolean {
+  if (behavior === 'skip' || isStranded(pod, node)) return false;
+  // Nothing reports the end of a pod on a Node that is unreachable.
+  return (
+    behavior === 'evict' ||
+    !(isUnreachable(node) || ['Succeeded', 'Failed'].includes(pod.status?.phase ?? ''))
+  );
 }
 
 /** On a Ready Node, a pod that outlasts its grace period needs a person to look at it. Returns advice for that case. */

@@ -2,7 +2,7 @@
 import { canonicalJson } from '../model/difference';
 import type { Role } from '../model/roles';
 import type { NodeSettings } from '../model/settings';
-import type { KubeApi } from './api';
+import { hasStatus, type KubeApi } from './api';
 import { nodePath } from './cluster-client';
 import type { Node } from './objects';
 
@@ -56,4 +56,26 @@ export async function applySettings(
     },
     spec: own.length > 0 ? { taints: [...others, ...(wanted?.taints ?? [])] } : undefined,
   });
+}
+
+const OUTDATED = { key: 'tenure/outdated', effect: 'PreferNoSchedule' };
+
+/**
+ * Adds or removes the taint that keeps evicted pods off a Node that goes next. The list of taints is replaced whole, so
+ * a Node that has changed since it was read is read again.
+ */
+export async function setOutdated(api: KubeApi, node: Node, isOutdated: boolean, tries = 3): Promise<void> {
+  const { metadata, spec: { taints = [] } = {} } = node;
+  const others = taints.filter(({ key }) => key !== OUTDATED.key);
+  if (others.length < taints.length === isOutdated) return;
+  try {
+    await api.patch(node, nodePath(metadata.name), {
+      metadata: { resourceVersion: metadata.resourceVersion },
+      spec: { taints: isOutdated ? [...others, OUTDATED] : others },
+    });
+  } catch (error) {
+    const current = hasStatus(error, 409) && tries > 1 && (await api.find<Node>(nodePath(metadata.name)));
+    if (!current || current.metadata.uid !== metadata.uid) throw error;
+    await setOutdated(api, current, isOutdated, tries - 1);
+  }
 }

@@ -14,7 +14,7 @@ export type Concern = (typeof CONCERNS)[number];
 
 /** Returns the most important fact about a machine, for its row in a table. */
 export function headline({ metadata, status }: Machine): string {
-  if (status.failure) return status.failure.reason;
+  if (status.failure) return [status.failure.reason, status.failure.cause].filter(Boolean).join(': ');
   if (status.phase === 'Deleted') {
     const kept = status.kept ? ' Its instance was kept.' : '';
     return `Deleted by ${metadata.deletedBy}.${kept} ${status.deletionReason ?? ''}`.trim();
@@ -23,6 +23,7 @@ export function headline({ metadata, status }: Machine): string {
     const { state, by, problem } = status.maintenance;
     return `${state}, as ${by} has asked. ${problem ?? status.waitingFor}`.trim();
   }
+  if (status.phase === 'Running' && status.notice) return status.notice.message;
   if (status.phase === 'Running' && status.instanceError) {
     return `Its instance cannot be read: ${status.instanceError}`;
   }
@@ -91,6 +92,9 @@ export function advice({ metadata, spec, status }: Machine): string | undefined 
     return 'Give the workload room elsewhere, or force the delete to skip the drain.';
   }
   if (waitingFor.startsWith('The workflow ')) return undefined;
+  if (waitingFor.startsWith('Waiting for the deletion protection ')) {
+    return 'Turn it off on the platform, and the delete goes on. Force does not override it.';
+  }
   if (step === 'waitForControlPlane') {
     return `It waits for as long as that takes. Look at the cluster ${spec.cluster}.`;
   }

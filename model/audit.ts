@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { timestamp } from './fields';
 import { LIMITS } from './limits';
 
-export const AUDIT_KINDS = ['machine', 'pool', 'cluster', 'orphan'] as const;
+export const AUDIT_KINDS = ['machine', 'pool', 'cluster', 'orphan', 'addresspool'] as const;
 export type AuditKind = (typeof AUDIT_KINDS)[number];
 
 export const auditEvent = z.object({

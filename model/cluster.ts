@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { drainRules } from './drain-rules';
 import { mapping, oneOf, secretReference } from './fields';
 import { joinConfig, ownClusterFieldErrors } from './join-settings';
 import { defaultNetwork, managedErrors, managedFields, managedStatus } from './managed/schema';
@@ -21,6 +22,11 @@ const clusterFields = mapping({
     .describe('The kubeconfig of a cluster that exists. Leave it out to have Tenure found the cluster.'),
   ...managedFields,
   protected: protectedField,
+  drain: drainRules
+    .optional()
+    .describe(
+      'Rules that order pods in a drain, skip them, or wait for them. The first that matches a pod counts.',
+    ),
   joinAddress: joinAddress
     .optional()
     .describe(

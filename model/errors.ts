@@ -19,6 +19,16 @@ export class PermanentError extends Error {
   }
 }
 
+/** The platform has no room for the instance. It fails a create at once, and a pool then tries elsewhere. A quota is not that. */
+export class NoCapacity extends PermanentError {
+  constructor(message: string) {
+    super('ProviderRejected', message);
+  }
+}
+
+/** A setting on the platform protects the instance from deletion. The message names it. The teardown waits until it is off. */
+export class DeletionProtected extends Error {}
+
 /** The platform asks for fewer calls. When it is thrown inside `context.limited`, all of the provider's calls slow down. */
 export class Throttled extends Error {}
 
@@ -42,5 +52,7 @@ function recogniseAcrossCopies(type: abstract new (...args: never[]) => Error, n
 }
 
 recogniseAcrossCopies(PermanentError, 'PermanentError');
+recogniseAcrossCopies(NoCapacity, 'NoCapacity');
+recogniseAcrossCopies(DeletionProtected, 'DeletionProtected');
 recogniseAcrossCopies(Throttled, 'Throttled');
 recogniseAcrossCopies(NoLog, 'NoLog');

@@ -9,6 +9,13 @@ export const LIMITS = {
   addons: 32,
   snapshots: 50,
   replicas: 2_000,
+  zones: 16,
+  fallbacks: 8,
+  drainRules: 64,
+  /** The address pools of an installation, the ranges of one, and the leases of all together. */
+  addressPools: 200,
+  addressRanges: 32,
+  leases: 8_000,
   /** The revisions in a pool's history, and their size together. */
   revisions: 10,
   revisionBytes: 192 * 1024,

@@ -5,7 +5,7 @@ import { logEvent } from './event-log';
 import { LIMITS } from './limits';
 import type { MachineSpec, Maintenance } from './machine';
 import type { Metadata } from './metadata';
-import { POOL_LABEL } from './pool/members';
+import { ownerLabels } from './pool/members';
 import { hooksOf, type MachineRecord } from './record';
 import { resourceVersionOf } from './resource-version';
 import { fixedDifferences, type Settings, settingsOf, threeWayMerge, withSettings } from './settings';
@@ -58,7 +58,7 @@ export function edited(
   { owner }: MachineRecord,
   { metadata, spec }: EditRequest,
 ): Pick<EditRequest, 'metadata' | 'spec'> {
-  const labels = owner ? { ...metadata.labels, [POOL_LABEL]: owner.name } : metadata.labels;
+  const labels = owner ? { ...metadata.labels, ...ownerLabels(owner) } : metadata.labels;
   return { metadata: { labels, annotations: metadata.annotations }, spec };
 }
 

@@ -17,6 +17,10 @@ export interface MachineRef extends CreatedResources {
   /** Set if its instance must not be destroyed. */
   keep?: boolean;
   inMaintenance?: boolean;
+  /** The pool that it belongs to. */
+  owner?: MachineRecord['owner'];
+  /** Set if a rollout is deleting it. */
+  isRolled?: boolean;
 }
 
 /** Returns the small part of a record that activities need. */
@@ -32,6 +36,8 @@ export function refOf(record: MachineRecord): MachineRef {
     deletion: deletion && { ...deletion, by: metadata.deletedBy, reason: deletionReason },
     keep: isKept(record) || undefined,
     inMaintenance: status.maintenance && true,
+    owner: record.owner,
+    isRolled: record.deletionCause === 'roll' || undefined,
     ...footprint,
   };
 }

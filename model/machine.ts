@@ -35,7 +35,7 @@ const hookNames = z.array(labelKey).max(LIMITS.hooks).optional();
 
 // A new field must be optional and have no default. A pool would take a default for a change to its template, and
 // replace its machines.
-const specFields = mapping({
+export const specFields = mapping({
   provider: name.describe('The name of a provider in the configuration.'),
   instance: z
     .record(z.string(), z.unknown())
@@ -109,6 +109,9 @@ const specFields = mapping({
   })
     .optional()
     .describe('Each hook is a name that pauses the teardown until it is released.'),
+  addressPool: name
+    .optional()
+    .describe('The name of an AddressPool, from which its first network interface gets a static address.'),
   protected: protectedField,
   adopt: mapping({
     instanceId: z.string().min(1).max(512).describe("The provider's ID of a running instance."),
@@ -123,11 +126,13 @@ const specFields = mapping({
 });
 
 export const machineSpec = specFields
-  .superRefine(({ cluster, roles, node, hooks }, context) => {
+  .superRefine(({ cluster, roles, node, hooks, adopt, addressPool }, context) => {
     const refuse = (field: string, message: string): void =>
       context.addIssue({ code: 'custom', path: [field], message });
     if (!cluster && isServer(roles)) refuse('roles', 'needs a cluster');
     if (!cluster && node) refuse('node', 'needs a cluster');
+    if (adopt && addressPool)
+      refuse('addressPool', 'does not go with adopt, because the instance keeps its address');
     const repeats = (names: string[]): boolean => new Set(names).size < names.length;
     if (repeats(Object.values(hooks ?? {}).flat())) refuse('hooks', 'must each have a name of their own');
     if (repeats(node?.taints?.map(({ key, effect }) => `${key}:${effect}`) ?? [])) {
@@ -147,6 +152,7 @@ export type MachineManifest = z.input<typeof machineManifest>;
 export const failure = z.object({
   reason: z.enum(FAILURE_REASONS),
   message: z.string(),
+  cause: z.enum(['NoCapacity']).optional().describe('Set if the platform had no room for the instance.'),
   log: z.string().optional().describe("The last lines of the instance's output, if its create failed."),
 });
 export type Failure = z.output<typeof failure>;
@@ -182,6 +188,11 @@ const maintenance = z
   .describe('While this is set, its pool does not heal the machine.');
 export type Maintenance = z.output<typeof maintenance>;
 
+export const notice = z
+  .object({ kind: z.enum(['interruption', 'maintenance']), message: z.string() })
+  .describe('Set once the platform has announced that it will reclaim or stop the instance.');
+export type Notice = z.output<typeof notice>;
+
 const machineStatus = z.object({
   phase: z.enum(PHASES),
   step: z.string().optional().describe('The step under way, or the one that failed.'),
@@ -197,6 +208,7 @@ const machineStatus = z.object({
     .string()
     .optional()
     .describe('Why the instance cannot be read, although its provider answers.'),
+  notice: notice.optional(),
   deletionReason: z
     .string()
     .optional()

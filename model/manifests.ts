@@ -1,14 +1,21 @@
 import { z } from 'zod';
+import { addressPoolManifest } from './addresses/schema';
 import { check, errorsOf } from './check';
 import { clusterManifest } from './cluster';
 import type { SourceDocument } from './documents';
 import { oneOf } from './fields';
 import { machineManifest } from './machine';
 import { POOL_LABEL } from './pool/members';
+import { ZONE_LABEL } from './pool/placements';
 import { poolManifest } from './pool/schema';
 import { describeFieldError, firstLines, TenureError } from './problem';
 
-export const MANIFESTS = { Machine: machineManifest, Pool: poolManifest, Cluster: clusterManifest };
+export const MANIFESTS = {
+  Machine: machineManifest,
+  Pool: poolManifest,
+  Cluster: clusterManifest,
+  AddressPool: addressPoolManifest,
+};
 
 export type Manifest = z.output<(typeof MANIFESTS)[keyof typeof MANIFESTS]>;
 
@@ -68,13 +75,14 @@ const exported = z.looseObject({
 });
 
 /**
- * Users may not set a pool's label. The output of `tenure get` has it, together with the machine's UID, so it is
- * removed in that case.
+ * Users may not set the labels of a pool and a zone. The output of `tenure get` has them, together with the machine's
+ * UID, so they are removed in that case.
  */
 export function withoutPoolLabel(value: unknown): { document: unknown; pool?: string } {
   const { data } = exported.safeParse(value);
   if (!data) return { document: value };
   const { [POOL_LABEL]: pool, ...labels } = data.metadata.labels;
+  delete labels[ZONE_LABEL];
   return { document: { ...data, metadata: { ...data.metadata, labels } }, pool };
 }
 

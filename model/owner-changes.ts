@@ -6,8 +6,10 @@ import { LIMITS } from './limits';
 import { whyVersionIsRefused } from './managed/skew';
 import type { Metadata } from './metadata';
 import type { ClusterRecord, OwnerKind, OwnerRecord } from './owner';
+import { replicasAfterApply, scaleConflict } from './pool/autoscale';
 import { historyOf, nextRestart, noteRevision, restoreRevision, revisionToRestore } from './pool/history';
 import type { PoolRecord } from './pool/members';
+import { dropsPlacements } from './pool/placements';
 import type { PoolSpec } from './pool/schema';
 import { resourceVersionOf } from './resource-version';
 import { fixedDifferences, specSettingsOf } from './settings';
@@ -27,7 +29,8 @@ export type OwnerChange = {
   (
     | { action: 'put'; metadata: Metadata; spec: PoolSpec | ClusterSpec; keepReplicas?: boolean }
     | ({ action: 'delete'; uid?: string } & Partial<Deletion>)
-    | { action: 'scale'; replicas: number }
+    /** With `onlyUnfilled`, it is refused if it would delete a machine that has come up. */
+    | { action: 'scale'; replicas: number; onlyUnfilled?: boolean }
     | { action: 'pause' | 'resume' | 'restart' }
     | { action: 'undo'; toRevision?: number }
     /** A managed cluster gives this to its pools. */
@@ -57,6 +60,7 @@ export function changeConflict(kind: OwnerKind, record: AnyOwner, change: OwnerC
   if (change.action === 'undo' && !revisionToRestore(record as PoolRecord, change.toRevision)) {
     return `The pool ${record.metadata.name} has no ${change.toRevision ? `revision ${change.toRevision}` : 'earlier revision'} in its history.`;
   }
+  if (change.action === 'scale') return scaleConflict(record as PoolRecord, change.replicas);
   if (change.action !== 'put') return undefined;
   const fixed = FIXED[kind].flatMap((path) =>
     differences(valueAt(record, path), valueAt(change, path), path),
@@ -82,8 +86,13 @@ export function isUnchangedBy(record: AnyOwner, change: OwnerChange): boolean {
 type Put = Extract<OwnerChange, { action: 'put' }>;
 
 function withReplicas(record: AnyOwner, put: Put): Put {
-  const { replicas } = record.spec as PoolSpec;
-  return put.keepReplicas ? { ...put, spec: { ...put.spec, replicas } } : put;
+  if (!('template' in put.spec)) return put;
+  const replicas = replicasAfterApply(record as PoolRecord, put.spec, givenReplicas(put));
+  return { ...put, spec: { ...put.spec, replicas } };
+}
+
+function givenReplicas({ spec, keepReplicas }: Put): number | undefined {
+  return keepReplicas ? undefined : (spec as PoolSpec).replicas;
 }
 
 /** Changes a pool by the rules of version 3, under which a change to its settings begins no rollout. */
@@ -91,6 +100,7 @@ export function applyPoolChange(record: PoolRecord, change: OwnerChange, now: Da
   const history = historyOf(record);
   if (change.action === 'put') record.hashed ??= specSettingsOf(record.spec.template);
   applyChange(record, change.action === 'put' ? withReplicas(record, change) : change, now);
+  if (change.action === 'put') record.appliedReplicas = record.spec.autoscale && givenReplicas(change);
   noteRevision(record, history, change.by ?? 'temporal', now);
 }
 
@@ -149,7 +159,8 @@ function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date
   const rolls =
     change.action === 'put' &&
     'template' in change.spec &&
-    fixedDifferences((record.spec as PoolSpec).template, change.spec.template, '').length > 0;
+    (fixedDifferences((record.spec as PoolSpec).template, change.spec.template, '').length > 0 ||
+      dropsPlacements(record.spec as PoolSpec, change.spec));
   if (['restart', 'upgrade', 'undo'].includes(action) || rolls) record.rolledBy = by;
 }
 

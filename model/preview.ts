@@ -24,7 +24,10 @@ type Written = Parameters<typeof manifestChanges>[0];
 /** `before` is undefined for a resource that does not exist yet. */
 export function previewOf(before: Written | undefined, after: Written, effects: Partial<Effects>): Preview {
   const changes = (before ? manifestChanges(before, after) : []).map((change) =>
-    /^spec\.(template\.)?userData$/.test(change.path) ? { path: change.path } : change,
+    // A zone or a fallback that is added or removed is quoted whole, so its user data would be too.
+    /^spec\.(\w+(\[\d+\])?\.)?userData$/.test(change.path) || JSON.stringify(change).includes('"userData":')
+      ? { path: change.path }
+      : change,
   );
   if (before && changes.length === 0) return { outcome: 'unchanged', changes, ...NO_EFFECTS };
   return { outcome: before ? 'configured' : 'created', changes, ...NO_EFFECTS, ...effects };

@@ -1,8 +1,10 @@
+import type { StaticAddress } from './addresses/leases';
 import type { ClusterSpec } from './cluster';
 import type { Deletion } from './deletion';
 import type { EventLog } from './event-log';
 import type { Failure, Machine, MachineSpec, MachineStatus } from './machine';
 import type { Metadata } from './metadata';
+import type { Placed } from './pool/placements';
 import type { EtcdRecord } from './quorum';
 import { resourceVersionOf } from './resource-version';
 import type { NodeSettings, Settings } from './settings';
@@ -22,6 +24,8 @@ export interface CreatedResources {
   /** A digest of the content that its user data's secret had, which shows whether that has changed since. */
   userDataDigest?: string;
   addresses?: string[];
+  /** The address that it has leased from its AddressPool. */
+  staticAddress?: StaticAddress;
   /** A copy of its Cluster, so that its teardown needs no parent. The ID is the UID of a managed Cluster, and otherwise that of the `kube-system` namespace. */
   cluster?: { spec: ClusterSpec; id: string };
   /** The hardware ID that its kubelet reported. */
@@ -57,8 +61,11 @@ export interface MachineRecord extends EventLog {
   initialNode?: NodeSettings;
   /** The settings that its pool gave it last. It is set only after the machine itself has been edited. */
   inherited?: Settings;
-  /** The pool that made it, and the revision of the pool's template. */
-  owner?: { name: string; uid: string; revision: string };
+  /**
+   * The pool that made it, the revision of the pool's template, and what was laid over that. `hasAlternatives` says that
+   * the pool has other zones or fallbacks.
+   */
+  owner?: { name: string; uid: string; revision: string; hasAlternatives?: boolean } & Placed;
   /** The sagas that are running for it, oldest first. The first has its latest progress. */
   sagas: SagaKind[];
 }

@@ -3,7 +3,7 @@ import type { AuditEvent, AuditKind, ResourceEvents } from './audit';
 import type { Deletion } from './deletion';
 import type { EventLog, StoredEvent } from './event-log';
 import type { Metadata } from './metadata';
-import type { OwnerKind, OwnerRecord } from './owner';
+import type { OwnerRecord } from './owner';
 import type { MachineRecord } from './record';
 
 function eventsOf(
@@ -49,6 +49,6 @@ export function machineEvents(record: MachineRecord): ResourceEvents {
   return { ...own, events: [...own.events, decision] };
 }
 
-export function ownerEvents(kind: OwnerKind, record: OwnerRecord<unknown, unknown>): ResourceEvents {
+export function ownerEvents(kind: AuditKind, record: OwnerRecord<unknown, unknown>): ResourceEvents {
   return eventsOf(kind, record, { action: 'create', reason: '' });
 }

@@ -1,7 +1,15 @@
 // The entry point `tenure/provider`: everything that a provider needs from Tenure. The built-in providers import it too.
 
 // The interface, and the errors that carry a provider's decisions.
-export { NoLog, PermanentError, type PermanentReason, Throttled } from '../model/errors';
+export {
+  DeletionProtected,
+  NoCapacity,
+  NoLog,
+  PermanentError,
+  type PermanentReason,
+  Throttled,
+} from '../model/errors';
+export type { StaticAddress } from '../model/addresses/leases';
 export type { Claim, ClaimChange } from '../model/claim';
 export type { Secrets } from '../io/secrets';
 export {
@@ -11,6 +19,7 @@ export {
   type DiscoveredInstance,
   type HostClaims,
   type Instance,
+  type InstanceNotice,
   type InstanceRequest,
   NOT_FOUND,
   type NotFound,
@@ -49,5 +58,6 @@ export { LIMITS } from '../model/limits';
 export { codeOf, messageOf } from '../model/problem';
 export { someOf } from '../model/text';
 export { usableAddresses } from './addresses';
+export { macOf, networkConfig } from './network-config';
 export { nameTaken } from './name-taken';
 export { pendingWithin } from './pending-create';

@@ -2,7 +2,9 @@
 import type { z } from 'zod';
 import type { Secrets } from '../io/secrets';
 import type { UserDataForm } from '../kubernetes/join/render';
+import type { StaticAddress } from '../model/addresses/leases';
 import type { Claim, ClaimChange } from '../model/claim';
+import type { Notice } from '../model/machine';
 
 /**
  * The states onto which every provider maps those of its platform.
@@ -41,10 +43,18 @@ export interface Instance {
   providerId?: string;
   /** It is `failed` because its user data or its join ended with an error. Few platforms can tell. */
   scriptFailed?: boolean;
+  /** It has not booted, because the platform's scheduler finds no room for it. */
+  noCapacity?: boolean;
+}
+
+/** The platform's announcement that it will reclaim an instance within minutes, or stop it for maintenance. */
+export interface InstanceNotice extends Notice {
+  /** The instance's ID. */
+  id: string;
 }
 
 /** An instance as the platform has it, whoever has made it. */
-export interface DiscoveredInstance extends Omit<Instance, 'uid' | 'name' | 'scriptFailed'> {
+export interface DiscoveredInstance extends Omit<Instance, 'uid' | 'name' | 'scriptFailed' | 'noCapacity'> {
   /** Its name on the platform. */
   name: string;
   /** The hardware ID that its kubelet would report. */
@@ -74,6 +84,10 @@ export interface InstanceRequest<Fields = Record<string, unknown>> {
   userData?: string;
   /** Set if the machine joins a cluster. The user data of a server may hold the cluster's keys. */
   role?: 'worker' | 'server';
+  /** The address for its first network interface. Only a type with `staticAddresses` gets one. */
+  staticAddress?: StaticAddress;
+  /** Its pool has other zones or fallbacks, so it is better to throw `NoCapacity` than to wait for room. */
+  hasAlternatives?: boolean;
 }
 
 /**
@@ -101,6 +115,8 @@ export interface Provider<Fields = Record<string, unknown>> {
   destroy(instance: Instance): Promise<void>;
   /** Returns the end of the instance's console, of which Tenure reads the last 64 KiB. Leave it out if the platform keeps none. */
   log?(instance: Instance): Promise<string>;
+  /** Returns the notices about these running instances. Tenure calls it after each `list` of its watcher. */
+  notices?(instances: Instance[]): Promise<InstanceNotice[]>;
   /** Restarts a running instance, gracefully if the platform can. It need not wait for the boot. */
   reboot?(instance: Instance): Promise<void>;
   /** Returns every instance that is not gone, tagged or not, or only the one with this ID. It needs `adopt` and `release`. */
@@ -161,8 +177,14 @@ export interface ProviderType<Options = unknown, Fields = unknown> {
   names?: { pattern: RegExp; rule: string };
   /** Whether its instances have a `providerId`. */
   cloudController?: boolean;
+  /** Whether it gives a request's `staticAddress` to the guest. */
+  staticAddresses?: boolean;
   /** Says why these fields can never be met with these options, if they cannot. */
-  checkInstance?(options: Options, fields: Fields): string | undefined;
+  checkInstance?(
+    options: Options,
+    fields: Fields,
+    machine: { hasStaticAddress: boolean },
+  ): string | undefined;
   /** The existing hosts that it hands out, if it works that way. */
   hosts?(options: Options): { name: string; address: string; labels: Record<string, string> }[];
   /** Called once in each process that needs the provider. Load the platform's SDK here, and connect only at the first call. */

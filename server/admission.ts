@@ -28,7 +28,7 @@ export class Admission {
 
   /** `at` is the spec's path in its document. `name` is the machine's, or the longest that its pool gives. */
   async machine(
-    { provider, instance, userData, cluster, adopt }: MachineSpec,
+    { provider, instance, userData, cluster, adopt, addressPool }: MachineSpec,
     at: string,
     name: string,
   ): Promise<FieldError[]> {
@@ -52,7 +52,14 @@ export class Admission {
     return [
       ...(wrongFields.length > 0
         ? wrongFields
-        : await faultAt(`${at}.instance`, () => type.checkInstance?.(options, fields()))),
+        : await faultAt(`${at}.instance`, () =>
+            type.checkInstance?.(options, fields(), { hasStaticAddress: addressPool !== undefined }),
+          )),
+      ...(await faultAt(`${at}.addressPool`, () =>
+        addressPool && !type.staticAddresses
+          ? `an instance cannot get a static address on ${platform}`
+          : undefined,
+      )),
       ...(await faultAt('metadata.name', () =>
         type.names?.pattern.test(name) === false
           ? `a machine cannot be named ${name} on ${platform}, where a name ${type.names.rule}`

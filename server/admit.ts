@@ -1,3 +1,5 @@
+import { poolNamed } from '../model/addresses/leases';
+import { check } from '../model/check';
 import { joinConfigErrors, roleErrors } from '../model/join-errors';
 import { type MachineSpec, machineSpec } from '../model/machine';
 import { evenEtcdWarning } from '../model/managed/inventory';
@@ -5,6 +7,7 @@ import { withVersion } from '../model/managed/version';
 import { type ClusterRecord, clusterRefusal } from '../model/owner';
 import { poolAdoptionConflict } from '../model/pool/adoption';
 import { type PoolRecord, poolSettingsOf } from '../model/pool/members';
+import { placementsByZone, type Templates } from '../model/pool/placements';
 import { targetOf } from '../model/pool/revisions';
 import { TenureError } from '../model/problem';
 import { type MachineRecord, newRecord } from '../model/record';
@@ -18,6 +21,8 @@ const ANY_VERSION = 'v1.34.0';
 export interface AdmitOptions {
   /** For a dry run whose cluster the same apply is about to create. */
   assumeCluster?: boolean;
+  /** For a dry run whose address pools the same apply may be about to create. */
+  assumeAddressPools?: boolean;
   /** For a pool that exists. Its protection may have to be removed while its cluster is being deleted. */
   allowDeletingCluster?: boolean;
 }
@@ -30,7 +35,7 @@ export async function admit(
   backend: Backend,
   { name: machineName, spec }: { name: string; spec: MachineSpec },
   at: string,
-  { assumeCluster, allowDeletingCluster }: AdmitOptions,
+  { assumeCluster, assumeAddressPools, allowDeletingCluster }: AdmitOptions,
 ): Promise<ClusterRecord | undefined> {
   const name = assumeCluster ? undefined : spec.cluster;
   const cluster = name ? await backend.use(({ clusters }) => clusters.read(name)) : undefined;
@@ -39,9 +44,38 @@ export async function admit(
   if (cluster) {
     errors.push(...roleErrors(cluster.spec, spec, at), ...joinConfigErrors(cluster.spec, spec, at));
   } else if (name) errors.push({ field: `${at}.cluster`, message: `there is no cluster "${name}"` });
+  const { addressPool } = spec;
+  if (
+    addressPool &&
+    !assumeAddressPools &&
+    !poolNamed(await backend.use(({ addresses }) => addresses.read()), addressPool)
+  ) {
+    errors.push({ field: `${at}.addressPool`, message: `there is no address pool "${addressPool}"` });
+  }
   if (errors.length > 0) throw TenureError.invalid(errors);
   const refusal = name && !allowDeletingCluster && clusterRefusal(name, cluster);
   if (refusal) throw new TenureError(409, refusal);
+  return cluster;
+}
+
+/** Does the same for everything that a pool can make. An error is reported at the first zone or fallback that has it. */
+export async function admitPool(
+  backend: Backend,
+  name: string,
+  templates: Templates,
+  options: AdmitOptions,
+): Promise<ClusterRecord | undefined> {
+  let cluster: ClusterRecord | undefined;
+  for (const { zone, fallback, spec } of placementsByZone(templates).flat()) {
+    const inZone = zone && `spec.zones[${templates.zones!.findIndex((each) => each.name === zone)}]`;
+    const at = fallback === undefined ? (inZone ?? 'spec.template') : `spec.fallbacks[${fallback}]`;
+    cluster = await admit(
+      backend,
+      { name: `${name}-xxxxx`, spec: check(machineSpec, spec, [at]) },
+      at,
+      options,
+    );
+  }
   return cluster;
 }
 
@@ -63,7 +97,7 @@ export async function asPoolMember(
     settingsOf(record),
     inherited,
   );
-  const { revision, version } = targetOf({ record: pool, members: [], slots: [] });
+  const { revision, version } = targetOf({ record: pool });
   const member = newRecord({ ...record.metadata, labels, annotations }, withSettings(record.spec, settings));
   member.status.version = version;
   return { ...member, inherited, owner: { name, uid: pool.metadata.uid, revision } };

@@ -14,7 +14,7 @@ export async function previewOwner(
   kind: OwnerKind,
   existing: Owner | undefined,
   given: Owner,
-  options: Pick<OwnerChange, 'resourceVersion'>,
+  options: Pick<OwnerChange, 'resourceVersion'> & { keepReplicas?: boolean },
 ): Promise<Owner> {
   const withPreview = (after: Owner, effects: Partial<Effects>): Owner =>
     ({ ...after, status: { ...after.status, preview: previewOf(existing, after, effects) } }) as Owner;

@@ -9,6 +9,7 @@ import type { MetricsSource } from './metrics-source';
 import { serveOpenApi } from './openapi';
 import type { Platforms } from './platforms';
 import { withoutUserData } from './present';
+import { addressPoolRoutes } from './routes/address-pools';
 import { adoptionRoutes } from './routes/adoptions';
 import { auditRoutes } from './routes/audit';
 import { clusterRoutes } from './routes/clusters';
@@ -73,6 +74,7 @@ export async function createApi({ backend, access, platforms, metrics, log, tls 
       poolRoutes(v1, backend);
       ownerRoutes(v1, backend, platforms, 'cluster');
       clusterRoutes(v1, backend, (message, fields) => log.info(fields, message));
+      addressPoolRoutes(v1, backend);
       providerRoutes(v1, backend);
       eventRoutes(v1, feed, access);
       callerRoutes(v1, access, codec !== undefined);

@@ -2,7 +2,7 @@ import swagger from '@fastify/swagger';
 import { jsonSchemaTransform, jsonSchemaTransformObject } from 'fastify-type-provider-zod';
 import memoizeOne from 'memoize-one';
 import type { ProviderDefinitions } from '../providers/runtime/definition';
-import { instanceSchemas, type JsonSchema } from '../providers/runtime/json-schema';
+import { instanceSchemas, type JsonSchema, templateRules } from '../providers/runtime/json-schema';
 import type { Api } from './routing';
 
 interface Document {
@@ -40,6 +40,6 @@ function withInstanceSchemas(generated: object, providers: ProviderDefinitions):
 
   Object.assign(document.components.schemas, schemas);
   specOf('/v1/machines', 'post').allOf = rules;
-  (specOf('/v1/pools/{name}', 'put').properties!.template as JsonSchema).allOf = rules;
+  Object.assign(specOf('/v1/pools/{name}', 'put'), templateRules(rules));
   return document;
 }

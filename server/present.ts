@@ -1,10 +1,14 @@
 // Converts the store's records into what the API shows.
+import { type AddressPoolRecord, type AddressState, leasesIn, sizeOf } from '../model/addresses/leases';
+import { parseAddress } from '../model/addresses/ranges';
+import type { AddressPool } from '../model/addresses/schema';
 import type { Claim } from '../model/claim';
 import type { Cluster } from '../model/cluster';
 import type { Host } from '../model/host';
 import { type Machine, type MachineSpec, WITHHELD } from '../model/machine';
 import type { ClusterRecord, OwnerKind } from '../model/owner';
 import type { PoolRecord } from '../model/pool/members';
+import type { Templates } from '../model/pool/placements';
 import type { Pool } from '../model/pool/schema';
 import type { ProviderReport, ProviderStatus } from '../model/provider';
 import { type MachineRecord, toMachine } from '../model/record';
@@ -25,6 +29,26 @@ export function presentOwner(kind: OwnerKind, record: PoolRecord | ClusterRecord
   const status = { ...record.status, lastChange };
   return { apiVersion: 'tenure/v1', kind: kind === 'pool' ? 'Pool' : 'Cluster', metadata, spec, status } as
     Pool | Cluster;
+}
+
+export function presentAddressPool(state: AddressState, record: AddressPoolRecord): AddressPool {
+  const { spec, lastChange } = record;
+  const leases = leasesIn(state, record.metadata.name)
+    .sort((one, other) => (parseAddress(one.address)!.value < parseAddress(other.address)!.value ? -1 : 1))
+    .map(({ address, machine, uid, since }) => ({
+      address,
+      machine,
+      uid,
+      since: new Date(since).toISOString(),
+    }));
+  const size = sizeOf(spec);
+  return {
+    apiVersion: 'tenure/v1',
+    kind: 'AddressPool',
+    metadata: { ...record.metadata, resourceVersion: resourceVersionOf(record) },
+    spec,
+    status: { size, free: size - leases.length, leases, lastChange },
+  };
 }
 
 export function presentProviders({ providers }: Admission, reports: ProviderReport[]): ProviderStatus[] {
@@ -50,14 +74,14 @@ export function presentHosts(admission: Admission, claims: Claim[]): Host[] {
 export function withoutUserData<Body extends object>(body: Body): Body {
   const { kind, spec, items } = body as {
     kind?: string;
-    spec: MachineSpec & { template: MachineSpec };
+    spec: MachineSpec & Templates;
     items?: object[];
   };
-  const stripped = (given: MachineSpec): MachineSpec =>
+  const stripped = <Spec extends Pick<MachineSpec, 'userData'>>(given: Spec): Spec =>
     typeof given.userData === 'string' ? { ...given, userData: WITHHELD } : given;
   if (items) return { ...body, items: items.map(withoutUserData) };
   if (kind === 'Machine') return { ...body, spec: stripped(spec) };
-  return kind === 'Pool' || kind === 'PoolRevision'
-    ? { ...body, spec: { ...spec, template: stripped(spec.template) } }
-    : body;
+  if (kind !== 'Pool' && kind !== 'PoolRevision') return body;
+  const [zones, fallbacks] = [spec.zones?.map(stripped), spec.fallbacks?.map(stripped)];
+  return { ...body, spec: { ...spec, template: stripped(spec.template), zones, fallbacks } };
 }

@@ -51,6 +51,9 @@ export const keep = flag.describe(
 export const dryRunQuery = query({
   dryRun: flag.describe('Check everything, change nothing, and say in status.preview what would happen.'),
   assumeCluster: flag.describe('In a dry run: do not look for the cluster, which is about to be created.'),
+  assumeAddressPools: flag.describe(
+    'In a dry run: do not look for address pools, which are about to be created.',
+  ),
 });
 
 export const pageQuery = {

@@ -12,6 +12,7 @@ import type { OwnerKind, OwnerRecord } from '../model/owner';
 import { machineEvents, ownerEvents } from '../model/resource-events';
 import { RESET_MEMO, workflowId } from '../workflows/messages/names';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
+import type { AddressStore } from './addresses';
 import { startUnlessTaken } from './executions';
 import type { Fleet } from './fleet';
 import { eachVisible, type ListedRun } from './visibility';
@@ -24,6 +25,7 @@ export class AuditStore {
   constructor(
     private readonly client: Client,
     private readonly fleet: Fleet,
+    private readonly addresses: AddressStore,
   ) {}
 
   /** Records an event that changes no machine, pool or cluster. */
@@ -59,14 +61,15 @@ export class AuditStore {
       );
     // A pool's decisions are in the records of the machines that it has replaced. A machine's name needs no escaping.
     const named = kind === 'machine' && name ? ` AND ${SEARCH_ATTRIBUTES.name.name} = '${name}'` : '';
-    const [live, deleted, pools, clusters, others] = await Promise.all([
+    const [live, deleted, pools, clusters, addresses, others] = await Promise.all([
       wants('machine', 'pool') ? this.fleet.machines() : [],
       wants('machine', 'pool')
         ? stored(`WorkflowType = 'deleteMachine' AND ExecutionStatus IN ('Running', 'Completed')${named}`)
         : [],
       wants('pool') ? owners('pool') : [],
       wants('cluster') ? owners('cluster') : [],
-      wants('cluster', 'orphan') ? stored("WorkflowType = 'auditEvent'") : [],
+      wants('addresspool') ? this.addresses.read() : undefined,
+      wants('cluster', 'orphan', 'addresspool') ? stored("WorkflowType = 'auditEvent'") : [],
     ]);
     // For a moment, one resource can be listed twice.
     const resources = new Map(
@@ -75,7 +78,8 @@ export class AuditStore {
         each,
       ]),
     );
-    return trailOf([...resources.values(), ...others], filter, limits.sort().at(-1)!);
+    const addressPools = addresses?.pools.map((record) => ownerEvents('addresspool', record)) ?? [];
+    return trailOf([...resources.values(), ...addressPools, ...others], filter, limits.sort().at(-1)!);
   }
 
   private async retainedSince(): Promise<string> {

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 import { clusterRefusal } from '../model/owner';
 import type { PoolRecord } from '../model/pool/members';
+import { AddressStore } from './addresses';
 import { AuditStore } from './audit';
 import { ClaimStore } from './claims';
 import { ClusterStore } from './clusters';
@@ -23,6 +24,7 @@ export class Store {
   readonly clusters: ClusterStore;
   readonly keys: KeyStore;
   readonly claims: ClaimStore;
+  readonly addresses: AddressStore;
   readonly watchers: WatcherStore;
   readonly audit: AuditStore;
 
@@ -37,8 +39,9 @@ export class Store {
     this.clusters = new ClusterStore(client);
     this.keys = new KeyStore(client, sealing);
     this.claims = new ClaimStore(client);
+    this.addresses = new AddressStore(client);
     this.watchers = new WatcherStore(client);
-    this.audit = new AuditStore(client, this.fleet);
+    this.audit = new AuditStore(client, this.fleet, this.addresses);
   }
 
   /** Runs `work`, and cancels its calls to Temporal when the signal aborts. */

@@ -1,9 +1,10 @@
 import type { Client } from '@temporalio/client';
+import type { SignalDefinition } from '@temporalio/common';
 import type { OwnerKind, OwnerRecord } from '../model/owner';
 import type { OwnerChange } from '../model/owner-changes';
 import { TenureError } from '../model/problem';
 import { changeRequest } from '../workflows/messages/definitions';
-import { idOf, openRun, type ReusePolicy, startUnlessTaken } from './executions';
+import { idOf, openRun, type ReusePolicy, startUnlessTaken, unlessMissing } from './executions';
 import { Updates } from './updates';
 import { allVisible, newestRuns, openOfType } from './visibility';
 
@@ -55,6 +56,14 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
       this.start({ record: ownerIn<Owner>(memo) }, policy),
     );
     return run && ownerIn<Owner>(run.memo!);
+  }
+
+  async signal<Args extends unknown[]>(
+    name: string,
+    signal: SignalDefinition<Args>,
+    ...args: Args
+  ): Promise<void> {
+    await unlessMissing(this.client.workflow.getHandle(await this.idOf(name)).signal(signal, ...args));
   }
 
   /** Lists them by name. It lags a moment behind {@link read}. */

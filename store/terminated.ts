@@ -22,6 +22,7 @@ export class TerminatedWorkflows {
     pool: (name) => this.store.pools.read(name),
     cluster: (name) => this.store.clusters.read(name),
     keys: (clusterUid) => this.store.keys.readSealed(clusterUid),
+    addressPools: () => this.store.addresses.read(),
     host: (provider, host) => this.store.claims.read(provider, host),
   };
 
@@ -35,9 +36,9 @@ export class TerminatedWorkflows {
     const types = Object.keys(readers).map((type) => `'${type}'`);
     const query = `ExecutionStatus IN ('Terminated', 'Failed') AND WorkflowType IN (${types.join(', ')}) AND CloseTime > '${since}'`;
 
-    for await (const { workflowId, runId, memo } of eachVisible(this.store.client, query)) {
+    for await (const { workflowId, runId, type, memo } of eachVisible(this.store.client, query)) {
       if (handled.has(runId)) continue;
-      const [type = '', name = '', more = ''] = workflowId.split('/');
+      const [, name = '', more = ''] = workflowId.split('/');
       // A long name is shortened in its workflow's ID.
       const { metadata } = machinesIn(memo)[0] ?? (memo.record as ClusterRecord | undefined) ?? {};
       await readers[type]?.(metadata?.name ?? name, more);

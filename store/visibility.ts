@@ -5,6 +5,7 @@ import type { Payload } from '@temporalio/common';
 export interface ListedRun {
   workflowId: string;
   runId: string;
+  type: string;
   closedAt?: string;
   memo: Record<string, unknown>;
 }
@@ -23,9 +24,10 @@ export async function visiblePage(
     nextPageToken: Buffer.from(pageToken, 'base64url'),
   });
   const runs = await Promise.all(
-    executions.map(async ({ execution, memo, closeTime }) => ({
+    executions.map(async ({ execution, type, memo, closeTime }) => ({
       workflowId: execution!.workflowId!,
       runId: execution!.runId!,
+      type: type!.name!,
       closedAt: closeTime ? new Date(Number(closeTime.seconds) * 1_000).toISOString() : undefined,
       memo: await decoded(client, memo?.fields ?? {}),
     })),

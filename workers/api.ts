@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import type { AddressInfo } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { newToken } from '../io/ids';
@@ -11,6 +12,7 @@ import { Access, type Grant } from '../server/access';
 import { Admission } from '../server/admission';
 import { Backend } from '../server/backend';
 import { createListener, type Tls } from '../server/listener';
+import type { Platforms } from '../server/platforms';
 import { probeRoutes } from '../server/routes/probes';
 import { installationOf } from '../store/namespace';
 import { type Config, refuseSetting } from './config';
@@ -40,7 +42,7 @@ export async function serveApi(parts: ProcessParts, stops: Stops): Promise<Servi
     const named = await Promise.allSettled(namedGrants(config));
     return [...own, ...named.flatMap((each) => (each.status === 'fulfilled' ? each.value : []))];
   });
-  const tls = await readTls(config);
+  const tls = config.tls && (await readTls(config, config.tls).catch(refuseSetting('tls')));
   const backend = new Backend(store, new Admission(definitions, config.secrets), target);
   let providers: Providers | undefined;
   const { secrets } = openCredentials(parts);
@@ -52,6 +54,8 @@ export async function serveApi(parts: ProcessParts, stops: Stops): Promise<Servi
   const api = await createApi({ backend, access, platforms, metrics, log, tls });
   stops.push(() => api.close());
   await api.listen(config.listen);
+  if (config.autoscaler)
+    stops.push(await startAutoscaler(config, backend, platforms).catch(refuseSetting('autoscaler')));
 
   const { address, port } = api.server.address() as AddressInfo;
   if (!tls && !isLoopback(address)) {
@@ -98,13 +102,21 @@ export async function serveProbes(
   await api.listen(config.workerListen);
 }
 
-async function readTls({ tls, secrets }: Config): Promise<Tls | undefined> {
-  if (!tls) return undefined;
-  try {
-    const pair = { cert: await secrets.lines(tls.cert), key: await secrets.lines(tls.key) };
-    createSecureContext(pair);
-    return pair;
-  } catch (error) {
-    return refuseSetting('tls')(error);
-  }
+async function startAutoscaler(config: Config, backend: Backend, platforms: Platforms): Promise<() => void> {
+  const {
+    listen: { host, port },
+    clientCa: source,
+    ...pair
+  } = config.autoscaler!;
+  const clientCa = await config.secrets.lines(source);
+  if (!new X509Certificate(clientCa).ca) throw new Error("clientCa must be a CA's certificate.");
+  const tls = { ...(await readTls(config, pair)), clientCa };
+  const address = `${host.includes(':') ? `[${host}]` : host}:${port}`;
+  return (await import('../server/autoscaler')).serveAutoscaler({ backend, platforms, address, tls });
+}
+
+async function readTls({ secrets }: Config, { cert, key }: NonNullable<Config['tls']>): Promise<Tls> {
+  const pair = { cert: await secrets.lines(cert), key: await secrets.lines(key) };
+  createSecureContext(pair);
+  return pair;
 }

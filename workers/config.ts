@@ -59,6 +59,16 @@ export const configSchema = mapping({
   })
     .optional()
     .describe('Serves the API over TLS.'),
+  autoscaler: mapping({
+    listen: hostAndPort.describe('Where it listens, such as 0.0.0.0:8086.'),
+    cert: pem.describe("The server's certificate chain in PEM form, as a path or a credential."),
+    key: pem.describe('Its key.'),
+    clientCa: pem.describe(
+      "The CA of the clients' certificates. A certificate's common name is the one cluster that it may scale, so use a CA that signs nothing else.",
+    ),
+  })
+    .optional()
+    .describe('Makes the API process serve the Kubernetes Cluster Autoscaler, with mutual TLS.'),
   tokens: z
     .record(tokenName, mapping({ role: oneOf(...ACCESS_ROLES), token: credential }))
     .default({})

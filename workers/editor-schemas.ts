@@ -1,11 +1,10 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { machineSpec } from '../model/machine';
 import { MANIFESTS } from '../model/manifests';
 import { PROVIDER_TYPES } from '../providers/registry';
 import { loadDefinitions, type ProviderDefinitions } from '../providers/runtime/definition';
-import { instanceSchemas, type JsonSchema } from '../providers/runtime/json-schema';
+import { instanceSchemas, type JsonSchema, templateRules } from '../providers/runtime/json-schema';
 import { settingsSchema } from '../providers/runtime/settings';
 import { configSchema, loadConfig, PROVIDER_TYPE_NAMES } from './config';
 
@@ -22,7 +21,10 @@ export function jsonSchemas(providers: ProviderDefinitions = new Map()): Record<
   const allOf = providers.size > 0 ? [...rules, { if: isKnown, else: otherwise }] : [otherwise];
   const manifests = Object.entries(MANIFESTS).map(([kind, schema]): [string, JsonSchema] => [
     kind,
-    schemaOf(schema, (part) => (part === machineSpec ? { allOf } : undefined)),
+    schemaOf(schema, (part) => {
+      if (part !== schema.shape.spec) return undefined;
+      return kind === 'Machine' ? { allOf } : kind === 'Pool' ? templateRules(allOf) : undefined;
+    }),
   ]);
   const provider = byField(
     'type',

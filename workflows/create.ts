@@ -12,6 +12,7 @@ import { Saga } from './runtime/saga';
 import type { Step, TeardownStep } from './runtime/step';
 import { tearDown } from './runtime/teardown';
 import { hasVersion } from './runtime/version';
+import { leaseAddress, releaseAddress } from './steps/address';
 import { adoptInstance, adoptNode, releaseInstance, releaseNode } from './steps/adoption';
 import {
   finishFounding,
@@ -52,6 +53,7 @@ export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
   { step: checkCluster },
   { step: waitForControlPlane },
   { step: waitForNodeName },
+  { step: leaseAddress, undo: [releaseAddress] },
   { step: issueJoinToken, undo: [revokeJoinToken, fenceNode, deleteNode] },
   { step: waitForEtcdTurn, undo: [removeLateEtcdMember] },
   {

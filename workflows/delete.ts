@@ -9,6 +9,7 @@ import { sendSignal, withCancelHandler } from './runtime/cancellation';
 import { Saga } from './runtime/saga';
 import type { TeardownStep } from './runtime/step';
 import { tearDown } from './runtime/teardown';
+import { releaseAddress } from './steps/address';
 import { resignAsFounder } from './steps/control-plane';
 import {
   cordonNode,
@@ -37,6 +38,7 @@ export const DELETE_STEPS: TeardownStep[] = [
   revokeJoinToken,
   fenceNode,
   deleteNode,
+  releaseAddress,
 ];
 
 /** `delete/<uid>` stops a running create, waits for its rollback, and tears down or lets go of what remains. */

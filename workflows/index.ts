@@ -1,3 +1,4 @@
+export { addressPools } from './address-pools';
 export { auditEvent } from './audit-event';
 export { cluster } from './cluster';
 export { keys } from './cluster/keys';

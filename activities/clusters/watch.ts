@@ -11,6 +11,7 @@ import { sentenceOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import type { Store } from '../../store';
 import type { Dependencies } from '../dependencies';
+import { markPoolNodes } from '../nodes/pool-nodes';
 import { runsWithFailover } from '../runtime/context';
 
 type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines'>;
@@ -49,6 +50,8 @@ export function clusterWatchActivities({
           .then(async (nodes) => {
             await signalHealth(store, client, nodes, machines);
             const updates = await updateNodes(client, nodes, machines);
+            if (machines.some(({ owner }) => owner))
+              await markPoolNodes(client, nodes, machines, await store.pools.list());
             refusal = updates.find(Boolean) ?? '';
             // A pool's edit reaches its machines over some time, so more are likely to follow.
             if (updates.includes('')) last.at = 0;

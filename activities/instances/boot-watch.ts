@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { sleep } from '@temporalio/activity';
 import { causeIn, reportedFailure } from '../../kubernetes/join/failure';
-import { PermanentError } from '../../model/errors';
+import { NoCapacity, PermanentError } from '../../model/errors';
 import type { MachineRef } from '../../model/machine-ref';
 import { withFullStop } from '../../model/text';
 import type { Instance } from '../../providers/interface';
@@ -93,6 +93,8 @@ export class BootWatch {
 export function bootingInstance(ref: MachineRef, own: Lookup): Instance | undefined {
   if (isGone(own)) throw goneDuringCreate(ref, own);
   if (typeof own === 'string') return undefined;
+  if (own.noCapacity)
+    throw new NoCapacity(`Instance ${own.id} finds no room: it is ${withFullStop(own.detail)}`);
   if (own.state !== 'failed') return own;
   throw new PermanentError(
     own.scriptFailed && ref.cluster ? 'JoinFailed' : 'InstanceFailed',

@@ -12,6 +12,7 @@ import { isServer } from '../../model/roles';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
 import { type ConfiguredProvider, isGone } from '../../providers/runtime/configured-provider';
 import { parseInstance } from '../../providers/runtime/definition';
+import { addressesOf } from '../../providers/runtime/states';
 import { pollUntil } from '../runtime/poll';
 import type { Services } from '../services';
 import { BootWatch, goneDuringCreate } from './boot-watch';
@@ -55,9 +56,15 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
 
     async createInstance(ref, { fields, labels, userData: given, node, again, askedAt = 0 }) {
       const provider = providers.get(ref.provider);
-      const { uid, name } = ref;
+      const { uid, name, staticAddress } = ref;
       await provider.assertSameAccount(ref);
       const { type } = provider;
+      if (staticAddress && !type.staticAddresses) {
+        throw new PermanentError(
+          'InvalidSpec',
+          `${provider.definition.label} cannot give an instance a static address.`,
+        );
+      }
       const { instance, userData } = withVersion({ instance: fields, userData: given }, ref.version);
       const own = await resolveUserData(userData, secrets);
       const userDataDigest = typeof userData === 'object' ? digestOf(own!, uid) : undefined;
@@ -73,7 +80,16 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
       const rendered = render(type.userDataForm ?? 'cloud-init', own, join);
       const role = ref.cluster && (isServer(ref.roles) ? 'server' : 'worker');
       const id = await provider.driver
-        .create({ uid, name, labels, role, fields: checkedFields(provider, instance), userData: rendered })
+        .create({
+          uid,
+          name,
+          labels,
+          role,
+          fields: checkedFields(provider, instance),
+          userData: rendered,
+          staticAddress,
+          hasAlternatives: ref.owner?.hasAlternatives,
+        })
         .catch((error: unknown) => Promise.reject(withoutUserData(error, rendered)));
       // Confirm that the ID belongs to this machine. Someone else's ID must never reach the record, where a teardown
       // would list it as a leftover.
@@ -107,10 +123,11 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
             .of(ref)
             .nodes.next(0)
             .catch(() => undefined));
-        if (isNodeOf(nodes?.get(ref.name), ref)) return done(own.addresses);
+        const addresses = addressesOf(own, ref);
+        if (isNodeOf(nodes?.get(ref.name), ref)) return done(addresses);
         if (own.state !== 'running') return inProgress(`Waiting for ${label} to run; it is ${own.detail}.`);
-        return own.addresses.length > 0
-          ? done(own.addresses)
+        return addresses.length > 0
+          ? done(addresses)
           : inProgress(
               `Waiting for ${label} to get an address; it runs, so check that its network hands one out.`,
             );

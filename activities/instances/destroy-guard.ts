@@ -5,6 +5,7 @@ import { beginDrain } from '../../kubernetes/drain';
 import { Drain } from '../../kubernetes/eviction';
 import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects';
 import type { Deletion } from '../../model/deletion';
+import { DeletionProtected } from '../../model/errors';
 import type { MachineRef } from '../../model/machine-ref';
 import { isFounded } from '../../model/managed/state';
 import { runsEtcd } from '../../model/roles';
@@ -15,6 +16,7 @@ import { apiStateOf, isInert } from '../../providers/runtime/states';
 import type { ClusterOwnership } from '../clusters/ownership';
 import type { Dependencies } from '../dependencies';
 import type { EtcdClusters } from '../etcd/cluster';
+import { drainRulesOf } from '../nodes/drain-rules';
 
 export interface DestroyRequest {
   /** What is known about the machine. For an orphan, that is only what its tags say. */
@@ -74,8 +76,16 @@ export class DestroyGuard {
       };
       this.services.log(`Destroying instance ${instance.id} of ${instance.name}`, fields);
     }
-    await destroyUnchecked(driver, instance);
-    return undefined;
+    try {
+      await destroyUnchecked(driver, instance);
+      return undefined;
+    } catch (error) {
+      // Under `abandon` it is an error, so that the teardown gives up on the instance.
+      if (!(error instanceof DeletionProtected) || (await request.options()).abandon) throw error;
+      return blockedBy(
+        `Waiting for the deletion protection of instance ${instance.id} to be turned off. ${error.message}`,
+      );
+    }
   }
 
   /** Returns a reference to the machine for each cluster that it may have joined. */
@@ -149,7 +159,8 @@ export class DestroyGuard {
     if (node && !isUnreachable(node) && !skipsDrain) {
       const pods = await beginDrain(await client.api(), node);
       if (pods.length > 0) {
-        if (!drains.has(instance.id)) drains.set(instance.id, new Drain(client, ref, pods));
+        if (!drains.has(instance.id))
+          drains.set(instance.id, new Drain(client, ref, pods, drainRulesOf(this.services.store, ref)));
         const polled = await drains.get(instance.id)!.poll();
         if (polled.kind !== 'done') return polled;
         drains.delete(instance.id);

@@ -1,11 +1,13 @@
-import type { ClusterClients } from '../../kubernetes/cluster-client';
 import { beginDrain, cordon, evictablePods } from '../../kubernetes/drain';
 import { Drain } from '../../kubernetes/eviction';
 import { isReady } from '../../kubernetes/objects';
 import { VolumeDetachment } from '../../kubernetes/volumes';
 import type { MachineRef } from '../../model/machine-ref';
 import type { PollOptions, PollResult } from '../../model/wait';
+import type { Dependencies } from '../dependencies';
 import { pollUntil } from '../runtime/poll';
+import { drainRulesOf } from './drain-rules';
+import { markPoolNodes } from './pool-nodes';
 
 export interface DrainActivities {
   /** Whether the machine has a Node that is Ready, or has pods. */
@@ -17,7 +19,7 @@ export interface DrainActivities {
   waitForVolumes(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
 }
 
-export function drainActivities(clusters: ClusterClients): DrainActivities {
+export function drainActivities({ clusters, store }: Dependencies): DrainActivities {
   return {
     async lookForNode(ref) {
       const client = clusters.of(ref);
@@ -30,7 +32,17 @@ export function drainActivities(clusters: ClusterClients): DrainActivities {
     async cordonNode(ref) {
       const client = clusters.of(ref);
       const node = await client.nodeOf(ref);
-      if (node) await cordon(await client.api(), node);
+      if (!node) return;
+      await cordon(await client.api(), node);
+      // The cluster's watcher taints outdated Nodes too, but it may not have got there before the first eviction.
+      const pool = ref.isRolled && (await store.pools.read(ref.owner!.name));
+      if (pool) {
+        const [nodes, machines] = await Promise.all([
+          client.nodes.next(),
+          store.fleet.machines({ cluster: ref.clusterName }),
+        ]);
+        await markPoolNodes(client, nodes, machines, [pool]).catch(() => {});
+      }
     },
 
     async listPodsToEvict(ref) {
@@ -40,7 +52,7 @@ export function drainActivities(clusters: ClusterClients): DrainActivities {
     },
 
     evictPods(ref, pods, poll) {
-      const drain = new Drain(clusters.of(ref), ref, pods);
+      const drain = new Drain(clusters.of(ref), ref, pods, drainRulesOf(store, ref));
       return pollUntil(poll, () => drain.poll());
     },
 

@@ -9,6 +9,7 @@ import { PermanentError } from '../../model/errors';
 import type { NodeHealth } from '../../model/machine';
 import type { MachineRef } from '../../model/machine-ref';
 import { isVersion } from '../../model/managed/version';
+import { TOPOLOGY_LABEL, ZONE_LABEL } from '../../model/pool/placements';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
 import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
 import type { Store } from '../../store';
@@ -116,6 +117,7 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
       const value = distributionOf(ref.cluster!.spec).roleLabelValue;
       const labels = {
         ...Object.fromEntries(ref.roles!.map((role) => [`node-role.kubernetes.io/${role}`, value])),
+        ...zoneLabels(node, ref),
         ...given,
       };
       // The ID can be set only once, and a cloud controller may have set it already.
@@ -144,6 +146,13 @@ async function isTooLateForToken(store: Store, { uid }: MachineRef): Promise<boo
   const progress = await store.machines.readProgress('create', uid);
   const revoking = progress?.status.steps.some(({ name }) => name === 'revokeJoinToken');
   return revoking || !(await store.isOpen(callingWorkflow()));
+}
+
+/** A cloud controller gives a Node the platform's own name for its zone, which volumes depend on. That one is left alone. */
+function zoneLabels({ metadata }: Node, { owner, cluster }: MachineRef): Record<string, string> {
+  if (!owner?.zone) return {};
+  const isSetByOthers = cluster!.spec.cloudProvider ?? metadata.labels?.[TOPOLOGY_LABEL];
+  return { [ZONE_LABEL]: owner.zone, ...(!isSetByOthers && { [TOPOLOGY_LABEL]: owner.zone }) };
 }
 
 function assertVersion({ status }: Node, { name, version }: MachineRef): void {

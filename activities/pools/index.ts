@@ -4,7 +4,15 @@ import { readHealth } from '../../kubernetes/health';
 import type { Deletion } from '../../model/deletion';
 import type { MachineSpec } from '../../model/machine';
 import type { Metadata } from '../../model/metadata';
-import { isMemberOf, type Member, memberOf, nodeProblemsOf, POOL_LABEL } from '../../model/pool/members';
+import {
+  isMemberOf,
+  type Member,
+  memberOf,
+  nodeProblemsOf,
+  ownerLabels,
+  POOL_LABEL,
+} from '../../model/pool/members';
+import { placementFor, placementsByZone, type Templates } from '../../model/pool/placements';
 import { sentenceOf, TenureError } from '../../model/problem';
 import { type MachineRecord, newRecord } from '../../model/record';
 import type { Settings } from '../../model/settings';
@@ -27,6 +35,7 @@ export interface PoolActivities {
     template: MachineSpec,
     members: Member[],
     version?: string,
+    overrides?: Omit<Templates, 'template'>,
   ): Promise<Refusal[]>;
   /** Returns the UID of each machine that is already Deleted, and an object for each that has refused. */
   deleteMembers(
@@ -46,7 +55,10 @@ export interface PoolActivities {
 /** The limit keeps a large pool from crowding out other requests to Temporal. */
 const REQUESTS_AT_ONCE = 4;
 
-const labelsFrom = ({ name, labels }: Metadata): Metadata['labels'] => ({ ...labels, [POOL_LABEL]: name });
+const labelsFrom = ({ name, labels }: Metadata, zone?: string): Metadata['labels'] => ({
+  ...labels,
+  ...ownerLabels({ name, zone }),
+});
 
 const hasGone = (record: MachineRecord | undefined): boolean => !record || record.status.phase === 'Deleted';
 
@@ -60,39 +72,45 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
   };
 
   return {
-    async createMembers(pool, template, members, version) {
+    async createMembers(pool, template, members, version, overrides) {
+      const placements = placementsByZone({ ...overrides, template }).flat();
       const closed = template.cluster && (await store.clusterRefusal(template.cluster));
-      return forEach(members, async ({ name, uid, revision, createdAt }): Promise<Refusal[]> => {
-        // An earlier attempt may have created the machine, which may even have been deleted since.
-        if ((closed || activityInfo().attempt > 1) && (await store.machines.read(name, uid))) return [];
-        if (closed) return [{ uid, message: closed }];
-        const labels = labelsFrom(pool);
-        const record = newRecord(
-          {
-            name,
-            uid,
-            labels,
-            annotations: pool.annotations,
-            creationTimestamp: new Date(createdAt).toISOString(),
-            createdBy: callingWorkflow(),
-          },
-          template,
-        );
-        record.status.version = version;
-        try {
-          await store.machines.create({ ...record, owner: { name: pool.name, uid: pool.uid, revision } });
-          return [];
-        } catch (error) {
-          if (!(error instanceof TenureError)) throw error;
-          return [
+      return forEach(
+        members,
+        async ({ name, uid, revision, zone, placement, createdAt }): Promise<Refusal[]> => {
+          // An earlier attempt may have created the machine, which may even have been deleted since.
+          if ((closed || activityInfo().attempt > 1) && (await store.machines.read(name, uid))) return [];
+          if (closed) return [{ uid, message: closed }];
+          const labels = labelsFrom(pool, zone);
+          const record = newRecord(
             {
-              uid,
               name,
-              message: `A machine that this pool did not make has its next name, ${name}. The pool leaves it alone, and waits for the name.`,
+              uid,
+              labels,
+              annotations: pool.annotations,
+              creationTimestamp: new Date(createdAt).toISOString(),
+              createdBy: callingWorkflow(),
             },
-          ];
-        }
-      });
+            placementFor(placements, { zone, placement }).spec,
+          );
+          record.status.version = version;
+          try {
+            const hasAlternatives = placements.length > 1 || undefined;
+            const owner = { name: pool.name, uid: pool.uid, revision, zone, placement, hasAlternatives };
+            await store.machines.create({ ...record, owner });
+            return [];
+          } catch (error) {
+            if (!(error instanceof TenureError)) throw error;
+            return [
+              {
+                uid,
+                name,
+                message: `A machine that this pool did not make has its next name, ${name}. The pool leaves it alone, and waits for the name.`,
+              },
+            ];
+          }
+        },
+      );
     },
 
     deleteMembers: (members, deletion) =>

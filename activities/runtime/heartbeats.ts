@@ -1,7 +1,7 @@
 import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activity';
-import { PermanentError } from '../../model/errors';
+import { NoCapacity, PermanentError } from '../../model/errors';
 import { sentenceOf } from '../../model/problem';
-import { WORKER_STOPPED } from '../../workflows/messages/names';
+import { NO_CAPACITY, WORKER_STOPPED } from '../../workflows/messages/names';
 
 type Activity = (...args: never[]) => Promise<unknown>;
 
@@ -35,7 +35,10 @@ export function withHeartbeats<All extends Record<keyof All, Activity>>(activiti
         }
         if (context.cancellationSignal.aborted) throw new CancelledFailure('No longer wanted.');
         const type = error instanceof PermanentError ? error.reason : 'PassingError';
-        throw Object.assign(ApplicationFailure.create({ message: sentenceOf(error), type }), { stack: '' });
+        const details = error instanceof NoCapacity ? [NO_CAPACITY] : undefined;
+        throw Object.assign(ApplicationFailure.create({ message: sentenceOf(error), type, details }), {
+          stack: '',
+        });
       } finally {
         clearInterval(pulse);
       }

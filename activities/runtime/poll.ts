@@ -1,5 +1,5 @@
 import { Context } from '@temporalio/activity';
-import { PermanentError } from '../../model/errors';
+import { NoCapacity, PermanentError } from '../../model/errors';
 import { sentenceOf } from '../../model/problem';
 import { type PollOptions, type PollResult, retryingAfter, type WaitReason } from '../../model/wait';
 
@@ -32,6 +32,7 @@ export function pollUntil<Result>(
  * An error while checking is only another reason to wait. A machine fails only because of what a check has observed.
  */
 function asWaitReason(error: unknown): WaitReason {
+  if (error instanceof NoCapacity) throw error;
   if (error instanceof PermanentError && error.reason !== 'ProviderRejected') throw error;
   return retryingAfter(sentenceOf(error));
 }

@@ -4,6 +4,7 @@ import { sentenceOf } from '../../model/problem';
 import type { ProviderReport } from '../../model/provider';
 import { runsWithFailover } from '../runtime/context';
 import type { Services } from '../services';
+import { OutageNotifier } from './outages';
 import { ProviderSync, type SyncResult } from './sync';
 
 export interface WatcherActivities {
@@ -27,6 +28,7 @@ export function watcherActivities(services: Services): WatcherActivities {
   const { providers, store, watcherFailoverMs: failoverMs } = services;
   const notes = new Map<string, { note: string; until: number }>();
   const syncs = new Map<string, ProviderSync>();
+  const outages = new OutageNotifier(store);
   const lastSync = new Map<string, number>();
 
   /**
@@ -56,18 +58,22 @@ export function watcherActivities(services: Services): WatcherActivities {
     const machines = await store.fleet.machines({ provider: name });
     if (!definition && machines.length === 0) return null;
     let result: SyncResult;
+    let hasListed = true;
     try {
       if (!syncs.has(name)) syncs.set(name, new ProviderSync(providers.get(name), services));
       result = await syncs.get(name)!.run(machines);
     } catch (error) {
       result = { orphans: known?.orphans ?? [], error: sentenceOf(error) };
+      hasListed = false;
     }
+    await outages.afterList(name, hasListed);
     const state = result.error ? 'Unreachable' : 'Ready';
     return {
       name,
       type: definition?.typeName ?? known?.type ?? '',
       state,
-      message: result.error ?? (machines.length === 0 ? await noteOnOtherInstallations(name) : ''),
+      message:
+        result.error ?? result.warning ?? (machines.length === 0 ? await noteOnOtherInstallations(name) : ''),
       since: state === known?.state ? known.since : new Date().toISOString(),
       machines: machines.length,
       orphans: result.orphans.slice(0, ORPHANS_LISTED),

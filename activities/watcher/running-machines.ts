@@ -4,7 +4,7 @@ import { sentenceOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import type { Instance } from '../../providers/interface';
 import type { ConfiguredProvider, Inventory, Lookup } from '../../providers/runtime/configured-provider';
-import { apiStateOf } from '../../providers/runtime/states';
+import { addressesOf, apiStateOf } from '../../providers/runtime/states';
 import type { Observation } from '../../workflows/messages/payloads';
 import type { Dependencies } from '../dependencies';
 import { whyEmptyListIsSuspect } from './empty-list-guard';
@@ -53,6 +53,23 @@ export class RunningMachines {
     }
   }
 
+  /** Tells each machine of its platform's first notice, and of an interruption that follows a maintenance. */
+  async relayNotices(machines: MachineRecord[], inventory: Inventory): Promise<void> {
+    const running = new Map(
+      machines
+        .filter(({ status }) => status.phase === 'Running')
+        .map((record) => [record.status.instanceId, record]),
+    );
+    const instances = [...inventory.values()].flat().filter(({ id }) => running.has(id));
+    if (instances.length === 0) return;
+    for (const { id, ...notice } of (await this.provider.driver.notices?.(instances)) ?? []) {
+      const record = running.get(id);
+      if (record && ![notice.kind, 'interruption'].includes(record.status.notice?.kind ?? '')) {
+        await this.signal(record, { notice });
+      }
+    }
+  }
+
   /** An instance that is missing from the list is looked up directly, because a list can skip one. */
   private async lookUp(
     record: MachineRecord,
@@ -68,8 +85,10 @@ export class RunningMachines {
     }
   }
 
-  private async signalIfChanged(record: MachineRecord, { id, state, addresses }: Instance): Promise<void> {
-    const { status } = record;
+  private async signalIfChanged(record: MachineRecord, instance: Instance): Promise<void> {
+    const { status, footprint } = record;
+    const { id, state } = instance;
+    const addresses = addressesOf(instance, footprint);
     const instanceState = apiStateOf(state);
     const isSame =
       id === status.instanceId &&

@@ -11,6 +11,8 @@ export interface SyncResult {
   orphans: Orphan[];
   /** Why the provider's answers cannot be relied on, if they cannot. */
   error?: string;
+  /** What does not work, although the machines are watched. */
+  warning?: string;
 }
 
 /** Compares one provider's instances with its machines. */
@@ -34,8 +36,13 @@ export class ProviderSync {
     const errors: string[] = [];
     const onError = (error: unknown): void => void errors.push(sentenceOf(error));
     await this.running.sync(machines, inventory, onError).catch(onError);
+    // The notices may need permissions that an installation has not been given.
+    const warning = await this.running.relayNotices(machines, inventory).then(
+      () => undefined,
+      (error: unknown) => `Its notices of interruptions and maintenance cannot be read. ${sentenceOf(error)}`,
+    );
     const orphans = await this.syncOrphans(machines, inventory);
-    return { orphans: await this.services.store.watchers.withProgress(orphans), error: errors[0] };
+    return { orphans: await this.services.store.watchers.withProgress(orphans), error: errors[0], warning };
   }
 
   /** Starts to remove the orphans that are known to be unwanted. Returns those that a person should look at. */

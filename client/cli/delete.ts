@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { AddressPool } from '../../model/addresses/schema';
 import type { Cluster } from '../../model/cluster';
 import type { Machine } from '../../model/machine';
 import type { OwnerKind } from '../../model/owner';
@@ -24,7 +25,7 @@ export interface DeleteCommandOptions extends MachineDeleteOptions {
 }
 
 export interface Target {
-  kind: 'machine' | OwnerKind | 'orphan';
+  kind: 'machine' | OwnerKind | 'orphan' | 'addresspool';
   name: string;
   uid?: string;
   /** The resource's version at the time when the user was asked to confirm. */
@@ -59,6 +60,9 @@ export async function removeTargets(
       machines.push(
         await tenure.machines.delete(name, { uid, resourceVersion, force, abandon, keep, shrink }),
       );
+    } else if (kind === 'addresspool') {
+      await tenure.addressPools.delete(name, { uid, resourceVersion });
+      return print(`${kind}/${name} deleted`);
     } else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, options));
     else {
       const owners = ownersOf(tenure, kind);
@@ -73,9 +77,13 @@ export async function removeTargets(
     print(`${kind}/${name} ${kind === 'machine' ? machines.at(-1)!.status.phase.toLowerCase() : 'deleting'}`);
   };
   // A target that is already gone must not keep the others from being deleted.
+  const requestsFor = (isLast: boolean): (() => Promise<void>)[] =>
+    targets.filter(({ kind }) => (kind === 'addresspool') === isLast).map((target) => () => request(target));
   await runAll([
-    ...targets.map((target) => () => request(target)),
-    async () => options.wait && runAll(waits),
+    ...requestsFor(false),
+    // An address pool can go only when its machines have.
+    async () => (options.wait || requestsFor(true).length > 0) && runAll(waits),
+    ...requestsFor(true),
   ]);
 }
 
@@ -100,7 +108,7 @@ async function targetsOf(
     // Clusters go last, because deleting one also deletes its pools and machines, which would then not be found.
     return targets.sort((one, other) => Number(one.kind === 'cluster') - Number(other.kind === 'cluster'));
   }
-  const { kind, names } = parseTarget(words, ['machine', 'pool', 'cluster', 'orphan']);
+  const { kind, names } = parseTarget(words, ['machine', 'pool', 'cluster', 'orphan', 'addresspool']);
   if (names.length === 0) throw new TenureError(400, `Name what to delete: tenure delete ${kind} NAME`);
   if (uid !== undefined && (names.length > 1 || kind === 'orphan')) {
     throw new TenureError(400, '--uid goes with one machine, pool or cluster.');
@@ -149,8 +157,9 @@ async function announce(
 /** A pool's count includes machines that lists do not show yet. A cluster's count lags, so its machines are listed. */
 export async function machinesOf(
   tenure: Tenure,
-  { kind, metadata, status }: Machine | Pool | Cluster,
+  { kind, metadata, status }: Machine | Pool | Cluster | AddressPool,
 ): Promise<number> {
+  if (kind === 'AddressPool') return 0;
   if (kind === 'Machine') return 1;
   return kind === 'Pool' ? status.machines : (await tenure.machines.list({ cluster: metadata.name })).length;
 }

@@ -8,7 +8,7 @@ import { age, print, Table } from './output';
 import { parseOne } from './resources';
 
 export async function describe(tenure: Tenure, words: string[], options: { uid?: string }): Promise<void> {
-  const { kind, name } = parseOne(words, ['machine', 'pool', 'cluster']);
+  const { kind, name } = parseOne(words, ['machine', 'pool', 'cluster', 'addresspool']);
   if (kind === 'machine') {
     const holders = await tenure.machines.holders(name);
     // If no machine has the name now, describe the last one that had it.
@@ -16,6 +16,14 @@ export async function describe(tenure: Tenure, words: string[], options: { uid?:
     return print(...describeMachine(machine, holders));
   }
   await get(tenure, [kind, name], { output: 'wide' });
+  if (kind === 'addresspool') {
+    const rows = (await tenure.addressPools.get(name)).status.leases.map(
+      ({ address, machine, uid, since }) => [address, machine, uid, age(since)],
+    );
+    return rows.length > 0
+      ? print('', ...new Table().format([['ADDRESS', 'MACHINE', 'UID', 'AGE'], ...rows]))
+      : undefined;
+  }
   if (kind === 'cluster') print(...describeManaged(await tenure.clusters.get(name)));
   print('');
   await get(tenure, ['machines'], { [kind]: name });
@@ -52,6 +60,7 @@ function describeMachine(machine: Machine, holders: Machine[]): string[] {
     Failure: status.failure && `${status.failure.reason}: ${status.failure.message}`,
     Advice: advice(machine),
     Instance: status.instanceId && `${status.instanceId} (${status.kept ? 'kept' : status.instanceState})`,
+    Notice: status.notice?.message,
     Unreadable: status.instanceError,
     Addresses: status.addresses.join(', '),
     Node: status.node && (status.node.message || 'Ready'),

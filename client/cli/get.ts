@@ -1,4 +1,4 @@
-import { type Change, type Kind, KINDS } from '../../model/events';
+import type { Change } from '../../model/events';
 import { matches } from '../../model/filter';
 import { POOL_LABEL } from '../../model/pool/members';
 import { TenureError } from '../../model/problem';
@@ -6,7 +6,7 @@ import { parseSelector, selects } from '../../model/selector';
 import type { Tenure } from '../tenure';
 import { kubeconfig } from './clusters';
 import { print, printData, remark, Table } from './output';
-import { parseTarget, type Resource, RESOURCES, type Selection } from './resources';
+import { type Kind, KINDS, parseTarget, type Resource, RESOURCES, type Selection } from './resources';
 
 export interface GetOptions extends Omit<Selection, 'labelSelector'> {
   selector?: string;
@@ -36,8 +36,14 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
   if (filtered && (kind !== 'machine' || names.length > 0)) {
     throw new TenureError(400, 'That filter applies only to the list of machines.');
   }
-  if (selector !== undefined && (!['machine', 'pool', 'cluster'].includes(kind) || names.length > 0)) {
-    throw new TenureError(400, 'A selector applies only to a list of machines, pools or clusters.');
+  if (
+    selector !== undefined &&
+    (!['machine', 'pool', 'cluster', 'addresspool'].includes(kind) || names.length > 0)
+  ) {
+    throw new TenureError(
+      400,
+      'A selector applies only to a list of machines, pools, clusters or address pools.',
+    );
   }
 
   const resource: Resource = RESOURCES[kind];
@@ -48,7 +54,8 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
     return item;
   };
   const named = await Promise.all(names.map(fetchNamed));
-  if (watch) return follow(tenure, kind, selecting(names, selection), output);
+  if (watch && kind === 'addresspool') throw new TenureError(400, 'Address pools cannot be watched.');
+  if (watch && kind !== 'addresspool') return follow(tenure, kind, selecting(names, selection), output);
 
   const items = names.length > 0 ? named : await resource.list(tenure, selection);
   if (output === 'json' || output === 'yaml') {
@@ -72,7 +79,7 @@ function selecting(
 /** Prints each item when its row changes, and once more as it leaves the selection. */
 async function follow(
   tenure: Tenure,
-  kind: Kind,
+  kind: Change['kind'],
   selected: (change: Change) => boolean,
   output: GetOptions['output'],
 ): Promise<void> {

@@ -16,7 +16,7 @@ import type { MaintenanceOptions } from './maintenance';
 import { print, printError, remark } from './output';
 import type { PoolCommandOptions } from './pools';
 import type { PruneOptions } from './prune';
-import { parseOne } from './resources';
+import type { ReleaseOptions } from './release';
 import type { ServeOptions } from './serve';
 import type { WaitCommandOptions } from './wait';
 
@@ -125,7 +125,7 @@ program
 program
   .command('get')
   .description(
-    'list or show machines, pools, clusters, providers, hosts, orphans or events; or issue a kubeconfig',
+    'list or show machines, pools, clusters, addresspools, providers, hosts, orphans or events; or issue a kubeconfig',
   )
   .argument('<resource...>', 'a kind, and optionally names')
   .option('-l, --selector <labels>', 'such as team=platform,tier!=db')
@@ -145,7 +145,7 @@ program
 program
   .command('describe')
   .description("show a machine's status, its steps with their times, and the link to its history")
-  .argument('<resource...>', 'machine, pool or cluster, and its name')
+  .argument('<resource...>', 'machine, pool, cluster or addresspool, and its name')
   .addOption(uid())
   .action(async (words: string[], options: { uid?: string }) =>
     (await import('./describe')).describe(await connect(), words, options),
@@ -163,8 +163,10 @@ program
 
 program
   .command('delete')
-  .description('delete machines in any phase, pools and clusters with their machines, or orphans')
-  .argument('[resource...]', 'machine, pool, cluster or orphan, and names')
+  .description(
+    'delete machines in any phase, pools and clusters with their machines, orphans, or address pools',
+  )
+  .argument('[resource...]', 'machine, pool, cluster, orphan or addresspool, and names')
   .option('-y, --yes', 'delete without being asked')
   .addOption(files())
   .addOption(recursive())
@@ -195,15 +197,14 @@ program
 
 program
   .command('release')
-  .description("release a hook, so that the machine's teardown does not wait for it")
-  .argument('<resource...>', 'machine NAME')
-  .requiredOption('--hook <name>', 'the hook')
+  .description("release a machine's hook, or an address that an abandoned or kept machine has left")
+  .argument('<resource...>', 'machine NAME, or addresspool NAME')
+  .option('--hook <name>', 'the hook')
+  .option('--address <address>', 'the address')
   .addOption(uid())
-  .action(async (words: string[], options: { hook: string; uid?: string }) => {
-    const { name } = parseOne(words, ['machine']);
-    await (await connect()).machines.releaseHook(name, options.hook, options);
-    print(`machine/${name} hook ${options.hook} released`);
-  });
+  .action(async (words: string[], options: ReleaseOptions) =>
+    (await import('./release')).release(await connect(), words, options),
+  );
 
 for (const [action, description] of [
   ['drain', "cordon and drain a machine's Node, and suspend its healing until it is uncordoned"],

@@ -1,8 +1,9 @@
+import type { AddressPool } from '../../model/addresses/schema';
 import { clusterHeadline, headline, poolHeadline, versionsOf } from '../../model/attention';
 import type { Cluster } from '../../model/cluster';
-import type { Kind } from '../../model/events';
 import type { Host } from '../../model/host';
 import type { Machine } from '../../model/machine';
+import { providersOf } from '../../model/pool/placements';
 import type { Pool } from '../../model/pool/schema';
 import { TenureError } from '../../model/problem';
 import type { Orphan, ProviderStatus } from '../../model/provider';
@@ -58,7 +59,7 @@ const pools: Resource<Pool> = {
     UPDATED: ({ status }) => status.updated,
     FAILED: ({ status }) => status.failed,
     AGE: ({ metadata }) => age(metadata.creationTimestamp),
-    'PROVIDER*': ({ spec }) => spec.template.provider,
+    'PROVIDER*': ({ spec }) => providersOf(spec).join(),
     'CLUSTER*': ({ spec }) => spec.template.cluster,
     'NAMING*': ({ spec }) => spec.naming,
     'CHANGED*': ({ status: { lastChange } }) => lastChange && `${lastChange.action} by ${lastChange.by}`,
@@ -78,6 +79,21 @@ const clusters: Resource<Cluster> = {
     AGE: ({ metadata }) => age(metadata.creationTimestamp),
     'VERSIONS*': versionsOf,
     DETAIL: clusterHeadline,
+  },
+};
+
+const addressPools: Resource<AddressPool> = {
+  list: (tenure, selection) => tenure.addressPools.list(selection),
+  get: (tenure, name) => tenure.addressPools.get(name),
+  name: ({ metadata }) => metadata.name,
+  columns: {
+    NAME: ({ metadata }) => metadata.name,
+    RANGES: ({ spec }) => spec.ranges.join(),
+    PREFIX: ({ spec }) => spec.prefix,
+    LEASED: ({ status }) => status.leases.length,
+    FREE: ({ status }) => status.free,
+    AGE: ({ metadata }) => age(metadata.creationTimestamp),
+    'GATEWAY*': ({ spec }) => spec.gateway,
   },
 };
 
@@ -127,10 +143,14 @@ const BY_KIND = {
   provider: providers,
   host: hosts,
   orphan: orphans,
+  addresspool: addressPools,
 };
 
 /** The cast is safe, because each resource is only ever given its own items. */
 export const RESOURCES = BY_KIND as Record<Kind, Resource>;
+
+export type Kind = keyof typeof BY_KIND;
+export const KINDS = Object.keys(BY_KIND) as Kind[];
 
 /** Reads `machines a b` and `machine/a`, singular and plural alike, in any letter case. */
 export function parseTarget<Allowed extends Kind>(
@@ -139,7 +159,7 @@ export function parseTarget<Allowed extends Kind>(
 ): { kind: Allowed; names: string[] } {
   const [first = '', ...rest] = words;
   const [type = '', ...name] = first.split('/');
-  const kind = allowed.find((each) => [each, `${each}s`].includes(type.toLowerCase()));
+  const kind = allowed.find((each) => [each, `${each}s`].includes(type.toLowerCase().replace('-', '')));
   if (!kind) {
     const choices = allowed.map((each) => `${each}s`).join(', ');
     throw new TenureError(

@@ -3,6 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import type { AdoptionCandidate } from '../../model/adoption';
 import type { Machine } from '../../model/machine';
 import type { MaintenanceAction } from '../../model/machine-changes';
+import { providersOf } from '../../model/pool/placements';
 import type { Pool, PoolRevision } from '../../model/pool/schema';
 import { count } from '../../model/text';
 import { Dialog, usePage } from './dialog';
@@ -92,7 +93,7 @@ export function UndoDialog({
 /** The first press shows the plan, and the second carries out exactly that plan. */
 export function AdoptDialog({ cluster, pool }: { cluster: string; pool?: Pool }): VNode {
   const { client, fleet } = usePage();
-  const providers = pool ? [pool.spec.template.provider] : fleet!.provider.map(({ name }) => name);
+  const providers = pool ? providersOf(pool.spec) : fleet!.provider.map(({ name }) => name);
   const [choice, setChoice] = useState({ provider: providers[0]!, labelSelector: '' });
   const [plan, setPlan] = useState<AdoptionCandidate[]>();
   useEffect(() => setPlan(undefined), [choice]);

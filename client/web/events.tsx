@@ -29,8 +29,8 @@ export function Events({ filter, version }: { filter: AuditFilter; version?: unk
                   <td title={time}>{new Date(time).toLocaleString()}</td>
                   {!filter.name && (
                     <td>
-                      {kind === 'orphan' ? (
-                        `orphan ${name}`
+                      {kind === 'orphan' || kind === 'addresspool' ? (
+                        `${kind} ${name}`
                       ) : (
                         <Link to={kind === 'machine' ? { machine: name, uid } : { show: kind, [kind]: name }}>
                           {kind} {name}

@@ -5,7 +5,7 @@ import type { NodeSettings } from '../../model/settings';
 import type { KubeApi } from '../api';
 import { nodePath } from '../cluster-client';
 import { CUTOFF } from '../drain';
-import { APPLIED, applySettings } from '../node-settings';
+import { APPLIED, applySettings, setOutdated } from '../node-settings';
 import type { Node } from '../objects';
 
 export function rolesOf({ metadata: { labels = {} } }: Node, { distribution }: ClusterSpec): Role[] {
@@ -44,7 +44,8 @@ export function markNode(
 }
 
 /** The Node keeps the labels and taints of its spec, and stays cordoned if it is. */
-export function unmarkNode(api: KubeApi, node: Node, { distribution }: ClusterSpec): Promise<void> {
+export async function unmarkNode(api: KubeApi, node: Node, { distribution }: ClusterSpec): Promise<void> {
+  await setOutdated(api, node, false);
   // On RKE2 and k3s the label can come back, so an empty annotation says that the Node has no machine.
   const annotations = {
     [UID_ANNOTATION]: distribution === 'kubeadm' ? null : '',

@@ -25,7 +25,7 @@ export async function prepareJoin(
     name,
     uid,
     roles,
-    node,
+    node: withNodeIp(node, ref),
     cluster,
     address: joinAddress(cluster, api.kubeconfig),
     ca: await joinCa(cluster, api.kubeconfig, clusters.secrets),
@@ -38,6 +38,12 @@ export async function prepareJoin(
   if (!founds) await distribution.configure?.(api, cluster, request.version);
   const { files, script } = await (founds ? distribution.found(request) : distribution.join(request, api));
   return { files, script: [...receiveKeys(await handoverOf(ref, credentials)), script].join('\n') };
+}
+
+/** A kubelet would otherwise choose by the default route, which a static network may lack, and prefers IPv4. */
+function withNodeIp(node: MachineSpec['node'], { staticAddress }: MachineRef): MachineSpec['node'] {
+  if (!staticAddress || node?.joinConfig?.['node-ip']) return node;
+  return { ...node, kubeletArgs: { 'node-ip': staticAddress.address, ...node?.kubeletArgs } };
 }
 
 /** The keys that a control-plane machine of a managed cluster gets, and the secret that protects them on the way. */

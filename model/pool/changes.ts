@@ -1,8 +1,10 @@
 // How a pool's state changes when a machine reports to it, and when it deletes one.
 import { backoffMs } from '../backoff';
 import { LIMITS } from '../limits';
+import type { Failure } from '../machine';
 import {
   digestOfSettings,
+  type FailureStreak,
   isLeaving,
   isReady,
   type Member,
@@ -10,7 +12,9 @@ import {
   poolSettingsOf,
   type PoolState,
 } from './members';
-import { targetOf } from './revisions';
+import { hasPlacements } from './placements';
+import { madeFrom, targetOf, updatedIn } from './revisions';
+import { streakKey } from './spread';
 
 /** Within this time, a pool replaces only a limited number of machines whose instances are gone. */
 export const GONE_WINDOW_MS = 30_000;
@@ -27,12 +31,17 @@ export function removalOf(pool: PoolState, member: Member): { reason: string; ca
   const { deletion, metadata, spec, rolledBy, scaledBy } = pool.record;
   const by = (name: string | undefined): string => (name ? ` by ${name}` : '');
   if (deletion) return { reason: `Its pool was deleted${by(metadata.deletedBy)}.` };
+  if (member.noCapacity) return { reason: 'Its platform had no room for it.', cause: 'heal' };
+  if (member.notice)
+    return { reason: `Its platform has given notice of ${NOTICES[member.notice]}.`, cause: 'heal' };
   if (member.fault) return { reason: FAULTS[member.fault], cause: 'heal' };
   if (overdueAt(member, spec) !== undefined) return { reason: 'Its Node was unhealthy.', cause: 'heal' };
-  return member.revision === targetOf(pool).revision
+  return madeFrom(targetOf(pool))(member)
     ? { reason: `Its pool was scaled down${by(scaledBy)}.` }
     : { reason: `It was replaced in a rollout${by(rolledBy)}.`, cause: 'roll' };
 }
+
+const NOTICES = { interruption: 'an interruption', maintenance: 'maintenance' };
 
 const FAULTS = {
   create: 'It failed to come up.',
@@ -50,6 +59,13 @@ function adjustReplicas({ record }: PoolState, uid: string, adjusts: number): vo
 }
 
 const FAILED_CREATE_BACKOFF = { firstMs: 5_000, longestMs: 600_000 };
+const SHORTAGE_BACKOFF = { firstMs: 60_000, longestMs: 300_000 };
+
+const RECLAIMED: Failure = {
+  reason: 'ProviderRejected',
+  cause: 'NoCapacity',
+  message: 'The platform is reclaiming instances there.',
+};
 
 /** Applies a machine's report to the pool's state. */
 export function onMemberUpdate(
@@ -80,22 +96,54 @@ export function onMemberUpdate(
   if (known) pool.members[index] = member;
   else pool.members.push(member);
 
-  const { revision } = targetOf(pool);
-  if (update.revision !== revision || known?.state === update.state) return;
-  const backoff = pool.backoff?.revision === revision ? pool.backoff : undefined;
-  // Machines that were created together usually fail together, and count as one failure.
-  if (backoff && update.createdAt < backoff.failedAt) return;
-  if (update.state === 'running') pool.backoff = undefined;
-  if (update.fault === 'create' && failure) {
-    const failures = (backoff?.failures ?? 0) + 1;
-    const until = now + backoffMs(FAILED_CREATE_BACKOFF, failures - 1);
-    pool.backoff = { revision, failures, failedAt: now, until, failure };
+  const target = targetOf(pool);
+  if (!madeFrom(target)(update)) return;
+  const { revision } = target;
+  const hasEnded =
+    known?.state !== update.state && (update.state === 'running' || (update.fault === 'create' && failure));
+  if (!hasPlacements(target)) {
+    const streak = pool.backoff?.revision === revision ? pool.backoff : undefined;
+    if (hasEnded) pool.backoff = nextStreak(streak, update, failure, now);
+    return;
   }
+  const isReclaimed = update.notice === 'interruption' && known?.notice !== update.notice;
+  if (!hasEnded && !isReclaimed) return;
+  const key = streakKey(revision, update);
+  const { [key]: streak, ...others } = pool.streaks ?? {};
+  const after = isReclaimed
+    ? nextStreak(undefined, update, RECLAIMED, now)
+    : nextStreak(streak, update, failure, now);
+  pool.streaks = { ...others, ...(after && { [key]: after }) };
 }
 
-/** A full pool creates no machine whose success could end its back-off, so the back-off is ended here. */
-export function endBackoffIfFull(pool: PoolState): void {
-  const { revision } = targetOf(pool);
-  const good = pool.members.filter((member) => member.state === 'running' && member.revision === revision);
-  if (good.length >= pool.record.spec.replicas) pool.backoff = undefined;
+/** Returns the streak after a new machine has come up or has failed. */
+function nextStreak(
+  streak: FailureStreak | undefined,
+  { revision, createdAt }: Member,
+  failure: Failure | undefined,
+  now: number,
+): FailureStreak | undefined {
+  // Machines that were created together usually fail together, and count as one failure.
+  if (streak && createdAt < streak.failedAt) return streak;
+  if (!failure) return undefined;
+  const failures = (streak?.failures ?? 0) + 1;
+  const policy = failure.cause === 'NoCapacity' ? SHORTAGE_BACKOFF : FAILED_CREATE_BACKOFF;
+  return { revision, failures, failedAt: now, until: now + backoffMs(policy, failures - 1), failure };
+}
+
+/**
+ * A full pool creates no machine whose success could end its back-off, so the back-off is ended here. A zone's is
+ * remembered until its time is up.
+ */
+export function endBackoffIfFull(pool: PoolState, now: number): void {
+  const target = targetOf(pool);
+  const isUpdated = updatedIn(target);
+  const good = pool.members.filter((member) => member.state === 'running' && isUpdated(member));
+  const isFull = good.length >= pool.record.spec.replicas;
+  if (isFull) pool.backoff = undefined;
+  pool.streaks &&= Object.fromEntries(
+    Object.entries(pool.streaks).filter(
+      ([, { revision, until }]) => revision === target.revision && !(isFull && until <= now),
+    ),
+  );
 }

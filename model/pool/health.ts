@@ -1,7 +1,7 @@
 // Which of a pool's machines are broken, and which of those may be replaced now.
 import { GONE_WINDOW_MS } from './changes';
 import { limitsOf } from './limits';
-import { isHealingSuspended, type Member, overdueAt, type PoolState, without } from './members';
+import { isHealingSuspended, isReady, type Member, overdueAt, type PoolState, without } from './members';
 import type { PoolSpec } from './schema';
 
 export interface HealthAssessment {
@@ -9,7 +9,7 @@ export interface HealthAssessment {
   broken: Member[];
   /** The machines that are unhealthy and may still be serving. */
   unhealthy: Member[];
-  /** More machines are unhealthy than `maxUnhealthy` allows, so none of them is replaced. */
+  /** More machines are unhealthy than `maxUnhealthy` allows, so none of them is replaced, unless a zone's outage explains it. */
   tooManyUnhealthy: boolean;
   /** The machines whose instances are gone, and whose replacement waits because so many are. */
   postponed: Member[];
@@ -40,15 +40,24 @@ export function assessHealth(
   const isOverdue = (member: Member): boolean => isUnhealthy(member) && dueAt.get(member)! <= now;
   const unhealthy = live.filter(isUnhealthy);
   // A machine that is being deleted still counts, or the pool would replace all of them a few at a time.
-  const tooManyUnhealthy = pool.members.filter(isUnhealthy).length > limit;
+  const allUnhealthy = pool.members.filter(isUnhealthy);
+  const tooManyUnhealthy = allUnhealthy.length > limit;
+  // A zone that has no healthy machine left does not stop the healing of the others.
+  const healthyZones = new Set(
+    live.filter((member) => isReady(member) && !isUnhealthy(member)).map(({ zone }) => zone),
+  );
+  const unhealthyElsewhere = allUnhealthy.filter(({ zone }) => healthyZones.has(zone)).length;
+  const mayReplace = ({ zone }: Member): boolean =>
+    !tooManyUnhealthy || (healthyZones.has(zone) && unhealthyElsewhere <= limit);
   const { postponed, deadlines } = postponeGone(pool, live, limit, now);
 
   const isBroken = (member: Member): boolean => {
+    if (member.notice === 'interruption') return true;
     if (isHealingSuspended(member)) return false;
     if (member.fault === 'create') return !keepsFailed(member);
     if (member.fault === 'gone') return true;
     const isConfirmed = checked || member.fault === 'unknown';
-    return isOverdue(member) && isConfirmed && !tooManyUnhealthy;
+    return isOverdue(member) && isConfirmed && mayReplace(member);
   };
   return {
     broken: without(live, postponed).filter(isBroken),

@@ -1,10 +1,18 @@
 import { canonicalJson } from '../difference';
 import { milliseconds } from '../duration';
 import { shortHash } from '../filter';
-import type { Failure, NodeHealth } from '../machine';
+import type { Failure, NodeHealth, Notice } from '../machine';
 import type { OwnerRecord } from '../owner';
 import { isBeingAdopted, type MachineRecord } from '../record';
 import { type Settings, settingsOf, type SpecSettings } from '../settings';
+import {
+  currentPlacements,
+  hasPlacements,
+  type Placed,
+  type Placement,
+  type Templates,
+  ZONE_LABEL,
+} from './placements';
 import type { PoolSpec, PoolStatus } from './schema';
 
 export const POOL_LABEL = 'tenure/pool';
@@ -25,26 +33,28 @@ export interface PoolRecord extends OwnerRecord<PoolSpec, PoolStatus> {
   history?: PastRevision[];
   /** By how much each machine has changed the replicas so far, by its UID. */
   adjusted?: Record<string, number>;
+  /** With `autoscale`: the replicas in the manifest that was applied last. */
+  appliedReplicas?: number;
+  /** Those of its providers that do not answer. Only a pool with several providers is told. */
+  unreachable?: string[];
 }
 
-export interface PastRevision {
+export interface PastRevision extends Templates {
   number: number;
-  template: PoolSpec['template'];
   restarts?: number;
   time: string;
   by: string;
   change: string;
 }
 
-/** A template, and the hash that identifies it. */
-export interface Revision {
+/** A template with its zones and fallbacks. The hash identifies the template alone, so that adding a zone replaces nothing. */
+export interface Revision extends Templates {
   revision: string;
-  template: PoolSpec['template'];
   version?: string;
 }
 
 /** What a pool knows about one of its machines. The pool's state holds all of these, so they are kept small. */
-export interface Member {
+export interface Member extends Placed {
   name: string;
   uid: string;
   revision: string;
@@ -58,6 +68,9 @@ export interface Member {
   fault?: 'create' | 'gone' | 'unknown';
   /** Set only while something is wrong with its Node. */
   node?: Omit<NodeHealth, 'message'>;
+  /** Its create has found no room, and has left no instance. */
+  noCapacity?: boolean;
+  notice?: Notice['kind'];
   protected?: boolean;
   inMaintenance?: boolean;
   /** With `minReady`: when the pool saw it become ready. */
@@ -85,6 +98,8 @@ export interface PoolState {
   /** With ordinal naming: the names that the pool keeps filled. */
   slots: string[];
   backoff?: FailureStreak;
+  /** A pool with zones or fallbacks has a streak for each placement instead. */
+  streaks?: Record<string, FailureStreak>;
   /**
    * Set to an older version while the pool replays a history from that version. By default, it follows the newest
    * rules.
@@ -98,13 +113,31 @@ export interface PoolState {
   goneAt?: number[];
 }
 
-/** The settings that a pool gives to its machines. */
-export function poolSettingsOf({ metadata, spec }: Pick<PoolRecord, 'metadata' | 'spec'>): Settings {
-  const labels = { ...metadata.labels, [POOL_LABEL]: metadata.name };
-  return settingsOf({ metadata: { ...metadata, labels }, spec: spec.template });
+/** The labels by which a machine shows its pool and its zone. */
+export function ownerLabels({ name, zone }: { name: string; zone?: string }): Record<string, string> {
+  return { [POOL_LABEL]: name, ...(zone && { [ZONE_LABEL]: zone }) };
 }
 
-export const digestOfSettings = (settings: Settings): string => shortHash(canonicalJson(settings));
+/** The settings that a pool gives to its machines of one placement. */
+export function poolSettingsOf(
+  { metadata, spec: { template } }: Pick<PoolRecord, 'metadata' | 'spec'>,
+  { zone, spec }: Placement = { spec: template },
+): Settings {
+  const labels = { ...metadata.labels, ...ownerLabels({ name: metadata.name, zone }) };
+  return settingsOf({ metadata: { ...metadata, labels }, spec });
+}
+
+export const digestOfSettings = (settings: Settings | Settings[]): string =>
+  shortHash(canonicalJson(settings));
+
+/** A digest of the settings of all the pool's placements. */
+export function poolSettingsDigest(record: PoolRecord): string {
+  return digestOfSettings(
+    hasPlacements(record.spec)
+      ? currentPlacements(record.spec).map((placement) => poolSettingsOf(record, placement))
+      : poolSettingsOf(record),
+  );
+}
 
 /** A machine that is being adopted is not a member yet, so that no failure of its adoption affects the pool. */
 export const isMemberOf = (record: MachineRecord, poolUid: string): boolean =>
@@ -127,11 +160,18 @@ export function memberOf(record: MachineRecord): Member {
     name: metadata.name,
     uid: metadata.uid,
     revision: owner?.revision ?? '',
+    zone: owner?.zone,
+    placement: owner?.placement,
     createdAt: Date.parse(metadata.creationTimestamp),
     state,
     fault: state === 'failed' ? (footprint.served && afterServing) || 'create' : undefined,
     node: state === 'running' ? nodeProblemsOf(status.node, footprint.neverReady) : undefined,
-    failure: state === 'failed' ? failure && { reason: failure.reason, message: failure.message } : undefined,
+    failure:
+      state === 'failed'
+        ? failure && { reason: failure.reason, message: failure.message, cause: failure.cause }
+        : undefined,
+    noCapacity: (state === 'failed' && failure?.cause === 'NoCapacity' && footprint.clean) || undefined,
+    notice: status.notice?.kind,
     protected: spec.protected || undefined,
     inMaintenance: status.maintenance && true,
     adjusts:

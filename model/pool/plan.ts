@@ -4,11 +4,17 @@ import { isServer } from '../roles';
 import { assessHealth, type HealthAssessment } from './health';
 import { limitsOf, type PoolLimits } from './limits';
 import { type FailureStreak, isLeaving, isReady, type Member, type PoolState, without } from './members';
-import { targetOf } from './revisions';
+import { hasPlacements, type Placement } from './placements';
+import { targetOf, updatedIn } from './revisions';
 import { type Changes, inDeletionOrder, oneAtATime, outdatedOf, surplusOf } from './rollout';
 import { slotsFor } from './slots';
+import { type Setback, Spread } from './spread';
 
 export interface Plan extends Changes, Omit<HealthAssessment, 'broken' | 'deadlines'> {
+  /** What each of the machines to add is made from. */
+  placements: Placement[];
+  /** The zones and fallbacks in which new machines have failed. */
+  setbacks: Setback[];
   /** With ordinal naming: the names to keep filled. */
   slots: string[];
   /** The slots that have no machine. */
@@ -28,9 +34,14 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const { record, members } = pool;
   const spec = record.deletion ? { ...record.spec, replicas: 0 } : record.spec;
   const limits = limitsOf(spec);
-  const { revision } = targetOf(pool);
-  const isUpdated = (member: Member): boolean => member.revision === revision;
-  const backoff = pool.backoff?.revision === revision ? pool.backoff : undefined;
+  const target = targetOf(pool);
+  const isUpdated = updatedIn(target);
+  const spread = hasPlacements(target) ? new Spread(pool, target, isUpdated, now) : undefined;
+  const backoff = spread
+    ? spread.backoff
+    : pool.backoff?.revision === target.revision
+      ? pool.backoff
+      : undefined;
   const backingOff = backoff !== undefined && now < backoff.until;
   const live = inDeletionOrder(
     members.filter((member) => !isLeaving(member)),
@@ -38,27 +49,35 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   );
 
   // First the broken machines go, then the surplus, and then as many outdated ones as the rollout's limits allow.
-  const keepsFailed = (member: Member): boolean => backingOff && isUpdated(member);
+  const keepsFailed = (member: Member): boolean =>
+    spread?.keepsFailed(member) ?? (backingOff && isUpdated(member));
   const { broken, deadlines, ...health } = assessHealth(pool, live, { spec, now, checked, keepsFailed });
   const working = without(live, broken);
-  const surplus = surplusOf(working, spec.replicas, limits.surge, isUpdated);
+  // During a rollout, a stalled machine must not make the new machine of another zone look like one too many.
+  const isRollingOut = spec.replicas > 0 && !working.every(isUpdated);
+  const counted = working.filter((member) => !(isRollingOut && spread?.isStalled(member)));
+  const surplus = surplusOf(counted, spec.replicas, limits.surge, isUpdated);
   const kept = without(working, surplus);
   const unavailable = record.paused ? 0 : allowedUnavailable(limits, backoff, backingOff);
   const provenAt = ({ readySince = 0 }: Member): number => readySince + milliseconds(spec.minReady ?? '0s');
   const unproven = kept.every(isUpdated)
     ? []
     : kept.filter((member) => isUpdated(member) && isReady(member) && provenAt(member) > now);
-  const outdated = outdatedOf(kept, isUpdated, spec.replicas - unavailable, unproven, record.paused);
+  const stays = (member: Member): boolean => isUpdated(member) || Boolean(spread?.isInDownZone(member));
+  const outdated = outdatedOf(kept, stays, spec.replicas - unavailable, unproven, record.paused);
   const staying = without(kept, outdated);
 
   // New machines fill the gap. The machines that are being deleted still have their VMs, so they count against the surge.
-  const missing = spec.replicas - (record.paused ? staying : staying.filter(isUpdated)).length;
-  const room = spec.replicas + limits.surge - members.length;
+  const remaining = record.paused ? staying : staying.filter(isUpdated);
+  const missing = spec.replicas - remaining.length;
+  const room = spec.replicas + limits.surge - members.filter((member) => takesRoom(member, spread)).length;
   const unwanted = [...broken, ...surplus, ...outdated];
   const guarded = unwanted.filter((member) => member.protected);
   let changes = { remove: without(unwanted, guarded), add: Math.max(0, Math.min(missing, room)) };
 
-  if (backoff) {
+  const placed = spread?.place(staying, remaining, missing, changes.add);
+  if (placed) changes.add = placed.length;
+  else if (backoff) {
     // While new machines fail, the pool tries one at a time.
     const isTrying = staying.some((member) => member.state === 'starting' && isUpdated(member));
     changes.add = backingOff || isTrying ? 0 : Math.min(changes.add, 1);
@@ -74,10 +93,15 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const slots = spec.naming === 'ordinal' ? slotsFor(pool, without(live, remove), spec.replicas) : [];
   const taken = new Set(members.map(({ name }) => name));
   const vacant = slots.filter((name) => !taken.has(name));
+  const add = spec.naming === 'ordinal' ? Math.min(changes.add, vacant.length) : changes.add;
+  const setbacks = spread?.setbacks ?? [];
+  const retries = [backoff, ...setbacks.map(({ streak }) => streak)].map((streak) => streak?.until ?? 0);
   return {
     ...health,
     remove,
-    add: spec.naming === 'ordinal' ? Math.min(changes.add, vacant.length) : changes.add,
+    add,
+    placements: placed?.slice(0, add) ?? Array<Placement>(add).fill({ spec: target.template }),
+    setbacks,
     slots,
     vacant,
     postponed: without(health.postponed, remove),
@@ -85,10 +109,20 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     backoff,
     protected: guarded,
     unproven,
-    wakeAt: Math.min(
-      ...[...deadlines, ...unproven.map(provenAt), backoff?.until ?? 0].filter((time) => time > now),
-    ),
+    wakeAt: Math.min(...[...deadlines, ...unproven.map(provenAt), ...retries].filter((time) => time > now)),
   };
+}
+
+/**
+ * Whether a machine counts against the surge. One that found no room has no VM, and a reclaimed one is about to lose it.
+ * One whose provider does not answer would stall the other zones.
+ */
+function takesRoom(member: Member, spread: Spread | undefined): boolean {
+  return (
+    !member.noCapacity &&
+    !(member.notice === 'interruption' && isLeaving(member)) &&
+    !spread?.isStalled(member)
+  );
 }
 
 /** While new machines fail, a rollout gives up an old machine only if it needs that place for its next try. */

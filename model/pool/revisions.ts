@@ -1,7 +1,8 @@
 import { canonicalJson } from '../difference';
 import { shortHash } from '../filter';
 import { specSettingsOf, withSettings } from '../settings';
-import type { PoolRecord, PoolState, Revision } from './members';
+import type { Member, PoolRecord, PoolState, Revision } from './members';
+import { currentPlacements, dropsPlacements, templatesOf } from './placements';
 
 /** The same template always has the same revision, so applying an old one again is a rollback. Settings do not count. */
 export function revisionOf({ spec, restarts = 0, version, hashed }: PoolRecord): string {
@@ -9,15 +10,27 @@ export function revisionOf({ spec, restarts = 0, version, hashed }: PoolRecord):
   return shortHash(`${restarts} ${canonicalJson(template)}${version ?? ''}`);
 }
 
-function currentRevision(record: PoolRecord): Revision {
-  return { revision: revisionOf(record), template: record.spec.template, version: record.version };
+export function currentRevision(record: PoolRecord): Revision {
+  return { revision: revisionOf(record), ...templatesOf(record.spec), version: record.version };
+}
+
+/** Returns a test of whether a machine is one that the pool could make from this revision. */
+export function madeFrom(target: Revision): (machine: Pick<Member, 'revision' | 'placement'>) => boolean {
+  const placements = new Set(currentPlacements(target).map(({ placement }) => placement));
+  return ({ revision, placement }) => revision === target.revision && placements.has(placement);
+}
+
+/** Like {@link madeFrom}. A machine that its platform will stop for maintenance is replaced as an outdated one is. */
+export function updatedIn(target: Revision): (member: Member) => boolean {
+  const isMadeFrom = madeFrom(target);
+  return (member) => isMadeFrom(member) && member.notice !== 'maintenance';
 }
 
 /**
  * Returns the revision of which the pool creates machines. A rollout is often paused because its template is bad, so a
  * paused pool uses the last template that worked.
  */
-export function targetOf({ record, version }: PoolState): Revision {
+export function targetOf({ record, version }: Pick<PoolState, 'record' | 'version'>): Revision {
   const proven = version !== 1 && record.paused && record.proven;
   if (!proven) return currentRevision(record);
   return record.hashed
@@ -30,9 +43,17 @@ export function rememberProven(
   { record, members }: PoolState,
   latest: Revision | undefined,
 ): Revision | undefined {
-  const revision = revisionOf(record);
-  const works = members.some((member) => member.state === 'running' && member.revision === revision);
-  const proven = works ? currentRevision(record) : (latest ?? record.proven);
-  record.proven = proven?.revision === revision ? undefined : proven;
+  const current = currentRevision(record);
+  const isCurrent = madeFrom(current);
+  const running = members.filter(({ state }) => state === 'running');
+  const provenZones = new Set(running.filter(isCurrent).map(({ zone }) => zone));
+  // A zone that has been changed has to show that it works, whatever the others do.
+  const isUnproven = ({ zone, revision }: Member): boolean =>
+    revision === current.revision &&
+    !provenZones.has(zone) &&
+    Boolean(current.zones?.some(({ name }) => name === zone));
+  const proven = provenZones.size > 0 && !running.some(isUnproven) ? current : (latest ?? record.proven);
+  record.proven =
+    proven?.revision === current.revision && !dropsPlacements(proven, current) ? undefined : proven;
   return proven;
 }

@@ -10,7 +10,10 @@ export interface Changes {
   add: number;
 }
 
-/** Sorts machines by how soon they should go. Among equals, the highest ordinal or the newest goes first. */
+/**
+ * Sorts machines by how soon they should go. Among equals, one of the largest zone goes first, and then the highest
+ * ordinal or the newest.
+ */
 export function inDeletionOrder(members: Member[], isUpdated: IsUpdated): Member[] {
   const rank = (member: Member): number => {
     // A protected machine that is not ready holds up a scale-down, or the pool would keep it in place of one that serves.
@@ -20,12 +23,41 @@ export function inDeletionOrder(members: Member[], isUpdated: IsUpdated): Member
     if (!isReady(member)) return 2;
     return isUpdated(member) ? 5 : 4;
   };
-  return members.toSorted(
+  const sorted = members.toSorted(
     (one, other) =>
       rank(one) - rank(other) ||
       ordinalOf(other.name) - ordinalOf(one.name) ||
       other.createdAt - one.createdAt,
   );
+  return sorted.some(({ zone }) => zone) ? largestZoneFirst(sorted, rank, isUpdated) : sorted;
+}
+
+function largestZoneFirst(
+  sorted: Member[],
+  rank: (member: Member) => number,
+  isUpdated: IsUpdated,
+): Member[] {
+  const zones = [...new Set(sorted.map(({ zone }) => zone))].map((name) => {
+    const queue = sorted.filter(({ zone }) => zone === name);
+    return { queue, updated: queue.filter(isUpdated).length, hasName: name !== undefined };
+  });
+  const position = new Map(sorted.map((member, index) => [member, index]));
+  return sorted.map(() => {
+    const [next] = zones
+      .filter(({ queue }) => queue.length > 0)
+      .sort(
+        (one, other) =>
+          rank(one.queue[0]!) - rank(other.queue[0]!) ||
+          // The machines from before the pool had zones go first.
+          Number(one.hasName) - Number(other.hasName) ||
+          other.queue.length - one.queue.length ||
+          other.updated - one.updated ||
+          position.get(one.queue[0]!)! - position.get(other.queue[0]!)!,
+      );
+    const member = next!.queue.shift()!;
+    if (isUpdated(member)) next!.updated--;
+    return member;
+  });
 }
 
 /** The machines beyond the replicas. During a rollout, up to `surge` updated machines do not count. */
@@ -48,7 +80,7 @@ export function surplusOf(
   return members.slice(0, surplus);
 }
 
-/** The machines of an older template that can go while `needed` machines stay ready. The `unproven` do not count as ready yet. */
+/** The machines that `isUpdated` rejects and that can go while `needed` machines stay ready. The `unproven` do not count as ready yet. */
 export function outdatedOf(
   members: Member[],
   isUpdated: IsUpdated,

@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import { duration, labelKey, mapping, oneOf, timestamp } from '../fields';
+import { DNS_LABEL, duration, labelKey, mapping, oneOf, size, timestamp } from '../fields';
 import { LIMITS } from '../limits';
-import { failure, machineSpec } from '../machine';
+import { failure, machineSpec, specFields } from '../machine';
 import { envelope, lastChange, metadata, protectedField } from '../metadata';
 import { preview } from '../preview';
+import { isServer } from '../roles';
 
 const NOT_A_SHARE = 'must be a whole number, or a percentage such as 25%';
 const share = z.union(
@@ -21,6 +22,52 @@ export const replicas = z
 
 const isZero = (given: number | string | undefined): boolean => given === 0 || given === '0%';
 
+const { provider, userData, addressPool, node } = specFields.shape;
+const overrideFields = {
+  provider: provider.optional().describe('Another provider.'),
+  instance: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe("It is merged into the template's, field by field. A field that is null is removed."),
+  userData: userData.describe('Other user data.'),
+  addressPool: addressPool.nullable().describe('Another AddressPool, or null for none.'),
+  node: node.describe("It is merged into the template's."),
+};
+const override = mapping(overrideFields);
+export type Override = z.output<typeof override>;
+
+const zone = mapping({
+  name: z
+    .string()
+    .regex(new RegExp(`^${DNS_LABEL}$`), 'must be at most 63 lower-case letters, digits and "-"')
+    .describe('Its machines and their Nodes are labelled with it.'),
+  ...overrideFields,
+});
+export type Zone = z.output<typeof zone>;
+
+const autoscale = mapping({
+  min: replicas.describe('The fewest replicas.'),
+  max: replicas.describe('The most replicas.'),
+  node: mapping({
+    cpu: z.number().positive().max(4096).describe('The number of CPUs.'),
+    memory: size.describe('The amount of memory.'),
+    ephemeralStorage: size.optional().describe('The disk space for pods that request some.'),
+    pods: z.int().min(1).optional().describe('The most pods. The default is 110.'),
+    architecture: oneOf('amd64', 'arm64').optional().describe('The default is amd64.'),
+    resources: z
+      .record(labelKey, z.int().min(0))
+      .optional()
+      .describe('Extended resources, such as nvidia.com/gpu.'),
+  })
+    .optional()
+    .describe('What one Node offers to pods. The autoscaler needs it to scale from zero.'),
+})
+  .refine(({ min, max }) => min <= max, { path: ['max'], error: 'must not be less than min' })
+  .refine(({ min, node }) => min > 0 || node, {
+    path: ['node'],
+    error: 'is required with a min of 0, because an empty pool has no Node that the autoscaler could look at',
+  });
+
 const poolFields = mapping({
   replicas: replicas.describe('How many machines the pool keeps, from 0 to 2,000.'),
   naming: oneOf('random', 'ordinal')
@@ -29,6 +76,21 @@ const poolFields = mapping({
       'With ordinal, the machines are NAME-1, NAME-2 and so on, and a replacement takes the same name once its predecessor is Deleted. It never changes.',
     ),
   template: machineSpec.describe("A Machine's spec. Its cluster never changes."),
+  zones: z
+    .array(zone)
+    .max(LIMITS.zones, `must be at most ${LIMITS.zones} zones`)
+    .optional()
+    .describe('The pool spreads its machines evenly over these. Each is laid over the template.'),
+  fallbacks: z
+    .array(override)
+    .max(LIMITS.fallbacks, `must be at most ${LIMITS.fallbacks} fallbacks`)
+    .optional()
+    .describe(
+      'When a platform has no room, the pool tries these in order. Each has the fields of a zone but its name, and is laid over the zone.',
+    ),
+  autoscale: autoscale
+    .optional()
+    .describe('Makes the pool a node group of the Kubernetes Cluster Autoscaler.'),
   protected: protectedField.describe(
     'While it is true, the pool cannot be deleted. To protect its machines, set the field in the template.',
   ),
@@ -63,13 +125,31 @@ const poolFields = mapping({
 });
 
 function checkSpec(
-  { naming, maxSurge, maxUnavailable, template }: Omit<PoolSpec, 'replicas'>,
+  {
+    naming,
+    maxSurge,
+    maxUnavailable,
+    template,
+    zones = [],
+    fallbacks = [],
+    autoscale,
+  }: Omit<PoolSpec, 'replicas'>,
   context: z.RefinementCtx,
 ): void {
   const refuse = (field: string, message: string): void =>
     context.addIssue({ code: 'custom', path: [field], message });
   if (template.adopt) {
     refuse('template', 'cannot have adopt, which names one instance. Use tenure adopt --pool');
+  }
+  if (new Set(zones.map(({ name }) => name)).size < zones.length) {
+    refuse('zones', 'must each have a name of their own');
+  }
+  for (const [field, overrides] of Object.entries({ zones, fallbacks })) {
+    if (!template.cluster && overrides.some((each) => each.node))
+      refuse(field, 'can set node only with a cluster');
+  }
+  if (autoscale && (!template.cluster || isServer(template.roles))) {
+    refuse('autoscale', "needs a template for a cluster's worker nodes");
   }
   if (naming === 'ordinal' && maxSurge !== undefined && !isZero(maxSurge)) {
     refuse('maxSurge', "must be 0 with ordinal naming, where a replacement waits for its predecessor's name");
@@ -86,7 +166,7 @@ const writtenSpec = poolFields
     replicas: replicas
       .optional()
       .describe(
-        'How many machines the pool keeps, from 0 to 2,000. Without it, a pool keeps its count, and a new one starts with 1.',
+        'How many machines the pool keeps, from 0 to 2,000. Without it, a pool keeps its count, and a new one starts with 1. With autoscale, it counts only when it is changed, and stays within min and max.',
       ),
   })
   .superRefine(checkSpec);
@@ -114,6 +194,18 @@ const poolStatus = z.object({
   settled: z.boolean().describe('Whether it has exactly its replicas, and all are ready and updated.'),
   message: z.string().describe('What it is doing or waiting for.'),
   lastFailure: failure.optional().describe('Why its machines fail to come up, while they do.'),
+  zones: z.array(z.object({ name: z.string(), machines: z.int(), ready: z.int() })).optional(),
+  shortages: z
+    .array(
+      z.object({
+        zone: z.string().optional(),
+        fallback: z.int().optional().describe('Its index in spec.fallbacks.'),
+        until: timestamp,
+        message: z.string(),
+      }),
+    )
+    .optional()
+    .describe('Where a platform has had no room, and until when the pool does not try there.'),
   lastChange: lastChange.optional(),
   preview: preview.optional(),
   warnings: z.array(z.string()).optional().describe('Set only in the answer to a change.'),
@@ -136,6 +228,10 @@ export const poolRevision = z.object({
   time: timestamp,
   by: z.string(),
   change: z.string().describe('How it differs from the revision that it replaced.'),
-  spec: z.object({ template: machineSpec }),
+  spec: z.object({
+    template: machineSpec,
+    zones: poolFields.shape.zones,
+    fallbacks: poolFields.shape.fallbacks,
+  }),
 });
 export type PoolRevision = z.output<typeof poolRevision>;

@@ -1,20 +1,32 @@
-import { count, someOf } from '../text';
+import { count, shortened, someOf } from '../text';
 import { limitsOf } from './limits';
 import { isHealingSuspended, isLeaving, isReady, type Member, type PoolState } from './members';
+import { describePlacement } from './placements';
 import type { Plan } from './plan';
-import { revisionOf } from './revisions';
+import { currentRevision, updatedIn } from './revisions';
 import type { PoolStatus } from './schema';
+import { isShortage } from './spread';
 
 const names = (members: Member[]): string => someOf(members.map(({ name }) => name));
 
 /** `problem` is the error that the pool met when it last tried to act, if there was one. */
-export function statusOf(pool: PoolState, plan: Plan, problem?: string): PoolStatus {
+export function statusOf(pool: PoolState, plan: Plan, now: number, problem?: string): PoolStatus {
   const { record, members } = pool;
-  const revision = revisionOf(record);
   const live = members.filter((member) => !isLeaving(member));
   const desired = record.deletion ? 0 : record.spec.replicas;
   const ready = live.filter(isReady).length;
-  const updated = live.filter((member) => member.revision === revision).length;
+  const updated = live.filter(updatedIn(currentRevision(record))).length;
+  const isFull = ready >= desired && updated >= desired;
+  const shortages = [
+    ...plan.setbacks,
+    ...(plan.setbacks.length === 0 && plan.backoff ? [{ streak: plan.backoff }] : []),
+  ]
+    .filter(({ streak }) => isShortage(streak) && streak.until > now)
+    .map(({ streak: { until, failure }, ...where }) => ({
+      ...where,
+      until: new Date(until).toISOString(),
+      message: shortened(failure.message, 300),
+    }));
   const counts = {
     phase: record.deletion ? ('Deleting' as const) : ('Running' as const),
     desired,
@@ -24,9 +36,34 @@ export function statusOf(pool: PoolState, plan: Plan, problem?: string): PoolSta
     failed: members.filter(({ state }) => state === 'failed' || state === 'stuck').length,
     paused: record.paused ?? false,
     settled: !record.deletion && [members.length, ready, updated].every((amount) => amount === desired),
-    lastFailure: desired > 0 ? plan.backoff?.failure : undefined,
+    lastFailure: desired > 0 && !(plan.setbacks.length > 0 && isFull) ? plan.backoff?.failure : undefined,
+    zones: record.spec.zones?.map(({ name }) => {
+      const own = live.filter(({ zone }) => zone === name);
+      return { name, machines: own.length, ready: own.filter(isReady).length };
+    }),
+    shortages: shortages.length > 0 ? shortages : undefined,
   };
-  return { ...counts, message: sentence(pool, plan, counts, problem) };
+  const notes = record.deletion ? [] : placementNotes(pool, plan, counts);
+  return { ...counts, message: [sentence(pool, plan, counts, problem), ...notes].join(' ') };
+}
+
+/** Says which zones and fallbacks the pool avoids, and why. */
+function placementNotes(
+  { record }: PoolState,
+  { setbacks }: Plan,
+  status: Omit<PoolStatus, 'message'>,
+): string[] {
+  const { shortages = [], lastFailure } = status;
+  const failing = setbacks.filter(({ streak }) => !isShortage(streak));
+  const latest = failing.at(-1)?.streak.failure;
+  return [
+    shortages.length > 0 &&
+      `There is no capacity for ${someOf(shortages.map(describePlacement), 3)} at present.`,
+    latest &&
+      !lastFailure &&
+      `New machines fail in ${someOf(failing.map(describePlacement), 3)}. ${latest.reason}: ${latest.message}`,
+    record.unreachable?.length && `The provider ${someOf(record.unreachable)} does not answer.`,
+  ].filter((note) => typeof note === 'string');
 }
 
 /** Returns one sentence about the pool. The cases are in order of urgency. */

@@ -1,10 +1,13 @@
-import { messageOf, PermanentError, ReplyTooLarge, Throttled } from '..';
+import { DeletionProtected, messageOf, NoCapacity, PermanentError, ReplyTooLarge, Throttled } from '..';
 
 const THROTTLES =
   /^(RequestLimitExceeded|Throttling|ThrottlingException|RequestThrottled|EC2ThrottledException)$/;
 /** These client errors pass with time. A parameter mismatch means that an earlier attempt has created the instance. */
 const PASSING =
-  /^(Incorrect(Instance)?State|RequestExpired|ExpiredToken|IdempotentParameterMismatch|ConcurrentTagAccess|InvalidInstanceID\.NotFound|Insufficient\w*Capacity|SpotMaxPriceTooLow|UnfulfillableCapacity)$/;
+  /^(Incorrect(Instance)?State|RequestExpired|ExpiredToken|IdempotentParameterMismatch|ConcurrentTagAccess|InvalidInstanceID\.NotFound)$/;
+/** A limit of the account, such as VcpuLimitExceeded, is not among these. */
+const NO_ROOM =
+  /^(Insufficient\w*Capacity\w*|InsufficientFreeAddressesInSubnet|ReservationCapacityExceeded|SpotMaxPriceTooLow|UnfulfillableCapacity)$/;
 
 /** Classifies an error of the SDK as permanent, throttled or passing. Its code is kept as its `name`. */
 export function classified(error: unknown): Error {
@@ -21,6 +24,9 @@ export function classified(error: unknown): Error {
   const message = `AWS says: ${name}: ${messageOf(error)}`;
   const status = $metadata?.httpStatusCode ?? 500;
   if (THROTTLES.test(name) || status === 429) return new Throttled(message);
+  if (NO_ROOM.test(name)) return new NoCapacity(message);
+  if (name === 'OperationNotPermitted' && /disableApi(Termination|Stop)/.test(message))
+    return new DeletionProtected(message);
   const reason = name === 'IdempotentInstanceTerminated' ? 'InstanceGone' : 'ProviderRejected';
   return Object.assign(
     status >= 500 || PASSING.test(name) ? new Error(message) : new PermanentError(reason, message),

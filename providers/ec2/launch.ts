@@ -1,5 +1,11 @@
 import { gzipSync } from 'node:zlib';
-import type { _InstanceType, BlockDeviceMapping, Image, RunInstancesRequest } from '@aws-sdk/client-ec2';
+import type {
+  _InstanceType,
+  BlockDeviceMapping,
+  DescribeImagesRequest,
+  Image,
+  RunInstancesRequest,
+} from '@aws-sdk/client-ec2';
 import { gibibytes, type InstanceRequest, PermanentError } from '..';
 import { type Ec2Fields, USER_DATA_BYTES } from './schema';
 
@@ -38,18 +44,25 @@ export function launchRequest(
     .filter(([key]) => key.length <= LONGEST_TAG_KEY)
     .slice(0, MOST_TAGS)
     .map(([Key, Value]) => ({ Key, Value }));
-  const { subnet, securityGroups, publicAddress, instanceProfile: profile } = fields;
+  const {
+    subnet,
+    securityGroups,
+    publicAddress,
+    interfaces = [],
+    metadata,
+    instanceProfile: profile,
+  } = fields;
 
   return {
     ClientToken: uid,
     MinCount: 1,
     MaxCount: 1,
-    ImageId: fields.image,
+    ImageId: image.ImageId,
     InstanceType: fields.type as _InstanceType,
     KeyName: fields.key,
     IamInstanceProfile: profile ? { [profile.startsWith('arn:') ? 'Arn' : 'Name']: profile } : undefined,
     // EC2 takes the subnet and groups in one place or the other, and a public address only on an interface.
-    ...(publicAddress === undefined
+    ...(publicAddress === undefined && interfaces.length === 0
       ? { SubnetId: subnet, SecurityGroupIds: securityGroups }
       : {
           NetworkInterfaces: [
@@ -60,22 +73,35 @@ export function launchRequest(
               AssociatePublicIpAddress: publicAddress,
               DeleteOnTermination: true,
             },
+            ...interfaces.map((each, index) => ({
+              DeviceIndex: index + 1,
+              SubnetId: each.subnet,
+              Groups: each.securityGroups,
+              DeleteOnTermination: true,
+            })),
           ],
         }),
     BlockDeviceMappings: disks,
+    Placement: fields.placementGroup ? { GroupName: fields.placementGroup } : undefined,
+    CapacityReservationSpecification: reservationOf(fields),
     // A persistent request would launch a second instance.
     InstanceMarketOptions: fields.spot
       ? {
           MarketType: 'spot',
-          SpotOptions: { SpotInstanceType: 'one-time', InstanceInterruptionBehavior: 'terminate' },
+          SpotOptions: {
+            SpotInstanceType: 'one-time',
+            InstanceInterruptionBehavior: 'terminate',
+            MaxPrice: fields.spotPrice?.toString(),
+          },
         }
       : undefined,
     MetadataOptions: {
       // The user data holds a join token.
-      HttpTokens: 'required',
+      HttpTokens: metadata?.tokens ?? 'required',
+      HttpProtocolIpv6: metadata?.ipv6 ? 'enabled' : undefined,
       // A pod is one network hop further away than the host. On a server, pods must not be able to read the user data,
       // which may hold the cluster's keys.
-      HttpPutResponseHopLimit: role === 'server' ? 1 : 2,
+      HttpPutResponseHopLimit: metadata?.hopLimit ?? (role === 'server' ? 1 : 2),
       // An account can turn these on by default, and then refuses every tag with a slash in its key.
       InstanceMetadataTags: 'disabled',
     },
@@ -87,25 +113,49 @@ export function launchRequest(
   };
 }
 
+function reservationOf({
+  capacityReservation: wanted,
+}: Ec2Fields): RunInstancesRequest['CapacityReservationSpecification'] {
+  if (wanted === 'open' || wanted === 'none') return { CapacityReservationPreference: wanted };
+  return wanted ? { CapacityReservationTarget: { CapacityReservationId: wanted } } : undefined;
+}
+
 /** Makes every volume of the image be deleted with the instance, because an image can say otherwise. */
-function disksOf(image: Image, { rootVolume: root = {} }: Ec2Fields): BlockDeviceMapping[] {
-  return (image.BlockDeviceMappings ?? [])
-    .filter(({ Ebs }) => Ebs)
-    .map(({ DeviceName, Ebs }) => ({
-      DeviceName,
-      Ebs: {
-        DeleteOnTermination: true,
-        VolumeSize: Ebs!.VolumeSize,
-        ...(DeviceName === image.RootDeviceName && {
-          VolumeSize: root.size ? gibibytes(root.size) : Ebs!.VolumeSize,
-          VolumeType: root.type,
-          Iops: root.iops,
-          Throughput: root.throughput,
-          Encrypted: root.encrypted ?? (root.kmsKey ? true : undefined),
-          KmsKeyId: root.kmsKey,
-        }),
-      },
-    }));
+function disksOf(image: Image, { rootVolume, volumes = [] }: Ec2Fields): BlockDeviceMapping[] {
+  const mapping = (
+    DeviceName: string | undefined,
+    given: Ec2Fields['rootVolume'] = {},
+    imageSize?: number,
+  ): BlockDeviceMapping => ({
+    DeviceName,
+    Ebs: {
+      DeleteOnTermination: true,
+      VolumeSize: given.size ? gibibytes(given.size) : imageSize,
+      VolumeType: given.type,
+      Iops: given.iops,
+      Throughput: given.throughput,
+      Encrypted: given.encrypted ?? (given.kmsKey ? true : undefined),
+      KmsKeyId: given.kmsKey,
+    },
+  });
+  return [
+    ...(image.BlockDeviceMappings ?? [])
+      .filter(({ DeviceName, Ebs }) => Ebs && !volumes.some(({ device }) => device === DeviceName))
+      .map(({ DeviceName, Ebs }) =>
+        mapping(DeviceName, DeviceName === image.RootDeviceName ? rootVolume : {}, Ebs!.VolumeSize),
+      ),
+    ...volumes.map((volume) => mapping(volume.device, volume)),
+  ];
+}
+
+/** The owners are always given, because anyone can publish an image of any name. */
+export function imageRequest({ image }: Ec2Fields): DescribeImagesRequest {
+  if (typeof image === 'string') return { ImageIds: [image] };
+  const filters = { ...image.filters, ...(image.name && { name: image.name }), state: 'available' };
+  return {
+    Owners: image.owners,
+    Filters: Object.entries(filters).map(([Name, value]) => ({ Name, Values: [value] })),
+  };
 }
 
 /** Compresses user data that is too large. cloud-init unpacks gzip by itself. */

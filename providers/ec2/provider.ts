@@ -20,6 +20,7 @@ import {
   type CallKind,
   type DiscoveredInstance,
   type Instance,
+  type InstanceNotice,
   type InstanceRequest,
   milliseconds,
   NOT_FOUND,
@@ -31,7 +32,8 @@ import {
   type ProviderState,
 } from '..';
 import { classified } from './errors';
-import { launchRequest, TAGS } from './launch';
+import { imageRequest, launchRequest, TAGS } from './launch';
+import { readNotices } from './notices';
 import { limitReply } from './reply-limit';
 import type { Ec2Fields, Ec2Options } from './schema';
 
@@ -98,14 +100,17 @@ export class Ec2Provider implements Provider<Ec2Fields> {
   }
 
   async create(request: InstanceRequest<Ec2Fields>): Promise<string> {
-    const imageId = request.fields.image;
-    const { Images: [image] = [] } = await this.call('create', (options) =>
-      this.ec2.send(new DescribeImagesCommand({ ImageIds: [imageId] }), options),
+    const wanted = request.fields.image;
+    const { Images = [] } = await this.call('create', (options) =>
+      this.ec2.send(new DescribeImagesCommand(imageRequest(request.fields)), options),
+    );
+    const [image] = Images.sort((one, other) =>
+      (other.CreationDate ?? '').localeCompare(one.CreationDate ?? ''),
     );
     if (!image) {
       throw new PermanentError(
         'ProviderRejected',
-        `There is no image ${imageId} in ${this.settings.region}.`,
+        `There is no image ${typeof wanted === 'string' ? wanted : `that matches ${JSON.stringify(wanted)}`} in ${this.settings.region}.`,
       );
     }
     const launch = new RunInstancesCommand(launchRequest(request, image, this.context.installation));
@@ -133,6 +138,10 @@ export class Ec2Provider implements Provider<Ec2Fields> {
       Filters: [{ Name: `tag:${TAGS.installation}`, Values: [this.context.installation] }, NOT_TERMINATED],
     });
     return found.filter(uidOf).map((each) => instanceOf(each, uidOf(each)!));
+  }
+
+  notices(): Promise<InstanceNotice[]> {
+    return readNotices(this.ec2, (send) => this.call('other', send));
   }
 
   async otherInstallations(): Promise<string[]> {

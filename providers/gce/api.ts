@@ -9,6 +9,7 @@ import {
   messageOf,
   milliseconds,
   nameOf,
+  NoCapacity,
   PermanentError,
   type ProviderContext,
   ReplyTooLarge,
@@ -32,12 +33,14 @@ export const apiStatusOf = (error: unknown): ApiStatus | undefined =>
   (error as { apiStatus?: ApiStatus }).apiStatus;
 
 const THROTTLES = /rate_?limit_?exceeded|rate_exceeded/i;
-const PASSING = /resource_?not_?ready|resource_?in_?use|pool_exhausted|already_?exists|condition_?not_?met/i;
+const NO_ROOM = /pool_?exhausted|ip_space_exhausted/i;
+const PASSING = /resource_?not_?ready|resource_?in_?use|already_?exists|condition_?not_?met/i;
 
 function classified(words: string, apiStatus: ApiStatus): Error {
   const message = `Compute Engine says: ${words}`;
   const { status, cause } = apiStatus;
   if (status === 429 || THROTTLES.test(cause)) return Object.assign(new Throttled(message), { apiStatus });
+  if (NO_ROOM.test(cause)) return Object.assign(new NoCapacity(message), { apiStatus });
   const passing = status >= 500 || status === 408 || PASSING.test(cause);
   return Object.assign(passing ? new Error(message) : new PermanentError('ProviderRejected', message), {
     apiStatus,

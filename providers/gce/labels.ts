@@ -1,7 +1,7 @@
 // Reads and writes the labels by which an instance or a disk belongs to a machine.
 import type { compute_v1 } from '@googleapis/compute/build/v1';
 import { type AdoptRequest, PermanentError } from '..';
-import { bootDiskName, LABELS } from './resource';
+import { isOwnDisk, LABELS } from './resource';
 
 export type Vm = compute_v1.Schema$Instance;
 export type Disk = compute_v1.Schema$Disk;
@@ -22,7 +22,7 @@ export function ownerOf({
   );
   if (!uid || !machine || !installation) return undefined;
   const adopted = labels![LABELS.adopted];
-  const isOriginal = adopted ? adopted === id : name === machine || name === bootDiskName(machine, uid);
+  const isOriginal = adopted ? adopted === id : name === machine || isOwnDisk(name!, machine, uid);
   return isOriginal ? { uid, name: machine.replaceAll('_', '.'), installation } : undefined;
 }
 

@@ -1,7 +1,9 @@
 import {
   type AdoptRequest,
+  DeletionProtected,
   type DiscoveredInstance,
   type Instance,
+  type InstanceNotice,
   type InstanceRequest,
   LIMITS,
   milliseconds,
@@ -17,7 +19,8 @@ import {
 } from '..';
 import { apiStatusOf, ComputeApi } from './api';
 import { type Disk, lastOf, ownerOf, type Vm, withoutOwner, withOwner } from './labels';
-import { bootDiskName, instanceResource, LABELS } from './resource';
+import { noticeOn } from './notices';
+import { instanceResource, isOwnDisk, LABELS } from './resource';
 import type { GceFields, GceOptions } from './schema';
 
 /** Any other status, including TERMINATED, means an instance that exists and does not run. */
@@ -37,6 +40,7 @@ export class GceProvider implements Provider<GceFields> {
   private readonly installation: string;
   /** The request ID for the next attempt of each create whose last operation failed, by UID. */
   private readonly nextRequestIds = new Map<string, string>();
+  private listedNotices: InstanceNotice[] = [];
 
   constructor(settings: GceOptions, context: ProviderContext) {
     this.callTimeoutMs = milliseconds(settings.timeout);
@@ -82,8 +86,9 @@ export class GceProvider implements Provider<GceFields> {
       const occupant = await this.findVm(zone, name);
       if (occupant && this.uidOf(occupant) === uid) return `${zone}/${occupant.id}`;
       if (occupant) throw nameTaken(name, zone, this.uidOf(occupant));
-      // The conflict is with the boot disk of an earlier attempt that failed.
-      await this.destroyDisk(uid, zone, bootDiskName(name, uid));
+      // The conflict is with a disk of an earlier attempt that failed.
+      for (const { initializeParams } of requestBody.disks!)
+        await this.destroyDisk(uid, zone, initializeParams!.diskName!);
       throw error;
     }
   }
@@ -118,6 +123,10 @@ export class GceProvider implements Provider<GceFields> {
   async list(): Promise<Instance[]> {
     // The disks are listed last, so that a disk whose instance is deleted in between is still seen.
     const { vms } = await this.vmsWith(this.filter);
+    this.listedNotices = vms.flatMap((vm) => {
+      const notice = noticeOn(vm);
+      return notice ? { id: this.instanceOf(vm).id, ...notice } : [];
+    });
     const { scopes } = await this.api.everywhere(({ disks }, pageToken) =>
       disks.aggregatedList({
         project: this.project,
@@ -133,6 +142,10 @@ export class GceProvider implements Provider<GceFields> {
         .filter((disk) => this.isLeft(disk))
         .map(leftoverOf),
     ];
+  }
+
+  async notices(): Promise<InstanceNotice[]> {
+    return this.listedNotices;
   }
 
   async otherInstallations(): Promise<string[]> {
@@ -165,11 +178,16 @@ export class GceProvider implements Provider<GceFields> {
     if (isDisk) return this.destroyDisk(uid, zone, number);
     const vm = await this.findVm(zone, number);
     if (!vm || this.uidOf(vm) !== uid) return;
+    if (vm.deletionProtection) {
+      throw new DeletionProtected(
+        `Its deletionProtection is on: gcloud compute instances update ${vm.name} --zone ${zone} --no-deletion-protection`,
+      );
+    }
 
     // The instance is addressed by its number, so that a newer instance of the same name is never hit.
     const where = { project: this.project, zone, instance: number };
     for (const { autoDelete, source, deviceName, type } of vm.disks ?? []) {
-      if (!autoDelete || type === 'SCRATCH' || lastOf(source) === bootDiskName(name, uid)) continue;
+      if (!autoDelete || type === 'SCRATCH' || isOwnDisk(lastOf(source), name, uid)) continue;
       const adopted = vm.labels![LABELS.adopted] && (await this.findDisk(zone, lastOf(source)));
       if (adopted && this.uidOf(adopted) === uid) continue;
       await this.api.operate('other', zone, ({ instances }) =>

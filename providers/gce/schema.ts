@@ -62,9 +62,78 @@ export const fields = mapping({
     .max(64)
     .optional()
     .describe('Network tags.'),
+  ipForwarding: z
+    .boolean()
+    .optional()
+    .describe('Lets it send and receive packets of other addresses, as routed pod networks need.'),
+  aliasRanges: z
+    .array(
+      mapping({
+        range: like(String.raw`[\d.]*(?:/\d{1,2})?`, 'a size such as /24, a block, or an address')
+          .min(1)
+          .describe('A size such as /24, a block, or an address.'),
+        from: like(NAME, "a secondary range's name")
+          .optional()
+          .describe("The subnetwork's secondary range. The default is its primary one."),
+      }),
+    )
+    .max(16)
+    .optional()
+    .describe('Alias IP ranges.'),
+  gpus: mapping({
+    type: like(NAME, 'a type such as nvidia-tesla-t4').describe(
+      'The accelerator type, such as nvidia-tesla-t4.',
+    ),
+    count: z.int().min(1).max(16).default(1).describe('How many.'),
+  })
+    .optional()
+    .describe('GPUs, for a machine type that has none of its own.'),
+  disks: z
+    .array(
+      mapping({
+        size: size.describe('Its size.'),
+        type: like(NAME, 'a disk type such as pd-balanced').optional().describe('Its type.'),
+      }),
+    )
+    .max(16)
+    .optional()
+    .describe(
+      'More disks, which are deleted with the instance. The guest sees them as google-data-1 and so on.',
+    ),
+  kmsKey: like(
+    'projects/[^/]+/locations/[^/]+/keyRings/[^/]+/cryptoKeys/[^/]+',
+    "a key's full name, from projects/ on",
+  )
+    .optional()
+    .describe('The Cloud KMS key that encrypts its disks.'),
+  shielded: mapping({
+    secureBoot: z.boolean().optional().describe('Turns Secure Boot on.'),
+    vtpm: z.boolean().optional().describe('The virtual TPM. It is on by default.'),
+    integrityMonitoring: z.boolean().optional().describe('Integrity monitoring. It is on by default.'),
+  })
+    .optional()
+    .describe('The options of a Shielded VM.'),
+  labels: z
+    .record(
+      like('(?!tenure-)[a-z][-a-z0-9_]{0,62}', 'a label key in lower case that does not start with tenure-'),
+      like('[-a-z0-9_]{0,63}', 'at most 63 lower-case letters, digits, "-" and "_"'),
+    )
+    .refine((given) => Object.keys(given).length <= 60, 'must be at most 60 labels')
+    .optional()
+    .describe('Labels for the instance and its disks.'),
+  metadata: z
+    .record(
+      like(
+        String.raw`(?!user-data$|tenure-)[-\w]{1,127}`,
+        'a metadata key other than user-data and tenure-…',
+      ),
+      z.string(),
+    )
+    .optional()
+    .describe('More metadata. Anyone who can read the history can read it.'),
   spot: z
     .boolean()
     .optional()
-    .describe('Creates a spot instance. A reclaimed one is deleted, and fails its machine as InstanceGone.'),
+    .describe('Creates a spot instance. A reclaimed one is deleted, and its pool replaces it.'),
 }).refine(({ image, imageFamily }) => !image !== !imageFamily, 'must have either image or imageFamily');
 export type GceFields = z.output<typeof fields>;

@@ -7,6 +7,12 @@ function providerType(flavour: 'harvester' | 'kubevirt'): ProviderType<KubeVirtO
     instance: fields,
     names: { pattern: new RegExp(`^${DNS_LABEL}$`), rule: 'has no dots and at most 63 characters' },
     cloudController: true,
+    staticAddresses: true,
+    checkInstance(_, { networks, networkData }, { hasStaticAddress }) {
+      if (hasStaticAddress && !networks)
+        return 'needs networks with an addressPool, because the pod network has its own addresses';
+      return hasStaticAddress && networkData ? 'cannot have networkData with an addressPool' : undefined;
+    },
     async open(given, context) {
       const [{ KubeVirtProvider }, { FLAVOURS }] = await Promise.all([
         import('./provider'),

@@ -1,5 +1,5 @@
 import type { KubeObject } from '../../kubernetes/objects';
-import { type InstanceRequest, mebibytes, PermanentError } from '..';
+import { type InstanceRequest, macOf, mebibytes, networkConfig, PermanentError } from '..';
 import type { Flavour } from './flavours';
 import type { Namespace } from './namespace';
 import type { KubeVirtFields } from './schema';
@@ -39,7 +39,15 @@ const quantity = (size: string): string => `${mebibytes(size)}Mi`;
 
 /** The objects that make a machine. Throws if its image or a network does not exist. */
 export async function objectsFor(
-  { uid, name, labels: machineLabels, fields, userData, role }: InstanceRequest<KubeVirtFields>,
+  {
+    uid,
+    name,
+    labels: machineLabels,
+    fields,
+    userData,
+    role,
+    staticAddress,
+  }: InstanceRequest<KubeVirtFields>,
   { namespace, flavour, installation }: { namespace: Namespace; flavour: Flavour; installation: string },
 ): Promise<{ secret: object; vm: object }> {
   const labels = { [LABELS.installation]: installation, [LABELS.uid]: uid, [LABELS.name]: name };
@@ -54,25 +62,31 @@ export async function objectsFor(
   const storage = await flavour.storage(namespace, fields.image, disks);
   const networks = await networksFor(namespace, fields.networks);
   const secretRef = { name: secretNameOf(name, uid) };
+  const networkData = staticAddress ? networkConfig(uid, staticAddress) : fields.networkData;
+  const guestLabels = { ...fields.labels, ...labels, ...flavour.guestLabels?.(name) };
   const volumes = [
     ...disks.map((disk, index) => ({ name: `disk-${index}`, ...storage.volumeOf(disk) })),
+    ...(fields.containerDisks ?? []).map((image, index) => ({
+      name: `container-${index}`,
+      containerDisk: { image },
+    })),
     {
       name: 'cloudinitdisk',
-      cloudInitNoCloud: { secretRef, networkDataSecretRef: fields.networkData && secretRef },
+      cloudInitNoCloud: { secretRef, networkDataSecretRef: networkData && secretRef },
     },
   ];
 
   return {
     secret: {
       metadata: { ...secretRef, labels },
-      stringData: { userdata: userData || '#cloud-config\n', networkdata: fields.networkData },
+      stringData: { userdata: userData || '#cloud-config\n', networkdata: networkData },
     },
     vm: {
       apiVersion: 'kubevirt.io/v1',
       kind: 'VirtualMachine',
       metadata: {
         name,
-        labels: { ...labels, ...flavour.guestLabels?.(name) },
+        labels: guestLabels,
         // A machine's labels go into an annotation, because they allow more characters than Kubernetes labels do.
         annotations: {
           [NEVER_STARTED]: 'true',
@@ -84,12 +98,14 @@ export async function objectsFor(
         runStrategy: 'Halted',
         dataVolumeTemplates: storage.dataVolumeTemplates,
         template: {
-          metadata: { labels: { ...labels, ...flavour.guestLabels?.(name) } },
+          metadata: { labels: guestLabels },
           spec: {
             hostname: name,
             evictionStrategy: 'LiveMigrateIfPossible',
+            nodeSelector: fields.nodeSelector,
+            affinity: fields.affinity,
             domain: {
-              cpu: { cores: fields.cpu },
+              cpu: { cores: fields.cpu, dedicatedCpuPlacement: fields.dedicatedCpus },
               ...flavour.resources(fields.cpu, quantity(fields.memory)),
               firmware: fields.efi ? { bootloader: { efi: { secureBoot: false } } } : undefined,
               devices: {
@@ -98,8 +114,11 @@ export async function objectsFor(
                   disk: { bus: 'virtio' },
                   bootOrder: index === 0 ? 1 : undefined,
                 })),
-                interfaces: networks.map((network) => ({
+                gpus: fields.gpus?.map((deviceName, index) => ({ name: `gpu-${index}`, deviceName })),
+                tpm: fields.tpm ? {} : undefined,
+                interfaces: networks.map((network, index) => ({
                   name: network.name,
+                  macAddress: staticAddress && index === 0 ? macOf(uid) : undefined,
                   model: 'virtio',
                   // Behind masquerade every guest has the address 10.0.2.2, and nodes need addresses of their own.
                   [network.pod && !role ? 'masquerade' : 'bridge']: {},

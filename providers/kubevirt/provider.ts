@@ -292,6 +292,10 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
         .join(': '),
       addresses: usableAddresses(interfaces.map(({ ipAddress }) => ipAddress)),
       providerId: this.flavour.providerId(vm),
+      // These are the words of Kubernetes' scheduler. A VM is also unschedulable for a moment while its disks are bound.
+      noCapacity:
+        (cause?.type === 'PodScheduled' && /\d+ (Insufficient|Too many pods)/.test(cause.message!)) ||
+        undefined,
     };
   }
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { credential, DNS_LABEL, LIMITS, mapping, name, size } from '..';
+import { credential, DNS_LABEL, labels, LIMITS, mapping, name, size } from '..';
 
 export const options = mapping({
   kubeconfig: credential.describe(
@@ -56,6 +56,35 @@ export const fields = mapping({
     .max(LIMITS.userDataBytes)
     .optional()
     .describe("cloud-init's network configuration, for a VLAN without DHCP."),
+  labels: labels
+    .refine(
+      (given) => !Object.keys(given).some((key) => key.startsWith('tenure/')),
+      'cannot be under tenure/',
+    )
+    .optional()
+    .describe('Labels for the VM, its guest and its pod.'),
+  nodeSelector: labels.optional().describe('The labels of the hosts on which it may run.'),
+  affinity: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe("A pod's affinity, as Kubernetes has it. It is passed on as it is."),
+  gpus: z
+    .array(z.string().min(1).max(317))
+    .max(16)
+    .optional()
+    .describe('The resource name of each GPU or vGPU, such as nvidia.com/NVIDIA_A2-2Q.'),
+  dedicatedCpus: z
+    .boolean()
+    .optional()
+    .describe("Pins each virtual CPU to one of the host's, which needs the CPU manager."),
+  tpm: z.boolean().optional().describe('Adds an emulated TPM, whose state does not outlast a shutdown.'),
+  containerDisks: z
+    .array(z.string().regex(/^\S{1,1024}$/, 'must be a container image'))
+    .max(16)
+    .optional()
+    .describe(
+      'Container images to attach as more disks. What the guest writes to them is lost at a shutdown.',
+    ),
   efi: z.boolean().optional().describe('Boots with UEFI. It is off by default.'),
 });
 export type KubeVirtFields = z.output<typeof fields>;

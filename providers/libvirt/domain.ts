@@ -1,6 +1,5 @@
 // A machine's domain as XML: what Tenure defines, and what it reads back.
-import { createHash } from 'node:crypto';
-import { type InstanceRequest, mebibytes } from '..';
+import { type InstanceRequest, macOf, mebibytes } from '..';
 import { attributesOf, elements, parseXml, textAt, writeXml, type Xml } from '../xml/document';
 import type { Attachment, LibvirtFields } from './schema';
 
@@ -151,9 +150,4 @@ function cpuOf({ type, arch }: Capabilities): Xml {
   return arch === 'x86_64'
     ? { '@mode': 'custom', '@check': 'none', model: 'Nehalem' }
     : { '@mode': 'maximum' };
-}
-
-/** A locally administered address with 40 bits of the UID. libvirt's own have 24, which collide in a large fleet. */
-function macOf(uid: string): string {
-  return `52${createHash('sha256').update(uid).digest('hex').slice(0, 10).replace(/../g, ':$&')}`;
 }

@@ -6,5 +6,6 @@ export const libvirt: ProviderType<LibvirtOptions, LibvirtFields> = {
   instance: fields,
   // A volume's file name has 255 bytes for the machine's name, its UID and the installation's tag.
   names: { pattern: /^.{1,128}$/, rule: 'has at most 128 characters' },
+  staticAddresses: true,
   open: async (given, context) => new (await import('./provider')).LibvirtProvider(given, context),
 };

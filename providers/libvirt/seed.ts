@@ -1,5 +1,6 @@
 // The disk from which cloud-init's NoCloud source reads: an ISO 9660 file system with the label "cidata" (ECMA-119).
 // Its file names are lower-case and have hyphens, so they are also given in a Joliet folder.
+import { type InstanceRequest, networkConfig } from '..';
 
 const SECTOR = 2048;
 /** The first sectors of an image. The files follow. */
@@ -33,10 +34,16 @@ const NAMINGS: Naming[] = [
 ];
 
 /** The same instance always gets the same bytes. */
-export function seedImage({ uid, name, userData }: { uid: string; name: string; userData?: string }): Buffer {
+export function seedImage({
+  uid,
+  name,
+  userData,
+  staticAddress,
+}: Pick<InstanceRequest, 'uid' | 'name' | 'userData' | 'staticAddress'>): Buffer {
   // A folder's entries are sorted by name.
   const files = {
     'meta-data': Buffer.from(JSON.stringify({ 'instance-id': uid, 'local-hostname': name })),
+    ...(staticAddress && { 'network-config': Buffer.from(networkConfig(uid, staticAddress)) }),
     'user-data': Buffer.from(userData || '#cloud-config\n'),
   };
   let sectors = AT.files;

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { type FileHandle, open, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { codeOf, LIMITS, milliseconds, PermanentError, quote } from '..';
+import { codeOf, LIMITS, messageOf, milliseconds, NoCapacity, PermanentError, quote } from '..';
 import type { LibvirtOptions } from './schema';
 
 /** A file that a command reads. Without content, it is a file that the command writes. */
@@ -165,12 +165,17 @@ function errorIn(stderr: string): Error | undefined {
   return new (PASSING.test(stderr) ? Error : Refusal)(`libvirt says: ${wordsOf(stderr)}`);
 }
 
+/** QEMU's words when the host has too little memory, and those of libvirt and the kernel for a full storage pool. */
+const NO_ROOM =
+  /^libvirt says: .*(Cannot allocate memory|No space left on device|Not enough free space in pool)/is;
+
 /**
  * Makes a refusal permanent. Only a create does this, because a teardown and a watcher can do nothing better than
  * retry.
  */
 export function failOnRefusal<Result>(call: Promise<Result>): Promise<Result> {
   return call.catch((error: unknown) => {
+    if (NO_ROOM.test(messageOf(error))) throw new NoCapacity(messageOf(error));
     throw error instanceof Refusal ? new PermanentError('ProviderRejected', error.message) : error;
   });
 }

@@ -1,8 +1,10 @@
 import type { ProviderType } from '..';
-import { fields, type LocalFields } from './schema';
+import { fields, type LocalFields, type LocalOptions, options } from './schema';
 
-export const local: ProviderType<unknown, LocalFields> = {
+export const local: ProviderType<LocalOptions, LocalFields> = {
+  options,
   instance: fields,
   watchInterval: '2s',
-  open: async (_, context) => new (await import('./provider')).LocalProvider(context),
+  staticAddresses: true,
+  open: async (given, context) => new (await import('./provider')).LocalProvider(given, context),
 };

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { closeSync } from 'node:fs';
-import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { closeSync, mkdirSync, readdirSync } from 'node:fs';
+import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import {
   type AdoptRequest,
   codeOf,
@@ -12,15 +12,16 @@ import {
   type InstanceRequest,
   makeFifo,
   milliseconds,
+  NoCapacity,
   NOT_FOUND,
   type NotFound,
   openFifo,
   type Provider,
   type ProviderContext,
-  type ProviderState,
   signalFifo,
 } from '..';
-import type { LocalFields } from './schema';
+import { inspect, readTags, unlessAbsent, writeTags } from './disk';
+import type { LocalFields, LocalOptions } from './schema';
 
 /**
  * The script that an instance runs. It reads commands from its console, which is a named pipe, and shows its state as
@@ -42,21 +43,16 @@ done`;
 /** The folder, beside those of the installations, for the instances that belong to none. */
 const UNOWNED = 'unowned';
 
-/** An instance's installation and its machine's UID are in the path of its disk. */
-interface Tags {
-  uid?: string;
-  name: string;
-  pid: number;
-  address?: string;
-}
-
 /** Each instance is a detached shell process with a folder as its disk. Its ID is the process ID. */
 export class LocalProvider implements Provider<LocalFields> {
   readonly readLagMs = 0;
   private readonly folder: string;
   private readonly unowned: string;
 
-  constructor(private readonly context: ProviderContext) {
+  constructor(
+    private readonly settings: LocalOptions,
+    private readonly context: ProviderContext,
+  ) {
     this.folder = join(context.dataDir, 'instances', context.installation, context.name);
     this.unowned = join(context.dataDir, 'instances', UNOWNED, context.name);
   }
@@ -65,11 +61,18 @@ export class LocalProvider implements Provider<LocalFields> {
     return Promise.resolve(`the folder ${this.folder}`);
   }
 
-  create({ uid, name, labels, fields, userData }: InstanceRequest<LocalFields>): Promise<string> {
+  create({
+    uid,
+    name,
+    labels,
+    fields,
+    userData,
+    staticAddress,
+  }: InstanceRequest<LocalFields>): Promise<string> {
     return this.context.limited('create', async () => {
       // The UID comes first in the folder's name, so that even a half-made disk is found by it.
       const draft = join(this.folder, `${uid}.${randomBytes(4).toString('hex')}`);
-      await mkdir(draft, { recursive: true, mode: 0o700 });
+      this.makeDisk(draft);
       try {
         await writeFile(join(draft, 'labels.json'), JSON.stringify(labels));
         if (userData !== undefined) await writeFile(join(draft, 'user-data'), userData, { mode: 0o600 });
@@ -91,7 +94,8 @@ export class LocalProvider implements Provider<LocalFields> {
 
         const pid = guest.pid!;
         const address =
-          fields.network === 'dhcp' ? `127.${(pid >> 16) + 1}.${(pid >> 8) & 255}.${pid & 255}` : undefined;
+          staticAddress?.address ??
+          (fields.network === 'dhcp' ? `127.${(pid >> 16) + 1}.${(pid >> 8) & 255}.${pid & 255}` : undefined);
         let order = '';
         try {
           await writeTags(draft, { uid, name, pid, address });
@@ -105,6 +109,16 @@ export class LocalProvider implements Provider<LocalFields> {
         throw error;
       }
     });
+  }
+
+  /** It does not wait for anything, so that the creates of one process cannot pass the capacity together. */
+  private makeDisk(disk: string): void {
+    const { capacity } = this.settings;
+    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+    if (capacity !== undefined && readdirSync(this.folder).length >= capacity) {
+      throw new NoCapacity(`Provider ${this.context.name} is at its capacity of ${capacity}.`);
+    }
+    mkdirSync(disk, { mode: 0o700 });
   }
 
   async start(instance: Instance): Promise<void> {
@@ -208,52 +222,6 @@ export class LocalProvider implements Provider<LocalFields> {
   }
 }
 
-async function readTags(disk: string): Promise<Tags | undefined> {
-  const text = await unlessAbsent(readFile(join(disk, 'tags.json'), 'utf8'));
-  return text ? (JSON.parse(text) as Tags) : undefined;
-}
-
-async function writeTags(disk: string, tags: Tags): Promise<void> {
-  await writeFile(join(disk, 'tags.new'), JSON.stringify(tags));
-  await rename(join(disk, 'tags.new'), join(disk, 'tags.json'));
-}
-
-async function inspect(disk: string): Promise<Instance | undefined> {
-  const entry = basename(disk);
-  const uid = entry.slice(0, 36);
-  const files = await unlessAbsent(readdir(disk));
-  if (!files) return undefined;
-  const tags = await readTags(disk);
-  if (!tags) {
-    return {
-      id: entry,
-      uid,
-      name: '',
-      state: 'leftoverDisk',
-      detail: 'half made',
-      addresses: [],
-    };
-  }
-
-  const { name, pid, address } = tags;
-  const [state, detail] = stateOf(signalFifo(join(disk, 'console')), files);
-  return {
-    id: String(pid),
-    uid,
-    name,
-    state,
-    detail,
-    addresses: address && state === 'running' ? [address] : [],
-  };
-}
-
-function stateOf(alive: boolean, files: string[]): [ProviderState, string] {
-  if (!alive) return ['leftoverDisk', 'a disk whose process has ended'];
-  if (files.includes('stopping')) return ['terminating', 'shutting down'];
-  if (files.includes('booted')) return ['running', 'running'];
-  return files.includes('started') ? ['starting', 'booting'] : ['neverStarted', 'on hold'];
-}
-
 /** Resumes the process, because a paused one would never read the command. */
 function wake(pid: number): void {
   try {
@@ -261,11 +229,4 @@ function wake(pid: number): void {
   } catch (error) {
     if (codeOf(error) !== 'ESRCH') throw error;
   }
-}
-
-function unlessAbsent<Result>(reading: Promise<Result>): Promise<Result | undefined> {
-  return reading.catch((error: unknown) => {
-    if (codeOf(error) === 'ENOENT') return undefined;
-    throw error;
-  });
 }

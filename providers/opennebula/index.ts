@@ -4,5 +4,6 @@ import { fields, type OpenNebulaFields, type OpenNebulaOptions, options } from '
 export const opennebula: ProviderType<OpenNebulaOptions, OpenNebulaFields> = {
   options,
   instance: fields,
+  staticAddresses: true,
   open: async (given, context) => new (await import('./provider')).OpenNebulaProvider(given, context),
 };

@@ -2,12 +2,14 @@ import { createHash } from 'node:crypto';
 import {
   type AdoptRequest,
   type CallKind,
+  DeletionProtected,
   type DiscoveredInstance,
   type Instance,
   type InstanceRequest,
   LIMITS,
   messageOf,
   milliseconds,
+  NoCapacity,
   NOT_FOUND,
   type NotFound,
   PermanentError,
@@ -78,7 +80,13 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     const template = await this.rpc.read('VMTEMPLATE', 'one.template.info', id);
     const extra = extraTemplate(elements(template, 'TEMPLATE')[0], request, this.context.installation);
     // There is no idempotency token, so the VM is made on hold: a second one would never boot.
-    return this.rpc.call('create', 'one.template.instantiate', id, request.name, true, extra, false);
+    return this.rpc
+      .call('create', 'one.template.instantiate', id, request.name, true, extra, false)
+      .catch((error: unknown) => {
+        const isFull =
+          refused(error, CODES.allocation) && messageOf(error).includes('Cannot get IP/MAC lease');
+        throw isFull ? new NoCapacity(messageOf(error)) : error;
+      });
   }
 
   start({ id }: Instance): Promise<void> {
@@ -152,7 +160,9 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
         ? await this.rpc.read('VM', 'one.vm.info', Number(id))
         : undefined;
       if (!Number(textAt(vm, 'LOCK', 'LOCKED'))) throw error;
-      throw new Error(`VM ${id} is locked, and OpenNebula will not delete it. Unlock it: onevm unlock ${id}`);
+      throw new DeletionProtected(
+        `VM ${id} is locked, and OpenNebula will not delete it. Unlock it: onevm unlock ${id}`,
+      );
     });
   }
 

@@ -1,4 +1,5 @@
-import { type InstanceRequest, mebibytes, PermanentError } from '..';
+import { isIPv6 } from 'node:net';
+import { type InstanceRequest, mebibytes, PermanentError, type StaticAddress } from '..';
 import { attributesOf, elements, writeXml, type Xml } from '../xml/document';
 import type { OpenNebulaFields } from './schema';
 
@@ -42,8 +43,15 @@ export function isId(reference: string | number): boolean {
   return /^\d{1,9}$/.test(String(reference)) || typeof reference === 'number';
 }
 
-function context(base: Xml | undefined, { name, userData }: InstanceRequest<OpenNebulaFields>): Xml {
-  const own = { SET_HOSTNAME: name, ...attributesOf(elements(base, 'CONTEXT')[0]) };
+function context(
+  base: Xml | undefined,
+  { name, userData, staticAddress }: InstanceRequest<OpenNebulaFields>,
+): Xml {
+  const own = {
+    SET_HOSTNAME: name,
+    ...attributesOf(elements(base, 'CONTEXT')[0]),
+    ...(staticAddress && networkContext(staticAddress)),
+  };
   if (userData === undefined) return own;
   // Base64 keeps the text from OpenNebula's $VARIABLES and from the shell that reads the context in the guest.
   return {
@@ -52,6 +60,31 @@ function context(base: Xml | undefined, { name, userData }: InstanceRequest<Open
     USER_DATA_ENCODING: undefined,
     USER_DATA: Buffer.from(userData).toString('base64'),
     USERDATA_ENCODING: 'base64',
+  };
+}
+
+/** With `NETWORK` on, the daemon would overwrite these variables with those of the virtual network. */
+function networkContext({
+  address,
+  prefix,
+  gateway,
+  nameservers,
+  searchDomains,
+}: StaticAddress): Record<string, string | undefined> {
+  const mask = [24, 16, 8, 0].map((shift) => ((-1 << (32 - prefix)) >>> shift) & 255).join('.');
+  return {
+    NETWORK: 'NO',
+    ETH0_MAC: '$NIC[MAC]',
+    ETH0_DNS: nameservers?.join(' '),
+    ETH0_SEARCH_DOMAIN: searchDomains?.join(' '),
+    ...(isIPv6(address)
+      ? {
+          ETH0_IP6_METHOD: 'static',
+          ETH0_IP6: address,
+          ETH0_IP6_PREFIX_LENGTH: String(prefix),
+          ETH0_IP6_GATEWAY: gateway,
+        }
+      : { ETH0_METHOD: 'static', ETH0_IP: address, ETH0_MASK: mask, ETH0_GATEWAY: gateway }),
   };
 }
 

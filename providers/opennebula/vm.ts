@@ -13,6 +13,12 @@ export function toInstance(vm: Xml): Instance {
   const state = sharedState(name);
   const messageKey = state === 'failed' ? 'ERROR' : name === 'PENDING' && 'SCHED_MESSAGE';
   const explanation = messageKey && textAt(vm, 'USER_TEMPLATE', messageKey);
+  const context = elements(vm, 'TEMPLATE', 'CONTEXT')[0];
+  // A guest with a static address does not use one that the virtual network has leased to it.
+  const configured =
+    textAt(context, 'NETWORK') === 'NO'
+      ? valid(['ETH0_IP', 'ETH0_IP6'].map((key) => textAt(context, key)))
+      : [];
   const leased = elements(vm, 'TEMPLATE', 'NIC').flatMap((nic) =>
     ['IP', 'IP6', 'IP6_GLOBAL', 'IP6_ULA'].map((key) => textAt(nic, key)),
   );
@@ -25,8 +31,16 @@ export function toInstance(vm: Xml): Instance {
     detail: explanation
       ? `${name}: ${explanation.replace(/^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: /, '').slice(0, 500)}`
       : name,
-    addresses: state === 'gone' ? [] : valid(leased),
+    addresses: state === 'gone' ? [] : configured.length > 0 ? configured : valid(leased),
+    noCapacity: (name === 'PENDING' && findsNoRoom(explanation || '')) || undefined,
   };
+}
+
+/** The scheduler's words, in OpenNebula 6 and 7. A VM that has only met the limit for one round is placed in a later one. */
+function findsNoRoom(message: string): boolean {
+  const noRoom =
+    /with enough capacity|Not enough (CPU|MEMORY|capacity|space)|Cannot allocate NUMA|Unavailable PCI/;
+  return noRoom.test(message) && !message.includes('Dispatch limit');
 }
 
 /** A VM as a list keeps it. */

@@ -6,7 +6,9 @@ import { withTimeout } from '../../io/timeout';
 import { check } from '../../model/check';
 import { isMapping } from '../../model/difference';
 import { PERMANENT_REASONS, PermanentError, Throttled } from '../../model/errors';
+import { notice } from '../../model/machine';
 import { messageOf, sentenceOf } from '../../model/problem';
+import { shortened } from '../../model/text';
 import { type Instance, NOT_FOUND, type Provider, PROVIDER_STATES, type ProviderContext } from '../interface';
 import { boundedError, boundedInstance } from './bounded';
 import { callLimit } from './call-limit';
@@ -41,10 +43,14 @@ const instance = z.object({
   addresses: z.array(z.string()),
   providerId: z.string().optional(),
   scriptFailed: z.boolean().optional(),
+  noCapacity: z.boolean().optional(),
 });
+const notices = z.array(
+  notice.extend({ id: text, message: z.string().overwrite((given) => shortened(redact(given), 600)) }),
+);
 const instances = z.array(instance);
 const discovered = z.array(
-  instance.omit({ uid: true, scriptFailed: true }).extend({
+  instance.omit({ uid: true, scriptFailed: true, noCapacity: true }).extend({
     systemUuid: z.string().optional(),
     owner: z.object({ uid: z.string(), isOurs: z.boolean() }).optional(),
   }),
@@ -61,6 +67,7 @@ const providerMethods = z
       [
         'pendingCreate',
         'log',
+        'notices',
         'reboot',
         'discover',
         'adopt',
@@ -156,6 +163,7 @@ function driverOf(provider: Provider<unknown>, label: string, observer: CallObse
     list: () => call('list', instances, () => provider.list()).then((all) => all.map(boundedInstance)),
     destroy: (seen) => call('destroy', ignored, () => provider.destroy(seen)),
     log: provider.log && ((seen) => call('log', anyText, () => provider.log!(seen))),
+    notices: provider.notices && ((seen) => call('notices', notices, () => provider.notices!(seen))),
     reboot: provider.reboot && ((seen) => call('reboot', ignored, () => provider.reboot!(seen))),
     discover:
       provider.discover &&

@@ -34,3 +34,8 @@ export function instanceSchemas(
   }
   return result;
 }
+
+/** Applies the rules to a pool's template, unless the pool has zones, which may complete a template that is not whole. */
+export function templateRules(rules: JsonSchema[]): JsonSchema {
+  return { if: { required: ['zones'] }, else: { properties: { template: { allOf: rules } } } };
+}

@@ -37,6 +37,7 @@ const providerType = z.object({
     .object({ pattern: z.custom(types.isRegExp, 'must be a regular expression'), rule: z.string() })
     .optional(),
   cloudController: z.boolean().optional(),
+  staticAddresses: z.boolean().optional(),
   checkInstance: aFunction.optional(),
   hosts: aFunction.optional(),
   open: aFunction,

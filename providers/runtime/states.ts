@@ -1,4 +1,5 @@
 import type { InstanceState } from '../../model/phases';
+import type { CreatedResources } from '../../model/record';
 import type { Instance, ProviderState } from '../interface';
 
 /** The API and the stored records have older words for two of the providers' states. */
@@ -9,3 +10,11 @@ export function apiStateOf(state: ProviderState): InstanceState {
 
 /** Whether the instance has never run or can never run again, so that nothing can depend on it. */
 export const isInert = ({ state }: Instance): boolean => state === 'neverStarted' || state === 'leftoverDisk';
+
+/** Without DHCP, most platforms learn an address only from an agent in the guest. The leased one stands in for that. */
+export function addressesOf(
+  { state, addresses }: Instance,
+  { staticAddress }: Pick<CreatedResources, 'staticAddress'>,
+): string[] {
+  return addresses.length === 0 && staticAddress && state === 'running' ? [staticAddress.address] : addresses;
+}

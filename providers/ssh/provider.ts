@@ -10,6 +10,7 @@ import {
   LIMITS,
   messageOf,
   milliseconds,
+  NoCapacity,
   NOT_FOUND,
   type NotFound,
   PermanentError,
@@ -63,7 +64,13 @@ export class SshProvider implements Provider<SshFields> {
     return `all ${results.length} hosts answer`;
   }
 
-  async create({ uid, name, fields, userData = '' }: InstanceRequest<SshFields>): Promise<string> {
+  async create({
+    uid,
+    name,
+    fields,
+    userData = '',
+    hasAlternatives,
+  }: InstanceRequest<SshFields>): Promise<string> {
     const { claims, name: provider } = this.context;
     const hosts = candidates(this.settings, fields);
     const claimed = await Promise.all(hosts.map((host) => claims.read(provider, host.name)));
@@ -108,7 +115,8 @@ export class SshProvider implements Provider<SshFields> {
         causes.join(' ') || "None of the provider's hosts matches spec.instance.",
       );
     }
-    throw new Error(
+    // A host may be free again soon, so a machine that has nowhere else to go waits for it.
+    throw new (hasAlternatives ? NoCapacity : Error)(
       [`No host is free among ${someOf(hosts.map((host) => host.name))}.`, ...causes].join(' '),
     );
   }

@@ -6,5 +6,8 @@ export const vsphere: ProviderType<VSphereOptions, VSphereFields> = {
   instance: fields,
   names: { pattern: /^.{1,80}$/, rule: 'has at most 80 characters' },
   cloudController: true,
+  staticAddresses: true,
+  checkInstance: (_, { networkData }, { hasStaticAddress }) =>
+    hasStaticAddress && networkData ? 'cannot have networkData with an addressPool' : undefined,
   open: async (given, context) => new (await import('./provider')).VSphereProvider(given, context),
 };

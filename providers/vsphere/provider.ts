@@ -14,10 +14,12 @@ import {
   usableAddresses,
 } from '..';
 import { elements, textAt, type Xml } from '../xml/document';
-import { devicesOf, extraConfig, isDisk, ownDiskKeys, planClone, TAGS } from './clone';
+import { extraConfig, planClone, TAGS } from './clone';
+import { devicesOf, isDisk, ownDiskKeys, slotOf } from './devices';
 import { type Found, Inventory, unlessMissing } from './inventory';
 import type { VSphereFields, VSphereOptions } from './schema';
 import { ignoringFaults, type Ref, ref, Soap } from './soap';
+import { attachTags } from './tagging';
 
 type Tags = Partial<Record<string, string>>;
 interface Vm extends Found {
@@ -59,7 +61,7 @@ export class VSphereProvider implements Provider<VSphereFields> {
   private readonly destroyed = new Set<string>();
 
   constructor(
-    settings: VSphereOptions,
+    private readonly settings: VSphereOptions,
     private readonly context: ProviderContext,
   ) {
     this.callTimeoutMs = milliseconds(settings.timeout);
@@ -110,6 +112,8 @@ export class VSphereProvider implements Provider<VSphereFields> {
   async start({ uid, id }: Instance): Promise<void> {
     const vm = await this.find(uid, id);
     if (!vm || instanceOf(vm).state !== 'neverStarted') return;
+    const toAttach = vm.tags[TAGS.attach];
+    if (toAttach) await attachTags(this.settings, this.context, id, toAttach.split(','));
     await ignoringFaults(
       ['InvalidPowerState', 'ManagedObjectNotFound'],
       this.inventory.task('PowerOnVM_Task', vmRef(id)),
@@ -220,11 +224,9 @@ export class VSphereProvider implements Provider<VSphereFields> {
     }
     // Destroying a VM deletes every disk that is attached. A first-class disk has an ID, and is a workload's.
     const own = tags[TAGS.disks]?.split(',') ?? [];
+    const isOwn = (disk: Xml): boolean => own.includes(textAt(disk, 'key')!) || own.includes(slotOf(disk));
     const deviceChange = (await devicesOf(this.inventory, vm))
-      .filter(
-        (device) =>
-          isDisk(device) && (!own.includes(textAt(device, 'key')!) || textAt(device, 'vDiskId', 'id')),
-      )
+      .filter((device) => isDisk(device) && (!isOwn(device) || textAt(device, 'vDiskId', 'id')))
       .map((device) => ({ operation: 'remove', device }));
     if (deviceChange.length > 0) await this.inventory.task('ReconfigVM_Task', vm, { spec: { deviceChange } });
     await this.inventory.task('Destroy_Task', vm);

@@ -48,5 +48,70 @@ export const fields = mapping({
     .describe("Replaces the template's number of CPUs. They form one socket."),
   memory: size.optional().describe("Replaces the template's memory."),
   diskSize: size.optional().describe('The size of the first disk, which can only grow.'),
+  linkedClone: z
+    .boolean()
+    .optional()
+    .describe("Shares the disks of the template's current snapshot, which is quick and saves space."),
+  disks: z
+    .array(
+      mapping({
+        size: size.describe('Its size.'),
+        thick: z.boolean().optional().describe('Allocates all its space at once.'),
+      }),
+    )
+    .max(14)
+    .optional()
+    .describe("More disks, on the first disk's controller. They are deleted with the VM."),
+  storagePolicy: z
+    .guid({ error: "must be a storage policy's ID, as govc storage.policy.ls shows it" })
+    .optional()
+    .describe(
+      'The ID of a storage policy for the VM and its disks. The datastore must be compatible with it.',
+    ),
+  tags: z
+    .array(
+      z
+        .string()
+        .regex(
+          /^urn:vmomi:InventoryServiceTag:[-\w]+:\w+$/,
+          "must be a tag's ID, as govc tags.info shows it",
+        ),
+    )
+    .max(32)
+    .optional()
+    .describe('The IDs of vCenter tags, which are attached before the first boot.'),
+  pciDevices: z
+    .array(
+      z
+        .string()
+        .regex(/^[0-9a-f]{4}:[0-9a-f]{4}$/i, 'must be vendor:device in hexadecimal, such as 10de:1eb8'),
+    )
+    .max(16)
+    .optional()
+    .describe(
+      'Devices to pass through, each as vendor:device. They need vSphere 7, and reserve all of the memory.',
+    ),
+  vgpus: z
+    .array(z.string().min(1).max(80))
+    .max(8)
+    .optional()
+    .describe('vGPU profiles, such as grid_t4-8q. They reserve all of the memory.'),
+  vmx: z
+    .record(
+      z
+        .string()
+        .regex(
+          /^(?!tenure\.|guestinfo\.(meta|user)data)[\w.:-]{1,255}$/i,
+          'must be a VMX key that Tenure does not set',
+        ),
+      z.union([z.string().regex(/^\P{Cc}*$/u), z.number(), z.boolean()], {
+        error: 'must be one line of text, a number, true or false',
+      }),
+    )
+    .optional()
+    .describe('More keys for the VMX file.'),
+}).refine(({ linkedClone, diskSize }) => !(linkedClone && diskSize), {
+  path: ['diskSize'],
+  error: 'cannot be set for a linked clone, whose first disk keeps its size',
 });
 export type VSphereFields = z.output<typeof fields>;

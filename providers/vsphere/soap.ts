@@ -1,4 +1,4 @@
-import { type CallKind, PermanentError, type ProviderContext } from '..';
+import { type CallKind, NoCapacity, PermanentError, type ProviderContext } from '..';
 import { elements, parseXml, textAt, writeXml, type Xml } from '../xml/document';
 import { XmlEndpoint } from '../xml/endpoint';
 import type { VSphereOptions } from './schema';
@@ -19,11 +19,15 @@ export const typeOf = (element: Xml | undefined): string => textAt(element, '@xs
 
 /** Faults that trying again will not cure. */
 const PERMANENT =
-  /^(InvalidLogin|NoPermission|InvalidArgument|InvalidRequest|InvalidType|InvalidName|InvalidDatastore|InvalidDevice\w+|InvalidVmConfig|NotSupported|MethodNotFound|NoDiskSpace|NoCompatible\w+|Insufficient\w+Fault|NumVirtual\w+|MemorySize\w+|NotEnough\w+|CannotAccessNetwork|RestrictedVersion)$/;
+  /^(InvalidLogin|NoPermission|InvalidArgument|InvalidRequest|InvalidType|InvalidName|InvalidDatastore|InvalidDevice\w+|InvalidVmConfig|NotSupported|MethodNotFound|NoCompatible\w+|NumVirtual\w+|MemorySize\w+|NotEnough\w+|CannotAccessNetwork|RestrictedVersion)$/;
+
+/** The subtypes of `InsufficientResourcesFault` that are about room, and a full datastore. */
+const NO_ROOM = /^(NoDiskSpace|Insufficient(?!Agent|Disks)\w+)$/;
 
 /** An error whose `name` is the fault's type. */
 export function faultError(type: string, words: string | undefined): Error {
   const message = `vCenter says: ${words ? `${words} (${type})` : type}`;
+  if (NO_ROOM.test(type)) return Object.assign(new NoCapacity(message), { name: type });
   return Object.assign(
     PERMANENT.test(type) ? new PermanentError('ProviderRejected', message) : new Error(message),
     { name: type },
@@ -36,6 +40,16 @@ export function ignoringFaults<Result>(faults: string[], call: Promise<Result>):
     if (faults.includes(error.name)) return undefined;
     throw error;
   });
+}
+
+export async function loginOf(
+  { user, password }: VSphereOptions,
+  { secrets }: ProviderContext,
+): Promise<{ userName: string; password: string }> {
+  return {
+    userName: typeof user === 'string' ? user : await secrets.line(user),
+    password: await secrets.line(password),
+  };
 }
 
 export interface Session {
@@ -90,12 +104,7 @@ export class Soap {
   }
 
   private async logIn(): Promise<Session> {
-    const { secrets } = this.context;
-    const { user } = this.settings;
-    const given = {
-      userName: typeof user === 'string' ? user : await secrets.line(user),
-      password: await secrets.line(this.settings.password),
-    };
+    const given = await loginOf(this.settings, this.context);
     const login = JSON.stringify(given);
     if (this.refused?.login === login && Date.now() < this.refused.until) throw this.refused.error;
 

@@ -44,17 +44,22 @@ export class XmlEndpoint {
     private readonly secrets: Secrets,
   ) {}
 
-  async post(body: string, headers: Record<string, string | undefined> = {}): Promise<Answer> {
+  post(body: string, headers: Record<string, string | undefined> = {}): Promise<Answer> {
+    const document = `<?xml version="1.0" encoding="UTF-8"?>${body}`;
+    return this.send('POST', '', { 'content-type': 'text/xml; charset=utf-8', ...headers }, document);
+  }
+
+  /** Sends any request to the same server. `path` is relative to the endpoint. */
+  async send(
+    method: 'POST' | 'DELETE',
+    path: string,
+    headers: Record<string, string | undefined>,
+    body?: string,
+  ): Promise<Answer> {
     const { endpoint, timeout, ca } = this.settings;
     const dispatcher = this.agentFor(ca && (await this.secrets.text(ca)));
     const signal = AbortSignal.timeout(milliseconds(timeout));
-    const answer = await request(endpoint, {
-      method: 'POST',
-      headers: { 'content-type': 'text/xml; charset=utf-8', ...headers },
-      body: `<?xml version="1.0" encoding="UTF-8"?>${body}`,
-      dispatcher,
-      signal,
-    })
+    const answer = await request(new URL(path, endpoint), { method, headers, body, dispatcher, signal })
       .then(async (response) => ({
         status: response.statusCode,
         bytes: await response.body.bytes(),

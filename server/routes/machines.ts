@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { uuidFrom } from '../../io/ids';
 import { manifestDifferences } from '../../model/difference';
@@ -7,7 +6,7 @@ import { labelKey, name, oneOf, uid } from '../../model/fields';
 import { type Machine, machine as machineSchema, machineManifest } from '../../model/machine';
 import { nameConflict } from '../../model/names';
 import { PHASES } from '../../model/phases';
-import { memberOf, POOL_LABEL } from '../../model/pool/members';
+import { POOL_LABEL } from '../../model/pool/members';
 import { previewOf } from '../../model/preview';
 import { TenureError } from '../../model/problem';
 import { type MachineRecord, newRecord } from '../../model/record';
@@ -29,10 +28,9 @@ import {
   query,
   resourceVersion,
 } from '../routing';
+import { untilPoolHasShrunk } from '../shrink';
 
 export const machine = machineSchema.meta({ id: 'Machine' });
-
-const SHRINK_SHOWS_MS = 3_000;
 
 export const what = (named: string, withUid: string | undefined): string =>
   `machine ${named}${withUid ? ` with the UID ${withUid}` : ''}`;
@@ -53,7 +51,7 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
         response: { 202: machine, ...refusals(409, 413) },
       },
     },
-    async ({ body: { metadata, spec }, headers, grant, query: { dryRun, assumeCluster } }, reply) => {
+    async ({ body: { metadata, spec }, headers, grant, query: { dryRun, ...assumptions } }, reply) => {
       const key = headers['idempotency-key'];
       const asked = newRecord(
         {
@@ -69,9 +67,7 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
       );
       const record = spec.adopt?.pool ? await asPoolMember(backend, asked, spec.adopt.pool) : asked;
       const accept = async (): Promise<MachineRecord> => {
-        await admit(backend, { name: metadata.name, spec }, 'spec', {
-          assumeCluster: dryRun && assumeCluster,
-        });
+        await admit(backend, { name: metadata.name, spec }, 'spec', dryRun ? assumptions : {});
         if (spec.adopt) await assertProvidersCan(platforms, [spec.provider], 'adopt');
         if (dryRun) {
           const conflict = nameConflict(await backend.use(({ machines }) => machines.holders(metadata.name)));
@@ -222,14 +218,4 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
       return reply.code(202).send(present(found(record, `hook ${hook} on a ${what(name, uid)}`)));
     },
   );
-}
-
-/** The machine tells its pool, so the two cannot come apart. This only lets the caller read the new count at once. */
-async function untilPoolHasShrunk(backend: Backend, record: MachineRecord): Promise<void> {
-  const { name, uid } = record.metadata;
-  for (const began = Date.now(); Date.now() - began < SHRINK_SHOWS_MS; await sleep(50)) {
-    const pool = await backend.use(({ pools }) => pools.read(record.owner!.name));
-    if (pool?.adjusted?.[uid] === memberOf(record).adjusts) return;
-    if ((await backend.use(({ machines }) => machines.read(name, uid)))?.status.phase !== 'Deleting') return;
-  }
 }

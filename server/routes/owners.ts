@@ -6,6 +6,7 @@ import { isManaged, versionFor } from '../../model/managed/state';
 import type { Metadata } from '../../model/metadata';
 import type { ClusterRecord, OwnerKind } from '../../model/owner';
 import type { OwnerChange } from '../../model/owner-changes';
+import { replicasAfterApply } from '../../model/pool/autoscale';
 import type { PoolRecord } from '../../model/pool/members';
 import { plan } from '../../model/pool/plan';
 import { pool, poolManifest, type PoolSpec, type PoolStatus } from '../../model/pool/schema';
@@ -15,7 +16,7 @@ import type { MachineRecord } from '../../model/record';
 import { parseSelector, selects } from '../../model/selector';
 import type { Store } from '../../store';
 import type { OwnerStore } from '../../store/owners';
-import { admit, poolWarnings, refuseIfClusterCloses } from '../admit';
+import { admitPool, poolWarnings, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
 import { previewOwner } from '../dry-run';
 import { assertProvidersCan, type Platforms } from '../platforms';
@@ -95,7 +96,7 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
         response: { 202: resource, ...refusals(409, 413) },
       },
     },
-    async ({ params: { name }, body, grant, query: { dryRun, assumeCluster } }, reply) => {
+    async ({ params: { name }, body, grant, query: { dryRun, ...assumptions } }, reply) => {
       assertNamedAsPath(body.metadata, name);
       const metadata: Metadata = {
         name,
@@ -110,14 +111,18 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
       const options = { resourceVersion: body.metadata.resourceVersion, keepReplicas };
       let record: Owner;
       if (body.kind === 'Pool') {
-        const cluster = await admit(
-          backend,
-          { name: `${body.metadata.name}-xxxxx`, spec: body.spec.template },
-          'spec.template',
-          { assumeCluster: dryRun && assumeCluster, allowDeletingCluster: existing?.spec.protected },
-        );
-        const replicas = body.spec.replicas ?? (existing as PoolRecord | undefined)?.spec.replicas ?? 1;
+        const cluster = await admitPool(backend, name, body.spec, {
+          ...(dryRun && assumptions),
+          allowDeletingCluster: existing?.spec.protected,
+        });
+        const given = body.spec.replicas;
+        // The workflow of a pool that exists works its replicas out itself, because an autoscaler may change them meanwhile.
+        const replicas =
+          existing && given !== undefined
+            ? given
+            : replicasAfterApply(existing as PoolRecord | undefined, body.spec, given);
         record = newPool(metadata, { ...body.spec, replicas }, versionFor(cluster, body.spec.template.roles));
+        record.appliedReplicas = body.spec.autoscale && given;
       } else {
         const errors = await backend.admission.cluster(body.spec);
         if (errors.length > 0) throw TenureError.invalid(errors);
@@ -222,5 +227,5 @@ function newCluster(metadata: Metadata, spec: ClusterSpec): ClusterRecord {
 
 function newPool(metadata: Metadata, spec: PoolSpec, version: string | undefined): PoolRecord {
   const state = { record: { metadata, spec, status: {} as PoolStatus }, members: [], slots: [] };
-  return { metadata, spec, version, status: statusOf(state, plan(state, Date.now(), false)) };
+  return { metadata, spec, version, status: statusOf(state, plan(state, Date.now(), false), Date.now()) };
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { mapping } from '../../model/fields';
 import { historyOf } from '../../model/pool/history';
+import { templatesOf } from '../../model/pool/placements';
 import { poolRevision, replicas } from '../../model/pool/schema';
 import type { Backend } from '../backend';
 import { found, refusals } from '../problems';
@@ -43,14 +44,14 @@ export function poolRoutes(api: Api, backend: Backend): void {
     },
     async ({ params: { name } }) => {
       const history = historyOf(found(await backend.use(({ pools }) => pools.read(name)), `pool ${name}`));
-      const items = history.map(({ number, time, by, change, template }, index) => ({
+      const items = history.map(({ number, time, by, change, ...past }, index) => ({
         kind: 'PoolRevision' as const,
         number,
         current: index === history.length - 1,
         time,
         by,
         change,
-        spec: { template },
+        spec: templatesOf(past),
       }));
       return { items, continue: '' };
     },

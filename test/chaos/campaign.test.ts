@@ -19,7 +19,14 @@ describeLong(KUBERNETES_MISSING || HOSTS_MISSING, 'a short fault campaign', () =
       story: [],
     });
     expect(Object.keys(counts)).toEqual(
-      expect.arrayContaining(['restores', 'drains checked', 'etcd members removed', 'hosts cleaned']),
+      expect.arrayContaining([
+        'restores',
+        'drains checked',
+        'etcd members removed',
+        'hosts cleaned',
+        'shortages',
+        'machines with static addresses',
+      ]),
     );
   }, 900_000);
 });

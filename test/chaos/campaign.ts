@@ -3,6 +3,7 @@ import { HOSTS_MISSING } from '../support/test-host';
 import { until } from '../support/waiting';
 import { putCluster } from '../support/with-kubernetes';
 import { onOne } from '../support/with-opennebula';
+import { CapacityUser } from './capacity';
 import { Checker, type Violation } from './checker';
 import { Dice } from './dice';
 import { troubleProvider } from './faults';
@@ -118,6 +119,7 @@ async function play(plan: Plan, stage: Stage, checker: Checker, enough: () => bo
       has('dying') && user('dying', NodeUser).drainDyingNodes(),
       has('etcd') && user('etcd', NodeUser).replaceEtcdMembers(),
       has('fleet') && user('fleet', FleetUser).moveInAndOut(),
+      has('capacity') && user('capacity', CapacityUser).shareAddresses(),
       has('restore') && user('restores', Restorer).keepRestoring(processes),
       host && user('hosts', HostUser).reuse(host),
     ].map((work) => work && work.catch(unlessOverdue)),
@@ -202,7 +204,7 @@ async function checkNothingIsLeft(stage: Stage, checker: Checker, calmMs: number
     for await (const { workflowId } of temporal.workflow.list({
       query: "ExecutionStatus = 'Running' AND WorkflowType != 'watch'",
     })) {
-      open.push({ name: workflowId.split('/')[1]!, what: `the workflow ${workflowId}` });
+      open.push({ name: workflowId.split('/')[1] ?? workflowId, what: `the workflow ${workflowId}` });
     }
     return [...(await checker.remains()), ...open];
   };

@@ -16,6 +16,7 @@ export const TROUBLES = [
   'etcd',
   'ssh',
   'fleet',
+  'capacity',
 ] as const;
 export type Trouble = (typeof TROUBLES)[number];
 

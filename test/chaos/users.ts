@@ -200,7 +200,7 @@ export class User {
     return this.inTemporal(this.button(), this.dice.pick([`create/${uid}`, `machine/${name}`, 'watch/one']));
   }
 
-  private button() {
+  protected button() {
     return this.dice.percent(40) && this.stage.troubles.includes('reset') ? 'reset' : 'terminate';
   }
 

@@ -2,12 +2,12 @@
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import type { Machine } from '../../client';
-import { Hypervisor, LIBVIRT_MISSING } from '../support/hypervisor';
+import { Hypervisor, LIBVIRT_MISSING, STATIC_GATEWAY } from '../support/hypervisor';
 import { Installation } from '../support/installation';
 import { type Json, type Kubernetes, KUBERNETES_MISSING } from '../support/kubernetes';
 import { NEWER } from '../support/lab';
 import { describeUnlessMissing } from '../support/needs';
-import { poolManifest } from '../support/pools';
+import { addressPoolManifest, poolManifest } from '../support/pools';
 import { Program } from '../support/program';
 import { newSshKey } from '../support/test-host';
 import * as waiting from '../support/waiting';
@@ -226,6 +226,27 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'on emulated guests
     expect((await deleted(machine)).status.leftovers).toEqual([]);
     expect([hypervisor.traces('stuck'), await cluster.joinTokens('stuck')]).toEqual([[], []]);
     await site.expectNoOpenWorkflow(machine);
+  });
+
+  test('a node joins on a network without DHCP, with an address from a pool, which its delete gives back', async () => {
+    const network = {
+      ranges: ['192.168.123.50-192.168.123.59'],
+      prefix: 24,
+      gateway: STATIC_GATEWAY,
+      nameservers: [STATIC_GATEWAY],
+    };
+    await site.tenure.addressPools.put(addressPoolManifest('vlan', network));
+    const spec = onLibvirt({ cluster: 'prod', addressPool: 'vlan' }, { network: 'static' });
+    const machine = await reaches(await site.create('static', spec), 'Running');
+    expect((await cluster.node('static')).status.addresses).toContainEqual({
+      type: 'InternalIP',
+      address: '192.168.123.50',
+    });
+    expect(await hypervisor.virsh('domifaddr static --source agent')).toContain('192.168.123.50/24');
+    await deleted(machine);
+    expect([(await site.tenure.addressPools.get('vlan')).status.leases, hypervisor.traces('static')]).toEqual(
+      [[], []],
+    );
   });
 
   test('a kubelet that cannot start fails its machine with its own words, and the kept lines hold no token', async () => {

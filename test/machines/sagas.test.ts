@@ -1,19 +1,31 @@
 import { newRecord } from '../../model/record';
 import { servedByFaultyWorker } from '../support/faulty-worker';
+import { addressPoolManifest } from '../support/pools';
 import { sagaTests } from '../support/saga-tests';
 import { onOne } from '../support/with-opennebula';
 
 // The watcher would clear up after a saga, and hide its faults.
 const world = servedByFaultyWorker({ watchInterval: '1h' });
 
-const plainMachine = newRecord({} as never, onOne() as never);
+const spec = onOne({ addressPool: 'vlan' });
+const plainMachine = newRecord({} as never, spec as never);
+
+beforeAll(() =>
+  world.site.tenure.addressPools.put(addressPoolManifest('vlan', { ranges: ['10.0.20.0/24'], prefix: 24 })),
+);
+const leasesOf = async (name: string) =>
+  (await world.site.tenure.addressPools.get('vlan')).status.leases.filter(({ machine }) => machine === name);
 
 sagaTests(
   () => ({
     site: world.site,
     tampers: world.tampers,
-    spec: onOne(),
-    traces: async (name) => [...world.one.existing(name), ...world.one.disksOf(name)],
+    spec,
+    traces: async (name) => [
+      ...world.one.existing(name),
+      ...world.one.disksOf(name),
+      ...(await leasesOf(name)),
+    ],
     boots: (name) => world.one.boots(name),
   }),
   (step) => step.applies?.(plainMachine) ?? true,

@@ -1,4 +1,6 @@
 import { randomBytes } from 'node:crypto';
+import type { Image, Instance } from '@aws-sdk/client-ec2';
+import { NoCapacity } from '../../providers';
 import { describeUnlessMissing } from '../support/needs';
 import { ec2Error, ec2Rig, MOTO_MISSING } from './rigs/ec2';
 import { platformScenarios } from './scenarios';
@@ -66,6 +68,27 @@ describeUnlessMissing(MOTO_MISSING, 'ec2', () => {
       'IamInstanceProfile.Name': 'nodes',
     });
     expect(form).not.toHaveProperty('SubnetId');
+    const more = {
+      subnet: 'subnet-01234567',
+      interfaces: [{ subnet: 'subnet-89abcdef' }],
+      metadata: { hopLimit: 3, tokens: 'optional', ipv6: true },
+      placementGroup: 'racks',
+      capacityReservation: 'cr-0123456789abcdef0',
+      spot: true,
+      spotPrice: 0.05,
+    };
+    expect(await sent('more', more)).toMatchObject({
+      'NetworkInterface.2.DeviceIndex': '1',
+      'NetworkInterface.2.SubnetId': 'subnet-89abcdef',
+      'NetworkInterface.2.DeleteOnTermination': 'true',
+      'MetadataOptions.HttpPutResponseHopLimit': '3',
+      'MetadataOptions.HttpTokens': 'optional',
+      'MetadataOptions.HttpProtocolIpv6': 'enabled',
+      'Placement.GroupName': 'racks',
+      'CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId':
+        'cr-0123456789abcdef0',
+      'InstanceMarketOptions.SpotOptions.MaxPrice': '0.05',
+    });
     expect(await sent('by-arn', { instanceProfile: 'arn:aws:iam::1:instance-profile/n' })).toHaveProperty([
       'IamInstanceProfile.Arn',
     ]);
@@ -87,7 +110,7 @@ describeUnlessMissing(MOTO_MISSING, 'ec2', () => {
     ]);
   });
 
-  test('a lack of capacity passes, and a quota does not', async () => {
+  test('a lack of capacity is told from a quota and from an outage', async () => {
     const provider = await open();
     const failure = (status: number, code: string) => {
       void rig().proxy.once(
@@ -96,11 +119,61 @@ describeUnlessMissing(MOTO_MISSING, 'ec2', () => {
       );
       return provider.create(request('big')).catch((error) => error);
     };
-    expect(await failure(500, 'InsufficientInstanceCapacity')).not.toHaveProperty('reason');
+    expect(await failure(500, 'InsufficientInstanceCapacity')).toBeInstanceOf(NoCapacity);
+    expect(await failure(400, 'InsufficientFreeAddressesInSubnet')).toBeInstanceOf(NoCapacity);
+    expect(await failure(500, 'InternalError')).not.toHaveProperty('reason');
+    expect(await failure(400, 'VcpuLimitExceeded')).not.toBeInstanceOf(NoCapacity);
     expect(await failure(400, 'VcpuLimitExceeded')).toMatchObject({
       reason: 'ProviderRejected',
       message: expect.stringContaining('In its own words'),
     });
+  });
+
+  test('an image is found by its name, and more volumes go with their instance, once its protection is off', async () => {
+    const { aws, live } = rig();
+    const [{ Name, OwnerId }] = (await aws.describeImages({ ImageIds: [rig().fields.image] })).Images as [
+      Image,
+    ];
+    const fields = {
+      image: { name: `${Name!.slice(0, -1)}*`, owners: [OwnerId] },
+      volumes: [{ device: '/dev/sdf', size: '7Gi' }],
+    };
+    const machine = await site().running('guarded', spec(fields));
+    const [{ InstanceId, ImageId, BlockDeviceMappings }] = (await live('guarded')) as [Instance];
+    expect([ImageId, BlockDeviceMappings!.length]).toEqual([rig().fields.image, 2]);
+
+    await aws.modifyInstanceAttribute({ InstanceId, DisableApiTermination: { Value: true } });
+    await site().shows(await site().delete(machine), {
+      waitingFor: expect.stringMatching(/deletion protection.*disableApiTermination/),
+    });
+    await aws.modifyInstanceAttribute({ InstanceId, DisableApiTermination: { Value: false } });
+    await site().reaches(machine, 'Deleted');
+    expect(await rig().traces('guarded')).toEqual([]);
+  });
+
+  test('spot interruptions and scheduled events are read as notices, unless they are over', async () => {
+    const event = (id: string, description: string) =>
+      `<item><instanceId>${id}</instanceId><eventsSet><item><code>instance-retirement</code><description>${description}</description><notBefore>2027-01-05T00:00:00Z</notBefore></item></eventsSet></item>`;
+    const ends = Object.entries({
+      DescribeSpotInstanceRequests:
+        '<spotInstanceRequestSet><item><instanceId>i-1</instanceId><status><code>marked-for-termination</code></status></item></spotInstanceRequestSet>',
+      DescribeInstanceStatus: `<instanceStatusSet>${event('i-2', 'Degraded hardware')}${event('i-3', '[Completed] Degraded hardware')}</instanceStatusSet>`,
+    }).map(([action, content]) =>
+      rig().proxy.always(
+        ({ body }) => body.includes(`Action=${action}&`),
+        () => ({ status: 200, body: `<${action}Response>${content}</${action}Response>` }),
+      ),
+    );
+    const provider = await open();
+    expect(await provider.notices!([]).finally(() => ends.forEach((end) => end()))).toMatchObject([
+      { id: 'i-1', kind: 'interruption' },
+      {
+        id: 'i-2',
+        kind: 'maintenance',
+        message: 'EC2 has scheduled instance-retirement for 2027-01-05T00:00:00.000Z.',
+      },
+    ]);
+    expect(await provider.notices!([])).toEqual([]);
   });
 
   test("a copy of an instance, with its tags, is not Tenure's", async () => {

@@ -1,5 +1,6 @@
 import { ACCESS_TOKEN } from '../stand-ins/gce/compute';
 import { json } from '../support/fault-proxy';
+import { poolManifest } from '../support/pools';
 import { gate, until } from '../support/waiting';
 import { gceRig } from './rigs/gce';
 import { platformScenarios } from './scenarios';
@@ -21,6 +22,13 @@ test('every field reaches the instance', async () => {
     serviceAccount: 'nodes@tenure-test.iam.gserviceaccount.com',
     tags: ['k8s'],
     spot: true,
+    ipForwarding: true,
+    aliasRanges: [{ range: '/24', from: 'pods' }],
+    gpus: { type: 'nvidia-tesla-t4', count: 2 },
+    kmsKey: 'projects/p/locations/l/keyRings/r/cryptoKeys/k',
+    shielded: { secureBoot: true },
+    labels: { team: 'blue' },
+    metadata: { 'enable-oslogin': 'TRUE' },
   };
   expect((await site().running('full', spec(fields))).status.addresses).toEqual([
     expect.stringMatching(/^10\./),
@@ -28,9 +36,22 @@ test('every field reaches the instance', async () => {
   ]);
   expect(JSON.parse(rig().proxy.requests.find((each) => rig().isCreate(each, 'full'))!.body)).toMatchObject({
     machineType: 'zones/europe-west1-b/machineTypes/e2-small',
-    disks: [{ initializeParams: { diskSizeGb: '50', diskType: 'zones/europe-west1-b/diskTypes/pd-ssd' } }],
+    disks: [
+      {
+        diskEncryptionKey: { kmsKeyName: fields.kmsKey },
+        initializeParams: { diskSizeGb: '50', diskType: 'zones/europe-west1-b/diskTypes/pd-ssd' },
+      },
+    ],
     serviceAccounts: [{ email: fields.serviceAccount }],
     tags: { items: ['k8s'] },
+    canIpForward: true,
+    networkInterfaces: [{ aliasIpRanges: [{ ipCidrRange: '/24', subnetworkRangeName: 'pods' }] }],
+    guestAccelerators: [
+      { acceleratorType: 'zones/europe-west1-b/acceleratorTypes/nvidia-tesla-t4', acceleratorCount: 2 },
+    ],
+    shieldedInstanceConfig: { enableSecureBoot: true },
+    labels: { team: 'blue' },
+    metadata: { items: expect.arrayContaining([{ key: 'enable-oslogin', value: 'TRUE' }]) },
     scheduling: { provisioningModel: 'SPOT', instanceTerminationAction: 'DELETE' },
   });
 });
@@ -38,7 +59,7 @@ test('every field reaches the instance', async () => {
 test.concurrent(
   'an operation that fails for a passing reason is followed by another, and its disk is removed',
   async () => {
-    rig().behave('scarce', { failures: [{ status: 503, code: 'ZONE_RESOURCE_POOL_EXHAUSTED' }] });
+    rig().behave('scarce', { failures: [{ status: 503, code: 'INTERNAL_ERROR' }] });
     await site().running('scarce', spec());
     expect([await rig().boots('scarce'), (await rig().traces('scarce')).length]).toEqual([1, 2]);
   },
@@ -56,6 +77,57 @@ test.concurrent(
     expect(await rig().traces('greedy')).toEqual([]);
   },
 );
+
+test.concurrent(
+  'a zone without resources fails the machine for a lack of capacity, and its disk is removed',
+  async () => {
+    rig().behave('unlucky', {
+      failures: [{ status: 503, code: 'ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS' }],
+    });
+    await site().shows(await site().create('unlucky', spec()), {
+      phase: 'Failed',
+      failure: { cause: 'NoCapacity' },
+    });
+    expect(await rig().traces('unlucky')).toEqual([]);
+  },
+);
+
+test.concurrent(
+  'more disks go with their instance, whose deletion protection is waited for beyond the timeout',
+  async () => {
+    const machine = await site().running(
+      'guarded',
+      spec({ disks: [{ size: '10Gi' }, { size: '20Gi' }] }, { timeouts: { delete: '8s' } }),
+    );
+    expect(await rig().traces('guarded')).toHaveLength(4);
+    rig().vm('guarded').deletionProtection = true;
+    const { metadata } = await site().delete(machine);
+    await until(() => Date.now() > Date.parse(metadata.deletionTimestamp!) + 10_000);
+    await site().shows(machine, {
+      phase: 'Deleting',
+      waitingFor: expect.stringContaining('--no-deletion-protection'),
+    });
+    rig().vm('guarded').deletionProtection = false;
+    await site().reaches(machine, 'Deleted');
+    expect(await rig().traces('guarded')).toEqual([]);
+  },
+);
+
+test.concurrent('a pool replaces a machine that the platform will stop for maintenance', async () => {
+  const { tenure } = site();
+  await tenure.pools.put(
+    poolManifest('due', { naming: 'ordinal', template: spec({ gpus: { type: 'nvidia-tesla-t4' } }) }),
+  );
+  await tenure.pools.waitUntilSettled('due');
+  const machine = await tenure.machines.get('due-1');
+  rig().vm('due-1').resourceStatus = { upcomingMaintenance: { windowStartTime: '2027-01-05T00:00:00Z' } };
+  await site().shows(machine, {
+    phase: 'Deleted',
+    notice: { kind: 'maintenance', message: expect.stringContaining('2027-01-05') },
+    deletionReason: 'Its platform has given notice of maintenance.',
+  });
+  await tenure.pools.waitUntilSettled('due');
+});
 
 test.concurrent('a delete during the insert waits for it, and removes what it made', async () => {
   const inserted = gate();

@@ -2,6 +2,7 @@ import { PATHS } from '../stand-ins/kubevirt/controllers';
 import { type Conduct, diskFrom, Kubelet } from '../stand-ins/node/kubelet';
 import { type Json, KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeLong } from '../support/needs';
+import { addressPoolManifest } from '../support/pools';
 import { eventually } from '../support/waiting';
 import { putCluster } from '../support/with-kubernetes';
 import { kubevirtRig } from './rigs/kubevirt';
@@ -22,6 +23,17 @@ describeLong(KUBERNETES_MISSING, 'harvester', () => {
       disks: [{ size: '1Ti', storageClass: 'big' }],
       networks: ['vlan-7'],
       networkData: 'version: 2\n',
+      labels: { team: 'blue' },
+      nodeSelector: { rack: 'r1' },
+      affinity: {
+        podAntiAffinity: {
+          requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: 'kubernetes.io/hostname' }],
+        },
+      },
+      gpus: ['nvidia.com/NVIDIA_A2-2Q'],
+      dedicatedCpus: true,
+      tpm: true,
+      containerDisks: ['example.com/drivers:1'],
     };
     expect((await site().running('full', spec(fields))).status.addresses).toEqual([
       expect.stringMatching(/^10\.52\./),
@@ -33,11 +45,18 @@ describeLong(KUBERNETES_MISSING, 'harvester', () => {
     expect(vm.spec.template.spec).toMatchObject({
       domain: {
         resources: { limits: { cpu: '6', memory: '8192Mi' } },
-        devices: { interfaces: [{ bridge: {} }] },
+        cpu: { dedicatedCpuPlacement: true },
+        devices: { interfaces: [{ bridge: {} }], gpus: [{ deviceName: fields.gpus[0] }], tpm: {} },
       },
+      nodeSelector: fields.nodeSelector,
+      affinity: fields.affinity,
+      volumes: expect.arrayContaining([
+        { name: 'container-0', containerDisk: { image: 'example.com/drivers:1' } },
+      ]),
       networks: [{ multus: { networkName: 'vms/vlan-7' } }],
     });
     expect(vm.spec.template.metadata.labels).toMatchObject({
+      team: 'blue',
       'harvesterhci.io/vmName': 'full',
       'harvesterhci.io/creator': 'tenure',
     });
@@ -52,6 +71,37 @@ describeLong(KUBERNETES_MISSING, 'harvester', () => {
     expect(await own(PATHS.secrets)).toMatchObject([
       { metadata: { ownerReferences: [{ uid: vm.metadata.uid }] } },
     ]);
+  });
+
+  test('a static address goes to the first interface, which is found by its MAC address', async () => {
+    const network = { ranges: ['10.7.0.9'], prefix: 24, gateway: '10.7.0.1' };
+    await site().tenure.addressPools.put(addressPoolManifest('vlan', network));
+    await expect(site().create('static', spec({}, { addressPool: 'vlan' }))).rejects.toThrow(
+      'needs networks with an addressPool',
+    );
+    const { status } = await site().running(
+      'static',
+      spec({ networks: ['no-dhcp'] }, { addressPool: 'vlan' }),
+    );
+    const vm = await rig().vm('static');
+    expect([
+      status.addresses,
+      JSON.parse((await rig().cloudInit(vm)).networkdata!).ethernets.primary,
+    ]).toMatchObject([
+      ['10.7.0.9'],
+      {
+        match: { macaddress: vm.spec.template.spec.domain.devices.interfaces[0].macAddress },
+        addresses: ['10.7.0.9/24'],
+      },
+    ]);
+  });
+
+  test('a VM for which no host has room fails for a lack of capacity', async () => {
+    await site().shows(await site().create('giant', spec({ cpu: 1000 })), {
+      phase: 'Failed',
+      failure: { cause: 'NoCapacity' },
+    });
+    expect(await rig().traces('giant')).toEqual([]);
   });
 
   test('a Node gets the providerID of its VM', async () => {

@@ -1,8 +1,10 @@
 import { randomBytes } from 'node:crypto';
+import { NoCapacity } from '../../providers';
 import type { Json } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
+import { addressPoolManifest } from '../support/pools';
 import { gate } from '../support/waiting';
-import { envelope, taskReply, VCENTER_MISSING, vsphereRig } from './rigs/vsphere';
+import { envelope, fault, taskReply, VCENTER_MISSING, vsphereRig } from './rigs/vsphere';
 import { platformScenarios } from './scenarios';
 
 describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
@@ -87,6 +89,73 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
     expect(rig().proxy.requests.find((each) => rig().isCreate(each, 'full'))!.body).toMatch(
       /<numCPUs>6<.*<memoryMB>8192</,
     );
+  });
+
+  test('a static address, data disks, tags and VMX keys reach the VM, and the disks go with it', async () => {
+    await site().tenure.addressPools.put(
+      addressPoolManifest('vlan', { ranges: ['fd00::9'], prefix: 64, gateway: 'fd00::1' }),
+    );
+    const tag = await rig().act('make-tag', undefined, 'nightly');
+    const fields = {
+      networks: ['VM Network'],
+      disks: [{ size: '3Gi' }],
+      tags: [tag],
+      vmx: { 'tools.syncTime': false },
+    };
+    const machine = await site().running('static', spec(fields, { addressPool: 'vlan' }));
+    const [{ Device }, extraConfig] = [
+      (await rig().vm('static')).config.Hardware,
+      await rig().extraConfig('static'),
+    ];
+    const { network } = JSON.parse(atob(extraConfig['guestinfo.metadata']));
+    expect(JSON.parse(atob(network)).ethernets.primary).toMatchObject({
+      match: { macaddress: Device.find((each: Json) => each.MacAddress).MacAddress },
+      addresses: ['fd00::9/64'],
+      routes: [{ to: '::/0', via: 'fd00::1' }],
+    });
+    expect([
+      machine.status.addresses,
+      await rig().act('read-tag', 'static'),
+      extraConfig['tools.syncTime'],
+    ]).toEqual([['fd00::9'], tag, 'false']);
+    expect(Device.filter((each: Json) => each.CapacityInKB === 3 * 2 ** 20)).toHaveLength(1);
+    await site().deleted(machine);
+    const detached = rig().proxy.requests.filter(
+      ({ body }) => body.includes(`>${machine.status.instanceId}<`) && body.includes('>remove<'),
+    );
+    expect(detached).toEqual([]);
+  });
+
+  test('a linked clone needs a snapshot, and a policy, devices and a MAC address are asked for', async () => {
+    const provider = await open();
+    await provider.create(request('base'));
+    const storagePolicy = 'aa6d5a82-1c88-45da-85d3-3d74b91a5bad';
+    const fields = {
+      template: 'base',
+      linkedClone: true,
+      storagePolicy,
+      pciDevices: ['10de:1eb8'],
+      vgpus: ['grid_t4-8q'],
+    };
+    const linked = { ...request('linked', fields), staticAddress: { address: '10.0.0.9', prefix: 24 } };
+    await expect(provider.create(linked)).rejects.toThrow('the template base has none');
+    await rig().act('snapshot', 'base', 'golden');
+    void rig().proxy.once(
+      (each) => rig().isCreate(each, 'linked'),
+      () => fault('InsufficientMemoryResourcesFault', 'Not enough.'),
+    );
+    await expect(provider.create(linked)).rejects.toBeInstanceOf(NoCapacity);
+    const { body } = rig().proxy.requests.findLast((each) => rig().isCreate(each, 'linked'))!;
+    const inOrder = [
+      'createNewChildDiskBacking',
+      storagePolicy,
+      '<addressType>manual</addressType><macAddress>52:',
+      '<vendorId>4318</vendorId><deviceId>7864<',
+      '<vgpu>grid_t4-8q<',
+      '<memoryReservationLockedToMax>true',
+      '<snapshot type="VirtualMachineSnapshot"',
+    ];
+    expect(body).toMatch(new RegExp(inOrder.join('.*')));
   });
 
   test('a VM that is registered again, under a new ID, is still its machine', async () => {

@@ -26,6 +26,8 @@ export const LIBVIRT_MISSING =
 
 /** The hypervisor's own address on the network `default`. */
 export const GATEWAY = '192.168.122.1';
+/** Its address on the network `static`, which has no DHCP either. */
+export const STATIC_GATEWAY = '192.168.123.1';
 export const POOL_FOLDER = '/var/lib/libvirt/images';
 
 /** It has no cgroups and no /dev/kvm, so its guests are emulated. Of the kernel's settings it can change only its network's. */
@@ -55,10 +57,12 @@ const NETWORKS = {
   default: `<forward mode="open"/><bridge name="virbr0" stp="off"/><ip address="${GATEWAY}" prefix="24">
     <dhcp><range start="192.168.122.10" end="192.168.122.250"/></dhcp></ip>`,
   'no-dhcp': '<bridge name="virbr1" stp="off"/>',
+  static: `<forward mode="open"/><bridge name="virbr2" stp="off"/><ip address="${STATIC_GATEWAY}" prefix="24"/>
+    <dns enable="no"/>`,
 };
 
 /**
- * A test host that runs Debian's libvirtd, with the pool `default` and two networks that lead nowhere. The pool has the
+ * A test host that runs Debian's libvirtd, with the pool `default` and three networks that lead nowhere. The pool has the
  * images `ipxe.iso`, a guest that takes a lease within seconds, and `blank.qcow2`, which boots nothing.
  */
 export class Hypervisor extends TestHost {

@@ -54,9 +54,9 @@ export class Installation {
     return new Installation({ api: await freePort(), temporal: await freePort(), ui: await freePort() }, dir);
   }
 
-  configure(providers: object, file = 'tenure.yaml', port = this.ports.api) {
+  configure(providers: object, file = 'tenure.yaml', port = this.ports.api, more = {}) {
     const temporal = { port: this.ports.temporal, uiPort: this.ports.ui };
-    this.write(file, stringify({ listen: `127.0.0.1:${port}`, temporal, providers }));
+    this.write(file, stringify({ listen: `127.0.0.1:${port}`, temporal, providers, ...more }));
     return this;
   }
 

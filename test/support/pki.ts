@@ -57,7 +57,7 @@ export class Authority {
     const { key, keyFile, request } = newRequest(this.dir, subject);
     writeFileSync(
       `${keyFile}.ext`,
-      `subjectAltName=${names.join()}\nextendedKeyUsage=serverAuth,clientAuth\n`,
+      `subjectAltName=${names.join()}${subject === '/CN=localhost' ? ',DNS:localhost' : ''}\nextendedKeyUsage=serverAuth,clientAuth\n`,
     );
     const signing = [
       '-CA',

@@ -58,3 +58,7 @@ export class TestPool {
     return this.shows({ message: expect.stringMatching(words) });
   }
 }
+
+export function addressPoolManifest(name: string, spec: object) {
+  return { apiVersion: 'tenure/v1', kind: 'AddressPool', metadata: { name }, spec } as never;
+}

@@ -31,7 +31,7 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {},
   const byVm = new Map<number, Kubelet>();
   const reboots = new Map<number, number>();
   one.listeners.push((vm) => {
-    const address = vm.vectors('NIC')[0]?.IP;
+    const { address } = vm;
     if (vm.state !== 'RUNNING' || !address) return byVm.get(vm.id)?.stop();
     if (vm.reboots > (reboots.get(vm.id) ?? 0)) byVm.get(vm.id)?.reboot();
     reboots.set(vm.id, vm.reboots);

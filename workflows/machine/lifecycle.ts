@@ -1,5 +1,6 @@
 import { condition, sleep } from '@temporalio/workflow';
 import { escalated, escalates, optionsSentence } from '../../model/deletion';
+import type { Notice } from '../../model/machine';
 import { applyEdit, type EditRequest, inheritSettings, logMachineEvent } from '../../model/machine-changes';
 import type { Phase } from '../../model/phases';
 import {
@@ -114,12 +115,13 @@ export class Lifecycle {
     this.changed();
   }
 
-  observe({ instanceId, instanceState, instanceError, addresses, node }: Observation): void {
+  observe({ instanceId, instanceState, instanceError, addresses, node, notice }: Observation): void {
     if (!this.is('Running')) return;
     const { status, spec, footprint } = this.record;
     if (instanceId) status.instanceId = footprint.instance!.id = instanceId;
     if (instanceState) Object.assign(status, { instanceState, instanceError, addresses });
     if (node) status.node = node;
+    if (notice) this.onNotice(notice);
     if (node?.healthy) footprint.neverReady = undefined;
     if (instanceState === 'gone' || instanceState === 'remnant') {
       fail(this.record, {
@@ -128,6 +130,17 @@ export class Lifecycle {
       });
     }
     this.changed();
+  }
+
+  /** A pool replaces its machine, which drains it. Any other machine is only drained. */
+  private onNotice(notice: Notice): void {
+    const { record } = this;
+    const { spec, status, owner } = record;
+    const by = workflowId.watch(spec.provider);
+    status.notice = notice;
+    logMachineEvent(record, 'notice', by, notice.message);
+    if (spec.cluster && (!owner || spec.protected) && !status.maintenance)
+      this.maintainer.request({ action: 'drain', by });
   }
 
   private onEdited(): void {

@@ -1,5 +1,6 @@
 // The Updates, signals and queries that workflows take. Open workflows depend on every name in here.
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
+import type { AddressAnswer, AddressRequest } from '../../model/addresses/leases';
 import type { ClaimChange } from '../../model/claim';
 import type { MachineSpec } from '../../model/machine';
 import type { EditRequest, MachineRequest, MaintenanceRequest } from '../../model/machine-changes';
@@ -31,6 +32,11 @@ export const claimRequest = defineUpdate<null, [uid: string, change: ClaimChange
 
 /** Sent to `pool/<name>` by one of its machines. */
 export const memberChanged = defineSignal<[poolUid: string, member: Member]>('memberChanged');
+/** Sent to `pool/<name>` by the watcher of one of its providers. */
+export const providerChanged = defineSignal<[provider: string, answers: boolean]>('providerChanged');
+
+/** Sent to `address-pools`. It answers with the pool that was changed, and the lease that was asked for. */
+export const addressRequest = defineUpdate<AddressAnswer, [AddressRequest]>('change');
 
 /** Sent to `machine/<name>` or `create/<uid>`. Users send it with no arguments. */
 export const cancel = defineSignal<[request?: DeleteRequest | null]>('cancel');

@@ -9,6 +9,9 @@ export const RESET_MEMO = 'wasReset';
 /** The failure type of an activity whose Temporal worker is stopping. Its detail is the time at which that happened. */
 export const WORKER_STOPPED = 'WorkerStopped';
 
+/** The detail of an activity's failure that says that the platform had no room. */
+export const NO_CAPACITY = 'NoCapacity';
+
 /** Temporal's schemas for PostgreSQL and MySQL cannot hold a longer workflow ID. */
 const LONGEST_ID = 255;
 
@@ -28,6 +31,7 @@ export const workflowId = {
   cluster: (name: string): string => fitted(`cluster/${name}`),
   keys: (clusterUid: string): string => `keys/${clusterUid}`,
   pool: (name: string): string => `pool/${name}`,
+  addressPools: 'address-pools',
   host: (provider: string, host: string): string => `host/${provider}/${host}`,
   orphan: (provider: string, instanceId: string): string => `orphan/${provider}/${instanceId}`,
   watch: (provider: string): string => `watch/${provider}`,

@@ -43,7 +43,7 @@ export interface DeleteRequest extends MachineRequest, Partial<Deletion> {
 
 /** What a provider's or a cluster's watcher saw of a Running machine. */
 export interface Observation extends Partial<
-  Pick<MachineStatus, 'instanceId' | 'instanceState' | 'instanceError' | 'addresses' | 'node'>
+  Pick<MachineStatus, 'instanceId' | 'instanceState' | 'instanceError' | 'addresses' | 'node' | 'notice'>
 > {
   uid: string;
 }

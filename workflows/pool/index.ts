@@ -1,6 +1,7 @@
 import { log, makeContinueAsNewFunc, setHandler } from '@temporalio/workflow';
+import { whyReplicasAreFilled } from '../../model/pool/autoscale';
 import type { PoolRecord, PoolState } from '../../model/pool/members';
-import { memberChanged } from '../messages/definitions';
+import { memberChanged, providerChanged } from '../messages/definitions';
 import { withCancelHandler } from '../runtime/cancellation';
 import { serveChanges } from '../runtime/owner';
 import { PoolReconciler } from './reconciler';
@@ -9,9 +10,22 @@ import { PoolReconciler } from './reconciler';
 export async function pool(input: Partial<PoolState> & { record: PoolRecord }): Promise<void> {
   const reconciler = new PoolReconciler({ members: [], slots: [], ...input });
   const { record } = input;
-  const { onCancel, shouldContinueAsNew } = serveChanges('pool', record, () => reconciler.wake());
+  const { onCancel, shouldContinueAsNew } = serveChanges(
+    'pool',
+    record,
+    () => reconciler.wake(),
+    (change) =>
+      change.action === 'scale' && change.onlyUnfilled
+        ? whyReplicasAreFilled(reconciler.state.members, change.replicas)
+        : undefined,
+  );
   setHandler(memberChanged, (poolUid, member) => {
     if (poolUid === record.metadata.uid) reconciler.onMemberUpdate(member);
+  });
+  setHandler(providerChanged, (provider, answers) => {
+    const others = (record.unreachable ?? []).filter((name) => name !== provider);
+    record.unreachable = answers ? others : [...others, provider];
+    reconciler.wake();
   });
 
   await withCancelHandler(onCancel, async () => {

@@ -1,28 +1,21 @@
-import { condition, patched, proxyActivities, sleep, upsertMemo, workflowInfo } from '@temporalio/workflow';
-import type { Activities } from '../../activities';
+import { condition, patched, sleep, upsertMemo, workflowInfo } from '@temporalio/workflow';
 import { endBackoffIfFull, noteRemoval, onMemberUpdate, removalOf } from '../../model/pool/changes';
 import {
-  digestOfSettings,
   isLeaving,
   type Member,
-  poolSettingsOf,
+  poolSettingsDigest,
   type PoolState,
   type Revision,
 } from '../../model/pool/members';
+import type { Placement } from '../../model/pool/placements';
 import { type Plan, plan } from '../../model/pool/plan';
 import { rememberProven, targetOf } from '../../model/pool/revisions';
 import { statusOf } from '../../model/pool/status';
 import { showDetails } from '../runtime/details';
 import { currentVersion } from '../runtime/version';
+import { activity } from './activity';
 import { randomSuffix, saltedUid } from './names';
-
-const activity = (summary: string): Activities =>
-  proxyActivities<Activities>({
-    summary,
-    startToCloseTimeout: '5m',
-    heartbeatTimeout: '10s',
-    retry: { maximumInterval: '10s' },
-  });
+import { relabel, updateMembers } from './settings';
 
 /**
  * A pool creates and deletes machines by requests, this many at a time. They are not its children, so Temporal's limits
@@ -98,8 +91,8 @@ export class PoolReconciler {
     this.publish();
 
     // The settings come first, because they may protect the machines or change how they are drained.
-    const settings = digestOfSettings(poolSettingsOf(record));
-    if (record.hashed && this.state.settings !== settings) return this.updateMembers(settings);
+    const settings = poolSettingsDigest(record);
+    if (record.hashed && this.state.settings !== settings) return updateMembers(this.state, settings);
     if (this.state.labels === JSON.stringify(record.metadata.labels)) this.state.settings = settings;
 
     if (record.servedRequests !== record.deleteRequests && !record.deletion?.withCluster) {
@@ -108,6 +101,11 @@ export class PoolReconciler {
       record.servedRequests = requests;
       return;
     }
+    // A machine that found no room is replaced before it is deleted, because it holds nothing that the next one needs.
+    const isUrgent =
+      next.add > 0 && next.remove.length > 0 && next.remove.every(({ noCapacity }) => noCapacity);
+    const urgent = isUrgent ? this.namesFor(next).slice(0, BATCH) : [];
+    if (urgent.length > 0) return this.add(urgent, next.placements);
     if (next.remove.length > 0) return this.remove(next.remove.slice(0, BATCH));
     if (next.needsCheck && now >= this.nextCheckAt) return this.checkNodes();
     if (
@@ -115,10 +113,10 @@ export class PoolReconciler {
       !record.hashed &&
       this.state.labels !== JSON.stringify(record.metadata.labels)
     ) {
-      return this.relabel();
+      return relabel(this.state);
     }
     const names = this.namesFor(next).slice(0, BATCH);
-    if (names.length > 0) return this.add(names);
+    if (names.length > 0) return this.add(names, next.placements);
 
     const askAt = this.nextLeavingCheck();
     if (now >= askAt) return this.checkLeaving();
@@ -134,22 +132,27 @@ export class PoolReconciler {
     const { state } = this;
     state.version = currentVersion();
     this.proven = rememberProven(state, this.proven);
-    endBackoffIfFull(state);
+    endBackoffIfFull(state, Date.now());
     const next = plan(state, Date.now(), Date.now() - this.checkedAt < CHECK_GOOD_FOR_MS);
     state.slots = next.slots;
     if (!next.needsCheck) this.unreadable = undefined;
     for (const name of this.refused.keys()) {
       if (next.add === 0 || (name && !next.vacant.includes(name))) this.refused.delete(name);
     }
-    state.record.status = statusOf(state, next, this.unreadable ?? [...this.refused.values()][0]?.message);
+    state.record.status = statusOf(
+      state,
+      next,
+      Date.now(),
+      this.unreadable ?? [...this.refused.values()][0]?.message,
+    );
     return next;
   }
 
   private publish(): void {
     const { record } = this.state;
     const { status } = record;
-    // A machine that has changed the replicas has changed the record too.
-    const adjusted = JSON.stringify(record.adjusted) ?? '';
+    // A machine that has changed the replicas has changed the record too, and so has a provider's watcher.
+    const adjusted = `${JSON.stringify(record.adjusted) ?? ''}${JSON.stringify(record.unreachable) ?? ''}`;
     const hasAdjusted = this.published.adjusted !== adjusted;
     if (this.published.status === JSON.stringify(status) && !hasAdjusted) return;
     this.published = { status: JSON.stringify(status), adjusted };
@@ -173,50 +176,29 @@ export class PoolReconciler {
     return this.state.version === 1 ? 0 : Date.now();
   }
 
-  private get staying(): Pick<Member, 'name' | 'uid'>[] {
-    return this.state.members.filter((member) => !isLeaving(member)).map(({ name, uid }) => ({ name, uid }));
-  }
-
-  private async updateMembers(digest: string): Promise<void> {
-    const { state, staying } = this;
-    // This is set first, because a machine that joins in the meantime may clear it again.
-    state.settings = digest;
-    if (staying.length === 0) return;
-    await activity("Give the machines the pool's settings").updateMembers(
-      poolSettingsOf(state.record),
-      staying,
-    );
-  }
-
-  private async relabel(): Promise<void> {
-    const { record } = this.state;
-    const labels = JSON.stringify(record.metadata.labels);
-    const { staying } = this;
-    if (staying.length > 0) {
-      await activity("Give the machines the pool's labels").relabelMembers(record.metadata, staying);
-    }
-    this.state.labels = labels;
-  }
-
-  private async add(names: string[]): Promise<void> {
+  private async add(names: string[], placements: Placement[]): Promise<void> {
     const { record, members } = this.state;
     const { metadata, spec } = record;
-    const { revision, template, version } = targetOf(this.state);
+    const target = targetOf(this.state);
+    const { revision, template, version } = target;
     // The machines are counted before the request is sent, because its reply may be lost.
-    const created = names.map((name): Member => ({
+    const created = names.map((name, index): Member => ({
       name,
       uid: saltedUid(this.salt),
       revision,
+      zone: placements[index]!.zone,
+      placement: placements[index]!.placement,
       createdAt: Date.now(),
       state: 'starting',
       protected: template.protected || undefined,
     }));
     members.push(...created);
-    const refusals = await activity(`Create ${names.join(', ')}`.slice(0, 100)).createMembers(
+    const refusals = await activity(`Create ${names.join(', ')}`).createMembers(
       metadata,
       template,
       created,
       version,
+      { zones: target.zones, fallbacks: target.fallbacks },
     );
     for (const { uid, name, message } of refusals) {
       onMemberUpdate(
@@ -244,7 +226,7 @@ export class PoolReconciler {
         this.unconfirmed.set(member.uid, { ...member });
         noteRemoval(this.state, member, Date.now());
       }
-      const summary = `Delete ${batch.map(({ name }) => name).join(', ')}`.slice(0, 100);
+      const summary = `Delete ${batch.map(({ name }) => name).join(', ')}`;
       const answers = await activity(summary).deleteMembers(named, deletion);
       this.forget(
         batch,

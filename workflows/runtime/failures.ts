@@ -2,14 +2,14 @@
 import { ActivityFailure, ApplicationFailure, TimeoutFailure } from '@temporalio/workflow';
 import type { Failure } from '../../model/machine';
 import { FAILURE_REASONS } from '../../model/phases';
-import { WORKER_STOPPED } from '../messages/names';
+import { NO_CAPACITY, WORKER_STOPPED } from '../messages/names';
 
 /** An activity names a failure reason as its error's type when trying again cannot help. */
 export function permanentFailure(error: unknown): Failure | undefined {
   if (!(error instanceof ActivityFailure && error.cause instanceof ApplicationFailure)) return undefined;
-  const { type, message } = error.cause;
+  const { type, message, details } = error.cause;
   const reason = FAILURE_REASONS.find((known) => known === type);
-  return reason && { reason, message };
+  return reason && { reason, message, cause: details?.[0] === NO_CAPACITY ? NO_CAPACITY : undefined };
 }
 
 /**

@@ -18,12 +18,14 @@ type AnyOwner = Parameters<typeof applyChange>[0];
 
 /**
  * Serves the requests to a pool or a cluster. `onChange` must update the record's status, because the record is the
- * answer. Returns the handler for a cancellation, and a function that says whether the run should continue as new.
+ * answer. `ownConflict` refuses what the record alone cannot show to be wrong. Returns the handler for a cancellation,
+ * and a function that says whether the run should continue as new.
  */
 export function serveChanges(
   kind: OwnerKind,
   record: AnyOwner,
   onChange: () => void,
+  ownConflict?: (change: OwnerChange) => string | undefined,
 ): { onCancel: () => void; shouldContinueAsNew: () => boolean } {
   const publish = (): AnyOwner => {
     onChange();
@@ -46,7 +48,7 @@ export function serveChanges(
       if (change.action === 'delete' && change.uid && change.uid !== record.metadata.uid) {
         throw rejection('NotFound', 'It has another UID.');
       }
-      const conflict = changeConflict(kind, record, change);
+      const conflict = changeConflict(kind, record, change) ?? ownConflict?.(change);
       if (conflict) throw rejection('Conflict', conflict);
       if (isUnchangedBy(record, change)) throw rejection('Unchanged', 'It is so already.', record);
     },

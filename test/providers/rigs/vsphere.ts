@@ -27,7 +27,7 @@ export const taskReply = (method: string, id: string) =>
     `<${method}Response xmlns="urn:vim25"><returnval type="Task">${id}</returnval></${method}Response>`,
   );
 
-const fault = (type: string, message: string) =>
+export const fault = (type: string, message: string) =>
   envelope(
     500,
     `<soapenv:Fault><faultcode>ServerFaultCode</faultcode><faultstring>${message}</faultstring><detail><${type}Fault xmlns="urn:vim25" xsi:type="${type}"/></detail></soapenv:Fault>`,

@@ -181,7 +181,7 @@ export class Compute {
     const {
       name,
       labels = {},
-      disks: [{ initializeParams: wanted, ...attachment }],
+      disks: [{ initializeParams: wanted, ...attachment }, ...more],
       networkInterfaces: [nic],
     } = resource;
     assertLabelText([...Object.entries<string>(labels).flat(), name, wanted.diskName]);
@@ -207,6 +207,11 @@ export class Compute {
     const disks = [
       { ...attachment, type: 'PERSISTENT', deviceName: 'persistent-disk-0', source: disk.selfLink },
     ];
+    for (const { initializeParams, ...given } of more) {
+      const added = this.addDisk(zone, initializeParams.diskName, initializeParams.labels);
+      added.users.push(name);
+      disks.push({ ...given, type: 'PERSISTENT', source: added.selfLink });
+    }
     const instance = {
       ...resource,
       id: this.newId(),

@@ -79,6 +79,14 @@ export class Controllers {
       return this.makeDisks(vm);
     }
     if (this.badDisks.some((start) => name.startsWith(start))) return show('DataVolumeError');
+    if (vm.spec.runStrategy !== 'Halted' && vm.spec.template.spec.domain?.cpu?.cores > 128) {
+      const message = '0/3 nodes are available: 3 Insufficient cpu.';
+      const conditions = [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message }];
+      return (
+        vm.status?.conditions ??
+        cluster.patch(path, { status: { printableStatus: 'ErrorUnschedulable', conditions } })
+      );
+    }
     if (vm.spec.runStrategy === 'Halted') return show('Stopped');
     return guest ? show('Running') : this.boot(vm);
   }

@@ -234,6 +234,7 @@ export class Kubelet {
     if (status !== this.readiness.status) this.readiness = { status, since: now };
     return {
       nodeInfo: { systemUUID: this.systemUuid, bootID: this.bootId },
+      capacity: { cpu: '4', memory: '16Gi', pods: '110' },
       addresses: [{ type: 'InternalIP', address: this.address }],
       conditions: [
         {

@@ -21,6 +21,8 @@ export const STATES = {
 } as const;
 export type State = keyof typeof STATES;
 
+const HOST_MEMORY_MIB = 2 ** 19;
+
 export class Refusal extends Error {
   constructor(
     readonly code: number,
@@ -73,6 +75,12 @@ export class Vm {
     return this.vectors(name)[0] as unknown as string | undefined;
   }
 
+  /** The address that its guest configures: the one in its context, or else the one that its NIC has leased. */
+  get address() {
+    const context = this.vectors('CONTEXT')[0];
+    return context?.NETWORK === 'NO' ? (context.ETH0_IP ?? context.ETH0_IP6) : this.vectors('NIC')[0]?.IP;
+  }
+
   get userData() {
     return Buffer.from(this.vectors('CONTEXT')[0]?.USER_DATA ?? '', 'base64').toString();
   }
@@ -84,10 +92,18 @@ export class Vm {
     if (state === 'BOOT_FAILURE') {
       this.userTemplate.push(['ERROR', 'Fri Dec 25 09:00:00 2026: DEPLOY: Could not create domain']);
     }
+    // No host meets such a VM's need, so the scheduler leaves it pending.
+    const isTooLarge = state === 'PENDING' && Number(this.single('MEMORY')) > HOST_MEMORY_MIB;
+    if (isTooLarge) {
+      this.userTemplate.push([
+        'SCHED_MESSAGE',
+        'Fri Dec 25 09:00:00 2026: Cannot dispatch VM: No host with enough capacity to deploy the VM',
+      ]);
+    }
     this.onMove(this);
 
     const move = ++this.moves;
-    const next = this.after(state);
+    const next = !isTooLarge && this.after(state);
     const stay = this.behaviour.stays?.[state] ?? 5;
     const leave = () => next && move === this.moves && this.enter(next);
     if (typeof stay === 'number') setTimeout(leave, stay).unref();

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/vmware/govmomi/simulator"
+	rest "github.com/vmware/govmomi/vapi/simulator"
 	"github.com/vmware/govmomi/vim25/types"
 )
 
@@ -138,6 +139,7 @@ func main() {
 	model.Service.RegisterSDK(simulator.Map)
 	renewDisk := keepDisk(vms()[0])
 	routes := model.Service.ServeMux
+	routes.Handle(rest.New(model.Service.Listen, nil))
 	routes.HandleFunc("/report", report)
 	routes.HandleFunc("/task", task)
 

@@ -10,6 +10,8 @@ import (
 
 	"github.com/vmware/govmomi"
 	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vapi/rest"
+	"github.com/vmware/govmomi/vapi/tags"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 )
@@ -48,6 +50,18 @@ func act(w http.ResponseWriter, r *http.Request) {
 		disk.Backing.(*types.VirtualDiskFlatVer2BackingInfo).Datastore = nil
 		disk.CapacityInKB = 1024
 		must(0, vm.AddDevice(ctx, disk))
+	case "snapshot":
+		wait(vm.CreateSnapshot(ctx, r.FormValue("name"), "", false, false))
+	case "make-tag", "read-tag":
+		session := rest.NewClient(client.Client)
+		must(0, session.Login(ctx, address.User))
+		manager := tags.NewManager(session)
+		if r.FormValue("verb") == "read-tag" {
+			result = must(manager.ListAttachedTags(ctx, vm))[0]
+			break
+		}
+		category := must(manager.CreateCategory(ctx, &tags.Category{Name: r.FormValue("name"), Cardinality: "SINGLE"}))
+		result = must(manager.CreateTag(ctx, &tags.Tag{Name: r.FormValue("name"), CategoryID: category}))
 	case "make-folder":
 		result = must(folder.CreateFolder(ctx, r.FormValue("name"))).Reference().Value
 	case "end-sessions":

@@ -1,0 +1,39 @@
+// What a pool needs on its Nodes beyond their settings.
+import pLimit from 'p-limit';
+import { ignoringStatus } from '../../kubernetes/api';
+import { type ClusterClient, isNodeOf, nodePath } from '../../kubernetes/cluster-client';
+import { setOutdated } from '../../kubernetes/node-settings';
+import type { Node } from '../../kubernetes/objects';
+import { ownProviderId } from '../../model/pool/autoscale';
+import { memberOf, type PoolRecord } from '../../model/pool/members';
+import { targetOf, updatedIn } from '../../model/pool/revisions';
+import type { MachineRecord } from '../../model/record';
+
+/**
+ * Taints the Nodes that a rollout will replace, and takes the taint off the others. A Node of an autoscaled pool also
+ * gets a provider ID if nothing else will give it one, because the autoscaler deletes an instance that no Node names.
+ */
+export async function markPoolNodes(
+  client: ClusterClient,
+  nodes: ReadonlyMap<string, Node>,
+  machines: MachineRecord[],
+  pools: PoolRecord[],
+): Promise<void> {
+  const byUid = new Map(
+    pools.map((record) => [record.metadata.uid, { record, isUpdated: updatedIn(targetOf({ record })) }]),
+  );
+  const mark = async (machine: MachineRecord): Promise<void> => {
+    const { metadata, status, owner, footprint } = machine;
+    const [node, pool] = [nodes.get(metadata.name), owner && byUid.get(owner.uid)];
+    if (!pool || status.phase !== 'Running' || !isNodeOf(node, metadata)) return;
+    const api = await client.api();
+    // A Node that has changed since it was read is tried again in the watcher's next round.
+    await ignoringStatus([404, 409], setOutdated(api, node, !pool.isUpdated(memberOf(machine))));
+    if (pool.record.spec.autoscale && !node.spec?.providerID && !footprint.cluster?.spec.cloudProvider) {
+      const change = { spec: { providerID: ownProviderId(metadata.uid) } };
+      await ignoringStatus([404, 409, 422], api.patch(node, nodePath(metadata.name), change));
+    }
+  };
+  const limit = pLimit(8);
+  await Promise.all(machines.map((machine) => limit(() => mark(machine))));
+}

@@ -1,0 +1,104 @@
+// Serves the Kubernetes Cluster Autoscaler's externalgrpc provider. The common name of a client's certificate is its cluster.
+import { promisify } from 'node:util';
+import { type sendUnaryData, Server, ServerCredentials, type ServerUnaryCall, status } from '@grpc/grpc-js';
+import { name as nameSchema } from '../../model/fields';
+import { sentenceOf, TenureError } from '../../model/problem';
+import type { Backend } from '../backend';
+import type { Tls } from '../listener';
+import type { Platforms } from '../platforms';
+import { NodeGroups } from './node-groups';
+import { CLOUD_PROVIDER, type Method, type Request } from './protocol';
+import { groupOf, templateNodeOf } from './view';
+
+function assertSign(delta: number, sign: 1 | -1): void {
+  if (Math.sign(delta) !== sign)
+    throw new TenureError(400, `The delta must be ${sign > 0 ? 'positive' : 'negative'}.`);
+}
+
+const HANDLERS: Record<Method, (groups: NodeGroups, request: Request) => Promise<object | void>> = {
+  Refresh: async (groups) => void (await groups.refresh()),
+  Cleanup: async () => {},
+  GPULabel: async () => ({ label: 'nvidia.com/gpu.present' }),
+  GetAvailableGPUTypes: async () => {},
+  NodeGroups: async (groups) => ({ groups: [...(await groups.view()).pools.values()].map(groupOf) }),
+  async NodeGroupForNode(groups, { node }) {
+    const pool = node && (await groups.view()).poolOf(node);
+    return { group: pool ? groupOf(pool) : {} };
+  },
+  NodeGroupTargetSize: async (groups, { id }) => ({
+    targetSize: (await groups.view()).pool(id).spec.replicas,
+  }),
+  async NodeGroupNodes(groups, { id }) {
+    const view = await groups.view();
+    return { instances: view.instancesOf(view.pool(id)) };
+  },
+  async NodeGroupTemplateNodeInfo(groups, { id }) {
+    const node = templateNodeOf((await groups.view()).pool(id));
+    if (!node) throw new TenureError(501, `The pool ${id} has no spec.autoscale.node.`);
+    return { nodeInfo: node, nodeBytes: node };
+  },
+  async NodeGroupIncreaseSize(groups, { id, delta }) {
+    assertSign(delta, 1);
+    await groups.resize(id, delta);
+  },
+  async NodeGroupDecreaseTargetSize(groups, { id, delta }) {
+    assertSign(delta, -1);
+    await groups.resize(id, delta);
+  },
+  NodeGroupDeleteNodes: (groups, { id, nodes }) => groups.deleteNodes(id, nodes),
+};
+
+const CODES: Record<number, status> = {
+  400: status.INVALID_ARGUMENT,
+  403: status.PERMISSION_DENIED,
+  404: status.NOT_FOUND,
+  409: status.FAILED_PRECONDITION,
+  501: status.UNIMPLEMENTED,
+};
+
+export interface AutoscalerSetup {
+  backend: Backend;
+  platforms: Platforms;
+  /** The address to listen on, as `host:port`. */
+  address: string;
+  tls: Tls & { clientCa: string };
+}
+
+/** Returns a function that stops it. */
+export async function serveAutoscaler({
+  backend,
+  platforms,
+  address,
+  tls,
+}: AutoscalerSetup): Promise<() => void> {
+  const byCluster = new Map<string, NodeGroups>();
+  function groupsFor(call: ServerUnaryCall<Request, object>): NodeGroups {
+    const { data: cluster } = nameSchema.safeParse(call.getAuthContext().sslPeerCertificate?.subject?.CN);
+    if (!cluster)
+      throw new TenureError(403, "The common name of the client's certificate must be a cluster's name.");
+    if (!byCluster.has(cluster)) byCluster.set(cluster, new NodeGroups(cluster, backend, platforms));
+    return byCluster.get(cluster)!;
+  }
+  const serve =
+    (handle: (typeof HANDLERS)[Method]) =>
+    async (call: ServerUnaryCall<Request, object>, reply: sendUnaryData<object>): Promise<void> => {
+      try {
+        reply(null, (await handle(groupsFor(call), call.request)) ?? {});
+      } catch (error) {
+        const code = (error instanceof TenureError && CODES[error.status]) || status.UNAVAILABLE;
+        reply({ code, details: sentenceOf(error) });
+      }
+    };
+
+  const server = new Server();
+  server.addService(
+    CLOUD_PROVIDER,
+    Object.fromEntries(Object.entries(HANDLERS).map(([method, handle]) => [method, serve(handle)])),
+  );
+  const pair = { cert_chain: Buffer.from(tls.cert), private_key: Buffer.from(tls.key) };
+  await promisify(server.bindAsync.bind(server))(
+    address,
+    ServerCredentials.createSsl(Buffer.from(tls.clientCa), [pair], true),
+  );
+  return () => server.forceShutdown();
+}
