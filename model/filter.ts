@@ -1,3 +1,4 @@
+import { shortHash } from './hash';
 import type { Phase } from './phases';
 import type { MachineRecord } from './record';
 import { type Requirement, selects } from './selector';
@@ -49,13 +50,4 @@ export function changeKeysBetween(from: number, to: number): string[] {
   const keys: string[] = [];
   for (let time = from; time < to + CHANGE_SLOT_MS; time += CHANGE_SLOT_MS) keys.push(changeKey(time));
   return keys;
-}
-
-/** A 32-bit FNV-1a hash, which also runs in the workflow sandbox. Its results are stored, so it must never change. */
-export function shortHash(text: string): string {
-  let hash = 0x811c9dc5;
-  for (let index = 0; index < text.length; index++) {
-    hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
-  }
-  return (hash >>> 0).toString(16).padStart(8, '0');
 }

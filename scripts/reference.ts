@@ -35,6 +35,7 @@ const WORDS: Record<string, string> = {
   number: 'number',
   boolean: 'boolean',
   object: 'mapping',
+  null: 'null',
 };
 
 function referenceOf({ properties = {} }: JsonSchema): string | undefined {
@@ -62,8 +63,8 @@ function rowsOf({ properties = {}, required = [] }: JsonSchema, prefix = ''): st
     const hasDefault = field.default !== undefined && typeof field.default !== 'object';
     const initial = hasDefault ? `\`${field.default as string}\`` : required.includes(name) ? 'required' : '';
     const row = `| \`${path}\` | ${typeOf(field)} | ${initial} | ${field.description} |`;
-    // A pool's template is a Machine's spec, which has its own table.
-    if (referenceOf(field) || path === 'template') return [row];
+    // These repeat fields that have their own rows elsewhere.
+    if (referenceOf(field) || ['template', 'zones[].node', 'fallbacks'].includes(path)) return [row];
     const items = field.items as JsonSchema | undefined;
     if (items && referenceOf(items)) return [row];
     return [row, ...(items ? rowsOf(items, `${path}[].`) : rowsOf(field, `${path}.`))];

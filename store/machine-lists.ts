@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
-import { keysFor, type MachineFilter, matches, shortHash } from '../model/filter';
+import { keysFor, type MachineFilter, matches } from '../model/filter';
+import { shortHash } from '../model/hash';
 import { TenureError } from '../model/problem';
 import { type MachineRecord, mergeSagas } from '../model/record';
 import { workflowId } from '../workflows/messages/names';

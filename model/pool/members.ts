@@ -1,6 +1,6 @@
 import { canonicalJson } from '../difference';
 import { milliseconds } from '../duration';
-import { shortHash } from '../filter';
+import { shortHash } from '../hash';
 import type { Failure, NodeHealth, Notice } from '../machine';
 import type { OwnerRecord } from '../owner';
 import { isBeingAdopted, type MachineRecord } from '../record';

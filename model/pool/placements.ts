@@ -1,6 +1,6 @@
 // The specs of which a pool makes machines: its template, with a zone and a fallback laid over it.
 import { canonicalJson, isMapping } from '../difference';
-import { shortHash } from '../filter';
+import { shortHash } from '../hash';
 import type { MachineSpec } from '../machine';
 import type { Override, PoolSpec, Zone } from './schema';
 

@@ -1,5 +1,5 @@
 import { canonicalJson } from '../difference';
-import { shortHash } from '../filter';
+import { shortHash } from '../hash';
 import { specSettingsOf, withSettings } from '../settings';
 import type { Member, PoolRecord, PoolState, Revision } from './members';
 import { currentPlacements, dropsPlacements, templatesOf } from './placements';

@@ -68,7 +68,10 @@ test('whatever is asked, repeated or late, no address is leased twice, none is l
       for (const [request, isTerminated] of structuredClone(story)) {
         if (isTerminated) state = addressStateIn(JSON.parse(JSON.stringify(addressMemo(state))));
         const answer = served(state)(request);
-        if (request.action === 'release') released.add(request.uid) && held.delete(request.uid);
+        if (request.action === 'release') {
+          released.add(request.uid);
+          held.delete(request.uid);
+        }
         if (request.action === 'lease' && answer && !answer.includes(' ')) {
           expect([released.has(request.uid), held.get(request.uid) ?? answer]).toEqual([false, answer]);
           expect(answer).not.toMatch(/^(10\.0\.0\.[03]|fd00::3?)$/);

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Client } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
-import { shortHash } from '../../model/filter';
+import { shortHash } from '../../model/hash';
 
 const FOLDER = join(__dirname, '..', 'histories');
 const LARGEST = 400_000;

@@ -28,7 +28,7 @@ const blocks = [
 ] as [string, string][];
 
 /** The type of each provider that the docs name. */
-const TYPES: Record<string, string> = { local: 'local', lab: 'libvirt', one: 'opennebula' };
+const TYPES: Record<string, string> = { local: 'local', lab: 'libvirt', one: 'opennebula', aws: 'ec2' };
 
 test('the docs show every kind of manifest', () => {
   const text = blocks.map(([, block]) => block).join('\n');
@@ -44,7 +44,7 @@ test.each(blocks)('%s is a valid manifest or configuration', async (origin, bloc
   } else if (!first.kind) await parseConfig(first, ROOT);
   else {
     for (const { manifest } of await manifestsIn(documents, origin)) {
-      if (manifest.kind === 'Cluster') continue;
+      if (manifest.kind === 'Cluster' || manifest.kind === 'AddressPool') continue;
       const spec = manifest.kind === 'Pool' ? manifest.spec.template : manifest.spec;
       const { provider, instance } = withVersion(spec, 'v1.34.3');
       expect(TYPES).toHaveProperty(provider);

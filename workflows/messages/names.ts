@@ -1,5 +1,5 @@
 // The IDs and other names by which workflows are found. Open workflows depend on every string in here.
-import { shortHash } from '../../model/filter';
+import { shortHash } from '../../model/hash';
 
 export const TASK_QUEUE = 'tenure';
 
