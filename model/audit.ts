@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { timestamp } from './fields';
 import { LIMITS } from './limits';
+import type { Place } from './scope';
 
 export const AUDIT_KINDS = ['machine', 'pool', 'cluster', 'orphan', 'addresspool'] as const;
 export type AuditKind = (typeof AUDIT_KINDS)[number];
@@ -35,6 +36,8 @@ export interface ResourceEvents {
   events: AuditEvent[];
   /** Events up to this time may be missing. */
   droppedAt?: string;
+  /** It is missing from what earlier releases have stored, which no confined token sees. */
+  place?: Place;
 }
 
 /** Returns the events that pass the filter, and how far back they are complete. No source goes back beyond `since`. */

@@ -1,10 +1,13 @@
 import { z } from 'zod';
 
-export const ACCESS_ROLES = ['admin', 'read-only'] as const;
+/** Each may do all that the later ones may. */
+export const ACCESS_ROLES = ['admin', 'operator', 'read-only'] as const;
 
 export const caller = z.object({
   name: z.string().describe("The token's name."),
   role: z.enum(ACCESS_ROLES),
+  clusters: z.array(z.string()).optional().describe('Set if the token is confined to these clusters.'),
+  providers: z.array(z.string()).optional().describe('Set if the token is confined to these providers.'),
   codecPath: z
     .string()
     .optional()

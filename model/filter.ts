@@ -1,6 +1,7 @@
 import { shortHash } from './hash';
 import type { Phase } from './phases';
 import type { MachineRecord } from './record';
+import { includes, placeOfMachine, type Scope } from './scope';
 import { type Requirement, selects } from './selector';
 
 export interface MachineFilter {
@@ -8,16 +9,18 @@ export interface MachineFilter {
   provider?: string;
   cluster?: string;
   labels?: Requirement[];
+  scope?: Scope;
 }
 
 export function matches(
-  { phase, provider, cluster, labels = [] }: MachineFilter,
+  { phase, provider, cluster, labels = [], scope }: MachineFilter,
   record: Pick<MachineRecord, 'metadata' | 'spec' | 'status'>,
 ): boolean {
   return (
     (!phase || record.status.phase === phase) &&
     (!provider || record.spec.provider === provider) &&
     (!cluster || record.spec.cluster === cluster) &&
+    (!scope || includes(scope, placeOfMachine(record.spec))) &&
     selects(labels, record.metadata.labels)
   );
 }
@@ -32,9 +35,11 @@ export function keysOf({ metadata, spec, status }: MachineRecord): string[] {
 }
 
 /** Returns the keywords that every machine which passes the filter has. */
-export function keysFor({ labels = [], ...fields }: MachineFilter): string[] {
+export function keysFor({ labels = [], phase, provider, cluster }: MachineFilter): string[] {
   return [
-    ...Object.entries(fields).flatMap(([field, value]) => (value ? [`${field}:${value}`] : [])),
+    ...Object.entries({ phase, provider, cluster }).flatMap(([field, value]) =>
+      value ? [`${field}:${value}`] : [],
+    ),
     ...labels.flatMap(({ key, value, negated }) =>
       negated || value === undefined ? [] : [`${key}=${value.trim()}`],
     ),

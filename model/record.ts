@@ -41,6 +41,8 @@ export interface CreatedResources {
   drainTimedOut?: boolean;
   /** Set once its adoption is complete. Until then, nothing may destroy its instance. */
   adopted?: boolean;
+  /** Set if it adopts an instance that had its UID already, such as one that a restored backup had forgotten. */
+  wasOrphan?: boolean;
 }
 
 export type SagaKind = 'create' | 'delete' | 'maintenance';

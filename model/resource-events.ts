@@ -5,6 +5,7 @@ import type { EventLog, StoredEvent } from './event-log';
 import type { Metadata } from './metadata';
 import type { OwnerRecord } from './owner';
 import type { MachineRecord } from './record';
+import { placeOfMachine } from './scope';
 
 function eventsOf(
   kind: AuditKind,
@@ -35,7 +36,7 @@ export function machineEvents(record: MachineRecord): ResourceEvents {
   const created = spec.adopt
     ? { action: 'adopt', reason: `It takes over the instance ${spec.adopt.instanceId} on ${spec.provider}.` }
     : { action: 'create', reason: owner ? 'Its pool was short of a machine.' : '' };
-  const own = eventsOf('machine', record, created, deletionReason);
+  const own = { ...eventsOf('machine', record, created, deletionReason), place: placeOfMachine(spec) };
   if (!owner || !deletionCause) return own;
   const decision: AuditEvent = {
     time: metadata.deletionTimestamp!,

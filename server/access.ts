@@ -1,10 +1,11 @@
 import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
 import type { FastifyRequest } from 'fastify';
 import { newToken } from '../io/ids';
-import type { Caller } from '../model/caller';
+import { ACCESS_ROLES, type Caller } from '../model/caller';
 import { TenureError } from '../model/problem';
+import { isConfined, type Scope } from '../model/scope';
 
-export interface Grant extends Pick<Caller, 'name' | 'role'> {
+export interface Grant extends Pick<Caller, 'name' | 'role'>, Scope {
   token: string;
   /**
    * Set for a token that ends with this process. It is a permanent token with the same rights, which a browser can be
@@ -18,8 +19,6 @@ declare module 'fastify' {
     grant: Grant;
   }
   interface FastifyContextConfig {
-    /** Set on a route that changes nothing, although its method is not GET. */
-    readOnly?: boolean;
     /** Set on a route that changes nothing if its query has `dryRun`. */
     hasDryRun?: boolean;
   }
@@ -81,6 +80,20 @@ export class Access {
   }
 }
 
-export function requireAdmin({ name, role }: Grant): void {
-  if (role !== 'admin') throw new TenureError(403, `The token ${name} is read-only.`);
+export function requireRole({ name, role }: Grant, needed: Grant['role']): void {
+  if (ACCESS_ROLES.indexOf(role) <= ACCESS_ROLES.indexOf(needed)) return;
+  const limit =
+    role === 'operator'
+      ? "is an operator's, which may scale, drain, reboot and restart, and change nothing else"
+      : 'is read-only';
+  throw new TenureError(403, `The token ${name} ${limit}.`);
+}
+
+/** For what spans the whole installation. */
+export function requireUnconfined(grant: Grant): void {
+  if (isConfined(grant))
+    throw new TenureError(
+      403,
+      `The token ${grant.name} is confined to some clusters or providers, and this concerns all.`,
+    );
 }

@@ -1,10 +1,12 @@
 import { isGrpcServiceError, NamespaceNotFoundError } from '@temporalio/client';
 import { TenureError } from '../model/problem';
+import { isConfined, type Scope } from '../model/scope';
 import type { Store } from '../store';
 import { GRPC, grpcCodeOf } from '../store/grpc';
 import type { TemporalTarget } from '../store/target';
 import type { Admission } from './admission';
 import { Outage } from './outage';
+import { type OwnMachines, ownMachines } from './scoped-view';
 
 const DEADLINE_MS = 7_000;
 const PING_DEADLINE_MS = 5_000;
@@ -33,6 +35,11 @@ export class Backend {
       await this.workerAnswers();
       return work(store);
     });
+  }
+
+  /** The machines that a confined token can see. It is empty for any other token, whose view does not depend on it. */
+  async machinesOf(scope: Scope): Promise<OwnMachines> {
+    return ownMachines(scope, isConfined(scope) ? await this.use(({ fleet }) => fleet.machines()) : []);
   }
 
   /** Also checks the disk, because on a full disk reads still work while every change fails. */

@@ -1,12 +1,12 @@
-import type { FastifyRequest } from 'fastify';
 import type { Logger } from 'pino';
-import { type Access, requireAdmin } from './access';
+import { type Access, requireUnconfined } from './access';
 import type { Backend } from './backend';
 import { Feed } from './feed';
 import { fleetMetrics } from './fleet-metrics';
 import { createListener, type Tls } from './listener';
 import type { MetricsSource } from './metrics-source';
 import { serveOpenApi } from './openapi';
+import { guardRoutes } from './permissions';
 import type { Platforms } from './platforms';
 import { withoutUserData } from './present';
 import { addressPoolRoutes } from './routes/address-pools';
@@ -24,7 +24,7 @@ import { poolRoutes } from './routes/pools';
 import { probeRoutes } from './routes/probes';
 import { providerRoutes } from './routes/providers';
 import { callerRoutes, signInRoute } from './routes/sign-in';
-import { type Api, flag } from './routing';
+import type { Api } from './routing';
 
 export interface ApiSetup {
   backend: Backend;
@@ -45,7 +45,7 @@ export async function createApi({ backend, access, platforms, metrics, log, tls 
   probeRoutes(api, {
     metrics,
     ready: () => backend.assertReady(),
-    authenticate: (request) => access.authenticate(request),
+    authenticate: (request) => access.authenticate(request).then(requireUnconfined),
   });
   dashboardRoutes(api);
   signInRoute(api, access);
@@ -57,11 +57,7 @@ export async function createApi({ backend, access, platforms, metrics, log, tls 
 
   await api.register(
     async (v1: Api) => {
-      v1.decorateRequest('grant');
-      v1.addHook('onRequest', async (request) => {
-        request.grant = await access.authenticate(request);
-        if (!changesNothing(request)) requireAdmin(request.grant);
-      });
+      guardRoutes(v1, access, backend);
       v1.addHook('preSerialization', async ({ grant }, _, body: object) =>
         grant.role === 'admin' ? body : withoutUserData(body),
       );
@@ -82,10 +78,4 @@ export async function createApi({ backend, access, platforms, metrics, log, tls 
     { prefix: '/v1' },
   );
   return api;
-}
-
-/** This runs before the query is validated, so it reads `dryRun` by the same schema as the route will. */
-function changesNothing({ method, query, routeOptions: { config } }: FastifyRequest): boolean {
-  const isDryRun = config.hasDryRun && flag.safeParse((query as { dryRun?: unknown }).dryRun).data;
-  return Boolean(['GET', 'HEAD'].includes(method) || config.readOnly || isDryRun);
 }

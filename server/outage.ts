@@ -4,7 +4,7 @@ import { SharedPoll } from '../io/shared-poll';
 import { TenureError } from '../model/problem';
 import type { Store } from '../store';
 import { GRPC, grpcCodeOf } from '../store/grpc';
-import { installationOf } from '../store/namespace';
+import { readInstallation } from '../store/installation';
 import type { TemporalTarget } from '../store/target';
 
 const PROBE_MS = 1_000;
@@ -13,7 +13,7 @@ const PROBE_MS = 1_000;
 export class Outage {
   private readonly temporalAnswers = new SharedPoll(() =>
     this.store
-      .until(AbortSignal.timeout(PROBE_MS), () => installationOf(this.store.client))
+      .until(AbortSignal.timeout(PROBE_MS), () => readInstallation(this.store.client))
       .then(
         () => 'yes',
         (error: unknown) =>

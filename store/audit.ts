@@ -9,7 +9,9 @@ import {
   trailOf,
 } from '../model/audit';
 import type { OwnerKind, OwnerRecord } from '../model/owner';
+import type { Templates } from '../model/pool/placements';
 import { machineEvents, ownerEvents } from '../model/resource-events';
+import { includes, placeOfCluster, placeOfPool, placeOnProvider, type Scope } from '../model/scope';
 import { RESET_MEMO, workflowId } from '../workflows/messages/names';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import type { AddressStore } from './addresses';
@@ -38,7 +40,7 @@ export class AuditStore {
     return this.start(uuidFrom([event.action, event.name, event.uid].join('\n')), event);
   }
 
-  async trail(filter: AuditFilter): Promise<AuditTrail> {
+  async trail(filter: AuditFilter, scope: Scope = {}): Promise<AuditTrail> {
     const { kind, name } = filter;
     const wants = (...kinds: string[]): boolean => !kind || kinds.includes(kind);
     const limits = [await this.retainedSince()];
@@ -57,7 +59,11 @@ export class AuditStore {
       (await read(query)).flatMap(({ memo }) => (memo.audit as ResourceEvents | undefined) ?? []);
     const owners = async (type: OwnerKind): Promise<ResourceEvents[]> =>
       (await read(`WorkflowType = '${type}' AND ExecutionStatus IN ('Running', 'Completed')`)).map(
-        ({ memo }) => ownerEvents(type, memo.record as OwnerRecord<unknown, unknown>),
+        ({ memo }) => {
+          const record = memo.record as OwnerRecord<Templates, unknown>;
+          const place = type === 'pool' ? placeOfPool(record.spec) : placeOfCluster(record.metadata.name);
+          return { ...ownerEvents(type, record), place };
+        },
       );
     // A pool's decisions are in the records of the machines that it has replaced. A machine's name needs no escaping.
     const named = kind === 'machine' && name ? ` AND ${SEARCH_ATTRIBUTES.name.name} = '${name}'` : '';
@@ -79,7 +85,15 @@ export class AuditStore {
       ]),
     );
     const addressPools = addresses?.pools.map((record) => ownerEvents('addresspool', record)) ?? [];
-    return trailOf([...resources.values(), ...addressPools, ...others], filter, limits.sort().at(-1)!);
+    const isVisible = ({ events: [first], place }: ResourceEvents): boolean => {
+      if (first!.kind === 'orphan') return includes(scope, placeOnProvider(first!.name.split('/')[0]!));
+      return includes(scope, first!.kind === 'cluster' ? placeOfCluster(first!.name) : place);
+    };
+    return trailOf(
+      [...resources.values(), ...addressPools, ...others].filter(isVisible),
+      filter,
+      limits.sort().at(-1)!,
+    );
   }
 
   private async retainedSince(): Promise<string> {

@@ -126,6 +126,15 @@ export class MachineStore {
     );
   }
 
+  /** Whether Temporal has a create or a delete for this UID, open or closed. */
+  async hasSagas(uid: string): Promise<boolean> {
+    return (
+      await Promise.all(
+        [workflowId.create(uid), workflowId.delete(uid)].map((id) => describe(this.client, id)),
+      )
+    ).some(Boolean);
+  }
+
   async readProgress(saga: SagaKind, uid: string): Promise<Progress | undefined> {
     const run = await describe(this.client, workflowId[saga](uid));
     return run && progressOf(run);
@@ -220,7 +229,7 @@ export class MachineStore {
     });
   }
 
-  private async start(machines: MachineRecord[], workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
+  async start(machines: MachineRecord[], workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
     const holder = machines[0]!;
     const state: NameState = { machines };
     return startUnlessTaken(this.client, 'machine', {

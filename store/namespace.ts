@@ -14,14 +14,6 @@ export const ATTRIBUTE_TYPES = {
   KEYWORD_LIST: { flag: 'KeywordList', code: 7 },
 };
 
-/** The tag of this installation's instances: the namespace's ID, which no other installation has. */
-export async function installationOf(client: Client): Promise<string> {
-  const { namespaceInfo } = await client.workflowService.describeNamespace({
-    namespace: client.options.namespace,
-  });
-  return namespaceInfo!.id!;
-}
-
 /** Adds the search attributes that the namespace lacks and waits until they work, or says how an administrator can. */
 export async function registerSearchAttributes(client: Client): Promise<void> {
   const missing = await missingSearchAttributes(client);

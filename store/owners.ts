@@ -2,6 +2,7 @@ import type { Client } from '@temporalio/client';
 import type { SignalDefinition } from '@temporalio/common';
 import type { OwnerKind, OwnerRecord } from '../model/owner';
 import type { OwnerChange } from '../model/owner-changes';
+import type { Member } from '../model/pool/members';
 import { TenureError } from '../model/problem';
 import { changeRequest } from '../workflows/messages/definitions';
 import { idOf, openRun, type ReusePolicy, startUnlessTaken, unlessMissing } from './executions';
@@ -22,7 +23,7 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
   /** Creates it, or gives an existing one this spec, these labels and these annotations. */
   async put(
     record: Owner,
-    options: { resourceVersion?: string; keepReplicas?: boolean } = {},
+    options: { resourceVersion?: string; keepReplicas?: boolean; ownerUid?: string } = {},
   ): Promise<Owner> {
     const { metadata, spec } = record;
     for (;;) {
@@ -78,8 +79,8 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
     return idOf(this.client, this.kind, name);
   }
 
-  private async start(
-    input: { record: Owner; members?: [] },
+  async start(
+    input: { record: Owner; members?: Member[] },
     workflowIdReusePolicy: ReusePolicy,
   ): Promise<boolean> {
     const { name } = input.record.metadata;

@@ -14,7 +14,7 @@ import { Backend } from '../server/backend';
 import { createListener, type Tls } from '../server/listener';
 import type { Platforms } from '../server/platforms';
 import { probeRoutes } from '../server/routes/probes';
-import { installationOf } from '../store/namespace';
+import { readInstallation } from '../store/installation';
 import { type Config, refuseSetting } from './config';
 import { openCredentials } from './credentials';
 import { adminToken } from './data-folder';
@@ -54,8 +54,9 @@ export async function serveApi(parts: ProcessParts, stops: Stops): Promise<Servi
   const api = await createApi({ backend, access, platforms, metrics, log, tls });
   stops.push(() => api.close());
   await api.listen(config.listen);
-  if (config.autoscaler)
+  if (config.autoscaler) {
     stops.push(await startAutoscaler(config, backend, platforms).catch(refuseSetting('autoscaler')));
+  }
 
   const { address, port } = api.server.address() as AddressInfo;
   if (!tls && !isLoopback(address)) {
@@ -86,7 +87,7 @@ export async function serveProbes(
   const api = createListener(log);
   const ready = async (): Promise<void> => {
     const reached = await store
-      .until(AbortSignal.timeout(3_000), () => installationOf(store.client))
+      .until(AbortSignal.timeout(3_000), () => readInstallation(store.client))
       .catch(() => undefined);
     if (!reached || !worker.running) {
       throw new TenureError(503, 'Temporal is unreachable, or this Temporal worker is stopping.');

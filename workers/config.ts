@@ -43,6 +43,22 @@ const tokenName = z
   .regex(/^\w[\w.@+-]{0,127}$/, 'must be a name of letters, digits and ".@+-_"')
   .refine((given) => given !== 'temporal', 'stands for a cancel in Temporal; choose another name');
 
+const names = z.array(name).optional();
+
+const tokenSettings = mapping({
+  role: oneOf(...ACCESS_ROLES),
+  token: credential,
+  clusters: names,
+  providers: names,
+  secrets: z
+    .array(z.string().regex(/^[\w.-]+\*?$/, "must be a secret's name, or the start of one and a *"))
+    .optional(),
+  addressPools: names,
+}).refine(
+  ({ clusters, providers, secrets, addressPools }) => clusters ?? providers ?? !(secrets ?? addressPools),
+  'can have secrets and addressPools only with clusters or providers, without which it is not confined',
+);
+
 export const PROVIDER_TYPE_NAMES = [...Object.keys(PROVIDER_TYPES), PLUGIN] as unknown as [
   string,
   ...string[],
@@ -70,16 +86,23 @@ export const configSchema = mapping({
     .optional()
     .describe('Makes the API process serve the Kubernetes Cluster Autoscaler, with mutual TLS.'),
   tokens: z
-    .record(tokenName, mapping({ role: oneOf(...ACCESS_ROLES), token: credential }))
+    .record(tokenName, tokenSettings)
     .default({})
     .describe(
-      'Named tokens, in addition to the admin token. Each has a role (admin or read-only) and a token (a credential).',
+      'Named tokens, in addition to the admin token. Each has a role (admin, operator or read-only) and a token (a credential), and can be confined to clusters and providers.',
     ),
   encryption: mapping({
     keys: z.array(credential).min(1).describe('The first key encrypts, and all of them decrypt.'),
   })
     .optional()
     .describe('Encrypts payloads and memos in Temporal.'),
+  installation: z
+    .guid({ error: 'must be the tag that tenure doctor has named' })
+    .toLowerCase()
+    .optional()
+    .describe(
+      "Only after Temporal's data was lost: the tag of the lost installation, whose instances this one is to adopt.",
+    ),
   dataDir: z
     .string()
     .min(1)

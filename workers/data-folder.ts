@@ -9,9 +9,13 @@ async function ensureDataFolder(dataDir: string): Promise<void> {
   await mkdir(dataDir, { recursive: true, mode: 0o700 });
 }
 
+const LOCK = 'serve.lock';
+
+export const isDataFolderLocked = (dataDir: string): boolean => signalFifo(join(dataDir, LOCK));
+
 /** Locks the folder for this process, until it calls the returned function or dies. */
 export async function lockDataFolder(dataDir: string): Promise<() => void> {
-  const lock = join(dataDir, 'serve.lock');
+  const lock = join(dataDir, LOCK);
   await ensureDataFolder(dataDir);
   await makeFifo(lock);
   if (signalFifo(lock)) {

@@ -4,7 +4,8 @@ import { messageOf } from '../model/problem';
 import { Providers } from '../providers/runtime/configured-provider';
 import { loadDefinitions } from '../providers/runtime/definition';
 import { ClaimStore } from '../store/claims';
-import { installationOf, missingSearchAttributes } from '../store/namespace';
+import { readInstallation } from '../store/installation';
+import { missingSearchAttributes } from '../store/namespace';
 import type { Config } from './config';
 import { clientFor, connect, temporalTarget } from './temporal';
 import { findTemporal } from './temporal-binary';
@@ -30,7 +31,7 @@ export async function diagnose(config: Config, announce: (message: string) => vo
       return `not running; tenure serve will start ${await findTemporal({ setting: config.temporal.binary, announce })}`;
     }
     try {
-      installation = await installationOf(client);
+      installation = (await readInstallation(client)).id;
       const missing = (await missingSearchAttributes(client)).map(({ name }) => name);
       const lacks =
         missing.length > 0 ? `; Tenure will try to add the search attributes ${missing.join(', ')}` : '';

@@ -1,6 +1,6 @@
 import { attemptSignal } from '../activities/runtime/context';
 import { Providers } from '../providers/runtime/configured-provider';
-import { installationOf } from '../store/namespace';
+import { readInstallation } from '../store/installation';
 import type { ProcessParts } from './parts';
 
 /** Connects the providers to Temporal, of which they know nothing themselves. */
@@ -11,7 +11,7 @@ export async function openProviders({
   metrics,
 }: ProcessParts): Promise<Providers> {
   const { dataDir, secrets } = config;
-  const installation = await installationOf(store.client);
+  const installation = (await readInstallation(store.client)).id;
   const context = { dataDir, secrets, installation, claims: store.claims, signal: attemptSignal };
   return Providers.open(definitions, context, (name) => metrics.providerCalled.bind(metrics, name));
 }

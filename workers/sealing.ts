@@ -6,7 +6,7 @@ import type { Config } from './config';
 import { generatedSecret } from './data-folder';
 import { Encryption } from './encryption';
 
-const FILE = 'sealing-key';
+export const SEALING_KEY = 'sealing-key';
 
 /**
  * Managed clusters' keys are sealed with `encryption.keys`. Without those, a single process uses a key in its data folder.
@@ -15,8 +15,8 @@ const FILE = 'sealing-key';
 export function sealingFor(config: Config, isOnlyProcess: boolean): Sealing {
   return async () => {
     const keys = await Encryption.keysOf(config);
-    if (existsSync(join(config.dataDir, FILE)) || (keys.length === 0 && isOnlyProcess)) {
-      keys.push(Buffer.from(await generatedSecret(config.dataDir, FILE), 'base64'));
+    if (existsSync(join(config.dataDir, SEALING_KEY)) || (keys.length === 0 && isOnlyProcess)) {
+      keys.push(Buffer.from(await generatedSecret(config.dataDir, SEALING_KEY), 'base64'));
     }
     if (keys.length > 0) return new Encryption(keys);
     throw new TenureError(

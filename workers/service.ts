@@ -4,11 +4,11 @@ import type { TemporalTarget } from '../store/target';
 import type { Serving } from './api';
 import type { Config } from './config';
 import { lockDataFolder } from './data-folder';
-import { EmbeddedTemporal } from './embedded-temporal';
+import { embeddedTemporal } from './embedded';
+import { openInstallation, watchInstallation } from './installation';
 import type { Logger } from './log';
 import { sealingFor } from './sealing';
 import { connect, extendRetention } from './temporal';
-import { findTemporal } from './temporal-binary';
 
 export type Role = 'serve' | 'api' | 'worker';
 
@@ -16,7 +16,7 @@ export type Role = 'serve' | 'api' | 'worker';
 export class Service {
   /** How to reach the API, once it listens. */
   serving?: Serving;
-  /** Rejects if a part dies. */
+  /** Rejects if a part dies, or if the installation moves. */
   failure = new Promise<void>(() => {});
   private readonly stops: (() => unknown)[] = [];
 
@@ -48,6 +48,7 @@ export class Service {
     stops.push(() => client.connection.close());
     if (embedded) await extendRetention(client);
     await registerSearchAttributes(client);
+    const installation = await openInstallation(client, config.installation);
     const parts = {
       config,
       definitions,
@@ -58,12 +59,16 @@ export class Service {
     };
 
     const worker = await workers?.startWorker(parts);
-    if (worker) {
-      this.failure = worker.ended;
-      stops.push(() => worker.stop());
-    }
+    if (worker) stops.push(() => worker.stop());
     if (role !== 'worker') this.serving = await listeners!.serveApi(parts, stops);
     else await listeners?.serveProbes(parts, worker!, stops);
+
+    const stopping = new AbortController();
+    stops.push(() => stopping.abort());
+    this.failure = Promise.race([
+      watchInstallation(client, installation, stopping.signal),
+      worker?.ended ?? this.failure,
+    ]);
   }
 
   async stop(): Promise<void> {
@@ -75,18 +80,7 @@ export class Service {
   }
 
   private async spawnTemporal(): Promise<{ serving: Promise<void> }> {
-    const { config, log } = this;
-    const binary = await findTemporal({
-      setting: config.temporal.binary,
-      announce: (message) => log.info(message),
-    });
-    const temporal = new EmbeddedTemporal({
-      ...config.temporal,
-      binary,
-      dataDir: config.dataDir,
-      namespace: this.target.namespace,
-      log,
-    });
+    const temporal = await embeddedTemporal(this.config, this.target.namespace, this.log);
     this.stops.push(() => temporal.stop());
     return temporal.spawn();
   }

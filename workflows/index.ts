@@ -5,6 +5,7 @@ export { keys } from './cluster/keys';
 export { createMachine } from './create';
 export { deleteMachine } from './delete';
 export { host } from './provider/host';
+export { installation } from './installation';
 export { machine } from './machine';
 export { maintainMachine } from './maintenance';
 export { deleteOrphan } from './provider/orphan';

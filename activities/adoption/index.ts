@@ -126,7 +126,8 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
       if (!isOwn(found!)) refuse(whyInstanceIsRefused(found!));
       if (cluster) refuse(whyNotOn(await admissibleNode({ ...ref, cluster }), found!));
 
-      await driver.adopt!({ id, uid: ref.uid, name: ref.name });
+      // An orphan has the marks of its create, by which its provider finds its disks, and keeps them.
+      if (!(ref.wasOrphan && isOwn(found!))) await driver.adopt!({ id, uid: ref.uid, name: ref.name });
       const instance = await driver.get(ref.uid, id);
       if (!instance) throw new Error(`The instance ${id} does not show the machine's tags yet.`);
       return { scope, addresses: instance.addresses, cluster };

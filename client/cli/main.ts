@@ -300,6 +300,19 @@ program
   .description("check Temporal, and each provider's endpoint and credentials")
   .action(async () => (await import('./doctor')).doctor(config()));
 
+for (const [command, description] of [
+  ['backup', 'save the installation and its keys to a file, while it runs'],
+  ['restore', 'bring a backup back, while Tenure is stopped'],
+  ['export', 'stop Tenure on this Temporal for good, and write its records to a file'],
+  ['import', 'take an exported installation into an empty Temporal namespace'],
+] as const) {
+  program
+    .command(command)
+    .description(description)
+    .argument('<file>', 'the file')
+    .action(async (file: string) => (await import('./moving')).move(command, file, config()));
+}
+
 // A reader such as `head` may close the pipe before the output ends.
 process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1));
 

@@ -22,7 +22,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   const [notice, notify] = useState('');
   const client = useMemo(() => clientWith(token), [token]);
   const { fleet, caller, outage } = useLive(client, (error) => signOut(messageOf(error)));
-  const services = { client, fleet, mayChange: caller?.role === 'admin', open, notify };
+  const services = { client, fleet, role: caller?.role, open, notify };
 
   useEffect(() => {
     const timer = setTimeout(() => notify(''), NOTICE_MS);

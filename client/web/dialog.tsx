@@ -1,5 +1,6 @@
 import { type ComponentChildren, createContext, type VNode } from 'preact';
 import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { Caller } from '../../model/caller';
 import { messageOf } from '../../model/problem';
 import type { Client } from '../client';
 import type { Fleet } from './live';
@@ -9,8 +10,7 @@ export interface PageServices {
   client: Client;
   /** The current state of the installation. It keeps updating while a dialog is open. */
   fleet?: Fleet;
-  /** Whether the token may change anything. */
-  mayChange: boolean;
+  role?: Caller['role'];
   open: (dialog: VNode | undefined) => void;
   notify: (notice: string) => void;
 }
@@ -92,16 +92,19 @@ export function Dialog({ title, verb, danger, edited, act, children }: Props): V
 /** A button that opens a dialog. Every dialog changes something, so a read-only token gets none. */
 export function Opens({
   dialog,
+  forOperators,
   children,
   ...rest
 }: {
   dialog: VNode;
+  /** Set for an action that leaves specs as they are, which an operator may take. */
+  forOperators?: boolean;
   class?: string;
   'aria-label'?: string;
   children: ComponentChildren;
 }): VNode | null {
-  const { open, mayChange } = usePage();
-  return mayChange ? (
+  const { open, role } = usePage();
+  return role === 'admin' || (role === 'operator' && forOperators) ? (
     <button onClick={() => open(dialog)} {...rest}>
       {children}
     </button>

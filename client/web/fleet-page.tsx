@@ -101,7 +101,7 @@ function Surroundings({ fleet }: { fleet: Fleet }): VNode {
           return (
             <Item key={uid} filter="pool" name={name} state={state} detail={inLocalTime(poolHeadline(pool))}>
               {status.phase !== 'Deleting' && (
-                <Opens dialog={<ScaleDialog pool={pool} />} aria-label={`Scale pool ${name}`}>
+                <Opens forOperators dialog={<ScaleDialog pool={pool} />} aria-label={`Scale pool ${name}`}>
                   Scale…
                 </Opens>
               )}

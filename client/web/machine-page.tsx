@@ -88,14 +88,20 @@ export function MachinePage({
           )}
           {!metadata.deletionTimestamp && <Opens dialog={<EditDialog target={machine} />}>Edit…</Opens>}
           {status.maintenance ? (
-            <Opens dialog={<MaintenanceDialog machine={machine} action="uncordon" />}>Uncordon…</Opens>
+            <Opens forOperators dialog={<MaintenanceDialog machine={machine} action="uncordon" />}>
+              Uncordon…
+            </Opens>
           ) : (
             status.phase === 'Running' && (
-              <Opens dialog={<MaintenanceDialog machine={machine} action="drain" />}>Drain…</Opens>
+              <Opens forOperators dialog={<MaintenanceDialog machine={machine} action="drain" />}>
+                Drain…
+              </Opens>
             )
           )}
           {status.phase === 'Running' && (
-            <Opens dialog={<MaintenanceDialog machine={machine} action="reboot" />}>Reboot…</Opens>
+            <Opens forOperators dialog={<MaintenanceDialog machine={machine} action="reboot" />}>
+              Reboot…
+            </Opens>
           )}
           {!metadata.labels[POOL_LABEL] && status.phase !== 'Deleted' && (
             <Opens dialog={<ReplaceDialog machine={machine} />}>Replace…</Opens>

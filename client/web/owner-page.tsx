@@ -73,11 +73,18 @@ function Actions({ owner }: { owner: Pool | Cluster }): VNode {
       {isLive && cluster && <Opens dialog={<AdoptDialog cluster={cluster} pool={pool} />}>Adopt…</Opens>}
       {pool && (
         <>
-          <Opens dialog={<ScaleDialog pool={pool} />}>Scale…</Opens>
-          <Opens dialog={<RolloutDialog pool={pool} action={pool.status.paused ? 'resume' : 'pause'} />}>
+          <Opens forOperators dialog={<ScaleDialog pool={pool} />}>
+            Scale…
+          </Opens>
+          <Opens
+            forOperators
+            dialog={<RolloutDialog pool={pool} action={pool.status.paused ? 'resume' : 'pause'} />}
+          >
             {pool.status.paused ? 'Resume…' : 'Pause…'}
           </Opens>
-          <Opens dialog={<RolloutDialog pool={pool} action="restart" />}>Restart…</Opens>
+          <Opens forOperators dialog={<RolloutDialog pool={pool} action="restart" />}>
+            Restart…
+          </Opens>
         </>
       )}
       <Opens dialog={<DeleteDialog target={owner} />} class="danger">

@@ -17,7 +17,7 @@ export function whyInstanceIsRefused({
   if (owner) {
     return owner.isOurs
       ? `The instance ${id} belongs to the machine ${owner.uid}.`
-      : `The instance ${id} belongs to another installation of Tenure. Delete its machine there with --keep first.`;
+      : `The instance ${id} belongs to another installation of Tenure. Delete its machine there with --keep first. If that installation's data is lost, set installation in the configuration to the tag that tenure doctor names.`;
   }
   return state === 'running'
     ? undefined

@@ -106,7 +106,7 @@ export class ConfiguredProvider {
     const distinct = [...new Set(tags)].map((tag) => shortened(tag, 40));
     return tags.length === 0
       ? ''
-      : `The tag of another installation (${someOf(distinct, 3)}) is on ${count(tags.length, 'instance')}, which Tenure leaves alone. If those are yours, Tenure now uses another Temporal namespace or data folder than when it made them.`;
+      : `The tag of another installation (${someOf(distinct, 3)}) is on ${count(tags.length, 'instance')}, which Tenure leaves alone. If those are yours, Tenure now uses another Temporal namespace or data folder than when it made them. If that data is lost, set installation in the configuration to the tag.`;
   }
 }
 

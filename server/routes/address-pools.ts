@@ -13,11 +13,13 @@ import { uid } from '../../model/fields';
 import { currentPlacements } from '../../model/pool/placements';
 import { previewOf } from '../../model/preview';
 import { TenureError } from '../../model/problem';
+import { hasAddressPool } from '../../model/scope';
 import { parseSelector, selects } from '../../model/selector';
 import type { Backend } from '../backend';
 import { presentAddressPool } from '../present';
 import { assertNamedAsPath, found, refusals } from '../problems';
 import { type Api, byName, flag, listOf, pageQuery, query, resourceVersion } from '../routing';
+import { addressPoolIn } from '../scoped-view';
 
 const resource = addressPool.meta({ id: 'AddressPool' });
 
@@ -78,12 +80,20 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
         response: { 200: listOf(resource), ...refusals() },
       },
     },
-    async ({ query: { labelSelector, limit, continue: after = '' } }) => {
+    async ({ query: { labelSelector, limit, continue: after = '' }, grant }) => {
+      const own = await backend.machinesOf(grant);
       const [requirements, state] = [parseSelector(labelSelector), await read()];
       const rest = state.pools
-        .filter(({ metadata }) => metadata.name > after && selects(requirements, metadata.labels))
+        .filter(
+          ({ metadata }) =>
+            metadata.name > after &&
+            hasAddressPool(grant, metadata.name) &&
+            selects(requirements, metadata.labels),
+        )
         .sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1));
-      const items = rest.slice(0, limit).map((record) => presentAddressPool(state, record));
+      const items = rest
+        .slice(0, limit)
+        .map((record) => addressPoolIn(grant, own, presentAddressPool(state, record)));
       return { items, continue: rest.length > limit ? items.at(-1)!.metadata.name : '' };
     },
   );
@@ -98,9 +108,10 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
         response: { 200: resource, ...refusals(404) },
       },
     },
-    async ({ params: { name } }) => {
+    async ({ params: { name }, grant }) => {
       const state = await read();
-      return presentAddressPool(state, found(poolNamed(state, name), `address pool ${name}`));
+      const pool = presentAddressPool(state, found(poolNamed(state, name), `address pool ${name}`));
+      return addressPoolIn(grant, await backend.machinesOf(grant), pool);
     },
   );
 
@@ -120,11 +131,12 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
         ({ spec, deletion }) =>
           !deletion && currentPlacements(spec).some((each) => each.spec.addressPool === name),
       );
-      if (user)
+      if (user) {
         throw new TenureError(
           409,
           `The pool ${user.metadata.name} takes its addresses from ${name}. Change or delete that first.`,
         );
+      }
       const { record } = await backend.use(({ addresses }) =>
         addresses.send({ action: 'delete', pool: name, ...query, by }),
       );
@@ -164,11 +176,12 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
           ({ metadata }) => metadata.uid === uid,
         ),
       );
-      if (isHeld)
+      if (isHeld) {
         throw new TenureError(
           409,
           `The machine ${machine} still has ${address}. Its delete gives the address back.`,
         );
+      }
       const { record } = await backend.use(({ addresses }) =>
         addresses.send({ action: 'free', pool: name, uid, by: grant.name }),
       );

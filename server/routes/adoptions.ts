@@ -15,6 +15,7 @@ import { parseSelector, selects } from '../../model/selector';
 import { someOf } from '../../model/text';
 import type { DiscoveredInstance } from '../../providers/interface';
 import type { Backend } from '../backend';
+import { isForgotten } from '../orphans';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { found, refusals } from '../problems';
 import { type Api, listOf, query } from '../routing';
@@ -83,9 +84,13 @@ export function adoptionRoutes(api: Api, backend: Backend, platforms: Platforms)
           return { ...facts, instanceId: holder.status.instanceId, refusal: 'It is a machine already.' };
         }
         if ('refusal' in match) return { ...facts, ...match };
+        const { instance } = match;
+        const forgotten = (await isForgotten(backend, instance)) ? instance.owner!.uid : undefined;
         const refusal =
-          whyInstanceIsRefused(match.instance) ??
-          (await backend.use((store) => whyNodeIsRefused(node, store.machines))) ??
+          whyInstanceIsRefused(forgotten ? { ...instance, owner: undefined } : instance) ??
+          (forgotten === machineUidOf(node)
+            ? undefined
+            : await backend.use((store) => whyNodeIsRefused(node, store.machines))) ??
           (holder && `A machine that is ${holder.status.phase} has its name. Delete that first.`) ??
           (pool && poolAdoptionConflict(pool, spec)) ??
           roleErrors(cluster.spec, spec, 'spec')[0]?.message;

@@ -17,10 +17,10 @@ export function auditRoutes(api: Api, backend: Backend): void {
         response: { 200: auditTrail, ...refusals() },
       },
     },
-    ({ query: filter }) => {
+    ({ query: filter, grant }) => {
       // A machine's name becomes part of a query. An orphan's is its provider and its instance.
       if (filter.name && filter.kind === 'machine') check(machineName, filter.name, ['name']);
-      return backend.use(({ audit }) => audit.trail(filter));
+      return backend.use(({ audit }) => audit.trail(filter, grant));
     },
   );
 }

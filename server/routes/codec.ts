@@ -2,7 +2,7 @@ import type { PayloadCodec } from '@temporalio/common';
 import { z } from 'zod';
 import { TenureError } from '../../model/problem';
 import { payloadFromJson, payloadToJson } from '../../store/payloads';
-import { type Access, requireAdmin } from '../access';
+import { type Access, requireRole, requireUnconfined } from '../access';
 import type { Api } from '../routing';
 
 const BODY_BYTES = 16 * 2 ** 20;
@@ -31,7 +31,9 @@ export function codecRoutes(api: Api, access: Access, codec: PayloadCodec, uiUrl
     }
     if (request.method === 'OPTIONS') return;
     const { ticket } = request.params as { ticket?: string };
-    requireAdmin(await (ticket ? access.byTicket(ticket) : access.authenticate(request)));
+    const grant = await (ticket ? access.byTicket(ticket) : access.authenticate(request));
+    requireRole(grant, 'admin');
+    requireUnconfined(grant);
   });
 
   for (const action of ['encode', 'decode'] as const) {

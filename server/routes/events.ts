@@ -1,6 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { type Change, type FleetEvent, KINDS } from '../../model/events';
@@ -11,6 +12,7 @@ import type { Feed, Snapshot } from '../feed';
 import { withoutUserData } from '../present';
 import { refusals } from '../problems';
 import { type Api, flag, query } from '../routing';
+import { itemsIn } from '../scoped-view';
 
 const HEARTBEAT_MS = 5_000;
 /** A viewer that reads nothing for this long is disconnected. Node waits twice as long if its last write had begun. */
@@ -47,9 +49,13 @@ export function eventRoutes(api: Api, feed: Feed, access: Access): void {
       // A stream ends when its token is withdrawn.
       const wanted = async (): Promise<boolean> =>
         !reply.raw.destroyed && access.authenticate(request).then(Boolean, () => false);
+      const scoped = {
+        next: () =>
+          feed.next().then((snapshot) => ({ ...snapshot, items: itemsIn(request.grant, snapshot.items) })),
+      };
       async function* chunks(): AsyncGenerator<string | Buffer> {
         yield 'retry: 1000\n\n';
-        for await (const batch of batchesFor(feed, (change) => !kind || change.kind === kind, wanted)) {
+        for await (const batch of batchesFor(scoped, (change) => !kind || change.kind === kind, wanted)) {
           yield await oneAtATime(() => setImmediate().then(() => frames.of(batch)));
         }
       }
@@ -116,7 +122,8 @@ export async function* batchesFor(
     for (const [id, change] of shown) {
       if (!snapshot.items.has(id)) changes.push(snapshot.departed.get(id) ?? { ...change, type: 'removed' });
     }
-    for (const [id, change] of snapshot.items) if (shown.get(id) !== change) changes.push(change);
+    for (const [id, change] of snapshot.items)
+      if (!isDeepStrictEqual(shown.get(id), change)) changes.push(change);
     shown = snapshot.items;
 
     const included = changes.filter(includes);

@@ -10,10 +10,12 @@ import { POOL_LABEL } from '../../model/pool/members';
 import { previewOf } from '../../model/preview';
 import { TenureError } from '../../model/problem';
 import { type MachineRecord, newRecord } from '../../model/record';
+import { includes, placeOfMachine } from '../../model/scope';
 import { parseSelector } from '../../model/selector';
 import { fixedDifferences } from '../../model/settings';
 import { admit, asPoolMember, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
+import { orphanedUid } from '../orphans';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
 import { found, refusals } from '../problems';
@@ -65,7 +67,10 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
         },
         spec,
       );
+      const orphan = await orphanedUid(backend, platforms, asked, grant);
+      asked.metadata.uid = orphan ?? asked.metadata.uid;
       const record = spec.adopt?.pool ? await asPoolMember(backend, asked, spec.adopt.pool) : asked;
+      if (orphan) record.footprint.wasOrphan = true;
       const accept = async (): Promise<MachineRecord> => {
         await admit(backend, { name: metadata.name, spec }, 'spec', dryRun ? assumptions : {});
         if (spec.adopt) await assertProvidersCan(platforms, [spec.provider], 'adopt');
@@ -85,6 +90,9 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
       const earlier = key
         ? await backend.use(({ machines }) => machines.read(metadata.name, record.metadata.uid))
         : undefined;
+      if (earlier && !includes(grant, placeOfMachine(earlier.spec))) {
+        throw new TenureError(409, 'This Idempotency-Key was used before.');
+      }
       const accepted = earlier ?? (await accept());
       // The machine's settings may have been edited since the first request.
       const changed = accepted.generation
@@ -119,10 +127,13 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
         response: { 200: listOf(machine), ...refusals() },
       },
     },
-    async ({ query: { phase, provider, pool, cluster, labelSelector, limit, continue: position } }) => {
+    async ({
+      query: { phase, provider, pool, cluster, labelSelector, limit, continue: position },
+      grant,
+    }) => {
       const labels = [...parseSelector(labelSelector), ...parseSelector(pool ? `${POOL_LABEL}=${pool}` : '')];
       const page = await backend.use(({ lists }) =>
-        lists.page({ phase, provider, cluster, labels }, limit, position),
+        lists.page({ phase, provider, cluster, labels, scope: grant }, limit, position),
       );
       return { items: page.records.map(present), continue: page.continue };
     },
@@ -158,12 +169,15 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
         response: { 200: listOf(machine), ...refusals() },
       },
     },
-    async ({ params: { name } }) => {
+    async ({ params: { name }, grant }) => {
       const [open, former] = await backend.use(({ machines }) =>
         Promise.all([machines.holders(name), machines.formerHolders(name)]),
       );
       const records = new Map([...open.reverse(), ...former].map((record) => [record.metadata.uid, record]));
-      return { items: [...records.values()].map(present), continue: '' };
+      return {
+        items: [...records.values()].filter(({ spec }) => includes(grant, placeOfMachine(spec))).map(present),
+        continue: '',
+      };
     },
   );
 

@@ -13,6 +13,7 @@ import { pool, poolManifest, type PoolSpec, type PoolStatus } from '../../model/
 import { statusOf } from '../../model/pool/status';
 import { TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
+import { includes, placeOfCluster, placeOfPool } from '../../model/scope';
 import { parseSelector, selects } from '../../model/selector';
 import type { Store } from '../../store';
 import type { OwnerStore } from '../../store/owners';
@@ -48,6 +49,17 @@ export const SCHEMAS = {
 
 const storeOf = (store: Store, kind: OwnerKind): OwnerStore<Owner> =>
   kind === 'pool' ? store.pools : store.clusters;
+
+/** `uid` is that of the pool which a confined token was found to see. */
+export async function readOwner(
+  backend: Backend,
+  kind: OwnerKind,
+  name: string,
+  uid: string | undefined,
+): Promise<Owner> {
+  const record = await backend.use((store) => storeOf(store, kind).read(name));
+  return found(uid && record?.metadata.uid !== uid ? undefined : record, `${kind} ${name}`);
+}
 
 export async function changeOwner(
   backend: Backend,
@@ -96,7 +108,7 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
         response: { 202: resource, ...refusals(409, 413) },
       },
     },
-    async ({ params: { name }, body, grant, query: { dryRun, ...assumptions } }, reply) => {
+    async ({ params: { name }, body, grant, ownerUid, query: { dryRun, ...assumptions } }, reply) => {
       assertNamedAsPath(body.metadata, name);
       const metadata: Metadata = {
         name,
@@ -108,7 +120,7 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
       };
       const existing = await backend.use((store) => storeOf(store, kind).read(name));
       const keepReplicas = (body.kind === 'Pool' && body.spec.replicas === undefined) || undefined;
-      const options = { resourceVersion: body.metadata.resourceVersion, keepReplicas };
+      const options = { resourceVersion: body.metadata.resourceVersion, keepReplicas, ownerUid };
       let record: Owner;
       if (body.kind === 'Pool') {
         const cluster = await admitPool(backend, name, body.spec, {
@@ -152,11 +164,14 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
         response: { 200: listOf(resource), ...refusals() },
       },
     },
-    async ({ query: { labelSelector, limit, continue: after = '' } }) => {
+    async ({ query: { labelSelector, limit, continue: after = '' }, grant }) => {
       const requirements = parseSelector(labelSelector);
       const all = await backend.use((store) => storeOf(store, kind).list());
       const rest = all.filter(
-        ({ metadata }) => metadata.name > after && selects(requirements, metadata.labels),
+        ({ metadata, spec }) =>
+          metadata.name > after &&
+          includes(grant, 'template' in spec ? placeOfPool(spec) : placeOfCluster(metadata.name)) &&
+          selects(requirements, metadata.labels),
       );
       const page = rest.slice(0, limit);
       return {
@@ -176,8 +191,7 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
         response: { 200: resource, ...refusals(404) },
       },
     },
-    async ({ params: { name } }) =>
-      show(found(await backend.use((store) => storeOf(store, kind).read(name)), `${kind} ${name}`)),
+    async ({ params: { name }, ownerUid }) => show(await readOwner(backend, kind, name, ownerUid)),
   );
 
   api.delete(
@@ -194,7 +208,7 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
         response: { 202: resource, ...refusals(404, 409) },
       },
     },
-    async ({ params: { name }, query, grant }, reply) => {
+    async ({ params: { name }, query, grant, ownerUid }, reply) => {
       if (query.keep) {
         const owned = (await machines()).filter(
           ({ owner, spec }) => (kind === 'pool' ? owner?.name : spec.cluster) === name,
@@ -207,7 +221,9 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
       }
       return reply
         .code(202)
-        .send(await changeOwner(backend, kind, name, { action: 'delete', ...query, by: grant.name }));
+        .send(
+          await changeOwner(backend, kind, name, { action: 'delete', ...query, by: grant.name, ownerUid }),
+        );
     },
   );
 }

@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import { mapping } from '../../model/fields';
 import { historyOf } from '../../model/pool/history';
+import type { PoolRecord } from '../../model/pool/members';
 import { templatesOf } from '../../model/pool/placements';
 import { poolRevision, replicas } from '../../model/pool/schema';
+import { includes, placeOfPool } from '../../model/scope';
 import type { Backend } from '../backend';
-import { found, refusals } from '../problems';
+import { refusals } from '../problems';
 import { type Api, byName, listOf, resourceVersion } from '../routing';
-import { changeOwner, SCHEMAS } from './owners';
+import { changeOwner, readOwner, SCHEMAS } from './owners';
 
 const ROLLOUT_ACTIONS = {
   pause: "Stop a pool's rollout where it is",
@@ -27,10 +29,17 @@ export function poolRoutes(api: Api, backend: Backend): void {
         response,
       },
     },
-    async ({ params, body, grant }, reply) =>
+    async ({ params, body, grant, ownerUid }, reply) =>
       reply
         .code(202)
-        .send(await changeOwner(backend, 'pool', params.name, { action: 'scale', ...body, by: grant.name })),
+        .send(
+          await changeOwner(backend, 'pool', params.name, {
+            action: 'scale',
+            ...body,
+            by: grant.name,
+            ownerUid,
+          }),
+        ),
   );
   api.get(
     '/pools/:name/history',
@@ -42,8 +51,8 @@ export function poolRoutes(api: Api, backend: Backend): void {
         response: { 200: listOf(poolRevision), ...refusals(404) },
       },
     },
-    async ({ params: { name } }) => {
-      const history = historyOf(found(await backend.use(({ pools }) => pools.read(name)), `pool ${name}`));
+    async ({ params: { name }, grant, ownerUid }) => {
+      const history = historyOf((await readOwner(backend, 'pool', name, ownerUid)) as PoolRecord);
       const items = history.map(({ number, time, by, change, ...past }, index) => ({
         kind: 'PoolRevision' as const,
         number,
@@ -53,7 +62,7 @@ export function poolRoutes(api: Api, backend: Backend): void {
         change,
         spec: templatesOf(past),
       }));
-      return { items, continue: '' };
+      return { items: items.filter(({ spec }) => includes(grant, placeOfPool(spec))), continue: '' };
     },
   );
   api.post(
@@ -67,10 +76,17 @@ export function poolRoutes(api: Api, backend: Backend): void {
         response,
       },
     },
-    async ({ params, body, grant }, reply) =>
+    async ({ params, body, grant, ownerUid }, reply) =>
       reply
         .code(202)
-        .send(await changeOwner(backend, 'pool', params.name, { action: 'undo', ...body, by: grant.name })),
+        .send(
+          await changeOwner(backend, 'pool', params.name, {
+            action: 'undo',
+            ...body,
+            by: grant.name,
+            ownerUid,
+          }),
+        ),
   );
   for (const action of ['pause', 'resume', 'restart'] as const) {
     api.post(
@@ -78,8 +94,10 @@ export function poolRoutes(api: Api, backend: Backend): void {
       {
         schema: { operationId: `${action}Pool`, summary: ROLLOUT_ACTIONS[action], params: byName, response },
       },
-      async ({ params, grant }, reply) =>
-        reply.code(202).send(await changeOwner(backend, 'pool', params.name, { action, by: grant.name })),
+      async ({ params, grant, ownerUid }, reply) =>
+        reply
+          .code(202)
+          .send(await changeOwner(backend, 'pool', params.name, { action, by: grant.name, ownerUid })),
     );
   }
 }

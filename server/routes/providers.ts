@@ -2,11 +2,18 @@ import { z } from 'zod';
 import { optionsSentence } from '../../model/deletion';
 import { name } from '../../model/fields';
 import { host } from '../../model/host';
-import { orphan as orphanSchema, type ProviderReport, providerStatus } from '../../model/provider';
+import {
+  type Orphan,
+  orphan as orphanSchema,
+  type ProviderReport,
+  providerStatus,
+} from '../../model/provider';
+import { includes, placeOnProvider, type Scope } from '../../model/scope';
 import type { Backend } from '../backend';
 import { presentHosts, presentProviders } from '../present';
 import { found, refusals } from '../problems';
 import { type Api, flag, listOf, query } from '../routing';
+import { hostIn, providerIn } from '../scoped-view';
 
 const orphan = orphanSchema.meta({ id: 'Orphan' });
 
@@ -14,6 +21,10 @@ export function providerRoutes(api: Api, backend: Backend): void {
   const { providers } = backend.admission;
   const reports = (): Promise<ProviderReport[]> =>
     backend.use(({ watchers }) => watchers.reports([...providers.keys()]));
+  const orphansIn = async (scope: Scope): Promise<Orphan[]> =>
+    (await reports())
+      .filter(({ name }) => includes(scope, placeOnProvider(name)))
+      .flatMap(({ orphans }) => orphans);
 
   api.get(
     '/providers',
@@ -24,7 +35,13 @@ export function providerRoutes(api: Api, backend: Backend): void {
         response: { 200: listOf(providerStatus.meta({ id: 'Provider' })), ...refusals() },
       },
     },
-    async () => ({ items: presentProviders(backend.admission, await reports()), continue: '' }),
+    async ({ grant }) => {
+      const [all, own] = [
+        presentProviders(backend.admission, await reports()),
+        await backend.machinesOf(grant),
+      ];
+      return { items: all.flatMap((each) => providerIn(grant, own, each) ?? []), continue: '' };
+    },
   );
 
   api.get(
@@ -36,7 +53,7 @@ export function providerRoutes(api: Api, backend: Backend): void {
         response: { 200: listOf(orphan), ...refusals() },
       },
     },
-    async () => ({ items: (await reports()).flatMap(({ orphans }) => orphans), continue: '' }),
+    async ({ grant }) => ({ items: await orphansIn(grant), continue: '' }),
   );
 
   api.delete(
@@ -51,7 +68,7 @@ export function providerRoutes(api: Api, backend: Backend): void {
       },
     },
     async ({ params: { provider, instanceId }, query, grant }, reply) => {
-      const listed = (await reports()).flatMap(({ orphans }) => orphans);
+      const listed = await orphansIn(grant);
       const target = found(
         listed.find((each) => each.provider === provider && each.instanceId === instanceId),
         `orphan ${provider}/${instanceId}`,
@@ -79,9 +96,10 @@ export function providerRoutes(api: Api, backend: Backend): void {
         response: { 200: listOf(host.meta({ id: 'Host' })), ...refusals() },
       },
     },
-    async () => ({
-      items: presentHosts(backend.admission, await backend.use(({ claims }) => claims.list())),
-      continue: '',
-    }),
+    async ({ grant }) => {
+      const all = presentHosts(backend.admission, await backend.use(({ claims }) => claims.list()));
+      const own = await backend.machinesOf(grant);
+      return { items: all.flatMap((each) => hostIn(grant, own, each) ?? []), continue: '' };
+    },
   );
 }

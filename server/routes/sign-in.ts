@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { type Caller, caller } from '../../model/caller';
 import { mapping } from '../../model/fields';
+import { isConfined } from '../../model/scope';
 import type { Access } from '../access';
 import { refusals } from '../problems';
 import type { Api } from '../routing';
@@ -18,14 +19,18 @@ export function callerRoutes(api: Api, access: Access, encrypts: boolean): void 
     ({ grant }): Caller => ({
       name: grant.name,
       role: grant.role,
-      codecPath: encrypts && grant.role === 'admin' ? `/codec/${access.ticketOf(grant)}` : undefined,
+      clusters: grant.clusters,
+      providers: grant.providers,
+      codecPath:
+        encrypts && grant.role === 'admin' && !isConfined(grant)
+          ? `/codec/${access.ticketOf(grant)}`
+          : undefined,
     }),
   );
 
   api.post(
     '/sign-in-codes',
     {
-      config: { readOnly: true },
       schema: {
         operationId: 'createSignInCode',
         summary: 'A code that signs one browser in with this token, at /#code=…, within an hour',

@@ -31,6 +31,7 @@ export const workflowId = {
   cluster: (name: string): string => fitted(`cluster/${name}`),
   keys: (clusterUid: string): string => `keys/${clusterUid}`,
   pool: (name: string): string => `pool/${name}`,
+  installation: 'installation',
   addressPools: 'address-pools',
   host: (provider: string, host: string): string => `host/${provider}/${host}`,
   orphan: (provider: string, instanceId: string): string => `orphan/${provider}/${instanceId}`,

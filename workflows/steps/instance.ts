@@ -13,6 +13,8 @@ export const checkProvider: Step = {
 export const createInstance: Step = {
   name: 'createInstance',
   summary: 'Create the instance, tagged with its UID',
+  // A create that has been moved from another Temporal may have its instance already.
+  applies: ({ footprint }) => !footprint.instance,
   async run(saga) {
     const { metadata, spec, footprint, status } = saga.machine;
     const scope = CancellationScope.current();

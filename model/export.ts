@@ -1,0 +1,40 @@
+// The records by which an installation moves to another Temporal. Exported files outlive releases, so fields may be
+// added and never changed.
+import type { AddressState } from './addresses/leases';
+import type { Claim } from './claim';
+import type { ClusterRecord } from './owner';
+import type { PoolRecord } from './pool/members';
+import { interrupt, type MachineRecord } from './record';
+
+export interface Records {
+  /** The tag on its instances. */
+  installation: string;
+  /** For each name: the machine that has it, and the one that waits for it. */
+  names: MachineRecord[][];
+  /** The Deleted machines that have left something behind, which the watchers still clean up after. */
+  deleted: MachineRecord[];
+  pools: PoolRecord[];
+  clusters: ClusterRecord[];
+  /** The keys of managed clusters, unsealed, by their UIDs. */
+  keys: Record<string, object>;
+  claims: Claim[];
+  addresses: AddressState;
+}
+
+/**
+ * Prepares a record, with its sagas' progress, for a Temporal that has none of those sagas. Every step can run twice, so
+ * a create and a teardown start again from the top, with the instance that they had.
+ */
+export function withoutSagas(given: MachineRecord): MachineRecord {
+  const record = structuredClone(given);
+  const { status, footprint } = record;
+  const [saga] = record.sagas.splice(0);
+  if (saga !== 'create') return record;
+  footprint.clean = false;
+  if (status.step === 'createInstance' && !footprint.instance) footprint.unansweredAt = Date.now();
+  if (status.phase !== 'Provisioning') return record;
+  // A create that was being rolled back must not go forward again.
+  if (status.steps.some(({ stage }) => stage === 'undo')) interrupt(record, `create/${record.metadata.uid}`);
+  else Object.assign(status, { phase: 'Pending', step: undefined, waitingFor: '', steps: [] });
+  return record;
+}

@@ -1,0 +1,46 @@
+// Keeps a process from managing a fleet that has moved, or that has not arrived whole.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import { TenureError } from '../model/problem';
+import { hasOpen, type Installation, readInstallation, writeInstallation } from '../store/installation';
+
+export const CHECK_EVERY_MS = 2_000;
+
+const REFUSALS = {
+  exported:
+    'This installation has been exported, and is managed from the Temporal that imports it. Point Tenure at that one.',
+  importing:
+    'An import into this Temporal has not finished. Run tenure import again if it was interrupted, and then start Tenure.',
+};
+
+/** Returns the installation, after giving it the tag from the configuration if there is one. Throws unless it is active. */
+export async function openInstallation(
+  client: Client,
+  configured: string | undefined,
+): Promise<Installation> {
+  const installation = await readInstallation(client);
+  if (installation.state !== 'active') throw new Error(REFUSALS[installation.state]);
+  if (!configured || configured === installation.id) return installation;
+  if (await hasOpen(client, ['machine'])) {
+    throw new TenureError(
+      400,
+      `installation: this one has machines, whose instances carry the tag ${installation.id}. Remove the setting.`,
+    );
+  }
+  await writeInstallation(client, { id: configured, state: 'active' });
+  return readInstallation(client);
+}
+
+/** Rejects once the installation is no longer the one that the process has started with. */
+export async function watchInstallation(
+  client: Client,
+  { id }: Installation,
+  signal: AbortSignal,
+): Promise<void> {
+  while (await sleep(CHECK_EVERY_MS, true, { signal }).catch(() => false)) {
+    const current = await readInstallation(client).catch(() => undefined);
+    if (current && current.state !== 'active') throw new Error(REFUSALS[current.state]);
+    if (current && current.id !== id)
+      throw new Error('The installation has got another tag. Start Tenure again.');
+  }
+}

@@ -1,0 +1,100 @@
+// `tenure backup` and `tenure restore`. The embedded server's database is saved whole. Of any other Temporal, the records are.
+import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { cp, mkdir, rename } from 'node:fs/promises';
+import { join } from 'node:path';
+import Database from 'libsql';
+import { TenureError } from '../../model/problem';
+import { readRecords } from '../../store/records';
+import type { Config } from '../config';
+import { isDataFolderLocked, lockDataFolder } from '../data-folder';
+import type { Logger } from '../log';
+import { SEALING_KEY } from '../sealing';
+import { temporalTarget } from '../temporal';
+import { assertCanWrite, pack, unpack, withScratchFolder } from './archive';
+import { withStore } from './session';
+import { assertExists, DATABASE, loadRecords, saveRecords, summaryOf } from './transfer';
+
+/** The files of the data folder that go with its database. */
+const KEYS = ['token', SEALING_KEY];
+const SNAPSHOTS = 'snapshots';
+
+const AFTERWARDS =
+  'Once it runs, tenure get orphans lists the instances that were made since, and tenure adopt takes them back.';
+
+export async function backUp(config: Config, file: string, log: Logger): Promise<string> {
+  const { dataDir, snapshotsDir } = config;
+  await assertExists(config);
+  await assertCanWrite(file);
+  return withScratchFolder(dataDir, async (folder) => {
+    const time = new Date().toISOString();
+    let what = "Temporal's database";
+    if ((await temporalTarget(config)).embedded) {
+      copyDatabase(join(dataDir, DATABASE), join(folder, DATABASE));
+      // A key is written before anything that it seals, so it is copied after the database.
+      for (const key of KEYS.filter((each) => existsSync(join(dataDir, each))))
+        await cp(join(dataDir, key), join(folder, key));
+    } else {
+      const records = await withStore(config, log, readRecords);
+      await saveRecords(config, folder, records);
+      what = summaryOf(records);
+    }
+    if (existsSync(snapshotsDir)) await cp(snapshotsDir, join(folder, SNAPSHOTS), { recursive: true });
+    await pack(folder, file, { kind: 'backup', id: randomUUID(), time });
+    return `Saved ${what}, with the keys, to ${file}. Keep it secret. It lacks the configuration and the secrets folder.`;
+  });
+}
+
+/** SQLite reads the database as of one moment, while the server goes on writing. */
+function copyDatabase(from: string, to: string): void {
+  const database = new Database(from);
+  try {
+    database.exec('PRAGMA busy_timeout = 10000');
+    database.prepare('VACUUM INTO ?').run(to);
+  } finally {
+    database.close();
+  }
+}
+
+export async function restore(config: Config, file: string, log: Logger): Promise<string> {
+  const { dataDir, snapshotsDir } = config;
+  return withScratchFolder(dataDir, async (folder) => {
+    const manifest = await unpack(file, folder, 'backup');
+    const outcome = existsSync(join(folder, DATABASE))
+      ? `${await restoreDatabase(config, folder)} Start Tenure.`
+      : await loadRecords(config, folder, manifest, log);
+    if (existsSync(join(folder, SNAPSHOTS)))
+      await cp(join(folder, SNAPSHOTS), snapshotsDir, { recursive: true, force: false });
+    return `The backup is of ${manifest.time}. ${outcome} ${AFTERWARDS}`;
+  });
+}
+
+/** What the data folder has is moved aside, and never deleted. */
+async function restoreDatabase(config: Config, folder: string): Promise<string> {
+  const { dataDir } = config;
+  if (!(await temporalTarget(config)).embedded) {
+    throw new TenureError(
+      400,
+      'This is a backup of the embedded server. Restore it there, and then move it with tenure export.',
+    );
+  }
+  if (isDataFolderLocked(dataDir))
+    throw new TenureError(409, `tenure serve is using ${dataDir}. Stop it first.`);
+  const unlock = await lockDataFolder(dataDir);
+  try {
+    const incoming = [...KEYS, DATABASE].filter((name) => existsSync(join(folder, name)));
+    // The database goes first and comes last, so that it is never beside another one's log or keys.
+    const outgoing = [DATABASE, `${DATABASE}-wal`, `${DATABASE}-shm`, ...incoming.slice(0, -1)].filter(
+      (name) => existsSync(join(dataDir, name)),
+    );
+    const aside = join(dataDir, `replaced-${new Date().toISOString().replaceAll(':', '')}`);
+    if (outgoing.length > 0) await mkdir(aside, { mode: 0o700 });
+    for (const name of outgoing) await rename(join(dataDir, name), join(aside, name));
+    for (const name of incoming) await rename(join(folder, name), join(dataDir, name));
+    return outgoing.length > 0
+      ? `It is restored, and what it has replaced is in ${aside}.`
+      : 'It is restored.';
+  } finally {
+    unlock();
+  }
+}

@@ -1,0 +1,63 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Store } from '../../store';
+import { registerSearchAttributes } from '../../store/namespace';
+import { hasActiveWorker } from '../../store/records';
+import type { Config } from '../config';
+import { isDataFolderLocked, lockDataFolder } from '../data-folder';
+import { embeddedTemporal } from '../embedded';
+import { CHECK_EVERY_MS } from '../installation';
+import type { Logger } from '../log';
+import { sealingFor } from '../sealing';
+import { connect, extendRetention, temporalTarget } from '../temporal';
+
+/** A process has 45 s to finish its calls, and Temporal needs as long to notice one that was killed. */
+const STOPS_WITHIN_MS = 180_000;
+
+/** Runs `work` on the configured Temporal. The embedded server is started for it, unless `tenure serve` is running. */
+export async function withStore<Result>(
+  config: Config,
+  log: Logger,
+  work: (store: Store) => Promise<Result>,
+): Promise<Result> {
+  const target = await temporalTarget(config);
+  const stops: (() => unknown)[] = [];
+  try {
+    const startsServer = target.embedded && !isDataFolderLocked(config.dataDir);
+    if (startsServer) {
+      stops.push(await lockDataFolder(config.dataDir));
+      const temporal = await embeddedTemporal(config, target.namespace, log);
+      stops.push(() => temporal.stop());
+      await temporal.start();
+    }
+    const client = await connect(target);
+    stops.push(() => client.connection.close());
+    if (startsServer) await extendRetention(client);
+    await registerSearchAttributes(client);
+    return await work(new Store(client, sealingFor(config, true)));
+  } finally {
+    for (const stop of stops.reverse()) await stop();
+  }
+}
+
+/** Like {@link withStore}, once every process has noticed that the installation is not active, and has stopped. */
+export async function withStoppedService<Result>(
+  config: Config,
+  log: Logger,
+  work: (store: Store) => Promise<Result>,
+): Promise<Result> {
+  const deadline = Date.now() + STOPS_WITHIN_MS;
+  const untilNot = async (isRunning: () => boolean | Promise<boolean>): Promise<void> => {
+    for (; await isRunning(); await sleep(500)) {
+      if (Date.now() < deadline) continue;
+      throw new Error(
+        'A process of Tenure is still running, perhaps of an earlier release. Stop it, and run this again.',
+      );
+    }
+  };
+  const { embedded } = await temporalTarget(config);
+  if (embedded) await untilNot(() => isDataFolderLocked(config.dataDir));
+  return withStore(config, log, async (store) => {
+    if (!embedded) await untilNot(() => hasActiveWorker(store, 2 * CHECK_EVERY_MS));
+    return work(store);
+  });
+}

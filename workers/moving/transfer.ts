@@ -1,0 +1,106 @@
+// `tenure export` and `tenure import`, which move an installation's records to another Temporal.
+import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { copyFile, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Records } from '../../model/export';
+import { TenureError } from '../../model/problem';
+import { count, someOf } from '../../model/text';
+import { hasOpen, readInstallation, writeInstallation } from '../../store/installation';
+import { readRecords, writeRecords } from '../../store/records';
+import type { Config } from '../config';
+import type { Logger } from '../log';
+import { temporalTarget } from '../temporal';
+import { assertCanWrite, type Manifest, pack, unpack, withScratchFolder } from './archive';
+import { withStoppedService, withStore } from './session';
+
+export const RECORDS = 'records.json';
+export const DATABASE = 'temporal.db';
+const TOKEN = 'token';
+
+export function summaryOf({ names, pools, clusters, addresses }: Records): string {
+  return `${count(names.flat().length, 'machine')}, ${count(pools.length, 'pool')}, ${count(clusters.length, 'cluster')} and ${count(addresses.leases.length, 'lease')}`;
+}
+
+/** Throws if the embedded server has no database, which would otherwise be made empty and then saved. */
+export async function assertExists(config: Config): Promise<void> {
+  if ((await temporalTarget(config)).embedded && !existsSync(join(config.dataDir, DATABASE))) {
+    throw new TenureError(
+      400,
+      `There is no installation in ${config.dataDir}. Name its configuration with --config.`,
+    );
+  }
+}
+
+export async function saveRecords(config: Config, folder: string, records: Records): Promise<void> {
+  await writeFile(join(folder, RECORDS), JSON.stringify(records));
+  if (existsSync(join(config.dataDir, TOKEN)))
+    await copyFile(join(config.dataDir, TOKEN), join(folder, TOKEN));
+}
+
+/** The installation is marked before it is read, and stays so. It can be exported again if this is interrupted. */
+export async function exportInstallation(config: Config, file: string, log: Logger): Promise<string> {
+  await assertExists(config);
+  await assertCanWrite(file);
+  await withStore(config, log, async (store) => {
+    const installation = await readInstallation(store.client);
+    if (installation.state === 'importing') throw new Error('An import into this Temporal has not finished.');
+    // Keys that cannot be opened should fail the export while the service still runs.
+    for (const { metadata, managed } of await store.clusters.list())
+      if (managed?.hasKeys) await store.keys.read(metadata.uid);
+    await writeInstallation(store.client, { ...installation, state: 'exported' });
+  });
+  const records = await withStoppedService(config, log, readRecords);
+  await withScratchFolder(config.dataDir, async (folder) => {
+    await saveRecords(config, folder, records);
+    await pack(folder, file, { kind: 'export', id: randomUUID(), time: new Date().toISOString() });
+  });
+  return `Exported ${summaryOf(records)} to ${file}. Tenure no longer runs on this Temporal. Import the file into one other.`;
+}
+
+export function importInstallation(config: Config, file: string, log: Logger): Promise<string> {
+  return withScratchFolder(config.dataDir, async (folder) =>
+    loadRecords(config, folder, await unpack(file, folder, 'export'), log),
+  );
+}
+
+/** No process runs on the installation until all its records are there, so an interrupted import can be repeated. */
+export async function loadRecords(
+  config: Config,
+  folder: string,
+  { id: source }: Manifest,
+  log: Logger,
+): Promise<string> {
+  const records = JSON.parse(await readFile(join(folder, RECORDS), 'utf8')) as Records;
+  const missing = [...new Set(records.names.flat().map(({ spec }) => spec.provider))].filter(
+    (name) => !config.providers[name],
+  );
+  if (missing.length > 0)
+    log.warn(`The configuration lacks the provider ${someOf(missing)}. Its machines wait until it is added.`);
+
+  const installation = { id: records.installation, source };
+  const isDone = await withStore(config, log, async ({ client }) => {
+    const current = await readInstallation(client);
+    if (current.source === source && current.state !== 'exported') return current.state === 'active';
+    if (
+      current.state !== 'active' ||
+      (await hasOpen(client, ['machine', 'pool', 'cluster', 'host', 'addressPools']))
+    ) {
+      throw new TenureError(
+        409,
+        `The namespace ${client.options.namespace} has another installation's records. Use an empty one.`,
+      );
+    }
+    await writeInstallation(client, { ...installation, state: 'importing' });
+    return false;
+  });
+  if (isDone) return 'This file has been imported here already. Nothing was changed.';
+
+  await withStoppedService(config, log, async (store) => {
+    await writeRecords(store, records);
+    const token = join(config.dataDir, TOKEN);
+    if (existsSync(join(folder, TOKEN)) && !existsSync(token)) await copyFile(join(folder, TOKEN), token);
+    await writeInstallation(store.client, { ...installation, state: 'active' });
+  });
+  return `Imported ${summaryOf(records)}. Start Tenure.`;
+}
