@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that the tests run against. With `guests`, it installs those that real nodes need instead.
+# Installs the Debian packages that the tests run against. `guests` and `postgres` install what those suites need.
 set -euo pipefail
 
 packages=(
@@ -9,6 +9,8 @@ packages=(
 )
 if [ "${1:-}" = guests ]; then
   packages+=(debian-archive-keyring dosfstools e2fsprogs fdisk mmdebstrap mtools syslinux syslinux-common)
+elif [ "${1:-}" = postgres ]; then
+  packages+=(golang-go postgresql)
 else
   packages+=(chromium cloud-init golang-github-vmware-govmomi-dev golang-go)
 fi

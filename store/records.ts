@@ -30,6 +30,8 @@ async function forEach<Item, Result>(
 /** Lists find the records, and each is then read consistently. Records that change meanwhile may be of different moments. */
 export async function readRecords(store: Store): Promise<Records> {
   const { client, machines } = store;
+  const { id, state } = await readInstallation(client);
+  if (state === 'importing') throw new Error('An import into this Temporal has not finished.');
   await new TerminatedWorkflows(store).restartTerminated();
   await sleep(VISIBLE_WITHIN_MS);
   const listed = new Set((await store.fleet.machines()).map(({ metadata }) => metadata.name));
@@ -55,7 +57,7 @@ export async function readRecords(store: Store): Promise<Records> {
       (await store.keys.readSealed(uid)) && ([uid, await store.keys.read<object>(uid)] as const),
   );
   return {
-    installation: (await readInstallation(client)).id,
+    installation: id,
     names,
     deleted: await forEach(withLeftovers, (run) =>
       machines.readDeleted(undefined, run.workflowId.split('/')[1]!),

@@ -39,9 +39,13 @@ export async function serve(role: Role, options: ServeOptions): Promise<never> {
       await Promise.race([interrupted, service.failure]);
     }
     log.info('Stopping; machines keep running');
-  } finally {
+  } catch (error) {
     await service.stop();
+    // A part that has failed may have left timers behind, which would keep the process alive.
+    setTimeout(() => process.exit(), 100).unref();
+    throw error;
   }
+  await service.stop();
   return process.exit(0);
 }
 

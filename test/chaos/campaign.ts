@@ -55,7 +55,7 @@ export async function runCampaign(plan: Plan): Promise<Outcome> {
   const counts = () => ({
     lifecycles: checker.machines.size,
     kills: Object.entries(stage.counts).reduce(
-      (sum, [what, amount]) => sum + (/^SIG(KILL|TERM)/.test(what) ? amount : 0),
+      (sum, [what, amount]) => sum + (/^SIG(KILL|TERM|QUIT)/.test(what) ? amount : 0),
       0,
     ),
     ...Object.fromEntries(Object.entries(stage.counts).sort()),

@@ -26,3 +26,6 @@ export async function buildOf(commit: string) {
   }
   return join(dir, 'dist');
 }
+
+/** The commit of the released format version 1. */
+export const RELEASE = '27bbdfa';

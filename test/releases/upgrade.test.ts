@@ -10,9 +10,7 @@ import { Program } from '../support/program';
 import { until } from '../support/waiting';
 import { asNode, type KubernetesWorld, putCluster, withKubernetes } from '../support/with-kubernetes';
 import { onOne } from '../support/with-opennebula';
-import { buildOf, hasCommit } from './build';
-
-const RELEASE = '27bbdfa';
+import { buildOf, hasCommit, RELEASE } from './build';
 
 (hasCommit(RELEASE) ? describe : describe.skip)(`an upgrade from commit ${RELEASE}`, () =>
   describeLong(KUBERNETES_MISSING, 'with a cluster', () => {
@@ -29,6 +27,7 @@ const RELEASE = '27bbdfa';
       released = await buildOf(RELEASE);
       world = await withKubernetes();
       const { site, conducts, kubelets, guardedPod } = world;
+      site.embeds = true;
       site.program = join(released, 'client/cli/main.js');
       await site.start();
       await putCluster(site, 'prod');
@@ -140,6 +139,29 @@ const RELEASE = '27bbdfa';
           .then(({ status }) => console.log(status.ready));`;
       expect(await node('-e', script)).toBe('2\n');
       await cli('delete pool old --yes --wait');
+    });
+
+    test('moves the fleet to another Temporal without touching an instance, and rolls and deletes it there', async () => {
+      const { site, one } = world;
+      const identities = async () =>
+        (await site.tenure.machines.list()).map(({ metadata, status }) => [metadata.name, metadata.uid, status.instanceId]);
+      const vms = () => [...one.vms.values()].map(({ id, state }) => [id, state]);
+      await until(async () => (await identities()).length === 5);
+      const before = [await identities(), vms()];
+      expect(await site.cli('export', 'fleet.export')).toMatchObject({ status: 0 });
+      await site.startOutsideTemporal();
+      expect(await site.cli('import', 'fleet.export')).toMatchObject({ status: 0 });
+      await Promise.all([site.start('api'), site.start('worker')]);
+      await Promise.all([steady.settle(), rolling.settle()]);
+      expect([await identities(), vms()]).toEqual(before);
+
+      await site.tenure.pools.rollout('steady', 'restart');
+      await steady.settle();
+      expect(steady.everyVm.map(({ state }) => state)).toEqual(['DONE', 'DONE', 'RUNNING', 'RUNNING']);
+      await site.deleted(await site.tenure.machines.get('exported'));
+      expect(await site.cli('delete', 'cluster', 'prod', '--yes', '--wait')).toMatchObject({ status: 0 });
+      expect(vms().filter(([, state]) => state !== 'DONE')).toEqual([]);
+      for (const [name] of before[0]!) expect(await world.traces(name as string)).toEqual([]);
     });
   }),
 );

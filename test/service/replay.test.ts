@@ -13,7 +13,8 @@ test.each(Object.keys(workflows))('the workflow %s has recorded histories, open 
     .filter(({ file }) => file.startsWith(`${type}-`))
     .map(({ file }) => file.split('-')[1]);
   // An audit event's workflow ends in its first task, and the history of a cluster's keys is deleted when it ends.
-  const only = { auditEvent: ['completed'], keys: ['running'] }[type];
+  // The installation's never ends by itself.
+  const only = { auditEvent: ['completed'], keys: ['running'], installation: ['running'] }[type];
   expect(ends).toEqual(expect.arrayContaining(only ?? ['running', 'completed']));
 });
 

@@ -1,5 +1,6 @@
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { pino } from 'pino';
@@ -12,6 +13,7 @@ import { findTemporal } from '../../workers/temporal-binary';
 import { dataFolder } from './folders';
 import { recordHistories } from './histories';
 import { freePort } from './ports';
+import { ON_POSTGRES, PostgresTemporal } from './postgres-temporal';
 import { Program } from './program';
 import { eventually, until } from './waiting';
 
@@ -36,7 +38,9 @@ export class Installation {
   readonly url: string;
   readonly tenure: Tenure;
   readonly temporal: Client;
-  private outside?: EmbeddedTemporal;
+  /** Whether `serve` runs its own Temporal, unless one was started outside. */
+  embeds = !ON_POSTGRES;
+  private outside?: EmbeddedTemporal | PostgresTemporal;
 
   private constructor(
     readonly ports: { api: number; temporal: number; ui: number },
@@ -80,7 +84,8 @@ export class Installation {
     return this.spawn(args).ended;
   }
 
-  start(role: 'serve' | 'api' | 'worker' = 'serve', ...args: string[]) {
+  async start(role: 'serve' | 'api' | 'worker' = 'serve', ...args: string[]) {
+    if (!this.embeds && !this.outside) await this.startOutsideTemporal();
     return this.spawn([role, ...args]).printed(/is ready/);
   }
 
@@ -120,7 +125,7 @@ export class Installation {
   /** Starts a Temporal server that outlives Tenure's processes, and points them at it. */
   async startOutsideTemporal() {
     const { temporal: port, ui: uiPort } = this.ports;
-    this.outside = new EmbeddedTemporal({
+    this.outside = ON_POSTGRES ? new PostgresTemporal(this.dir, port) : new EmbeddedTemporal({
       binary: await findTemporal(),
       dataDir: this.dir,
       port,
@@ -130,6 +135,11 @@ export class Installation {
     await this.outside.start();
     this.env.TEMPORAL_ADDRESS = this.outside.address;
     return this.outside;
+  }
+
+  async stopOutsideTemporal() {
+    await this.outside?.stop();
+    this.outside = this.env.TEMPORAL_ADDRESS = undefined;
   }
 
   request(method: string, path: string, body?: unknown, headers: object = {}) {
@@ -230,16 +240,17 @@ export class Installation {
     await this.record();
     await this.temporal.connection.close();
     await Promise.all(this.programs.map((program) => program.stop('SIGKILL')));
-    await this.outside?.stop();
+    await this.stopOutsideTemporal();
     stopLocalInstances(join(this.dir, '.tenure'));
     await eventually(() => rmSync(this.dir, { recursive: true, force: true }));
   }
 }
 
 export function copyDatabase(from: string, to: string) {
-  for (const file of ['temporal.db', 'temporal.db-wal', 'temporal.db-shm', 'temporal.db-journal']) {
-    rmSync(join(to, file), { force: true });
-    if (existsSync(join(from, file))) cpSync(join(from, file), join(to, file));
+  mkdirSync(to, { recursive: true });
+  for (const file of ['temporal.db', 'temporal.db-wal', 'temporal.db-shm', 'temporal.db-journal', 'postgres']) {
+    rmSync(join(to, file), { recursive: true, force: true });
+    if (existsSync(join(from, file))) execFileSync('cp', ['-pR', join(from, file), to]);
   }
 }
 

@@ -23,6 +23,7 @@ export default async function installPrograms() {
   process.env.TENURE_TEST_MOTO = fromCondaForge('moto-5', ['moto=5', 'flask', 'flask-cors']);
   process.env.TENURE_TEST_TOOLS = fromCondaForge('tools-1', ['prometheus', 'docker-compose']);
   process.env.TENURE_TEST_VCENTER = buildVCenter();
+  if (process.env.TENURE_TEST_POSTGRES) process.env.TENURE_TEST_TEMPORAL_SERVER = buildTemporalServer();
 }
 
 export function installForUpgrades() {
@@ -34,16 +35,25 @@ export function installForUpgrades() {
 function buildKubeVip() {
   const version = KUBE_VIP_IMAGE.split(':')[1];
   const program = join(CACHE, `kube-vip-${version}`);
+  return fromGoModule(program, `github.com/kube-vip/kube-vip@${version}`, '.');
+}
+
+/** Returns the folder with the server and its schema tool. */
+function buildTemporalServer() {
+  const version = 'v1.31.0';
+  const folder = join(CACHE, `temporal-server-${version}`);
+  fromGoModule(join(folder, 'server'), `go.temporal.io/server@${version}`, './cmd/server');
+  fromGoModule(join(folder, 'sql'), `go.temporal.io/server@${version}`, './cmd/tools/sql');
+  return folder;
+}
+
+function fromGoModule(program: string, module: string, main: string) {
   if (existsSync(program)) return program;
   if (!which.sync('go', { nothrow: true })) return '';
   console.log(`Building ${program}, once, from its Go module`);
   const options = { env: { ...process.env, CGO_ENABLED: '0' }, stdio: 'pipe', encoding: 'utf8' } as const;
-  const module = execFileSync(
-    'go',
-    ['mod', 'download', '-json', `github.com/kube-vip/kube-vip@${version}`],
-    options,
-  );
-  execFileSync('go', ['build', '-o', program], { ...options, cwd: JSON.parse(module).Dir });
+  const { Dir: cwd } = JSON.parse(execFileSync('go', ['mod', 'download', '-json', module], options));
+  execFileSync('go', ['build', '-o', program, main], { ...options, cwd });
   return program;
 }
 

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { cp, mkdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import Database from 'libsql';
+import { DatabaseSync } from '@photostructure/sqlite';
 import { TenureError } from '../../model/problem';
 import { readRecords } from '../../store/records';
 import type { Config } from '../config';
@@ -47,9 +47,9 @@ export async function backUp(config: Config, file: string, log: Logger): Promise
 
 /** SQLite reads the database as of one moment, while the server goes on writing. */
 function copyDatabase(from: string, to: string): void {
-  const database = new Database(from);
+  // Temporal's schema has strings in double quotes.
+  const database = new DatabaseSync(from, { readOnly: true, timeout: 10_000, enableDoubleQuotedStringLiterals: true });
   try {
-    database.exec('PRAGMA busy_timeout = 10000');
     database.prepare('VACUUM INTO ?').run(to);
   } finally {
     database.close();

@@ -20,7 +20,9 @@ export async function withStore<Result>(
   work: (store: Store) => Promise<Result>,
 ): Promise<Result> {
   const target = await temporalTarget(config);
-  const stops: (() => unknown)[] = [];
+  // The store's timers do not keep a process alive, so the command could end in silence while it waits for one.
+  const keepAlive = setInterval(() => {}, 60_000);
+  const stops: (() => unknown)[] = [() => clearInterval(keepAlive)];
   try {
     const startsServer = target.embedded && !isDataFolderLocked(config.dataDir);
     if (startsServer) {
