@@ -8,7 +8,7 @@ import { withOpenNebula } from '../test/support/with-opennebula';
 import { median, perSecond, report, samples, timed, WARM_UP } from './figures';
 import { type Floor, measureFloor } from './floor';
 import { bringUp, live, makeStuck, undoLatencies, untilTerminate, type World } from './rig';
-import { countCoreTime, type Running, usageOf } from './usage';
+import { countCoreTime, metricOf, type Running, usageOf, WORKFLOW_TASKS } from './usage';
 
 type Size = Record<'msEach' | 'pageMs' | 'megabytes', number>;
 
@@ -111,16 +111,9 @@ function compare(small: Size, large: Size, emptyMegabytes: number): void {
 
 async function measureIdle({ one }: World, worker: Program, address: string): Promise<void> {
   const read = async (): Promise<Record<'tasks' | 'lists' | 'calls' | 'seconds', number>> => {
-    const lines = (await (await fetch(`http://${address}/metrics`)).text()).split('\n');
-    // Without a start value, so that a metric that is missing is an error and not a zero.
-    const sum = (pattern: RegExp): number =>
-      lines
-        .filter((line) => pattern.test(line))
-        .map((line) => Number(line.split(' ').at(-1)))
-        .reduce((total, value) => total + value);
     return {
-      tasks: sum(/^temporal_workflow_task_queue_poll_succeed/),
-      lists: sum(/^tenure_provider_call_duration_seconds_count.*"list"/),
+      tasks: await metricOf(address, WORKFLOW_TASKS),
+      lists: await metricOf(address, /^tenure_provider_call_duration_seconds_count.*"list"/),
       calls: one.calls.length,
       seconds: usageOf(worker).seconds,
     };

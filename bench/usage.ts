@@ -24,3 +24,14 @@ export function countCoreTime(processes: Record<string, Running>): (runs: number
     }
   };
 }
+
+export const WORKFLOW_TASKS = /^temporal_workflow_task_queue_poll_succeed/;
+
+/** The sum of a process's metrics that match. One that is missing is an error, and not a zero. */
+export async function metricOf(address: string, pattern: RegExp): Promise<number> {
+  const lines = (await (await fetch(`http://${address}/metrics`)).text()).split('\n');
+  return lines
+    .filter((line) => pattern.test(line))
+    .map((line) => Number(line.split(' ').at(-1)))
+    .reduce((total, value) => total + value);
+}

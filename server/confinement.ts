@@ -60,7 +60,7 @@ function assertMayName(grant: Grant, spec: MachineSpec, existing: MachineSpec[] 
   const { cluster, provider, addressPool, userData } = spec;
   if (!hasProvider(grant, provider)) refuse(grant, `the provider ${provider}`);
   if (!hasCluster(grant, cluster))
-    refuse(grant, cluster ? `the cluster ${cluster}` : 'a machine outside its clusters');
+    {refuse(grant, cluster ? `the cluster ${cluster}` : 'a machine outside its clusters');}
   if (
     addressPool &&
     !hasAddressPool(grant, addressPool) &&
@@ -136,7 +136,7 @@ export function confinement(backend: Backend): Record<Check, (request: never) =>
       if (spec.adopt?.pool) await visiblePool(grant, spec.adopt.pool);
       const holders = await backend.use(({ machines }) => machines.holders(name));
       if (holders.some((holder) => !includes(grant, placeOfMachine(holder.spec))))
-        throw nameIsTaken('machine', name);
+        {throw nameIsTaken('machine', name);}
     },
 
     async pool(request: Request): Promise<void> {

@@ -41,6 +41,6 @@ export async function watchInstallation(
     const current = await readInstallation(client).catch(() => undefined);
     if (current && current.state !== 'active') throw new Error(REFUSALS[current.state]);
     if (current && current.id !== id)
-      throw new Error('The installation has got another tag. Start Tenure again.');
+      {throw new Error('The installation has got another tag. Start Tenure again.');}
   }
 }

@@ -123,7 +123,7 @@ export async function* batchesFor(
       if (!snapshot.items.has(id)) changes.push(snapshot.departed.get(id) ?? { ...change, type: 'removed' });
     }
     for (const [id, change] of snapshot.items)
-      if (!isDeepStrictEqual(shown.get(id), change)) changes.push(change);
+      {if (!isDeepStrictEqual(shown.get(id), change)) changes.push(change);}
     shown = snapshot.items;
 
     const included = changes.filter(includes);

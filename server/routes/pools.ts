@@ -30,16 +30,14 @@ export function poolRoutes(api: Api, backend: Backend): void {
       },
     },
     async ({ params, body, grant, ownerUid }, reply) =>
-      reply
-        .code(202)
-        .send(
-          await changeOwner(backend, 'pool', params.name, {
-            action: 'scale',
-            ...body,
-            by: grant.name,
-            ownerUid,
-          }),
-        ),
+      reply.code(202).send(
+        await changeOwner(backend, 'pool', params.name, {
+          action: 'scale',
+          ...body,
+          by: grant.name,
+          ownerUid,
+        }),
+      ),
   );
   api.get(
     '/pools/:name/history',
@@ -77,16 +75,14 @@ export function poolRoutes(api: Api, backend: Backend): void {
       },
     },
     async ({ params, body, grant, ownerUid }, reply) =>
-      reply
-        .code(202)
-        .send(
-          await changeOwner(backend, 'pool', params.name, {
-            action: 'undo',
-            ...body,
-            by: grant.name,
-            ownerUid,
-          }),
-        ),
+      reply.code(202).send(
+        await changeOwner(backend, 'pool', params.name, {
+          action: 'undo',
+          ...body,
+          by: grant.name,
+          ownerUid,
+        }),
+      ),
   );
   for (const action of ['pause', 'resume', 'restart'] as const) {
     api.post(

@@ -113,7 +113,7 @@ export class Checker {
   async hasNode(name: string, uid: string) {
     // On cores that are full, even the cluster can miss a call's timeout.
     const node = await eventually(() => this.stage.world.cluster.node(name));
-    return node?.metadata.labels['tenure/uid'] === uid;
+    return node?.metadata.labels?.['tenure/uid'] === uid;
   }
 
   /** In calm, over some rounds of the watcher. */

@@ -14,7 +14,11 @@ import type { Stage } from './stage';
 const LONG_STOP_MS = 13_000;
 const ROLES = ['api', 'worker', 'worker', ...(ON_POSTGRES ? (['api'] as const) : [])] as const;
 const [TEMPORAL, DATABASE] = [ROLES.length, ROLES.length + 1];
-const TARGETS = [...ROLES.flatMap((_, index) => [index, index]), TEMPORAL, ...(ON_POSTGRES ? [DATABASE, DATABASE] : [])];
+const TARGETS = [
+  ...ROLES.flatMap((_, index) => [index, index]),
+  TEMPORAL,
+  ...(ON_POSTGRES ? [DATABASE, DATABASE] : []),
+];
 
 /** Temporal, the API and two workers. On PostgreSQL there are also the database, and a second API behind a load balancer. */
 export class Processes {
@@ -29,8 +33,15 @@ export class Processes {
     const { site } = this.stage.world;
     const { providers } = parse(readFileSync(join(site.dir, 'tenure.yaml'), 'utf8'));
     const ports = await Promise.all(ROLES.map(() => freePort()));
-    for (const [index, port] of ports.entries()) site.configure(providers, `${index}.yaml`, ON_POSTGRES ? port : undefined);
-    if (ON_POSTGRES) this.stage.atEnd.push(await balance(site.ports.api, ports.filter((_, index) => ROLES[index] === 'api')));
+    for (const [index, port] of ports.entries())
+      {site.configure(providers, `${index}.yaml`, ON_POSTGRES ? port : undefined);}
+    if (ON_POSTGRES)
+      {this.stage.atEnd.push(
+        await balance(
+          site.ports.api,
+          ports.filter((_, index) => ROLES[index] === 'api'),
+        ),
+      );}
     await this.startAll();
   }
 
@@ -64,7 +75,9 @@ export class Processes {
       if (this.down || strikes.has(index)) continue;
       strikes.set(
         index,
-        (index === DATABASE ? this.crashDatabase() : this.strike(index, signal, stopMs)).finally(() => strikes.delete(index)),
+        (index === DATABASE ? this.crashDatabase() : this.strike(index, signal, stopMs)).finally(() =>
+          strikes.delete(index),
+        ),
       );
     }
     await Promise.all(strikes.values());

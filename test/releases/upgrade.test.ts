@@ -1,4 +1,5 @@
 // An upgrade as an operator makes it: a build of the last release is stopped in the middle of its work.
+import { existsSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Machine } from '../../client';
 import { recordHistories } from '../support/histories';
@@ -144,13 +145,20 @@ import { buildOf, hasCommit, RELEASE } from './build';
     test('moves the fleet to another Temporal without touching an instance, and rolls and deletes it there', async () => {
       const { site, one } = world;
       const identities = async () =>
-        (await site.tenure.machines.list()).map(({ metadata, status }) => [metadata.name, metadata.uid, status.instanceId]);
+        (await site.tenure.machines.list()).map(({ metadata, status }) => [
+          metadata.name,
+          metadata.uid,
+          status.instanceId,
+        ]);
       const vms = () => [...one.vms.values()].map(({ id, state }) => [id, state]);
       await until(async () => (await identities()).length === 5);
       const before = [await identities(), vms()];
       expect(await site.cli('export', 'fleet.export')).toMatchObject({ status: 0 });
       await site.startOutsideTemporal();
+      // As in the container image, the new processes have no data folder.
+      renameSync(join(site.dir, '.tenure'), join(site.dir, 'left-behind'));
       expect(await site.cli('import', 'fleet.export')).toMatchObject({ status: 0 });
+      expect(existsSync(join(site.dir, '.tenure'))).toBe(false);
       await Promise.all([site.start('api'), site.start('worker')]);
       await Promise.all([steady.settle(), rolling.settle()]);
       expect([await identities(), vms()]).toEqual(before);

@@ -74,7 +74,9 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
 
     expect(readFileSync(join(data(), 'sealing-key'), 'utf8')).toBe(key);
     expect(identities(await site.tenure.machines.list())).toEqual(identities(before));
-    await eventually(async () => expect(await site.tenure.orphans.list()).toMatchObject([{ instanceId: later.status.instanceId }]));
+    await eventually(async () =>
+      expect(await site.tenure.orphans.list()).toMatchObject([{ instanceId: later.status.instanceId }]),
+    );
     await succeeds('adopt', '--cluster', 'prod', '--provider', 'one', '--yes');
     expect(identities([await site.tenure.machines.get('later')])).toEqual(identities([later]));
     await eventually(async () => expect(await site.tenure.orphans.list()).toEqual([]));
@@ -111,14 +113,20 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
     let before: { records: object; instances: unknown[] };
 
     test('stops, and never runs on its old Temporal again', async () => {
-      await site.tenure.addressPools.put(addressPoolManifest('vlan', { ranges: ['10.9.0.10-10.9.0.12'], prefix: 24 }));
+      await site.tenure.addressPools.put(
+        addressPoolManifest('vlan', { ranges: ['10.9.0.10-10.9.0.12'], prefix: 24 }),
+      );
       machines.leased = await site.running('leased', onOne({ addressPool: 'vlan' }));
       machines.draining = await site.running('draining', asNode());
       budget = await world.guardedPod('draining', 'draining');
-      await site.shows(await site.delete(machines.draining), { waitingFor: expect.stringContaining('budget') });
+      await site.shows(await site.delete(machines.draining), {
+        waitingFor: expect.stringContaining('budget'),
+      });
       machines.successor = await site.create('draining', asNode());
       world.conducts.set('joining', { notReady: 'The network is not ready.' });
-      machines.joining = await site.shows(await site.create('joining', asNode()), { waitingFor: expect.stringContaining('network is not ready') });
+      machines.joining = await site.shows(await site.create('joining', asNode()), {
+        waitingFor: expect.stringContaining('network is not ready'),
+      });
       await eventually(async () => expect(await site.tenure.machines.list()).toHaveLength(6));
       before = { records: await everything(), instances: vms() };
 

@@ -17,18 +17,23 @@ const SCOPES = {
   provider: { providers: ['blue'], ...NAMES },
   both: { clusters: ['blue'], providers: ['blue'], ...NAMES },
 };
-const KINDS = Object.keys(SCOPES).flatMap((scope) => ROLES.map((role) => ({ scope, role, token: `${scope}-${role}` })));
+const KINDS = Object.keys(SCOPES).flatMap((scope) =>
+  ROLES.map((role) => ({ scope, role, token: `${scope}-${role}` })),
+);
 
-const specOf = (team: string, more = {}) => onOne({ provider: team, cluster: team, addressPool: team, ...more });
+const specOf = (team: string, more = {}) =>
+  onOne({ provider: team, cluster: team, addressPool: team, ...more });
 const machineOf = (team: string, more = {}) => manifest(team, specOf(team, { protected: true, ...more }));
-const poolOf = (team: string, more = {}) => poolManifest(team, { replicas: 0, protected: true, template: specOf(team), ...more });
+const poolOf = (team: string, more = {}) =>
+  poolManifest(team, { replicas: 0, protected: true, template: specOf(team), ...more });
 const clusterOf = (team: string, more = {}) => ({
   apiVersion: 'tenure/v1',
   kind: 'Cluster',
   metadata: { name: team },
   spec: { distribution: 'kubeadm', kubeconfig: { secret: 'kubeconfig' }, protected: true, ...more },
 });
-const addressesOf = (team: string) => addressPoolManifest(team, { ranges: [`10.${team.length}.0.2-10.${team.length}.0.9`], prefix: 24 });
+const addressesOf = (team: string) =>
+  addressPoolManifest(team, { ranges: [`10.${team.length}.0.2-10.${team.length}.0.9`], prefix: 24 });
 
 interface Operation {
   role: (typeof ROLES)[number];
@@ -37,12 +42,29 @@ interface Operation {
   /** It concerns the whole installation, so no confined token may call it. */
   shared?: boolean;
 }
-const reads = (...names: string[]) => Object.fromEntries(names.map((name): [string, Operation] => [name, { role: 'read-only' }]));
+const reads = (...names: string[]) =>
+  Object.fromEntries(names.map((name): [string, Operation] => [name, { role: 'read-only' }]));
 
 /** What each operation needs. It is written out here, apart from the server's own table. */
 const OPERATIONS: Record<string, Operation> = {
-  ...reads('getCaller', 'createSignInCode', 'watch', 'listEvents', 'listProviders', 'listHosts', 'listOrphans'),
-  ...reads('listMachines', 'getMachine', 'listHolders', 'getMachineLogs', 'listPools', 'getPool', 'listPoolRevisions'),
+  ...reads(
+    'getCaller',
+    'createSignInCode',
+    'watch',
+    'listEvents',
+    'listProviders',
+    'listHosts',
+    'listOrphans',
+  ),
+  ...reads(
+    'listMachines',
+    'getMachine',
+    'listHolders',
+    'getMachineLogs',
+    'listPools',
+    'getPool',
+    'listPoolRevisions',
+  ),
   ...reads('listClusters', 'getCluster', 'listAddressPools', 'getAddressPool'),
   planAdoption: { role: 'read-only', query: (team) => `cluster=${team}&provider=${team}` },
   drainMachine: { role: 'operator' },
@@ -100,7 +122,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'teams', () => {
       return [token, { role, token: { secret: token }, ...SCOPES[scope as 'all'] }];
     });
     for (const team of ['blue', 'crimson']) site.write(`secrets/${team}-data`, '#cloud-config\n');
-    site.configure({ blue: world.providers.one, crimson: world.providers.one }, 'tenure.yaml', undefined, { tokens: Object.fromEntries(tokens) });
+    site.configure({ blue: world.providers.one, crimson: world.providers.one }, 'tenure.yaml', undefined, {
+      tokens: Object.fromEntries(tokens),
+    });
     await site.start();
     await Promise.all(
       ['blue', 'crimson'].map(async (team) => {
@@ -110,10 +134,18 @@ describeUnlessMissing(KUBERNETES_MISSING, 'teams', () => {
         await site.reaches(await site.tenure.machines.create(machineOf(team)), 'Running');
       }),
     );
-    await eventually(async () => expect(await site.tenure.machines.list({ phase: 'Running' })).toHaveLength(2));
+    await eventually(async () =>
+      expect(await site.tenure.machines.list({ phase: 'Running' })).toHaveLength(2),
+    );
     const { paths } = await (await fetch(`${site.url}/openapi.json`)).json();
     routes = Object.entries<object>(paths)
-      .flatMap(([path, methods]) => Object.entries(methods).map(([method, { operationId: id }]) => ({ id, method: method.toUpperCase(), path })))
+      .flatMap(([path, methods]) =>
+        Object.entries(methods).map(([method, { operationId: id }]) => ({
+          id,
+          method: method.toUpperCase(),
+          path,
+        })),
+      )
       .filter(({ path }) => path.startsWith('/v1/'));
   });
   afterAll(() => world.close());
@@ -124,17 +156,32 @@ describeUnlessMissing(KUBERNETES_MISSING, 'teams', () => {
 
   test('no token that is confined to a cluster sees or changes anything of the other team, on any route', async () => {
     const crimson = () =>
-      Promise.all([site.tenure.machines.get('crimson'), site.tenure.pools.get('crimson'), site.tenure.clusters.get('crimson')]).then((all) =>
-        all.map(({ metadata, spec, status }) => ({ metadata, spec, paused: (status as { paused?: boolean }).paused })),
+      Promise.all([
+        site.tenure.machines.get('crimson'),
+        site.tenure.pools.get('crimson'),
+        site.tenure.clusters.get('crimson'),
+      ]).then((all) =>
+        all.map(({ metadata, spec, status }) => ({
+          metadata,
+          spec,
+          paused: (status as { paused?: boolean }).paused,
+        })),
       );
     const before = await crimson();
     for (const { token, scope } of KINDS.filter((kind) => kind.scope !== 'all')) {
-      for (const route of routes.filter(({ id, path }) => path.includes('{') || OPERATIONS[id]!.body || OPERATIONS[id]!.query)) {
+      for (const route of routes.filter(
+        ({ id, path }) => path.includes('{') || OPERATIONS[id]!.body || OPERATIONS[id]!.query,
+      )) {
         // A cluster is on no provider, so a token that has no list of clusters can read each.
         if (scope === 'provider' && route.id === 'getCluster') continue;
         const { status, text } = await call(token, route, 'crimson');
         const isEmpty = route.id === 'listHolders' && JSON.parse(text).items.length === 0;
-        expect([token, route.id, isEmpty ? '404' : String(status), text]).toEqual([token, route.id, expect.stringMatching(/403|404|409/), expect.not.stringMatching(/uid|protected/)]);
+        expect([token, route.id, isEmpty ? '404' : String(status), text]).toEqual([
+          token,
+          route.id,
+          expect.stringMatching(/403|404|409/),
+          expect.not.stringMatching(/uid|protected/),
+        ]);
       }
     }
     expect(await crimson()).toEqual(before);
@@ -144,11 +191,19 @@ describeUnlessMissing(KUBERNETES_MISSING, 'teams', () => {
   test.each(KINDS)('$token is held to its role and scope on every route', async ({ token, role, scope }) => {
     for (const route of routes) {
       const needs = OPERATIONS[route.id]!;
-      const isAllowed = ROLES.indexOf(role) >= ROLES.indexOf(needs.role) && !(needs.shared && scope !== 'all');
+      const isAllowed =
+        ROLES.indexOf(role) >= ROLES.indexOf(needs.role) && !(needs.shared && scope !== 'all');
       const { status, text } = await call(token, route, 'blue');
-      expect([route.id, status === 403, status < 500 && status !== 401, text]).toEqual([route.id, !isAllowed, true, expect.any(String)]);
-      if (route.method === 'GET' && route.id !== 'getMachineLogs') expect([route.id, status, text]).toEqual([route.id, 200, text]);
-      if (scope === 'both' && route.id !== 'planAdoption') expect([route.id, text]).toEqual([route.id, expect.not.stringContaining('crimson')]);
+      expect([route.id, status === 403, status < 500 && status !== 401, text]).toEqual([
+        route.id,
+        !isAllowed,
+        true,
+        expect.any(String),
+      ]);
+      if (route.method === 'GET' && route.id !== 'getMachineLogs')
+        {expect([route.id, status, text]).toEqual([route.id, 200, text]);}
+      if (scope === 'both' && route.id !== 'planAdoption')
+        {expect([route.id, text]).toEqual([route.id, expect.not.stringContaining('crimson')]);}
     }
   });
 
@@ -163,17 +218,30 @@ describeUnlessMissing(KUBERNETES_MISSING, 'teams', () => {
     }
   });
 
-  test.each(['', '?dryRun=true'])("a manifest cannot name another team's secret, address pool or provider%s", async (query) => {
-    const refused = async (method: string, path: string, body: unknown) =>
-      expect(await ask('both-admin', method, `/v1/${path}${query}`, body)).toMatchObject({ status: 403, text: expect.stringContaining('may not use') });
-    for (const more of [{ userData: { secret: 'crimson-data' } }, { userData: { secret: 'missing' } }, { addressPool: 'crimson' }, { provider: 'crimson' }]) {
-      await refused('POST', 'machines', manifest('new', specOf('blue', more)));
-      await refused('PUT', 'pools/blue', poolOf('blue', { template: specOf('blue', more) }));
-    }
-    await refused('PUT', 'pools/blue', poolOf('blue', { zones: [{ name: 'a', provider: 'crimson' }] }));
-    await refused('PUT', 'clusters/blue', clusterOf('blue', { kubeconfig: { secret: 'crimson-data' } }));
-    await as('both-admin').pools.put(poolOf('blue', { template: specOf('blue', { userData: { secret: 'blue-data' } }) }));
-  });
+  test.each(['', '?dryRun=true'])(
+    "a manifest cannot name another team's secret, address pool or provider%s",
+    async (query) => {
+      const refused = async (method: string, path: string, body: unknown) =>
+        expect(await ask('both-admin', method, `/v1/${path}${query}`, body)).toMatchObject({
+          status: 403,
+          text: expect.stringContaining('may not use'),
+        });
+      for (const more of [
+        { userData: { secret: 'crimson-data' } },
+        { userData: { secret: 'missing' } },
+        { addressPool: 'crimson' },
+        { provider: 'crimson' },
+      ]) {
+        await refused('POST', 'machines', manifest('new', specOf('blue', more)));
+        await refused('PUT', 'pools/blue', poolOf('blue', { template: specOf('blue', more) }));
+      }
+      await refused('PUT', 'pools/blue', poolOf('blue', { zones: [{ name: 'a', provider: 'crimson' }] }));
+      await refused('PUT', 'clusters/blue', clusterOf('blue', { kubeconfig: { secret: 'crimson-data' } }));
+      await as('both-admin').pools.put(
+        poolOf('blue', { template: specOf('blue', { userData: { secret: 'blue-data' } }) }),
+      );
+    },
+  );
 
   describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {
     const newPage = withBrowser();

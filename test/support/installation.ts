@@ -125,13 +125,15 @@ export class Installation {
   /** Starts a Temporal server that outlives Tenure's processes, and points them at it. */
   async startOutsideTemporal() {
     const { temporal: port, ui: uiPort } = this.ports;
-    this.outside = ON_POSTGRES ? new PostgresTemporal(this.dir, port) : new EmbeddedTemporal({
-      binary: await findTemporal(),
-      dataDir: this.dir,
-      port,
-      uiPort,
-      log: pino({ level: 'silent' }),
-    });
+    this.outside = ON_POSTGRES
+      ? new PostgresTemporal(this.dir, port)
+      : new EmbeddedTemporal({
+          binary: await findTemporal(),
+          dataDir: this.dir,
+          port,
+          uiPort,
+          log: pino({ level: 'silent' }),
+        });
     await this.outside.start();
     this.env.TEMPORAL_ADDRESS = this.outside.address;
     return this.outside;
@@ -248,7 +250,13 @@ export class Installation {
 
 export function copyDatabase(from: string, to: string) {
   mkdirSync(to, { recursive: true });
-  for (const file of ['temporal.db', 'temporal.db-wal', 'temporal.db-shm', 'temporal.db-journal', 'postgres']) {
+  for (const file of [
+    'temporal.db',
+    'temporal.db-wal',
+    'temporal.db-shm',
+    'temporal.db-journal',
+    'postgres',
+  ]) {
     rmSync(join(to, file), { recursive: true, force: true });
     if (existsSync(join(from, file))) execFileSync('cp', ['-pR', join(from, file), to]);
   }

@@ -7,9 +7,15 @@ export async function balance(port: number, backends: number[]) {
   let turn = 0;
   const server = createServer((client) => {
     const backend = connect(backends[turn++ % backends.length]!, '127.0.0.1');
-    for (const [from, to] of [[client, backend], [backend, client]] as const) {
+    for (const [from, to] of [
+      [client, backend],
+      [backend, client],
+    ] as const) {
       open.add(from);
-      from.on('error', () => to.destroy()).on('close', () => open.delete(from)).pipe(to);
+      from
+        .on('error', () => to.destroy())
+        .on('close', () => open.delete(from))
+        .pipe(to);
     }
   }).listen(port, '127.0.0.1');
   await once(server, 'listening');

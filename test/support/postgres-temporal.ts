@@ -34,7 +34,10 @@ class Supervised {
   start() {
     if (this.stopping) return this;
     const log = openSync(this.logFile, 'a');
-    this.child = spawn(this.command[0]!, this.command.slice(1), { ...this.options, stdio: ['ignore', log, log] });
+    this.child = spawn(this.command[0]!, this.command.slice(1), {
+      ...this.options,
+      stdio: ['ignore', log, log],
+    });
     this.child.once('exit', () => void sleep(500).then(() => this.start()));
     return this;
   }
@@ -70,9 +73,24 @@ export class PostgresTemporal {
       chmodSync(dir, 0o711);
       mkdirSync(data);
       if (OWNER) chownSync(data, OWNER.uid, OWNER.gid);
-      execFileSync(postgresProgram('initdb'), ['-D', data, '-U', 'temporal', '-A', 'trust'], { ...OWNER, cwd: data });
+      execFileSync(postgresProgram('initdb'), ['-D', data, '-U', 'temporal', '-A', 'trust'], {
+        ...OWNER,
+        cwd: data,
+      });
     }
-    const postgres = [postgresProgram('postgres'), '-D', data, '-p', port, '-h', '127.0.0.1', '-k', '', '-N', '200'];
+    const postgres = [
+      postgresProgram('postgres'),
+      '-D',
+      data,
+      '-p',
+      port,
+      '-h',
+      '127.0.0.1',
+      '-k',
+      '',
+      '-N',
+      '200',
+    ];
     this.database = new Supervised(postgres, join(dir, 'postgres.log'), { ...OWNER, cwd: data }).start();
     await until(() => execFileSync(postgresProgram('pg_isready'), ['-h', '127.0.0.1', '-p', port]));
     if (isNew) createSchemas(port);
@@ -90,11 +108,14 @@ export class PostgresTemporal {
   }
 
   private async untilServing(isNew: boolean) {
-    const connection = await until(() => Connection.connect({ address: this.address, connectTimeout: 1_000 }));
+    const connection = await until(() =>
+      Connection.connect({ address: this.address, connectTimeout: 1_000 }),
+    );
     const namespace = 'default';
     const { workflowService } = connection;
     const workflowExecutionRetentionPeriod = { seconds: (30 * 86_400) as never };
-    if (isNew) await until(() => workflowService.registerNamespace({ namespace, workflowExecutionRetentionPeriod }));
+    if (isNew)
+      {await until(() => workflowService.registerNamespace({ namespace, workflowExecutionRetentionPeriod }));}
     await until(() => workflowService.countWorkflowExecutions({ namespace }));
     await connection.close();
   }
@@ -105,7 +126,19 @@ function createSchemas(port: string) {
     const sql = (...args: string[]) =>
       execFileSync(
         temporalProgram('sql'),
-        ['--plugin', 'postgres12', '--ep', '127.0.0.1', '-p', port, '-u', 'temporal', '--db', database, ...args],
+        [
+          '--plugin',
+          'postgres12',
+          '--ep',
+          '127.0.0.1',
+          '-p',
+          port,
+          '-u',
+          'temporal',
+          '--db',
+          database,
+          ...args,
+        ],
         { stdio: 'pipe' },
       );
     sql('create');
@@ -127,7 +160,11 @@ async function serverConfig(databasePort: string, frontendPort: number) {
     },
   });
   const service = async (grpcPort?: number) => ({
-    rpc: { grpcPort: grpcPort ?? (await freePort()), membershipPort: await freePort(), bindOnLocalHost: true },
+    rpc: {
+      grpcPort: grpcPort ?? (await freePort()),
+      membershipPort: await freePort(),
+      bindOnLocalHost: true,
+    },
   });
   return {
     log: { stdout: true, level: 'error' },

@@ -1,11 +1,14 @@
 // The file that `backup` and `export` write: a gzipped tar with a manifest. It holds secrets, so only its owner can read it.
 import { createReadStream, existsSync } from 'node:fs';
 import { mkdir, mkdtemp, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { create, extract } from 'tar';
 import { z } from 'zod';
 import { messageOf, TenureError } from '../../model/problem';
+import type { Config } from '../config';
+import { temporalTarget } from '../temporal';
 
 const MANIFEST = 'manifest.json';
 const FORMAT = 1;
@@ -18,20 +21,24 @@ const manifestSchema = z.object({
 });
 export type Manifest = z.output<typeof manifestSchema>;
 
-/** Gives `work` an empty folder inside the data folder, from which files can be moved into place, and removes it afterwards. */
+/**
+ * Gives `work` an empty folder, and removes it afterwards. For the embedded server it is inside the data folder, so that
+ * files can be moved into place. Any other installation may have no data folder that can be written.
+ */
 export async function withScratchFolder<Result>(
-  dataDir: string,
+  config: Config,
   work: (folder: string) => Promise<Result>,
 ): Promise<Result> {
-  await mkdir(dataDir, { recursive: true, mode: 0o700 });
-  const folder = await mkdtemp(join(dataDir, 'scratch-'));
+  const parent = (await temporalTarget(config)).embedded ? config.dataDir : tmpdir();
+  await mkdir(parent, { recursive: true, mode: 0o700 });
+  const folder = await mkdtemp(join(parent, 'tenure-scratch-'));
   return work(folder).finally(() => rm(folder, { recursive: true, force: true }));
 }
 
 /** Throws unless a new file can be written there. It is called first, because an export stops the service. */
 export async function assertCanWrite(file: string): Promise<void> {
   if (existsSync(file))
-    throw new TenureError(400, `${file} exists already. Remove it, or choose another name.`);
+    {throw new TenureError(400, `${file} exists already. Remove it, or choose another name.`);}
   await writeFile(draftOf(file), '', { mode: 0o600 }).catch((error: unknown) => {
     throw new TenureError(400, `Cannot write ${file}: ${messageOf(error)}`);
   });
@@ -68,7 +75,7 @@ export async function unpack(file: string, folder: string, kind: Manifest['kind'
     throw new TenureError(400, `${file} is not a whole ${kind} of Tenure: ${cause}`);
   }
   if (manifest.format > FORMAT)
-    throw new TenureError(400, `${file} was written by a later release of Tenure. Use that one.`);
+    {throw new TenureError(400, `${file} was written by a later release of Tenure. Use that one.`);}
   if (manifest.kind === kind) return manifest;
   throw new TenureError(
     400,

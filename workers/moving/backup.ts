@@ -26,14 +26,14 @@ export async function backUp(config: Config, file: string, log: Logger): Promise
   const { dataDir, snapshotsDir } = config;
   await assertExists(config);
   await assertCanWrite(file);
-  return withScratchFolder(dataDir, async (folder) => {
+  return withScratchFolder(config, async (folder) => {
     const time = new Date().toISOString();
     let what = "Temporal's database";
     if ((await temporalTarget(config)).embedded) {
       copyDatabase(join(dataDir, DATABASE), join(folder, DATABASE));
       // A key is written before anything that it seals, so it is copied after the database.
       for (const key of KEYS.filter((each) => existsSync(join(dataDir, each))))
-        await cp(join(dataDir, key), join(folder, key));
+        {await cp(join(dataDir, key), join(folder, key));}
     } else {
       const records = await withStore(config, log, readRecords);
       await saveRecords(config, folder, records);
@@ -48,7 +48,11 @@ export async function backUp(config: Config, file: string, log: Logger): Promise
 /** SQLite reads the database as of one moment, while the server goes on writing. */
 function copyDatabase(from: string, to: string): void {
   // Temporal's schema has strings in double quotes.
-  const database = new DatabaseSync(from, { readOnly: true, timeout: 10_000, enableDoubleQuotedStringLiterals: true });
+  const database = new DatabaseSync(from, {
+    readOnly: true,
+    timeout: 10_000,
+    enableDoubleQuotedStringLiterals: true,
+  });
   try {
     database.prepare('VACUUM INTO ?').run(to);
   } finally {
@@ -57,14 +61,14 @@ function copyDatabase(from: string, to: string): void {
 }
 
 export async function restore(config: Config, file: string, log: Logger): Promise<string> {
-  const { dataDir, snapshotsDir } = config;
-  return withScratchFolder(dataDir, async (folder) => {
+  const { snapshotsDir } = config;
+  return withScratchFolder(config, async (folder) => {
     const manifest = await unpack(file, folder, 'backup');
     const outcome = existsSync(join(folder, DATABASE))
       ? `${await restoreDatabase(config, folder)} Start Tenure.`
       : await loadRecords(config, folder, manifest, log);
     if (existsSync(join(folder, SNAPSHOTS)))
-      await cp(join(folder, SNAPSHOTS), snapshotsDir, { recursive: true, force: false });
+      {await cp(join(folder, SNAPSHOTS), snapshotsDir, { recursive: true, force: false });}
     return `The backup is of ${manifest.time}. ${outcome} ${AFTERWARDS}`;
   });
 }
@@ -79,7 +83,7 @@ async function restoreDatabase(config: Config, folder: string): Promise<string> 
     );
   }
   if (isDataFolderLocked(dataDir))
-    throw new TenureError(409, `tenure serve is using ${dataDir}. Stop it first.`);
+    {throw new TenureError(409, `tenure serve is using ${dataDir}. Stop it first.`);}
   const unlock = await lockDataFolder(dataDir);
   try {
     const incoming = [...KEYS, DATABASE].filter((name) => existsSync(join(folder, name)));

@@ -1,7 +1,7 @@
 // `tenure export` and `tenure import`, which move an installation's records to another Temporal.
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { copyFile, readFile, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Records } from '../../model/export';
 import { TenureError } from '../../model/problem';
@@ -35,7 +35,7 @@ export async function assertExists(config: Config): Promise<void> {
 export async function saveRecords(config: Config, folder: string, records: Records): Promise<void> {
   await writeFile(join(folder, RECORDS), JSON.stringify(records));
   if (existsSync(join(config.dataDir, TOKEN)))
-    await copyFile(join(config.dataDir, TOKEN), join(folder, TOKEN));
+    {await copyFile(join(config.dataDir, TOKEN), join(folder, TOKEN));}
 }
 
 /** The installation is marked before it is read, and stays so. It can be exported again if this is interrupted. */
@@ -47,11 +47,11 @@ export async function exportInstallation(config: Config, file: string, log: Logg
     if (installation.state === 'importing') throw new Error('An import into this Temporal has not finished.');
     // Keys that cannot be opened should fail the export while the service still runs.
     for (const { metadata, managed } of await store.clusters.list())
-      if (managed?.hasKeys) await store.keys.read(metadata.uid);
+      {if (managed?.hasKeys) await store.keys.read(metadata.uid);}
     await writeInstallation(store.client, { ...installation, state: 'exported' });
   });
   const records = await withStoppedService(config, log, readRecords);
-  await withScratchFolder(config.dataDir, async (folder) => {
+  await withScratchFolder(config, async (folder) => {
     await saveRecords(config, folder, records);
     await pack(folder, file, { kind: 'export', id: randomUUID(), time: new Date().toISOString() });
   });
@@ -59,7 +59,7 @@ export async function exportInstallation(config: Config, file: string, log: Logg
 }
 
 export function importInstallation(config: Config, file: string, log: Logger): Promise<string> {
-  return withScratchFolder(config.dataDir, async (folder) =>
+  return withScratchFolder(config, async (folder) =>
     loadRecords(config, folder, await unpack(file, folder, 'export'), log),
   );
 }
@@ -76,7 +76,7 @@ export async function loadRecords(
     (name) => !config.providers[name],
   );
   if (missing.length > 0)
-    log.warn(`The configuration lacks the provider ${someOf(missing)}. Its machines wait until it is added.`);
+    {log.warn(`The configuration lacks the provider ${someOf(missing)}. Its machines wait until it is added.`);}
 
   const installation = { id: records.installation, source };
   const isDone = await withStore(config, log, async ({ client }) => {
@@ -98,9 +98,16 @@ export async function loadRecords(
 
   await withStoppedService(config, log, async (store) => {
     await writeRecords(store, records);
-    const token = join(config.dataDir, TOKEN);
-    if (existsSync(join(folder, TOKEN)) && !existsSync(token)) await copyFile(join(folder, TOKEN), token);
+    await restoreToken(config, folder);
     await writeInstallation(store.client, { ...installation, state: 'active' });
   });
   return `Imported ${summaryOf(records)}. Start Tenure.`;
+}
+
+/** The generated admin token comes along, unless this installation has one already. */
+async function restoreToken({ dataDir }: Config, folder: string): Promise<void> {
+  const [from, to] = [join(folder, TOKEN), join(dataDir, TOKEN)];
+  if (process.env.TENURE_TOKEN || existsSync(to) || !existsSync(from)) return;
+  await mkdir(dataDir, { recursive: true, mode: 0o700 });
+  await copyFile(from, to);
 }
