@@ -84,8 +84,9 @@ async function measure(size: number): Promise<Costs> {
           ),
         ),
     };
-    for (const [what, value] of Object.entries(costs))
-      {report({ name: `  ${what}`, value, unit: UNITS[what as keyof Costs] });}
+    for (const [what, value] of Object.entries(costs)) {
+      report({ name: `  ${what}`, value, unit: UNITS[what as keyof Costs] });
+    }
     return costs;
   } finally {
     await world.close();

@@ -53,8 +53,9 @@ const FIXED: Record<OwnerKind, string[]> = {
 /** Why the change cannot be made, if it cannot. */
 export function changeConflict(kind: OwnerKind, record: AnyOwner, change: OwnerChange): string | undefined {
   const { resourceVersion, ownerUid = record.metadata.uid } = change;
-  if (ownerUid !== record.metadata.uid)
-    {return `Another ${kind} has just taken the name ${record.metadata.name}.`;}
+  if (ownerUid !== record.metadata.uid) {
+    return `Another ${kind} has just taken the name ${record.metadata.name}.`;
+  }
   if (resourceVersion && resourceVersion !== resourceVersionOf(record) && !isUnchangedBy(record, change)) {
     const { lastChange } = record;
     return `The ${kind} ${record.metadata.name} has changed since you read it${lastChange ? `: ${lastChange.action} by ${lastChange.by}` : ''}. Read it again and redo your change, or leave metadata.resourceVersion out to overwrite it.`;

@@ -91,9 +91,10 @@ export function requireRole({ name, role }: Grant, needed: Grant['role']): void 
 
 /** For what spans the whole installation. */
 export function requireUnconfined(grant: Grant): void {
-  if (isConfined(grant))
-    {throw new TenureError(
+  if (isConfined(grant)) {
+    throw new TenureError(
       403,
       `The token ${grant.name} is confined to some clusters or providers, and this concerns all.`,
-    );}
+    );
+  }
 }

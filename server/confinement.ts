@@ -59,8 +59,9 @@ const nameIsTaken = (kind: string, name: string): TenureError =>
 function assertMayName(grant: Grant, spec: MachineSpec, existing: MachineSpec[] = []): void {
   const { cluster, provider, addressPool, userData } = spec;
   if (!hasProvider(grant, provider)) refuse(grant, `the provider ${provider}`);
-  if (!hasCluster(grant, cluster))
-    {refuse(grant, cluster ? `the cluster ${cluster}` : 'a machine outside its clusters');}
+  if (!hasCluster(grant, cluster)) {
+    refuse(grant, cluster ? `the cluster ${cluster}` : 'a machine outside its clusters');
+  }
   if (
     addressPool &&
     !hasAddressPool(grant, addressPool) &&
@@ -135,8 +136,9 @@ export function confinement(backend: Backend): Record<Check, (request: never) =>
       assertMayName(grant, spec);
       if (spec.adopt?.pool) await visiblePool(grant, spec.adopt.pool);
       const holders = await backend.use(({ machines }) => machines.holders(name));
-      if (holders.some((holder) => !includes(grant, placeOfMachine(holder.spec))))
-        {throw nameIsTaken('machine', name);}
+      if (holders.some((holder) => !includes(grant, placeOfMachine(holder.spec)))) {
+        throw nameIsTaken('machine', name);
+      }
     },
 
     async pool(request: Request): Promise<void> {

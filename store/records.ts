@@ -125,8 +125,9 @@ export async function hasActiveWorker(store: Store, patienceMs: number): Promise
       () => true,
       () => false,
     )
-  )
-    {return true;}
+  ) {
+    return true;
+  }
   const runs = await forEach(open, (run) => describe(client, run.workflowId));
   return runs.some(({ raw }) => raw.pendingActivities?.some(({ state }) => Number(state) === STARTED));
 }

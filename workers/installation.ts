@@ -40,7 +40,8 @@ export async function watchInstallation(
   while (await sleep(CHECK_EVERY_MS, true, { signal }).catch(() => false)) {
     const current = await readInstallation(client).catch(() => undefined);
     if (current && current.state !== 'active') throw new Error(REFUSALS[current.state]);
-    if (current && current.id !== id)
-      {throw new Error('The installation has got another tag. Start Tenure again.');}
+    if (current && current.id !== id) {
+      throw new Error('The installation has got another tag. Start Tenure again.');
+    }
   }
 }

@@ -122,8 +122,9 @@ export async function* batchesFor(
     for (const [id, change] of shown) {
       if (!snapshot.items.has(id)) changes.push(snapshot.departed.get(id) ?? { ...change, type: 'removed' });
     }
-    for (const [id, change] of snapshot.items)
-      {if (!isDeepStrictEqual(shown.get(id), change)) changes.push(change);}
+    for (const [id, change] of snapshot.items) {
+      if (!isDeepStrictEqual(shown.get(id), change)) changes.push(change);
+    }
     shown = snapshot.items;
 
     const included = changes.filter(includes);

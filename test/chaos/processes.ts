@@ -33,15 +33,17 @@ export class Processes {
     const { site } = this.stage.world;
     const { providers } = parse(readFileSync(join(site.dir, 'tenure.yaml'), 'utf8'));
     const ports = await Promise.all(ROLES.map(() => freePort()));
-    for (const [index, port] of ports.entries())
-      {site.configure(providers, `${index}.yaml`, ON_POSTGRES ? port : undefined);}
-    if (ON_POSTGRES)
-      {this.stage.atEnd.push(
+    for (const [index, port] of ports.entries()) {
+      site.configure(providers, `${index}.yaml`, ON_POSTGRES ? port : undefined);
+    }
+    if (ON_POSTGRES) {
+      this.stage.atEnd.push(
         await balance(
           site.ports.api,
           ports.filter((_, index) => ROLES[index] === 'api'),
         ),
-      );}
+      );
+    }
     await this.startAll();
   }
 

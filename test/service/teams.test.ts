@@ -200,10 +200,12 @@ describeUnlessMissing(KUBERNETES_MISSING, 'teams', () => {
         true,
         expect.any(String),
       ]);
-      if (route.method === 'GET' && route.id !== 'getMachineLogs')
-        {expect([route.id, status, text]).toEqual([route.id, 200, text]);}
-      if (scope === 'both' && route.id !== 'planAdoption')
-        {expect([route.id, text]).toEqual([route.id, expect.not.stringContaining('crimson')]);}
+      if (route.method === 'GET' && route.id !== 'getMachineLogs') {
+        expect([route.id, status, text]).toEqual([route.id, 200, text]);
+      }
+      if (scope === 'both' && route.id !== 'planAdoption') {
+        expect([route.id, text]).toEqual([route.id, expect.not.stringContaining('crimson')]);
+      }
     }
   });
 

@@ -114,8 +114,9 @@ export class PostgresTemporal {
     const namespace = 'default';
     const { workflowService } = connection;
     const workflowExecutionRetentionPeriod = { seconds: (30 * 86_400) as never };
-    if (isNew)
-      {await until(() => workflowService.registerNamespace({ namespace, workflowExecutionRetentionPeriod }));}
+    if (isNew) {
+      await until(() => workflowService.registerNamespace({ namespace, workflowExecutionRetentionPeriod }));
+    }
     await until(() => workflowService.countWorkflowExecutions({ namespace }));
     await connection.close();
   }

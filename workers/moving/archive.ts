@@ -37,8 +37,9 @@ export async function withScratchFolder<Result>(
 
 /** Throws unless a new file can be written there. It is called first, because an export stops the service. */
 export async function assertCanWrite(file: string): Promise<void> {
-  if (existsSync(file))
-    {throw new TenureError(400, `${file} exists already. Remove it, or choose another name.`);}
+  if (existsSync(file)) {
+    throw new TenureError(400, `${file} exists already. Remove it, or choose another name.`);
+  }
   await writeFile(draftOf(file), '', { mode: 0o600 }).catch((error: unknown) => {
     throw new TenureError(400, `Cannot write ${file}: ${messageOf(error)}`);
   });
@@ -74,8 +75,9 @@ export async function unpack(file: string, folder: string, kind: Manifest['kind'
     const cause = error instanceof z.ZodError ? 'its manifest is not that of Tenure' : messageOf(error);
     throw new TenureError(400, `${file} is not a whole ${kind} of Tenure: ${cause}`);
   }
-  if (manifest.format > FORMAT)
-    {throw new TenureError(400, `${file} was written by a later release of Tenure. Use that one.`);}
+  if (manifest.format > FORMAT) {
+    throw new TenureError(400, `${file} was written by a later release of Tenure. Use that one.`);
+  }
   if (manifest.kind === kind) return manifest;
   throw new TenureError(
     400,

@@ -32,8 +32,9 @@ export async function backUp(config: Config, file: string, log: Logger): Promise
     if ((await temporalTarget(config)).embedded) {
       copyDatabase(join(dataDir, DATABASE), join(folder, DATABASE));
       // A key is written before anything that it seals, so it is copied after the database.
-      for (const key of KEYS.filter((each) => existsSync(join(dataDir, each))))
-        {await cp(join(dataDir, key), join(folder, key));}
+      for (const key of KEYS.filter((each) => existsSync(join(dataDir, each)))) {
+        await cp(join(dataDir, key), join(folder, key));
+      }
     } else {
       const records = await withStore(config, log, readRecords);
       await saveRecords(config, folder, records);
@@ -67,8 +68,9 @@ export async function restore(config: Config, file: string, log: Logger): Promis
     const outcome = existsSync(join(folder, DATABASE))
       ? `${await restoreDatabase(config, folder)} Start Tenure.`
       : await loadRecords(config, folder, manifest, log);
-    if (existsSync(join(folder, SNAPSHOTS)))
-      {await cp(join(folder, SNAPSHOTS), snapshotsDir, { recursive: true, force: false });}
+    if (existsSync(join(folder, SNAPSHOTS))) {
+      await cp(join(folder, SNAPSHOTS), snapshotsDir, { recursive: true, force: false });
+    }
     return `The backup is of ${manifest.time}. ${outcome} ${AFTERWARDS}`;
   });
 }
@@ -82,8 +84,9 @@ async function restoreDatabase(config: Config, folder: string): Promise<string> 
       'This is a backup of the embedded server. Restore it there, and then move it with tenure export.',
     );
   }
-  if (isDataFolderLocked(dataDir))
-    {throw new TenureError(409, `tenure serve is using ${dataDir}. Stop it first.`);}
+  if (isDataFolderLocked(dataDir)) {
+    throw new TenureError(409, `tenure serve is using ${dataDir}. Stop it first.`);
+  }
   const unlock = await lockDataFolder(dataDir);
   try {
     const incoming = [...KEYS, DATABASE].filter((name) => existsSync(join(folder, name)));

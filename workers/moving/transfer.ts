@@ -34,8 +34,9 @@ export async function assertExists(config: Config): Promise<void> {
 
 export async function saveRecords(config: Config, folder: string, records: Records): Promise<void> {
   await writeFile(join(folder, RECORDS), JSON.stringify(records));
-  if (existsSync(join(config.dataDir, TOKEN)))
-    {await copyFile(join(config.dataDir, TOKEN), join(folder, TOKEN));}
+  if (existsSync(join(config.dataDir, TOKEN))) {
+    await copyFile(join(config.dataDir, TOKEN), join(folder, TOKEN));
+  }
 }
 
 /** The installation is marked before it is read, and stays so. It can be exported again if this is interrupted. */
@@ -46,8 +47,9 @@ export async function exportInstallation(config: Config, file: string, log: Logg
     const installation = await readInstallation(store.client);
     if (installation.state === 'importing') throw new Error('An import into this Temporal has not finished.');
     // Keys that cannot be opened should fail the export while the service still runs.
-    for (const { metadata, managed } of await store.clusters.list())
-      {if (managed?.hasKeys) await store.keys.read(metadata.uid);}
+    for (const { metadata, managed } of await store.clusters.list()) {
+      if (managed?.hasKeys) await store.keys.read(metadata.uid);
+    }
     await writeInstallation(store.client, { ...installation, state: 'exported' });
   });
   const records = await withStoppedService(config, log, readRecords);
@@ -75,8 +77,9 @@ export async function loadRecords(
   const missing = [...new Set(records.names.flat().map(({ spec }) => spec.provider))].filter(
     (name) => !config.providers[name],
   );
-  if (missing.length > 0)
-    {log.warn(`The configuration lacks the provider ${someOf(missing)}. Its machines wait until it is added.`);}
+  if (missing.length > 0) {
+    log.warn(`The configuration lacks the provider ${someOf(missing)}. Its machines wait until it is added.`);
+  }
 
   const installation = { id: records.installation, source };
   const isDone = await withStore(config, log, async ({ client }) => {
