@@ -78,8 +78,9 @@ async function answerAutoscaler(
   temporal.kill('SIGSTOP');
   const took = await timed(async () => {
     const { instances } = (await call('NodeGroupNodes', { id: 'large' })) as { instances: unknown[] };
-    for (const { metadata } of machines)
+    for (const { metadata } of machines) {
       await call('NodeGroupForNode', { node: { labels: { 'tenure/uid': metadata.uid } } });
+    }
     if (instances.length !== NODES) throw new Error(`It has listed ${instances.length} instances.`);
   }).finally(() => temporal.kill('SIGCONT'));
   report({ name: '  its list, and a call for each, while Temporal is frozen', value: took, unit: 'ms' });

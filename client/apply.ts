@@ -120,8 +120,9 @@ async function check(
   first: SourcedManifest[],
 ): Promise<Result | undefined> {
   const { manifest } = source;
-  if (manifest.kind === 'Cluster' || manifest.kind === 'AddressPool')
+  if (manifest.kind === 'Cluster' || manifest.kind === 'AddressPool') {
     return send(tenure, source, { dryRun: true });
+  }
   const [spec, at] =
     manifest.kind === 'Pool' ? [manifest.spec.template, 'spec.template'] : [manifest.spec, 'spec'];
   const applied = (kind: string, name: string | undefined): Manifest | undefined =>

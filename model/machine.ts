@@ -131,8 +131,9 @@ export const machineSpec = specFields
       context.addIssue({ code: 'custom', path: [field], message });
     if (!cluster && isServer(roles)) refuse('roles', 'needs a cluster');
     if (!cluster && node) refuse('node', 'needs a cluster');
-    if (adopt && addressPool)
+    if (adopt && addressPool) {
       refuse('addressPool', 'does not go with adopt, because the instance keeps its address');
+    }
     const repeats = (names: string[]): boolean => new Set(names).size < names.length;
     if (repeats(Object.values(hooks ?? {}).flat())) refuse('hooks', 'must each have a name of their own');
     if (repeats(node?.taints?.map(({ key, effect }) => `${key}:${effect}`) ?? [])) {

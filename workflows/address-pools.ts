@@ -40,8 +40,9 @@ export async function addressPools(state: AddressState): Promise<void> {
     () => {},
     async () => {
       await condition(() => state.pools.length === 0 || workflowInfo().continueAsNewSuggested);
-      if (state.pools.length > 0)
+      if (state.pools.length > 0) {
         await makeContinueAsNewFunc<typeof addressPools>({ memo: addressMemo(state) })(state);
+      }
     },
   );
 }

@@ -50,8 +50,9 @@ export function clusterWatchActivities({
           .then(async (nodes) => {
             await signalHealth(store, client, nodes, machines);
             const updates = await updateNodes(client, nodes, machines);
-            if (machines.some(({ owner }) => owner))
+            if (machines.some(({ owner }) => owner)) {
               await markPoolNodes(client, nodes, machines, await store.pools.list());
+            }
             refusal = updates.find(Boolean) ?? '';
             // A pool's edit reaches its machines over some time, so more are likely to follow.
             if (updates.includes('')) last.at = 0;

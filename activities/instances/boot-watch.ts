@@ -93,8 +93,9 @@ export class BootWatch {
 export function bootingInstance(ref: MachineRef, own: Lookup): Instance | undefined {
   if (isGone(own)) throw goneDuringCreate(ref, own);
   if (typeof own === 'string') return undefined;
-  if (own.noCapacity)
+  if (own.noCapacity) {
     throw new NoCapacity(`Instance ${own.id} finds no room: it is ${withFullStop(own.detail)}`);
+  }
   if (own.state !== 'failed') return own;
   throw new PermanentError(
     own.scriptFailed && ref.cluster ? 'JoinFailed' : 'InstanceFailed',

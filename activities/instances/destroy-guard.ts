@@ -159,8 +159,9 @@ export class DestroyGuard {
     if (node && !isUnreachable(node) && !skipsDrain) {
       const pods = await beginDrain(await client.api(), node);
       if (pods.length > 0) {
-        if (!drains.has(instance.id))
+        if (!drains.has(instance.id)) {
           drains.set(instance.id, new Drain(client, ref, pods, drainRulesOf(this.services.store, ref)));
+        }
         const polled = await drains.get(instance.id)!.poll();
         if (polled.kind !== 'done') return polled;
         drains.delete(instance.id);

@@ -28,8 +28,9 @@ export class OutageNotifier {
         ? succeeded
         : !succeeded && providers.length > 1 && providers.includes(provider);
     });
-    for (const { metadata } of uninformed)
+    for (const { metadata } of uninformed) {
       await this.store.pools.signal(metadata.name, providerChanged, provider, succeeded);
+    }
     // The list of pools lags, so it is read again until it has shown nothing to do twice in a row.
     if (!succeeded || uninformed.length > 0) this.quiet.delete(provider);
     else if (this.quiet.has(provider)) this.settled.add(provider);

@@ -161,8 +161,9 @@ export function addressConflict(state: AddressState, request: AddressRequest): s
     case 'lease':
       if (state.released.includes(request.uid)) return 'The machine has given up its lease.';
       if (!record) return `There is no address pool ${name}.`;
-      if (state.leases.length >= LIMITS.leases)
+      if (state.leases.length >= LIMITS.leases) {
         return `The installation is at its limit of ${LIMITS.leases} leases.`;
+      }
       return nextFree(state, record, request.inUse)
         ? undefined
         : `${label} has no free address. Add a range to it, or free an address that a machine has left.`;
@@ -215,8 +216,9 @@ export function applyAddressRequest(state: AddressState, request: AddressRequest
     });
   } else {
     const lease = leaseOf(state, request.uid);
-    if (request.action === 'free')
+    if (request.action === 'free') {
       note('free', request.by, `It freed ${lease!.address}, which ${lease!.machine} had left.`);
+    }
     state.leases = state.leases.filter((each) => each !== lease);
     state.released = [...state.released, request.uid].slice(-RELEASES_REMEMBERED);
   }

@@ -43,13 +43,15 @@ const addressPoolSpec = fields.superRefine(({ ranges: written, prefix, gateway }
   for (const [index, range] of ranges.entries()) {
     const earlier = ranges.slice(0, index).findIndex((other) => overlap(range, other));
     if (earlier >= 0) refuse(`overlaps ${written[earlier]}`, 'ranges', index);
-    else if (range.bits !== bits || range.first < subnet.first || range.last > subnet.last)
+    else if (range.bits !== bits || range.first < subnet.first || range.last > subnet.last) {
       refuse(outside, 'ranges', index);
+    }
   }
   const router = parseAddress(gateway ?? '');
   // An IPv6 router is often given by its link-local address.
-  if (router && !contains(subnet, router) && !(bits === 128 && gateway!.startsWith('fe80:')))
+  if (router && !contains(subnet, router) && !(bits === 128 && gateway!.startsWith('fe80:'))) {
     refuse(outside, 'gateway');
+  }
 });
 
 /** The name is stored with each lease. */

@@ -32,8 +32,9 @@ export function removalOf(pool: PoolState, member: Member): { reason: string; ca
   const by = (name: string | undefined): string => (name ? ` by ${name}` : '');
   if (deletion) return { reason: `Its pool was deleted${by(metadata.deletedBy)}.` };
   if (member.noCapacity) return { reason: 'Its platform had no room for it.', cause: 'heal' };
-  if (member.notice)
+  if (member.notice) {
     return { reason: `Its platform has given notice of ${NOTICES[member.notice]}.`, cause: 'heal' };
+  }
   if (member.fault) return { reason: FAULTS[member.fault], cause: 'heal' };
   if (overdueAt(member, spec) !== undefined) return { reason: 'Its Node was unhealthy.', cause: 'heal' };
   return madeFrom(targetOf(pool))(member)

@@ -145,8 +145,9 @@ function checkSpec(
     refuse('zones', 'must each have a name of their own');
   }
   for (const [field, overrides] of Object.entries({ zones, fallbacks })) {
-    if (!template.cluster && overrides.some((each) => each.node))
+    if (!template.cluster && overrides.some((each) => each.node)) {
       refuse(field, 'can set node only with a cluster');
+    }
   }
   if (autoscale && (!template.cluster || isServer(template.roles))) {
     refuse('autoscale', "needs a template for a cluster's worker nodes");

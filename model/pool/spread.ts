@@ -139,8 +139,9 @@ export class Spread {
     for (const placement of placements) {
       if (this.unreachable.includes(placement.spec.provider)) continue;
       const streak = this.streakOf(placement);
-      if (!streak)
+      if (!streak) {
         return { name, open: [...open, { placement, limit: Infinity }], isDown: false, keepsShare: false };
+      }
       const isTrying = members.some(
         (member) =>
           member.state === 'starting' && member.placement === placement.placement && this.isUpdated(member),

@@ -25,8 +25,9 @@ export function classified(error: unknown): Error {
   const status = $metadata?.httpStatusCode ?? 500;
   if (THROTTLES.test(name) || status === 429) return new Throttled(message);
   if (NO_ROOM.test(name)) return new NoCapacity(message);
-  if (name === 'OperationNotPermitted' && /disableApi(Termination|Stop)/.test(message))
+  if (name === 'OperationNotPermitted' && /disableApi(Termination|Stop)/.test(message)) {
     return new DeletionProtected(message);
+  }
   const reason = name === 'IdempotentInstanceTerminated' ? 'InstanceGone' : 'ProviderRejected';
   return Object.assign(
     status >= 500 || PASSING.test(name) ? new Error(message) : new PermanentError(reason, message),

@@ -87,8 +87,9 @@ export class GceProvider implements Provider<GceFields> {
       if (occupant && this.uidOf(occupant) === uid) return `${zone}/${occupant.id}`;
       if (occupant) throw nameTaken(name, zone, this.uidOf(occupant));
       // The conflict is with a disk of an earlier attempt that failed.
-      for (const { initializeParams } of requestBody.disks!)
+      for (const { initializeParams } of requestBody.disks!) {
         await this.destroyDisk(uid, zone, initializeParams!.diskName!);
+      }
       throw error;
     }
   }

@@ -9,8 +9,9 @@ function providerType(flavour: 'harvester' | 'kubevirt'): ProviderType<KubeVirtO
     cloudController: true,
     staticAddresses: true,
     checkInstance(_, { networks, networkData }, { hasStaticAddress }) {
-      if (hasStaticAddress && !networks)
+      if (hasStaticAddress && !networks) {
         return 'needs networks with an addressPool, because the pod network has its own addresses';
+      }
       return hasStaticAddress && networkData ? 'cannot have networkData with an addressPool' : undefined;
     },
     async open(given, context) {

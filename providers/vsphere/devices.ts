@@ -74,14 +74,16 @@ async function backingFor(inventory: Inventory, network: Ref): Promise<Xml> {
 
 /** Gives the template's first NIC this MAC address. */
 export function withMac(nic: Xml | undefined, macAddress: string): Xml {
-  if (typeof nic !== 'object')
+  if (typeof nic !== 'object') {
     throw new PermanentError('InvalidSpec', 'The template has no NIC for its static address. Set networks.');
+  }
   const entries = Object.entries(nic).flatMap(([key, value]): [string, Xml | Xml[] | undefined][] => {
-    if (key === 'addressType')
+    if (key === 'addressType') {
       return [
         [key, 'manual'],
         ['macAddress', macAddress],
       ];
+    }
     return key === 'macAddress' ? [] : [[key, value]];
   });
   return { operation: 'edit', device: Object.fromEntries(entries) };

@@ -11,8 +11,9 @@ import { CLOUD_PROVIDER, type Method, type Request } from './protocol';
 import { groupOf, templateNodeOf } from './view';
 
 function assertSign(delta: number, sign: 1 | -1): void {
-  if (Math.sign(delta) !== sign)
+  if (Math.sign(delta) !== sign) {
     throw new TenureError(400, `The delta must be ${sign > 0 ? 'positive' : 'negative'}.`);
+  }
 }
 
 const HANDLERS: Record<Method, (groups: NodeGroups, request: Request) => Promise<object | void>> = {
@@ -74,8 +75,9 @@ export async function serveAutoscaler({
   const byCluster = new Map<string, NodeGroups>();
   function groupsFor(call: ServerUnaryCall<Request, object>): NodeGroups {
     const { data: cluster } = nameSchema.safeParse(call.getAuthContext().sslPeerCertificate?.subject?.CN);
-    if (!cluster)
+    if (!cluster) {
       throw new TenureError(403, "The common name of the client's certificate must be a cluster's name.");
+    }
     if (!byCluster.has(cluster)) byCluster.set(cluster, new NodeGroups(cluster, backend, platforms));
     return byCluster.get(cluster)!;
   }

@@ -92,8 +92,9 @@ export class NodeGroups {
       const view = await this.view();
       const current = async (): Promise<PoolRecord> => {
         const pool = await this.backend.use(({ pools }) => pools.read(view.pool(name).metadata.name));
-        if (!pool || !this.isGroup(pool))
+        if (!pool || !this.isGroup(pool)) {
           throw new TenureError(404, `The pool ${name} is no longer autoscaled.`);
+        }
         this.latest!.view.pools.set(name, pool);
         return pool;
       };

@@ -66,8 +66,9 @@ const MANIFEST = join(ROOT, 'deploy/autoscaler.yaml');
       const containers = [
         { name: 'app', image: 'app', resources: { requests: { cpu: '3', memory: '1Gi' } } },
       ];
-      for (const name of ['stays', 'leaves'])
+      for (const name of ['stays', 'leaves']) {
         await cluster.create(PODS, { metadata: { name }, spec: { containers } });
+      }
       const nodeOf = (name: string) =>
         until(async () => (await cluster.find(`${PODS}/${name}`)).spec.nodeName, 200_000);
       const [busy, idle] = [await nodeOf('stays'), await nodeOf('leaves')];

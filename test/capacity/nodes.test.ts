@@ -196,8 +196,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the Nodes of pools', () => {
     const node = (await cluster.node('theirs-1')).metadata;
     expect((await call('NodeGroups')).groups).toMatchObject([{ id: 'mine' }]);
     expect((await call('NodeGroupForNode', { node })).group.id).toBe('');
-    for (const id of ['mine', 'theirs'])
+    for (const id of ['mine', 'theirs']) {
       await expect(call('NodeGroupDeleteNodes', { id, nodes: [node] })).rejects.toThrow('NOT_FOUND');
+    }
     await expect(call('NodeGroupIncreaseSize', { id: 'theirs', delta: 1 })).rejects.toThrow('NOT_FOUND');
     await expect(clientOf('unknown')('NodeGroups')).rejects.toThrow('PERMISSION_DENIED');
     for (const identity of [undefined, new Authority(site.dir, 'stranger').issue('/CN=theirs')]) {

@@ -92,11 +92,11 @@ class Simulation {
     if (!member) return false;
     const failed = { state: 'failed', fault: 'create' } as const;
     if (member.state === 'leaving') this.tell(member, { state: 'deleted' });
-    else if (this.full.has(this.made[Number(member.uid)]!))
+    else if (this.full.has(this.made[Number(member.uid)]!)) {
       this.tell(member, { ...failed, noCapacity: true, failure: NO_ROOM });
-    else if (this.broken.has(member.zone!))
+    } else if (this.broken.has(member.zone!)) {
       this.tell(member, { ...failed, failure: { reason: 'CreateTimeout', message: '' } });
-    else this.tell(member, { state: 'running' });
+    } else this.tell(member, { state: 'running' });
     return true;
   }
 
@@ -161,8 +161,9 @@ test('through any scaling, healing and rollouts, no zone ends with two machines 
           ),
         });
       }
-      if (move === 'vanish' && members[0])
+      if (move === 'vanish' && members[0]) {
         simulation.tell(members[amount % members.length]!, { state: 'failed', fault: 'gone' });
+      }
       const { surge, unavailable } = limitsOf(record.spec);
       simulation.settle(
         order,
@@ -192,8 +193,9 @@ test('wherever there is no room, the pool fills up from what is left, and tries 
       for (const each of all.filter((_, index) => isFull[index])) simulation.full.add(each);
       simulation.settle(order);
       expect(simulation.isSettled).toBe(replicas === 0 || simulation.full.size < all.length);
-      for (const each of simulation.full)
+      for (const each of simulation.full) {
         expect(simulation.made.filter((made) => made === each).length).toBeLessThanOrEqual(replicas);
+      }
 
       simulation.full.clear();
       expect(simulation.wait(300_000).isSettled).toBe(true);
@@ -299,8 +301,9 @@ test('an interrupted machine goes at once, and one that is due for maintenance o
   simulation.tell(simulation.pool.members[0]!, { notice: 'maintenance' });
   expect([simulation.act(), simulation.removed]).toEqual([1, []]);
   expect(simulation.settle().counts).toEqual([2, 2, 2]);
-  for (const member of simulation.pool.members.filter(({ zone }) => zone === 'b'))
+  for (const member of simulation.pool.members.filter(({ zone }) => zone === 'b')) {
     simulation.tell(member, { notice: 'interruption' });
+  }
   expect(plan(simulation.pool, simulation.now, true)).toMatchObject({
     remove: [{ zone: 'b' }, { zone: 'b' }],
     placements: [{ zone: 'a' }],

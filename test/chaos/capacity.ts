@@ -28,10 +28,12 @@ export class CapacityUser extends User {
     await Promise.all([this.fillZones(), this.lease('leaser0'), this.lease('leaser1')]);
 
     const pool = await stage.ask(() => tenure.addressPools.get('vlan'));
-    if (typeof pool === 'number')
+    if (typeof pool === 'number') {
       return checker.fail(8, 'vlan', 'the address pool was accepted, and is not found');
-    for (const { address, machine } of pool.status.leases)
+    }
+    for (const { address, machine } of pool.status.leases) {
       checker.fail(4, machine, `the lease of ${address} is left`);
+    }
     await this.inTime('vlan', () =>
       stage.until(async () => (await stage.ask(() => tenure.addressPools.delete('vlan'))) === 404),
     );
@@ -65,8 +67,9 @@ export class CapacityUser extends User {
           return pool.status.settled && pool;
         }),
       ).then((pool) => pool as Exclude<typeof pool, false>);
-      if (fallbacks.length === 0 && status.zones![0]!.machines > 0)
+      if (fallbacks.length === 0 && status.zones![0]!.machines > 0) {
         checker.fail(5, 'zoned', 'a zone without room has machines');
+      }
       stage.count('shortages');
       await this.inTime('zoned', () =>
         stage.until(async () => (await stage.ask(() => tenure.pools.delete('zoned'))) === 404),

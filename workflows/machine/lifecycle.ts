@@ -139,8 +139,9 @@ export class Lifecycle {
     const by = workflowId.watch(spec.provider);
     status.notice = notice;
     logMachineEvent(record, 'notice', by, notice.message);
-    if (spec.cluster && (!owner || spec.protected) && !status.maintenance)
+    if (spec.cluster && (!owner || spec.protected) && !status.maintenance) {
       this.maintainer.request({ action: 'drain', by });
+    }
   }
 
   private onEdited(): void {
