@@ -1,8 +1,9 @@
 // Backups, moves to another Temporal, and the way back from a lost data folder.
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Machine } from '../../client';
+import { ClaimStore } from '../../store/claims';
 import { readInstallation } from '../../store/installation';
 import { KeyStore } from '../../store/keys';
 import { Encryption } from '../../workers/encryption';
@@ -103,6 +104,14 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
 
   describe('that is exported in the middle of its work, and imported elsewhere', () => {
     const machines: Record<string, Machine> = {};
+    const quarantined = {
+      provider: 'metal',
+      host: 'rack-1',
+      machine: { name: 'removed', uid: randomUUID() },
+      stage: 'quarantined',
+      message: 'It was switched off.',
+    } as const;
+    let letDestroy: () => void;
     let budget: { relax(): Promise<unknown> };
     const everything = async () => ({
       machines: (await site.tenure.machines.list()).map(({ metadata, spec }) => ({ metadata, spec })),
@@ -116,6 +125,10 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
       await site.tenure.addressPools.put(
         addressPoolManifest('vlan', { ranges: ['10.9.0.10-10.9.0.12'], prefix: 24 }),
       );
+      await new ClaimStore(site.temporal).take(quarantined);
+      machines.abandoned = await site.running('abandoned', onOne({ timeouts: { delete: '2s' } }));
+      letDestroy = world.one.inject({ vm: 'abandoned', method: 'one.vm.action', fails: { http: 503 } });
+      await site.deleted(machines.abandoned, { abandon: true });
       machines.leased = await site.running('leased', onOne({ addressPool: 'vlan' }));
       machines.draining = await site.running('draining', asNode());
       budget = await world.guardedPod('draining', 'draining');
@@ -172,6 +185,16 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
       await budget.relax();
       await site.reaches(machines.successor!, 'Running');
       expect(world.one.existing('draining')).toHaveLength(1);
+    });
+
+    test('keeps a quarantined host, and still destroys what an abandoned delete has left', async () => {
+      expect(await new ClaimStore(site.temporal).read('metal', 'rack-1')).toEqual(quarantined);
+      await site.shows(machines.abandoned!, {
+        phase: 'Deleted',
+        leftovers: [expect.stringMatching(/^Instance/)],
+      });
+      letDestroy();
+      await eventually(() => expect(world.one.existing('abandoned')).toEqual([]));
     });
 
     test('leases no address twice', async () => {
