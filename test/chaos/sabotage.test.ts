@@ -2,12 +2,23 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeLong } from '../support/needs';
+import { describeLong, EXHAUSTIVE } from '../support/needs';
 import { runCampaign } from './campaign';
 import { SABOTAGE, sabotaged } from './sabotage';
 
+const BREAKS = Object.entries(SABOTAGE).map(([guarantee, [what]]) => [Number(guarantee), what] as const);
+
 describeLong(KUBERNETES_MISSING, 'the campaign', () => {
-  test.each(Object.entries(SABOTAGE).map(([guarantee, [what]]) => [Number(guarantee), what] as const))(
+  test.each(BREAKS)('can still break guarantee %d in a copy of the build', (guarantee) => {
+    const dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));
+    try {
+      expect(() => sabotaged(guarantee, dir)).not.toThrow();
+    } finally {
+      rmSync(dir, { recursive: true });
+    }
+  });
+
+  test.each(BREAKS.filter(([guarantee]) => EXHAUSTIVE || guarantee === 2))(
     'finds that guarantee %d is broken in a build where %s',
     async (guarantee) => {
       const dir = mkdtempSync(join(tmpdir(), 'tenure-test-'));

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { assertPortFree } from '../../io/ports';
 import { Installation, ROOT } from '../support/installation';
-import { long } from '../support/needs';
+import { eachVariant, long } from '../support/needs';
 import { Program } from '../support/program';
 
 const INSTALL_MS = 600_000;
@@ -79,7 +79,7 @@ const machine: Machine = await tenure.machines.waitFor('web-1', 'Running');
 console.log(machine.status.phase);
 `;
 
-long(test).each(Object.entries(SOURCES))(
+eachVariant(long(test), Object.entries(SOURCES))(
   'installed from %s, it serves without a configuration file, and its library imports with its types',
   async (_, sourceFrom) => {
     const site = await Installation.create(mkdtempSync(join(tmpdir(), 'tenure-test-')));

@@ -11,6 +11,9 @@ export function describeUnlessMissing(missing: string | false | undefined, name:
 /** `npm test` has 20 minutes on two cores. With TENURE_TEST_ALL set, as in CI, the slow tests run too. */
 const EVERYTHING = Boolean(process.env.TENURE_TEST_ALL);
 
+/** CI has 45 minutes. Before a release, TENURE_TEST_EXHAUSTIVE adds the variants and long waits that do not fit. */
+export const EXHAUSTIVE = Boolean(process.env.TENURE_TEST_EXHAUSTIVE);
+
 /** A test that is skipped unless TENURE_TEST_ALL is set. */
 export const long = (declare: jest.It) => (EVERYTHING ? declare : declare.skip);
 
@@ -18,13 +21,12 @@ export const long = (declare: jest.It) => (EVERYTHING ? declare : declare.skip);
 export const describeLong: typeof describeUnlessMissing = (missing, name, suite) =>
   EVERYTHING ? describeUnlessMissing(missing, name, suite) : test.skip(name, () => {});
 
-/** Declares a test for each variant of one slow scenario. All but the first are {@link long}. */
+/** Declares a test for each variant of one slow scenario. All but the first need {@link EXHAUSTIVE}. */
 export const eachVariant =
   <Case>(declare: jest.It, [first, ...rest]: Case[]) =>
-  (name: string, run: (...args: never[]) => Promise<unknown>) => {
-    declare.each([first!])(name, run as never);
-    long(declare).each(rest)(name, run as never);
+  (name: string, run: (...args: never[]) => Promise<unknown>, timeoutMs?: number) => {
+    declare.each(EXHAUSTIVE ? [first!, ...rest] : [first!])(name, run as never, timeoutMs);
   };
 
 /** How often a failure is repeated, to see that nothing piles up. */
-export const MANY = EVERYTHING ? 100 : 10;
+export const MANY = EXHAUSTIVE ? 100 : 10;

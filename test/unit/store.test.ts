@@ -15,7 +15,10 @@ describe('the look for terminated workflows', () => {
       const found = runs.filter(([, closedAt]) => closedAt > since);
       seen.listed += found.length;
       return {
-        executions: found.map(([workflowId]) => ({ execution: { workflowId, runId: workflowId } })),
+        executions: found.map(([workflowId]) => ({
+          execution: { workflowId, runId: workflowId },
+          type: { name: 'machine' },
+        })),
         nextPageToken: new Uint8Array(),
       };
     };
