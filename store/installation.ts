@@ -49,3 +49,6 @@ export async function hasOpen(client: Client, types: string[]): Promise<boolean>
   const counts = await Promise.all(types.map((type) => client.workflow.count(openOfType(type))));
   return counts.some(({ count }) => count > 0);
 }
+
+export const IMPORT_UNFINISHED =
+  'An import into this Temporal has not finished. If it was interrupted, run tenure import again.';

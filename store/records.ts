@@ -8,7 +8,7 @@ import { workflowId } from '../workflows/messages/names';
 import { sagaAttributes } from '../workflows/messages/search-attributes';
 import type { Store } from '.';
 import { describe, startUnlessTaken } from './executions';
-import { readInstallation } from './installation';
+import { IMPORT_UNFINISHED, readInstallation } from './installation';
 import { TerminatedWorkflows } from './terminated';
 import { allVisible, newestRuns, openOfType } from './visibility';
 
@@ -31,7 +31,7 @@ async function forEach<Item, Result>(
 export async function readRecords(store: Store): Promise<Records> {
   const { client, machines } = store;
   const { id, state } = await readInstallation(client);
-  if (state === 'importing') throw new Error('An import into this Temporal has not finished.');
+  if (state === 'importing') throw new Error(IMPORT_UNFINISHED);
   await new TerminatedWorkflows(store).restartTerminated();
   await sleep(VISIBLE_WITHIN_MS);
   const listed = new Set((await store.fleet.machines()).map(({ metadata }) => metadata.name));

@@ -2,15 +2,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { TenureError } from '../model/problem';
-import { hasOpen, type Installation, readInstallation, writeInstallation } from '../store/installation';
+import {
+  hasOpen,
+  IMPORT_UNFINISHED,
+  type Installation,
+  readInstallation,
+  writeInstallation,
+} from '../store/installation';
 
 export const CHECK_EVERY_MS = 2_000;
 
 const REFUSALS = {
   exported:
     'This installation has been exported, and is managed from the Temporal that imports it. Point Tenure at that one.',
-  importing:
-    'An import into this Temporal has not finished. Run tenure import again if it was interrupted, and then start Tenure.',
+  importing: IMPORT_UNFINISHED,
 };
 
 /** Returns the installation, after giving it the tag from the configuration if there is one. Throws unless it is active. */

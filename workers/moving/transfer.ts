@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import type { Records } from '../../model/export';
 import { TenureError } from '../../model/problem';
 import { count, someOf } from '../../model/text';
-import { hasOpen, readInstallation, writeInstallation } from '../../store/installation';
+import { hasOpen, IMPORT_UNFINISHED, readInstallation, writeInstallation } from '../../store/installation';
 import { readRecords, writeRecords } from '../../store/records';
 import type { Config } from '../config';
 import type { Logger } from '../log';
@@ -45,7 +45,7 @@ export async function exportInstallation(config: Config, file: string, log: Logg
   await assertCanWrite(file);
   await withStore(config, log, async (store) => {
     const installation = await readInstallation(store.client);
-    if (installation.state === 'importing') throw new Error('An import into this Temporal has not finished.');
+    if (installation.state === 'importing') throw new Error(IMPORT_UNFINISHED);
     // Keys that cannot be opened should fail the export while the service still runs.
     for (const { metadata, managed } of await store.clusters.list()) {
       if (managed?.hasKeys) await store.keys.read(metadata.uid);
