@@ -1,4 +1,6 @@
+import { Worker as Thread } from 'node:worker_threads';
 import { Worker } from '@temporalio/worker';
+import { ThreadedVMWorkflowCreator, WorkerThreadClient } from '@temporalio/worker/lib/workflow/threaded-vm';
 
 type CreateWorkflowCreator = (typeof Worker)['createWorkflowCreator'];
 
@@ -7,12 +9,26 @@ type CreateWorkflowCreator = (typeof Worker)['createWorkflowCreator'];
  * which also happens if the process was only frozen. The thread then keeps that workflow's cancellation scope, and
  * later workflows inherit it and miss their own cancellation. A longer limit is no solution, because with any limit
  * Node starts a thread at each call.
+ *
+ * It records the workflows' stack traces only with the option `showStackTraceSources`.
  */
 export class UntimedWorker extends Worker {
-  protected static override createWorkflowCreator(
-    ...[bundle, options, logger]: Parameters<CreateWorkflowCreator>
+  protected static override async createWorkflowCreator(
+    ...[workflowBundle, options, logger]: Parameters<CreateWorkflowCreator>
   ): ReturnType<CreateWorkflowCreator> {
-    const untimed = { ...options, isolateExecutionTimeoutMs: undefined as never };
-    return super.createWorkflowCreator(bundle, untimed, logger);
+    const untimed = { isolateExecutionTimeoutMs: undefined as never };
+    if (options.showStackTraceSources) {
+      return super.createWorkflowCreator(workflowBundle, { ...options, ...untimed }, logger);
+    }
+    const thread = new WorkerThreadClient(new Thread(require.resolve('./workflow-thread')), logger);
+    await thread.send({
+      type: 'init',
+      workflowBundle,
+      ...untimed,
+      reuseV8Context: true,
+      registeredActivityNames: new Set(options.activities.keys()),
+      hasPatchActivationCallback: false,
+    });
+    return new ThreadedVMWorkflowCreator([thread]);
   }
 }
