@@ -16,6 +16,7 @@ import { type MaintenanceActivities, maintenanceActivities } from './nodes/maint
 import { type NodeRemovalActivities, nodeRemovalActivities } from './nodes/removal';
 import { type PoolActivities, poolActivities } from './pools';
 import { withHeartbeats } from './runtime/heartbeats';
+import { withLocalCalls } from './runtime/local';
 import { type SagaActivities, sagaActivities } from './sagas';
 import { createServices } from './services';
 import { type WatcherActivities, watcherActivities } from './watcher';
@@ -47,8 +48,10 @@ export interface Activities
 export function createActivities(dependencies: Dependencies): Activities {
   const services = createServices(dependencies);
   return withHeartbeats<Activities>({
-    ...instanceCreateActivities(services),
-    ...instanceDestroyActivities(services),
+    ...withLocalCalls(services.providers, {
+      ...instanceCreateActivities(services),
+      ...instanceDestroyActivities(services),
+    }),
     ...addressActivities(services),
     ...logActivities(services),
     ...joinActivities(services),

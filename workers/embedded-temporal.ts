@@ -35,10 +35,11 @@ const ENVIRONMENT = { TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '400', GOMEMLI
 
 const SETTINGS = [
   ...['journal_mode=WAL', 'synchronous=FULL'].flatMap((pragma) => ['--sqlite-pragma', pragma]),
-  // At the default rate these queues add half a second to every workflow.
-  ...['transfer', 'timer', 'visibility'].flatMap((queue) => [
+  // At the default rate these queues add half a second to every workflow. A lower rate reads more tasks at a time, and
+  // only the transfer queue lies between one workflow task and the next.
+  ...Object.entries({ transfer: 200, timer: 40, visibility: 40 }).flatMap(([queue, rate]) => [
     '--dynamic-config-value',
-    `history.${queue}ProcessorMaxPollRPS=200`,
+    `history.${queue}ProcessorMaxPollRPS=${rate}`,
   ]),
   // Eager execution hands an activity to the Temporal worker in the reply to its workflow task, which saves a sixth of
   // the server's work.

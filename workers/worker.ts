@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { type InjectedSinks, NativeConnection, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
+import { LOCAL_CALLS_AT_ONCE } from '../activities/runtime/local';
 import { ClusterClients } from '../kubernetes/cluster-client';
 import { TASK_QUEUE } from '../workflows/messages/names';
 import type { MetricSinks } from '../workflows/messages/sinks';
@@ -56,13 +57,19 @@ export async function startWorker(
     // A waiting activity costs only a timer, so the slots are practically unlimited. Each provider limits its own calls
     // instead.
     maxConcurrentActivityTaskExecutions: 50_000,
+    // The SDK's default number of slots stays free of local activities.
+    maxConcurrentWorkflowTaskExecutions: 40 + LOCAL_CALLS_AT_ONCE,
+    // Temporal writes a task to its database if no poll is waiting for it.
+    maxConcurrentWorkflowTaskPolls: 30,
     // This is enough for the sagas that are active. One that wakes from a long wait has only a short history to replay.
-    maxCachedWorkflows: 250,
+    // It must be more than the workflows that can wake during a local activity: one that is evicted then loses 10 s.
+    maxCachedWorkflows: 500,
     // A task that was meant for a killed Temporal worker goes to another after this long.
     stickyQueueScheduleToStartTimeout: '2s',
     // This is longer than a provider call takes by default. It is needed because a shutdown could never finish while
     // Temporal is down.
     shutdownForceTime: '45s',
+    showStackTraceSources: log.isLevelEnabled('debug'),
     ...overrides,
   });
   await store.watchers.ensure(providerNames);

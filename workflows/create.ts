@@ -95,7 +95,7 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
   let isUndoing = checkpoint !== undefined;
 
   const onCancel = (request?: DeleteRequest | null): void => {
-    // Only the delete saga sends the UID. A cancel from anyone else is forwarded to the machine's workflow, which
+    // Only a delete sends the UID. A cancel from anyone else is forwarded to the machine's workflow, which
     // starts a delete unless the machine is protected.
     const fromDelete = request?.uid === uid;
     if (!fromDelete) {

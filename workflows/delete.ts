@@ -1,11 +1,10 @@
 import { setHandler } from '@temporalio/workflow';
 import { isKept, type MachineRecord, mergeProgress } from '../model/record';
-import { untilCreateEnds } from './machine/stuck-create';
-import { amend, cancel, createEnded } from './messages/definitions';
-import { workflowId } from './messages/names';
+import { cancelCreate, untilCreateEnds } from './machine/stuck-create';
+import { amend, createEnded } from './messages/definitions';
 import type { Checkpoint, DeleteEnd, SagaEnd } from './messages/payloads';
 import { RELEASE_STEPS } from './release';
-import { sendSignal, withCancelHandler } from './runtime/cancellation';
+import { withCancelHandler } from './runtime/cancellation';
 import { Saga } from './runtime/saga';
 import type { TeardownStep } from './runtime/step';
 import { tearDown } from './runtime/teardown';
@@ -43,19 +42,12 @@ export const DELETE_STEPS: TeardownStep[] = [
 
 /** `delete/<uid>` stops a running create, waits for its rollback, and tears down or lets go of what remains. */
 export async function deleteMachine(machine: MachineRecord, checkpoint?: Checkpoint): Promise<DeleteEnd> {
-  const { uid } = machine.metadata;
   const saga = new Saga(machine, checkpoint?.step);
   let create: SagaEnd | undefined = machine.sagas.includes('create') && !checkpoint ? undefined : {};
   let amendments = 0;
 
   const stopCreate = (): void => {
-    if (!create) {
-      sendSignal(workflowId.create(uid), cancel, {
-        uid,
-        ...machine.deletion,
-        by: machine.metadata.deletedBy,
-      });
-    }
+    if (!create) cancelCreate(machine);
   };
   setHandler(createEnded, (end) => void (create = end));
   stopCreate();

@@ -24,6 +24,8 @@ export function isGone(found: Lookup): boolean {
     : found.state === 'gone' || found.state === 'leftoverDisk';
 }
 
+const QUICK_SECONDS = 0.5;
+
 /** One provider of the configuration, shared by all its machines in a process. It knows when its answers can be believed. */
 export class ConfiguredProvider {
   readonly name: string;
@@ -37,6 +39,8 @@ export class ConfiguredProvider {
   constructor(
     readonly definition: ProviderDefinition,
     readonly driver: GuardedDriver,
+    /** How many seconds the latest call of each operation took. */
+    private readonly durations = new Map<string, number>(),
   ) {
     this.name = definition.name;
     this.type = definition.type;
@@ -48,6 +52,11 @@ export class ConfiguredProvider {
       }
       return inventory;
     });
+  }
+
+  /** Whether this process has called each of these operations, and the latest call of each was quick. */
+  wasQuickAt(operations: string[]): boolean {
+    return operations.every((operation) => (this.durations.get(operation) ?? Infinity) <= QUICK_SECONDS);
   }
 
   accountId(): Promise<string> {
@@ -120,8 +129,12 @@ export class Providers {
     observerOf?: (name: string) => CallObserver,
   ): Promise<Providers> {
     const opening = [...definitions].map(async ([name, definition]) => {
-      const driver = await openDriver(definition, { ...shared, name }, observerOf?.(name));
-      return [name, new ConfiguredProvider(definition, withoutDestroy(driver))] as const;
+      const [durations, observer] = [new Map<string, number>(), observerOf?.(name)];
+      const driver = await openDriver(definition, { ...shared, name }, (operation, seconds, errorKind) => {
+        durations.set(operation, seconds);
+        observer?.(operation, seconds, errorKind);
+      });
+      return [name, new ConfiguredProvider(definition, withoutDestroy(driver), durations)] as const;
     });
     return new Providers(new Map(await Promise.all(opening)));
   }

@@ -16,7 +16,7 @@ export async function checkHistoriesReplay(stage: Stage, checker: Checker) {
   const { program, temporal } = stage.world.site;
   await installRuntime(pino({ level: 'silent' }));
   const options = { workflowBundle: { codePath: join(program, '../../../workflow-bundle.js') } };
-  const query = "WorkflowType IN ('machine', 'pool', 'cluster')";
+  const query = "WorkflowType IN ('machine', 'createMachine', 'pool', 'cluster')";
   const histories = temporal.workflow.list({ query }).intoHistories();
   for await (const { workflowId, error } of Worker.runReplayHistories(options, histories)) {
     stage.count('histories replayed');

@@ -19,7 +19,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
     world = await withKubernetes();
     await world.site.startOutsideTemporal();
     await world.site.start('api');
-    worker = await startFaultyWorker(world.site, { maxCachedWorkflows: 250 });
+    worker = await startFaultyWorker(world.site);
     await putCluster(world.site, 'prod');
   });
   afterAll(async () => {

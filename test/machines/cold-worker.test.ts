@@ -21,7 +21,6 @@ test('a delete works when a new worker gets it after two workflow tasks that had
     decode: async (payloads: Payload[]) => payloads,
   };
   let worker = await startFaultyWorker(site, {
-    maxCachedWorkflows: 10,
     dataConverter: { payloadCodecs: [signalDuringFirstTask] },
   });
   try {

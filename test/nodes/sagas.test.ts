@@ -22,7 +22,7 @@ describeUnlessMissing(KUBERNETES_MISSING, "a node's sagas", () => {
     world = await withKubernetes({ watchInterval: '1h' });
     await world.site.startOutsideTemporal();
     await world.site.start('api');
-    worker = await startFaultyWorker(world.site, { maxCachedWorkflows: 250 });
+    worker = await startFaultyWorker(world.site);
     controller = startEtcdController(world.cluster, 'k3s');
     await putCluster(world.site, 'prod');
     supervisor = await controller.serveSupervisor();

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import type { ActivityInterceptorsFactory, WorkerOptions } from '@temporalio/worker';
 import { pino } from 'pino';
@@ -8,12 +9,18 @@ import { loadConfig } from '../../workers/config';
 import { Metrics } from '../../workers/metrics';
 import { sealingFor } from '../../workers/sealing';
 import { startWorker } from '../../workers/worker';
+import { replayErrors } from './histories';
 import { type Installation, ROOT } from './installation';
 import { withOpenNebula } from './with-opennebula';
 
+const BUNDLE = join(ROOT, 'dist/workflow-bundle.js');
+
 export type Tamper = (step: StepRun, run: () => Promise<unknown>) => Promise<unknown>;
 
-/** A real worker in this process, whose activities a test can get between, machine by machine. A pool's have no step. */
+/**
+ * A real worker in this process, whose activities a test can get between, machine by machine. A pool's have no step.
+ * When it stops, every history is replayed, so any code that is not deterministic fails the test.
+ */
 export async function startFaultyWorker(
   site: Pick<Installation, 'dir' | 'env' | 'temporal'>,
   overrides: Partial<WorkerOptions> = {},
@@ -27,6 +34,8 @@ export async function startFaultyWorker(
       async execute(input, next) {
         const tamper = tampers.get((input.args[0] as { name?: string })?.name ?? '');
         if (!tamper) return next(input);
+        // The memo does not show the step of a local activity yet, so the test gets between the ordinary one.
+        if (context.info.isLocal) return { deferred: 'A test tampers with it.' };
         const [saga, uid] = context.info.workflowExecution!.workflowId.split('/');
         const progress = await store.machines.readProgress(saga as 'create', uid!);
         return tamper(progress?.status.steps.at(-1) as StepRun, () => next(input));
@@ -44,14 +53,18 @@ export async function startFaultyWorker(
       log: pino({ level: 'silent' }),
     },
     {
-      workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') },
+      workflowBundle: { codePath: BUNDLE },
       interceptors: { activity: [intercept] },
-      // Every task replays its whole history, so any code that is not deterministic fails here.
-      maxCachedWorkflows: 0,
+      // Tenure's own thread exists only in the build.
+      showStackTraceSources: true,
       ...overrides,
     },
   );
-  return { tampers, stop: worker.stop };
+  async function stop() {
+    await worker.stop();
+    if (!overrides.workflowsPath) assert.deepEqual(await replayErrors(site.temporal, BUNDLE), []);
+  }
+  return { tampers, stop };
 }
 
 /** An installation on OpenNebula whose only worker is such a one, for the whole of a test file. */
@@ -65,8 +78,7 @@ export function servedByFaultyWorker(settings: object = {}, overrides: Partial<W
     Object.assign(world, await startFaultyWorker(world.site, overrides));
   });
   afterAll(async () => {
-    await world.stop?.();
-    await world.close();
+    await Promise.resolve(world.stop?.()).finally(world.close);
   });
   return world;
 }

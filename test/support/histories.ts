@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Client } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
+import { Worker } from '@temporalio/worker';
 import { shortHash } from '../../model/hash';
 
 const FOLDER = join(__dirname, '..', 'histories');
@@ -17,6 +18,7 @@ export async function recordHistories(client: Client, label = '') {
       (event) =>
         event.activityTaskScheduledEventAttributes?.activityType?.name ??
         event.workflowExecutionSignaledEventAttributes?.signalName ??
+        event.markerRecordedEventAttributes?.markerName ??
         event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest?.input?.name ??
         String(event.eventType),
     );
@@ -40,4 +42,17 @@ export function recordedHistories(): { file: string; workflowId: string; history
     file,
     ...JSON.parse(gunzipSync(readFileSync(join(FOLDER, file))).toString()),
   }));
+}
+
+/** Replays the histories of the namespace, and returns a sentence for each that fails. */
+export async function replayErrors(client: Client, codePath: string) {
+  const errors: string[] = [];
+  const histories = client.workflow.list().intoHistories();
+  for await (const { workflowId, error } of Worker.runReplayHistories(
+    { workflowBundle: { codePath } },
+    histories,
+  )) {
+    if (error) errors.push(`${workflowId} does not replay: ${error.message}`);
+  }
+  return errors;
 }

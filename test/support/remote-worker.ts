@@ -80,8 +80,7 @@ async function main(dir: string) {
       });
   const temporal = new Client({ connection: Connection.lazy({ address: process.env.TEMPORAL_ADDRESS }) });
   const tampers = { get: (name: string) => (name ? tamperOf(name) : undefined) } as Map<string, Tamper>;
-  // A small cache still makes workflows replay often, and leaves the two cores to the clusters.
-  await startFaultyWorker({ dir, env: process.env, temporal }, { maxCachedWorkflows: 4 }, tampers);
+  await startFaultyWorker({ dir, env: process.env, temporal }, {}, tampers);
   console.log('The worker is ready');
 }
 

@@ -17,8 +17,10 @@ import { workflowId } from '../messages/names';
 import type { DeleteRequest, Observation, SagaEnd } from '../messages/payloads';
 import { sendSignal } from '../runtime/cancellation';
 import { stopSagas } from '../runtime/saga-activities';
+import { hasVersion } from '../runtime/version';
 import { runSaga } from './children';
 import { Maintainer } from './maintainer';
+import { cancelCreate } from './stuck-create';
 
 /** Takes one machine through its phases, inside `machine/<name>`. */
 export class Lifecycle {
@@ -200,6 +202,8 @@ export class Lifecycle {
 
   private async delete(): Promise<void> {
     const { record } = this;
+    // The delete does this too, but the rollback need not wait for it to start.
+    if (record.sagas.includes('create') && hasVersion(4)) cancelCreate(record);
     record.sagas.push('delete');
     this.changed();
 

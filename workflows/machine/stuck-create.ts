@@ -7,7 +7,9 @@ import {
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
 import type { MachineRecord } from '../../model/record';
+import { cancel } from '../messages/definitions';
 import { workflowId } from '../messages/names';
+import { sendSignal } from '../runtime/cancellation';
 import { showDetails } from '../runtime/details';
 import { stopSagas } from '../runtime/saga-activities';
 import { hasVersion } from '../runtime/version';
@@ -22,6 +24,11 @@ const { watchCreate } = proxyActivities<Activities>({
   cancellationType: ActivityCancellationType.TRY_CANCEL,
   retry: { maximumInterval: '15s' },
 });
+
+/** Tells the machine's create to roll back, with the options that the delete has now. It is safe to repeat. */
+export function cancelCreate({ metadata: { uid, deletedBy }, deletion }: MachineRecord): void {
+  sendSignal(workflowId.create(uid), cancel, { uid, ...deletion, by: deletedBy });
+}
 
 /**
  * Waits until the machine's create has rolled back. A create whose workflow task keeps failing never will. The machine

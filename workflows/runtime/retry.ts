@@ -14,6 +14,7 @@ import type { StepRun } from '../../model/machine';
 import { FAILURE_REASONS } from '../../model/phases';
 import { retryingAfter, type WaitReason } from '../../model/wait';
 import { interruptionIn, permanentFailure } from './failures';
+import { callLocally } from './local';
 import type { Call, Step, StepContext } from './step';
 import { hasVersion } from './version';
 
@@ -28,7 +29,7 @@ export interface CurrentStep {
 }
 
 /** The part of a saga that retries and waits work with. */
-export interface RunningSaga extends Pick<StepContext, 'downtime' | 'timeout' | 'report'> {
+export interface RunningSaga extends Pick<StepContext, 'machine' | 'downtime' | 'timeout' | 'report'> {
   readonly current: CurrentStep;
   waitReason?: WaitReason;
 }
@@ -45,6 +46,7 @@ export async function retry<Result>(
   saga: RunningSaga,
   invoke: Call<Result>,
   options: Partial<ActivityOptions>,
+  mayBeLocal = false,
 ): Promise<Result> {
   const { step, run, callLimitMs } = saga.current;
   // A delete can do nothing better than try again, whatever the error.
@@ -54,8 +56,9 @@ export async function retry<Result>(
     const delayMs = Math.round(jittered(backoffMs(BACKOFF, round)));
     const maximumAttempts = 1 + Math.max(0, round - SINGLE_ATTEMPT_ROUNDS);
     const limitMs = callLimitMs?.();
+    const summary = (saga.waitReason?.waitingFor ?? step.summary).slice(0, 100);
     const activities = proxyActivities<Activities>({
-      summary: (saga.waitReason?.waitingFor ?? step.summary).slice(0, 100),
+      summary,
       // A call can queue for long at its provider's limit, so it is the heartbeat that detects a dead Temporal worker.
       startToCloseTimeout: limitMs ?? '10m',
       heartbeatTimeout: '10s',
@@ -69,6 +72,10 @@ export async function retry<Result>(
     });
     try {
       saga.downtime.noteCall();
+      if (mayBeLocal && !isRetry && runsLocally(saga)) {
+        const outcome = await callLocally(invoke, summary);
+        if (!('deferred' in outcome)) return outcome.result;
+      }
       const result = await invoke(activities);
       // Success ends an error. Any other reason to wait was only interrupted, and still applies.
       if (isRetry && saga.waitReason && (saga.waitReason.kind === 'error' || !hasVersion(2))) {
@@ -94,6 +101,13 @@ export async function retry<Result>(
       if (interruption) saga.downtime.noteSince();
     }
   }
+}
+
+function runsLocally({ current: { step, run }, machine }: RunningSaga): boolean {
+  // Nothing may be destroyed before the history has the reason. It has a delete's request, but a timeout could still be
+  // extended if its workflow task has to run again.
+  const isDecided = run.stage !== 'undo' || machine.deletion !== undefined;
+  return Boolean(step.short) && isDecided && hasVersion(4);
 }
 
 /** What to show on the machine about a failed call. A Temporal worker that has stopped says nothing about the machine. */

@@ -92,7 +92,7 @@ export class Saga implements StepContext, RunningSaga {
   }
 
   call<Result>(invoke: Call<Result>): Promise<Result> {
-    return retry(this, invoke, { cancellationType: ActivityCancellationType.TRY_CANCEL });
+    return retry(this, invoke, { cancellationType: ActivityCancellationType.TRY_CANCEL }, true);
   }
 
   create<Result>(invoke: Call<Result>): Promise<Result> {

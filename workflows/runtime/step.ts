@@ -40,6 +40,11 @@ export interface Step {
   applies?(machine: MachineRecord): boolean;
   /** The create's timeout does not run during this step, and starts again after it. It is for a wait on other machines. */
   untimed?: boolean;
+  /**
+   * Its `call`, and the first poll of its `wait`, are first tried as local activities. `activities/runtime/local.ts` must
+   * list them. A `create` is never local, because a workflow task that has to run again would not know to wait for it.
+   */
+  short?: boolean;
   /** The failure reason if the create times out in this step. The default is `CreateTimeout`. */
   timeoutReason?(machine: MachineRecord): FailureReason | undefined;
   run(saga: StepContext): Promise<void>;

@@ -20,11 +20,16 @@ export async function waitUntilDone<Result>(saga: RunningSaga, invoke: Poll<Resu
       quietMs: 250 * round,
       limitMs: Math.max(1_000, Math.min(isLong ? DAY_MS : LONG_WAIT_MS, saga.timeout.remainingMs + 500)),
     };
-    const polled = await retry(saga, (activities) => invoke(activities, options), {
-      cancellationType: ActivityCancellationType.TRY_CANCEL,
-      startToCloseTimeout: options.limitMs + 600_000,
-      heartbeatTimeout: isLong ? '40s' : '10s',
-    });
+    const polled = await retry(
+      saga,
+      (activities) => invoke(activities, options),
+      {
+        cancellationType: ActivityCancellationType.TRY_CANCEL,
+        startToCloseTimeout: options.limitMs + 600_000,
+        heartbeatTimeout: isLong ? '40s' : '10s',
+      },
+      round === 1,
+    );
     if (polled.kind === 'done') return polled.result;
     // A retry may have shown an error since the activity was called.
     const current = saga.waitReason?.waitingFor ?? '';

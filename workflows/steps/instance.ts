@@ -5,6 +5,7 @@ import type { Step, TeardownStep } from '../runtime/step';
 export const checkProvider: Step = {
   name: 'checkProvider',
   summary: "Check the provider's credentials, and note which account they open",
+  short: true,
   async run(saga) {
     saga.machine.footprint.scope = await saga.call((activities) => activities.checkProvider(saga.ref));
   },
@@ -54,6 +55,7 @@ export const startInstance: Step = {
 export const waitForAddress: Step = {
   name: 'waitForAddress',
   summary: 'Wait for the instance to run and have an address',
+  short: true,
   async run(saga) {
     const addresses = await saga.wait((activities, poll) => activities.waitForAddress(saga.ref, poll));
     const { status, footprint, spec } = saga.machine;
@@ -65,6 +67,7 @@ export const waitForAddress: Step = {
 export const destroyInstance: TeardownStep = {
   name: 'destroyInstance',
   summary: 'Destroy the instance, and wait until it is gone',
+  short: true,
   async run(saga) {
     const { status, footprint } = saga.machine;
     await saga.call((activities) => activities.destroyInstance(saga.ref));

@@ -1,0 +1,56 @@
+import { Context } from '@temporalio/activity';
+import type { MachineRef } from '../../model/machine-ref';
+import type { Providers } from '../../providers/runtime/configured-provider';
+import type { LocalOutcome } from '../../workflows/messages/payloads';
+
+/** Each of these keeps one of the Temporal worker's slots for workflow tasks, of which most must stay free. */
+export const LOCAL_CALLS_AT_ONCE = 30;
+/** A workflow gets no signal during a local activity. This leaves time for one poll of a provider's list. */
+const LIMIT_MS = 1_500;
+
+/** The activities that may run as local activities, each with the provider's operations that it waits for. */
+const OPERATIONS = {
+  checkProvider: ['accountId'],
+  waitForAddress: ['list'],
+  destroyInstance: ['get', 'destroy'],
+  waitUntilGone: ['list', 'destroy'],
+};
+
+type Name = keyof typeof OPERATIONS;
+type Activity = (ref: MachineRef, ...rest: never[]) => Promise<unknown>;
+
+/**
+ * Lets the activities of short steps also run as local activities. Those hold up their workflow task, so a call is
+ * deferred unless its provider has been quick and there is room. One that takes too long all the same is deferred too,
+ * and runs on unobserved, like any attempt that has timed out.
+ */
+export function withLocalCalls<All extends Record<Name, Activity>>(
+  providers: Providers,
+  activities: All,
+): All {
+  let running = 0;
+  const alsoLocal =
+    (activity: Activity, operations: string[]): Activity =>
+    async (ref, ...rest) => {
+      if (!Context.current().info.isLocal) return activity(ref, ...rest);
+      if (!providers.byName.get(ref.provider)?.wasQuickAt(operations)) {
+        return { deferred: 'The provider is not known to be quick.' };
+      }
+      if (running >= LOCAL_CALLS_AT_ONCE) return { deferred: 'The Temporal worker is busy.' };
+      running++;
+      return new Promise<LocalOutcome<unknown>>((resolve, reject) => {
+        const timer = setTimeout(resolve, LIMIT_MS, { deferred: 'It takes too long.' });
+        void activity(ref, ...rest)
+          .then((result) => resolve({ result }), reject)
+          .finally(() => {
+            running--;
+            clearTimeout(timer);
+          });
+      });
+    };
+  const wrapped = Object.entries(OPERATIONS).map(([name, operations]) => [
+    name,
+    alsoLocal(activities[name as Name], operations),
+  ]);
+  return { ...activities, ...(Object.fromEntries(wrapped) as Partial<All>) };
+}
