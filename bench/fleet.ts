@@ -1,4 +1,4 @@
-// Speed against Temporal's own floor, and what changes between 500 and 5,000 machines. Each role has its own process.
+// What changes between 500 and 5,000 machines. Each role has its own process.
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort } from '../test/support/ports';
@@ -6,17 +6,15 @@ import type { Program } from '../test/support/program';
 import { until } from '../test/support/waiting';
 import { withOpenNebula } from '../test/support/with-opennebula';
 import { median, perSecond, report, samples, timed, WARM_UP } from './figures';
-import { type Floor, measureFloor } from './floor';
-import { bringUp, live, makeStuck, undoLatencies, untilTerminate, type World } from './rig';
-import { countCoreTime, metricOf, type Running, usageOf, WORKFLOW_TASKS } from './usage';
+import { bringUp, live, untilTerminate, type World } from './rig';
+import { metricOf, usageOf, WORKFLOW_TASKS } from './usage';
 
 type Size = Record<'msEach' | 'pageMs' | 'megabytes', number>;
 
 const LARGE = Number(process.env.TENURE_BENCH_MACHINES ?? 5_000);
-const [SMALL, STUCK] = [Math.ceil(LARGE / 10), Math.ceil(LARGE / 5)];
+const SMALL = Math.ceil(LARGE / 10);
 const IDLE_MS = 60_000;
 const WATCH_MS = 10_000;
-const ATTENTION_AFTER_MS = 900_000;
 
 export async function fleet(): Promise<void> {
   const world = await withOpenNebula({ watchInterval: `${WATCH_MS}ms` });
@@ -25,60 +23,18 @@ export async function fleet(): Promise<void> {
     const workerListen = `127.0.0.1:${await freePort()}`;
     site.configure({ one: providers.one });
     site.write('tenure.yaml', `${readFileSync(`${site.dir}/tenure.yaml`)}workerListen: ${workerListen}\n`);
-    const temporal = await site.startOutsideTemporal();
-    const floor = await measureFloor(site, temporal);
-    const [worker, api] = await Promise.all([site.start('worker'), site.start('api')]);
+    await site.startOutsideTemporal();
+    const [worker] = await Promise.all([site.start('worker'), site.start('api')]);
     const empty = usageOf(worker).megabytes;
 
-    await measureLifecycles(world, floor, { Temporal: temporal, 'the worker': worker, 'the API': api });
-    const undoMs = await measureUndo(world, floor);
+    await perSecond(WARM_UP, (index) => live(world, `warm-${index}`));
     const small = await grow(world, worker, 0, SMALL);
-    await measureUndoAmongStuck(world, undoMs);
-    compare(small, await grow(world, worker, SMALL + STUCK, LARGE), empty);
+    compare(small, await grow(world, worker, SMALL, LARGE), empty);
     await measureIdle(world, worker, workerListen);
     await measureRestart(world, worker);
   } finally {
     await world.close();
   }
-}
-
-async function measureLifecycles(
-  world: World,
-  floor: Floor,
-  processes: Record<string, Running>,
-): Promise<void> {
-  await perSecond(WARM_UP, (index) => live(world, `warm-${index}`));
-  const reportCoreTime = countCoreTime(processes);
-  const value = await perSecond(200, (index) => live(world, `brief-${index}`));
-  report({ name: 'Whole lifecycles: 200, 25 at a time', value, unit: '/s', least: 0.4 * floor.rate });
-  reportCoreTime(200);
-}
-
-async function measureUndo(world: World, { latencyMs }: Floor): Promise<number> {
-  const all: number[] = [];
-  while (all.length < 100) {
-    all.push(...(await undoLatencies(world, await makeStuck(world, `idle-${all.length}`, 10))));
-  }
-  const name = 'DELETE to the first undo call, median of 100';
-  report({ name, value: median(all), unit: 'ms', target: latencyMs });
-  report({ name: '  p99', value: all.toSorted((a, b) => a - b)[98]!, unit: 'ms', target: 4 * latencyMs });
-  return median(all);
-}
-
-/** Afterwards the stuck machines get addresses, and are part of the fleet. */
-async function measureUndoAmongStuck(world: World, idleMs: number): Promise<void> {
-  const stuck = await makeStuck(world, 'stuck', STUCK + 21);
-  // Until then their waits are young, and come back once more.
-  await sleep(20_000);
-  const value = median(await undoLatencies(world, stuck.slice(0, 21)));
-  report({ name: `  with ${STUCK} creates stuck, median of 21`, value, unit: 'ms', target: 2 * idleMs });
-
-  for (const vm of world.one.vms.values()) vm.guestAddresses = '192.0.2.1';
-  const { machines } = world.site.tenure;
-  await until(
-    async () => (await machines.page({ phase: 'Provisioning', limit: 1 })).items.length === 0,
-    ATTENTION_AFTER_MS,
-  );
 }
 
 async function grow(world: World, worker: Program, from: number, to: number): Promise<Size> {

@@ -16,6 +16,7 @@ async function main(): Promise<void> {
     ...(await import('./machines')),
     ...(await import('./nodes')),
     ...(await import('./pools')),
+    ...(await import('./speed')),
     ...(await import('./readers')),
   };
   const wanted = process.argv.slice(2);
@@ -29,6 +30,7 @@ async function main(): Promise<void> {
     'machines',
     'nodes',
     'pools',
+    'speed',
     'readers',
     'scale',
   ] as const) {
