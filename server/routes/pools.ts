@@ -1,5 +1,7 @@
+import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { mapping } from '../../model/fields';
+import type { OwnerChange } from '../../model/owner-changes';
 import { historyOf } from '../../model/pool/history';
 import type { PoolRecord } from '../../model/pool/members';
 import { templatesOf } from '../../model/pool/placements';
@@ -18,6 +20,10 @@ const ROLLOUT_ACTIONS = {
 
 export function poolRoutes(api: Api, backend: Backend): void {
   const response = { 202: SCHEMAS.pool.resource, ...refusals(404, 409) };
+  const change = (
+    { params, grant, ownerUid }: FastifyRequest<{ Params: { name: string } }>,
+    asked: OwnerChange,
+  ): Promise<object> => changeOwner(backend, 'pool', params.name, { ...asked, by: grant.name, ownerUid });
   api.put(
     '/pools/:name/scale',
     {
@@ -29,15 +35,8 @@ export function poolRoutes(api: Api, backend: Backend): void {
         response,
       },
     },
-    async ({ params, body, grant, ownerUid }, reply) =>
-      reply.code(202).send(
-        await changeOwner(backend, 'pool', params.name, {
-          action: 'scale',
-          ...body,
-          by: grant.name,
-          ownerUid,
-        }),
-      ),
+    async (request, reply) =>
+      reply.code(202).send(await change(request, { action: 'scale', ...request.body })),
   );
   api.get(
     '/pools/:name/history',
@@ -74,15 +73,8 @@ export function poolRoutes(api: Api, backend: Backend): void {
         response,
       },
     },
-    async ({ params, body, grant, ownerUid }, reply) =>
-      reply.code(202).send(
-        await changeOwner(backend, 'pool', params.name, {
-          action: 'undo',
-          ...body,
-          by: grant.name,
-          ownerUid,
-        }),
-      ),
+    async (request, reply) =>
+      reply.code(202).send(await change(request, { action: 'undo', ...request.body })),
   );
   for (const action of ['pause', 'resume', 'restart'] as const) {
     api.post(
@@ -90,10 +82,7 @@ export function poolRoutes(api: Api, backend: Backend): void {
       {
         schema: { operationId: `${action}Pool`, summary: ROLLOUT_ACTIONS[action], params: byName, response },
       },
-      async ({ params, grant, ownerUid }, reply) =>
-        reply
-          .code(202)
-          .send(await changeOwner(backend, 'pool', params.name, { action, by: grant.name, ownerUid })),
+      async (request, reply) => reply.code(202).send(await change(request, { action })),
     );
   }
 }
