@@ -40,7 +40,7 @@ services:
 
   # Makes Temporal's two databases, or brings them up to its version.
   schema:
-    image: temporalio/admin-tools:1.30.1
+    image: temporalio/admin-tools:1.31.0
     environment:
       SQL_PASSWORD: ${POSTGRES_PASSWORD:?}
     entrypoint: [/bin/sh, -euc]
@@ -56,7 +56,7 @@ services:
       postgres: { condition: service_healthy }
 
   temporal:
-    image: temporalio/server:1.30.1
+    image: temporalio/server:1.31.0
     restart: unless-stopped
     environment:
       DB: postgres12
@@ -71,7 +71,7 @@ services:
       schema: { condition: service_completed_successfully }
 
   namespace:
-    image: temporalio/admin-tools:1.30.1
+    image: temporalio/admin-tools:1.31.0
     environment:
       TEMPORAL_ADDRESS: temporal:7233
     entrypoint: [/bin/sh, -euc]
