@@ -8,7 +8,6 @@ const world = servedByFaultyWorker(
   {
     workflowBundle: undefined,
     workflowsPath: join(__dirname, '../support/stalling-workflows.ts'),
-    maxCachedWorkflows: 10,
   },
 );
 

@@ -9,5 +9,5 @@ export function hasVersion(version: 2 | 3 | 4): boolean {
   return !inWorkflowContext() || patched(`version-${version}`);
 }
 
-/** The newest version whose rules the workflow follows yet, for code that takes it as a number. */
+/** The newest version whose rules a pool follows yet, for its plan, which takes it as a number. Version 4 has no such rules. */
 export const currentVersion = (): 1 | 2 | 3 => (!hasVersion(2) ? 1 : hasVersion(3) ? 3 : 2);
