@@ -1,9 +1,8 @@
 // The file that `backup` and `export` write: a gzipped tar with a manifest. It holds secrets, so only its owner can read it.
-import { createReadStream, existsSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
 import { create, extract } from 'tar';
 import { z } from 'zod';
 import { messageOf, TenureError } from '../../model/problem';
@@ -66,10 +65,8 @@ export async function unpack(file: string, folder: string, kind: Manifest['kind'
   try {
     const filter = (_: string, entry: object): boolean =>
       'type' in entry && ['File', 'Directory'].includes(entry.type as string);
-    await pipeline(
-      createReadStream(file),
-      extract({ cwd: folder, strict: true, preserveOwner: false, filter }),
-    );
+    // Otherwise it could still be writing after an error, while the folder is being removed.
+    extract({ file, cwd: folder, strict: true, preserveOwner: false, filter, sync: true });
     manifest = manifestSchema.parse(JSON.parse(await readFile(join(folder, MANIFEST), 'utf8')));
   } catch (error) {
     const cause = error instanceof z.ZodError ? 'its manifest is not that of Tenure' : messageOf(error);
