@@ -55,13 +55,17 @@ describe('with a quick provider', () => {
 
   test('a delete rolls a stuck create back at once, without waiting for its own saga to start', async () => {
     const { site, one } = world;
-    const machine = await site.shows(await site.create('stuck', stuckOnOne()), { step: 'waitForAddress' });
+    await untilLocal();
+    const machine = await site.shows(await site.create('stuck', stuckOnOne()), {
+      waitingFor: expect.stringContaining('get an address'),
+    });
     await site.deleted(machine);
     const { events } = await sagaOf('create', machine).fetchHistory();
     const senders = events!.map(
       (event) => event.workflowExecutionSignaledEventAttributes?.externalWorkflowExecution?.workflowId,
     );
     expect([senders.includes('machine/stuck'), one.existing('stuck')]).toEqual([true, []]);
+    expect(await ordinaryActivities('create', machine)).toContain('waitUntilGone');
   });
 
   test('a rollback after a timeout destroys nothing before its history has the decision', async () => {

@@ -28,7 +28,9 @@ export async function waitUntilDone<Result>(saga: RunningSaga, invoke: Poll<Resu
         startToCloseTimeout: options.limitMs + 600_000,
         heartbeatTimeout: isLong ? '40s' : '10s',
       },
-      round === 1,
+      // A rollback gets the delete's signal a second time, and a workflow task that ends a workflow fails if a signal
+      // arrives during it.
+      round === 1 && saga.current.run.stage !== 'undo',
     );
     if (polled.kind === 'done') return polled.result;
     // A retry may have shown an error since the activity was called.
