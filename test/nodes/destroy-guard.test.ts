@@ -6,7 +6,7 @@ import { parseConfig } from '../../workers/config';
 import { Kubelet } from '../stand-ins/node/kubelet';
 import { ROOT } from '../support/installation';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
-import { describeUnlessMissing, eachVariant, long } from '../support/needs';
+import { describeUnlessMissing, eachVariant, withLongWait } from '../support/needs';
 import { until } from '../support/waiting';
 import { asNode, PODS, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
 
@@ -102,7 +102,8 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a Node with a pod under a budget', ()
     await site.shows(machine, { failure: { reason: 'InstanceGone' } });
   });
 
-  long(it)(
+  withLongWait(
+    it,
     'holds its drain for only a minute beyond its grace period, if the Node is not Ready',
     async () => {
       const { site, kubelets, pod } = world;

@@ -13,7 +13,7 @@ import { missingSearchAttributes, registerSearchAttributes } from '../../store/n
 import { parseConfig } from '../../workers/config';
 import { temporalTarget } from '../../workers/temporal';
 import { Installation, manifest, ROOT, TOKEN } from '../support/installation';
-import { long } from '../support/needs';
+import { withLongWait } from '../support/needs';
 import { freePort } from '../support/ports';
 import { eventually, gate, until } from '../support/waiting';
 import { oneSettings, onOne, withOpenNebula } from '../support/with-opennebula';
@@ -160,33 +160,37 @@ describe('with an outside Temporal', () => {
     expect(one.named('shared')).toMatchObject([{ boots: 1, state: 'DONE' }]);
   });
 
-  long(test)('without a worker, or without Temporal, requests get 503 and change nothing', async () => {
-    const { site } = world;
-    const temporal = await site.startOutsideTemporal();
-    const [, worker] = await Promise.all([site.start('api'), site.start('worker')]);
-    await site.running('old', onOne());
-    const statuses = async (...requests: [string, string, object?][]) =>
-      (await Promise.all(requests.map((request) => site.request(...request)))).map(({ status }) => status);
-    const expectUnavailable = async () => {
-      await eventually(async () =>
-        expect(await statuses(['GET', '/readyz'], ['GET', '/healthz'])).toEqual([503, 200]),
-      );
-      expect(
-        await statuses(
-          ['POST', '/v1/machines', manifest('new', onOne())],
-          ['GET', '/v1/machines/old'],
-          ['GET', '/v1/machines'],
-          ['DELETE', '/v1/machines/old'],
-        ),
-      ).toEqual([503, 503, 503, 503]);
-    };
+  withLongWait(
+    test,
+    'without a worker, or without Temporal, requests get 503 and change nothing',
+    async () => {
+      const { site } = world;
+      const temporal = await site.startOutsideTemporal();
+      const [, worker] = await Promise.all([site.start('api'), site.start('worker')]);
+      await site.running('old', onOne());
+      const statuses = async (...requests: [string, string, object?][]) =>
+        (await Promise.all(requests.map((request) => site.request(...request)))).map(({ status }) => status);
+      const expectUnavailable = async () => {
+        await eventually(async () =>
+          expect(await statuses(['GET', '/readyz'], ['GET', '/healthz'])).toEqual([503, 200]),
+        );
+        expect(
+          await statuses(
+            ['POST', '/v1/machines', manifest('new', onOne())],
+            ['GET', '/v1/machines/old'],
+            ['GET', '/v1/machines'],
+            ['DELETE', '/v1/machines/old'],
+          ),
+        ).toEqual([503, 503, 503, 503]);
+      };
 
-    await worker.stop();
-    await expectUnavailable();
-    expect(await site.workflowStatus('machine/new')).toBeUndefined();
-    await temporal.stop();
-    await expectUnavailable();
-  });
+      await worker.stop();
+      await expectUnavailable();
+      expect(await site.workflowStatus('machine/new')).toBeUndefined();
+      await temporal.stop();
+      await expectUnavailable();
+    },
+  );
 
   test("a workflow's stack trace is recorded only at the log level debug", async () => {
     const { site } = world;

@@ -17,6 +17,11 @@ export const EXHAUSTIVE = Boolean(process.env.TENURE_TEST_EXHAUSTIVE);
 /** A test that is skipped unless TENURE_TEST_ALL is set. */
 export const long = (declare: jest.It) => (EVERYTHING ? declare : declare.skip);
 
+/** Declares a test that spends over a minute on one wait. It needs {@link EXHAUSTIVE}. */
+export function withLongWait(declare: jest.It, name: string, run: () => Promise<unknown>) {
+  if (EXHAUSTIVE) declare(name, run);
+}
+
 /** A suite that is skipped unless TENURE_TEST_ALL is set. */
 export const describeLong: typeof describeUnlessMissing = (missing, name, suite) =>
   EVERYTHING ? describeUnlessMissing(missing, name, suite) : test.skip(name, () => {});
