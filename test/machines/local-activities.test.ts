@@ -89,7 +89,7 @@ test('calls that hang take only so many slots for workflow tasks, and give them 
   const call = () =>
     asyncLocalStorage.run({ info: { isLocal: true } } as never, destroyInstance, { provider: 'one' });
   const hanging = Array.from({ length: LOCAL_CALLS_AT_ONCE }, call);
-  expect(await call()).toHaveProperty('deferred');
+  expect(await call()).toEqual({ deferred: expect.stringContaining('busy') });
   answer.open();
   await Promise.all(hanging);
   await until(async () => 'result' in (await call()));
