@@ -2,9 +2,9 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { historyToJSON } from '@temporalio/common/proto-utils';
-import { Worker } from '@temporalio/worker';
 import { pino } from 'pino';
 import { installRuntime } from '../../workers/sdk-runtime';
+import { replayHistories } from '../support/histories';
 import type { Checker, Violation } from './checker';
 import type { Stage } from './stage';
 
@@ -15,10 +15,9 @@ import type { Stage } from './stage';
 export async function checkHistoriesReplay(stage: Stage, checker: Checker) {
   const { program, temporal } = stage.world.site;
   await installRuntime(pino({ level: 'silent' }));
-  const options = { workflowBundle: { codePath: join(program, '../../../workflow-bundle.js') } };
+  const bundle = join(program, '../../../workflow-bundle.js');
   const query = "WorkflowType IN ('machine', 'createMachine', 'pool', 'cluster')";
-  const histories = temporal.workflow.list({ query }).intoHistories();
-  for await (const { workflowId, error } of Worker.runReplayHistories(options, histories)) {
+  for await (const { workflowId, error } of replayHistories(temporal, bundle, query)) {
     stage.count('histories replayed');
     if (error) checker.fail(8, workflowId.split('/')[1]!, `${workflowId} does not replay: ${error.message}`);
   }

@@ -9,7 +9,7 @@ import { loadConfig } from '../../workers/config';
 import { Metrics } from '../../workers/metrics';
 import { sealingFor } from '../../workers/sealing';
 import { startWorker } from '../../workers/worker';
-import { replayErrors } from './histories';
+import { replayHistories } from './histories';
 import { type Installation, ROOT } from './installation';
 import { withOpenNebula } from './with-opennebula';
 
@@ -62,7 +62,10 @@ export async function startFaultyWorker(
   );
   async function stop() {
     await worker.stop();
-    if (!overrides.workflowsPath) assert.deepEqual(await replayErrors(site.temporal, BUNDLE), []);
+    if (overrides.workflowsPath) return;
+    for await (const { workflowId, error } of replayHistories(site.temporal, BUNDLE)) {
+      assert(!error, `${workflowId} does not replay: ${error?.message}`);
+    }
   }
   return { tampers, stop };
 }

@@ -44,15 +44,8 @@ export function recordedHistories(): { file: string; workflowId: string; history
   }));
 }
 
-/** Replays the histories of the namespace, and returns a sentence for each that fails. */
-export async function replayErrors(client: Client, codePath: string) {
-  const errors: string[] = [];
-  const histories = client.workflow.list().intoHistories();
-  for await (const { workflowId, error } of Worker.runReplayHistories(
-    { workflowBundle: { codePath } },
-    histories,
-  )) {
-    if (error) errors.push(`${workflowId} does not replay: ${error.message}`);
-  }
-  return errors;
+/** Replays the namespace's histories, or those that the query finds, on this bundle of workflows. */
+export function replayHistories(client: Client, codePath: string, query?: string) {
+  const histories = client.workflow.list({ query }).intoHistories();
+  return Worker.runReplayHistories({ workflowBundle: { codePath } }, histories);
 }
