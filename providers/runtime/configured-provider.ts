@@ -40,7 +40,7 @@ export class ConfiguredProvider {
     readonly definition: ProviderDefinition,
     readonly driver: GuardedDriver,
     /** How many seconds the latest call of each operation took. */
-    private readonly durations = new Map<string, number>(),
+    private readonly durations: Map<string, number>,
   ) {
     this.name = definition.name;
     this.type = definition.type;
