@@ -1,6 +1,7 @@
-import { closeSync } from 'node:fs';
-import { link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { randomUUID } from 'node:crypto';
+import { closeSync, existsSync } from 'node:fs';
+import { link, mkdir, open, readFile, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { makeFifo, openFifo, signalFifo } from '../io/fifo';
 import { newToken } from '../io/ids';
 import { codeOf } from '../model/problem';
@@ -35,17 +36,30 @@ export async function adminToken(dataDir: string): Promise<string> {
 
 /** Returns the content of a file in the data folder. The first call fills it with 32 random bytes in base64. */
 export async function generatedSecret(dataDir: string, name: string): Promise<string> {
-  await ensureDataFolder(dataDir);
-  // The file is linked into place, so that it is never half written, and processes that start together get the same
-  // value.
   const file = join(dataDir, name);
-  const draft = `${file}.${process.pid}`;
-  await writeFile(draft, `${newToken()}\n`, { mode: 0o600 });
-  await link(draft, file).catch((error: unknown) => {
-    if (codeOf(error) !== 'EEXIST') throw error;
-  });
-  await rm(draft);
+  if (!existsSync(file)) {
+    await ensureDataFolder(dataDir);
+    await writeOnce(file, `${newToken()}\n`);
+  }
   const token = (await readFile(file, 'utf8')).trim();
   if (!token) throw new Error(`${file} is empty. Put a ${name} in it, or remove it to have one made.`);
   return token;
+}
+
+/**
+ * Of several callers, in one process or in many, the first one's content stays. The file gets its name only when it is
+ * complete, and is on the disk when this returns, so that it is never lost while something that it seals is kept.
+ */
+async function writeOnce(file: string, content: string): Promise<void> {
+  const draft = `${file}.${randomUUID()}`;
+  try {
+    await writeFile(draft, content, { mode: 0o600, flush: true });
+    await link(draft, file).catch((error: unknown) => {
+      if (codeOf(error) !== 'EEXIST') throw error;
+    });
+  } finally {
+    await rm(draft, { force: true });
+  }
+  const folder = await open(dirname(file));
+  await folder.sync().finally(() => folder.close());
 }

@@ -1,4 +1,5 @@
 // Reads an instance's tags and its state from the folder that is its disk.
+import { randomUUID } from 'node:crypto';
 import { readdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { codeOf, type Instance, type ProviderState, signalFifo } from '..';
@@ -17,8 +18,9 @@ export async function readTags(disk: string): Promise<Tags | undefined> {
 }
 
 export async function writeTags(disk: string, tags: Tags): Promise<void> {
-  await writeFile(join(disk, 'tags.new'), JSON.stringify(tags));
-  await rename(join(disk, 'tags.new'), join(disk, 'tags.json'));
+  const draft = join(disk, `tags.${randomUUID()}`);
+  await writeFile(draft, JSON.stringify(tags));
+  await rename(draft, join(disk, 'tags.json'));
 }
 
 export async function inspect(disk: string): Promise<Instance | undefined> {
