@@ -80,7 +80,7 @@ export async function runCampaign(plan: Plan): Promise<Outcome> {
   return {
     counts: counts(),
     violations: checker.violations,
-    internalErrors: stage.internalErrors,
+    internalErrors: stage.world.site.internalErrors,
     story: story.map(
       ({ at, what }) => `${((at - stage.story[0]!.at) / 1_000).toFixed(1).padStart(8)}  ${what}`,
     ),

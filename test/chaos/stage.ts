@@ -100,13 +100,6 @@ export class Stage {
       }
     }
   }
-
-  /** What the API has logged about its answers of 500. */
-  get internalErrors() {
-    return this.world.site.programs.flatMap(
-      ({ stdout, stderr }) => (stdout + stderr).match(/^.*[A-Z]+ \/v1\S* failed.*$/gm) ?? [],
-    );
-  }
 }
 
 function rethrowOverdue(error: unknown) {

@@ -108,6 +108,13 @@ export class Installation {
     return this.programs.map(({ stderr }) => stderr).join('');
   }
 
+  /** What the API has logged about its answers of 500. */
+  get internalErrors() {
+    return this.programs.flatMap(
+      ({ stdout, stderr }) => (stdout + stderr).match(/^.*[A-Z]+ \/v1\S* failed.*$/gm) ?? [],
+    );
+  }
+
   /** As the Reset button in the Temporal UI does. `pick` chooses among the workflow's completed tasks. */
   async reset(workflowId: string, pick = (tasks: number[]) => tasks[0]!) {
     const { runId } = await this.temporal.workflow.getHandle(workflowId).describe();
@@ -239,6 +246,8 @@ export class Installation {
   }
 
   async close() {
+    // The answer itself only points to the log, which is about to go.
+    for (const line of this.internalErrors) console.error(line);
     await this.record();
     await this.temporal.connection.close();
     await Promise.all(this.programs.map((program) => program.stop('SIGKILL')));
