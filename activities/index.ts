@@ -47,11 +47,9 @@ export interface Activities
 
 export function createActivities(dependencies: Dependencies): Activities {
   const services = createServices(dependencies);
-  return withHeartbeats<Activities>({
-    ...withLocalCalls(services.providers, {
-      ...instanceCreateActivities(services),
-      ...instanceDestroyActivities(services),
-    }),
+  const activities: Activities = {
+    ...instanceCreateActivities(services),
+    ...instanceDestroyActivities(services),
     ...addressActivities(services),
     ...logActivities(services),
     ...joinActivities(services),
@@ -69,5 +67,6 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...watcherActivities(services),
     ...orphanActivities(services),
     ...sagaActivities(services.store),
-  });
+  };
+  return withHeartbeats(withLocalCalls(services.providers, activities));
 }

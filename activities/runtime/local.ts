@@ -9,38 +9,39 @@ export const LOCAL_CALLS_AT_ONCE = 30;
 const LIMIT_MS = 1_500;
 
 /** The activities that may run as local activities, each with the provider's operations that it waits for. */
-const OPERATIONS = {
+const OPERATIONS: Partial<Record<string, string[]>> = {
   checkProvider: ['accountId'],
   waitForAddress: ['list'],
   destroyInstance: ['get', 'destroy'],
   waitUntilGone: ['list', 'destroy'],
 };
 
-type Name = keyof typeof OPERATIONS;
-type Activity = (ref: MachineRef, ...rest: never[]) => Promise<unknown>;
+type Activity = (...args: never[]) => Promise<unknown>;
 
 /**
  * Lets the activities of short steps also run as local activities. Those hold up their workflow task, so a call is
- * deferred unless its provider has been quick and there is room. One that takes too long all the same is deferred too,
- * and runs on unobserved, like any attempt that has timed out.
+ * deferred unless it is listed above, its provider has been quick, and there is room. One that takes too long all the
+ * same is deferred too, and runs on unobserved, like any attempt that has timed out.
  */
-export function withLocalCalls<All extends Record<Name, Activity>>(
+export function withLocalCalls<All extends Record<keyof All, Activity>>(
   providers: Providers,
   activities: All,
 ): All {
   let running = 0;
   const alsoLocal =
-    (activity: Activity, operations: string[]): Activity =>
-    async (ref, ...rest) => {
-      if (!Context.current().info.isLocal) return activity(ref, ...rest);
-      if (!providers.byName.get(ref.provider)?.wasQuickAt(operations)) {
+    (activity: Activity, operations: string[] | undefined): Activity =>
+    async (...args) => {
+      if (!Context.current().info.isLocal) return activity(...args);
+      if (!operations) return { deferred: 'It never runs as a local activity.' };
+      const [ref] = args as MachineRef[];
+      if (!providers.byName.get(ref!.provider)?.wasQuickAt(operations)) {
         return { deferred: 'The provider is not known to be quick.' };
       }
       if (running >= LOCAL_CALLS_AT_ONCE) return { deferred: 'The Temporal worker is busy.' };
       running++;
       return new Promise<LocalOutcome<unknown>>((resolve, reject) => {
         const timer = setTimeout(resolve, LIMIT_MS, { deferred: 'It takes too long.' });
-        void activity(ref, ...rest)
+        void activity(...args)
           .then((result) => resolve({ result }), reject)
           .finally(() => {
             running--;
@@ -48,9 +49,10 @@ export function withLocalCalls<All extends Record<Name, Activity>>(
           });
       });
     };
-  const wrapped = Object.entries(OPERATIONS).map(([name, operations]) => [
-    name,
-    alsoLocal(activities[name as Name], operations),
-  ]);
-  return { ...activities, ...(Object.fromEntries(wrapped) as Partial<All>) };
+  return Object.fromEntries(
+    Object.entries<Activity>(activities).map(([name, activity]) => [
+      name,
+      alsoLocal(activity, OPERATIONS[name]),
+    ]),
+  ) as All;
 }

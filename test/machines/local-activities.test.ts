@@ -77,17 +77,26 @@ describe('with a quick provider', () => {
   });
 });
 
+/** Returns a function that calls the activity as a local activity, on a provider that has been quick. */
+function localCallOf(name: string, activity: () => Promise<unknown>) {
+  const providers = { byName: new Map([['one', { wasQuickAt: () => true }]]) };
+  const wrapped = withLocalCalls(providers as never, { [name]: activity })[name] as (
+    ref: object,
+  ) => Promise<object>;
+  return () => asyncLocalStorage.run({ info: { isLocal: true } } as never, wrapped, { provider: 'one' });
+}
+
+test('an activity that is not listed as short is deferred without running', async () => {
+  const createInstance = jest.fn(async () => 'an ID');
+  expect(await localCallOf('createInstance', createInstance)()).toEqual({
+    deferred: expect.stringContaining('never'),
+  });
+  expect(createInstance).not.toHaveBeenCalled();
+});
+
 test('calls that hang take only so many slots for workflow tasks, and give them back', async () => {
   const answer = gate();
-  const providers = { byName: new Map([['one', { wasQuickAt: () => true }]]) };
-  const { destroyInstance } = withLocalCalls(
-    providers as never,
-    { destroyInstance: () => answer.opened } as never,
-  ) as {
-    destroyInstance(ref: object): Promise<object>;
-  };
-  const call = () =>
-    asyncLocalStorage.run({ info: { isLocal: true } } as never, destroyInstance, { provider: 'one' });
+  const call = localCallOf('destroyInstance', () => answer.opened);
   const hanging = Array.from({ length: LOCAL_CALLS_AT_ONCE }, call);
   expect(await call()).toEqual({ deferred: expect.stringContaining('busy') });
   answer.open();

@@ -41,8 +41,9 @@ export interface Step {
   /** The create's timeout does not run during this step, and starts again after it. It is for a wait on other machines. */
   untimed?: boolean;
   /**
-   * Its `call`, and the first poll of its `wait`, are first tried as local activities. `activities/runtime/local.ts` must
-   * list them. A `create` is never local, because a workflow task that has to run again would not know to wait for it.
+   * Its `call`, and the first poll of its `wait`, are first tried as local activities. `activities/runtime/local.ts` defers
+   * those that it does not list. A `create` is never local, because a workflow task that has to run again would not know
+   * to wait for it.
    */
   short?: boolean;
   /** The failure reason if the create times out in this step. The default is `CreateTimeout`. */
