@@ -55,8 +55,6 @@ export async function startFaultyWorker(
     {
       workflowBundle: { codePath: BUNDLE },
       interceptors: { activity: [intercept] },
-      // Tenure's own thread exists only in the build.
-      showStackTraceSources: true,
       ...overrides,
     },
   );

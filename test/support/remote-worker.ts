@@ -80,7 +80,8 @@ async function main(dir: string) {
       });
   const temporal = new Client({ connection: Connection.lazy({ address: process.env.TEMPORAL_ADDRESS }) });
   const tampers = { get: (name: string) => (name ? tamperOf(name) : undefined) } as Map<string, Tamper>;
-  await startFaultyWorker({ dir, env: process.env, temporal }, {}, tampers);
+  // Tenure's own thread for workflows exists only in the build, and this process runs the source.
+  await startFaultyWorker({ dir, env: process.env, temporal }, { showStackTraceSources: true }, tampers);
   console.log('The worker is ready');
 }
 

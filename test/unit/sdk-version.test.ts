@@ -5,8 +5,7 @@ import { ROOT } from '../support/installation';
 /**
  * Tenure uses some of the SDK's internals, which any release may change. Before you raise this version, see the test of
  * each pass on it:
- * - workers/untimed-worker.ts, in test/machines/frozen-worker.test.ts
- * - workers/workflow-thread.ts, in test/service/crashes.test.ts
+ * - workers/untimed-worker.ts and workers/workflow-thread.ts, in test/machines/frozen-worker.test.ts
  * - workflows/interceptors/resets.ts, in test/machines/temporal-actions.test.ts
  * - workflows/interceptors/silent-tasks.ts, in test/machines/cold-worker.test.ts
  */
