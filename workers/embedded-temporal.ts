@@ -41,6 +41,12 @@ const SETTINGS = [
     '--dynamic-config-value',
     `history.${queue}ProcessorMaxPollRPS=${rate}`,
   ]),
+  // SQLite does one thing at a time. By default 512 tasks of each queue line up for it, each holding its workflow's
+  // lock. The signals to a large pool then time out on that pool's lock, and are sent five times each.
+  ...Object.entries({ transfer: 8, timer: 4, visibility: 4 }).flatMap(([queue, tasks]) => [
+    '--dynamic-config-value',
+    `history.${queue}ProcessorSchedulerWorkerCount=${tasks}`,
+  ]),
   // Eager execution hands an activity to the Temporal worker in the reply to its workflow task, which saves a sixth of
   // the server's work.
   ...['--dynamic-config-value', 'system.enableActivityEagerExecution=true'],
