@@ -35,6 +35,12 @@ export class BootWatch {
     return this.inspect((await this.tracker.next()).own);
   }
 
+  /** Like {@link next}, by a direct lookup, which takes no longer in a large fleet than in a small one. */
+  async lookUp(): Promise<Instance | undefined> {
+    const own = await this.provider.driver.get(this.ref.uid, this.ref.instance!.id);
+    return own && this.inspect(own);
+  }
+
   /** Checks the latest known state without waiting for the provider. It is for a wait that polls something faster. */
   async check(): Promise<void> {
     const seen = this.tracker.latest();

@@ -112,8 +112,12 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
     async waitForAddress(ref, poll) {
       const boot = new BootWatch(services, ref);
       const label = `instance ${ref.instance!.id}`;
+      // Only the first check of a wait makes a call of its own. The later ones share the provider's list.
+      let isFirst = !poll.known;
       return pollUntil(poll, async () => {
-        const own = await boot.next();
+        const seen = isFirst ? boot.lookUp() : boot.next();
+        isFirst = false;
+        const own = await seen;
         if (!own) return inProgress(`Waiting for ${label} to become visible.`);
         // Some providers never learn an address. A registered Node proves that the network works, so it ends the wait
         // too.

@@ -11,7 +11,7 @@ const LIMIT_MS = 1_500;
 /** The activities that may run as local activities, each with the provider's operations that it waits for. */
 const OPERATIONS: Partial<Record<string, string[]>> = {
   checkProvider: ['accountId'],
-  waitForAddress: ['list'],
+  waitForAddress: ['get', 'list'],
   destroyInstance: ['get', 'destroy'],
   waitUntilGone: ['list', 'destroy'],
 };

@@ -68,6 +68,35 @@ describe('with a quick provider', () => {
     expect(await ordinaryActivities('create', machine)).toContain('waitUntilGone');
   });
 
+  test("an instance that is up at the first check needs no list of the provider's instances", async () => {
+    const { site, one, tampers } = world;
+    let lists: number | undefined;
+    tampers.set('early', async ({ name }, run) => {
+      if (name !== 'waitForAddress') return run();
+      await until(() => one.existing('early')[0]!.state === 'RUNNING');
+      lists = one.count('one.vmpool.infoextended');
+      return run();
+    });
+    await site.running('early', onOne());
+    expect(one.count('one.vmpool.infoextended')).toBe(lists);
+  });
+
+  test('the later checks of a wait share the list, and make no call of their own', async () => {
+    const { site, one, tampers } = world;
+    let lookups = 0;
+    tampers.set('waiting', ({ name }, run) => {
+      if (name === 'waitForAddress') lookups ||= one.count('one.vm.info');
+      return run();
+    });
+    const machine = await site.shows(await site.create('waiting', stuckOnOne()), {
+      waitingFor: expect.stringContaining('get an address'),
+    });
+    const lists = one.count('one.vmpool.infoextended');
+    await until(() => one.count('one.vmpool.infoextended') >= lists + 3);
+    expect(one.count('one.vm.info')).toBe(lookups + 1);
+    await site.deleted(machine);
+  });
+
   test('a rollback after a timeout destroys nothing before its history has the decision', async () => {
     const { site } = world;
     await untilLocal();
