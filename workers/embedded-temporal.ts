@@ -33,26 +33,29 @@ const DISK_WATCH_MS = 2_000;
 /** These settings make Go collect garbage less often, until the server has grown large. */
 const ENVIRONMENT = { TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '400', GOMEMLIMIT: '2GiB' };
 
+const dynamicConfig = (key: string, value: number | boolean): string[] => [
+  '--dynamic-config-value',
+  `${key}=${value}`,
+];
+
 const SETTINGS = [
   ...['journal_mode=WAL', 'synchronous=FULL'].flatMap((pragma) => ['--sqlite-pragma', pragma]),
   // At the default rate these queues add half a second to every workflow. A lower rate reads more tasks at a time, and
   // only the transfer queue lies between one workflow task and the next.
-  ...Object.entries({ transfer: 200, timer: 40, visibility: 40 }).flatMap(([queue, rate]) => [
-    '--dynamic-config-value',
-    `history.${queue}ProcessorMaxPollRPS=${rate}`,
-  ]),
+  ...Object.entries({ transfer: 200, timer: 40, visibility: 40 }).flatMap(([queue, rate]) =>
+    dynamicConfig(`history.${queue}ProcessorMaxPollRPS`, rate),
+  ),
   // SQLite does one thing at a time. By default 512 tasks of each queue line up for it, each holding its workflow's
   // lock. The signals to a large pool then time out on that pool's lock, and are sent five times each.
-  ...Object.entries({ transfer: 8, timer: 4, visibility: 4 }).flatMap(([queue, tasks]) => [
-    '--dynamic-config-value',
-    `history.${queue}ProcessorSchedulerWorkerCount=${tasks}`,
-  ]),
+  ...Object.entries({ transfer: 8, timer: 4, visibility: 4 }).flatMap(([queue, tasks]) =>
+    dynamicConfig(`history.${queue}ProcessorSchedulerWorkerCount`, tasks),
+  ),
   // Eager execution hands an activity to the Temporal worker in the reply to its workflow task, which saves a sixth of
   // the server's work.
-  ...['--dynamic-config-value', 'system.enableActivityEagerExecution=true'],
+  ...dynamicConfig('system.enableActivityEagerExecution', true),
   // Search attributes are cached, as on a cluster. The development server would read them from its database a hundred
   // times for each machine.
-  ...['--dynamic-config-value', 'system.forceSearchAttributesCacheRefreshOnRead=false'],
+  ...dynamicConfig('system.forceSearchAttributesCacheRefreshOnRead', false),
   // The attributes are registered at the start, so that nobody waits for that cache to refresh.
   ...Object.values(SEARCH_ATTRIBUTES).flatMap(({ name, type }) => [
     '--search-attribute',
