@@ -52,7 +52,7 @@ async function main() {
     progress: ({ lifecycles, kills }) => console.log(`${lifecycles} lifecycles, ${kills} kills`),
   }).finally(() => rmSync(dir, { recursive: true }));
 
-  for (const line of [...story, ...internalErrors]) console.log(line);
+  for (const line of story) console.log(line);
   for (const [what, amount] of Object.entries(counts)) console.log(`${String(amount).padStart(8)}  ${what}`);
   for (const { guarantee, name, what } of violations) {
     console.log(`Guarantee ${guarantee} is violated, for ${name}: ${what}`);

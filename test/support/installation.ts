@@ -246,11 +246,11 @@ export class Installation {
   }
 
   async close() {
-    // The answer itself only points to the log, which is about to go.
-    for (const line of this.internalErrors) console.error(line);
     await this.record();
     await this.temporal.connection.close();
     await Promise.all(this.programs.map((program) => program.stop('SIGKILL')));
+    // The answer itself only points to the log, which is about to go.
+    for (const line of this.internalErrors) console.error(line);
     await this.stopOutsideTemporal();
     stopLocalInstances(join(this.dir, '.tenure'));
     await eventually(() => rmSync(this.dir, { recursive: true, force: true }));
