@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
 import { manifest, ROOT } from '../support/installation';
 import { Program } from '../support/program';
-import { eventually } from '../support/waiting';
+import { eventually, gate } from '../support/waiting';
 import { oneSettings, onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
 
 const world = servedWithOpenNebula();
@@ -89,16 +89,22 @@ describe('apply', () => {
   });
 
   it('--wait redraws its steps in place on a terminal', async () => {
-    const { site } = world;
-    site.write('live.yaml', yaml(manifest('live', { provider: 'local', instance: { bootDelay: '1s' } })));
+    const { site, one } = world;
+    const boot = gate();
+    one.behaviours.set('live', { stays: { BOOT: boot.opened } });
+    site.write('live.yaml', yaml(manifest('live', onOne())));
     const command = `'${process.execPath}' '${join(ROOT, 'dist/client/cli/main.js')}' apply -f live.yaml --wait`;
     const args =
       process.platform === 'linux'
         ? ['-qec', command, '/dev/null']
         : ['-q', '/dev/null', 'sh', '-c', command];
-    const { stdout } = await new Program('script', args, { cwd: site.dir, env: site.env }).ended;
-    expect(stdout).toContain('\u001b[2K');
-    expect(stdout).toMatch(/waitForAddress[^]*machine\/live +Running/);
+    const terminal = new Program('script', args, { cwd: site.dir, env: site.env });
+    await terminal.printed(/machine\/live +Provisioning +waitForAddress/);
+    boot.open();
+    const { stdout } = await terminal.ended;
+    const afterStep = stdout.slice(stdout.lastIndexOf('waitForAddress'));
+    expect(afterStep).toContain('\u001b[2K');
+    expect(afterStep).toMatch(/machine\/live +Running/);
   });
 });
 
