@@ -133,7 +133,7 @@ export interface Provider<Fields = Record<string, unknown>> {
 
 /** Records which machine has which host, for a provider that hands out existing hosts. The records outlive the process. */
 export interface HostClaims {
-  /** Claims a host for a machine. Returns false if another machine has it. */
+  /** Claims a host for a machine, and waits until `list` shows that. Returns false if another machine has it. */
   take(claim: Claim): Promise<boolean>;
   read(provider: string, host: string): Promise<Claim | undefined>;
   /** May lag a moment behind `read`. */

@@ -1,4 +1,5 @@
 import type { Client } from '@temporalio/client';
+import { SharedPoll } from '../io/shared-poll';
 import type { Claim, ClaimChange } from '../model/claim';
 import type { HostClaims } from '../providers/interface';
 import { claimRequest } from '../workflows/messages/definitions';
@@ -7,23 +8,32 @@ import { openRun, type ReusePolicy, startUnlessTaken } from './executions';
 import { Updates } from './updates';
 import { allVisible, openOfType } from './visibility';
 
+const LISTED_PAUSE_MS = 300;
+
 /**
  * Records which machine has which host. The workflow ID is the lock, because Temporal allows only one open workflow
  * with an ID.
  */
 export class ClaimStore implements HostClaims {
   private readonly updates: Updates;
+  private readonly listed = new SharedPoll(() => this.list());
 
   constructor(private readonly client: Client) {
     this.updates = new Updates(client);
   }
 
-  /** Returns false if another machine has the host. */
+  /**
+   * Returns false if another machine has the host. It returns true only once {@link list} shows the claim, because a
+   * rollback that never got the host's name has no other way to find it.
+   */
   async take(claim: Claim): Promise<boolean> {
+    const isSame = ({ provider, host, machine }: Claim): boolean =>
+      provider === claim.provider && host === claim.host && machine.uid === claim.machine.uid;
     for (;;) {
       const existing = await this.read(claim.provider, claim.host);
-      if (existing) return existing.machine.uid === claim.machine.uid;
-      if (await this.start(claim, 'ALLOW_DUPLICATE')) return true;
+      if (existing && !isSame(existing)) return false;
+      const isOwn = existing !== undefined || (await this.start(claim, 'ALLOW_DUPLICATE'));
+      if (isOwn && (await this.listed.next(LISTED_PAUSE_MS)).some(isSame)) return true;
     }
   }
 
@@ -47,7 +57,7 @@ export class ClaimStore implements HostClaims {
     }
   }
 
-  private start(claim: Claim, workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
+  start(claim: Claim, workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
     return startUnlessTaken(this.client, 'host', {
       workflowId: workflowId.host(claim.provider, claim.host),
       workflowIdReusePolicy,

@@ -79,7 +79,7 @@ export async function writeRecords(store: Store, records: Records): Promise<void
   const machines = records.names.flat();
   if (records.addresses.pools.length > 0) await store.addresses.start(records.addresses, 'ALLOW_DUPLICATE');
   await forEach(Object.entries(records.keys), ([uid, keys]) => store.keys.putOnce(uid, keys));
-  await forEach(records.claims, (claim) => store.claims.take(claim));
+  await forEach(records.claims, (claim) => store.claims.start(claim, 'ALLOW_DUPLICATE'));
   await forEach(records.clusters, (record) => store.clusters.start({ record }, 'ALLOW_DUPLICATE'));
   await forEach(records.names, (holders) => store.machines.start(holders, 'ALLOW_DUPLICATE'));
   // A pool is given its machines, so that it never takes one that a list lacks for one that is missing.

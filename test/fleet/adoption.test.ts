@@ -96,10 +96,10 @@ describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
       ...(await Promise.all(names.map((name) => cluster.node(name)))),
     ]).toEqual(['DONE', 'DONE', 'DONE', undefined, undefined, undefined]);
 
-    const rolled = await site.tenure.machines.list({ pool: 'apps' });
+    const rolled = await site.tenure.machines.get(pool.vms[0]!.name);
     expect(await tenure('delete pool apps --keep --yes --wait')).toMatchObject({ status: 0 });
     for (const vm of pool.everyVm) await expectUntouched(vm.name, vm);
-    expect((await site.read(rolled.at(-1)!)).status).toMatchObject({
+    expect((await site.read(rolled)).status).toMatchObject({
       phase: 'Deleted',
       kept: true,
       leftovers: [],

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import type { Machine } from '../../client';
 import { Store } from '../../store';
@@ -371,6 +372,25 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
     const tokens = Object.values(kubelets).flatMap(({ token }) => token?.split('.')[1] ?? []);
     expect(tokens.length).toBeGreaterThan(5);
     expect([...tokens, 'PRIVATE KEY'].filter((secret) => recorded.includes(secret))).toEqual([]);
+  });
+
+  test('a claim is not granted before lists show it, so that a rollback finds every host that was touched', async () => {
+    const { temporal } = world.site;
+    const { claims } = new Store(temporal);
+    const machine = { name: 'unlisted', uid: randomUUID() };
+    const claim = { provider: 'elsewhere', host: 'rack-9', machine, stage: 'claimed', message: '' } as const;
+    const lagging = jest
+      .spyOn(temporal.workflowService, 'listWorkflowExecutions')
+      .mockResolvedValue({ executions: [], nextPageToken: new Uint8Array() } as never);
+    const granted = jest.fn();
+    const taking = claims.take(claim).then(granted);
+    await until(() => lagging.mock.calls.length > 1 || granted.mock.calls.length > 0);
+    lagging.mockRestore();
+    expect(granted).not.toHaveBeenCalled();
+
+    await taking;
+    expect([granted.mock.calls, await claims.list('elsewhere')]).toEqual([[[true]], [claim]]);
+    await claims.change('elsewhere', 'rack-9', machine.uid, null);
   });
 
   providerContract(
