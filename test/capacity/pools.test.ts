@@ -56,14 +56,12 @@ describe('zones', () => {
       ...(poolManifest('spread', { zones, template: onOne() }) as object),
       metadata: { name: 'spread', labels: { team: 'blue' } },
     };
+    await site.listed(4, { pool: 'spread' });
     expect((await tenure('diff -f -', labelled)).stdout).toContain(
       '0 machines created, 4 changed in place, 0 destroyed',
     );
     await tenure('apply -f -', labelled);
-    const inB = await until(async () => {
-      const machines = await site.tenure.machines.list({ labelSelector: 'team=blue,tenure/zone=b' });
-      return machines.length === 2 && machines;
-    });
+    const inB = await site.listed(2, { labelSelector: 'team=blue,tenure/zone=b' });
     expect(await tenure('diff -f -', ...inB)).toMatchObject({ status: 0, stdout: '' });
     const viewer = new Tenure({ url: site.url, token: 'token-of-a-viewer' });
     expect((await viewer.pools.get('spread')).spec.zones![1]!.userData).toBe(WITHHELD);

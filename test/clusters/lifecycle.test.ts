@@ -38,7 +38,7 @@ describeLong(
     const kubectl = (command: string, input?: string) => lab.kubectl('prod', command, input);
     const read = async (what: string): Promise<Json> => JSON.parse(await kubectl(`get ${what} -o json`));
     const status = async () => (await lab.site.tenure.clusters.get('prod')).status;
-    const machinesOf = (pool: string) => lab.site.tenure.machines.list({ pool });
+    const machinesOf = (pool: 'control' | 'apps') => lab.site.listed(pool === 'control' ? 3 : 1, { pool });
 
     function apply(cluster: object, ...flags: string[]) {
       const manifests = [
@@ -236,8 +236,7 @@ describeLong(
         lost.map(async (machine) => site.reaches(await site.delete(machine, { force: true }), 'Deleted')),
       );
       await until(
-        async () =>
-          (await machinesOf('control')).filter(({ status }) => status.phase === 'Running').length > 1,
+        async () => (await site.tenure.machines.list({ pool: 'control', phase: 'Running' })).length > 1,
         TIMEOUT_MS,
       );
       expect(lab.inits).toBe(1);

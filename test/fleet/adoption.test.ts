@@ -67,6 +67,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
     await expectUntouched('old-b', vms[1]!);
     expect(await tenure(`${adopt} --yes`)).toMatchObject({ status: 0 });
     await pool.shows({ desired: 3, ready: 3, updated: 3, settled: true });
+    await site.listed(3, { pool: 'apps' });
     expect(
       (await cluster.find('/api/v1/namespaces/default/pods/resident')).metadata.deletionTimestamp,
     ).toBeUndefined();
@@ -106,6 +107,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
     });
     expect(await cluster.find('/api/v1/namespaces/kube-system/configmaps/tenure-fence')).toBeUndefined();
 
+    await site.listed(0, { pool: 'apps' });
     await pool.put({ replicas: 0, template: asNode() });
     expect(await tenure(`${adopt} --yes`)).toMatchObject({ status: 0 });
     await pool.shows({ desired: 3, settled: true });

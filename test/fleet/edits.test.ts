@@ -25,10 +25,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
   const edit = ({ metadata, spec }: Machine, change: object) =>
     world.site.tenure.machines.edit(manifest(metadata.name, { ...spec, ...change }));
   const members = (pool: TestPool) =>
-    until(async () => {
-      const machines = await world.site.tenure.machines.list({ pool: pool.name, phase: 'Running' });
-      return machines.length === pool.vms.length && machines;
-    });
+    world.site.listed(pool.vms.length, { pool: pool.name, phase: 'Running' });
   const actionsOf = async (kind: 'machine' | 'pool', name: string) =>
     (await world.site.tenure.events({ kind, name })).items.map(({ action }) => action);
   const it = test.concurrent;
@@ -61,7 +58,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
         expect(metadata.labels).toMatchObject({ same: 'b', new: 'b', theirs: 'a' });
         expect([metadata.labels.old, spec.taints]).toEqual([undefined, [taint('theirs'), taint('new')]]);
       });
-      expect(await site.tenure.machines.list({ labelSelector: 'team=blue' })).toMatchObject([
+      expect(await site.listed(1, { labelSelector: 'team=blue' })).toMatchObject([
         { metadata: { uid: machine.metadata.uid, annotations: { note: 'a\nb' } } },
       ]);
       await site.shows(await site.delete(machine), { waitingFor: expect.stringContaining('hook backup') });
@@ -183,7 +180,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
         labelled('shop-pool', { protected: true, template: onOne() }),
       );
       await tenure('apply -f all.yaml --wait');
-      await until(async () => (await site.tenure.machines.list({ labelSelector: 'app=shop' })).length === 3);
+      await site.listed(3, { labelSelector: 'app=shop' });
       file('fewer.yaml', stays!);
       const prune = 'apply -f fewer.yaml --prune -l app=shop';
 
@@ -360,6 +357,8 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
       await pool.settle({ naming: 'ordinal', template: onOne() });
       await site.tenure.pools.waitUntilDeleted(await site.tenure.pools.delete('told', { force: true }));
       await site.restart();
+      await site.listed(3, { pool: 'told', phase: 'Deleted' });
+      await until(async () => (await actionsOf('pool', 'told')).includes('delete'));
 
       const { items, since } = await site.tenure.events({ kind: 'pool', name: 'told' });
       expect(items.map(({ action, by, reason }) => `${action} by ${by}. ${reason}`.trim())).toEqual([

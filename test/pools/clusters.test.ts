@@ -91,7 +91,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'pools in clusters', () => {
       await eventually(async () =>
         expect((await site.cli('get', 'clusters')).stdout).toMatch(/^expiring +kubeadm +Unreachable +2 /m),
       );
-      expect((await site.tenure.machines.list({ pool: 'blind' })).map(({ status }) => status.phase)).toEqual([
+      expect((await site.listed(2, { pool: 'blind' })).map(({ status }) => status.phase)).toEqual([
         'Running',
         'Running',
       ]);

@@ -100,9 +100,7 @@ describe('scaling', () => {
       await pool.put({ replicas: 0, naming, template: onOne() });
       for (const replicas of [20, 0, 5]) await site.tenure.pools.scale(pool.name, replicas);
       await pool.settle();
-      await eventually(async () =>
-        expect(await site.tenure.machines.list({ pool: pool.name })).toHaveLength(5),
-      );
+      await site.listed(5, { pool: pool.name });
       expect(pool.vms).toHaveLength(5);
     },
   );

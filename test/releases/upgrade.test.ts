@@ -145,13 +145,12 @@ import { buildOf, hasCommit, RELEASE } from './build';
     test('moves the fleet to another Temporal without touching an instance, and rolls and deletes it there', async () => {
       const { site, one } = world;
       const identities = async () =>
-        (await site.tenure.machines.list()).map(({ metadata, status }) => [
+        (await site.listed(5)).map(({ metadata, status }) => [
           metadata.name,
           metadata.uid,
           status.instanceId,
         ]);
       const vms = () => [...one.vms.values()].map(({ id, state }) => [id, state]);
-      await until(async () => (await identities()).length === 5);
       const before = [await identities(), vms()];
       expect(await site.cli('export', 'fleet.export')).toMatchObject({ status: 0 });
       await site.startOutsideTemporal();

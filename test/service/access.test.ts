@@ -113,10 +113,7 @@ describe('encryption', () => {
     const machine = await site.running('sealed', onOne({ userData: '#cloud-config\npassword: marlin\n' }));
     await restartWith({ encryption: { keys: [{ secret: 'new-key' }, { secret: 'old-key' }] } });
 
-    expect((await site.tenure.machines.list()).map(({ metadata }) => metadata.name)).toEqual([
-      'sealed',
-      'web-1',
-    ]);
+    expect((await site.listed(2)).map(({ metadata }) => metadata.name)).toEqual(['sealed', 'web-1']);
     expect((await site.deleted(machine)).spec.userData).toContain('marlin');
     await site.tenure.pools.waitUntilDeleted(await site.tenure.pools.delete('web'));
     expect(await site.everythingRecorded()).not.toContain('marlin');

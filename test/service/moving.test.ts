@@ -53,7 +53,7 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
   afterAll(() => world.close());
 
   test('a backup of the running service comes back with its key, and what it has forgotten is offered for adoption', async () => {
-    const before = await site.tenure.machines.list();
+    const before = await site.listed(2);
     const key = readFileSync(join(data(), 'sealing-key'), 'utf8');
     await succeeds('backup', 'a.backup');
     expect(statSync(join(site.dir, 'a.backup')).mode & 0o777).toBe(0o600);
@@ -74,7 +74,7 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
     });
 
     expect(readFileSync(join(data(), 'sealing-key'), 'utf8')).toBe(key);
-    expect(identities(await site.tenure.machines.list())).toEqual(identities(before));
+    expect(identities(await site.listed(2))).toEqual(identities(before));
     await eventually(async () =>
       expect(await site.tenure.orphans.list()).toMatchObject([{ instanceId: later.status.instanceId }]),
     );
@@ -87,7 +87,7 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
   });
 
   test('without its data folder, the tag, the manifests and an adoption get the fleet back', async () => {
-    const [before, instances] = [await site.tenure.machines.list(), vms()];
+    const [before, instances] = [await site.listed(2), vms()];
     const { id } = await readInstallation(site.temporal);
     await site.restart('SIGTERM', () => {
       rmSync(data(), { recursive: true });
@@ -97,7 +97,7 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
     await site.tenure.pools.put(poolManifest('web', { replicas: 0, template: asNode() }));
     await succeeds('adopt', '--cluster', 'prod', '--provider', 'one', '--pool', 'web', '--yes');
     await pool.shows({ settled: true, ready: 2 });
-    expect(identities(await site.tenure.machines.list())).toEqual(identities(before));
+    expect(identities(await site.listed(2))).toEqual(identities(before));
     expect(vms()).toEqual(instances);
     site.configure(world.providers);
   });
@@ -140,7 +140,7 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
       machines.joining = await site.shows(await site.create('joining', asNode()), {
         waitingFor: expect.stringContaining('network is not ready'),
       });
-      await eventually(async () => expect(await site.tenure.machines.list()).toHaveLength(6));
+      await site.listed(6);
       before = { records: await everything(), instances: vms() };
 
       site.write('.tenure/sealing-key', newKey());
@@ -204,6 +204,7 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
     });
 
     test('is backed up as records there, which only an empty namespace takes', async () => {
+      await site.listed(6);
       expect(await succeeds('backup', 'b.backup')).toMatch(/6 machines, 1 pool, 1 cluster and 2 leases/);
       await fails(/another installation's records/, 'restore', 'b.backup');
       await fails(/backup of the embedded server/, 'restore', 'a.backup');

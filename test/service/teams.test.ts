@@ -5,7 +5,6 @@ import { type Installation, manifest } from '../support/installation';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { addressPoolManifest, poolManifest } from '../support/pools';
-import { eventually } from '../support/waiting';
 import { type KubernetesWorld, putCluster, withKubernetes } from '../support/with-kubernetes';
 import { onOne } from '../support/with-opennebula';
 
@@ -134,9 +133,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'teams', () => {
         await site.reaches(await site.tenure.machines.create(machineOf(team)), 'Running');
       }),
     );
-    await eventually(async () =>
-      expect(await site.tenure.machines.list({ phase: 'Running' })).toHaveLength(2),
-    );
+    await site.listed(2, { phase: 'Running' });
     const { paths } = await (await fetch(`${site.url}/openapi.json`)).json();
     routes = Object.entries<object>(paths)
       .flatMap(([path, methods]) =>

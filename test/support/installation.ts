@@ -192,6 +192,17 @@ export class Installation {
     });
   }
 
+  /** Lists lag. This waits until one has so many machines, each in the phase that a single read gives. */
+  listed(length: number, filter?: Parameters<Tenure['machines']['list']>[0]) {
+    const phases = (machines: Machine[]) => machines.map(({ status }) => status.phase);
+    return eventually(async () => {
+      const machines = await this.tenure.machines.list(filter);
+      expect(machines).toHaveLength(length);
+      expect(phases(machines)).toEqual(phases(await Promise.all(machines.map((each) => this.read(each)))));
+      return machines;
+    });
+  }
+
   /** Waits until the machine's create has asked its current activity to stop. */
   untilCreateStops({ metadata }: Machine) {
     return until(async () => {
