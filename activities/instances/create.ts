@@ -24,7 +24,7 @@ export interface CreateRequest {
   node: MachineSpec['node'];
   /** Set if an earlier attempt may have created an instance. */
   again: boolean;
-  /** When the machine was requested. */
+  /** When the machine was requested. The first release's workflow does not send it. */
   askedAt?: number;
 }
 
@@ -36,6 +36,7 @@ export interface Created {
 export interface InstanceCreateActivities {
   /** Returns the provider's account ID. */
   checkProvider(ref: MachineRef): Promise<string>;
+  /** Returns the ID alone to the first release's workflow, which can still be running during a rolling upgrade. */
   createInstance(ref: MachineRef, request: CreateRequest): Promise<Created | string>;
   startInstance(ref: MachineRef): Promise<void>;
   waitForAddress(ref: MachineRef, poll: PollOptions): Promise<PollResult<string[]>>;
@@ -54,7 +55,7 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
   return {
     checkProvider: async (ref) => providers.get(ref.provider).accountId(),
 
-    async createInstance(ref, { fields, labels, userData: given, node, again, askedAt = 0 }) {
+    async createInstance(ref, { fields, labels, userData: given, node, again, askedAt }) {
       const provider = providers.get(ref.provider);
       const { uid, name, staticAddress } = ref;
       await provider.assertSameAccount(ref);
@@ -68,13 +69,15 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
       const { instance, userData } = withVersion({ instance: fields, userData: given }, ref.version);
       const own = await resolveUserData(userData, secrets);
       const userDataDigest = typeof userData === 'object' ? digestOf(own!, uid) : undefined;
+      const resultFor = (id: string): Created | string =>
+        askedAt === undefined ? id : { id, userDataDigest };
 
       // An instance may exist already: after a restore from a backup the create has forgotten it, and an idempotency
       // key gives the same UID twice. A provider that hands out hosts finds its earlier claim by itself, and may have
       // to finish preparing the host.
-      const mayExist = again || Date.now() - askedAt > FRESH_MS || isDerived(uid);
+      const mayExist = again || Date.now() - (askedAt ?? 0) > FRESH_MS || isDerived(uid);
       const earlier = mayExist && !type.hosts && (await provider.find(uid, again ? RETRY_POLL_MS : 0));
-      if (earlier) return { id: earlier.id, userDataDigest };
+      if (earlier) return resultFor(earlier.id);
 
       const join = ref.cluster && (await failOnRefusal(prepareJoin(ref, node, services)));
       const rendered = render(type.userDataForm ?? 'cloud-init', own, join);
@@ -98,7 +101,7 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
           cause: error,
         });
       });
-      return { id, userDataDigest };
+      return resultFor(id);
     },
 
     async startInstance(ref) {

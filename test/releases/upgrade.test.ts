@@ -2,6 +2,7 @@
 import { existsSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Machine } from '../../client';
+import { startFaultyWorker } from '../support/faulty-worker';
 import { recordHistories } from '../support/histories';
 import { PROGRAM, TOKEN } from '../support/installation';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
@@ -170,5 +171,42 @@ import { buildOf, hasCommit, RELEASE } from './build';
       expect(vms().filter(([, state]) => state !== 'DONE')).toEqual([]);
       for (const [name] of before[0]!) expect(await world.traces(name as string)).toEqual([]);
     });
+  }),
+);
+
+// While old and new Temporal workers overlap, a workflow on an old one can have any activity run by a new one.
+(hasCommit(RELEASE) ? describe : describe.skip)(`the workflows of commit ${RELEASE}`, () =>
+  describeLong(KUBERNETES_MISSING, "with today's activities", () => {
+    test('create, roll and delete machines', async () => {
+      const released = await buildOf(RELEASE);
+      const world = await withKubernetes();
+      const { site, one } = world;
+      site.program = join(released, 'client/cli/main.js');
+      await site.startOutsideTemporal();
+      await site.start('api');
+      const worker = await startFaultyWorker(site, {
+        workflowBundle: { codePath: join(released, 'workflow-bundle.js') },
+      });
+      try {
+        const cluster = await putCluster(site, 'prod');
+        const machine = await site.shows(await site.create('single', asNode()), {
+          instanceId: expect.anything(),
+        });
+        expect(machine.status.instanceId).toBe(String(one.existing('single')[0]!.id));
+        await site.reaches(machine, 'Running');
+
+        const pool = new TestPool(world, 'rolling');
+        await pool.settle({ replicas: 1, template: asNode() });
+        await site.tenure.pools.rollout('rolling', 'restart');
+        await pool.settle();
+        expect(pool.everyVm.map(({ state }) => state)).toEqual(['DONE', 'RUNNING']);
+
+        await site.tenure.clusters.delete('prod');
+        await site.tenure.clusters.waitUntilDeleted(cluster);
+        expect([...pool.vms, ...one.existing('single')]).toEqual([]);
+      } finally {
+        await worker.stop().finally(world.close);
+      }
+    }, 300_000);
   }),
 );
