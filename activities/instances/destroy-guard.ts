@@ -1,6 +1,7 @@
 // Tenure destroys an instance only through this guard. It decides from the cluster as it is at that moment, whatever a
 // workflow remembers.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isNodeOf } from '../../kubernetes/cluster-client';
 import { beginDrain } from '../../kubernetes/drain';
 import { Drain } from '../../kubernetes/eviction';
 import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects';
@@ -97,11 +98,13 @@ export class DestroyGuard {
     return Promise.all(
       records
         .filter((record) => isFounded(record) && (unknown || record.metadata.name === ref.clusterName))
-        .map(async (record) => ({
-          ...ref,
-          clusterName: record.metadata.name,
-          cluster: await clusters.identify(record),
-        })),
+        .map(async (record) => {
+          const cluster = await clusters.identify(record);
+          // An orphan's name comes from a tag, which someone may have changed or removed.
+          const nodes = unknown ? [...(await clusters.of({ cluster }).nodes.next()).values()] : [];
+          const name = nodes.find((node) => isNodeOf(node, ref))?.metadata.name ?? ref.name;
+          return { ...ref, name, clusterName: record.metadata.name, cluster };
+        }),
     );
   }
 

@@ -5,7 +5,7 @@ import { describeUnlessMissing, long } from '../support/needs';
 import { poolManifest } from '../support/pools';
 import { eventually, gate, until } from '../support/waiting';
 import { asNode, PODS, servedWithKubernetes } from '../support/with-kubernetes';
-import { stuckOnOne } from '../support/with-opennebula';
+import { onOne, stuckOnOne } from '../support/with-opennebula';
 
 describeUnlessMissing(KUBERNETES_MISSING, 'an interruption', () => {
   const world = servedWithKubernetes();
@@ -103,6 +103,22 @@ describeUnlessMissing(KUBERNETES_MISSING, 'an interruption', () => {
     expect(site.log).toMatch(
       new RegExp(`^(?=.*Destroying instance ${instanceId} )(?=.*admin).*No machine has its UID`, 'm'),
     );
+  });
+
+  test.each([
+    ['removed', ''],
+    ['changed', 'another'],
+  ])('that has left an orphan drains its Node although its name tag was %s', async (name, nameTag) => {
+    const { site, cluster } = world;
+    await site.running(`sibling-of-${name}`, onOne());
+    const stray = await world.orphanWithNode(name, nameTag);
+    const { relax } = await world.guardedPod(name, name);
+
+    await site.tenure.orphans.delete('one', String(stray.id));
+    await until(async () => stray.state !== 'RUNNING' || (await cluster.node(name)).spec.unschedulable);
+    expect(stray.state).toBe('RUNNING');
+    await relax();
+    await until(async () => stray.state === 'DONE' && !(await cluster.node(name)));
   });
 
   long(test)('by a restore to the middle of a create boots no second VM', async () => {

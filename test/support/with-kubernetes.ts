@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { type Conduct, diskFrom, Kubelet } from '../stand-ins/node/kubelet';
 import type { Installation } from './installation';
 import { type Json, Kubernetes } from './kubernetes';
@@ -66,6 +67,19 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {},
     return vm;
   }
 
+  /** A Node, and a VM with its UID that is listed as an orphan. The installation must have another VM. */
+  async function orphanWithNode(name: string, nameTag = name) {
+    const uid = randomUUID();
+    const installation = [...one.vms.values()].map((vm) => vm.single('TENURE_INSTALLATION')).find(Boolean);
+    await foreignNode(name, { labels: { 'tenure/uid': uid } });
+    const tags = `<T><TENURE_INSTALLATION>${installation}</TENURE_INSTALLATION><TENURE_UID>${uid}</TENURE_UID><TENURE_NAME>${nameTag}</TENURE_NAME></T>`;
+    const vm = one.instantiate('tenure', 0, name, false, tags);
+    await until(async () =>
+      (await site.tenure.orphans.list()).some((orphan) => orphan.uid === uid && orphan.state === 'running'),
+    );
+    return vm;
+  }
+
   /** Makes a pod on a Node, and waits until its kubelet runs it. */
   async function pod(nodeName: string, name: string, { metadata = {}, spec = {} }: Json = {}) {
     await cluster.create(PODS, {
@@ -116,6 +130,7 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {},
     conducts,
     kubelets,
     foreignNode,
+    orphanWithNode,
     pod,
     budget,
     guardedPod,
