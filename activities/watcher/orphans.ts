@@ -1,5 +1,5 @@
 // An orphan is an instance that has this installation's tag, and that no machine claims.
-import { sleep } from '@temporalio/activity';
+import { activityInfo, sleep } from '@temporalio/activity';
 import type { Drain } from '../../kubernetes/eviction';
 import { liftFence } from '../../kubernetes/fence';
 import { removeNode } from '../../kubernetes/node-removal';
@@ -117,9 +117,19 @@ export async function removeOrphan(
   }
 }
 
+/**
+ * The first release's workflow calls `destroyOrphan` once, and ends when it returns. So such a call waits for as long as
+ * it can. It returns a minute before its timeout, so that a current workflow that has taken over can call again.
+ */
+function untilShortlyBeforeTimeout(): PollOptions {
+  const { scheduledTimestampMs, scheduleToCloseTimeoutMs } = activityInfo();
+  const limitMs = scheduledTimestampMs + scheduleToCloseTimeoutMs - 60_000 - Date.now();
+  return { known: '', quietMs: limitMs, limitMs };
+}
+
 export function orphanActivities({ providers, store, clusters, guard }: Services): OrphanActivities {
   return {
-    destroyOrphan(orphan, poll = { known: '', quietMs: 0, limitMs: 0 }) {
+    destroyOrphan(orphan, poll = untilShortlyBeforeTimeout()) {
       const drains = new Map<string, Drain>();
       let polls = 0;
       return pollUntil(poll, async () => {
