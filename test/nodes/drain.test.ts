@@ -86,8 +86,8 @@ describeUnlessMissing(KUBERNETES_MISSING, 'taking a node out', () => {
     await until(() => Date.now() > Date.parse(metadata.deletionTimestamp!) + 18_000);
     await waitsFor(machine, /db-budget/);
     expect(one.existing('budgeted')).toHaveLength(1);
-    // Once for each time that the wait was renewed, and not for each of its seventy looks.
-    expect(evictions('db/').length).toBeLessThan(10);
+    // It asks when the wait is renewed or another test's budget changes, and not at each of its seventy looks.
+    expect(evictions('db/').length).toBeLessThan(20);
     await relax();
     expect((await site.reaches(machine, 'Deleted')).status.leftovers).toEqual([]);
   });
