@@ -1,7 +1,6 @@
-import { randomUUID } from 'node:crypto';
 import { MANY } from '../support/needs';
 import { eventually, gate, until } from '../support/waiting';
-import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
+import { onOne, servedWithOpenNebula, strayOn, stuckOnOne } from '../support/with-opennebula';
 
 const world = servedWithOpenNebula({ timeout: '3s' });
 const it = test.concurrent;
@@ -389,10 +388,7 @@ describe('no collateral damage', () => {
   it('a tagged VM that no machine is known for is listed as an orphan, and kept', async () => {
     const { site, one } = world;
     await site.running('sibling', onOne());
-    const uid = randomUUID();
-    const installation = one.existing('sibling')[0]!.single('TENURE_INSTALLATION');
-    const tags = `<T><TENURE_INSTALLATION>${installation}</TENURE_INSTALLATION><TENURE_UID>${uid}</TENURE_UID><TENURE_NAME>stray</TENURE_NAME></T>`;
-    const stray = one.instantiate('tenure', 0, 'stray', true, tags);
+    const { uid, vm: stray } = strayOn(one, 'stray', { held: true });
     await eventually(async () =>
       expect(await site.tenure.orphans.list()).toEqual([
         { provider: 'one', instanceId: String(stray.id), name: 'stray', uid, state: 'held' },

@@ -3,7 +3,7 @@ import { stringify } from 'yaml';
 import { eachVariant } from '../support/needs';
 import { poolManifest, TestPool } from '../support/pools';
 import { eventually, gate, until } from '../support/waiting';
-import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
+import { onOne, servedWithOpenNebula, strayOn, stuckOnOne } from '../support/with-opennebula';
 
 const world = servedWithOpenNebula();
 const it = test.concurrent;
@@ -232,8 +232,7 @@ it('deleting a pool says how many machines go and asks, takes those in mid-creat
 it('an orphan is listed and deleted on request, and an instance that has a machine is not', async () => {
   const { site, one } = world;
   const { status } = await site.running('owned', onOne());
-  const tags = `<T><TENURE_INSTALLATION>${one.existing('owned')[0]!.single('TENURE_INSTALLATION')}</TENURE_INSTALLATION><TENURE_UID>${randomUUID()}</TENURE_UID></T>`;
-  const stray = one.instantiate('tenure', 0, 'stray', false, tags);
+  const { vm: stray } = strayOn(one, 'stray', { nameTag: '' });
   await eventually(async () =>
     expect((await tenure('get orphans')).stdout).toMatch(new RegExp(`^one/${stray.id} +running`, 'm')),
   );

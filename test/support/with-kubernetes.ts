@@ -1,9 +1,8 @@
-import { randomUUID } from 'node:crypto';
 import { type Conduct, diskFrom, Kubelet } from '../stand-ins/node/kubelet';
 import type { Installation } from './installation';
 import { type Json, Kubernetes } from './kubernetes';
 import { until } from './waiting';
-import { onOne, withOpenNebula } from './with-opennebula';
+import { onOne, strayOn, withOpenNebula } from './with-opennebula';
 
 export const asNode = (spec: object = {}) => onOne({ cluster: 'prod', ...spec });
 
@@ -67,13 +66,10 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {},
     return vm;
   }
 
-  /** A Node, and a VM with its UID that is listed as an orphan. The installation must have another VM. */
+  /** A Node, and a VM with its UID that is listed as an orphan. It needs what {@link strayOn} needs. */
   async function orphanWithNode(name: string, nameTag = name) {
-    const uid = randomUUID();
-    const installation = [...one.vms.values()].map((vm) => vm.single('TENURE_INSTALLATION')).find(Boolean);
+    const { uid, vm } = strayOn(one, name, { nameTag });
     await foreignNode(name, { labels: { 'tenure/uid': uid } });
-    const tags = `<T><TENURE_INSTALLATION>${installation}</TENURE_INSTALLATION><TENURE_UID>${uid}</TENURE_UID><TENURE_NAME>${nameTag}</TENURE_NAME></T>`;
-    const vm = one.instantiate('tenure', 0, name, false, tags);
     await until(async () =>
       (await site.tenure.orphans.list()).some((orphan) => orphan.uid === uid && orphan.state === 'running'),
     );

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { OpenNebula } from '../stand-ins/opennebula/server';
 import { Installation } from './installation';
 
@@ -9,6 +10,18 @@ export const onOne = (spec: object = {}, instance: object = {}) => ({
 
 /** A VM that runs and never gets an address. */
 export const stuckOnOne = (spec: object = {}) => onOne(spec, { networks: ['vlan'] });
+
+/** A VM with the installation's tag, and a UID that no machine has. The installation must have another VM. */
+export function strayOn(one: OpenNebula, name: string, { nameTag = name, held = false } = {}) {
+  const uid = randomUUID();
+  const installation = [...one.vms.values()].map((vm) => vm.single('TENURE_INSTALLATION')).find(Boolean);
+  const tags = [
+    `<TENURE_INSTALLATION>${installation}</TENURE_INSTALLATION>`,
+    `<TENURE_UID>${uid}</TENURE_UID>`,
+    nameTag && `<TENURE_NAME>${nameTag}</TENURE_NAME>`,
+  ];
+  return { uid, vm: one.instantiate('tenure', 0, name, held, `<T>${tags.join('')}</T>`) };
+}
 
 export function oneSettings(one: OpenNebula, settings: object = {}) {
   return {
