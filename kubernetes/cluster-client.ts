@@ -8,15 +8,14 @@ import { messageOf } from '../model/problem';
 import { withFullStop } from '../model/text';
 import { hasStatus, type KubeApi } from './api';
 import { connectionTo } from './connection';
+import { isNodeOf, type MachineIdentity } from './identity';
 import { Informer } from './informer';
-import { type KubeObject, machineUidOf, type Node, type Pod, type VolumeAttachment } from './objects';
+import type { KubeObject, Node, Pod, VolumeAttachment } from './objects';
 
 export const SECRETS = '/api/v1/namespaces/kube-system/secrets';
 export const nodePath = (name: string): string => `/api/v1/nodes/${name}`;
 
-export function isNodeOf(node: Node | undefined, { uid }: { uid: string }): node is Node {
-  return node !== undefined && machineUidOf(node) === uid;
-}
+export type NodeOwner = MachineIdentity & Pick<MachineRef, 'cluster'>;
 
 /** The connection to one cluster. All of that cluster's machines in a process share it. */
 export class ClusterClient {
@@ -66,12 +65,26 @@ export class ClusterClient {
     );
   }
 
-  /** Reads the machine's Node directly. Returns nothing if the Node of that name belongs to another machine. */
-  async nodeOf(ref: Pick<MachineRef, 'name' | 'uid' | 'cluster'>): Promise<Node | undefined> {
-    const node = await (await this.api()).find<Node>(nodePath(ref.name));
-    if (isNodeOf(node, ref)) return node;
-    await this.apiFor(ref);
-    return undefined;
+  /** Reads the machine's Node directly. */
+  async nodeOf(ref: NodeOwner): Promise<Node | undefined> {
+    const namesake = await (await this.api()).find<Node>(nodePath(ref.name));
+    return isNodeOf(namesake, ref) ? namesake : (await this.nodesUnderOtherNames(ref))[0];
+  }
+
+  /** Reads all the machine's Nodes directly. A host that has been renamed has two. */
+  async nodesOf(ref: NodeOwner): Promise<{ own: Node[]; namesake?: Node }> {
+    const namesake = await (await this.api()).find<Node>(nodePath(ref.name));
+    const others = await this.nodesUnderOtherNames(ref);
+    return { own: isNodeOf(namesake, ref) ? [namesake, ...others] : others, namesake };
+  }
+
+  private async nodesUnderOtherNames(ref: NodeOwner): Promise<Node[]> {
+    const api = await this.apiFor(ref);
+    const cached = [...(await this.nodes.next(0)).values()].filter(
+      (node) => node.metadata.name !== ref.name && isNodeOf(node, ref),
+    );
+    const current = await Promise.all(cached.map(({ metadata }) => api.find<Node>(nodePath(metadata.name))));
+    return current.filter((node) => isNodeOf(node, ref));
   }
 }
 

@@ -4,8 +4,9 @@ import type { MachineRef } from '../model/machine-ref';
 import { withFullStop } from '../model/text';
 import { blockedBy, done, type PollResult } from '../model/wait';
 import { hasStatus } from './api';
-import { type ClusterClient, isNodeOf } from './cluster-client';
+import type { ClusterClient } from './cluster-client';
 import { isStranded, NOT_READY_GRACE_MS, podsOn } from './drain';
+import { isNodeOf } from './identity';
 import { isUnreachable, keyOf, type KubeObject, type Node, type Pod } from './objects';
 
 /** An eviction is tried again when its pod or a budget in its namespace changes, and otherwise only this rarely. */

@@ -1,8 +1,8 @@
 import type { NodeHealth } from '../model/machine';
 import type { CreatedResources } from '../model/record';
-import { UID_LABEL } from '../model/roles';
 import { withFullStop } from '../model/text';
-import { type ClusterClient, isNodeOf } from './cluster-client';
+import type { ClusterClient } from './cluster-client';
+import { type MachineIdentity, nodeIn } from './identity';
 import { conditionOf, isReady, type Node } from './objects';
 
 /** Conditions for which True is the good state. For every other it is False. */
@@ -37,19 +37,13 @@ export function notReadyCause(node: Node): string {
 export async function readHealth(
   client: ClusterClient,
   footprint: Pick<CreatedResources, 'cluster'>,
-  machines: { name: string; uid: string }[],
+  machines: MachineIdentity[],
 ): Promise<NodeHealth[]> {
-  const { items } = await (
-    await client.apiFor(footprint)
-  ).list<Node>('/api/v1/nodes', { query: { labelSelector: UID_LABEL } });
+  const { items } = await (await client.apiFor(footprint)).list<Node>('/api/v1/nodes');
   const nodes = new Map(items.map((node) => [node.metadata.name, node]));
   return machines.map((machine) => healthIn(nodes, machine));
 }
 
-export function healthIn(
-  nodes: ReadonlyMap<string, Node>,
-  machine: { name: string; uid: string },
-): NodeHealth {
-  const node = nodes.get(machine.name);
-  return healthOf(isNodeOf(node, machine) ? node : undefined);
+export function healthIn(nodes: ReadonlyMap<string, Node>, machine: MachineIdentity): NodeHealth {
+  return healthOf(nodeIn(nodes, machine));
 }

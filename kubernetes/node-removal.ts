@@ -1,6 +1,7 @@
 import type { MachineRef } from '../model/machine-ref';
-import { type ClusterClient, isNodeOf, nodePath, SECRETS } from './cluster-client';
+import { type ClusterClient, nodePath, SECRETS } from './cluster-client';
 import { distributionOf } from './distributions';
+import { isNodeOf } from './identity';
 import type { KubeObject, Node } from './objects';
 
 /**

@@ -1,5 +1,4 @@
 // The parts of Kubernetes' objects that Tenure reads.
-import { UID_ANNOTATION, UID_LABEL } from '../model/roles';
 
 export interface KubeObject {
   metadata: {
@@ -66,10 +65,6 @@ export const isReady = (node: Node): boolean => conditionOf(node, 'Ready')?.stat
 
 /** Whether the node controller has stopped hearing from the Node's kubelet. */
 export const isUnreachable = (node: Node): boolean => conditionOf(node, 'Ready')?.status === 'Unknown';
-
-/** The UID of the machine that the Node belongs to. It is empty if there is none. */
-export const machineUidOf = ({ metadata }: Node): string =>
-  metadata.annotations?.[UID_ANNOTATION] ?? metadata.labels?.[UID_LABEL] ?? '';
 
 export const isServerNode = ({ metadata: { labels = {} } }: Node): boolean =>
   ['control-plane', 'etcd'].some((role) => `node-role.kubernetes.io/${role}` in labels);

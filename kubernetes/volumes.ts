@@ -2,8 +2,9 @@ import type { MachineRef } from '../model/machine-ref';
 import { someOf } from '../model/text';
 import { blockedBy, done, type PollResult } from '../model/wait';
 import type { KubeApi } from './api';
-import { type ClusterClient, isNodeOf } from './cluster-client';
+import type { ClusterClient } from './cluster-client';
 import { NOT_READY_GRACE_MS, podsOn } from './drain';
+import { isNodeOf } from './identity';
 import { conditionOf, isReady, isUnreachable, type Node } from './objects';
 
 /** Waits for a drained Node's volumes to detach. */

@@ -20,25 +20,6 @@ export interface EtcdRecord {
   memberId?: string;
 }
 
-export function ownMember(
-  members: EtcdMember[],
-  { uid, name, addresses = [], etcd }: { uid: string; name: string; addresses?: string[]; etcd?: EtcdRecord },
-): EtcdMember | undefined {
-  const known = members.find(({ id }) => id === etcd?.memberId);
-  if (known) return known;
-  return members
-    .filter(({ id }) => !etcd?.before.includes(id))
-    .find((member) => {
-      if (member.machine !== undefined) return member.machine === uid;
-      const atAddress = member.hosts.some((host) => addresses.includes(host));
-      // Without a list of the members before its join, a matching name may belong to another host, so only the address
-      // counts.
-      if (!etcd) return atAddress;
-      if (member.withoutNode) return atAddress || member.name === name;
-      return !etcd.memberId && (member.name ? member.name === name : atAddress);
-    });
-}
-
 export const labelOf = ({ id, name }: EtcdMember): string => name || id;
 
 const majority = (voters: number): number => Math.floor(voters / 2) + 1;
@@ -87,12 +68,8 @@ export function isVital(members: EtcdMember[], member: EtcdMember): boolean {
   );
 }
 
-/** Why the machine's host must not be rebooted now, if it must not. */
-export function whyCannotReboot(
-  members: EtcdMember[],
-  machine: Parameters<typeof ownMember>[1],
-): string | undefined {
-  const own = ownMember(members, machine);
+/** Why the host of the member `own` must not be rebooted now, if it must not. */
+export function whyCannotReboot(members: EtcdMember[], own: EtcdMember | undefined): string | undefined {
   const unsettled = members.find(
     (member) => member !== own && (!member.healthy || member.learner || member.leaving),
   );

@@ -4,7 +4,8 @@ import { controllerWarnings, markNode, rolesOf, unmarkNode } from '../../kuberne
 import { whyInstanceIsRefused, whyNodeIsRefused } from '../../kubernetes/adoption/refusals';
 import { failOnRefusal, nodePath } from '../../kubernetes/cluster-client';
 import { healthOf } from '../../kubernetes/health';
-import { machineUidOf, type Node } from '../../kubernetes/objects';
+import { machineUidOf } from '../../kubernetes/identity';
+import type { Node } from '../../kubernetes/objects';
 import { Backoff } from '../../model/backoff';
 import { PermanentError } from '../../model/errors';
 import type { NodeHealth } from '../../model/machine';
@@ -148,7 +149,9 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
     async releaseNode(ref) {
       const client = clusters.of(ref);
       const node = await client.nodeOf(ref);
-      if (node) await unmarkNode(await client.api(), node, ref.cluster!.spec);
+      // The marks of another machine stay, also on this machine's own Node.
+      if (node && machineUidOf(node) === ref.uid)
+        await unmarkNode(await client.api(), node, ref.cluster!.spec);
     },
 
     releaseInstance(ref, adopted, poll) {

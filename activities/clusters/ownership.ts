@@ -1,4 +1,5 @@
-import { isUnreachable, machineUidOf, type Node } from '../../kubernetes/objects';
+import { machineUidOf } from '../../kubernetes/identity';
+import { isUnreachable, type Node } from '../../kubernetes/objects';
 import type { MachineRef } from '../../model/machine-ref';
 import { isManaged } from '../../model/managed/state';
 import type { EtcdMember } from '../../model/quorum';

@@ -1,10 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
-import pLimit from 'p-limit';
-import { hasStatus, ignoringStatus } from '../../kubernetes/api';
-import { type ClusterClient, isNodeOf } from '../../kubernetes/cluster-client';
+import type { ClusterClient } from '../../kubernetes/cluster-client';
 import { healthIn, readHealth } from '../../kubernetes/health';
-import { applySettings, hasSettings } from '../../kubernetes/node-settings';
+import { identityOf } from '../../kubernetes/identity';
 import type { Node } from '../../kubernetes/objects';
 import type { ClusterSpec, ClusterStatus } from '../../model/cluster';
 import { sentenceOf } from '../../model/problem';
@@ -12,6 +10,7 @@ import type { MachineRecord } from '../../model/record';
 import type { Store } from '../../store';
 import type { Dependencies } from '../dependencies';
 import { markPoolNodes } from '../nodes/pool-nodes';
+import { syncNodes } from '../nodes/sync';
 import { runsWithFailover } from '../runtime/context';
 
 type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines'>;
@@ -49,7 +48,7 @@ export function clusterWatchActivities({
         const error = await cached
           .then(async (nodes) => {
             await signalHealth(store, client, nodes, machines);
-            const updates = await updateNodes(client, nodes, machines);
+            const updates = await syncNodes({ store, client, nodes }, machines);
             if (machines.some(({ owner }) => owner)) {
               await markPoolNodes(client, nodes, machines, await store.pools.list());
             }
@@ -92,47 +91,15 @@ async function signalHealth(
   machines: MachineRecord[],
 ): Promise<void> {
   const changed = machines.filter(
-    ({ metadata, status }) =>
-      status.phase === 'Running' && !isDeepStrictEqual(healthIn(nodes, metadata), status.node),
+    (machine) =>
+      machine.status.phase === 'Running' &&
+      !isDeepStrictEqual(healthIn(nodes, identityOf(machine)), machine.status.node),
   );
   if (!changed[0]) return;
-  const healths = await readHealth(
-    client,
-    changed[0].footprint,
-    changed.map(({ metadata }) => metadata),
-  );
+  const healths = await readHealth(client, changed[0].footprint, changed.map(identityOf));
   for (const [index, { metadata, status }] of changed.entries()) {
     if (!isDeepStrictEqual(healths[index], status.node)) {
       await store.machines.observe(metadata.name, { uid: metadata.uid, node: healths[index] });
     }
   }
-}
-
-/** Returns a text for each Node that was out of date. It is empty unless the cluster has refused the change. */
-function updateNodes(
-  client: ClusterClient,
-  nodes: ReadonlyMap<string, Node>,
-  machines: MachineRecord[],
-): Promise<string[]> {
-  const outdated = machines.filter(({ metadata, spec, status, generation }) => {
-    const node = nodes.get(metadata.name);
-    return (
-      generation && status.phase === 'Running' && isNodeOf(node, metadata) && !hasSettings(node, spec.node)
-    );
-  });
-  const update = async ({ metadata: { name, uid }, spec, initialNode }: MachineRecord): Promise<string> => {
-    const [node, change] = [nodes.get(name), { wanted: spec.node, initial: initialNode, roles: spec.roles }];
-    try {
-      // A Node that has changed since it was read is tried again in the next round.
-      if (isNodeOf(node, { uid })) {
-        await ignoringStatus([404, 409], applySettings(await client.api(), node, change));
-      }
-      return '';
-    } catch (error) {
-      if (!hasStatus(error, 400, 403, 422)) throw error;
-      return `The Node ${name} cannot get its labels and taints. ${sentenceOf(error)}`;
-    }
-  };
-  const limit = pLimit(8);
-  return Promise.all(outdated.map((machine) => limit(() => update(machine))));
 }

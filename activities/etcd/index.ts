@@ -1,5 +1,6 @@
+import { ownMember } from '../../kubernetes/identity';
 import type { MachineRef } from '../../model/machine-ref';
-import { type EtcdMember, ownMember, whyCannotJoin } from '../../model/quorum';
+import { type EtcdMember, whyCannotJoin } from '../../model/quorum';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
 import { BootWatch } from '../instances/boot-watch';
 import { pollUntil } from '../runtime/poll';

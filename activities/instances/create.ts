@@ -1,6 +1,7 @@
 import { isDerived } from '../../io/ids';
 import { digestOf, resolveUserData, withoutUserData } from '../../io/user-data';
-import { failOnRefusal, isNodeOf } from '../../kubernetes/cluster-client';
+import { failOnRefusal } from '../../kubernetes/cluster-client';
+import { isNodeOf } from '../../kubernetes/identity';
 import { prepareJoin } from '../../kubernetes/join/prepare';
 import { render } from '../../kubernetes/join/render';
 import { PermanentError } from '../../model/errors';

@@ -1,9 +1,9 @@
 // Tenure destroys an instance only through this guard. It decides from the cluster as it is at that moment, whatever a
 // workflow remembers.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isNodeOf } from '../../kubernetes/cluster-client';
 import { beginDrain } from '../../kubernetes/drain';
 import { Drain } from '../../kubernetes/eviction';
+import { isNodeOf } from '../../kubernetes/identity';
 import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects';
 import type { Deletion } from '../../model/deletion';
 import { DeletionProtected } from '../../model/errors';

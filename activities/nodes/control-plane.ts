@@ -1,9 +1,10 @@
 // Brings up the control plane on a machine of a managed cluster.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Unreachable } from '../../kubernetes/api';
-import { isNodeOf, nodePath } from '../../kubernetes/cluster-client';
+import { nodePath } from '../../kubernetes/cluster-client';
 import { distributionOf } from '../../kubernetes/distributions';
 import { podsOn } from '../../kubernetes/drain';
+import { isNodeOf } from '../../kubernetes/identity';
 import { handoverOf } from '../../kubernetes/join/prepare';
 import { HANDOVER_PORT, sendKeys } from '../../kubernetes/managed/handover';
 import type { Node, Pod } from '../../kubernetes/objects';

@@ -1,7 +1,8 @@
 import { sleep } from '@temporalio/activity';
-import { failOnRefusal, isNodeOf, nodePath } from '../../kubernetes/cluster-client';
+import { failOnRefusal, nodePath } from '../../kubernetes/cluster-client';
 import { distributionOf } from '../../kubernetes/distributions';
 import { healthOf, notReadyCause } from '../../kubernetes/health';
+import { isNodeOf } from '../../kubernetes/identity';
 import { issueToken, revokeToken } from '../../kubernetes/join/token';
 import { isReady, type Node } from '../../kubernetes/objects';
 import { Backoff } from '../../model/backoff';

@@ -1,6 +1,6 @@
-import { isNodeOf } from '../../kubernetes/cluster-client';
 import { uncordon } from '../../kubernetes/drain';
 import { notReadyCause } from '../../kubernetes/health';
+import { nodeIn, ownMember } from '../../kubernetes/identity';
 import { isReady, type Node } from '../../kubernetes/objects';
 import { PermanentError } from '../../model/errors';
 import type { MachineRef } from '../../model/machine-ref';
@@ -47,7 +47,8 @@ export function maintenanceActivities({
     waitForRebootTurn(ref, poll) {
       const { memberList, lock } = etcds.of(ref);
       const reasonToWait = async (pauseMs: number): Promise<string | undefined> => {
-        const reason = whyCannotReboot(await memberList.next(pauseMs), ref) ?? (await whyMemberMayStop(ref));
+        const members = await memberList.next(pauseMs);
+        const reason = whyCannotReboot(members, ownMember(members, ref)) ?? (await whyMemberMayStop(ref));
         if (reason) await lock.release();
         return reason;
       };
@@ -82,8 +83,8 @@ export function maintenanceActivities({
           const runs = typeof own === 'object' && own.state === 'running';
           return runs ? done(null) : inProgress(`Waiting for instance ${ref.instance!.id} to run again.`);
         }
-        const node = (await clusters.of(ref).nodes.next()).get(ref.name);
-        if (!isNodeOf(node, ref) || bootIdOf(node) === bootId) {
+        const node = nodeIn(await clusters.of(ref).nodes.next(), ref);
+        if (!node || bootIdOf(node) === bootId) {
           return inProgress(`Waiting for the Node ${ref.name} to report a new boot ID.`);
         }
         return isReady(node)

@@ -1,7 +1,8 @@
 // What a pool needs on its Nodes beyond their settings.
 import pLimit from 'p-limit';
 import { ignoringStatus } from '../../kubernetes/api';
-import { type ClusterClient, isNodeOf, nodePath } from '../../kubernetes/cluster-client';
+import { type ClusterClient, nodePath } from '../../kubernetes/cluster-client';
+import { identityOf, nodeIn } from '../../kubernetes/identity';
 import { setOutdated } from '../../kubernetes/node-settings';
 import type { Node } from '../../kubernetes/objects';
 import { ownProviderId } from '../../model/pool/autoscale';
@@ -24,14 +25,15 @@ export async function markPoolNodes(
   );
   const mark = async (machine: MachineRecord): Promise<void> => {
     const { metadata, status, owner, footprint } = machine;
-    const [node, pool] = [nodes.get(metadata.name), owner && byUid.get(owner.uid)];
-    if (!pool || status.phase !== 'Running' || !isNodeOf(node, metadata)) return;
+    const pool = owner && byUid.get(owner.uid);
+    const node = pool && status.phase === 'Running' && nodeIn(nodes, identityOf(machine));
+    if (!node) return;
     const api = await client.api();
     // A Node that has changed since it was read is tried again in the watcher's next round.
     await ignoringStatus([404, 409], setOutdated(api, node, !pool.isUpdated(memberOf(machine))));
     if (pool.record.spec.autoscale && !node.spec?.providerID && !footprint.cluster?.spec.cloudProvider) {
       const change = { spec: { providerID: ownProviderId(metadata.uid) } };
-      await ignoringStatus([404, 409, 422], api.patch(node, nodePath(metadata.name), change));
+      await ignoringStatus([404, 409, 422], api.patch(node, nodePath(node.metadata.name), change));
     }
   };
   const limit = pLimit(8);

@@ -1,5 +1,6 @@
-import { type ClusterClients, isNodeOf } from '../../kubernetes/cluster-client';
+import type { ClusterClients } from '../../kubernetes/cluster-client';
 import { fence } from '../../kubernetes/fence';
+import { isNodeOf } from '../../kubernetes/identity';
 import { removeNode } from '../../kubernetes/node-removal';
 import type { MachineRef } from '../../model/machine-ref';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';

@@ -1,6 +1,7 @@
 import { activityInfo } from '@temporalio/activity';
 import pLimit from 'p-limit';
 import { readHealth } from '../../kubernetes/health';
+import { identityOf } from '../../kubernetes/identity';
 import type { Deletion } from '../../model/deletion';
 import type { MachineSpec } from '../../model/machine';
 import type { Metadata } from '../../model/metadata';
@@ -157,9 +158,11 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
 
     async checkNodes(members) {
       try {
-        const sample = members[0] && (await store.machines.read(members[0].name, members[0].uid));
+        const records = await Promise.all(members.map(({ name, uid }) => store.machines.read(name, uid)));
+        const sample = records[0];
         if (!sample?.footprint.cluster) return { error: 'None of its machines could be read.' };
-        const healths = await readHealth(clusters.of(sample.footprint), sample.footprint, members);
+        const identities = records.map((record, index) => (record ? identityOf(record) : members[index]!));
+        const healths = await readHealth(clusters.of(sample.footprint), sample.footprint, identities);
         return {
           troubles: Object.fromEntries(
             members.map(({ uid }, index) => [uid, nodeProblemsOf(healths[index])]),

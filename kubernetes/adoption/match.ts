@@ -1,5 +1,6 @@
 // Decides which instance a Node runs on. A wrong match would later destroy the wrong VM, so any doubt is a refusal.
 import { someOf } from '../../model/text';
+import { sameAddress, sameHardware, sameProviderId } from '../identity';
 import type { Node } from '../objects';
 
 /** What a provider says about an instance. */
@@ -13,31 +14,6 @@ export interface InstanceFacts {
 
 /** Each comparison returns nothing if one side lacks the fact. */
 type Comparison = (node: Node, instance: InstanceFacts) => boolean | undefined;
-
-const sameProviderId: Comparison = ({ spec }, { providerId }) => {
-  const [own, other] = [spec?.providerID, providerId].map((id) => id?.toLowerCase());
-  // RKE2 and k3s give a Node an ID of their own, which says nothing about the platform.
-  return own && other && own.split(':')[0] === other.split(':')[0] ? own === other : undefined;
-};
-
-/** Older firmware reports the first three groups of a UUID with their bytes reversed. */
-const withBytesReversed = (uuid: string): string =>
-  uuid
-    .split('-')
-    .map((group, index) => (index < 3 ? group.match(/../g)?.reverse().join('') : group))
-    .join('-');
-
-const sameHardware: Comparison = ({ status }, { systemUuid }) => {
-  const [own, other] = [status?.nodeInfo?.systemUUID, systemUuid].map((id) => id?.toLowerCase());
-  return own && other ? own === other || own === withBytesReversed(other) : undefined;
-};
-
-const sameAddress: Comparison = ({ status }, { addresses }) => {
-  const own = (status?.addresses ?? []).filter(({ type }) => type.endsWith('IP'));
-  return own.length > 0 && addresses.length > 0
-    ? own.some(({ address }) => addresses.includes(address))
-    : undefined;
-};
 
 const sameName: Comparison = ({ metadata }, { name }) => metadata.name === name.toLowerCase() || undefined;
 

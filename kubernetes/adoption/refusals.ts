@@ -1,7 +1,8 @@
 // Why an instance or a Node cannot be adopted. The plan and the saga both ask here.
 import { withFullStop } from '../../model/text';
 import { notReadyCause } from '../health';
-import { isReady, machineUidOf, type Node } from '../objects';
+import { machineUidOf } from '../identity';
+import { isReady, type Node } from '../objects';
 
 export function whyInstanceIsRefused({
   id,

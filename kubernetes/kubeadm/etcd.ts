@@ -7,8 +7,9 @@ import { messageOf } from '../../model/problem';
 import type { EtcdMember } from '../../model/quorum';
 import type { ClusterClient } from '../cluster-client';
 import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-membership';
+import { machineUidOf } from '../identity';
 import { hostAndPort } from '../managed/keys';
-import { machineUidOf, type Node } from '../objects';
+import type { Node } from '../objects';
 
 /** A member that has answered a read that needs quorum. */
 interface Healthy {

@@ -8,12 +8,11 @@ import { UID_LABEL } from '../../model/roles';
 import { ignoringStatus, type KubeApi } from '../api';
 import { type ClusterClient, nodePath } from '../cluster-client';
 import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-membership';
+import { machineUidOf, PLACEHOLDER } from '../identity';
 import { joinAddress, joinCa } from '../join/address';
-import { conditionOf, isReady, machineUidOf, type Node } from '../objects';
+import { conditionOf, isReady, type Node } from '../objects';
 
 const ETCD_ROLE = 'node-role.kubernetes.io/etcd';
-/** Marks a Node that Tenure has made only to have a member removed. */
-const PLACEHOLDER = 'tenure/etcd-placeholder';
 const SUPERVISOR_TIMEOUT_MS = 3_000;
 /**
  * After a failure, the supervisor is not asked again for this long. A firewall may block it for good, and each attempt

@@ -1,5 +1,5 @@
 // A cluster's autoscaled pools as the autoscaler sees them at one moment. Nothing here makes a call.
-import { isNodeOf } from '../../kubernetes/cluster-client';
+import { identityOf, nodeIn } from '../../kubernetes/identity';
 import type { Node } from '../../kubernetes/objects';
 import { ownProviderId } from '../../model/pool/autoscale';
 import { isLeaving, isMemberOf, memberOf, type PoolRecord } from '../../model/pool/members';
@@ -22,12 +22,11 @@ export class ClusterView {
   constructor(pools: PoolRecord[], machines: MachineRecord[], nodes: ReadonlyMap<string, Node>) {
     this.pools = new Map(pools.map((pool) => [pool.metadata.name, pool]));
     for (const machine of machines) {
-      const { name, uid } = machine.metadata;
+      const { uid } = machine.metadata;
       const pool = this.pools.get(machine.owner?.name ?? '');
       if (!pool || !isMemberOf(machine, pool.metadata.uid)) continue;
       // The autoscaler matches instances with Nodes by this ID, whoever has set it.
-      const node = nodes.get(name);
-      const id = (isNodeOf(node, { uid }) && node.spec?.providerID) || ownProviderId(uid);
+      const id = nodeIn(nodes, identityOf(machine))?.spec?.providerID || ownProviderId(uid);
       this.providerIds.set(machine, id);
       this.byProviderId.set(id, machine).set(ownProviderId(uid), machine);
     }
