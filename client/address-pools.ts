@@ -7,8 +7,8 @@ export class AddressPools extends Owners<AddressPool, AddressPoolManifest> {
     super(http, 'address-pool');
   }
 
-  /** Frees an address that an abandoned or kept machine has left. */
-  free(name: string, address: string): Promise<AddressPool> {
-    return this.http.send('DELETE', ['address-pools', name, 'leases', address]);
+  /** Frees an address that an abandoned or kept machine has left. `uid` is that machine's. */
+  free(name: string, address: string, { uid }: { uid?: string } = {}): Promise<AddressPool> {
+    return this.http.send('DELETE', ['address-pools', name, 'leases', address], { query: { uid } });
   }
 }

@@ -72,7 +72,7 @@ export class Adoptions {
     }
     const spec = { replicas: 0, template: { provider, cluster, roles } };
     await pools
-      .put({ apiVersion: 'tenure/v1', kind: 'Pool', metadata: { name }, spec })
+      .put({ apiVersion: 'tenure/v1', kind: 'Pool', metadata: { name }, spec }, { createOnly: true })
       .catch((error: unknown) => {
         if (!(error instanceof TenureError) || error.status !== 400) throw error;
         throw new TenureError(

@@ -1,14 +1,17 @@
 import pLimit from 'p-limit';
 import type { AddressPool } from '../model/addresses/schema';
 import type { Cluster } from '../model/cluster';
-import { manifestDifferences } from '../model/difference';
+import { canonicalJson } from '../model/difference';
 import { roleErrors } from '../model/join-errors';
-import type { Machine, MachineManifest } from '../model/machine';
+import type { Machine } from '../model/machine';
 import { labelOf, type Manifest, type SourcedManifest } from '../model/manifests';
 import { currentPlacements } from '../model/pool/placements';
 import type { Pool } from '../model/pool/schema';
 import { effectsSentence, NO_EFFECTS, type Preview } from '../model/preview';
 import { describeFieldError, firstLines, TenureError } from '../model/problem';
+import { controlPlaneIsProtected, shrinksControlPlane } from '../model/protection';
+import { isServer } from '../model/roles';
+import { someOf } from '../model/text';
 import type { Client } from './client';
 import { unless } from './http';
 import type { ApplyOptions, ApplyResult } from './machines';
@@ -17,10 +20,18 @@ type Result = ApplyResult<Machine | Pool | Cluster | AddressPool>;
 
 const REQUESTS_AT_ONCE = 8;
 
-/** What applying one manifest would do. A pool's machine that has gone is skipped, and has no preview. */
+/** What applying one manifest would do. A pool's machine that is not tied to one by its UID is skipped, and has no preview. */
 export interface Checked {
   source: SourcedManifest;
   preview?: Preview;
+  /** The UID of the resource that the preview is about, if that exists. */
+  uid?: string;
+}
+
+export interface ApplyAllOptions {
+  dryRun?: boolean;
+  announce: (line: string) => void;
+  warn?: (line: string) => void;
 }
 
 /** Machines and pools name these kinds, so they are applied first. */
@@ -32,12 +43,36 @@ export async function checkAll(tenure: Client, manifests: SourcedManifest[]): Pr
   const first = manifests.filter(goesFirst);
   return forEach([...first, ...manifests.filter((source) => !goesFirst(source))], async (source) => {
     const result = await check(tenure, source, first);
-    return {
-      source,
-      preview:
-        result && (result.resource.status.preview ?? { outcome: 'unchanged', changes: [], ...NO_EFFECTS }),
-    };
+    if (!result) return { source };
+    const { metadata, status } = result.resource;
+    const preview = status.preview ?? { outcome: 'unchanged', changes: [], ...NO_EFFECTS };
+    return { source, preview, uid: preview.outcome === 'created' ? undefined : metadata.uid };
   });
+}
+
+export const destroyedBy = (checked: { preview?: Preview }[]): number =>
+  checked.reduce((sum, { preview }) => sum + (preview?.destroy ?? 0), 0);
+
+/** Checks the manifests again, and throws if one would now do more than was agreed to, or something else. */
+export async function checkAgain(tenure: Client, agreed: Checked[]): Promise<Checked[]> {
+  const now = await checkAll(
+    tenure,
+    agreed.map(({ source }) => source),
+  );
+  const changed = now.filter(({ uid, preview }, index) => {
+    const before = agreed[index]!;
+    return (
+      uid !== before.uid ||
+      canonicalJson(preview?.changes) !== canonicalJson(before.preview?.changes) ||
+      destroyedBy([{ preview }]) > destroyedBy([before])
+    );
+  });
+  if (changed.length === 0) return now;
+  const labels = someOf(changed.map(({ source }) => labelOf(source.manifest)));
+  throw new TenureError(
+    409,
+    `Nothing was applied, because ${labels} has changed since you were asked. Look at it again.`,
+  );
 }
 
 export function previewLine({ source: { manifest, pool }, preview }: Checked): string {
@@ -50,24 +85,28 @@ export function previewLine({ source: { manifest, pool }, preview }: Checked): s
 export async function applyAll(
   tenure: Client,
   manifests: SourcedManifest[],
-  {
-    dryRun,
-    announce,
-    warn = announce,
-  }: { dryRun?: boolean; announce: (line: string) => void; warn?: (line: string) => void },
+  options: ApplyAllOptions,
 ): Promise<Result['resource'][]> {
-  const checked = await checkAll(tenure, manifests);
+  return applyChecked(tenure, await checkAll(tenure, manifests), options);
+}
+
+/** Sends manifests that have been checked. The service refuses each if it would no longer do what its check has found. */
+export async function applyChecked(
+  tenure: Client,
+  checked: Checked[],
+  { dryRun, announce, warn = announce }: ApplyAllOptions,
+): Promise<Result['resource'][]> {
   for (const each of checked.filter(({ preview }) => dryRun || !preview)) announce(previewLine(each));
   if (dryRun) return [];
   const sendAll = async (some: Checked[]): Promise<Result['resource'][]> => {
-    const onResult = (result: Result | undefined): void =>
-      result && announce(`${labelOf(result.resource)} ${result.outcome}`);
+    const onResult = (result: Result): void => announce(`${labelOf(result.resource)} ${result.outcome}`);
+    const bySource = new Map(some.map((each) => [each.source, each]));
     const results = await forEach(
-      some.map(({ source }) => source),
-      (source) => send(tenure, source, {}),
+      [...bySource.keys()],
+      (source) => sendAsChecked(tenure, bySource.get(source)!, checked),
       onResult,
     );
-    return results.flatMap((result) => result?.resource ?? []);
+    return results.map(({ resource }) => resource);
   };
   await sendAll(checked.filter(({ source }) => goesFirst(source)));
   // A pool's machines come before the pools, whose own changes would make their versions stale.
@@ -78,32 +117,30 @@ export async function applyAll(
   return sent;
 }
 
-/** A pool creates its own machines, so an exported one is only edited. Returns nothing if it has gone. */
-async function editPooled(
-  tenure: Client,
-  manifest: MachineManifest,
-  uid: string | undefined,
-  dryRun: boolean | undefined,
-): Promise<Result | undefined> {
-  const existing = await unless(404, tenure.machines.get(manifest.metadata.name, { uid }));
-  if (!existing || existing.status.phase === 'Deleted') return undefined;
-  const resource = await tenure.machines.edit(manifest, { uid, dryRun });
-  return {
-    outcome: manifestDifferences(existing, resource).length > 0 ? 'configured' : 'unchanged',
-    resource,
-  };
+async function sendAsChecked(tenure: Client, own: Checked, all: Checked[]): Promise<Result> {
+  const { manifest } = own.source;
+  const { uid, preview } = own;
+  // The manifest of an adoption into a pool lacks the pool's settings, and must not be taken for an edit.
+  if (manifest.kind === 'Machine' && preview?.outcome === 'unchanged') {
+    return { outcome: 'unchanged', resource: await tenure.machines.get(manifest.metadata.name, { uid }) };
+  }
+  // A pool counts the machines that its cluster's upgrade replaces, once that has been applied.
+  const cluster = all.filter(
+    ({ source }) =>
+      manifest.kind === 'Pool' && labelOf(source.manifest) === `cluster/${manifest.spec.template.cluster}`,
+  );
+  const destroys = manifest.kind === 'Pool' || manifest.kind === 'Cluster';
+  return send(
+    tenure,
+    { ...manifest, metadata: { ...manifest.metadata, uid } },
+    { createOnly: !uid, maxDestroy: destroys ? destroyedBy([own, ...cluster]) : undefined },
+  );
 }
 
-function send(
-  tenure: Client,
-  { manifest, uid, pool }: SourcedManifest,
-  options: ApplyOptions,
-): Promise<Result | undefined> {
+function send(tenure: Client, manifest: Manifest, options: ApplyOptions): Promise<Result> {
   switch (manifest.kind) {
     case 'Machine':
-      return pool
-        ? editPooled(tenure, manifest, uid, options.dryRun)
-        : tenure.machines.apply(manifest, options);
+      return tenure.machines.apply(manifest, options);
     case 'Pool':
       return tenure.pools.apply(manifest, options);
     case 'Cluster':
@@ -119,10 +156,11 @@ async function check(
   source: SourcedManifest,
   first: SourcedManifest[],
 ): Promise<Result | undefined> {
-  const { manifest } = source;
-  if (manifest.kind === 'Cluster' || manifest.kind === 'AddressPool') {
-    return send(tenure, source, { dryRun: true });
-  }
+  const { manifest, pool, uid, asNew } = source;
+  // A pool creates its own machines, so an exported one is only ever edited.
+  if (pool && !uid) return undefined;
+  const options = { dryRun: true, createOnly: asNew };
+  if (manifest.kind === 'Cluster' || manifest.kind === 'AddressPool') return send(tenure, manifest, options);
   const [spec, at] =
     manifest.kind === 'Pool' ? [manifest.spec.template, 'spec.template'] : [manifest.spec, 'spec'];
   const applied = (kind: string, name: string | undefined): Manifest | undefined =>
@@ -133,7 +171,28 @@ async function check(
   const specs = manifest.kind === 'Pool' ? currentPlacements(manifest.spec).map((each) => each.spec) : [spec];
   const assumeAddressPools =
     specs.some(({ addressPool }) => applied('AddressPool', addressPool)) || undefined;
-  return send(tenure, source, { dryRun: true, assumeCluster: cluster !== undefined, assumeAddressPools });
+  if (manifest.kind === 'Pool' && cluster?.kind === 'Cluster' && cluster.spec.protected) {
+    await assertControlPlaneStays(tenure, manifest);
+  }
+  return send(tenure, manifest, { ...options, assumeCluster: cluster !== undefined, assumeAddressPools });
+}
+
+/** The service does not yet know of a protection that the same apply gives to the pool's cluster. */
+async function assertControlPlaneStays(
+  tenure: Client,
+  manifest: Extract<Manifest, { kind: 'Pool' }>,
+): Promise<void> {
+  const { name } = manifest.metadata;
+  const before = isServer(manifest.spec.template.roles) && (await unless(404, tenure.pools.get(name)));
+  if (!before) return;
+  const after = await tenure.pools.put(manifest, {
+    dryRun: true,
+    assumeCluster: true,
+    assumeAddressPools: true,
+  });
+  if (shrinksControlPlane(before.spec, after.spec)) {
+    throw new TenureError(409, controlPlaneIsProtected(`pool ${name}`, before.spec.template.cluster!));
+  }
 }
 
 /** Makes a request for each manifest. `onResult` is called in the order of the manifests. */

@@ -27,7 +27,7 @@ export class Client {
     delete(
       provider: string,
       instanceId: string,
-      options?: Omit<DeleteOptions, 'uid' | 'keep'>,
+      options?: Omit<DeleteOptions, 'keep' | 'dryRun'>,
     ): Promise<Orphan>;
   };
 

@@ -1,8 +1,10 @@
+import { existsAlready, uidIn } from '../model/assumptions';
 import { manifestDifferences } from '../model/difference';
 import { formatDuration } from '../model/duration';
 import type { Machine, MachineManifest } from '../model/machine';
 import type { MaintenanceAction } from '../model/machine-changes';
 import { canReach, type Phase } from '../model/phases';
+import { TenureError } from '../model/problem';
 import { type Http, type Page, unless } from './http';
 import { unseenLines } from './logs';
 import { pause, pollMs } from './pause';
@@ -14,6 +16,10 @@ export interface ApplyOptions {
   assumeCluster?: boolean;
   /** The same for its address pools. */
   assumeAddressPools?: boolean;
+  /** Refuses with 409 to change a resource that exists. */
+  createOnly?: boolean;
+  /** Refuses with 409 if more machines than this would be destroyed. */
+  maxDestroy?: number;
 }
 
 export interface CreateOptions extends ApplyOptions {
@@ -30,6 +36,8 @@ export interface DeleteOptions {
   abandon?: boolean;
   /** Lets go: the instances and Nodes run on without Tenure's marks. */
   keep?: boolean;
+  /** Checks everything, deletes nothing, and says in `status.preview` how many machines would go. */
+  dryRun?: boolean;
 }
 
 export interface MachineDeleteOptions extends DeleteOptions, Precondition {
@@ -38,6 +46,8 @@ export interface MachineDeleteOptions extends DeleteOptions, Precondition {
 }
 
 export interface Precondition {
+  /** The request is refused unless the resource has this UID. */
+  uid?: string;
   /** The request is refused with 409 if the resource has changed since this version. */
   resourceVersion?: string;
 }
@@ -104,25 +114,29 @@ export class Machines {
     });
   }
 
-  /** Creates the machine, or edits the one that has its name. */
+  /** Creates the machine, or edits the one that has its name. A manifest with a UID or a version creates none. */
   async apply(manifest: MachineManifest, options: ApplyOptions = {}): Promise<ApplyResult<Machine>> {
-    const created = await unless(409, this.create(manifest, options));
+    const { metadata, spec } = manifest;
+    const { dryRun, createOnly } = options;
+    const uid = uidIn(metadata);
+    const isTied = uid !== undefined || Boolean(metadata.resourceVersion);
+    const created = isTied ? undefined : await unless(409, this.create(manifest, options));
     if (created) return { outcome: 'created', resource: created };
-    const existing = await unless(404, this.get(manifest.metadata.name));
+    const existing = await unless(404, this.get(metadata.name));
     if (!existing || existing.status.phase === 'Deleting') {
       // The existing machine is now being deleted, or the refusal had another cause. A second attempt shows which.
       return { outcome: 'created', resource: await this.create(manifest, options) };
     }
-    const { adopt } = manifest.spec;
     // An adopted machine gets its settings from its pool, and its adoption's manifest does not have them.
-    if (adopt?.pool && adopt.instanceId === existing.spec.adopt?.instanceId) {
+    if (!isTied && spec.adopt?.pool && spec.adopt.instanceId === existing.spec.adopt?.instanceId) {
       return { outcome: 'unchanged', resource: existing };
     }
-    const resource = await this.edit(manifest, { uid: existing.metadata.uid, dryRun: options.dryRun });
-    return {
-      outcome: manifestDifferences(existing, resource).length > 0 ? 'configured' : 'unchanged',
-      resource,
-    };
+    const resource = await this.edit(manifest, { uid: existing.metadata.uid, dryRun: dryRun || createOnly });
+    if (manifestDifferences(existing, resource).length === 0) {
+      return { outcome: 'unchanged', resource };
+    }
+    if (createOnly) throw new TenureError(409, existsAlready(`machine ${metadata.name}`));
+    return { outcome: 'configured', resource };
   }
 
   /** The name's newest machine, or the one with this UID, also when that is Deleted. */

@@ -27,11 +27,11 @@ export class Owners<
   /** Creates or updates it. */
   put(
     manifest: Manifest,
-    { dryRun, assumeCluster, assumeAddressPools }: ApplyOptions = {},
+    { dryRun, assumeCluster, assumeAddressPools, createOnly, maxDestroy }: ApplyOptions = {},
   ): Promise<Resource> {
     return this.http.send('PUT', [`${this.kind}s`, manifest.metadata.name], {
       body: manifest,
-      query: { dryRun, assumeCluster, assumeAddressPools },
+      query: { dryRun, assumeCluster, assumeAddressPools, createOnly, maxDestroy },
     });
   }
 
@@ -66,7 +66,10 @@ export class Owners<
   }
 
   /** Deletes it and all its machines. `force`, `abandon` and `keep` go to each of them. */
-  delete(name: string, options: DeleteOptions & Precondition = {}): Promise<Resource> {
+  delete(
+    name: string,
+    options: DeleteOptions & Precondition & Pick<ApplyOptions, 'maxDestroy'> = {},
+  ): Promise<Resource> {
     return this.http.send('DELETE', [`${this.kind}s`, name], { query: options });
   }
 
@@ -100,12 +103,19 @@ export class Pools extends Owners<Pool, PoolManifest> {
     super(http, 'pool');
   }
 
-  scale(name: string, replicas: number, { resourceVersion }: Precondition = {}): Promise<Pool> {
-    return this.http.send('PUT', ['pools', name, 'scale'], { body: { replicas, resourceVersion } });
+  scale(name: string, replicas: number, { uid, resourceVersion }: Precondition = {}): Promise<Pool> {
+    return this.http.send('PUT', ['pools', name, 'scale'], {
+      query: { uid },
+      body: { replicas, resourceVersion },
+    });
   }
 
-  rollout(name: string, action: 'pause' | 'resume' | 'restart'): Promise<Pool> {
-    return this.http.send('POST', ['pools', name, action]);
+  rollout(
+    name: string,
+    action: 'pause' | 'resume' | 'restart',
+    { uid, resourceVersion }: Precondition = {},
+  ): Promise<Pool> {
+    return this.http.send('POST', ['pools', name, action], { query: { uid, resourceVersion } });
   }
 
   /** Its latest revisions, with the current one last. */
@@ -116,9 +126,12 @@ export class Pools extends Owners<Pool, PoolManifest> {
   /** Rolls back to the previous revision, or to the one with this number. */
   undo(
     name: string,
-    { toRevision, resourceVersion }: { toRevision?: number } & Precondition = {},
+    { toRevision, uid, resourceVersion }: { toRevision?: number } & Precondition = {},
   ): Promise<Pool> {
-    return this.http.send('POST', ['pools', name, 'undo'], { body: { toRevision, resourceVersion } });
+    return this.http.send('POST', ['pools', name, 'undo'], {
+      query: { uid },
+      body: { toRevision, resourceVersion },
+    });
   }
 
   /** Waits until all its machines are ready and updated. Throws if new machines fail, or the pool is paused or deleted. */

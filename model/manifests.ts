@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { addressPoolManifest } from './addresses/schema';
+import { uidIn } from './assumptions';
 import { check, errorsOf } from './check';
 import { clusterManifest } from './cluster';
 import type { SourceDocument } from './documents';
@@ -26,6 +27,16 @@ export interface SourcedManifest {
   uid?: string;
   /** The pool that made the machine, if the document came from `tenure get`. */
   pool?: string;
+  /** Set if it may create its resource, and may not change one that exists. */
+  asNew?: boolean;
+}
+
+/** Unties a manifest from the resource from which it was exported. */
+export function asNew(source: SourcedManifest): SourcedManifest {
+  const { manifest, uid } = source;
+  if (uid === undefined && !manifest.metadata.resourceVersion) return source;
+  const metadata = { ...manifest.metadata, uid: undefined, resourceVersion: undefined };
+  return { ...source, manifest: { ...manifest, metadata }, uid: undefined, asNew: true };
 }
 
 const anyKind = z.looseObject({ kind: oneOf(...(Object.keys(MANIFESTS) as [keyof typeof MANIFESTS])) });
@@ -56,12 +67,11 @@ export async function manifestsIn(given: SourceDocument[], source: string): Prom
           { field: 'metadata.name', message: `${labelOf(manifest)} is also in ${twin.origin}` },
         ]);
       }
-      const { uid } = manifest.metadata;
       byLabel.set(labelOf(manifest), {
         origin,
         manifest,
         pool,
-        uid: typeof uid === 'string' ? uid : undefined,
+        uid: uidIn(manifest.metadata),
       });
     });
     faults.push(...errors.map((error) => `${origin}: ${describeFieldError(error)}`));

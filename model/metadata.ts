@@ -21,7 +21,7 @@ export const envelope = {
     name,
     labels: labels.superRefine(withoutTenureKeys).default({}),
     annotations: annotations.optional().describe('Notes for people and tools. They stay in Tenure.'),
-    uid: setByTenure,
+    uid: z.unknown().optional().describe('The write is refused unless the resource exists and has this UID.'),
     creationTimestamp: setByTenure,
     deletionTimestamp: setByTenure,
     createdBy: setByTenure,
@@ -49,9 +49,7 @@ export const metadata = z.object({
   resourceVersion: z
     .string()
     .optional()
-    .describe(
-      'It changes when its labels, its annotations or its spec do. A Machine gets one at its first edit.',
-    ),
+    .describe('It changes when its labels, its annotations or its spec do.'),
 });
 
 export type Metadata = z.output<typeof metadata>;

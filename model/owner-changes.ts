@@ -1,3 +1,4 @@
+import { existsAlready, madeAgain, NO_UID } from './assumptions';
 import type { ClusterSpec } from './cluster';
 import { deleteConflict, type Deletion, escalated, optionsSentence } from './deletion';
 import { differences, isMapping, manifestDifferences } from './difference';
@@ -24,7 +25,7 @@ export type OwnerChange = {
   by?: string;
   /** The change is refused unless the resource still has this version. */
   resourceVersion?: string;
-  /** The change is refused unless the resource has this UID, for which the caller's rights were checked. */
+  /** The change is refused unless the resource has this UID, for which the request was made and checked. */
   ownerUid?: string;
 } &
   /** `keepReplicas` is set if the manifest has no replicas. */
@@ -53,9 +54,10 @@ const FIXED: Record<OwnerKind, string[]> = {
 /** Why the change cannot be made, if it cannot. */
 export function changeConflict(kind: OwnerKind, record: AnyOwner, change: OwnerChange): string | undefined {
   const { resourceVersion, ownerUid = record.metadata.uid } = change;
-  if (ownerUid !== record.metadata.uid) {
-    return `Another ${kind} has just taken the name ${record.metadata.name}.`;
+  if (ownerUid === NO_UID) {
+    return isUnchangedBy(record, change) ? undefined : existsAlready(`${kind} ${record.metadata.name}`);
   }
+  if (ownerUid !== record.metadata.uid) return madeAgain(`${kind} ${record.metadata.name}`);
   if (resourceVersion && resourceVersion !== resourceVersionOf(record) && !isUnchangedBy(record, change)) {
     const { lastChange } = record;
     return `The ${kind} ${record.metadata.name} has changed since you read it${lastChange ? `: ${lastChange.action} by ${lastChange.by}` : ''}. Read it again and redo your change, or leave metadata.resourceVersion out to overwrite it.`;

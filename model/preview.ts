@@ -5,7 +5,7 @@ import { count } from './text';
 
 export const preview = z
   .object({
-    outcome: z.enum(['created', 'configured', 'unchanged']),
+    outcome: z.enum(['created', 'configured', 'unchanged', 'deleted']),
     changes: z
       .array(z.object({ path: z.string(), from: z.unknown().optional(), to: z.unknown().optional() }))
       .describe('The fields that change. User data is named, but never quoted.'),
@@ -31,6 +31,11 @@ export function previewOf(before: Written | undefined, after: Written, effects: 
   );
   if (before && changes.length === 0) return { outcome: 'unchanged', changes, ...NO_EFFECTS };
   return { outcome: before ? 'configured' : 'created', changes, ...NO_EFFECTS, ...effects };
+}
+
+/** The preview of a delete that ends this many machines. A machine that is kept only loses Tenure's marks. */
+export function deletePreview(machines: number, isKept = false): Preview {
+  return { outcome: 'deleted', changes: [], ...NO_EFFECTS, [isKept ? 'edit' : 'destroy']: machines };
 }
 
 export function effectsSentence({ create, edit, destroy }: Effects): string {

@@ -157,9 +157,7 @@ export function interrupt(record: MachineRecord, workflowId: string): void {
 }
 
 export function toMachine(record: MachineRecord): Machine {
-  const { spec, status, deletionReason, generation } = record;
-  // The CLI of format version 1 refuses to apply a Machine with this field, so one that was never edited has none.
-  const resourceVersion = generation === undefined ? undefined : resourceVersionOf(record);
-  const metadata = { ...record.metadata, resourceVersion };
+  const { spec, status, deletionReason } = record;
+  const metadata = { ...record.metadata, resourceVersion: resourceVersionOf(record) };
   return { apiVersion: 'tenure/v1', kind: 'Machine', metadata, spec, status: { ...status, deletionReason } };
 }

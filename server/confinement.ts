@@ -1,4 +1,5 @@
 // Holds a confined token's requests to its scope. What lies outside it is reported as something that does not exist.
+import { identityConflict, type Identity, NO_UID } from '../model/assumptions';
 import { type ClusterSpec, secretsOf } from '../model/cluster';
 import type { MachineSpec } from '../model/machine';
 import { revisionToRestore } from '../model/pool/history';
@@ -16,7 +17,7 @@ import {
 } from '../model/scope';
 import { type Grant, requireUnconfined } from './access';
 import type { Backend } from './backend';
-import { found } from './problems';
+import { found, refuseIf } from './problems';
 
 declare module 'fastify' {
   interface FastifyRequest {
@@ -117,9 +118,15 @@ export function confinement(backend: Backend): Record<Check, (request: never) =>
     },
 
     /** The request is then bound to the UID, so that it cannot reach the name's next machine. */
-    async machine({ grant, params: { name }, query }: Request): Promise<void> {
+    async machine({
+      grant,
+      params: { name },
+      query,
+      body,
+    }: Request<{ metadata?: Identity } | undefined>): Promise<void> {
       const record = await backend.use(({ machines }) => machines.read(name, query.uid));
       const visible = record && includes(grant, placeOfMachine(record.spec)) ? record : undefined;
+      if (!visible) refuseIf(identityConflict(`machine ${name}`, body?.metadata ?? {}, undefined));
       query.uid = found(
         visible,
         `machine ${name}${query.uid ? ` with the UID ${query.uid}` : ''}`,
@@ -154,7 +161,7 @@ export function confinement(backend: Backend): Record<Check, (request: never) =>
       const existing = await backend.use(({ pools }) => pools.read(name));
       if (existing && !includes(grant, placeOfPool(existing.spec))) throw nameIsTaken('pool', name);
       for (const spec of specsOf(body.spec)) assertMayName(grant, spec, existing && specsOf(existing.spec));
-      request.ownerUid = existing?.metadata.uid ?? 'none';
+      request.ownerUid = existing?.metadata.uid ?? NO_UID;
     },
 
     async poolRevision(request: Request<{ toRevision?: number } | null | undefined>): Promise<void> {

@@ -1,9 +1,11 @@
+import { dueForRenewal } from '../model/managed/plan';
 import type { ClusterRecord, OwnerKind } from '../model/owner';
 import { applyChange, applyPoolChange, changeConflict, type OwnerChange } from '../model/owner-changes';
 import { poolEffects } from '../model/pool/effects';
 import type { PoolRecord } from '../model/pool/members';
 import { type Effects, previewOf } from '../model/preview';
 import { TenureError } from '../model/problem';
+import type { MachineRecord } from '../model/record';
 import type { Backend } from './backend';
 
 type Owner = PoolRecord | ClusterRecord;
@@ -30,13 +32,24 @@ export async function previewOwner(
     return withPreview(after, poolEffects(existing as PoolRecord, after as PoolRecord, machines));
   }
   applyChange(after, change, new Date());
-  const { version } = (after as ClusterRecord).spec;
-  const upgraded = machines.filter(
-    ({ spec, status, owner, deletion }) =>
-      spec.cluster === after.metadata.name && owner && !deletion && status.version !== version,
-  ).length;
-  return withPreview(
-    after,
-    version === (existing as ClusterRecord).spec.version ? {} : { create: upgraded, destroy: upgraded },
+  const replaced = replacedIn(existing as ClusterRecord, after as ClusterRecord, machines);
+  return withPreview(after, { create: replaced, destroy: replaced });
+}
+
+/** Counts the machines that a cluster's pools replace for a new version, or because `renewAfter` has been shortened. */
+function replacedIn(before: ClusterRecord, after: ClusterRecord, all: MachineRecord[]): number {
+  const { version, renewAfter } = after.spec;
+  const machines = all.filter(
+    ({ spec, owner, deletion }) => spec.cluster === after.metadata.name && owner && !deletion,
   );
+  const due =
+    renewAfter === before.spec.renewAfter
+      ? []
+      : dueForRenewal({ cluster: after, pools: [], machines }, Date.now());
+  // A renewal restarts the whole pool.
+  const renewed = new Set(due.map(({ owner }) => owner!.uid));
+  return machines.filter(
+    ({ status, owner }) =>
+      renewed.has(owner!.uid) || (version !== before.spec.version && status.version !== version),
+  ).length;
 }

@@ -59,6 +59,11 @@ export function found<Resource>(resource: Resource | undefined, what: string): R
   return resource;
 }
 
+/** Refuses the request with a 409 if there is a sentence that says why. */
+export function refuseIf(conflict: string | false | undefined): void {
+  if (conflict) throw new TenureError(409, conflict);
+}
+
 export function assertNamedAsPath(metadata: { name: string }, name: string): void {
   if (metadata.name === name) return;
   throw TenureError.invalid([{ field: 'metadata.name', message: 'must be the name in the path' }]);

@@ -2,6 +2,7 @@ import type { Client } from '@temporalio/client';
 import { SharedPoll } from '../io/shared-poll';
 import {
   type AddressAnswer,
+  addressConflict,
   type AddressRequest,
   type AddressState,
   answerTo,
@@ -41,6 +42,8 @@ export class AddressStore {
       if ((await this.read()).pools.length > 0) continue;
       if (request.action !== 'put') return {};
       const first = noAddresses();
+      const conflict = addressConflict(first, request);
+      if (conflict) throw new TenureError(409, conflict);
       applyAddressRequest(first, request, new Date());
       if (await this.start(first, 'ALLOW_DUPLICATE')) return answerTo(first, request);
     }

@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
 import type { SignalDefinition } from '@temporalio/common';
+import { madeAgain, NO_UID } from '../model/assumptions';
 import type { OwnerKind, OwnerRecord } from '../model/owner';
 import type { OwnerChange } from '../model/owner-changes';
 import type { Member } from '../model/pool/members';
@@ -20,7 +21,7 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
     this.updates = new Updates(client);
   }
 
-  /** Creates it, or gives an existing one this spec, these labels and these annotations. */
+  /** Creates it, or gives an existing one this spec, these labels and these annotations. With an `ownerUid`, it creates none. */
   async put(
     record: Owner,
     options: { resourceVersion?: string; keepReplicas?: boolean; ownerUid?: string } = {},
@@ -35,6 +36,9 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
         ...options,
       } as OwnerChange);
       if (changed) return changed;
+      if ((options.ownerUid ?? NO_UID) !== NO_UID) {
+        throw new TenureError(409, madeAgain(`${this.kind} ${metadata.name}`));
+      }
       // Only a new pool is known to have no members. A restarted one has to look for them.
       if (await this.start({ record, members: [] }, 'ALLOW_DUPLICATE')) return record;
     }

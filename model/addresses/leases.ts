@@ -1,5 +1,6 @@
 // The rules of address pools and their leases, as pure functions. One workflow holds them all, so that no two pools can
 // come to overlap.
+import { existsAlready, identityConflict } from '../assumptions';
 import { manifestDifferences } from '../difference';
 import { logEvent } from '../event-log';
 import { LIMITS } from '../limits';
@@ -41,7 +42,13 @@ interface UserRequest {
 }
 
 export type AddressRequest = { pool: string } & (
-  | ({ action: 'put'; metadata: Metadata; spec: AddressPoolSpec } & UserRequest)
+  | ({
+      action: 'put';
+      metadata: Metadata;
+      spec: AddressPoolSpec;
+      uid?: string;
+      createOnly?: boolean;
+    } & UserRequest)
   | ({ action: 'delete'; uid?: string } & UserRequest)
   /** An operator frees the address that this machine has left behind. */
   | ({ action: 'free'; uid: string } & UserRequest)
@@ -122,6 +129,9 @@ export function addressConflict(state: AddressState, request: AddressRequest): s
   const { pool: name } = request;
   const record = poolNamed(state, name);
   const label = `The address pool ${name}`;
+  const stale =
+    request.action === 'put' && identityConflict(`address pool ${name}`, request, record?.metadata);
+  if (stale) return stale;
   if (changesNothing(state, request)) return undefined;
   if (
     record &&
@@ -139,6 +149,7 @@ export function addressConflict(state: AddressState, request: AddressRequest): s
   const leases = leasesIn(state, name);
   switch (request.action) {
     case 'put': {
+      if (record && request.createOnly) return existsAlready(`address pool ${name}`);
       const ranges = rangesOf(request.spec);
       const other = state.pools.find(
         (each) =>

@@ -1,13 +1,24 @@
 import type { Effects } from '../preview';
 import type { MachineRecord } from '../record';
-import { digestOfSettings, isMemberOf, type PoolRecord, poolSettingsOf } from './members';
+import { digestOfSettings, isMemberOf, type Member, type PoolRecord, poolSettingsOf } from './members';
 import { currentPlacements, placementFor } from './placements';
-import { currentRevision, madeFrom } from './revisions';
+import { currentRevision, madeFrom, targetOf } from './revisions';
+
+/** How many of a pool's machines are too new for a list to show them. */
+export function unlistedIn({ metadata, status }: PoolRecord, listed: MachineRecord[]): number {
+  return Math.max(0, status.machines - listed.filter((each) => isMemberOf(each, metadata.uid)).length);
+}
 
 /** Counts what a pool does to these machines from a change until it has settled, if nothing is paused or protected. */
 export function poolEffects(before: PoolRecord, after: PoolRecord, machines: MachineRecord[]): Effects {
-  const members = machines.filter((each) => isMemberOf(each, before.metadata.uid) && !each.deletion);
-  const updated = members.map(({ owner }) => owner!).filter(madeFrom(currentRevision(after)));
+  const listed = machines.filter((each) => isMemberOf(each, before.metadata.uid) && !each.deletion);
+  const members = [
+    ...listed.map(({ owner }) => owner!),
+    ...Array<Pick<Member, 'revision' | 'placement'>>(unlistedIn(before, machines)).fill(
+      targetOf({ record: before }),
+    ),
+  ];
+  const updated = members.filter(madeFrom(currentRevision(after)));
   const staying = Math.min(after.spec.replicas, updated.length);
   const [was, is] = [before, after].map((pool) => {
     const placements = currentPlacements(pool.spec);

@@ -9,6 +9,7 @@ import {
   poolNamed,
 } from '../../model/addresses/leases';
 import { type AddressPool, addressPool, addressPoolManifest, ipAddress } from '../../model/addresses/schema';
+import { madeAgain, uidIn } from '../../model/assumptions';
 import { uid } from '../../model/fields';
 import { currentPlacements } from '../../model/pool/placements';
 import { previewOf } from '../../model/preview';
@@ -17,8 +18,19 @@ import { hasAddressPool } from '../../model/scope';
 import { parseSelector, selects } from '../../model/selector';
 import type { Backend } from '../backend';
 import { presentAddressPool } from '../present';
-import { assertNamedAsPath, found, refusals } from '../problems';
-import { type Api, byName, flag, listOf, pageQuery, query, resourceVersion } from '../routing';
+import { assertNamedAsPath, found, refuseIf, refusals } from '../problems';
+import {
+  type Api,
+  byName,
+  createOnly,
+  flag,
+  listOf,
+  onlyUid,
+  pageQuery,
+  query,
+  resourceVersion,
+  writeQuery,
+} from '../routing';
 import { addressPoolIn } from '../scoped-view';
 
 const resource = addressPool.meta({ id: 'AddressPool' });
@@ -36,12 +48,15 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
         operationId: 'putAddressPool',
         summary: 'Create or update an address pool',
         params: byName,
-        querystring: query({ dryRun: flag }),
+        querystring: query({ dryRun: flag, createOnly }),
         body: addressPoolManifest,
         response: { 202: resource, ...refusals(409, 413) },
       },
     },
-    async ({ params: { name }, body: { metadata: given, spec }, query: { dryRun }, grant }, reply) => {
+    async (
+      { params: { name }, body: { metadata: given, spec }, query: { dryRun, createOnly }, grant },
+      reply,
+    ) => {
       assertNamedAsPath(given, name);
       const { labels, annotations, resourceVersion } = given;
       const creationTimestamp = new Date().toISOString();
@@ -53,7 +68,16 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
         creationTimestamp,
         createdBy: grant.name,
       };
-      const request = { action: 'put', pool: name, metadata, spec, resourceVersion, by: grant.name } as const;
+      const request = {
+        action: 'put',
+        pool: name,
+        metadata,
+        spec,
+        uid: uidIn(given),
+        resourceVersion,
+        createOnly,
+        by: grant.name,
+      } as const;
       if (!dryRun) {
         const { record } = await backend.use(({ addresses }) => addresses.send(request));
         return reply.code(202).send(await show(record, name));
@@ -162,14 +186,18 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
         operationId: 'freeAddress',
         summary: 'Free an address that an abandoned or kept machine has left',
         params: byName.extend({ address: ipAddress }),
+        querystring: writeQuery({
+          uid: onlyUid.describe('Refuse the request unless this machine has the lease.'),
+        }),
         response: { 202: resource, ...refusals(404, 409) },
       },
     },
-    async ({ params: { name, address }, grant }, reply) => {
+    async ({ params: { name, address }, query, grant }, reply) => {
       const { uid, machine } = found(
         leasesIn(await read(), name).find((lease) => lease.address === address),
         `lease of ${address} in an address pool ${name}`,
       );
+      refuseIf(query.uid && query.uid !== uid && madeAgain(`lease of ${address}`));
       // The lease has only the start of a long name, so the list is searched too.
       const isHeld = await backend.use(async ({ machines, fleet }) =>
         [...(await machines.holders(machine)), ...(await fleet.machines())].some(

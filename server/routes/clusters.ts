@@ -1,13 +1,14 @@
 import { issueKubeconfig } from '../../kubernetes/managed/credentials';
 import type { ClusterKeys } from '../../kubernetes/managed/keys';
+import { madeAgain } from '../../model/assumptions';
 import { milliseconds } from '../../model/duration';
 import { mapping } from '../../model/fields';
 import { issuedKubeconfig, kubeconfigTtl } from '../../model/managed/schema';
 import type { ClusterRecord } from '../../model/owner';
 import { TenureError } from '../../model/problem';
 import type { Backend } from '../backend';
-import { found, refusals } from '../problems';
-import { type Api, byName, query } from '../routing';
+import { found, refuseIf, refusals } from '../problems';
+import { type Api, byName, onlyUid, query, writeQuery } from '../routing';
 import { changeOwner, SCHEMAS } from './owners';
 
 /** The routes that only a managed cluster has. */
@@ -16,8 +17,10 @@ export function clusterRoutes(
   backend: Backend,
   log: (message: string, fields: object) => void,
 ): void {
-  async function foundedCluster(name: string): Promise<ClusterRecord> {
-    const cluster = found(await backend.use(({ clusters }) => clusters.read(name)), `cluster ${name}`);
+  async function foundedCluster(name: string, uid: string | undefined): Promise<ClusterRecord> {
+    const current = await backend.use(({ clusters }) => clusters.read(name));
+    refuseIf(uid && uid !== current?.metadata.uid && madeAgain(`cluster ${name}`));
+    const cluster = found(current, `cluster ${name}`);
     const { managed, deletion, status } = cluster;
     if (!managed) {
       throw new TenureError(409, `Tenure has not founded the cluster ${name}, so it does not have its keys.`);
@@ -36,13 +39,13 @@ export function clusterRoutes(
         operationId: 'issueKubeconfig',
         summary: 'Issue a short-lived kubeconfig for a cluster that Tenure has founded',
         params: byName,
-        querystring: query({ ttl: kubeconfigTtl.optional() }),
+        querystring: query({ ttl: kubeconfigTtl.optional(), uid: onlyUid }),
         body: mapping({ ttl: kubeconfigTtl.optional() }).nullish(),
         response: { 200: issuedKubeconfig, ...refusals(404, 409) },
       },
     },
     async ({ params: { name }, query, body, grant }) => {
-      const { metadata } = await foundedCluster(name);
+      const { metadata } = await foundedCluster(name, query.uid);
       const keys = await backend.useAtOnce((store) => store.keys.read<ClusterKeys>(metadata.uid));
       const issued = await issueKubeconfig(
         keys,
@@ -76,14 +79,15 @@ export function clusterRoutes(
         operationId: 'snapshotCluster',
         summary: 'Take an etcd snapshot of a cluster that Tenure has founded; its status shows the result',
         params: byName,
+        querystring: writeQuery({ uid: onlyUid }),
         response: { 202: SCHEMAS.cluster.resource, ...refusals(404, 409) },
       },
     },
-    async ({ params: { name }, grant }, reply) => {
-      await foundedCluster(name);
+    async ({ params: { name }, query, grant }, reply) => {
+      const ownerUid = (await foundedCluster(name, query.uid)).metadata.uid;
       return reply
         .code(202)
-        .send(await changeOwner(backend, 'cluster', name, { action: 'snapshot', by: grant.name }));
+        .send(await changeOwner(backend, 'cluster', name, { action: 'snapshot', by: grant.name, ownerUid }));
     },
   );
 }

@@ -1,3 +1,4 @@
+import { identityConflict, uidIn } from '../../model/assumptions';
 import { uid } from '../../model/fields';
 import { machineManifest } from '../../model/machine';
 import { editConflict, edited, type EditRequest, MAINTENANCE_ACTIONS } from '../../model/machine-changes';
@@ -8,7 +9,7 @@ import type { MachineRecord } from '../../model/record';
 import type { Backend } from '../backend';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
-import { assertNamedAsPath, found, refusals } from '../problems';
+import { assertNamedAsPath, found, refuseIf, refusals } from '../problems';
 import { type Api, byName, flag, query } from '../routing';
 import { machine, what } from './machines';
 
@@ -42,10 +43,22 @@ export function machineChangeRoutes(api: Api, backend: Backend, platforms: Platf
     async ({ params: { name }, body: { metadata, spec }, query: { uid, dryRun }, grant }, reply) => {
       assertNamedAsPath(metadata, name);
       const { labels, annotations, resourceVersion } = metadata;
-      const request = { uid, resourceVersion, by: grant.name, metadata: { labels, annotations }, spec };
+      const current = await backend.use(({ machines }) => machines.read(name, uid));
+      // A machine that is being deleted takes no change, so a manifest that is tied to it is refused even if it has none.
+      const live = current?.deletion && uidIn(metadata) ? undefined : current;
+      refuseIf(identityConflict(`machine ${name}`, metadata, live?.metadata));
+      const before = found(current, what(name, uid));
+      const request = {
+        uid: before.metadata.uid,
+        resourceVersion,
+        by: grant.name,
+        metadata: { labels, annotations },
+        spec,
+      };
       const record = dryRun
-        ? previewed(await read(name, uid), request)
+        ? previewed(before, request)
         : await backend.useAtOnce(({ machines }) => machines.edit(name, request));
+      if (!record) refuseIf(identityConflict(`machine ${name}`, metadata, undefined));
       return reply.code(202).send(presentMachine(backend, found(record, what(name, uid))));
     },
   );

@@ -1,15 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { uuidFrom } from '../../io/ids';
+import { identityConflict } from '../../model/assumptions';
 import { manifestDifferences } from '../../model/difference';
 import { labelKey, name, oneOf, uid } from '../../model/fields';
 import { type Machine, machine as machineSchema, machineManifest } from '../../model/machine';
+import { machineDeleteConflict } from '../../model/machine-changes';
 import { nameConflict } from '../../model/names';
 import { PHASES } from '../../model/phases';
 import { POOL_LABEL } from '../../model/pool/members';
-import { previewOf } from '../../model/preview';
+import { deletePreview, previewOf } from '../../model/preview';
 import { TenureError } from '../../model/problem';
-import { type MachineRecord, newRecord } from '../../model/record';
+import { isInControlPlane } from '../../model/protection';
+import { isKept, type MachineRecord, newRecord } from '../../model/record';
 import { includes, placeOfMachine } from '../../model/scope';
 import { parseSelector } from '../../model/selector';
 import { fixedDifferences } from '../../model/settings';
@@ -18,11 +21,13 @@ import type { Backend } from '../backend';
 import { orphanedUid } from '../orphans';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
-import { found, refusals } from '../problems';
+import { found, refuseIf, refusals } from '../problems';
+import { assertNoProtectedControlPlane } from '../protection';
 import {
   type Api,
   byName,
-  dryRunQuery,
+  dryRun,
+  dryRunOptions,
   flag,
   keep,
   listOf,
@@ -48,12 +53,13 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
         operationId: 'createMachine',
         summary: 'Create or adopt a machine, or queue it behind a holder of its name that is being deleted',
         headers: z.looseObject({ 'idempotency-key': z.string().min(1).max(255).optional() }),
-        querystring: dryRunQuery,
+        querystring: query(dryRunOptions),
         body: machineManifest,
         response: { 202: machine, ...refusals(409, 413) },
       },
     },
     async ({ body: { metadata, spec }, headers, grant, query: { dryRun, ...assumptions } }, reply) => {
+      refuseIf(identityConflict(`machine ${metadata.name}`, metadata, undefined));
       const key = headers['idempotency-key'];
       const asked = newRecord(
         {
@@ -184,6 +190,7 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
   api.delete(
     '/machines/:name',
     {
+      config: { hasDryRun: true },
       schema: {
         operationId: 'deleteMachine',
         summary: "Delete the name's newest machine, or the one with a UID, in any phase",
@@ -195,6 +202,7 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
             force: flag,
             abandon: flag,
             keep,
+            dryRun,
             shrink: flag.describe("Also lower the replicas of the machine's pool by one."),
           },
           { blankMeansUnset: false },
@@ -202,13 +210,23 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
         response: { 202: machine, ...refusals(404, 409) },
       },
     },
-    async ({ params, query, grant }, reply) => {
-      const before =
-        query.keep && (await backend.use(({ machines }) => machines.read(params.name, query.uid)));
-      if (before) await assertProvidersCan(platforms, [before.spec.provider], 'release');
-      const record = await backend.useAtOnce(({ machines }) =>
-        machines.delete(params.name, { ...query, by: grant.name }),
+    async ({ params, query: { dryRun, ...query }, grant }, reply) => {
+      const before = found(
+        await backend.useAtOnce(({ machines }) => machines.read(params.name, query.uid)),
+        what(params.name, query.uid),
       );
+      const request = { ...query, uid: before.metadata.uid, by: grant.name };
+      const isDeleted = before.status.phase === 'Deleted';
+      if (!isDeleted) refuseIf(machineDeleteConflict(before, request));
+      if (isInControlPlane(before)) {
+        await assertNoProtectedControlPlane(backend, `machine ${params.name}`, before.spec);
+      }
+      if (query.keep) await assertProvidersCan(platforms, [before.spec.provider], 'release');
+      if (dryRun) {
+        const preview = deletePreview(Number(!isDeleted), query.keep || isKept(before));
+        return reply.code(202).send(present({ ...before, status: { ...before.status, preview } }));
+      }
+      const record = await backend.useAtOnce(({ machines }) => machines.delete(params.name, request));
       if (record && query.shrink) await untilPoolHasShrunk(backend, record);
       return reply.code(202).send(present(found(record, what(params.name, query.uid))));
     },

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { z } from 'zod';
+import { identityConflict, NO_UID, previewConflict, uidIn } from '../../model/assumptions';
 import { cluster, clusterManifest, type ClusterSpec } from '../../model/cluster';
-import { uid } from '../../model/fields';
 import { isManaged, versionFor } from '../../model/managed/state';
 import type { Metadata } from '../../model/metadata';
 import type { ClusterRecord, OwnerKind } from '../../model/owner';
@@ -13,6 +13,7 @@ import { pool, poolManifest, type PoolSpec, type PoolStatus } from '../../model/
 import { statusOf } from '../../model/pool/status';
 import { TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
+import { resourceVersionOf } from '../../model/resource-version';
 import { includes, placeOfCluster, placeOfPool } from '../../model/scope';
 import { parseSelector, selects } from '../../model/selector';
 import type { Store } from '../../store';
@@ -20,19 +21,19 @@ import type { OwnerStore } from '../../store/owners';
 import { admitPool, poolWarnings, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
 import { previewOwner } from '../dry-run';
-import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentOwner } from '../present';
-import { assertNamedAsPath, found, refusals } from '../problems';
+import { assertNamedAsPath, found, refuseIf, refusals } from '../problems';
+import { assertControlPlaneStays } from '../protection';
 import {
   type Api,
   byName,
-  dryRunQuery,
-  flag,
-  keep,
+  createOnly,
+  dryRunOptions,
   listOf,
+  maxDestroy,
   pageQuery,
   query,
-  resourceVersion,
+  writeQuery,
 } from '../routing';
 import { withUserDataDrift } from '../user-data-drift';
 
@@ -84,7 +85,7 @@ async function presentChanged(backend: Backend, kind: OwnerKind, record: Owner):
 }
 
 /** The routes that pools and clusters have alike. */
-export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, kind: OwnerKind): void {
+export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
   const { Kind, manifest, resource } = SCHEMAS[kind];
   const machines = (): Promise<MachineRecord[]> => backend.use(({ fleet }) => fleet.machines());
   const show = async (record: Owner): Promise<object> =>
@@ -103,12 +104,13 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
         operationId: `put${Kind}`,
         summary: `Create or update a ${kind}`,
         params: byName,
-        querystring: dryRunQuery,
+        querystring: writeQuery({ ...dryRunOptions, maxDestroy, createOnly }),
         body: manifest,
         response: { 202: resource, ...refusals(409, 413) },
       },
     },
-    async ({ params: { name }, body, grant, ownerUid, query: { dryRun, ...assumptions } }, reply) => {
+    async ({ params: { name }, body, grant, ownerUid, query }, reply) => {
+      const { dryRun, maxDestroy, createOnly, ...assumptions } = query;
       assertNamedAsPath(body.metadata, name);
       const metadata: Metadata = {
         name,
@@ -119,8 +121,17 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
         createdBy: grant.name,
       };
       const existing = await backend.use((store) => storeOf(store, kind).read(name));
+      refuseIf(identityConflict(`${kind} ${name}`, body.metadata, existing?.metadata));
       const keepReplicas = (body.kind === 'Pool' && body.spec.replicas === undefined) || undefined;
-      const options = { resourceVersion: body.metadata.resourceVersion, keepReplicas, ownerUid };
+      const { resourceVersion } = body.metadata;
+      const isBounded = createOnly || maxDestroy !== undefined;
+      const isBound = isBounded || resourceVersion || uidIn(body.metadata);
+      const options = {
+        // The bounds are checked against what has just been read, so the workflow must find the same.
+        ownerUid: ownerUid ?? (isBound ? (existing?.metadata.uid ?? NO_UID) : undefined),
+        resourceVersion: resourceVersion ?? (isBounded && existing ? resourceVersionOf(existing) : undefined),
+        keepReplicas,
+      };
       let record: Owner;
       if (body.kind === 'Pool') {
         const cluster = await admitPool(backend, name, body.spec, {
@@ -142,8 +153,15 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
         record = newCluster(metadata, body.spec);
       }
 
+      if (kind === 'pool' && existing) {
+        const change = { action: 'put', metadata, spec: record.spec, ...options } as const;
+        await assertControlPlaneStays(backend, existing as PoolRecord, change);
+      }
+      const previewed =
+        dryRun || isBounded ? await previewOwner(backend, kind, existing, record, options) : undefined;
+      if (previewed) refuseIf(previewConflict(`${kind} ${name}`, previewed.status.preview!, query));
       const accepted = dryRun
-        ? await previewOwner(backend, kind, existing, record, options)
+        ? previewed!
         : await backend.use((store) => storeOf(store, kind).put(record, options));
       if (body.kind === 'Pool' && !dryRun && accepted.metadata.uid === metadata.uid) {
         await refuseIfClusterCloses(backend, body.spec.template.cluster, () =>
@@ -192,39 +210,6 @@ export function ownerRoutes(api: Api, backend: Backend, platforms: Platforms, ki
       },
     },
     async ({ params: { name }, ownerUid }) => show(await readOwner(backend, kind, name, ownerUid)),
-  );
-
-  api.delete(
-    `/${kind}s/:name`,
-    {
-      schema: {
-        operationId: `delete${Kind}`,
-        summary: `Delete a ${kind} and all its machines; again, to resume teardowns that have failed`,
-        params: byName,
-        querystring: query(
-          { uid: uid.optional(), resourceVersion, force: flag, abandon: flag, keep },
-          { blankMeansUnset: false },
-        ),
-        response: { 202: resource, ...refusals(404, 409) },
-      },
-    },
-    async ({ params: { name }, query, grant, ownerUid }, reply) => {
-      if (query.keep) {
-        const owned = (await machines()).filter(
-          ({ owner, spec }) => (kind === 'pool' ? owner?.name : spec.cluster) === name,
-        );
-        await assertProvidersCan(
-          platforms,
-          owned.map(({ spec }) => spec.provider),
-          'release',
-        );
-      }
-      return reply
-        .code(202)
-        .send(
-          await changeOwner(backend, kind, name, { action: 'delete', ...query, by: grant.name, ownerUid }),
-        );
-    },
   );
 }
 

@@ -1,5 +1,6 @@
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
+import { madeAgain } from '../../model/assumptions';
 import { mapping } from '../../model/fields';
 import type { OwnerChange } from '../../model/owner-changes';
 import { historyOf } from '../../model/pool/history';
@@ -8,9 +9,15 @@ import { templatesOf } from '../../model/pool/placements';
 import { poolRevision, replicas } from '../../model/pool/schema';
 import { includes, placeOfPool } from '../../model/scope';
 import type { Backend } from '../backend';
-import { refusals } from '../problems';
-import { type Api, byName, listOf, resourceVersion } from '../routing';
+import { found, refuseIf, refusals } from '../problems';
+import { assertControlPlaneStays } from '../protection';
+import { type Api, byName, listOf, preconditions, resourceVersion, writeQuery } from '../routing';
 import { changeOwner, readOwner, SCHEMAS } from './owners';
+
+type PoolRequest = FastifyRequest<{
+  Params: { name: string };
+  Querystring: { uid?: string; resourceVersion?: string };
+}>;
 
 const ROLLOUT_ACTIONS = {
   pause: "Stop a pool's rollout where it is",
@@ -20,10 +27,23 @@ const ROLLOUT_ACTIONS = {
 
 export function poolRoutes(api: Api, backend: Backend): void {
   const response = { 202: SCHEMAS.pool.resource, ...refusals(404, 409) };
-  const change = (
-    { params, grant, ownerUid }: FastifyRequest<{ Params: { name: string } }>,
+  const querystring = writeQuery(preconditions);
+  async function change(
+    { params: { name }, query, grant, ownerUid }: PoolRequest,
     asked: OwnerChange,
-  ): Promise<object> => changeOwner(backend, 'pool', params.name, { ...asked, by: grant.name, ownerUid });
+  ): Promise<object> {
+    const current = await backend.use(({ pools }) => pools.read(name));
+    refuseIf(query.uid && query.uid !== current?.metadata.uid && madeAgain(`pool ${name}`));
+    const pool = found(current, `pool ${name}`);
+    const request = {
+      ...asked,
+      resourceVersion: asked.resourceVersion ?? query.resourceVersion,
+      by: grant.name,
+      ownerUid: ownerUid ?? pool.metadata.uid,
+    };
+    await assertControlPlaneStays(backend, pool, request);
+    return changeOwner(backend, 'pool', name, request);
+  }
   api.put(
     '/pools/:name/scale',
     {
@@ -31,6 +51,7 @@ export function poolRoutes(api: Api, backend: Backend): void {
         operationId: 'scalePool',
         summary: "Set a pool's replicas",
         params: byName,
+        querystring,
         body: mapping({ replicas, resourceVersion }),
         response,
       },
@@ -69,6 +90,7 @@ export function poolRoutes(api: Api, backend: Backend): void {
         operationId: 'undoPool',
         summary: 'Roll a pool back to its previous revision, or to the one with a number',
         params: byName,
+        querystring,
         body: mapping({ toRevision: z.int().min(1).optional(), resourceVersion }).nullish(),
         response,
       },
@@ -80,7 +102,13 @@ export function poolRoutes(api: Api, backend: Backend): void {
     api.post(
       `/pools/:name/${action}`,
       {
-        schema: { operationId: `${action}Pool`, summary: ROLLOUT_ACTIONS[action], params: byName, response },
+        schema: {
+          operationId: `${action}Pool`,
+          summary: ROLLOUT_ACTIONS[action],
+          params: byName,
+          querystring,
+          response,
+        },
       },
       async (request, reply) => reply.code(202).send(await change(request, { action })),
     );

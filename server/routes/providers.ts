@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { madeAgain } from '../../model/assumptions';
 import { optionsSentence } from '../../model/deletion';
 import { name } from '../../model/fields';
 import { host } from '../../model/host';
@@ -11,8 +12,8 @@ import {
 import { includes, placeOnProvider, type Scope } from '../../model/scope';
 import type { Backend } from '../backend';
 import { presentHosts, presentProviders } from '../present';
-import { found, refusals } from '../problems';
-import { type Api, flag, listOf, query } from '../routing';
+import { found, refuseIf, refusals } from '../problems';
+import { type Api, flag, listOf, onlyUid, writeQuery } from '../routing';
 import { hostIn, providerIn } from '../scoped-view';
 
 const orphan = orphanSchema.meta({ id: 'Orphan' });
@@ -62,17 +63,18 @@ export function providerRoutes(api: Api, backend: Backend): void {
       schema: {
         operationId: 'deleteOrphan',
         summary: 'Drain and destroy an instance that is listed as an orphan',
-        querystring: query({ force: flag, abandon: flag }, { blankMeansUnset: false }),
+        querystring: writeQuery({ uid: onlyUid, force: flag, abandon: flag }),
         params: z.object({ provider: name, instanceId: z.string() }),
-        response: { 202: orphan, ...refusals(404) },
+        response: { 202: orphan, ...refusals(404, 409) },
       },
     },
-    async ({ params: { provider, instanceId }, query, grant }, reply) => {
+    async ({ params: { provider, instanceId }, query: { uid, ...query }, grant }, reply) => {
       const listed = await orphansIn(grant);
       const target = found(
         listed.find((each) => each.provider === provider && each.instanceId === instanceId),
         `orphan ${provider}/${instanceId}`,
       );
+      refuseIf(uid && uid !== target.uid && madeAgain(`orphan ${provider}/${instanceId}`));
       const event = {
         kind: 'orphan',
         name: `${provider}/${instanceId}`,

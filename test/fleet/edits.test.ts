@@ -242,7 +242,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
       ]);
     });
 
-    it("holds up a scale-down, a rollout and the pool's delete, each of which says so", async () => {
+    it("holds up a scale-down and a rollout, which say so, and refuses the pool's delete", async () => {
       const { site } = world;
       const pool = new TestPool(world, 'held');
       await pool.settle({ replicas: 3, template: onOne() });
@@ -254,14 +254,16 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
       await held('scaling or healing');
       await pool.put({ replicas: 1, template: onOne({}, { cpu: 2 }) });
       await held('rollout');
-      const doomed = await site.tenure.pools.delete('held', { force: true });
-      await held('delete');
-      expect(pool.vms.map(({ name }) => name)).toEqual([machine.metadata.name]);
+      await expect(site.tenure.pools.delete('held', { force: true })).rejects.toMatchObject({
+        status: 409,
+        message: expect.stringContaining(`is protected: machine/${machine.metadata.name}`),
+      });
+      expect((await site.tenure.pools.get('held')).status.phase).toBe('Running');
       await edit(machine, { protected: undefined });
-      await site.tenure.pools.waitUntilDeleted(doomed);
+      await site.tenure.pools.waitUntilDeleted(await site.tenure.pools.delete('held'));
     });
 
-    it("of a cluster refuses its delete, and that of a pool holds its cluster's up", async () => {
+    it("of a cluster or of its pool refuses the cluster's delete, and holds up one that is cancelled in Temporal", async () => {
       const { site } = world;
       await putCluster(site, 'guarded', { protected: true });
       const pool = new TestPool(world, 'precious');
@@ -280,7 +282,12 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
       );
 
       await putCluster(site, 'guarded');
-      const doomed = await site.tenure.clusters.delete('guarded', { force: true });
+      await expect(site.tenure.clusters.delete('guarded', { force: true })).rejects.toMatchObject({
+        status: 409,
+        message: expect.stringContaining('is protected: pool/precious'),
+      });
+      const doomed = await site.tenure.clusters.get('guarded');
+      await site.temporal.workflow.getHandle('cluster/guarded').cancel();
       await until(async () =>
         (await site.tenure.clusters.get('guarded')).status.waitingFor.includes('protection of precious'),
       );

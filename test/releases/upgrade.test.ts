@@ -126,12 +126,12 @@ import { buildOf, hasCommit, RELEASE } from './build';
       expect(await cli('apply -f old.json')).toContain('unchanged');
       expect(await cli('describe machine old-1')).toContain('Running');
 
-      // What the release's command line exports, it can apply again.
+      // What the release's command line exports can be applied again.
       site.write(
         'exported.yaml',
         await cli(`get machine ${(await site.running('exported', onOne())).metadata.name} -o yaml`),
       );
-      expect(await cli('apply -f exported.yaml')).toContain('unchanged');
+      expect((await site.cli('apply', '-f', 'exported.yaml')).stdout).toContain('unchanged');
 
       const script = `
         const tenure = new (require(${JSON.stringify(join(released, 'client'))}).Tenure)({ url: '${site.url}', token: '${TOKEN}' });

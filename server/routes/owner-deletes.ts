@@ -1,0 +1,56 @@
+import { previewConflict } from '../../model/assumptions';
+import type { OwnerKind } from '../../model/owner';
+import { changeConflict } from '../../model/owner-changes';
+import type { PoolRecord } from '../../model/pool/members';
+import { deletePreview } from '../../model/preview';
+import { holdsProtected } from '../../model/protection';
+import type { Backend } from '../backend';
+import { cascadeOf } from '../cascade';
+import { assertProvidersCan, type Platforms } from '../platforms';
+import { presentOwner } from '../present';
+import { found, refuseIf, refusals } from '../problems';
+import { assertNoProtectedControlPlane } from '../protection';
+import { type Api, byName, dryRun, flag, keep, maxDestroy, preconditions, writeQuery } from '../routing';
+import { changeOwner, readOwner, SCHEMAS } from './owners';
+
+export function ownerDeleteRoute(api: Api, backend: Backend, platforms: Platforms, kind: OwnerKind): void {
+  const { Kind, resource } = SCHEMAS[kind];
+  api.delete(
+    `/${kind}s/:name`,
+    {
+      config: { hasDryRun: true },
+      schema: {
+        operationId: `delete${Kind}`,
+        summary: `Delete a ${kind} and all its machines; again, to resume teardowns that have failed`,
+        params: byName,
+        querystring: writeQuery({ ...preconditions, maxDestroy, force: flag, abandon: flag, keep, dryRun }),
+        response: { 202: resource, ...refusals(404, 409) },
+      },
+    },
+    async ({ params: { name }, query: { dryRun, maxDestroy, ...options }, grant, ownerUid }, reply) => {
+      const label = `${kind} ${name}`;
+      const owner = await readOwner(backend, kind, name, ownerUid);
+      const { uid } = owner.metadata;
+      if (options.uid && options.uid !== uid) found(undefined, `${label} with the UID ${options.uid}`);
+      const change = { action: 'delete', ...options, uid, by: grant.name } as const;
+      refuseIf(changeConflict(kind, owner, change));
+
+      const { machines, size, guarded } = await cascadeOf(backend, kind, owner);
+      if (!owner.deletion) {
+        refuseIf(holdsProtected(label, guarded));
+        if (kind === 'pool' && size > 0) {
+          await assertNoProtectedControlPlane(backend, label, (owner as PoolRecord).spec.template);
+        }
+      }
+      if (options.keep) {
+        const providers = machines.map(({ spec }) => spec.provider);
+        await assertProvidersCan(platforms, providers, 'release');
+      }
+      const preview = deletePreview(size, options.keep || owner.deletion?.keep);
+      refuseIf(previewConflict(label, preview, { maxDestroy }));
+      if (!dryRun) return reply.code(202).send(await changeOwner(backend, kind, name, change));
+      const shown = presentOwner(kind, owner);
+      return reply.code(202).send({ ...shown, status: { ...shown.status, preview } });
+    },
+  );
+}
