@@ -74,7 +74,10 @@ module.exports = {
     ),
     rule(
       'only-the-guard-destroys-instances',
-      { pathNot: '^activities/instances/destroy-guard\\.ts$|^providers/runtime/configured-provider\\.ts$' },
+      {
+        pathNot:
+          '^activities/instances/destroy-guard\\.ts$|^providers/runtime/(configured-provider|contract-fixture)\\.ts$',
+      },
       { path: '^providers/runtime/destroy\\.ts$' },
     ),
   ],

@@ -13,6 +13,7 @@ import { type ControlPlaneActivities, controlPlaneActivities } from './nodes/con
 import { type DrainActivities, drainActivities } from './nodes/drain';
 import { type JoinActivities, joinActivities } from './nodes/join';
 import { type MaintenanceActivities, maintenanceActivities } from './nodes/maintenance';
+import { type RebootTurnActivities, rebootTurnActivities } from './nodes/reboot-turn';
 import { type NodeRemovalActivities, nodeRemovalActivities } from './nodes/removal';
 import { type PoolActivities, poolActivities } from './pools';
 import { withHeartbeats } from './runtime/heartbeats';
@@ -34,6 +35,7 @@ export interface Activities
     NodeRemovalActivities,
     AdoptionActivities,
     MaintenanceActivities,
+    RebootTurnActivities,
     EtcdActivities,
     PoolActivities,
     ClusterWatchActivities,
@@ -54,9 +56,10 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...logActivities(services),
     ...joinActivities(services),
     ...drainActivities(services),
-    ...nodeRemovalActivities(services.clusters),
+    ...nodeRemovalActivities(services),
     ...adoptionActivities(services),
     ...maintenanceActivities(services),
+    ...rebootTurnActivities(services.store),
     ...etcdActivities(services),
     ...poolActivities(services),
     ...clusterWatchActivities(services),

@@ -31,6 +31,7 @@ export {
   type ApplyResult,
   type CreateOptions,
   type DeleteOptions,
+  type DrainOptions,
   type MachineDeleteOptions,
   type MachineQuery,
   Machines,

@@ -45,6 +45,12 @@ export interface MachineDeleteOptions extends DeleteOptions, Precondition {
   shrink?: boolean;
 }
 
+export interface DrainOptions {
+  uid?: string;
+  /** Also evicts the pods that no controller would make again. Disruption budgets still hold. */
+  force?: boolean;
+}
+
 export interface Precondition {
   /** The request is refused unless the resource has this UID. */
   uid?: string;
@@ -175,7 +181,7 @@ export class Machines {
   }
 
   /** Cordons and drains its Node, and suspends its healing until {@link uncordon}. */
-  drain(name: string, options: { uid?: string } = {}): Promise<Machine> {
+  drain(name: string, options: DrainOptions = {}): Promise<Machine> {
     return this.maintain(name, 'drain', options);
   }
 
@@ -184,7 +190,7 @@ export class Machines {
   }
 
   /** Drains it, reboots it, and uncordons it once it is Ready again. */
-  reboot(name: string, options: { uid?: string } = {}): Promise<Machine> {
+  reboot(name: string, options: DrainOptions = {}): Promise<Machine> {
     return this.maintain(name, 'reboot', options);
   }
 
@@ -210,8 +216,8 @@ export class Machines {
     }
   }
 
-  private maintain(name: string, action: MaintenanceAction, { uid }: { uid?: string }): Promise<Machine> {
-    return this.http.send('POST', ['machines', name, action], { query: { uid } });
+  private maintain(name: string, action: MaintenanceAction, { uid, force }: DrainOptions): Promise<Machine> {
+    return this.http.send('POST', ['machines', name, action], { query: { uid, force } });
   }
 
   releaseHook(name: string, hook: string, { uid }: { uid?: string } = {}): Promise<Machine> {

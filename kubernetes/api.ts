@@ -93,14 +93,17 @@ export class KubeApi {
     return ignoringStatus([404], this.call<Result>('GET', path));
   }
 
-  /** Changes an object. The UID keeps the patch from hitting a newer object of the same name. */
-  async patch(
-    { metadata }: KubeObject,
+  /** Changes an object, and returns it. The UID keeps the patch from hitting a newer object of the same name. */
+  async patch<Item extends KubeObject>(
+    { metadata }: Item,
     path: string,
     change: { metadata?: object; spec?: object },
-  ): Promise<void> {
+  ): Promise<Item> {
     const body = { ...change, metadata: { ...change.metadata, uid: metadata.uid } };
-    await this.call('PATCH', path, { body, headers: { 'content-type': 'application/merge-patch+json' } });
+    return this.call<Item>('PATCH', path, {
+      body,
+      headers: { 'content-type': 'application/merge-patch+json' },
+    });
   }
 
   /** Creates an object or updates it, by a server-side apply that wins any conflict. */

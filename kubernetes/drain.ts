@@ -1,72 +1,189 @@
-import type { KubeApi } from './api';
-import { nodePath } from './cluster-client';
-import { isReady, isUnreachable, type Node, type Pod } from './objects';
+// A drain is judged by the pods that are bound to the machine's Node now, and never by what an earlier drain has done.
+import { type DrainRule, matchingRule, ruleFor } from '../model/drain-rules';
+import type { MachineRef } from '../model/machine-ref';
+import { blockedBy, done, type PollResult, type WaitReason } from '../model/wait';
+import type { ClusterClient } from './cluster-client';
+import { cordon, hasComeBack, recordPods } from './cordon';
+import { Evictions } from './eviction';
+import { type HostFacts, kinshipOf } from './identity';
+import { reclaim } from './node-settings';
+import { isUnreachable, keyOf, type Node, type Pod } from './objects';
+import { evictablePods, hasFinished, isStranded, isUnmanaged, NOT_READY_GRACE_MS } from './pods';
 
-export async function podsOn(api: KubeApi, node: string): Promise<Pod[]> {
-  return (await api.list<Pod>('/api/v1/pods', { query: { fieldSelector: `spec.nodeName=${node}` } })).items;
+export interface DrainOptions {
+  /** It is the same for all calls of one drain, and differs from that of every other drain. */
+  id: string;
+  /** Returns the cluster's current rules, so that a change reaches a drain that is under way. */
+  rules(): Promise<DrainRule[]>;
+  /** Whether a pod may be evicted although nothing would make it again. */
+  evictsUnmanaged(): Promise<boolean>;
 }
 
-/** As for `kubectl drain`: mirror pods stay, and so do the unfinished pods of a DaemonSet that exists. */
-async function staysOnNode(api: KubeApi, { metadata, status }: Pod): Promise<boolean> {
-  if (metadata.annotations?.['kubernetes.io/config.mirror'] !== undefined) return true;
-  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
-  if (owner?.kind !== 'DaemonSet' || status?.phase === 'Succeeded' || status?.phase === 'Failed') {
-    return false;
+/** What a direct read has found on one Node. */
+export interface Survey {
+  /** It is missing if the Node has been deleted, which leaves its pods bound to its name. */
+  node?: Node;
+  /** The pods that have to leave. */
+  leaving: Pod[];
+  /** The pods that have come back in spite of the cordon, and would do so after each eviction. */
+  back: Pod[];
+}
+
+export class Drain {
+  private readonly evictions: Evictions;
+  /** The last direct read, while it holds the drain up. */
+  private last?: Survey;
+
+  constructor(
+    private readonly client: ClusterClient,
+    private readonly ref: MachineRef & HostFacts,
+    private readonly options: DrainOptions,
+  ) {
+    this.evictions = new Evictions(client.api);
   }
-  return (
-    (await api.find(`/apis/apps/v1/namespaces/${metadata.namespace}/daemonsets/${owner.name}`)) !== undefined
-  );
-}
 
-/**
- * This annotation holds the creation time of the Node's newest pod at the start of its drain, by the API server's
- * clock.
- */
-export const CUTOFF = 'tenure/drain-pods-until';
-/** On a Node that is reachable but not Ready, the drain waits this long beyond a pod's grace period. */
-export const NOT_READY_GRACE_MS = 60_000;
-
-export async function cordon(api: KubeApi, node: Node): Promise<void> {
-  if (node.spec?.unschedulable) return;
-  const change = { metadata: { annotations: { [CUTOFF]: null } }, spec: { unschedulable: true } };
-  await api.patch(node, nodePath(node.metadata.name), change);
-}
-
-export async function uncordon(api: KubeApi, node: Node): Promise<void> {
-  const change = { metadata: { annotations: { [CUTOFF]: null } }, spec: { unschedulable: null } };
-  await api.patch(node, nodePath(node.metadata.name), change);
-}
-
-export async function evictablePods(api: KubeApi, node: Node): Promise<Pod[]> {
-  const pods = await podsOn(api, node.metadata.name);
-  const stays = await Promise.all(pods.map((pod) => staysOnNode(api, pod)));
-  return pods.filter((_, index) => !stays[index]);
-}
-
-/** Whether an evicted pod will stay Terminating for ever, because nothing on its Node can finish it. */
-export function isStranded({ metadata: { deletionTimestamp } }: Pod, node: Node): boolean {
-  // A pod's deletion timestamp is the end of its grace period.
-  const isOverdue = Date.now() > Date.parse(deletionTimestamp ?? '') + NOT_READY_GRACE_MS;
-  return deletionTimestamp !== undefined && (isUnreachable(node) || (isOverdue && !isReady(node)));
-}
-
-/**
- * Cordons the Node, and returns the UIDs of the pods that still have to leave it. A pod that tolerates the cordon comes
- * back after each eviction, so only the pods that existed when the drain began count. An annotation on the Node records
- * that time.
- */
-export async function beginDrain(api: KubeApi, node: Node): Promise<string[]> {
-  await cordon(api, node);
-  const pods = await evictablePods(api, node);
-  let cutoff = node.spec?.unschedulable ? node.metadata.annotations?.[CUTOFF] : undefined;
-  if (!cutoff) {
-    cutoff = [node, ...pods]
-      .map(({ metadata }) => metadata.creationTimestamp)
-      .sort()
-      .at(-1)!;
-    await api.patch(node, nodePath(node.metadata.name), { metadata: { annotations: { [CUTOFF]: cutoff } } });
+  /** Takes the drain one step further. It is done only when a direct read shows no pod that has to leave. */
+  async poll(): Promise<PollResult> {
+    const rules = await this.options.rules();
+    const survey = (await this.fromInformers(rules)) ?? (await this.survey(rules));
+    this.last = undefined;
+    if (!survey) return done(null);
+    if ('kind' in survey) {
+      await this.client.nodes.next();
+      return survey;
+    }
+    this.last = survey;
+    return survey.leaving.length > 0
+      ? this.evictLowestOrder(survey, rules)
+      : this.checkBudgetsOf(survey.back);
   }
-  return pods
-    .filter((pod) => pod.metadata.creationTimestamp <= cutoff && !isStranded(pod, node))
-    .map(({ metadata }) => metadata.uid);
+
+  /** Cordons the machine's Nodes, and returns the first that has pods left. It returns a reason if it cannot tell. */
+  async survey(rules: DrainRule[]): Promise<Survey | WaitReason | undefined> {
+    const { client, ref } = this;
+    const { own, namesake } = await client.nodesOf(ref);
+    const api = await client.api();
+    const podsOf = async (name: string, node?: Node): Promise<Pod[]> =>
+      (await evictablePods(api, name)).filter((pod) => holdsUpDrain(pod, node, rules));
+
+    const surveys: Survey[] = [];
+    for (const found of own) {
+      // A call that was cancelled can run on for a while, and must not touch a Node that is back in service.
+      if (this.isMaintenance && !found.spec?.unschedulable) return blockedBy(NOT_CORDONED);
+      const node = await cordon(api, await reclaim(api, found, ref.uid));
+      const pods = await podsOf(node.metadata.name, node);
+      const record = await recordPods(api, node, this.options.id, pods);
+      const isBack = (pod: Pod): boolean =>
+        hasComeBack(pod, record) && ruleFor(rules, pod.metadata).behavior === 'evict';
+      surveys.push({ node, leaving: pods.filter((pod) => !isBack(pod)), back: pods.filter(isBack) });
+    }
+    if (!namesake) {
+      surveys.push({
+        leaving: (await podsOf(ref.name)).filter((pod) => mayRunWithoutNode(pod, ref)),
+        back: [],
+      });
+    } else if (kinshipOf(namesake, ref) === 'doubtful' && (await podsOf(ref.name, namesake)).length > 0) {
+      return blockedBy(
+        `The Node ${ref.name} has pods, and nothing shows whether it runs on this instance. If it does, label it tenure/uid=${ref.uid}.`,
+      );
+    }
+    return surveys.find(({ leaving }) => leaving.length > 0) ?? surveys.find(({ back }) => back.length > 0);
+  }
+
+  private get isMaintenance(): boolean {
+    return Boolean(this.ref.inMaintenance && !this.ref.deletion);
+  }
+
+  /** While the same pods hold the drain up, the informers set the pace, and the API server is not asked. */
+  private async fromInformers(rules: DrainRule[]): Promise<Survey | undefined> {
+    if (!this.last) return undefined;
+    const { node: before, leaving, back } = this.last;
+    const [nodes, pods] = await Promise.all([this.client.nodes.next(), this.client.pods.next()]);
+    const node = nodes.get(before?.metadata.name ?? this.ref.name);
+    if (node?.metadata.uid !== before?.metadata.uid || (node && !node.spec?.unschedulable)) return undefined;
+    const still = (some: Pod[]): Pod[] =>
+      some.flatMap((pod) => {
+        const now = pods.get(keyOf(pod));
+        return now?.metadata.uid === pod.metadata.uid && holdsUpDrain(now, node, rules) ? [now] : [];
+      });
+    const left = still(leaving);
+    // An informer may not have a pod yet, so the end of the drain, or of an order, is confirmed by a direct read.
+    if (left.length > 0 && lowestOrder(left, rules) === lowestOrder(leaving, rules)) {
+      return { node, leaving: left, back };
+    }
+    return undefined;
+  }
+
+  private async evictLowestOrder({ leaving }: Survey, rules: DrainRule[]): Promise<WaitReason> {
+    const order = lowestOrder(leaving, rules);
+    const due = leaving
+      .filter((pod) => ruleFor(rules, pod.metadata).order === order)
+      .sort((one, other) => keyOf(one).localeCompare(keyOf(other)));
+    const isAwaited = (pod: Pod): boolean => ruleFor(rules, pod.metadata).behavior === 'wait';
+    const wouldBeLost = (pod: Pod): boolean =>
+      isUnmanaged(pod) && !pod.metadata.deletionTimestamp && !matchingRule(rules, pod.metadata);
+    const sparesUnmanaged = due.some(wouldBeLost) && !(await this.options.evictsUnmanaged());
+    const budgets = await this.client.budgets.next(0);
+    const refusals = await Promise.all(
+      due.map(async (pod) => {
+        if (sparesUnmanaged && wouldBeLost(pod)) return UNMANAGED;
+        return isAwaited(pod) ? undefined : this.evictions.request(pod, budgets);
+      }),
+    );
+    const more = leaving.length > 1 ? ` ${leaving.length - 1} more are left.` : '';
+    const first = due[0]!;
+    const how = isAwaited(first) ? ' by itself, as a drain rule says' : '';
+    return blockedBy(
+      (firstRefusal(due, refusals) ??
+        `Waiting for the pod ${keyOf(first)} to end${how}.${whyOverdue(first)}`) + more,
+    );
+  }
+
+  /** Evicting such a pod again would never end. It may stay, if its budget could do without it. */
+  private async checkBudgetsOf(back: Pod[]): Promise<PollResult> {
+    const budgets = await this.client.budgets.next(0);
+    const refusals = await Promise.all(
+      back.map((pod) => this.evictions.request(pod, budgets, { dryRun: true })),
+    );
+    const refusal = firstRefusal(back, refusals);
+    if (!refusal) return done(null);
+    await this.client.nodes.next(1_000);
+    return blockedBy(refusal);
+  }
+}
+
+const NOT_CORDONED =
+  'The Node is not cordoned. Cordon it again, or end the maintenance with tenure uncordon.';
+const UNMANAGED =
+  'It has no controller that would make it again. Move it yourself, or ask again with --force to delete it.';
+
+function firstRefusal(pods: Pod[], refusals: (string | undefined)[]): string | undefined {
+  const index = refusals.findIndex(Boolean);
+  return index < 0 ? undefined : `Waiting to evict the pod ${keyOf(pods[index]!)}: ${refusals[index]}`;
+}
+
+const lowestOrder = (pods: Pod[], rules: DrainRule[]): number =>
+  Math.min(...pods.map(({ metadata }) => ruleFor(rules, metadata).order));
+
+/** Whether an evictable pod keeps its Node from counting as drained. */
+export function holdsUpDrain(pod: Pod, node: Node | undefined, rules: DrainRule[]): boolean {
+  const { behavior } = ruleFor(rules, pod.metadata);
+  if (behavior === 'skip' || isStranded(pod, node)) return false;
+  // Nothing reports the end of a pod on a Node that is unreachable.
+  return behavior === 'evict' || !((node && isUnreachable(node)) || hasFinished(pod));
+}
+
+/** A kubelet runs its pods on after its Node has been deleted. Those from before the instance were an earlier host's. */
+function mayRunWithoutNode({ metadata, status }: Pod, { served, instance }: MachineRef): boolean {
+  const isOld = !served && Date.parse(metadata.creationTimestamp) < (instance?.createdAt ?? 0);
+  return status?.phase !== 'Pending' && !isOld;
+}
+
+/** On a Ready Node, a pod that outlasts its grace period needs a person to look at it. Returns advice for that case. */
+function whyOverdue({ metadata: { deletionTimestamp, finalizers } }: Pod): string {
+  if (!(Date.now() > Date.parse(deletionTimestamp ?? '') + NOT_READY_GRACE_MS)) return '';
+  const cause = finalizers?.length
+    ? `look at what owns its finalizers ${finalizers.join(', ')}`
+    : "read its kubelet's log";
+  return ` Its grace period is over: ${cause}.`;
 }

@@ -28,6 +28,12 @@ export function identityOf({ metadata: { name, uid }, footprint }: MachineRecord
 export const machineUidOf = ({ metadata }: Node): string =>
   metadata.annotations?.[UID_ANNOTATION] ?? metadata.labels?.[UID_LABEL] ?? '';
 
+/** The label and the annotation by which a Node names its machine. */
+export const marksOf = (uid: string): Required<Pick<Node['metadata'], 'labels' | 'annotations'>> => ({
+  labels: { [UID_LABEL]: uid },
+  annotations: { [UID_ANNOTATION]: uid },
+});
+
 /** Each comparison returns nothing if one side lacks the fact. */
 type Comparison = (node: Node, host: HostFacts) => boolean | undefined;
 

@@ -4,23 +4,26 @@ import { distributionOf } from './distributions';
 import { isNodeOf } from './identity';
 import type { KubeObject, Node } from './objects';
 
-/**
- * Deletes the machine's Node and the objects that belong to it. Returns the Node that has the name afterwards, if there
- * is one.
- */
-export async function removeNode(client: ClusterClient, ref: MachineRef): Promise<Node | undefined> {
-  const [api, path] = [await client.apiFor(ref), nodePath(ref.name)];
-  let node = await api.find<Node>(path);
-  if (isNodeOf(node, ref)) {
-    await api.delete(node, path);
-    node = await api.find<Node>(path);
+/** A gone instance's addresses may be another host's by now, so they do not count for the removal of a Node. */
+const withoutAddresses = (ref: MachineRef): MachineRef => ({ ...ref, addresses: undefined });
+
+/** Deletes the machine's Nodes and the objects that belong to them. Returns one that is still there afterwards. */
+export async function removeNodes(client: ClusterClient, ref: MachineRef): Promise<Node | undefined> {
+  const { own } = await client.nodesOf(withoutAddresses(ref));
+  const api = await client.api();
+  let leaving: Node | undefined;
+  for (const name of new Set([ref.name, ...own.map(({ metadata }) => metadata.name)])) {
+    const node = own.find(({ metadata }) => metadata.name === name);
+    if (node) await api.delete(node, nodePath(name));
+    const remaining = await api.find<Node>(nodePath(name));
+    if (isNodeOf(remaining, withoutAddresses(ref))) leaving = remaining;
+    // If a Node of this name still exists, the dependent objects belong to it and stay.
+    for (const dependent of remaining ? [] : dependentsOf({ ...ref, name })) {
+      const object = await api.find<KubeObject>(dependent);
+      if (object) await api.delete(object, dependent);
+    }
   }
-  // If a Node of this name still exists, the dependent objects belong to it and stay.
-  for (const dependent of node ? [] : dependentsOf(ref)) {
-    const object = await api.find<KubeObject>(dependent);
-    if (object) await api.delete(object, dependent);
-  }
-  return node;
+  return leaving;
 }
 
 /**

@@ -4,7 +4,8 @@ import type { Role } from '../model/roles';
 import type { NodeSettings } from '../model/settings';
 import { hasStatus, type KubeApi } from './api';
 import { nodePath } from './cluster-client';
-import type { Node } from './objects';
+import { machineUidOf, marksOf } from './identity';
+import type { Node, Taint } from './objects';
 
 /** This annotation holds the labels and taints that Tenure has set last, so that it knows which ones to remove. */
 export const APPLIED = 'tenure/applied';
@@ -14,7 +15,7 @@ const textOf = ({ labels = {}, taints = [] }: NodeSettings = {}): string => cano
 export const hasSettings = (node: Node, wanted: NodeSettings | undefined): boolean =>
   node.metadata.annotations?.[APPLIED] === textOf(wanted);
 
-function appliedTo({ metadata }: Node): NodeSettings | undefined {
+export function appliedTo({ metadata }: Node): NodeSettings | undefined {
   try {
     return JSON.parse(metadata.annotations![APPLIED]!) as NodeSettings;
   } catch {
@@ -30,32 +31,60 @@ export interface NodeUpdate {
   roles?: Role[];
   /** More labels and annotations to set in the same request. */
   marks?: Pick<Node['metadata'], 'labels' | 'annotations'>;
+  spec?: Omit<Node['spec'], 'taints'>;
 }
 
-/** Fails with 409 if the Node has changed since it was read, because it may have other taints or another machine by then. */
-export async function applySettings(
-  api: KubeApi,
-  node: Node,
-  { wanted, initial, roles = [], marks }: NodeUpdate,
-): Promise<void> {
+type OwnTaint = NonNullable<NodeSettings['taints']>[number];
+
+/** A Node has at most one taint with a key and an effect. */
+const inSamePlace = (one: Taint, other: Taint): boolean =>
+  one.key === other.key && one.effect === other.effect;
+
+export const evictingTaints = (settings: NodeSettings | undefined): OwnTaint[] =>
+  settings?.taints?.filter(({ effect }) => effect === 'NoExecute') ?? [];
+
+/** The taints that an update adds, or gives another value. One that Tenure has set before, and someone has lifted, stays off. */
+export function addedTaints(node: Node, { wanted, initial }: NodeUpdate): OwnTaint[] {
+  const before = (appliedTo(node) ?? initial)?.taints ?? [];
+  return (wanted?.taints ?? []).filter(
+    (taint) => !before.some((old) => inSamePlace(old, taint) && old.value === taint.value),
+  );
+}
+
+/**
+ * Changes what differs from the settings that Tenure has applied last, and nothing else. It fails with 409 if the Node has
+ * changed since it was read, because it may have other taints or another machine by then.
+ */
+export function applySettings(api: KubeApi, node: Node, update: NodeUpdate): Promise<Node> {
+  const { wanted, initial, roles = [], marks, spec } = update;
   const before = appliedTo(node) ?? initial;
   const isRemovable = (key: string): boolean =>
     !roles.some((role) => key === `node-role.kubernetes.io/${role}`);
-  const removed = Object.keys(before?.labels ?? {})
-    .filter(isRemovable)
-    .map((key) => [key, null] as const);
-  const own = [...(before?.taints ?? []).filter(({ key }) => isRemovable(key)), ...(wanted?.taints ?? [])];
-  const others = (node.spec?.taints ?? []).filter(
-    (taint) => !own.some(({ key, effect }) => key === taint.key && effect === taint.effect),
+  const labels = Object.keys({ ...before?.labels, ...wanted?.labels })
+    .map((key) => [key, wanted?.labels?.[key] ?? null] as const)
+    .filter(([key, value]) => value !== before?.labels?.[key] && (value !== null || isRemovable(key)));
+  // A taint that has become a startup taint is for its agent to lift.
+  const kept = [...(wanted?.taints ?? []), ...(wanted?.startupTaints ?? [])];
+  const added = addedTaints(node, update);
+  const dropped = (before?.taints ?? []).filter(
+    (taint) => isRemovable(taint.key) && !kept.some((other) => inSamePlace(taint, other)),
   );
-  await api.patch(node, nodePath(node.metadata.name), {
+  const changed = [...added, ...dropped];
+  const others = (node.spec?.taints ?? []).filter((taint) => !changed.some((own) => inSamePlace(own, taint)));
+  return api.patch(node, nodePath(node.metadata.name), {
     metadata: {
       resourceVersion: node.metadata.resourceVersion,
-      labels: { ...Object.fromEntries(removed), ...wanted?.labels, ...marks?.labels },
+      labels: { ...Object.fromEntries(labels), ...marks?.labels },
       annotations: { [APPLIED]: textOf(wanted), ...marks?.annotations },
     },
-    spec: own.length > 0 ? { taints: [...others, ...(wanted?.taints ?? [])] } : undefined,
+    spec: { ...spec, taints: changed.length > 0 ? [...others, ...added] : undefined },
   });
+}
+
+/** Marks a Node that has registered again as its machine's, so that it is still known once its instance is gone. */
+export async function reclaim(api: KubeApi, node: Node, uid: string): Promise<Node> {
+  if (machineUidOf(node) === uid) return node;
+  return api.patch(node, nodePath(node.metadata.name), { metadata: marksOf(uid) });
 }
 
 const OUTDATED = { key: 'tenure/outdated', effect: 'PreferNoSchedule' };

@@ -11,7 +11,7 @@ export interface KubeObject {
     finalizers?: string[];
     labels?: Record<string, string>;
     annotations?: Record<string, string>;
-    ownerReferences?: { kind: string; name: string; controller?: boolean }[];
+    ownerReferences?: { kind: string; name: string; uid: string; controller?: boolean }[];
   };
 }
 
@@ -23,11 +23,17 @@ export interface Condition {
   lastTransitionTime?: string | null;
 }
 
+export interface Taint {
+  key: string;
+  value?: string;
+  effect: string;
+}
+
 export interface Node extends KubeObject {
   spec?: {
     providerID?: string;
     unschedulable?: boolean;
-    taints?: { key: string; value?: string; effect: string }[];
+    taints?: Taint[];
   };
   status?: {
     conditions?: Condition[];
@@ -40,6 +46,7 @@ export interface Node extends KubeObject {
 export interface Pod extends KubeObject {
   spec: {
     nodeName?: string;
+    tolerations?: (Partial<Taint> & { operator?: string })[];
     volumes?: { name: string; persistentVolumeClaim?: { claimName: string }; ephemeral?: object }[];
   };
   status?: { phase?: string; conditions?: Condition[] };

@@ -3,13 +3,14 @@ import { someOf } from '../model/text';
 import { blockedBy, done, type PollResult } from '../model/wait';
 import type { KubeApi } from './api';
 import type { ClusterClient } from './cluster-client';
-import { NOT_READY_GRACE_MS, podsOn } from './drain';
-import { isNodeOf } from './identity';
-import { conditionOf, isReady, isUnreachable, type Node } from './objects';
+import { nodeIn } from './identity';
+import { isReady, isUnreachable, type Node } from './objects';
+import { NOT_READY_GRACE_MS, podsOn } from './pods';
 
 /** Waits for a drained Node's volumes to detach. */
 export class VolumeDetachment {
   private inUse?: Set<string>;
+  private lastReadyAt = Date.now();
 
   constructor(
     private readonly client: ClusterClient,
@@ -19,29 +20,31 @@ export class VolumeDetachment {
   async poll(): Promise<PollResult> {
     const { client, ref } = this;
     const [nodes, attachments] = await Promise.all([client.nodes.next(), client.attachments.next()]);
-    const node = nodes.get(ref.name);
-    if (!isNodeOf(node, ref) || cannotDetach(node)) return done(null);
+    const node = nodeIn(nodes, ref);
+    if (!node || this.cannotDetach(node)) return done(null);
+    const { name: nodeName } = node.metadata;
 
     const attached = [
       ...[...attachments.values()]
-        .filter(({ spec }) => spec.nodeName === ref.name)
+        .filter(({ spec }) => spec.nodeName === nodeName)
         .map(({ spec, metadata }) => spec.source.persistentVolumeName ?? metadata.name),
       ...(node.status?.volumesAttached ?? []).map(({ name }) => name),
     ];
-    if (attached.length > 0) this.inUse ??= await volumesInUse(await client.api(), ref.name);
+    if (attached.length > 0) this.inUse ??= await volumesInUse(await client.api(), nodeName);
     const detaching = attached.filter((volume) => !this.inUse!.has(volume));
     return detaching.length > 0
       ? blockedBy(`Waiting for the volume ${someOf(detaching, 3)} to detach.`)
       : done(null);
   }
-}
 
-/** A volume cannot detach cleanly from a Node that is unreachable, or that has not been Ready for a while. */
-function cannotDetach(node: Node): boolean {
-  const changedAt = Date.parse(
-    conditionOf(node, 'Ready')?.lastTransitionTime ?? node.metadata.creationTimestamp,
-  );
-  return isUnreachable(node) || (!isReady(node) && Date.now() > changedAt + NOT_READY_GRACE_MS);
+  /**
+   * A volume cannot detach cleanly from a Node that is unreachable, or that has not been Ready for a while. That time is
+   * measured here, because the condition's own comes from the host's clock.
+   */
+  private cannotDetach(node: Node): boolean {
+    if (isReady(node)) this.lastReadyAt = Date.now();
+    return isUnreachable(node) || Date.now() - this.lastReadyAt > NOT_READY_GRACE_MS;
+  }
 }
 
 /**

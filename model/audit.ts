@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { timestamp } from './fields';
 import { LIMITS } from './limits';
+import { evidence } from './proof';
 import type { Place } from './scope';
 
 export const AUDIT_KINDS = ['machine', 'pool', 'cluster', 'orphan', 'addresspool'] as const;
@@ -14,9 +15,12 @@ export const auditEvent = z.object({
   uid: z.string(),
   action: z
     .string()
-    .describe("A request, such as create or scale, or one of Tenure's decisions: heal, roll or sweep."),
+    .describe(
+      "A request, such as create or scale, or one of Tenure's decisions: heal, roll, sweep or destroy.",
+    ),
   by: z.string().describe("A token's name, the workflow that decided, or temporal for a cancel there."),
   reason: z.string(),
+  proof: evidence.optional(),
 });
 export type AuditEvent = z.output<typeof auditEvent>;
 

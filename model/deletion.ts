@@ -1,11 +1,15 @@
+import type { WaitReason } from './wait';
+
 export interface Deletion {
   force: boolean;
   abandon: boolean;
   /**
-   * Set if the machine's cluster is being deleted and nothing of it survives. The teardown then skips the drain and the
-   * etcd steps.
+   * Set if the machine's cluster is being deleted, and the teardown should not wait for that cluster. It then skips the
+   * drain and the etcd steps, and leaves it to the destroy guard to ask for them.
    */
   withCluster?: boolean;
+  /** Set if the cluster's delete has found all of the control plane to be Tenure's. */
+  nothingSurvives?: boolean;
   /** Tenure lets go of the instance and the Node, and destroys nothing. */
   keep?: boolean;
   /** The machine's pool lowers its replicas by one. */
@@ -18,6 +22,7 @@ export function escalated(deletion: Deletion | undefined, request: Partial<Delet
     force: Boolean(deletion?.force || request.force),
     abandon: Boolean(deletion?.abandon || request.abandon),
     withCluster: deletion?.withCluster || request.withCluster || undefined,
+    nothingSurvives: deletion?.nothingSurvives || request.nothingSurvives || undefined,
     keep: (deletion ?? request).keep || undefined,
     shrink: (deletion ?? request).shrink || undefined,
   };
@@ -46,6 +51,17 @@ export function deleteConflict(
     return `The ${label} is already being deleted. Scale its pool instead.`;
   }
   return undefined;
+}
+
+export const FORCE_SKIPS_DRAIN = 'A delete with --force skips the drain.';
+
+/** Adds to a teardown's wait the option that ends it. `forceHelps` says whether the step is one that `force` skips. */
+export function withWayOut({ kind, waitingFor }: WaitReason, forceHelps: boolean): string {
+  const ways = [
+    forceHelps && kind !== 'progress' && FORCE_SKIPS_DRAIN,
+    kind === 'error' && 'A delete with --abandon gives up on what cannot be reached.',
+  ];
+  return [waitingFor, ...ways].filter(Boolean).join(' ');
 }
 
 /** Names the options of a delete, for the audit trail. */

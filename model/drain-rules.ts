@@ -41,14 +41,18 @@ export const drainRules = z
   .array(drainRule)
   .max(LIMITS.drainRules, `must be at most ${LIMITS.drainRules} rules`);
 
-/** The first rule that matches the pod. Without one, the pod is evicted at order 0. */
-export function ruleFor(
+type PodMetadata = { namespace?: string; labels?: Record<string, string> };
+
+export function matchingRule(
   rules: DrainRule[],
-  { namespace, labels = {} }: { namespace?: string; labels?: Record<string, string> },
-): DrainRule {
-  const matching = rules.find(
+  { namespace, labels = {} }: PodMetadata,
+): DrainRule | undefined {
+  return rules.find(
     (rule) =>
       (rule.namespace ?? namespace) === namespace && selects(parseSelector(rule.selector ?? ''), labels),
   );
-  return matching ?? { behavior: 'evict', order: 0 };
 }
+
+/** The first rule that matches the pod. Without one, the pod is evicted at order 0. */
+export const ruleFor = (rules: DrainRule[], pod: PodMetadata): DrainRule =>
+  matchingRule(rules, pod) ?? { behavior: 'evict', order: 0 };

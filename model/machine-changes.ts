@@ -30,6 +30,8 @@ export type MaintenanceAction = (typeof MAINTENANCE_ACTIONS)[number];
 
 export interface MaintenanceRequest extends MachineRequest {
   action: MaintenanceAction;
+  /** The drain also evicts the pods that have no controller. */
+  force?: boolean;
 }
 
 export function logMachineEvent(record: MachineRecord, action: string, by = 'temporal', reason = ''): void {

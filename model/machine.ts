@@ -33,6 +33,17 @@ const nodeLabelValue = z
 
 const hookNames = z.array(labelKey).max(LIMITS.hooks).optional();
 
+const taints = z
+  .array(
+    mapping({
+      key: labelKey.describe("The taint's key."),
+      value: nodeLabelValue.optional().describe("The taint's value."),
+      effect: oneOf('NoSchedule', 'PreferNoSchedule', 'NoExecute').describe("The taint's effect."),
+    }),
+  )
+  .max(LIMITS.labels)
+  .optional();
+
 // A new field must be optional and have no default. A pool would take a default for a change to its template, and
 // replace its machines.
 export const specFields = mapping({
@@ -87,17 +98,10 @@ export const specFields = mapping({
       .superRefine(withoutTenureKeys)
       .optional()
       .describe('Labels for the Node.'),
-    taints: z
-      .array(
-        mapping({
-          key: labelKey.describe("The taint's key."),
-          value: nodeLabelValue.optional().describe("The taint's value."),
-          effect: oneOf('NoSchedule', 'PreferNoSchedule', 'NoExecute').describe("The taint's effect."),
-        }),
-      )
-      .max(LIMITS.labels)
-      .optional()
-      .describe('Taints for the Node.'),
+    taints: taints.describe('Taints for the Node.'),
+    startupTaints: taints.describe(
+      'Taints that the Node registers with, for an agent to lift. Tenure never sets them again.',
+    ),
     kubeletArgs: kubeletArgs.optional(),
     joinConfig: joinConfig.optional(),
   })
@@ -136,7 +140,8 @@ export const machineSpec = specFields
     }
     const repeats = (names: string[]): boolean => new Set(names).size < names.length;
     if (repeats(Object.values(hooks ?? {}).flat())) refuse('hooks', 'must each have a name of their own');
-    if (repeats(node?.taints?.map(({ key, effect }) => `${key}:${effect}`) ?? [])) {
+    const allTaints = [...(node?.taints ?? []), ...(node?.startupTaints ?? [])];
+    if (repeats(allTaints.map(({ key, effect }) => `${key}:${effect}`))) {
       refuse('node', 'has two taints with one key and effect');
     }
   })
@@ -184,6 +189,7 @@ const maintenance = z
     state: z.enum(['Draining', 'Drained', 'Rebooting', 'Uncordoning']),
     by: z.string(),
     since: timestamp,
+    force: z.boolean().optional().describe('Set if it also evicts the pods that have no controller.'),
     problem: z.string().optional().describe('Why the drain or the reboot has not gone as asked.'),
   })
   .describe('While this is set, its pool does not heal the machine.');

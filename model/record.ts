@@ -39,6 +39,8 @@ export interface CreatedResources {
   served?: boolean;
   /** Set if `timeouts.drain` has run out. The teardown then continues regardless of disruption budgets. */
   drainTimedOut?: boolean;
+  /** In a reboot: set once the machine has taken its turn in its pool. */
+  poolTurn?: boolean;
   /** Set once its adoption is complete. Until then, nothing may destroy its instance. */
   adopted?: boolean;
   /** Set if it adopts an instance that had its UID already, such as one that a restored backup had forgotten. */

@@ -3,7 +3,7 @@ import { canonicalJson, differences, isMapping } from './difference';
 import type { MachineSpec } from './machine';
 import type { Metadata } from './metadata';
 
-export type NodeSettings = Pick<NonNullable<MachineSpec['node']>, 'labels' | 'taints'>;
+export type NodeSettings = Pick<NonNullable<MachineSpec['node']>, 'labels' | 'taints' | 'startupTaints'>;
 
 export interface SpecSettings extends Pick<MachineSpec, 'timeouts' | 'hooks' | 'protected'> {
   node?: NodeSettings;
@@ -16,7 +16,7 @@ export function specSettingsOf({ timeouts, hooks, protected: isProtected, node }
     timeouts,
     hooks,
     protected: isProtected,
-    node: node && { labels: node.labels, taints: node.taints },
+    node: node && { labels: node.labels, taints: node.taints, startupTaints: node.startupTaints },
   };
 }
 

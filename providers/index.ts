@@ -23,6 +23,7 @@ export {
   type InstanceRequest,
   NOT_FOUND,
   type NotFound,
+  type Proof,
   type Provider,
   type ProviderContext,
   type ProviderState,

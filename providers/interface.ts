@@ -5,6 +5,7 @@ import type { UserDataForm } from '../kubernetes/join/render';
 import type { StaticAddress } from '../model/addresses/leases';
 import type { Claim, ClaimChange } from '../model/claim';
 import type { Notice } from '../model/machine';
+import type { Evidence } from '../model/proof';
 
 /**
  * The states onto which every provider maps those of its platform.
@@ -45,6 +46,13 @@ export interface Instance {
   scriptFailed?: boolean;
   /** It has not booted, because the platform's scheduler finds no room for it. */
   noCapacity?: boolean;
+}
+
+declare const PROVEN: unique symbol;
+
+/** Why an instance may be destroyed. Only Tenure's destroy guard makes one, from what it has just seen. */
+export interface Proof extends Evidence {
+  readonly [PROVEN]: true;
 }
 
 /** The platform's announcement that it will reclaim an instance within minutes, or stop it for maintenance. */
@@ -112,7 +120,7 @@ export interface Provider<Fields = Record<string, unknown>> {
   /** Returns every instance of this installation that is not `gone`. */
   list(): Promise<Instance[]>;
   /** Takes the next step in deleting the instance, or does nothing if its state allows none. Tenure calls it until the instance is gone. */
-  destroy(instance: Instance): Promise<void>;
+  destroy(instance: Instance, proof: Proof): Promise<void>;
   /** Returns the end of the instance's console, of which Tenure reads the last 64 KiB. Leave it out if the platform keeps none. */
   log?(instance: Instance): Promise<string>;
   /** Returns the notices about these running instances. Tenure calls it after each `list` of its watcher. */

@@ -75,7 +75,7 @@ export function providerContract(options: ContractOptions): ContractTest[] {
     test(`an instance is destroyed ${when}, and destroying it again does no harm`, async (fixture) => {
       const instance = await fixture[make]();
       await fixture.destroy(instance);
-      await fixture.driver.destroy(instance);
+      await fixture.callDestroy(instance);
       await fixture.listShows([]);
     });
   }

@@ -11,7 +11,14 @@ import {
 import type { OwnerKind, OwnerRecord } from '../model/owner';
 import type { Templates } from '../model/pool/placements';
 import { machineEvents, ownerEvents } from '../model/resource-events';
-import { includes, placeOfCluster, placeOfPool, placeOnProvider, type Scope } from '../model/scope';
+import {
+  includes,
+  type Place,
+  placeOfCluster,
+  placeOfPool,
+  placeOnProvider,
+  type Scope,
+} from '../model/scope';
 import { RESET_MEMO, workflowId } from '../workflows/messages/names';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import type { AddressStore } from './addresses';
@@ -35,9 +42,12 @@ export class AuditStore {
     return this.start(randomUUID(), event);
   }
 
-  /** Does nothing if the same action on the same thing has been recorded before. */
-  recordOnce(event: Omit<AuditEvent, 'time'>): Promise<void> {
-    return this.start(uuidFrom([event.action, event.name, event.uid].join('\n')), event);
+  /** Does nothing if an event with this key has been recorded before. By default that is the same action on the same thing. */
+  recordOnce(
+    event: Omit<AuditEvent, 'time'>,
+    { key = [event.action, event.name, event.uid].join('\n'), place }: { key?: string; place?: Place } = {},
+  ): Promise<void> {
+    return this.start(uuidFrom(key), event, place);
   }
 
   async trail(filter: AuditFilter, scope: Scope = {}): Promise<AuditTrail> {
@@ -67,7 +77,7 @@ export class AuditStore {
       );
     // A pool's decisions are in the records of the machines that it has replaced. A machine's name needs no escaping.
     const named = kind === 'machine' && name ? ` AND ${SEARCH_ATTRIBUTES.name.name} = '${name}'` : '';
-    const [live, deleted, pools, clusters, addresses, others] = await Promise.all([
+    const [live, deleted, pools, clusters, addresses, others, destructions] = await Promise.all([
       wants('machine', 'pool') ? this.fleet.machines() : [],
       wants('machine', 'pool')
         ? stored(`WorkflowType = 'deleteMachine' AND ExecutionStatus IN ('Running', 'Completed')${named}`)
@@ -75,7 +85,12 @@ export class AuditStore {
       wants('pool') ? owners('pool') : [],
       wants('cluster') ? owners('cluster') : [],
       wants('addresspool') ? this.addresses.read() : undefined,
-      wants('cluster', 'orphan', 'addresspool') ? stored("WorkflowType = 'auditEvent'") : [],
+      wants('cluster', 'orphan', 'addresspool')
+        ? stored(`WorkflowType = 'auditEvent' AND ${SEARCH_ATTRIBUTES.name.name} IS NULL`)
+        : [],
+      wants('machine')
+        ? stored(`WorkflowType = 'auditEvent' AND ${SEARCH_ATTRIBUTES.name.name} IS NOT NULL${named}`)
+        : [],
     ]);
     // For a moment, one resource can be listed twice.
     const resources = new Map(
@@ -90,7 +105,7 @@ export class AuditStore {
       return includes(scope, first!.kind === 'cluster' ? placeOfCluster(first!.name) : place);
     };
     return trailOf(
-      [...resources.values(), ...addressPools, ...others].filter(isVisible),
+      [...resources.values(), ...addressPools, ...others, ...destructions].filter(isVisible),
       filter,
       limits.sort().at(-1)!,
     );
@@ -104,12 +119,14 @@ export class AuditStore {
     ).toISOString();
   }
 
-  private async start(key: string, event: Omit<AuditEvent, 'time'>): Promise<void> {
-    const audit: ResourceEvents = { events: [{ time: new Date().toISOString(), ...event }] };
+  private async start(key: string, event: Omit<AuditEvent, 'time'>, place?: Place): Promise<void> {
+    const audit: ResourceEvents = { events: [{ time: new Date().toISOString(), ...event }], place };
     await startUnlessTaken(this.client, 'auditEvent', {
       workflowId: workflowId.event(key),
       workflowIdReusePolicy: 'REJECT_DUPLICATE',
       memo: { audit },
+      typedSearchAttributes:
+        event.kind === 'machine' ? [{ key: SEARCH_ATTRIBUTES.name, value: event.name }] : [],
       staticSummary: 'Holds one event of the audit trail',
     });
   }

@@ -95,6 +95,15 @@ export class MachineStore {
     return record;
   }
 
+  /** The machine with this UID. If it has not the likely name, its create's workflow says which it has. */
+  async readByUid(uid: string, likelyName: string): Promise<MachineRecord | undefined> {
+    const likely = await this.read(likelyName, uid);
+    if (likely) return likely;
+    const create = await describe(this.client, workflowId.create(uid));
+    const name = create?.typedSearchAttributes.get(SEARCH_ATTRIBUTES.name);
+    return name ? this.read(name, uid) : this.readDeleted(undefined, uid);
+  }
+
   /** Returns a sentence if the create's workflow task keeps failing. */
   async whyCreateIsStuck(uid: string): Promise<string> {
     const run = await describe(this.client, workflowId.create(uid));

@@ -93,6 +93,8 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
   const saga = new Saga(machine, checkpoint?.step);
   const steps = machine.spec.adopt ? ADOPT_STEPS : CREATE_STEPS;
   let isUndoing = checkpoint !== undefined;
+  // A create that has been moved from another Temporal starts again at the top, with all that its first run has made.
+  const hasRunBefore = !machine.footprint.clean;
 
   const onCancel = (request?: DeleteRequest | null): void => {
     // Only a delete sends the UID. A cancel from anyone else is forwarded to the machine's workflow, which
@@ -120,7 +122,7 @@ export async function createMachine(machine: MachineRecord, checkpoint?: Checkpo
 
     isUndoing = true;
     const rollback = steps
-      .slice(0, stepsBegun)
+      .slice(0, hasRunBefore && hasVersion(5) ? steps.length : stepsBegun)
       .reverse()
       .flatMap(({ undo }) => undo ?? []);
     const undos = isKept(machine) && rollback.length > 0 ? RELEASE_STEPS : rollback;

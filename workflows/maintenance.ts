@@ -9,14 +9,14 @@ import { Saga } from './runtime/saga';
 import type { Step } from './runtime/step';
 import { cordonNode, drainNode, waitForVolumes } from './steps/drain';
 import { waitForEtcdMember } from './steps/etcd';
-import { rebootInstance, uncordonNode, waitForRebootTurn } from './steps/maintenance';
+import { rebootInstance, uncordonNode, waitForPoolTurn, waitForRebootTurn } from './steps/maintenance';
 
 const DRAIN = [cordonNode, drainNode, waitForVolumes];
 
 export const MAINTENANCE_STEPS: Record<Maintenance['state'], Step[]> = {
   Draining: DRAIN,
   Drained: [],
-  Rebooting: [...DRAIN, waitForRebootTurn, rebootInstance, waitForEtcdMember, uncordonNode],
+  Rebooting: [waitForPoolTurn, ...DRAIN, waitForRebootTurn, rebootInstance, waitForEtcdMember, uncordonNode],
   Uncordoning: [uncordonNode],
 };
 

@@ -1,10 +1,9 @@
 import { sleep } from '@temporalio/activity';
 import pLimit from 'p-limit';
-import { Unreachable } from '../../kubernetes/api';
 import type { ClusterStatus } from '../../model/cluster';
 import { type Deletion, escalates } from '../../model/deletion';
 import type { PoolRecord } from '../../model/pool/members';
-import { TenureError } from '../../model/problem';
+import { sentenceOf, TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import { isServer } from '../../model/roles';
 import { count, someOf } from '../../model/text';
@@ -28,31 +27,23 @@ export interface CascadeDeleteActivities {
 
 const POLL_MS = 250;
 const QUIET_MS = 2_000;
-/** A cluster whose API server gives no answer for this long at the start of its delete is taken to be dead. */
-const DEAD_AFTER_MS = 10_000;
+
+/** Whether the Kubernetes cluster ends with this delete. If nobody can tell, it has the error that stands in the way. */
+type Fate = { nothingSurvives: boolean; error?: string };
 
 export function cascadeDeleteActivities({ store, clusters, ownership }: Services): CascadeDeleteActivities {
-  /**
-   * Whether the Kubernetes cluster keeps running after this delete. If it does, its machines are drained and leave etcd
-   * as usual.
-   */
-  async function outlivesDelete(name: string, machines: MachineRecord[]): Promise<boolean> {
+  async function fateOf(name: string, machines: MachineRecord[]): Promise<Fate> {
+    // A control plane that is being destroyed cannot be asked again.
+    if (machines.some(({ spec, deletion }) => isServer(spec.roles) && deletion?.nothingSurvives)) {
+      return { nothingSurvives: true };
+    }
     const record = (await store.clusters.read(name))!;
     const joined = machines.find(({ footprint }) => footprint.cluster)?.footprint.cluster;
-    const earlier = machines.filter(({ metadata }) => metadata.deletedBy === callingWorkflow());
-    for (const began = Date.now(); ; await sleep(1_000)) {
-      try {
-        return await ownership.outlivesDelete({
-          clusterName: name,
-          cluster: joined ?? (await clusters.identify(record)),
-        });
-      } catch (error) {
-        // If some machines are being deleted already, keep the decision that was made for them. An API server that
-        // refuses Tenure is still alive.
-        if (machines.some(({ deletion }) => deletion?.withCluster)) return false;
-        if (earlier.length > 0 || !(error instanceof Unreachable)) return true;
-        if (Date.now() - began >= DEAD_AFTER_MS) return false;
-      }
+    try {
+      const cluster = joined ?? (await clusters.identify(record));
+      return { nothingSurvives: await ownership.ownsControlPlane({ clusterName: name, cluster }) };
+    } catch (error) {
+      return { nothingSurvives: false, error: sentenceOf(error) };
     }
   }
 
@@ -91,22 +82,26 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
         );
         const keeps = ({ owner }: MachineRecord): boolean =>
           Boolean(asked.keep || (owner && poolOf.get(owner.uid)?.deletion?.keep));
-        const survives =
-          guarded.length > 0 ||
-          machines.length === 0 ||
-          machines.some(keeps) ||
-          (await outlivesDelete(name, machines));
-        const deletion = { ...request, withCluster: !survives };
-        const keyOf = ({ metadata }: MachineRecord): string => `${metadata.uid}/${deletion.withCluster}`;
+        const isPartial = guarded.length > 0 || machines.length === 0 || machines.some(keeps);
+        const fate = isPartial ? { nothingSurvives: false } : await fateOf(name, machines);
+        const optionsOf = (machine: MachineRecord): typeof request => ({
+          ...request,
+          ...sharedFate(machine, fate, asked),
+        });
+        const keyOf = (machine: MachineRecord): string =>
+          JSON.stringify([machine.metadata.uid, optionsOf(machine)]);
+        const undecided = fate.error && !asked.force && !asked.abandon ? due.filter(mayBeServing) : [];
         const pending = due.filter(
           (machine) =>
+            !undecided.includes(machine) &&
             !requested.has(keyOf(machine)) &&
-            ((resume && machine.status.phase === 'Failed') || escalates(machine.deletion, deletion)),
+            ((resume && machine.status.phase === 'Failed') ||
+              escalates(machine.deletion, optionsOf(machine))),
         );
         const remove = async (machine: MachineRecord): Promise<void> => {
           const { name, uid } = machine.metadata;
           const keep = !machine.deletion && keeps(machine);
-          if (await unlessRefused(store.machines.delete(name, { ...deletion, uid, keep }))) {
+          if (await unlessRefused(store.machines.delete(name, { ...optionsOf(machine), uid, keep }))) {
             requested.add(keyOf(machine));
           }
         };
@@ -115,13 +110,32 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
         const waitingFor =
           guarded.length > 0 && due.length === 0
             ? `The delete is held up by the protection of ${someOf(guarded.map(({ metadata }) => metadata.name).sort())}. It goes on when spec.protected is removed there.`
-            : sentenceFor(due, pools);
+            : sentenceFor(due, pools) + (fate.error ? ` ${fate.error} ${CANNOT_TELL}` : '');
         if (waitingFor !== known && Date.now() - began > (known ? QUIET_MS : 0)) {
           return { waitingFor, machines: machines.length };
         }
       }
     },
   };
+}
+
+const CANNOT_TELL =
+  'Without an answer, Tenure cannot tell whether the cluster lives on. A delete with --force skips the drains, and one with --abandon also gives up on etcd.';
+
+const mayBeServing = ({ footprint, status }: MachineRecord): boolean =>
+  Boolean(footprint.served) && !['gone', 'remnant'].includes(status.instanceState ?? '');
+
+/**
+ * A worker node that needs no drain does not wait for a cluster that cannot be read. That is no proof, so the destroy guard
+ * still keeps its instance if that may have joined.
+ */
+function sharedFate(
+  machine: MachineRecord,
+  { nothingSurvives, error }: Fate,
+  { force }: Deletion,
+): Pick<Deletion, 'withCluster' | 'nothingSurvives'> {
+  const needsNoCluster = !isServer(machine.spec.roles) && (force || !mayBeServing(machine));
+  return { nothingSurvives, withCluster: nothingSurvives || (error !== undefined && needsNoCluster) };
 }
 
 const isProtected = ({ spec, deletion }: PoolRecord | MachineRecord): boolean =>

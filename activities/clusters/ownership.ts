@@ -1,26 +1,32 @@
-import { machineUidOf } from '../../kubernetes/identity';
-import { isUnreachable, type Node } from '../../kubernetes/objects';
+import { withTimeout } from '../../io/timeout';
+import { identityOf, isNodeOf, machineUidOf, ownMember } from '../../kubernetes/identity';
+import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects';
+import type { Deletion } from '../../model/deletion';
 import type { MachineRef } from '../../model/machine-ref';
 import { isManaged } from '../../model/managed/state';
-import type { EtcdMember } from '../../model/quorum';
-import { runsEtcd } from '../../model/roles';
+import type { MachineRecord } from '../../model/record';
+import { isServer, runsEtcd } from '../../model/roles';
 import type { Dependencies } from '../dependencies';
 import type { EtcdClusters } from '../etcd/cluster';
 
+type ClusterRef = Pick<MachineRef, 'cluster' | 'clusterName'>;
+
 /** The answer is cached this long, because hundreds of machines ask at once when their cluster is deleted. */
 const GOOD_FOR_MS = 2_000;
+/** A cluster that Tenure has founded gets this long to show a control-plane node that is no longer Tenure's. */
+const FOUNDED_ANSWERS_WITHIN_MS = 3_000;
 
 /**
- * Decides whether a Kubernetes cluster keeps running when its Cluster is deleted. It does if Tenure does not own all of
- * it.
+ * Decides whether a Kubernetes cluster ends when its Cluster is deleted. It does only if all of its control plane is known
+ * to be Tenure's.
  */
 export class ClusterOwnership {
   private readonly answers = new Map<string, Promise<boolean>>();
 
   constructor(private readonly services: Dependencies & { etcds: EtcdClusters }) {}
 
-  /** Throws if the cluster cannot be read. */
-  outlivesDelete(ref: Pick<MachineRef, 'cluster' | 'clusterName'>): Promise<boolean> {
+  /** Throws if a cluster that Tenure has not founded cannot be read. */
+  ownsControlPlane(ref: ClusterRef): Promise<boolean> {
     const key = `${ref.clusterName}/${ref.cluster!.id}`;
     if (!this.answers.has(key)) {
       const answer = this.read(ref);
@@ -30,27 +36,61 @@ export class ClusterOwnership {
     return this.answers.get(key)!;
   }
 
-  private async read(ref: Pick<MachineRef, 'cluster' | 'clusterName'>): Promise<boolean> {
-    // A cluster that Tenure has founded ends with its keys.
-    if (isManaged(ref.cluster!.spec)) return false;
-    const { store, clusters, etcds } = this.services;
+  /** Whether nothing of the machine's cluster survives the delete that has reached the machine. */
+  async endsWithCluster(ref: MachineRef, { nothingSurvives, force }: Partial<Deletion>): Promise<boolean> {
+    // The control plane goes all at once, and then cannot be asked. Its delete was begun on the cluster's own answer.
+    if (nothingSurvives && isServer(ref.roles)) return true;
+    if (force && !isServer(ref.roles)) return false;
+    const record = await this.services.store.clusters.read(ref.clusterName!);
+    if (record && (!record.deletion || record.deletion.keep)) return false;
+    return this.ownsControlPlane(ref);
+  }
+
+  private async read(ref: ClusterRef): Promise<boolean> {
     // The machines are read before the Nodes. Otherwise the Node of a machine that is deleted in between would seem not
     // to be Tenure's.
-    const machines = await store.fleet.machines({ cluster: ref.clusterName });
-    const uids = new Set(machines.map(({ metadata }) => metadata.uid));
-    const api = await clusters.of(ref).apiFor(ref);
-
-    // If Tenure owns etcd members, only the other members decide, because no worker node works without etcd.
-    if (machines.some(({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles))) {
-      const names = new Set(machines.map(({ metadata }) => metadata.name));
-      const survives = ({ machine, name, healthy }: EtcdMember): boolean =>
-        machine === '' || (healthy && !(machine === undefined ? names.has(name) : uids.has(machine)));
-      return (await etcds.of(ref).memberList.next(0)).some(survives);
+    const machines = await this.services.store.fleet.machines({ cluster: ref.clusterName });
+    if (!isManaged(ref.cluster!.spec)) return this.ask(ref, machines);
+    // Tenure has made that control plane, and its keys end with the Cluster. Only an answer can show that a part of it
+    // has been let go since.
+    try {
+      const nodes = await withTimeout(this.serverNodes(ref), FOUNDED_ANSWERS_WITHIN_MS);
+      return nodes.every(
+        (node) => machineUidOf(node) !== '' || isUnreachable(node) || hasMachine(node, machines),
+      );
+    } catch {
+      return true;
     }
-    return (await api.list<Node>('/api/v1/nodes')).items.some((node) => {
-      const uid = machineUidOf(node);
-      // An unreachable Node with Tenure's label was left by an earlier delete, and does not count.
-      return !uid || (!uids.has(uid) && !isUnreachable(node));
-    });
+  }
+
+  private async ask(ref: ClusterRef, machines: MachineRecord[]): Promise<boolean> {
+    const nodes = await this.serverNodes(ref);
+    const servers = machines.filter(({ spec }) => isServer(spec.roles));
+    // If Tenure has etcd members, only the other members decide, because nothing works without etcd.
+    if (servers.some(({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles))) {
+      const members = await this.services.etcds.of(ref).memberList.next(0);
+      const own = servers.map((machine) => {
+        const identity = { ...identityOf(machine), etcd: machine.footprint.etcd ?? { before: [] } };
+        const nodeNames = nodes
+          .filter((node) => isNodeOf(node, identity))
+          .map(({ metadata }) => metadata.name);
+        return ownMember(members, { ...identity, nodeNames });
+      });
+      // A member that is down, and whose Node has Tenure's label, was left by an earlier delete.
+      return members.every((member) => own.includes(member) || (Boolean(member.machine) && !member.healthy));
+    }
+    const hasServerNode = servers.some(({ footprint }) => footprint.served);
+    return (
+      hasServerNode &&
+      nodes.every((node) => hasMachine(node, machines) || (machineUidOf(node) !== '' && isUnreachable(node)))
+    );
+  }
+
+  private async serverNodes(ref: ClusterRef): Promise<Node[]> {
+    const api = await this.services.clusters.of(ref).apiFor(ref);
+    return (await api.list<Node>('/api/v1/nodes')).items.filter(isServerNode);
   }
 }
+
+const hasMachine = (node: Node, machines: MachineRecord[]): boolean =>
+  machines.some((machine) => isNodeOf(node, identityOf(machine)));

@@ -30,6 +30,7 @@ const ROUND_MS = 5_000;
 export function clusterWatchActivities({
   store,
   clusters,
+  providers,
   watcherFailoverMs: failoverMs,
 }: Dependencies): ClusterWatchActivities {
   return {
@@ -48,7 +49,7 @@ export function clusterWatchActivities({
         const error = await cached
           .then(async (nodes) => {
             await signalHealth(store, client, nodes, machines);
-            const updates = await syncNodes({ store, client, nodes }, machines);
+            const updates = await syncNodes({ store, providers, client, nodes }, machines);
             if (machines.some(({ owner }) => owner)) {
               await markPoolNodes(client, nodes, machines, await store.pools.list());
             }

@@ -2,7 +2,7 @@ import { SharedPoll } from '../../io/shared-poll';
 import type { ClusterClient } from '../../kubernetes/cluster-client';
 import { distributionOf } from '../../kubernetes/distributions';
 import type { EtcdMembership } from '../../kubernetes/etcd-membership';
-import { ownMember } from '../../kubernetes/identity';
+import { type MemberIdentity, ownMember } from '../../kubernetes/identity';
 import { moveVirtualIpFrom } from '../../kubernetes/managed/endpoint';
 import type { MachineRef } from '../../model/machine-ref';
 import { sentenceOf } from '../../model/problem';
@@ -10,6 +10,8 @@ import { type EtcdMember, isVital, labelOf, whyCannotRemove } from '../../model/
 import { blockedBy, done, inProgress, type PollResult, retryingAfter } from '../../model/wait';
 import type { Dependencies } from '../dependencies';
 import { EtcdLock } from './lock';
+
+type MemberRef = MachineRef & MemberIdentity;
 
 type Needs = Pick<Dependencies, 'clusters' | 'secrets' | 'store'>;
 
@@ -28,7 +30,7 @@ export class EtcdCluster {
     this.lock = new EtcdLock(client, store);
   }
 
-  async memberOf(ref: MachineRef): Promise<EtcdMember | undefined> {
+  async memberOf(ref: MemberRef): Promise<EtcdMember | undefined> {
     return ownMember(await this.memberList.next(0), ref);
   }
 
@@ -37,7 +39,7 @@ export class EtcdCluster {
    * when the removal looks possible, because a machine that waited while holding the lock would block the very removal
    * that it waits for.
    */
-  async remove(ref: MachineRef, pauseMs: number): Promise<PollResult> {
+  async remove(ref: MemberRef, pauseMs: number): Promise<PollResult> {
     const members = await this.memberList.next(pauseMs);
     const member = await this.removable(members, ref);
     if ('kind' in member) return member;
@@ -48,7 +50,7 @@ export class EtcdCluster {
   }
 
   /** Returns the machine's member if it may be removed now, and otherwise the result for the wait. */
-  private async removable(members: EtcdMember[], ref: MachineRef): Promise<EtcdMember | PollResult> {
+  private async removable(members: EtcdMember[], ref: MemberRef): Promise<EtcdMember | PollResult> {
     const member = ownMember(members, ref);
     const waitReason = member && !member.leaving ? whyCannotRemove(members, member) : undefined;
     if (member && !waitReason) return member;
@@ -56,7 +58,7 @@ export class EtcdCluster {
     return waitReason ? blockedBy(waitReason) : done(null);
   }
 
-  private async tryRemoval(ref: MachineRef): Promise<PollResult> {
+  private async tryRemoval(ref: MemberRef): Promise<PollResult> {
     const other = await this.lock.acquire(ref);
     if (other) return blockedBy(other);
     // Its API server stops working as soon as its etcd member is removed.

@@ -1,4 +1,4 @@
-import type { Drain } from '../../kubernetes/eviction';
+import type { Drain } from '../../kubernetes/drain';
 import type { MachineRef } from '../../model/machine-ref';
 import { addressed } from '../../model/names';
 import { withFullStop } from '../../model/text';
@@ -6,7 +6,7 @@ import { done, inProgress, type PollOptions, type PollResult } from '../../model
 import { callingWorkflow } from '../runtime/context';
 import { pollUntil } from '../runtime/poll';
 import type { Services } from '../services';
-import type { DestroyRequest } from './destroy-guard';
+import type { DestroyRequest } from './proof-finder';
 import { InstanceTracker } from './tracker';
 
 export interface InstanceDestroyActivities {

@@ -1,21 +1,23 @@
-import { beginDrain, cordon, evictablePods } from '../../kubernetes/drain';
-import { Drain } from '../../kubernetes/eviction';
+import { cordon } from '../../kubernetes/cordon';
+import { Drain } from '../../kubernetes/drain';
 import { isReady } from '../../kubernetes/objects';
+import { evictablePods } from '../../kubernetes/pods';
 import { VolumeDetachment } from '../../kubernetes/volumes';
 import type { MachineRef } from '../../model/machine-ref';
 import type { PollOptions, PollResult } from '../../model/wait';
 import type { Dependencies } from '../dependencies';
 import { pollUntil } from '../runtime/poll';
-import { drainRulesOf } from './drain-rules';
+import { drainOptions } from './drain-options';
 import { markPoolNodes } from './pool-nodes';
 
 export interface DrainActivities {
   /** Whether the machine has a Node that is Ready, or has pods. */
   lookForNode(ref: MachineRef): Promise<boolean>;
   cordonNode(ref: MachineRef): Promise<void>;
-  /** Returns the UIDs of the pods to evict. */
+  /** Returns the UIDs of the pods that hold the drain up. */
   listPodsToEvict(ref: MachineRef): Promise<string[]>;
-  evictPods(ref: MachineRef, pods: string[], poll: PollOptions): Promise<PollResult>;
+  /** Evicts every pod that has to leave, and not only those that were listed. */
+  evictPods(ref: MachineRef, listed: string[], poll: PollOptions): Promise<PollResult>;
   waitForVolumes(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
 }
 
@@ -24,9 +26,8 @@ export function drainActivities({ clusters, store }: Dependencies): DrainActivit
     async lookForNode(ref) {
       const client = clusters.of(ref);
       const node = await client.nodeOf(ref);
-      return (
-        node !== undefined && (isReady(node) || (await evictablePods(await client.api(), node)).length > 0)
-      );
+      if (!node) return false;
+      return isReady(node) || (await evictablePods(await client.api(), node.metadata.name)).length > 0;
     },
 
     async cordonNode(ref) {
@@ -46,13 +47,15 @@ export function drainActivities({ clusters, store }: Dependencies): DrainActivit
     },
 
     async listPodsToEvict(ref) {
-      const client = clusters.of(ref);
-      const node = await client.nodeOf(ref);
-      return node ? beginDrain(await client.api(), node) : [];
+      const options = drainOptions(store, ref);
+      const survey = await new Drain(clusters.of(ref), ref, options).survey(await options.rules());
+      // A drain that cannot tell is held up by the Node itself.
+      if (survey && 'kind' in survey) return [ref.uid];
+      return [...(survey?.leaving ?? []), ...(survey?.back ?? [])].map(({ metadata }) => metadata.uid);
     },
 
-    evictPods(ref, pods, poll) {
-      const drain = new Drain(clusters.of(ref), ref, pods, drainRulesOf(store, ref));
+    evictPods(ref, _listed, poll) {
+      const drain = new Drain(clusters.of(ref), ref, drainOptions(store, ref));
       return pollUntil(poll, () => drain.poll());
     },
 

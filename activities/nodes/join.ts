@@ -12,7 +12,7 @@ import type { MachineRef } from '../../model/machine-ref';
 import { isVersion } from '../../model/managed/version';
 import { TOPOLOGY_LABEL, ZONE_LABEL } from '../../model/pool/placements';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
-import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
+import type { Providers } from '../../providers/runtime/configured-provider';
 import type { Store } from '../../store';
 import type { Dependencies } from '../dependencies';
 import { bootingInstance, BootWatch } from '../instances/boot-watch';
@@ -87,7 +87,7 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
         await boot.check();
         // A cloud controller finds the Node's instance by this ID, and some network plug-ins start only after that.
         if (isNodeOf(node, ref) && ref.cluster!.spec.cloudProvider && !node.spec?.providerID) {
-          const providerID = await providerIdOf(providers.get(ref.provider), ref);
+          const providerID = await providerIdOf(providers, ref);
           if (providerID) {
             await (await clusters.of(ref).api()).patch(node, nodePath(ref.name), { spec: { providerID } });
           }
@@ -115,16 +115,9 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
           `The Node ${ref.name} was Ready, and then deleted. Replace the machine.`,
         );
       }
-      const value = distributionOf(ref.cluster!.spec).roleLabelValue;
-      const labels = {
-        ...Object.fromEntries(ref.roles!.map((role) => [`node-role.kubernetes.io/${role}`, value])),
-        ...zoneLabels(node, ref),
-        ...given,
-      };
+      const labels = { ...ownLabelsOf(node, ref), ...given };
       // The ID can be set only once, and a cloud controller may have set it already.
-      const providerID = node.spec?.providerID
-        ? undefined
-        : await providerIdOf(providers.get(ref.provider), ref);
+      const providerID = node.spec?.providerID ? undefined : await providerIdOf(providers, ref);
       const change = { metadata: { labels }, spec: { providerID } };
       await failOnRefusal((await client.api()).patch(node, nodePath(ref.name), change));
     },
@@ -149,6 +142,13 @@ async function isTooLateForToken(store: Store, { uid }: MachineRef): Promise<boo
   return revoking || !(await store.isOpen(callingWorkflow()));
 }
 
+/** The labels for a Node's roles and its zone, which its kubelet may not set itself. */
+export function ownLabelsOf(node: Node, ref: MachineRef): Record<string, string> {
+  const value = distributionOf(ref.cluster!.spec).roleLabelValue;
+  const roles = ref.roles!.map((role) => [`node-role.kubernetes.io/${role}`, value] as const);
+  return { ...Object.fromEntries(roles), ...zoneLabels(node, ref) };
+}
+
 /** A cloud controller gives a Node the platform's own name for its zone, which volumes depend on. That one is left alone. */
 function zoneLabels({ metadata }: Node, { owner, cluster }: MachineRef): Record<string, string> {
   if (!owner?.zone) return {};
@@ -165,7 +165,8 @@ function assertVersion({ status }: Node, { name, version }: MachineRef): void {
   );
 }
 
-async function providerIdOf(provider: ConfiguredProvider, ref: MachineRef): Promise<string | undefined> {
+export async function providerIdOf(providers: Providers, ref: MachineRef): Promise<string | undefined> {
+  const provider = providers.get(ref.provider);
   if (!provider.type.cloudController) return undefined;
   const instance = bootingInstance(ref, await provider.lookUp(ref));
   if (!instance) throw new Error(`Instance ${ref.instance!.id} is not visible yet.`);

@@ -1,4 +1,5 @@
-import { uncordon } from '../../kubernetes/drain';
+import { uncordon } from '../../kubernetes/cordon';
+import { Drain } from '../../kubernetes/drain';
 import { notReadyCause } from '../../kubernetes/health';
 import { nodeIn, ownMember } from '../../kubernetes/identity';
 import { isReady, type Node } from '../../kubernetes/objects';
@@ -10,6 +11,7 @@ import { blockedBy, done, inProgress, type PollOptions, type PollResult } from '
 import { InstanceTracker } from '../instances/tracker';
 import { pollUntil } from '../runtime/poll';
 import type { Services } from '../services';
+import { drainOptions } from './drain-options';
 
 export interface MaintenanceActivities {
   /** Takes the cluster's etcd lock, once etcd can do without the machine's member. */
@@ -71,6 +73,11 @@ export function maintenanceActivities({
           'InstanceFailed',
           `Its instance ${ref.instance!.id} is not running, so it cannot be rebooted.`,
         );
+      }
+      // This call may have been retried for long, while someone has put the Node back into service.
+      if (ref.cluster && !ref.drainTimedOut) {
+        const polled = await new Drain(clusters.of(ref), ref, drainOptions(store, ref)).poll();
+        if (polled.kind !== 'done') throw new Error(polled.waitingFor);
       }
       await provider.driver.reboot!(found);
     },

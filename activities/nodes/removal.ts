@@ -1,9 +1,9 @@
-import type { ClusterClients } from '../../kubernetes/cluster-client';
 import { fence } from '../../kubernetes/fence';
-import { isNodeOf } from '../../kubernetes/identity';
-import { removeNode } from '../../kubernetes/node-removal';
+import { removeNodes } from '../../kubernetes/node-removal';
+import type { Node } from '../../kubernetes/objects';
 import type { MachineRef } from '../../model/machine-ref';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
+import type { Dependencies } from '../dependencies';
 import { pollUntil } from '../runtime/poll';
 
 export interface NodeRemovalActivities {
@@ -12,7 +12,18 @@ export interface NodeRemovalActivities {
   deleteNode(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
 }
 
-export function nodeRemovalActivities(clusters: ClusterClients): NodeRemovalActivities {
+/** A successor can have both the name and the hardware of a machine that has ended. Its Node is then known only by its label. */
+export async function removeOwnNodes(
+  { store, clusters }: Dependencies,
+  ref: MachineRef,
+): Promise<Node | undefined> {
+  const [holder] = await store.machines.holders(ref.name);
+  const hasSuccessor = holder !== undefined && holder.metadata.uid !== ref.uid;
+  return removeNodes(clusters.of(ref), hasSuccessor ? { ...ref, systemUuid: undefined } : ref);
+}
+
+export function nodeRemovalActivities(dependencies: Dependencies): NodeRemovalActivities {
+  const { clusters } = dependencies;
   return {
     async fenceNode(ref) {
       const client = clusters.of(ref);
@@ -22,17 +33,17 @@ export function nodeRemovalActivities(clusters: ClusterClients): NodeRemovalActi
 
     deleteNode(ref, poll) {
       const client = clusters.of(ref);
-      let polls = 0;
+      let leaving: Node | undefined;
       return pollUntil(poll, async () => {
         // After the first poll, the informer shows whether the Node is still waiting for its finalizers.
-        const cached = polls++ > 0 ? (await client.nodes.next(1_000)).get(ref.name) : undefined;
-        const isLeaving = isNodeOf(cached, ref) && cached.metadata.deletionTimestamp;
-        const node = isLeaving ? cached : await removeNode(client, ref);
-        return isNodeOf(node, ref)
-          ? inProgress(
-              `Waiting for the Node ${ref.name} to go; it has the finalizers ${node.metadata.finalizers?.join(', ')}.`,
-            )
-          : done(null);
+        const cached = leaving && (await client.nodes.next(1_000)).get(leaving.metadata.name);
+        const isStill = cached?.metadata.deletionTimestamp && cached.metadata.uid === leaving!.metadata.uid;
+        leaving = isStill ? cached : await removeOwnNodes(dependencies, ref);
+        if (!leaving) return done(null);
+        const { name, finalizers = [] } = leaving.metadata;
+        return inProgress(
+          `Waiting for the Node ${name} to go; it has the finalizers ${finalizers.join(', ')}.`,
+        );
       });
     },
   };

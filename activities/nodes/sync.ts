@@ -1,39 +1,114 @@
-// Keeps the Nodes of a cluster's Running machines as those machines have them.
+// Keeps the Nodes of a cluster's Running machines as those machines have them, also a Node that has registered again.
 import pLimit from 'p-limit';
 import { hasStatus, ignoringStatus } from '../../kubernetes/api';
 import type { ClusterClient } from '../../kubernetes/cluster-client';
-import { identityOf, nodeIn } from '../../kubernetes/identity';
-import { applySettings, hasSettings } from '../../kubernetes/node-settings';
-import type { Node } from '../../kubernetes/objects';
+import { drainRecordOf, hasComeBack } from '../../kubernetes/cordon';
+import { holdsUpDrain } from '../../kubernetes/drain';
+import { identityOf, machineUidOf, marksOf, nodeIn } from '../../kubernetes/identity';
+import { clearForTaints } from '../../kubernetes/no-execute';
+import { appliedTo, applySettings, evictingTaints, hasSettings } from '../../kubernetes/node-settings';
+import { keyOf, type Node } from '../../kubernetes/objects';
+import { evictablePods } from '../../kubernetes/pods';
+import { refOf } from '../../model/machine-ref';
+import { addressed } from '../../model/names';
 import { sentenceOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
-import type { Store } from '../../store';
+import type { Dependencies } from '../dependencies';
+import { drainRulesOf } from './drain-options';
+import { ownLabelsOf, providerIdOf } from './join';
 
-export interface WatchedCluster {
-  store: Store;
+export interface WatchedCluster extends Pick<Dependencies, 'store' | 'providers'> {
   client: ClusterClient;
   nodes: ReadonlyMap<string, Node>;
 }
 
-/** Returns a text for each Node that was out of date. It is empty unless the cluster has refused the change. */
-export async function syncNodes(
-  { client, nodes }: WatchedCluster,
-  machines: MachineRecord[],
-): Promise<string[]> {
-  const update = async (machine: MachineRecord): Promise<string[]> => {
-    const { spec, status, generation, initialNode } = machine;
-    const node = generation && status.phase === 'Running' && nodeIn(nodes, identityOf(machine));
-    if (!node || hasSettings(node, spec.node)) return [];
+/** Returns a text for each Node that was out of date. It is empty unless the change is refused or has to wait. */
+export async function syncNodes(cluster: WatchedCluster, machines: MachineRecord[]): Promise<string[]> {
+  const sync = async (machine: MachineRecord): Promise<string[]> => {
+    const node = machine.status.phase === 'Running' && nodeIn(cluster.nodes, identityOf(machine));
+    if (!node) return [];
     try {
       // A Node that has changed since it was read is tried again in the next round.
-      const change = { wanted: spec.node, initial: initialNode, roles: spec.roles };
-      await ignoringStatus([404, 409], applySettings(await client.api(), node, change));
-      return [''];
+      return (await ignoringStatus([404, 409], syncNode(cluster, machine, node))) ?? [''];
     } catch (error) {
       if (!hasStatus(error, 400, 403, 422)) throw error;
       return [`The Node ${node.metadata.name} cannot get its labels and taints. ${sentenceOf(error)}`];
     }
   };
   const limit = pLimit(8);
-  return (await Promise.all(machines.map((machine) => limit(() => update(machine))))).flat();
+  return (await Promise.all(machines.map((machine) => limit(() => sync(machine))))).flat();
+}
+
+async function syncNode(cluster: WatchedCluster, machine: MachineRecord, node: Node): Promise<string[]> {
+  if (hasRegisteredAgain(node, machine)) return restore(cluster, machine, node);
+  await endUndoneDrain(cluster, machine);
+  const { spec, generation, initialNode } = machine;
+  if (!generation || hasSettings(node, spec.node)) return [];
+  const api = await cluster.client.api();
+  const update = { wanted: spec.node, initial: initialNode, roles: spec.roles };
+  const cleared = await clearForTaints(api, node, update);
+  if (typeof cleared === 'string') return [cleared];
+  await applySettings(api, cleared, update);
+  return [''];
+}
+
+/** A kubelet cannot give its Node a role, and an adopted host's kubelet does not know its machine. */
+function hasRegisteredAgain(node: Node, { metadata, spec }: MachineRecord): boolean {
+  if (machineUidOf(node) !== metadata.uid) return true;
+  if (spec.adopt) return appliedTo(node) === undefined;
+  return spec.roles!.some((role) => node.metadata.labels?.[`node-role.kubernetes.io/${role}`] === undefined);
+}
+
+/** Gives a Node what its machine's create or adoption had given the one before it. */
+async function restore(
+  { store, providers, client }: WatchedCluster,
+  { metadata: { name, uid } }: MachineRecord,
+  node: Node,
+): Promise<string[]> {
+  // The list lags, and a machine that has just let go of its Node must not take it back.
+  const machine = addressed(await store.machines.holders(name), uid);
+  if (machine?.status.phase !== 'Running') return [];
+  const { spec, status, initialNode } = machine;
+  const ref = refOf(machine);
+  const marks = marksOf(uid);
+  const first = initialNode ?? spec.node;
+  const providerID = node.spec?.providerID
+    ? undefined
+    : // The Node can do without it, so a provider that is away holds nothing up.
+      await providerIdOf(providers, ref).catch(() => undefined);
+  await applySettings(await client.api(), node, {
+    // Its kubelet has registered with the taints of its join. Later edits follow in the next round.
+    wanted: appliedTo(node) ?? { labels: spec.node?.labels, taints: first?.taints },
+    initial: { ...first, taints: spec.adopt ? evictingTaints(first) : first?.taints },
+    roles: spec.roles,
+    marks: { ...marks, labels: { ...ownLabelsOf(node, ref), ...spec.node?.labels, ...marks.labels } },
+    spec: {
+      providerID,
+      unschedulable: (status.maintenance && status.maintenance.state !== 'Uncordoning') || undefined,
+    },
+  });
+  return [''];
+}
+
+/** A machine is Drained only for as long as its Node is cordoned, and has no pod that would have to leave. */
+async function endUndoneDrain({ store, client }: WatchedCluster, machine: MachineRecord): Promise<void> {
+  const { metadata, status } = machine;
+  if (status.maintenance?.state !== 'Drained') return;
+  const ref = refOf(machine);
+  const node = await client.nodeOf(ref);
+  if (!node || hasRegisteredAgain(node, machine)) return;
+  let reason = node.spec?.unschedulable ? undefined : 'Its Node was uncordoned in Kubernetes.';
+  // A drain that has a problem has said already that pods may be left.
+  if (!reason && !status.maintenance.problem) {
+    const pods = await evictablePods(await client.api(), node.metadata.name);
+    const rules = pods.length > 0 ? await drainRulesOf(store, ref) : [];
+    const newcomer = pods.find(
+      (pod) => holdsUpDrain(pod, node, rules) && !hasComeBack(pod, drainRecordOf(node)),
+    );
+    reason =
+      newcomer && `The pod ${keyOf(newcomer)} has come to its Node since the drain. The Node stays cordoned.`;
+  }
+  if (!reason) return;
+  const drainUndone = { since: status.maintenance.since, reason };
+  await store.machines.observe(metadata.name, { uid: metadata.uid, drainUndone });
 }

@@ -1,18 +1,22 @@
 // An orphan is an instance that has this installation's tag, and that no machine claims.
 import { activityInfo, sleep } from '@temporalio/activity';
-import type { Drain } from '../../kubernetes/eviction';
+import { uncordon } from '../../kubernetes/cordon';
+import type { Drain } from '../../kubernetes/drain';
 import { liftFence } from '../../kubernetes/fence';
-import { removeNode } from '../../kubernetes/node-removal';
+import { isReady } from '../../kubernetes/objects';
 import type { AuditEvent } from '../../model/audit';
+import { FORCE_SKIPS_DRAIN, withWayOut } from '../../model/deletion';
 import { refOf } from '../../model/machine-ref';
+import { sentenceOf } from '../../model/problem';
 import type { Orphan, OrphanDeletion } from '../../model/provider';
 import { isKept, type MachineRecord } from '../../model/record';
 import { withFullStop } from '../../model/text';
-import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
+import { done, inProgress, type PollOptions, type PollResult, retryingAfter } from '../../model/wait';
 import type { Instance } from '../../providers/interface';
 import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
 import { apiStateOf, isInert } from '../../providers/runtime/states';
-import type { DestroyRequest } from '../instances/destroy-guard';
+import { type DestroyRequest, inEachCluster } from '../instances/proof-finder';
+import { removeOwnNodes } from '../nodes/removal';
 import { callingWorkflow } from '../runtime/context';
 import { pollUntil } from '../runtime/poll';
 import type { Services } from '../services';
@@ -127,39 +131,77 @@ function untilShortlyBeforeTimeout(): PollOptions {
   return { known: '', quietMs: limitMs, limitMs };
 }
 
-export function orphanActivities({ providers, store, clusters, guard }: Services): OrphanActivities {
+const CLAIMED = 'A machine has taken the instance over.';
+
+export function orphanActivities(services: Services): OrphanActivities {
+  const { providers, store, clusters, guard } = services;
+
+  /** The request was based on a report that may be out of date, so the machine is read again at every turn. */
+  async function machineOf({ name, uid, provider }: OrphanDeletion): Promise<MachineRecord | undefined> {
+    // The name comes from a tag, and an adoption can give the UID to a machine of any name.
+    const listed = (await store.fleet.machines({ provider })).find(({ metadata }) => metadata.uid === uid);
+    return store.machines.readByUid(uid, listed?.metadata.name ?? name);
+  }
+
+  /** Gives the Node that this delete has begun to drain to the machine that has adopted it, unless that is drained too. */
+  async function callOff(machine: MachineRecord): Promise<void> {
+    if (machine.deletion || machine.status.maintenance) return;
+    for (const ref of await inEachCluster(services, { ref: refOf(machine) })) {
+      const node = await clusters.of(ref).nodeOf(ref);
+      if (node?.spec?.unschedulable) await uncordon(await clusters.of(ref).api(), node);
+    }
+  }
+
+  async function removeNodesOf(request: DestroyRequest): Promise<void> {
+    const { force, abandon } = await request.options();
+    try {
+      for (const ref of await inEachCluster(services, request)) {
+        const node = await clusters.of(ref).nodeOf(ref);
+        // A provider that does not find the instance may be wrong, and a Node that still serves says so.
+        if (node && (force || node.spec?.unschedulable || !isReady(node)))
+          await removeOwnNodes(services, ref);
+      }
+    } catch (error) {
+      if (!abandon) throw error;
+    }
+  }
+
   return {
     destroyOrphan(orphan, poll = untilShortlyBeforeTimeout()) {
       const drains = new Map<string, Drain>();
+      const takeStep = async (): Promise<PollResult> => {
+        const instance = await providers.get(orphan.provider).driver.get(orphan.uid, orphan.instanceId);
+        const machine = await machineOf(orphan);
+        const request = requestFor(orphan, machine);
+        if (!instance || instance.state === 'gone') {
+          // If a live machine has this UID, the Node belongs to that machine and stays.
+          if (!machine || (hasEnded(machine) && !isKept(machine))) await removeNodesOf(request);
+          return done(null);
+        }
+        const isClaimed = (by: MachineRecord | undefined): boolean =>
+          ['keep', 'release'].includes(orphanAction(instance, by));
+        if (isClaimed(machine)) {
+          if (drains.size > 0 || poll.known.includes(FORCE_SKIPS_DRAIN)) await callOff(machine!);
+          return done(null);
+        }
+        const lastObjection = async (): Promise<string | undefined> =>
+          isClaimed(await machineOf(orphan)) ? CLAIMED : undefined;
+        const waitReason =
+          instance.state === 'terminating'
+            ? undefined
+            : await guard.destroy(instance, { ...request, lastObjection }, drains);
+        return (
+          waitReason ??
+          inProgress(`Waiting for instance ${instance.id} to be gone; it is ${withFullStop(instance.detail)}`)
+        );
+      };
       let polls = 0;
       return pollUntil(poll, async () => {
         await sleep(polls++ && 1_000);
-        const instance = await providers.get(orphan.provider).driver.get(orphan.uid, orphan.instanceId);
-        // The request was based on a report that may be out of date, so the machine is read again.
-        const machine = await store.machines.read(orphan.name, orphan.uid);
-        const request = requestFor(orphan, machine);
-        if (instance && instance.state !== 'gone') {
-          if (['keep', 'release'].includes(orphanAction(instance, machine))) return done(null);
-          const waitReason =
-            instance.state === 'terminating' ? undefined : await guard.destroy(instance, request, drains);
-          return (
-            waitReason ??
-            inProgress(
-              `Waiting for instance ${instance.id} to be gone; it is ${withFullStop(instance.detail)}`,
-            )
-          );
-        }
-        // If a live machine has this UID, the Node belongs to that machine and stays.
-        if (machine && (!hasEnded(machine) || isKept(machine))) return done(null);
-        try {
-          for (const ref of await guard.candidates(request)) {
-            const client = clusters.of(ref);
-            if (await client.nodeOf(ref)) await removeNode(client, ref);
-          }
-        } catch (error) {
-          if (!(await request.options()).abandon) throw error;
-        }
-        return done(null);
+        return takeStep().catch((error: unknown) => {
+          const reason = retryingAfter(sentenceOf(error));
+          return { ...reason, waitingFor: withWayOut(reason, true) };
+        });
       });
     },
   };

@@ -53,9 +53,9 @@ export class ProviderSync {
       const listed = byUid.get(instance.uid);
       if (orphanAction(instance, listed) === 'keep') continue;
       // The list of machines lags, so an instance is destroyed or reported only after a consistent read.
-      const machine = await this.services.store.machines.read(
-        listed?.metadata.name ?? instance.name,
+      const machine = await this.services.store.machines.readByUid(
         instance.uid,
+        listed?.metadata.name ?? instance.name,
       );
       const action = orphanAction(instance, machine);
       const removes = (action === 'destroy' || action === 'release') && instance.state !== 'terminating';

@@ -211,7 +211,7 @@ for (const [action, description] of [
   ['uncordon', "end a machine's maintenance, and let its Node take pods again"],
   ['reboot', 'drain a machine, reboot it, and uncordon it once it is Ready again'],
 ] as const) {
-  program
+  const command = program
     .command(action)
     .description(description)
     .argument('<resource...>', 'machine NAME')
@@ -221,6 +221,8 @@ for (const [action, description] of [
     .action(async (words: string[], options: MaintenanceOptions) =>
       (await import('./maintenance')).maintain(await connect(), action, words, options),
     );
+  if (action !== 'uncordon')
+    command.option('--force', 'also evict the pods that no controller would make again');
 }
 
 program

@@ -5,6 +5,7 @@ import { parseOne } from './resources';
 
 export interface MaintenanceOptions {
   uid?: string;
+  force?: boolean;
   wait?: boolean;
   timeout?: number;
 }
@@ -15,11 +16,11 @@ export async function maintain(
   tenure: Tenure,
   action: MaintenanceAction,
   words: string[],
-  { uid, wait, timeout }: MaintenanceOptions,
+  { uid, force, wait, timeout }: MaintenanceOptions,
 ): Promise<void> {
   const { name } = parseOne(words, ['machine']);
   const show = linePrinter(`machine/${name}`);
-  const accepted = await tenure.machines[action](name, { uid });
+  const accepted = await tenure.machines[action](name, { uid, force });
   show(accepted.status.maintenance!.state.toLowerCase());
   if (!wait) return;
   await tenure.machines.waitForMaintenance(accepted, {

@@ -4,8 +4,9 @@ import { type Role, UID_ANNOTATION, UID_LABEL } from '../../model/roles';
 import type { NodeSettings } from '../../model/settings';
 import type { KubeApi } from '../api';
 import { nodePath } from '../cluster-client';
-import { CUTOFF } from '../drain';
-import { APPLIED, applySettings, setOutdated } from '../node-settings';
+import { WITHOUT_DRAIN_RECORD } from '../cordon';
+import { marksOf } from '../identity';
+import { APPLIED, applySettings, evictingTaints, setOutdated } from '../node-settings';
 import type { Node } from '../objects';
 
 export function rolesOf({ metadata: { labels = {} } }: Node, { distribution }: ClusterSpec): Role[] {
@@ -33,14 +34,18 @@ export function controllerWarnings({ metadata: { name, labels, annotations } }: 
     );
 }
 
-export function markNode(
+/** An adoption evicts nothing, so a NoExecute taint that the Node does not have counts as one that has been lifted. */
+export async function markNode(
   api: KubeApi,
   node: Node,
   uid: string,
   wanted: NodeSettings | undefined,
 ): Promise<void> {
-  const marks = { labels: { [UID_LABEL]: uid }, annotations: { [UID_ANNOTATION]: uid } };
-  return applySettings(api, node, { wanted, marks });
+  await applySettings(api, node, {
+    wanted,
+    initial: { taints: evictingTaints(wanted) },
+    marks: marksOf(uid),
+  });
 }
 
 /** The Node keeps the labels and taints of its spec, and stays cordoned if it is. */
@@ -50,9 +55,9 @@ export async function unmarkNode(api: KubeApi, node: Node, { distribution }: Clu
   const annotations = {
     [UID_ANNOTATION]: distribution === 'kubeadm' ? null : '',
     [APPLIED]: null,
-    [CUTOFF]: null,
+    ...WITHOUT_DRAIN_RECORD,
   };
-  return api.patch(node, nodePath(node.metadata.name), {
+  await api.patch(node, nodePath(node.metadata.name), {
     metadata: { labels: { [UID_LABEL]: null }, annotations },
   });
 }

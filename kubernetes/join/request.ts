@@ -62,7 +62,7 @@ export function overlaid(given: unknown, own: unknown): unknown {
  * Returns the machine's own taints. A server without the role `worker` also gets the taint that keeps workloads off it.
  */
 export function taintsOf({ roles, node }: JoinRequest): Taint[] {
-  const own = node?.taints ?? [];
+  const own = [...(node?.taints ?? []), ...(node?.startupTaints ?? [])];
   if (!isServer(roles) || roles.includes('worker')) return own;
   const reserved: Taint = roles.includes('control-plane')
     ? { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' }

@@ -93,7 +93,8 @@ export class MembershipByAnnotation implements EtcdMembership {
     const api = await this.client.api();
     if (!withoutNode) {
       const annotations = { [keys.remove]: 'true', [keys.removed]: null };
-      return api.patch({ metadata: { uid: id } } as Node, nodePath(name), { metadata: { annotations } });
+      await api.patch({ metadata: { uid: id } } as Node, nodePath(name), { metadata: { annotations } });
+      return;
     }
     // A removal can be requested only through a Node, so Tenure creates a placeholder. A member that has never started
     // is identified by its address.

@@ -94,8 +94,12 @@ export class Namespace {
     );
   }
 
-  patch(resource: Resource, object: KubeObject, change: { metadata?: object; spec?: object }): Promise<void> {
-    return this.call('other', (api) =>
+  async patch(
+    resource: Resource,
+    object: KubeObject,
+    change: { metadata?: object; spec?: object },
+  ): Promise<void> {
+    await this.call('other', (api) =>
       api.patch(object, this.path(resource, object.metadata.name), change).catch((error: unknown) => {
         if (!hasStatus(error, 404)) throw error;
       }),

@@ -9,6 +9,7 @@ import { Backoff } from '../../model/backoff';
 import { check } from '../../model/check';
 import { type Claim, type ClaimChange, isStaleChange } from '../../model/claim';
 import type { DiscoveredInstance, HostClaims, Instance, InstanceRequest, ProviderType } from '../interface';
+import { proven } from './destroy';
 import { type Driver, InvalidAnswer, openDriver } from './driver';
 
 /** The provider under test. */
@@ -114,12 +115,19 @@ export class ContractFixture {
     });
   }
 
+  callDestroy(instance: Instance): Promise<void> {
+    return this.driver.destroy(
+      instance,
+      proven({ kind: 'toldTo', detail: 'The contract test has made it.' }),
+    );
+  }
+
   /** Calls `destroy` until the instance is gone, as Tenure does. */
   destroy({ uid, id }: Instance): Promise<void> {
     return this.eventually(async () => {
       const now = await this.driver.get(uid, id);
       if (!now || now.state === 'gone') return void this.destroyed.add(id);
-      if (now.state !== 'terminating') await this.driver.destroy(now);
+      if (now.state !== 'terminating') await this.callDestroy(now);
       assert.fail(`The instance ${id} is still ${now.state}.`);
     });
   }

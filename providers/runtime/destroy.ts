@@ -1,5 +1,7 @@
-// A provider's `destroy` is taken off it when it is opened. The linter lets only the destroy guard use this way to call it.
-import type { Instance } from '../interface';
+// A provider's `destroy` is taken off it when it is opened. The linter lets only the destroy guard make a proof, and
+// call `destroy` with it.
+import type { Evidence } from '../../model/proof';
+import type { Instance, Proof } from '../interface';
 import type { Driver } from './driver';
 
 export type GuardedDriver = Omit<Driver, 'destroy'>;
@@ -11,6 +13,8 @@ export function withoutDestroy({ destroy, ...driver }: Driver): GuardedDriver {
   return driver;
 }
 
-export function destroyUnchecked(driver: GuardedDriver, instance: Instance): Promise<void> {
-  return destroyers.get(driver)!(instance);
+export const proven = (evidence: Evidence): Proof => evidence as Proof;
+
+export function destroyWith(driver: GuardedDriver, instance: Instance, proof: Proof): Promise<void> {
+  return destroyers.get(driver)!(instance, proof);
 }

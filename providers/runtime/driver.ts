@@ -9,7 +9,14 @@ import { PERMANENT_REASONS, PermanentError, Throttled } from '../../model/errors
 import { notice } from '../../model/machine';
 import { messageOf, sentenceOf } from '../../model/problem';
 import { shortened } from '../../model/text';
-import { type Instance, NOT_FOUND, type Provider, PROVIDER_STATES, type ProviderContext } from '../interface';
+import {
+  type Instance,
+  NOT_FOUND,
+  type Proof,
+  type Provider,
+  PROVIDER_STATES,
+  type ProviderContext,
+} from '../interface';
 import { boundedError, boundedInstance } from './bounded';
 import { callLimit } from './call-limit';
 import { failingProvider, type ProviderDefinition } from './definition';
@@ -18,7 +25,7 @@ import { aFunction } from './plugin';
 /** A provider whose answers have been checked. `get` returns nothing where the provider has answered `NOT_FOUND`. */
 export interface Driver extends Omit<Provider<unknown>, 'get' | 'destroy'> {
   get(uid: string, id: string): Promise<Instance | undefined>;
-  destroy: (instance: Instance) => Promise<void>;
+  destroy: (instance: Instance, proof: Proof) => Promise<void>;
 }
 
 export type CallObserver = (
@@ -161,7 +168,7 @@ function driverOf(provider: Provider<unknown>, label: string, observer: CallObse
     start: (seen) => call('start', ignored, () => provider.start(seen)),
     get: (uid, id) => call('get', found, () => get(uid, id)).then((own) => own && boundedInstance(own)),
     list: () => call('list', instances, () => provider.list()).then((all) => all.map(boundedInstance)),
-    destroy: (seen) => call('destroy', ignored, () => provider.destroy(seen)),
+    destroy: (seen, proof) => call('destroy', ignored, () => provider.destroy(seen, proof)),
     log: provider.log && ((seen) => call('log', anyText, () => provider.log!(seen))),
     notices: provider.notices && ((seen) => call('notices', notices, () => provider.notices!(seen))),
     reboot: provider.reboot && ((seen) => call('reboot', ignored, () => provider.reboot!(seen))),

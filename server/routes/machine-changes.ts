@@ -71,16 +71,16 @@ export function machineChangeRoutes(api: Api, backend: Backend, platforms: Platf
           operationId: `${action}Machine`,
           summary: SUMMARIES[action],
           params: byName,
-          querystring: query({ uid: uid.optional() }, { blankMeansUnset: false }),
+          querystring: query({ uid: uid.optional(), force: flag }, { blankMeansUnset: false }),
           response: { 202: machine, ...refusals(404, 409) },
         },
       },
-      async ({ params: { name }, query: { uid }, grant }, reply) => {
+      async ({ params: { name }, query: { uid, force }, grant }, reply) => {
         if (action === 'reboot') {
           await assertProvidersCan(platforms, [(await read(name, uid)).spec.provider], 'reboot');
         }
         const record = await backend.useAtOnce(({ machines }) =>
-          machines.maintain(name, { action, uid, by: grant.name }),
+          machines.maintain(name, { action, uid, force, by: grant.name }),
         );
         return reply.code(202).send(presentMachine(backend, found(record, what(name, uid))));
       },

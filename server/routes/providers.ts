@@ -3,6 +3,7 @@ import { madeAgain } from '../../model/assumptions';
 import { optionsSentence } from '../../model/deletion';
 import { name } from '../../model/fields';
 import { host } from '../../model/host';
+import { TenureError } from '../../model/problem';
 import {
   type Orphan,
   orphan as orphanSchema,
@@ -81,7 +82,15 @@ export function providerRoutes(api: Api, backend: Backend): void {
         uid: target.uid,
         by: grant.name,
       } as const;
-      await backend.use(async ({ audit, watchers }) => {
+      await backend.use(async ({ audit, watchers, machines }) => {
+        // The list of orphans is as old as the provider's last sync.
+        const machine = await machines.readByUid(target.uid, target.name);
+        if (machine?.spec.adopt?.instanceId === instanceId && machine.status.phase !== 'Deleted') {
+          throw new TenureError(
+            409,
+            `The instance ${instanceId} is no orphan now: the machine ${machine.metadata.name} has adopted it.`,
+          );
+        }
         await audit.record({ ...event, action: 'delete', reason: optionsSentence(query) });
         await watchers.deleteOrphan({ ...target, ...query, by: grant.name });
       });

@@ -1,9 +1,9 @@
 import type { Machine } from '../../client';
-import { KUBERNETES_MISSING } from '../support/kubernetes';
+import { type Json, KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { TestPool } from '../support/pools';
 import { stackedEtcd } from '../support/stacked-etcd';
-import { gate, until } from '../support/waiting';
+import { eventually, gate, until } from '../support/waiting';
 import { asNode, PODS, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
 import { stuckOnOne } from '../support/with-opennebula';
 
@@ -104,6 +104,87 @@ describeUnlessMissing(KUBERNETES_MISSING, 'maintenance', () => {
       (await cluster.find(`${PODS}/cache`)).metadata.deletionTimestamp,
     ]).toEqual([false, undefined]);
     expect(await site.workflowStatus(`maintenance/${machine.metadata.uid}`)).toBe('COMPLETED');
+  });
+
+  it.each(['drain', 'reboot'] as const)(
+    'a %s waits for a pod that nothing would make again, until it gets force',
+    async (action) => {
+      const { site, cluster, pod } = world;
+      const name = `bare-${action}`;
+      const machine = await site.running(name, asNode());
+      await pod(name, name, { metadata: { ownerReferences: [] } });
+      await waitsFor(
+        await site.tenure.machines[action](name),
+        /default\/bare-\w+: It has no controller.*--force/,
+      );
+      expect((await cluster.find(`${PODS}/${name}`)).metadata.deletionTimestamp).toBeUndefined();
+      expect(await tenure(`${action} machine ${name} --force --wait`)).toMatchObject({ status: 0 });
+      expect([await cluster.find(`${PODS}/${name}`), (await site.read(machine)).status.phase]).toEqual([
+        undefined,
+        'Running',
+      ]);
+    },
+  );
+
+  it('the machines of a pool that are all asked to reboot go one at a time', async () => {
+    const { site, one } = world;
+    const names = ['row-1', 'row-2', 'row-3'];
+    await new TestPool(world, 'row').settle({ replicas: 3, naming: 'ordinal', template: asNode() });
+    const boots = new Map(names.map((name) => [name, slowBoot(name)]));
+    const machines = await Promise.all(names.map((name) => site.tenure.machines.reboot(name)));
+    const rebooted = () => names.filter((name) => one.existing(name)[0]!.reboots > 0);
+    for (const count of [1, 2, 3]) {
+      await until(() => rebooted().length >= count);
+      for (const machine of machines.filter(({ metadata }) => !rebooted().includes(metadata.name))) {
+        await waitsFor(machine, /reboots only 1 at a time/);
+        expect(await isCordoned(machine.metadata.name)).toBe(false);
+      }
+      expect(rebooted()).toHaveLength(count);
+      for (const name of rebooted()) boots.get(name)!.open();
+    }
+    await Promise.all(machines.map((machine) => site.tenure.machines.waitForMaintenance(machine)));
+  });
+
+  describe('taints', () => {
+    const agent = { key: 'node.cilium.io/agent-not-ready', effect: 'NoExecute' };
+    const taintsOf = async (name: string) =>
+      ((await world.cluster.node(name)).spec.taints ?? [])
+        .filter(({ key }: Json) => !key.startsWith('node.kubernetes.io/'))
+        .map(({ key, effect }: Json) => `${key}:${effect}`);
+    const edit = async (name: string, node: object) => {
+      const machine = await world.site.tenure.machines.get(name);
+      await world.site.tenure.machines.edit({ ...machine, spec: { ...machine.spec, node } });
+    };
+
+    it.each(['taints', 'startupTaints'])(
+      'one of the %s that an agent has lifted stays off when a label is added',
+      async (field) => {
+        const { site, cluster } = world;
+        const name = `lifted-${field.toLowerCase()}`;
+        await site.running(name, asNode({ node: { [field]: [agent] } }));
+        expect(await taintsOf(name)).toEqual([`${agent.key}:NoExecute`]);
+        await cluster.patch(`/api/v1/nodes/${name}`, { spec: { taints: [] } });
+        await edit(name, { [field]: [agent], labels: { team: 'blue' } });
+        await until(async () => (await cluster.node(name)).metadata.labels.team);
+        expect(await taintsOf(name)).toEqual([]);
+      },
+    );
+
+    it('a new NoExecute taint is set only once the pods that it would delete have been evicted', async () => {
+      const { site, cluster, guardedPod, pod } = world;
+      await site.running('cleared', asNode());
+      const { relax } = await guardedPod('cleared', 'cleared');
+      await pod('cleared', 'tolerant', { spec: { tolerations: [{ key: 'gpu', operator: 'Exists' }] } });
+      await edit('cleared', { taints: [{ key: 'gpu', effect: 'NoExecute' }] });
+      await until(async () =>
+        (await site.tenure.clusters.get('prod')).status.message.includes('cleared-budget'),
+      );
+      expect(await taintsOf('cleared')).toEqual(['gpu:NoSchedule']);
+      await relax();
+      await eventually(async () => expect(await taintsOf('cleared')).toEqual(['gpu:NoExecute']));
+      await until(async () => !(await cluster.find(`${PODS}/cleared`)));
+      expect((await cluster.find(`${PODS}/tolerant`)).metadata.deletionTimestamp).toBeUndefined();
+    });
   });
 
   it.each(['drain', 'reboot'] as const)('a delete interrupts a %s, and leaves nothing', async (action) => {

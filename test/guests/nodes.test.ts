@@ -61,6 +61,36 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'on emulated guests
     return stdout.trim();
   }
 
+  async function runPod(name: string, nodeName: string) {
+    const containers = [
+      {
+        name: 'app',
+        image: 'registry.k8s.io/pause:3.10.1',
+        volumeMounts: [{ name: 'memory', mountPath: '/data' }],
+      },
+    ];
+    await cluster.create(PODS, {
+      metadata: { name, labels: { app: name } },
+      spec: {
+        nodeName,
+        containers,
+        volumes: [{ name: 'memory', emptyDir: { medium: 'Memory' } }],
+        automountServiceAccountToken: false,
+      },
+    });
+    await until(async () =>
+      (await cluster.find(`${PODS}/${name}`)).status.containerStatuses?.every(({ ready }: Json) => ready),
+    );
+  }
+
+  async function guard(name: string) {
+    await cluster.create(BUDGETS, {
+      metadata: { name },
+      spec: { minAvailable: 1, selector: { matchLabels: { app: name } } },
+    });
+    await until(async () => (await cluster.find(`${BUDGETS}/${name}`)).status.currentHealthy);
+  }
+
   beforeAll(async () => {
     const image = await guestImage(NEWER);
     [hypervisor, site] = await Promise.all([Hypervisor.start(), Installation.create()]);
@@ -184,11 +214,49 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'on emulated guests
       expect(node.status.nodeInfo.bootID).not.toBe(nodeInfo.bootID);
     });
 
+    /** Deletes the Node, and restarts its kubelet once `meanwhile` has ended. The kubelet registers without Tenure's label. */
+    async function registerAgain(meanwhile: () => Promise<unknown>) {
+      sshTarget.address = machine.status.addresses[0]!;
+      await ssh("sed -i -E 's/ ?--node-labels=[^ \"]*//' /var/lib/kubelet/kubeadm-flags.env");
+      await cluster.kubectl(`delete node ${NAME}`);
+      await meanwhile();
+      await ssh('systemctl restart kubelet');
+      return until(() => cluster.node(NAME));
+    }
+
+    test('its Node is deleted, and the pool waits for its kubelet to register again', async () => {
+      await registerAgain(async () => {
+        await shows(machine, { node: { gone: true } });
+        await until(async () => (await site.tenure.pools.get('apps')).status.ready === 0);
+      });
+      await shows(machine, { phase: 'Running', node: { healthy: true } });
+      await eventually(async () =>
+        expect((await cluster.node(NAME)).metadata.labels).toMatchObject({
+          team: 'blue',
+          'tenure/uid': machine.metadata.uid,
+        }),
+      );
+      expect(hypervisor.boots(NAME)).toBe(1);
+    });
+
+    test('its Node registers again without a label just before its delete, and is drained all the same', async () => {
+      const held = await site.tenure.machines.get(NAME);
+      await site.tenure.machines.edit({ ...held, spec: { ...held.spec, hooks: { preDrain: ['hold'] } } });
+      await shows(await site.delete(machine), { step: 'waitForPreDrainHooks' });
+      const { metadata } = await registerAgain(() => Promise.resolve());
+      expect(metadata.labels['tenure/uid']).toBeUndefined();
+      await runPod('ledger', NAME);
+      await guard('ledger');
+      await site.tenure.machines.releaseHook(NAME, 'hold', machine.metadata);
+      await shows(machine, { waitingFor: expect.stringContaining('disruption budget ledger') });
+      expect(await hypervisor.virsh(`domstate ${NAME}`)).toBe('running');
+    });
+
     test('1. a node is replaced under its name while its VM is still shutting down, and the two never meet', async () => {
       const old = machine;
       // libvirt gives a process that ignores its signal ten seconds.
       await hypervisor.signal(NAME, 'STOP');
-      await site.delete(old);
+      await cluster.admin.call('DELETE', `${PODS}/ledger`, { body: { gracePeriodSeconds: 0 } });
       await shows(old, { step: 'destroyInstance' });
       expect(
         hypervisor
@@ -290,28 +358,6 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'on emulated guests
         true`);
     const booted = () => eventually(() => ssh('cloud-init status --wait || true'));
 
-    async function runPod(name: string, nodeName: string) {
-      const containers = [
-        {
-          name: 'app',
-          image: 'registry.k8s.io/pause:3.10.1',
-          volumeMounts: [{ name: 'memory', mountPath: '/data' }],
-        },
-      ];
-      await cluster.create(PODS, {
-        metadata: { name, labels: { app: name } },
-        spec: {
-          nodeName,
-          containers,
-          volumes: [{ name: 'memory', emptyDir: { medium: 'Memory' } }],
-          automountServiceAccountToken: false,
-        },
-      });
-      await until(async () =>
-        (await cluster.find(`${PODS}/${name}`)).status.containerStatuses?.every(({ ready }: Json) => ready),
-      );
-    }
-
     test('a plain VM on a bridge gets its address from the guest agent, takes an SSH login, and has the disk size that it asked for', async () => {
       host = await reaches(await site.create('host', onLibvirt({}, { bridge: 'virbr0' })), 'Running');
       sshTarget.address = host.status.addresses[0]!;
@@ -322,11 +368,7 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'on emulated guests
     test('3. it joins, runs a pod under a budget, is drained, cleaned and rebooted, and does not come back', async () => {
       const machine = await reaches(await site.create('metal-1', onMetal), 'Running');
       await runPod('database', 'metal-1');
-      await cluster.create(BUDGETS, {
-        metadata: { name: 'database' },
-        spec: { minAvailable: 1, selector: { matchLabels: { app: 'database' } } },
-      });
-      await until(async () => (await cluster.find(`${BUDGETS}/database`)).status.currentHealthy);
+      await guard('database');
       expect(await site.tenure.machines.logs('metal-1')).toContain('This node has joined the cluster');
 
       await site.delete(machine);

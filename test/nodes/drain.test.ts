@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { createServer } from 'node:https';
+import { json } from 'node:stream/consumers';
 import type { Machine } from '../../client';
 import { type Json, KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
@@ -176,6 +179,68 @@ describeUnlessMissing(KUBERNETES_MISSING, 'taking a node out', () => {
       ['daemon', 'mirror', 'orphaned', 'finished'].map((name) => cluster.find(`${PODS}/${name}`)),
     );
     expect(left.map(Boolean)).toEqual([true, true, false, false]);
+  });
+
+  it('waits for an admission webhook that defers an eviction, as it does for a budget', async () => {
+    const { site, cluster, pod } = world;
+    let defers = true;
+    const { cert, key } = cluster.ca.issue('/CN=webhook', '127.0.0.1');
+    const webhook = createServer({ cert, key }, async (request, response) => {
+      const { apiVersion, kind, request: review } = (await json(request)) as Json;
+      const status = { code: 429, message: 'Eviction triggered evacuation of VMI default/guest' };
+      const allowed = !defers || review.name !== 'launcher';
+      response.setHeader('content-type', 'application/json');
+      response.end(
+        JSON.stringify({
+          apiVersion,
+          kind,
+          response: { uid: review.uid, allowed, ...(!allowed && { status }) },
+        }),
+      );
+    }).listen(0, '127.0.0.1');
+    await once(webhook, 'listening');
+    await cluster.create('/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations', {
+      metadata: { name: 'evacuate' },
+      webhooks: [
+        {
+          name: 'evacuate.example.com',
+          admissionReviewVersions: ['v1'],
+          sideEffects: 'None',
+          clientConfig: {
+            url: `https://127.0.0.1:${(webhook.address() as Json).port}`,
+            caBundle: btoa(cluster.ca.cert),
+          },
+          rules: [
+            { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods/eviction'] },
+          ],
+          matchConditions: [{ name: 'launcher', expression: "request.name == 'launcher'" }],
+        },
+      ],
+    });
+    const machine = await site.running('deferred', asNode({ timeouts: { delete: '4s' } }));
+    await pod('deferred', 'launcher');
+    await waitsFor(await site.delete(machine), /^Waiting to evict the pod default\/launcher: .*evacuation/);
+    // It asks every five seconds, so the third answer comes after the delete's timeout.
+    await until(() => evictions('launcher/').length >= 3);
+    defers = false;
+    await site.reaches(machine, 'Deleted');
+    webhook.close();
+  });
+
+  it('a pod that has come back is not left to die while its budget needs it', async () => {
+    const { site, cluster, one, kubelets, pod } = world;
+    const machine = await site.running('revisited', asNode());
+    await pod('revisited', 'visitor');
+    const { ownerReferences } = (await cluster.find(`${PODS}/visitor`)).metadata;
+    kubelets.get('revisited')!.conduct.keepsPods = true;
+    await waitsFor(await site.delete(machine), /default\/visitor to end/);
+    await pod('revisited', 'returned', { metadata: { ownerReferences } });
+    const { relax } = await world.budget('returned');
+    kubelets.get('revisited')!.conduct.keepsPods = false;
+    await waitsFor(machine, /returned-budget/);
+    expect(one.existing('revisited')).toHaveLength(1);
+    await relax();
+    await site.reaches(machine, 'Deleted');
   });
 
   it('a Node with a finalizer is waited for, by name', async () => {

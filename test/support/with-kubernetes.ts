@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { type Conduct, diskFrom, Kubelet } from '../stand-ins/node/kubelet';
 import type { Installation } from './installation';
 import { type Json, Kubernetes } from './kubernetes';
@@ -78,8 +79,10 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {},
 
   /** Makes a pod on a Node, and waits until its kubelet runs it. */
   async function pod(nodeName: string, name: string, { metadata = {}, spec = {} }: Json = {}) {
+    // No controller of this kind runs, so the pod counts as managed, and is not made again.
+    const owner = { apiVersion: 'example.com/v1', kind: 'App', name, uid: randomUUID(), controller: true };
     await cluster.create(PODS, {
-      metadata: { name, labels: { app: name }, ...metadata },
+      metadata: { name, labels: { app: name }, ownerReferences: [owner], ...metadata },
       spec: { nodeName, containers: [{ name: 'app', image: 'app' }], ...spec },
     });
     await until(async () => (await cluster.find(`${PODS}/${name}`)).status.phase === 'Running');
@@ -98,6 +101,15 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {},
   async function guardedPod(nodeName: string, name: string) {
     await pod(nodeName, name);
     return budget(name);
+  }
+
+  /** Deletes a Node with kubectl, and restarts its kubelet, which registers it again. */
+  async function registerAgain(name: string) {
+    const { uid } = (await cluster.node(name)).metadata;
+    await cluster.admin.call('DELETE', `/api/v1/nodes/${name}`);
+    kubelets.get(name)!.stop();
+    kubelets.get(name)!.start();
+    await until(async () => ((await cluster.node(name))?.metadata.uid ?? uid) !== uid);
   }
 
   /** Everything that the cluster and the provider have for a machine's name. */
@@ -130,6 +142,7 @@ export async function withKubernetes(settings: object = {}, apiServerFlags = {},
     pod,
     budget,
     guardedPod,
+    registerAgain,
     traces,
     async close() {
       for (const kubelet of byVm.values()) kubelet.stop();

@@ -117,13 +117,22 @@ export class Lifecycle {
     this.changed();
   }
 
-  observe({ instanceId, instanceState, instanceError, addresses, node, notice }: Observation): void {
+  observe({
+    instanceId,
+    instanceState,
+    instanceError,
+    addresses,
+    node,
+    notice,
+    drainUndone,
+  }: Observation): void {
     if (!this.is('Running')) return;
     const { status, spec, footprint } = this.record;
     if (instanceId) status.instanceId = footprint.instance!.id = instanceId;
     if (instanceState) Object.assign(status, { instanceState, instanceError, addresses });
     if (node) status.node = node;
     if (notice) this.onNotice(notice);
+    if (drainUndone) this.maintainer.onUndone(drainUndone);
     if (node?.healthy) footprint.neverReady = undefined;
     if (instanceState === 'gone' || instanceState === 'remnant') {
       fail(this.record, {

@@ -1,9 +1,11 @@
 import { condition, sleep } from '@temporalio/workflow';
+import { optionsSentence } from '../../model/deletion';
 import type { Maintenance } from '../../model/machine';
 import { logMachineEvent, MAINTENANCE_STATES, type MaintenanceRequest } from '../../model/machine-changes';
 import { type MachineRecord, mergeProgress } from '../../model/record';
 import { stopMaintenance } from '../messages/definitions';
 import { workflowId } from '../messages/names';
+import type { Observation } from '../messages/payloads';
 import { sendSignal } from '../runtime/cancellation';
 import { type ChildEnd, runSaga } from './children';
 
@@ -17,16 +19,30 @@ export class Maintainer {
   ) {}
 
   /** Whether the request asks for anything that is not already under way. */
-  changesAnything({ action }: MaintenanceRequest): boolean {
-    return this.record.status.maintenance?.state !== MAINTENANCE_STATES[action];
+  changesAnything({ action, force }: MaintenanceRequest): boolean {
+    const { maintenance } = this.record.status;
+    return maintenance?.state !== MAINTENANCE_STATES[action] || Boolean(force && !maintenance.force);
   }
 
-  request({ action, by = 'temporal' }: MaintenanceRequest): void {
+  request({ action, by = 'temporal', force }: MaintenanceRequest): void {
     const { record } = this;
-    record.status.maintenance = { state: MAINTENANCE_STATES[action], by, since: new Date().toISOString() };
-    logMachineEvent(record, action, by);
+    const state = MAINTENANCE_STATES[action];
+    // The saga that is under way reads the option from the record, and need not start again.
+    if (force && record.status.maintenance?.state === state) record.status.maintenance.force = true;
+    else
+      record.status.maintenance = { state, by, since: new Date().toISOString(), force: force || undefined };
+    logMachineEvent(record, action, by, optionsSentence({ force }));
     this.changed();
     void this.run();
+  }
+
+  /** Ends a drain that has been undone in Kubernetes, unless another has been asked for since. */
+  onUndone({ since, reason }: NonNullable<Observation['drainUndone']>): void {
+    const { record } = this;
+    const { maintenance } = record.status;
+    if (maintenance?.state !== 'Drained' || maintenance.since !== since) return;
+    record.status.maintenance = undefined;
+    logMachineEvent(record, 'uncordon', workflowId.cluster(record.spec.cluster!), reason);
   }
 
   /** A delete does not wait for the saga to end. */

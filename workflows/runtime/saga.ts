@@ -8,6 +8,7 @@ import {
   upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
+import { withWayOut } from '../../model/deletion';
 import type { Failure, StepRun } from '../../model/machine';
 import { type MachineRef, refOf } from '../../model/machine-ref';
 import type { MachineRecord, Progress } from '../../model/record';
@@ -113,9 +114,14 @@ export class Saga implements StepContext, RunningSaga {
       });
     }
     this.waitReason = waitReason;
-    this.machine.status.waitingFor = waitReason?.waitingFor ?? '';
+    const { step, run } = this.current;
+    const isTeardown = run.stage === 'undo' || run.stage === 'delete';
+    this.machine.status.waitingFor =
+      (waitReason &&
+        (isTeardown ? withWayOut(waitReason, Boolean(step.skippedByForce)) : waitReason.waitingFor)) ??
+      '';
     upsertMemo({ progress: this.progress });
-    showDetails([this.current.step.summary, waitReason?.waitingFor]);
+    showDetails([step.summary, this.machine.status.waitingFor]);
   }
 
   /** Continues in a new run with an empty history. The parent does not notice. */

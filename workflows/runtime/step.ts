@@ -46,6 +46,8 @@ export interface Step {
    * to wait for it.
    */
   short?: boolean;
+  /** A delete with `force` leaves this step out, which its waits then say. */
+  skippedByForce?: boolean;
   /** The failure reason if the create times out in this step. The default is `CreateTimeout`. */
   timeoutReason?(machine: MachineRecord): FailureReason | undefined;
   run(saga: StepContext): Promise<void>;

@@ -20,6 +20,7 @@ function drains({ footprint, status, deletion }: MachineRecord): boolean {
 export const lookForNode: TeardownStep = {
   name: 'lookForNode',
   summary: 'See whether the machine has a Node that may be serving',
+  skippedByForce: true,
   applies: ({ footprint, deletion }) =>
     Boolean(
       footprint.cluster &&
@@ -70,6 +71,7 @@ export const cordonNode: TeardownStep = {
   name: 'cordonNode',
   summary: 'Keep new pods off the Node',
   applies: drains,
+  skippedByForce: true,
   run: (saga) => saga.call((activities) => activities.cordonNode(saga.ref)),
 };
 
@@ -77,15 +79,15 @@ export const drainNode: TeardownStep = {
   name: 'drainNode',
   summary: "Evict the Node's pods, within their disruption budgets",
   applies: drains,
+  skippedByForce: true,
   async run(saga) {
     const inTime = await withOptionalTimeout(saga, saga.machine.spec.timeouts.drain, async () => {
-      // The pods are listed once, because a pod that tolerates the cordon would come back after each eviction.
       const pods = await saga.call((activities) => activities.listPodsToEvict(saga.ref));
       if (pods.length > 0) {
         await saga.wait((activities, poll) => activities.evictPods(saga.ref, pods, poll));
       }
     });
-    if (!inTime) saga.machine.footprint.drainTimedOut = true;
+    saga.machine.footprint.drainTimedOut = !inTime || undefined;
   },
 };
 
@@ -93,6 +95,7 @@ export const waitForVolumes: TeardownStep = {
   name: 'waitForVolumes',
   summary: "Wait for the evicted pods' volumes to detach",
   applies: drains,
+  skippedByForce: true,
   async run(saga) {
     await withOptionalTimeout(saga, saga.machine.spec.timeouts.detach, async () => {
       await saga.wait((activities, poll) => activities.waitForVolumes(saga.ref, poll));

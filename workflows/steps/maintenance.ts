@@ -1,6 +1,26 @@
 import { milliseconds } from '../../model/duration';
 import { runsEtcd } from '../../model/roles';
 import type { Step } from '../runtime/step';
+import { hasVersion } from '../runtime/version';
+
+export const waitForPoolTurn: Step = {
+  name: 'waitForPoolTurn',
+  summary: 'Wait until its pool can do without the machine',
+  applies: ({ owner }) => owner !== undefined && hasVersion(5),
+  async run(saga) {
+    const { footprint } = saga.machine;
+    const show = (hasTurn: boolean): void => {
+      footprint.poolTurn = hasTurn;
+      saga.report(undefined);
+    };
+    for (;;) {
+      await saga.wait((activities, poll) => activities.waitForPoolTurn(saga.ref, poll));
+      show(true);
+      if (await saga.call((activities) => activities.confirmPoolTurn(saga.ref))) return;
+      show(false);
+    }
+  },
+};
 
 export const waitForRebootTurn: Step = {
   name: 'waitForRebootTurn',
@@ -16,6 +36,11 @@ export const rebootInstance: Step = {
   name: 'rebootInstance',
   summary: 'Reboot the instance, and wait for a new boot ID and Ready',
   async run(saga) {
+    // The waits since the drain can be long, and pods may have come to the Node meanwhile.
+    const { cluster, drainTimedOut } = saga.machine.footprint;
+    if (cluster && !drainTimedOut && hasVersion(5)) {
+      await saga.wait((activities, poll) => activities.evictPods(saga.ref, [], poll));
+    }
     // A machine gets as long to come back as it had to come up.
     saga.timeout.start(milliseconds(saga.machine.spec.timeouts.create), 'reboot');
     const bootId = await saga.call((activities) => activities.readBootId(saga.ref));

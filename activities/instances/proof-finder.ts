@@ -1,0 +1,192 @@
+// Looks for one of the five proofs that an instance may be destroyed. It judges from the platform and the cluster as they
+// are now, whatever a workflow remembers. An error or an absence proves nothing, and means that the destruction waits.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Drain } from '../../kubernetes/drain';
+import { type HostFacts, runsElsewhere } from '../../kubernetes/identity';
+import { reclaim } from '../../kubernetes/node-settings';
+import { isReady, isServerNode, type Node } from '../../kubernetes/objects';
+import { podsOn } from '../../kubernetes/pods';
+import { type Deletion, FORCE_SKIPS_DRAIN } from '../../model/deletion';
+import type { MachineRef } from '../../model/machine-ref';
+import { isFounded } from '../../model/managed/state';
+import type { Evidence } from '../../model/proof';
+import { runsEtcd } from '../../model/roles';
+import { blockedBy, type WaitReason } from '../../model/wait';
+import type { Instance } from '../../providers/interface';
+import { apiStateOf, isInert } from '../../providers/runtime/states';
+import type { ClusterOwnership } from '../clusters/ownership';
+import type { Dependencies } from '../dependencies';
+import type { EtcdClusters } from '../etcd/cluster';
+import { drainOptions } from '../nodes/drain-options';
+
+export interface DestroyRequest {
+  /** What is known about the machine. For an orphan, that is only what its tags say. */
+  ref: MachineRef;
+  /** Set if no machine has the instance's UID. Every Cluster is then searched for its Node. */
+  unknown?: boolean;
+  /** The name of the token that asked, or the ID of the workflow that decided. */
+  by: string;
+  reason: string;
+  /** Returns the current options of the delete. Users can add options while it waits. */
+  options(): Promise<Partial<Deletion>>;
+  /** If set, nothing is drained and no etcd member is removed. A need for either is only reported. */
+  checkOnly?: boolean;
+  /** It is asked after the proof, just before the call, and returns a reason not to make that. */
+  lastObjection?(): Promise<string | undefined>;
+}
+
+export type ProofNeeds = Dependencies & { etcds: EtcdClusters; ownership: ClusterOwnership };
+
+type Finding = Evidence | WaitReason;
+
+/** Under `abandon`, a cluster that has returned only errors for this long is no longer asked. */
+const ABANDON_AFTER_MS = 6_000;
+
+/** Returns a reference to the machine for each cluster that it may have joined. */
+export async function inEachCluster(
+  { store, clusters }: Dependencies,
+  { ref, unknown }: Pick<DestroyRequest, 'ref' | 'unknown'>,
+): Promise<MachineRef[]> {
+  if (ref.cluster) return [ref];
+  if (!unknown && !ref.clusterName) return [];
+  const records = unknown ? await store.clusters.list() : [await store.clusters.read(ref.clusterName!)];
+  return Promise.all(
+    records
+      .filter((record) => record !== undefined)
+      .filter(isFounded)
+      .map(async (record) => ({
+        ...ref,
+        clusterName: record.metadata.name,
+        cluster: await clusters.identify(record),
+      })),
+  );
+}
+
+export class ProofFinder {
+  constructor(
+    private readonly services: ProofNeeds,
+    private readonly instance: Instance,
+    private readonly request: DestroyRequest,
+    private readonly drains: Map<string, Drain>,
+  ) {}
+
+  async find(): Promise<Finding> {
+    const { instance, request } = this;
+    if (request.ref.keep) return blockedBy('Its machine keeps it, so Tenure must not destroy it.');
+    if (instance.state === 'neverStarted') return { kind: 'neverServed', detail: 'It has never started.' };
+    // A quarantined host has been taken out of its cluster and fenced, and only its clean-up is left.
+    if (isInert(instance) || instance.state === 'quarantined') return this.stopped();
+    for (let giveUpAt: number | undefined; ; await sleep(1_000)) {
+      try {
+        return await this.inClusters();
+      } catch (error) {
+        if (!(await request.options()).abandon) throw error;
+        if (Date.now() >= (giveUpAt ??= Date.now() + ABANDON_AFTER_MS)) {
+          return { kind: 'toldTo', detail: 'Its cluster cannot be read, and it is abandoned.' };
+        }
+      }
+    }
+  }
+
+  private stopped(): Evidence {
+    return { kind: 'stoppedServing', detail: `Its provider shows it as ${apiStateOf(this.instance.state)}.` };
+  }
+
+  private async inClusters(): Promise<Finding> {
+    const refs = await inEachCluster(this.services, this.request);
+    const facts = refs.length > 0 ? await this.hostFacts() : {};
+    let proof: Evidence = { kind: 'neverServed', detail: 'It is in no cluster that Tenure knows.' };
+    for (const ref of refs) {
+      const found = await this.inCluster(ref, facts);
+      if ('waitingFor' in found) return found;
+      if (!this.request.unknown || found.kind !== 'neverServed') proof = found;
+    }
+    return proof;
+  }
+
+  /** An orphan has no record, so its provider is asked for the hardware ID by which its Node can be known. */
+  private async hostFacts(): Promise<HostFacts> {
+    const { instance, request } = this;
+    const { ref } = request;
+    const { driver } = this.services.providers.get(ref.provider);
+    const [discovered] = (request.unknown && (await driver.discover?.(instance.id))) || [];
+    return {
+      providerId: instance.providerId,
+      systemUuid: ref.systemUuid ?? discovered?.systemUuid,
+      addresses: [...(ref.addresses ?? []), ...instance.addresses],
+    };
+  }
+
+  private async inCluster(recorded: MachineRef, facts: HostFacts): Promise<Finding> {
+    const { instance, request, services } = this;
+    const ref = { ...recorded, ...facts };
+    const options = await request.options();
+    if (options.withCluster && (await services.ownership.endsWithCluster(ref, options))) {
+      return {
+        kind: 'nothingSurvives',
+        detail: "Its whole cluster is deleted, and all of the control plane is Tenure's.",
+      };
+    }
+
+    const { spec } = ref.cluster!;
+    const told = toldToSkipDrain(ref, options);
+    const mayBeMember = ref.roles ? runsEtcd(spec, ref.roles) : Boolean(spec.etcd ?? spec.serverToken);
+    if (told && !mayBeMember) return told;
+    const client = services.clusters.of(ref);
+    const { own } = await client.nodesOf(ref);
+    if (own.length > 0 && own.every((node) => runsElsewhere(node, instance, recorded))) {
+      return { kind: 'neverServed', detail: "Its machine's Node runs on another instance." };
+    }
+    const api = await client.api();
+    if (request.checkOnly && (own.length > 0 || (await podsOn(api, ref.name)).length > 0)) {
+      return blockedBy(`It has the Node ${own[0]?.metadata.name ?? ref.name}, or pods of it.`);
+    }
+    for (const node of own) await reclaim(api, node, ref.uid);
+
+    // A platform can be wrong about a host whose kubelet still reports.
+    const isOff = instance.state === 'stopped' && !own.some(isReady);
+    const found = told ?? (isOff ? this.stopped() : await this.drain(ref, own));
+    const isWorker = !ref.roles && own.length > 0 && !own.some(isServerNode);
+    if ('waitingFor' in found || !mayBeMember || isWorker) return found;
+    return (await this.leaveEtcd(ref, own)) ?? found;
+  }
+
+  private async drain(ref: MachineRef, nodes: Node[]): Promise<Finding> {
+    const { services, drains, request } = this;
+    if (!request.checkOnly) {
+      const key = `${this.instance.id}/${ref.clusterName}`;
+      if (!drains.has(key)) {
+        drains.set(
+          key,
+          new Drain(services.clusters.of(ref), ref, drainOptions(services.store, ref, 'destroy')),
+        );
+      }
+      const polled = await drains.get(key)!.poll();
+      if (polled.kind !== 'done') return blockedBy(`${polled.waitingFor} ${FORCE_SKIPS_DRAIN}`);
+    }
+    if (nodes[0]) {
+      return {
+        kind: 'drained',
+        detail: `Its Node ${nodes[0].metadata.name} is cordoned, and no pod has to leave it.`,
+      };
+    }
+    return ref.served
+      ? { kind: 'drained', detail: 'Its Node is gone, and no pod has to leave it.' }
+      : { kind: 'neverServed', detail: `The cluster ${ref.clusterName} has no Node and no pod for it.` };
+  }
+
+  private async leaveEtcd(ref: MachineRef, nodes: Node[]): Promise<WaitReason | undefined> {
+    const etcd = this.services.etcds.of(ref);
+    const host = { ...ref, nodeNames: nodes.map(({ metadata }) => metadata.name) };
+    if (this.request.checkOnly) return (await etcd.memberOf(host)) && blockedBy('It has an etcd member.');
+    const polled = await etcd.remove(host, 0);
+    return polled.kind === 'done' ? undefined : polled;
+  }
+}
+
+function toldToSkipDrain({ drainTimedOut }: MachineRef, { force }: Partial<Deletion>): Evidence | undefined {
+  if (force) return { kind: 'toldTo', detail: 'Its drain is skipped by force.' };
+  return drainTimedOut
+    ? { kind: 'toldTo', detail: 'Its drain has used up its spec.timeouts.drain.' }
+    : undefined;
+}
