@@ -27,13 +27,27 @@ export type AuditEvent = z.output<typeof auditEvent>;
 export const auditTrail = z.object({
   items: z.array(auditEvent).describe('Oldest first.'),
   since: timestamp.describe('The list is complete from this time on.'),
+  continue: z.string().describe('Pass it back for the events before these. Empty if there are none.'),
 });
 export type AuditTrail = z.output<typeof auditTrail>;
 
 export interface AuditFilter {
   kind?: AuditKind;
   name?: string;
+  /** Tells a resource from others that have had its name. */
+  uid?: string;
+  /** Words that must all occur in an event, in any case. */
+  search?: string;
+  /** How many of the latest events to return. */
+  limit?: number;
+  continue?: string;
 }
+
+/**
+ * Where a page has ended: the time of its oldest event in milliseconds, and how many events of that same time are left.
+ * Events that arrive later do not move it.
+ */
+export const AUDIT_POSITION = /^\d{1,15}-\d{1,9}$/;
 
 /** The events of one resource, in the form in which a workflow's memo holds them. */
 export interface ResourceEvents {
@@ -44,16 +58,49 @@ export interface ResourceEvents {
   place?: Place;
 }
 
-/** Returns the events that pass the filter, and how far back they are complete. No source goes back beyond `since`. */
-export function trailOf(sources: ResourceEvents[], { kind, name }: AuditFilter, since: string): AuditTrail {
-  const passes = (event: AuditEvent): boolean =>
-    event.kind === (kind ?? event.kind) && event.name === (name ?? event.name);
-  const all = sources
-    .flatMap(({ events }) => events.filter(passes))
-    .sort((one, other) => Date.parse(one.time) - Date.parse(other.time));
+/**
+ * Returns the latest events that pass the filter, and how far back they are complete. No source goes back beyond
+ * `since`.
+ */
+export function trailOf(sources: ResourceEvents[], filter: AuditFilter, since: string): AuditTrail {
+  const { search = '', limit = LIMITS.eventsListed } = filter;
+  const isOfSubject = (event: AuditEvent): boolean =>
+    (['kind', 'name', 'uid'] as const).every((field) => event[field] === (filter[field] ?? event[field]));
+  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  // The sources are sorted too, so that events of the same time have the same order on every page.
+  const matching = sources
+    .toSorted((one, other) => one.events[0]!.uid.localeCompare(other.events[0]!.uid))
+    .flatMap(({ events }) => events.filter((event) => isOfSubject(event) && mentions(event, words)))
+    .sort((one, other) => timeOf(one) - timeOf(other));
+  const all = filter.continue ? upTo(matching, filter.continue) : matching;
   const gaps = sources.flatMap(({ events, droppedAt }) =>
-    droppedAt && passes(events[0]!) ? [droppedAt] : [],
+    droppedAt && isOfSubject(events[0]!) ? [droppedAt] : [],
   );
-  const cutAt = all.at(-LIMITS.eventsListed - 1)?.time ?? since;
-  return { items: all.slice(-LIMITS.eventsListed), since: [since, cutAt, ...gaps].sort().at(-1)! };
+  const [older, items] = [all.slice(0, -limit), all.slice(-limit)];
+  return {
+    items,
+    since: [since, older.at(-1)?.time ?? since, ...gaps].sort().at(-1)!,
+    continue: older.length > 0 ? positionAfter(older) : '',
+  };
+}
+
+const timeOf = ({ time }: AuditEvent): number => Date.parse(time);
+
+/** A UID is found only as a whole, because a short word occurs in many of them by chance. */
+function mentions({ kind, name, uid, action, by, reason }: AuditEvent, words: string[]): boolean {
+  const text = [`${kind}/${name}`, action, by, reason].join(' ').toLowerCase();
+  return words.every((word) => text.includes(word) || word === uid);
+}
+
+function positionAfter(events: AuditEvent[]): string {
+  const time = timeOf(events.at(-1)!);
+  return `${time}-${events.filter((event) => timeOf(event) === time).length}`;
+}
+
+function upTo(events: AuditEvent[], position: string): AuditEvent[] {
+  const [time, left] = position.split('-').map(Number) as [number, number];
+  return [
+    ...events.filter((event) => timeOf(event) < time),
+    ...events.filter((event) => timeOf(event) === time).slice(0, left),
+  ];
 }

@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { AUDIT_KINDS, auditTrail } from '../../model/audit';
+import { AUDIT_KINDS, AUDIT_POSITION, auditTrail } from '../../model/audit';
 import { check } from '../../model/check';
-import { name as machineName, oneOf } from '../../model/fields';
+import { name as machineName, oneOf, uid } from '../../model/fields';
+import { LIMITS } from '../../model/limits';
 import type { Backend } from '../backend';
 import { refusals } from '../problems';
 import { type Api, query } from '../routing';
@@ -13,7 +14,20 @@ export function auditRoutes(api: Api, backend: Backend): void {
       schema: {
         operationId: 'listEvents',
         summary: "List the latest requests and Tenure's own decisions, also for what has been deleted",
-        querystring: query({ kind: oneOf(...AUDIT_KINDS).optional(), name: z.string().max(800).optional() }),
+        querystring: query({
+          kind: oneOf(...AUDIT_KINDS).optional(),
+          name: z.string().max(800).optional(),
+          uid: uid.optional().describe('Tells a resource from others that have had its name.'),
+          search: z.string().max(800).optional().describe('Words that must all occur in an event.'),
+          limit: z.coerce
+            .number()
+            .int()
+            .min(1)
+            .overwrite((limit) => Math.min(limit, LIMITS.eventsListed))
+            .optional()
+            .describe(`No page has more than ${LIMITS.eventsListed}.`),
+          continue: z.string().regex(AUDIT_POSITION, 'must come from the previous page').optional(),
+        }),
         response: { 200: auditTrail, ...refusals() },
       },
     },
