@@ -229,6 +229,9 @@ export const poolRevision = z.object({
   time: timestamp,
   by: z.string(),
   change: z.string().describe('How it differs from the revision that it replaced.'),
+  outdated: z
+    .int()
+    .describe("How many of the pool's machines would be replaced if this were the current revision."),
   spec: z.object({
     template: machineSpec,
     zones: poolFields.shape.zones,

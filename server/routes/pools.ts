@@ -6,6 +6,7 @@ import type { OwnerChange } from '../../model/owner-changes';
 import { historyOf } from '../../model/pool/history';
 import type { PoolRecord } from '../../model/pool/members';
 import { templatesOf } from '../../model/pool/placements';
+import { outdatedUnder } from '../../model/pool/rollback';
 import { poolRevision, replicas } from '../../model/pool/schema';
 import { includes, placeOfPool } from '../../model/scope';
 import type { Backend } from '../backend';
@@ -70,7 +71,8 @@ export function poolRoutes(api: Api, backend: Backend): void {
       },
     },
     async ({ params: { name }, grant, ownerUid }) => {
-      const history = historyOf((await readOwner(backend, 'pool', name, ownerUid)) as PoolRecord);
+      const pool = (await readOwner(backend, 'pool', name, ownerUid)) as PoolRecord;
+      const [history, machines] = [historyOf(pool), await backend.use(({ fleet }) => fleet.machines())];
       const items = history.map(({ number, time, by, change, ...past }, index) => ({
         kind: 'PoolRevision' as const,
         number,
@@ -78,6 +80,7 @@ export function poolRoutes(api: Api, backend: Backend): void {
         time,
         by,
         change,
+        outdated: outdatedUnder(history[index]!, pool, machines),
         spec: templatesOf(past),
       }));
       return { items: items.filter(({ spec }) => includes(grant, placeOfPool(spec))), continue: '' };

@@ -1,0 +1,11 @@
+import type { MachineRecord } from '../record';
+import { poolEffects } from './effects';
+import { restoreRevision } from './history';
+import type { PastRevision, PoolRecord } from './members';
+
+/** Counts the machines that a pool would replace after a rollback to this revision. */
+export function outdatedUnder(past: PastRevision, pool: PoolRecord, machines: MachineRecord[]): number {
+  const restored = structuredClone(pool);
+  restoreRevision(restored, past);
+  return poolEffects(pool, restored, machines).destroy;
+}
