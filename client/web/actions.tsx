@@ -4,10 +4,11 @@ import type { AdoptionCandidate } from '../../model/adoption';
 import type { Machine } from '../../model/machine';
 import type { MaintenanceAction } from '../../model/machine-changes';
 import { providersOf } from '../../model/pool/placements';
-import type { Pool, PoolRevision } from '../../model/pool/schema';
+import type { Pool } from '../../model/pool/schema';
 import { count } from '../../model/text';
 import { Dialog, usePage } from './dialog';
-import { Headings } from './parts';
+import { Headings, Whole } from './parts';
+import { actOnShown, readAgain, useCurrent } from './shown';
 
 const MAINTENANCE: Record<MaintenanceAction, [verb: string, effect: string]> = {
   drain: ['Drain', 'Its Node is cordoned and its pods are evicted. It is not healed until you uncordon it.'],
@@ -16,76 +17,34 @@ const MAINTENANCE: Record<MaintenanceAction, [verb: string, effect: string]> = {
 };
 
 export function MaintenanceDialog({
-  machine: { metadata },
+  machine: opened,
   action,
 }: {
   machine: Machine;
   action: MaintenanceAction;
 }): VNode {
   const { client } = usePage();
+  const machine = useCurrent(opened);
+  const { name } = machine.metadata;
   const [verb, effect] = MAINTENANCE[action];
-  const act = (): Promise<string> =>
-    client.machines[action](metadata.name, metadata).then(
-      ({ status }) => `${status.maintenance!.state} ${metadata.name}.`,
-    );
+  const act = async (): Promise<string> => {
+    const { status } = await actOnShown(client, machine, (assumed) => client.machines[action](name, assumed));
+    return `${status.maintenance!.state} ${name}.`;
+  };
   return (
-    <Dialog title={`${verb} machine ${metadata.name}?`} verb={verb} danger={action !== 'uncordon'} act={act}>
+    <Dialog title={`${verb} machine ${name}?`} verb={verb} danger={action !== 'uncordon'} act={act}>
       <p>{effect}</p>
     </Dialog>
   );
 }
 
-const ROLLOUT = {
-  pause: ['Pause', 'It stops replacing machines of an older template.', 'paused'],
-  resume: ['Resume', 'It goes on replacing machines of an older template.', 'resumed'],
-  restart: [
-    'Restart',
-    'Every machine is drained, destroyed and replaced, within the limits of a rollout.',
-    'restarted',
-  ],
-} as const;
-
-export function RolloutDialog({
-  pool: {
-    metadata: { name },
-  },
-  action,
-}: {
-  pool: Pool;
-  action: keyof typeof ROLLOUT;
-}): VNode {
-  const { client } = usePage();
-  const [verb, effect, done] = ROLLOUT[action];
-  const act = (): Promise<string> => client.pools.rollout(name, action).then(() => `${name} is ${done}.`);
-  return (
-    <Dialog title={`${verb} pool ${name}?`} verb={verb} danger={action === 'restart'} act={act}>
-      <p>{effect}</p>
-    </Dialog>
-  );
-}
-
-export function UndoDialog({
-  pool: { metadata },
-  revision: { number },
-}: {
-  pool: Pool;
-  revision: PoolRevision;
-}): VNode {
+export function ReleaseDialog({ machine: { metadata }, hook }: { machine: Machine; hook: string }): VNode {
   const { client } = usePage();
   const act = (): Promise<string> =>
-    client.pools
-      .undo(metadata.name, { toRevision: number, resourceVersion: metadata.resourceVersion })
-      .then(() => `${metadata.name} is rolling back.`);
+    client.machines.releaseHook(metadata.name, hook, metadata).then(() => `${hook} is released.`);
   return (
-    <Dialog
-      title={`Roll pool ${metadata.name} back to revision ${number}?`}
-      verb="Roll back"
-      danger
-      act={act}
-    >
-      <p>
-        Every machine of another revision is drained, destroyed and replaced, within the limits of a rollout.
-      </p>
+    <Dialog title={`Release the hook ${hook}?`} verb="Release" act={act}>
+      <p>It no longer holds the teardown of {metadata.name}, whether or not its owner's work is done.</p>
     </Dialog>
   );
 }
@@ -102,6 +61,8 @@ export function AdoptDialog({ cluster, pool }: { cluster: string; pool?: Pool })
 
   const act = async (): Promise<string | undefined> => {
     if (taken.length === 0) return void setPlan(await client.adoptions.plan(request));
+    // An adoption would create a pool that has been deleted meanwhile.
+    if (pool) await readAgain(client, pool);
     const { machines, errors } = await client.adoptions.adopt(request, taken);
     if (errors.length === 0) return `Adopting ${count(machines.length, 'machine')}.`;
     setPlan(undefined);
@@ -133,20 +94,26 @@ export function AdoptDialog({ cluster, pool }: { cluster: string; pool?: Pool })
       </div>
       {plan?.length === 0 && <p class="empty">No Node matches.</p>}
       {plan?.[0] && (
-        <table class="wraps">
-          <Headings names={['Node', 'Instance', 'Detail']} />
-          <tbody>
-            {plan.map(({ node, instanceId, matchedBy, refusal, warnings }) => (
-              <tr key={node}>
-                <th scope="row">{node}</th>
-                <td>{instanceId}</td>
-                <td class={refusal ? 'quiet' : warnings[0] && 'warn'}>
-                  {refusal ?? [`Matched by its ${matchedBy}.`, ...warnings].join(' ')}
-                </td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
+        <div class="scroll">
+          <table class="wraps">
+            <Headings names={['Node', 'Instance', 'Detail']} />
+            <tbody>
+              {plan.map(({ node, instanceId, matchedBy, refusal, warnings }) => (
+                <tr key={node}>
+                  <th scope="row">
+                    <Whole>{node}</Whole>
+                  </th>
+                  <td>
+                    <Whole>{instanceId}</Whole>
+                  </td>
+                  <td class={`sentence ${refusal ? 'quiet' : warnings[0] ? 'warn' : ''}`}>
+                    {refusal ?? [`Matched by its ${matchedBy}.`, ...warnings].join(' ')}
+                  </td>
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        </div>
       )}
     </Dialog>
   );

@@ -3,7 +3,23 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 
 export type View = Partial<
-  Record<'machine' | 'uid' | 'q' | 'phase' | 'provider' | 'pool' | 'cluster' | 'page' | 'show', string>
+  Record<
+    | 'show'
+    | 'machine'
+    | 'uid'
+    | 'pool'
+    | 'cluster'
+    | 'addresspool'
+    // These filter the machines.
+    | 'q'
+    | 'phase'
+    | 'provider'
+    | 'page'
+    // These are the search for events, and the position of a page of them.
+    | 'event'
+    | 'before',
+    string
+  >
 >;
 
 const current = (): View => Object.fromEntries(new URLSearchParams(location.search));
@@ -37,9 +53,11 @@ export function useView(): View {
 
 export function Link({
   to,
+  onFollowed,
   ...rest
 }: {
   to: View;
+  onFollowed?: () => void;
   class?: string;
   'aria-current'?: boolean;
   children: ComponentChildren;
@@ -48,6 +66,7 @@ export function Link({
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     go(to);
+    onFollowed?.();
   };
   return <a href={hrefOf(to)} onClick={follow} {...rest} />;
 }

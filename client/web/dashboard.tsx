@@ -3,12 +3,13 @@ import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { messageOf } from '../../model/problem';
 import { withFullStop } from '../../model/text';
 import { Link, scrollPosition, useView, type View } from './address';
-import { ApplyDialog } from './changing';
+import { AddressPoolPage } from './address-pools';
 import { Opens, PageContext } from './dialog';
 import { Events } from './events';
 import { FleetPage } from './fleet-page';
 import { type Fleet, useLive } from './live';
 import { MachinePage } from './machine-page';
+import { ApplyDialog } from './manifests';
 import { OwnerPage } from './owner-page';
 import { clientWith } from './session';
 
@@ -22,18 +23,17 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   const [notice, notify] = useState('');
   const client = useMemo(() => clientWith(token), [token]);
   const { fleet, caller, outage } = useLive(client, (error) => signOut(messageOf(error)));
-  const services = { client, fleet, role: caller?.role, open, notify };
+  const services = { client, fleet, caller, notice, open, notify };
 
   useEffect(() => {
     const timer = setTimeout(() => notify(''), NOTICE_MS);
     return () => clearTimeout(timer);
   }, [notice]);
-  // A new page starts at its top, and Back restores the scroll position. Any open dialog closes with its page.
+  // A new page starts at its top, and Back restores the scroll position.
   useEffect(() => {
     document.title = subject ? `${subject} · Tenure` : 'Tenure';
     main.current!.focus({ preventScroll: true });
     scrollTo(0, scrollPosition());
-    open(undefined);
   }, [subject, view.uid]);
   useEffect(() => {
     addEventListener('keydown', searchOnSlash);
@@ -87,16 +87,18 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
 function Page({ fleet, view, outage }: { fleet: Fleet; view: View; outage?: string }): VNode {
   const { machine, uid, show } = view;
   if (machine) {
-    return <MachinePage key={`${machine}/${uid}`} fleet={fleet} outage={outage} name={machine} uid={uid} />;
+    return <MachinePage key={`${machine}/${uid}`} fleet={fleet} outage={outage} name={machine} view={view} />;
   }
   if ((show === 'pool' || show === 'cluster') && view[show]) {
     return <OwnerPage key={`${show}/${view[show]}`} fleet={fleet} view={view} kind={show} />;
   }
+  if (show === 'addresspool' && view[show])
+    return <AddressPoolPage key={view[show]} fleet={fleet} view={view} />;
   if (show !== 'events') return <FleetPage fleet={fleet} view={view} />;
   return (
     <>
       <h1 class="unseen">Who has done what</h1>
-      <Events filter={{}} />
+      <Events view={view} />
     </>
   );
 }

@@ -1,7 +1,8 @@
 import { type ComponentChildren, createContext, type VNode } from 'preact';
-import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useContext, useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Caller } from '../../model/caller';
 import { messageOf } from '../../model/problem';
+import { withFullStop } from '../../model/text';
 import type { Client } from '../client';
 import type { Fleet } from './live';
 
@@ -10,7 +11,9 @@ export interface PageServices {
   client: Client;
   /** The current state of the installation. It keeps updating while a dialog is open. */
   fleet?: Fleet;
-  role?: Caller['role'];
+  caller?: Caller;
+  /** What the last dialog has reported, for a few seconds. */
+  notice: string;
   open: (dialog: VNode | undefined) => void;
   notify: (notice: string) => void;
 }
@@ -25,17 +28,20 @@ interface Props {
   edited?: boolean;
   /**
    * Returns a message for the user, or nothing to keep the dialog open. If it throws, the dialog stays open and keeps
-   * its input.
+   * its input. Without it, the button is disabled.
    */
-  act: () => Promise<string | undefined>;
+  act?: () => Promise<string | undefined>;
   children: ComponentChildren;
 }
+
+/** The return value of a dialog that has closed itself, or was closed by its Cancel button. */
+const DONE = 'done';
 
 export function Dialog({ title, verb, danger, edited, act, children }: Props): VNode {
   const { open, notify } = usePage();
   const element = useRef<HTMLDialogElement>(null);
   const cancel = useRef<HTMLButtonElement>(null);
-  const [state, setState] = useState<{ busy?: boolean; error?: string }>({});
+  const [state, setState] = useState<{ busy?: boolean; hasAnswered?: boolean; error?: string }>({});
   useLayoutEffect(() => {
     const dialog = element.current!;
     dialog.showModal();
@@ -43,31 +49,46 @@ export function Dialog({ title, verb, danger, edited, act, children }: Props): V
     if (!dialog.querySelector('textarea, input[type=number]')) cancel.current!.focus();
   }, []);
 
+  // A request that has been sent cannot be cancelled, so the dialog stays open until it has ended.
+  const staysOpen = Boolean(state.busy || edited);
+  useEffect(() => {
+    const [name, listener] = staysOpen
+      ? ['beforeunload', (event: Event) => event.preventDefault()]
+      : ['popstate', () => open(undefined)];
+    addEventListener(name, listener);
+    return () => removeEventListener(name, listener);
+  }, [staysOpen]);
+  // A phone's Back gesture closes a dialog, and the page cannot always prevent that.
+  const onClose = (): void => {
+    if (staysOpen && element.current!.returnValue !== DONE) element.current!.showModal();
+    else open(undefined);
+  };
+  // A preview or an error can appear below the edge of the screen.
+  const footer = useRef<HTMLElement>(null);
+  useEffect(() => {
+    if (state.hasAnswered) footer.current!.scrollIntoView({ block: 'nearest' });
+  }, [state]);
+
   const submit = (event: Event): void => {
     event.preventDefault();
-    if (state.busy) return;
+    if (state.busy || !act) return;
     setState({ busy: true });
     act().then(
       (notice) => {
-        if (notice === undefined) return setState({});
+        if (notice === undefined) return setState({ hasAnswered: true });
         notify(notice);
-        element.current?.close();
+        element.current?.close(DONE);
       },
-      (error: unknown) => setState({ error: messageOf(error) }),
+      (error: unknown) => setState({ hasAnswered: true, error: messageOf(error) }),
     );
   };
-  // A request that has been sent cannot be cancelled, so the dialog stays open until it has ended.
   const onKeyDown = (event: KeyboardEvent): void => {
     const isOnOption = event.key === 'Enter' && (event.target as Element).matches('[type=checkbox]');
-    if (isOnOption || (event.key === 'Escape' && (state.busy || edited))) event.preventDefault();
+    const isHeld = event.key === 'Enter' && event.repeat && !(event.target as Element).matches('textarea');
+    if (isOnOption || isHeld || (event.key === 'Escape' && staysOpen)) event.preventDefault();
   };
   return (
-    <dialog
-      ref={element}
-      aria-labelledby="dialog-title"
-      onClose={() => open(undefined)}
-      onKeyDown={onKeyDown}
-    >
+    <dialog ref={element} aria-labelledby="dialog-title" onClose={onClose} onKeyDown={onKeyDown}>
       <form onSubmit={submit}>
         <h2 id="dialog-title">{title}</h2>
         {children}
@@ -76,16 +97,63 @@ export function Dialog({ title, verb, danger, edited, act, children }: Props): V
             {state.error}
           </p>
         )}
-        <footer>
-          <button ref={cancel} type="button" disabled={state.busy} onClick={() => element.current!.close()}>
+        <footer ref={footer}>
+          <button
+            ref={cancel}
+            type="button"
+            disabled={state.busy}
+            onClick={() => element.current!.close(DONE)}
+          >
             Cancel
           </button>
-          <button class={danger ? 'danger' : 'primary'} aria-busy={state.busy}>
+          <button
+            class={danger ? 'danger' : 'primary'}
+            aria-busy={state.busy}
+            disabled={!act}
+            onClick={ignoreDoubleClick}
+          >
             {verb}
           </button>
         </footer>
       </form>
     </dialog>
+  );
+}
+
+/** The second click would confirm a preview that nobody has read. */
+function ignoreDoubleClick(event: MouseEvent): void {
+  if (event.detail > 1) event.preventDefault();
+}
+
+/** Takes the place of a dialog's facts until they have been read. */
+export function NotLoaded({ problem }: { problem?: string }): VNode {
+  return problem ? (
+    <p class="callout bad" role="alert">
+      {withFullStop(problem)}
+    </p>
+  ) : (
+    <p class="empty">Loading…</p>
+  );
+}
+
+export function Option({
+  name,
+  checked = false,
+  onChange,
+  children,
+}: {
+  name: string;
+  checked?: boolean;
+  onChange: (checked: boolean) => void;
+  children: ComponentChildren;
+}): VNode {
+  return (
+    <label class="option">
+      <input type="checkbox" checked={checked} onChange={() => onChange(!checked)} />
+      <span>
+        <strong>{name}.</strong> {children}
+      </span>
+    </label>
   );
 }
 
@@ -103,8 +171,8 @@ export function Opens({
   'aria-label'?: string;
   children: ComponentChildren;
 }): VNode | null {
-  const { open, role } = usePage();
-  return role === 'admin' || (role === 'operator' && forOperators) ? (
+  const { open, caller } = usePage();
+  return caller?.role === 'admin' || (caller?.role === 'operator' && forOperators) ? (
     <button onClick={() => open(dialog)} {...rest}>
       {children}
     </button>

@@ -3,13 +3,15 @@ import { poolHeadline } from '../../model/attention';
 import { PHASES } from '../../model/phases';
 import { count } from '../../model/text';
 import { Link, type View } from './address';
+import { AddressPoolList } from './address-pools';
 import { Attention } from './attention';
-import { ScaleDialog } from './changing';
 import { DeleteDialog } from './deleting';
 import { Opens } from './dialog';
 import { type Fleet, useNow } from './live';
 import { MachineTable } from './machine-table';
+import { ClusterBadge, ReadyBadge } from './owner-status';
 import { Badge, inLocalTime, Panel, toneOf } from './parts';
+import { ScaleDialog } from './pool-dialogs';
 
 export function FleetPage({ fleet, view }: { fleet: Fleet; view: View }): VNode {
   const now = useNow();
@@ -93,11 +95,8 @@ function Surroundings({ fleet }: { fleet: Fleet }): VNode {
             metadata: { name, uid },
             status,
           } = pool;
-          const state = (
-            <span class={`badge ${status.settled ? 'good' : 'warn'}`}>
-              {status.ready} / {status.desired} ready
-            </span>
-          );
+          const state =
+            status.phase === 'Deleting' ? <Badge state={status.phase} /> : <ReadyBadge pool={pool} />;
           return (
             <Item key={uid} filter="pool" name={name} state={state} detail={inLocalTime(poolHeadline(pool))}>
               {status.phase !== 'Deleting' && (
@@ -120,13 +119,12 @@ function Surroundings({ fleet }: { fleet: Fleet }): VNode {
             spec,
             status,
           } = cluster;
-          const state = <Badge state={status.phase === 'Deleting' ? status.phase : status.state} />;
           return (
             <Item
               key={uid}
               filter="cluster"
               name={name}
-              state={state}
+              state={<ClusterBadge cluster={cluster} />}
               detail={
                 status.waitingFor ||
                 [spec.distribution, status.version, count(status.machines, 'machine')]
@@ -141,6 +139,7 @@ function Surroundings({ fleet }: { fleet: Fleet }): VNode {
           );
         })}
       </Panel>
+      <AddressPoolList />
     </aside>
   );
 }

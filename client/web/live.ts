@@ -1,7 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Caller } from '../../model/caller';
 import { type Kind, KINDS, type Resources } from '../../model/events';
-import { messageOf } from '../../model/problem';
+import { messageOf, TenureError } from '../../model/problem';
 import type { Client } from '../client';
 import { unless } from '../http';
 import { pause } from '../pause';
@@ -64,22 +64,45 @@ export function useNow(): number {
 }
 
 const POLL_MS = 5_000;
+const RETRY_MS = 2_000;
+
+/** The latest value that could be read, and why the latest read has failed. */
+export interface Reading<Value> {
+  value?: Value;
+  problem?: string;
+}
 
 /** Reads something that the event stream does not carry. It reads again every few seconds, and when an input changes. */
-export function usePolled<Value>(
+export function usePolled<Value>(read: () => Promise<Value>, inputs: unknown[]): Reading<Value> {
+  return useReading(read, inputs, () => POLL_MS);
+}
+
+/** Reads something once. It tries again for as long as the service cannot answer. */
+export function useReadOnce<Value>(read: () => Promise<Value>): Reading<Value> {
+  return useReading(read, [], (error) =>
+    error instanceof TenureError && error.status >= 429 ? RETRY_MS : undefined,
+  );
+}
+
+/** `pauseAfter` gets a read's error, if it had one. It returns the time until the next read, or nothing to stop. */
+function useReading<Value>(
   read: () => Promise<Value>,
   inputs: unknown[],
-): { value?: Value; problem?: string } {
-  const [state, setState] = useState<{ value?: Value; problem?: string }>({});
+  pauseAfter: (error: unknown) => number | undefined,
+): Reading<Value> {
+  const [state, setState] = useState<Reading<Value>>({});
   useEffect(() => {
     const stop = new AbortController();
     async function follow(): Promise<void> {
-      for (; ; await pause(POLL_MS, stop.signal)) {
-        const next = await read().then(
-          (value) => ({ value, problem: undefined }),
-          (error: unknown) => ({ problem: messageOf(error) }),
+      for (;;) {
+        const { error, ...next } = await read().then(
+          (value) => ({ value, problem: undefined, error: undefined }),
+          (error: unknown) => ({ problem: messageOf(error), error }),
         );
         if (!stop.signal.aborted) setState((last) => ({ ...last, ...next }));
+        const pauseMs = pauseAfter(error);
+        if (pauseMs === undefined) return;
+        await pause(pauseMs, stop.signal);
       }
     }
     follow().catch(() => {});

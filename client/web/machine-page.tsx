@@ -4,16 +4,18 @@ import { advice, concernOf, headline, waitingSince } from '../../model/attention
 import { writeYaml } from '../../model/documents';
 import { type Machine, WITHHELD } from '../../model/machine';
 import { POOL_LABEL } from '../../model/pool/members';
+import { ZONE_LABEL } from '../../model/pool/placements';
 import { messageOf, type TenureError } from '../../model/problem';
-import { MaintenanceDialog } from './actions';
-import { Link } from './address';
-import { EditDialog, ReleaseDialog, ReplaceDialog } from './changing';
+import { MaintenanceDialog, ReleaseDialog } from './actions';
+import { Link, type View } from './address';
+import { AddressPoolLink } from './address-pools';
 import { Console } from './console';
 import { DeleteDialog } from './deleting';
 import { Opens, usePage } from './dialog';
 import { Events } from './events';
 import { type Fleet, useNow } from './live';
-import { ageOf, Badge, inLocalTime, MachineLink, Panel } from './parts';
+import { EditDialog, ReplaceDialog } from './manifests';
+import { ageOf, Badge, FactList, inLocalTime, MachineLink, Panel, PhaseBadge } from './parts';
 import { Timeline } from './timeline';
 
 const RETRY_MS = 2_000;
@@ -22,13 +24,14 @@ export function MachinePage({
   fleet,
   outage,
   name,
-  uid,
+  view,
 }: {
   fleet: Fleet;
   outage?: string;
   name: string;
-  uid?: string;
+  view: View;
 }): VNode {
+  const { uid } = view;
   const { client } = usePage();
   const now = useNow();
   const live = fleet.machine.filter(({ metadata }) => metadata.name === name);
@@ -77,7 +80,8 @@ export function MachinePage({
         <h1>
           <Link to={{}}>Machines</Link> / {name}
         </h1>
-        <Badge state={status.phase} />
+        <PhaseBadge machine={machine} now={now} />
+        {status.kept && <Badge state="Kept" />}
         {status.maintenance && <Badge state={status.maintenance.state} />}
         {spec.protected && <Badge state="Protected" />}
         <p class="buttons">
@@ -119,7 +123,9 @@ export function MachinePage({
           <Timeline machine={machine} now={now} />
           <Console machine={machine} />
           <Events
-            filter={{ kind: 'machine', name }}
+            key={metadata.uid}
+            view={view}
+            subject={{ kind: 'machine', name, uid: metadata.uid }}
             version={`${metadata.resourceVersion}${status.phase}${status.maintenance?.since}`}
           />
           <Panel title="Spec">
@@ -183,6 +189,8 @@ function Facts({ machine, now }: { machine: Machine; now: number }): VNode {
     Provider: <Link to={{ provider: spec.provider }}>{spec.provider}</Link>,
     Instance: status.instanceId && `${status.instanceId} (${status.kept ? 'kept' : status.instanceState})`,
     Addresses: status.addresses.join(', '),
+    'Address pool': spec.addressPool && <AddressPoolLink name={spec.addressPool} />,
+    Zone: metadata.labels[ZONE_LABEL],
     Pool: pool && <Link to={{ show: 'pool', pool }}>{pool}</Link>,
     Cluster: spec.cluster && <Link to={{ show: 'cluster', cluster: spec.cluster }}>{spec.cluster}</Link>,
     Node: status.node && (status.node.message || 'Ready'),
@@ -204,20 +212,7 @@ function Facts({ machine, now }: { machine: Machine; now: number }): VNode {
       </div>
     )),
   };
-  return (
-    <Panel title="Facts">
-      <dl>
-        {Object.entries(facts)
-          .filter(([, fact]) => [fact].flat()[0])
-          .map(([label, fact]) => (
-            <div key={label}>
-              <dt class="quiet">{label}</dt>
-              <dd>{fact}</dd>
-            </div>
-          ))}
-      </dl>
-    </Panel>
-  );
+  return <FactList facts={facts} />;
 }
 
 function Holders({ machine, holders, now }: { machine: Machine; holders: Machine[]; now: number }): VNode {

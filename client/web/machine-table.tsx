@@ -4,14 +4,16 @@ import { headline } from '../../model/attention';
 import type { Machine } from '../../model/machine';
 import type { Phase } from '../../model/phases';
 import { POOL_LABEL } from '../../model/pool/members';
-import { parseSelector, type Requirement, selects } from '../../model/selector';
-import { formatLabels } from '../../model/text';
+import { ZONE_LABEL } from '../../model/pool/placements';
+import { parseSelector, selects } from '../../model/selector';
 import { go, Link, type View } from './address';
 import type { Fleet } from './live';
-import { ageOf, Badge, Headings, MachineLink, Panel } from './parts';
+import { ageOf, Headings, MachineLink, pageOf, Pager, Panel, PhaseBadge, Whole } from './parts';
 
-const PAGE = 50;
 const ORDER: Phase[] = ['Failed', 'Deleting', 'Provisioning', 'Pending', 'Running'];
+
+const labelsOf = ({ metadata }: Machine): string[] =>
+  Object.entries(metadata.labels).map(([key, value]) => `${key}=${value}`);
 
 const searchTexts = new WeakMap<Machine, string>();
 function searchTextOf(machine: Machine): string {
@@ -19,7 +21,7 @@ function searchTextOf(machine: Machine): string {
     const { metadata, spec, status } = machine;
     const words = [
       metadata.name,
-      formatLabels(metadata.labels),
+      ...labelsOf(machine),
       spec.provider,
       spec.cluster,
       status.phase,
@@ -27,28 +29,33 @@ function searchTextOf(machine: Machine): string {
       ...status.addresses,
       headline(machine),
     ];
-    searchTexts.set(machine, words.join(' ').toLowerCase());
+    searchTexts.set(machine, words.join(' ').replaceAll(', ', ',').toLowerCase());
   }
   return searchTexts.get(machine)!;
 }
 
-/** A word with `=` or `!` is a label selector. Any other word is searched for in the text of the row. */
-function searchOf(q: string): { requirements: Requirement[]; words: string[] } {
-  const search = { requirements: [] as Requirement[], words: [] as string[] };
-  for (const word of q.replace(/\s*(!?==?|,)\s*/g, '$1').split(/\s+/)) {
-    try {
-      if (/[=!]/.test(word)) search.requirements.push(...parseSelector(word));
-      else search.words.push(word.toLowerCase());
-    } catch {
-      // The selector is not valid yet, probably because the user is still typing it.
-      search.words.push(word.toLowerCase());
-    }
+/**
+ * A word with `=` or `!` is a label selector, and one without is searched for in the text of the row. A word with only
+ * commas can be either: a list of labels, or part of a sentence.
+ */
+function testOf(word: string): (machine: Machine) => boolean {
+  const text = word.toLowerCase();
+  const isInText = (machine: Machine): boolean =>
+    searchTextOf(machine).includes(text) || machine.metadata.uid === text;
+  if (!/[=!,]/.test(word)) return isInText;
+  try {
+    const requirements = parseSelector(word);
+    const isSelector = /[=!]/.test(word);
+    return (machine) => selects(requirements, machine.metadata.labels) || (!isSelector && isInText(machine));
+  } catch {
+    // The selector is not valid yet, probably because the user is still typing it.
+    return isInText;
   }
-  return search;
 }
 
 function selected(machines: Machine[], { q = '', phase, provider, pool, cluster }: View): Machine[] {
-  const { requirements, words } = searchOf(q);
+  const words = q.replace(/\s*(!=|==?|,)\s*/g, '$1').split(/\s+/);
+  const tests = words.map((word) => testOf(word.replace(/,$/, '')));
   const is = (wanted: string | undefined, value: string | undefined): boolean =>
     !wanted || wanted.toLowerCase() === value?.toLowerCase();
   return machines
@@ -59,17 +66,15 @@ function selected(machines: Machine[], { q = '', phase, provider, pool, cluster 
         is(cluster, spec.cluster) &&
         is(pool, metadata.labels[POOL_LABEL]),
     )
-    .filter(({ metadata }) => selects(requirements, metadata.labels))
-    .filter((machine) =>
-      words.every((word) => searchTextOf(machine).includes(word) || machine.metadata.uid === word),
-    )
+    .filter((machine) => tests.every((test) => test(machine)))
     .sort((one, other) => ORDER.indexOf(one.status.phase) - ORDER.indexOf(other.status.phase));
 }
 
 export function MachineTable({ fleet, view, now }: { fleet: Fleet; view: View; now: number }): VNode {
   const machines = useMemo(() => selected(fleet.machine, view), [fleet.machine, view]);
-  const pages = Math.ceil(machines.length / PAGE);
-  const page = Math.max(1, Math.min(pages, parseInt(view.page ?? '') || 1));
+  const hasZones = machines.some(({ metadata }) => ZONE_LABEL in metadata.labels);
+  // The page of a pool or a cluster is a filter itself, which stays.
+  const unfiltered: View = view.show ? { show: view.show, [view.show]: view[view.show as keyof View] } : {};
   const choices = {
     provider: fleet.provider.map(({ name }) => name),
     pool: fleet.pool.map(({ metadata }) => metadata.name),
@@ -89,7 +94,7 @@ export function MachineTable({ fleet, view, now }: { fleet: Fleet; view: View; n
         />
         {(['provider', 'pool', 'cluster'] as const).map((filter) => {
           const names = [...new Set([...choices[filter], view[filter] ?? []].flat())];
-          return names.length === 0 ? null : (
+          return names.length === 0 || filter === view.show ? null : (
             <select
               key={filter}
               aria-label={`Filter by ${filter}`}
@@ -106,31 +111,55 @@ export function MachineTable({ fleet, view, now }: { fleet: Fleet; view: View; n
       </div>
       {machines.length === 0 ? (
         <p class="empty">
-          {fleet.machine.length === 0 ? (
-            'There are no machines yet. Apply a manifest to make the first.'
+          {selected(fleet.machine, unfiltered).length === 0 ? (
+            view.show ? (
+              'It has no machines.'
+            ) : (
+              'There are no machines yet. Apply a manifest to make the first.'
+            )
           ) : (
             <>
-              No machine matches. <Link to={{}}>Clear the filters</Link>
+              No machine matches. <Link to={unfiltered}>Clear the filters</Link>
             </>
           )}
         </p>
       ) : (
         <div class="scroll">
-          <table>
-            <Headings names={['Name', 'Phase', 'Provider', 'Address', 'Age', 'Labels', 'Detail']} />
+          <table class="wraps">
+            <Headings
+              names={[
+                'Name',
+                'Phase',
+                'Provider',
+                ...(hasZones ? ['Zone'] : []),
+                'Address',
+                'Age',
+                'Labels',
+                'Detail',
+              ]}
+            />
             <tbody>
-              {machines.slice((page - 1) * PAGE, page * PAGE).map((machine) => (
+              {pageOf(machines, view).map((machine) => (
                 <tr key={machine.metadata.uid}>
                   <th scope="row">
-                    <MachineLink machine={machine} />
+                    <Whole>
+                      <MachineLink machine={machine} />
+                    </Whole>
                   </th>
                   <td>
-                    <Badge state={machine.status.phase} />
+                    <PhaseBadge machine={machine} now={now} />
                   </td>
                   <td>{machine.spec.provider}</td>
+                  {hasZones && <td>{machine.metadata.labels[ZONE_LABEL]}</td>}
                   <td>{machine.status.addresses[0]}</td>
                   <td>{ageOf(machine.metadata.creationTimestamp, now)}</td>
-                  <td class="labels quiet">{formatLabels(machine.metadata.labels)}</td>
+                  <td class="labels quiet">
+                    {labelsOf(machine)
+                      .filter((label) => !label.startsWith(`${ZONE_LABEL}=`))
+                      .map((label) => (
+                        <Whole key={label}>{label}</Whole>
+                      ))}
+                  </td>
                   <td class="rest quiet" title={headline(machine)}>
                     {headline(machine)}
                   </td>
@@ -140,15 +169,7 @@ export function MachineTable({ fleet, view, now }: { fleet: Fleet; view: View; n
           </table>
         </div>
       )}
-      {pages > 1 && (
-        <footer>
-          {page > 1 && <Link to={{ ...view, page: String(page - 1) }}>Previous</Link>}
-          <span class="quiet">
-            {(page - 1) * PAGE + 1} to {Math.min(machines.length, page * PAGE)} of {machines.length}
-          </span>
-          {page < pages && <Link to={{ ...view, page: String(page + 1) }}>Next</Link>}
-        </footer>
-      )}
+      <Pager total={machines.length} view={view} />
     </Panel>
   );
 }

@@ -4,37 +4,37 @@ import type { Cluster } from '../../model/cluster';
 import { writeYaml } from '../../model/documents';
 import type { OwnerKind } from '../../model/owner';
 import type { Pool } from '../../model/pool/schema';
-import { AdoptDialog, RolloutDialog, UndoDialog } from './actions';
+import { AdoptDialog } from './actions';
 import { Link, type View } from './address';
-import { EditDialog, ScaleDialog } from './changing';
 import { DeleteDialog } from './deleting';
 import { Opens, usePage } from './dialog';
 import { Events } from './events';
 import { type Fleet, useNow, usePolled } from './live';
 import { MachineTable } from './machine-table';
+import { EditDialog } from './manifests';
+import { ClusterBadge, ClusterFacts, PoolBadges, PoolFacts, Zones } from './owner-status';
 import { ageOf, Badge, inLocalTime, Panel } from './parts';
+import { RolloutDialog, ScaleDialog, UndoDialog } from './pool-dialogs';
 
 /** The page of a pool or a cluster. That of one that has been deleted still has its events. */
 export function OwnerPage({ fleet, view, kind }: { fleet: Fleet; view: View; kind: OwnerKind }): VNode {
   const now = useNow();
   const name = view[kind] ?? '';
   const owner = (fleet[kind] as (Pool | Cluster)[]).find(({ metadata }) => metadata.name === name);
-  const events = <Events filter={{ kind, name }} version={owner?.status.lastChange?.time} />;
+  const events = (
+    <Events
+      view={view}
+      subject={{ kind, name, uid: owner?.metadata.uid }}
+      version={owner?.status.lastChange?.time}
+    />
+  );
   return (
     <>
       <div class="title">
         <h1>
           <Link to={{}}>{kind === 'pool' ? 'Pools' : 'Clusters'}</Link> / {name}
         </h1>
-        {owner && (
-          <Badge
-            state={
-              owner.kind === 'Cluster' && owner.status.phase === 'Running'
-                ? owner.status.state
-                : owner.status.phase
-            }
-          />
-        )}
+        {owner && (owner.kind === 'Pool' ? <PoolBadges pool={owner} /> : <ClusterBadge cluster={owner} />)}
         {owner?.spec.protected && <Badge state="Protected" />}
         {owner && <Actions owner={owner} />}
       </div>
@@ -52,6 +52,8 @@ export function OwnerPage({ fleet, view, kind }: { fleet: Fleet; view: View; kin
             {events}
           </div>
           <aside>
+            {owner.kind === 'Pool' ? <PoolFacts pool={owner} /> : <ClusterFacts cluster={owner} now={now} />}
+            {owner.kind === 'Pool' && <Zones pool={owner} />}
             <Panel title="Spec">
               <pre>{writeYaml(owner.spec)}</pre>
             </Panel>
@@ -110,7 +112,7 @@ function Revisions({ pool, now }: { pool: Pool; now: number }): VNode {
             <Badge state="Current" />
           ) : (
             <Opens
-              dialog={<UndoDialog pool={pool} revision={revision} />}
+              dialog={<UndoDialog pool={pool} number={revision.number} />}
               aria-label={`Roll back to revision ${revision.number}`}
             >
               Roll back…

@@ -77,7 +77,7 @@ describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {
     await shows('2 machines will be drained and destroyed');
 
     // The change comes between the last that the page has heard, and its request.
-    await page.route('**/scale', (route) =>
+    await page.route('**/scale?*', (route) =>
       site.tenure.pools.scale('shifting', 3).then(() => route.continue()),
     );
     await button('Scale').click();
@@ -117,6 +117,7 @@ describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {
     await button('Apply a manifest…').click();
     await editor().fill(JSON.stringify(manifests));
     await button('Apply').click();
+    await button('Apply these changes').click();
     await shows('1 manifest applied, 3 unchanged');
   });
 
@@ -205,7 +206,7 @@ describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {
     await pool.put({ replicas: 1, template: onOne({}, { template: 'missing' }) });
     await site.tenure.pools.rollout('failing', 'pause');
     await open('?pool=failing');
-    const pools = page.getByRole('region', { name: 'Pools' });
+    const pools = page.getByRole('region', { name: 'Pools', exact: true });
     await pools.getByText(/Rollouts are paused.*\d:\d\d/).waitFor();
     expect(await pools.innerText()).not.toMatch(/\d\dT\d\d|\dZ|UTC/);
     await page

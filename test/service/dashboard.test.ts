@@ -61,6 +61,7 @@ describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {
     expect(await page.getByLabel('Manifest', { exact: true }).inputValue()).toContain('replicsa');
     await page.getByLabel('Manifest', { exact: true }).fill(text);
     await press('Apply');
+    await press('Apply these changes');
     await shows('Pools', '2 / 2 ready');
   });
 

@@ -1,0 +1,95 @@
+// The state of a pool or a cluster. Its phase says only whether it is being deleted.
+import type { VNode } from 'preact';
+import type { Cluster } from '../../model/cluster';
+import { describePlacement } from '../../model/pool/placements';
+import type { Pool } from '../../model/pool/schema';
+import { count } from '../../model/text';
+import { Link } from './address';
+import { ageOf, Badge, FactList, inLocalTime, Panel } from './parts';
+
+export function ReadyBadge({ pool: { status } }: { pool: Pool }): VNode {
+  const isDown = status.lastFailure || (status.ready === 0 && status.desired > 0);
+  return (
+    <span class={`badge ${status.settled ? 'good' : isDown ? 'bad' : 'warn'}`}>
+      {status.ready} / {status.desired} ready
+    </span>
+  );
+}
+
+export function PoolBadges({ pool }: { pool: Pool }): VNode {
+  const { phase, lastFailure, paused } = pool.status;
+  if (phase === 'Deleting') return <Badge state={phase} />;
+  return (
+    <>
+      <ReadyBadge pool={pool} />
+      {lastFailure && <Badge state="Failing" />}
+      {paused && <Badge state="Paused" />}
+    </>
+  );
+}
+
+export function ClusterBadge({ cluster: { spec, status } }: { cluster: Cluster }): VNode {
+  if (status.phase === 'Deleting') return <Badge state={status.phase} />;
+  if (spec.endpoint && !status.foundedAt) return <Badge state={status.stalled ? 'Stalled' : 'Not founded'} />;
+  return <Badge state={status.stalled && status.state !== 'Unreachable' ? 'Stalled' : status.state} />;
+}
+
+export function PoolFacts({ pool: { metadata, spec, status } }: { pool: Pool }): VNode {
+  const { cluster } = spec.template;
+  return (
+    <FactList
+      facts={{
+        Replicas: `${spec.replicas}${spec.autoscale ? `, autoscaled from ${spec.autoscale.min} to ${spec.autoscale.max}` : ''}`,
+        Machines: String(status.machines),
+        Ready: String(status.ready),
+        Updated: String(status.updated),
+        Failed: status.failed,
+        Cluster: cluster && <Link to={{ show: 'cluster', cluster }}>{cluster}</Link>,
+        'No capacity': status.shortages?.map((shortage, index) => (
+          <div key={index}>
+            {inLocalTime(`For ${describePlacement(shortage)}, until ${shortage.until}. ${shortage.message}`)}
+          </div>
+        )),
+        UID: metadata.uid,
+      }}
+    />
+  );
+}
+
+export function Zones({ pool: { status } }: { pool: Pool }): VNode | null {
+  return status.zones?.[0] ? (
+    <Panel title="Zones">
+      {status.zones.map(({ name, machines, ready }) => (
+        <div key={name} class="item">
+          <strong>{name}</strong>
+          <span
+            class={`badge ${machines === 0 ? 'quiet' : ready === machines ? 'good' : ready ? 'warn' : 'bad'}`}
+          >
+            {ready} / {machines} ready
+          </span>
+        </div>
+      ))}
+    </Panel>
+  ) : null;
+}
+
+export function ClusterFacts({ cluster, now }: { cluster: Cluster; now: number }): VNode {
+  const { metadata, spec, status } = cluster;
+  const snapshot = status.snapshots?.at(-1);
+  return (
+    <FactList
+      facts={{
+        Machines: String(status.machines),
+        Versions: status.versions?.map(({ version, controlPlane, workers }) => (
+          <div key={version}>
+            {version}: {controlPlane} control plane, {count(workers, 'worker node')}
+          </div>
+        )),
+        Founded: status.foundedAt && `${ageOf(status.foundedAt, now)} ago`,
+        Snapshot: spec.endpoint && (snapshot ? `${ageOf(snapshot.time, now)} ago` : 'None yet'),
+        Warnings: [...(status.warnings ?? []), status.snapshotError].filter(Boolean).join(' '),
+        UID: metadata.uid,
+      }}
+    />
+  );
+}

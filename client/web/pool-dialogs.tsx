@@ -1,0 +1,196 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { writeYaml } from '../../model/documents';
+import { LIMITS } from '../../model/limits';
+import { WITHHELD } from '../../model/machine';
+import { scaleConflict } from '../../model/pool/autoscale';
+import { POOL_LABEL } from '../../model/pool/members';
+import type { Pool, PoolRevision } from '../../model/pool/schema';
+import { previewOf } from '../../model/preview';
+import { specSettingsOf, withSettings } from '../../model/settings';
+import { count, someOf } from '../../model/text';
+import { Dialog, NotLoaded, usePage } from './dialog';
+import { usePolled } from './live';
+import { Changes } from './preview';
+import { actOnShown, useCurrent } from './shown';
+
+/** Names the machines that the pool cannot delete. */
+function Protected({ pool }: { pool: Pool }): VNode | null {
+  const names = usePage()
+    .fleet!.machine.filter(
+      ({ metadata, spec }) => spec.protected && metadata.labels[POOL_LABEL] === pool.metadata.name,
+    )
+    .map(({ metadata }) => metadata.name);
+  return names[0] ? (
+    <p class="callout warn">The pool deletes no protected machine: {someOf(names)}.</p>
+  ) : null;
+}
+
+export function ScaleDialog({ pool: opened }: { pool: Pool }): VNode {
+  const { client } = usePage();
+  const pool = useCurrent(opened);
+  const { metadata, spec } = pool;
+  const [typed, setTyped] = useState(String(spec.replicas));
+  // A number field also takes such forms as 1e1.
+  const isWhole = /^\d+$/.test(typed) && Number(typed) <= LIMITS.replicas;
+  const replicas = Number(typed);
+  const refusal = isWhole
+    ? scaleConflict(pool, replicas)
+    : `Give a whole number from 0 to ${LIMITS.replicas}, in digits.`;
+  const change = refusal ? 0 : replicas - spec.replicas;
+  const act = async (): Promise<string> => {
+    if (refusal) throw new Error(`${metadata.name} was not scaled.`);
+    await actOnShown(client, pool, (assumed) => client.pools.scale(metadata.name, replicas, assumed));
+    return `${metadata.name} is scaled to ${replicas}.`;
+  };
+  return (
+    <Dialog title={`Scale pool ${metadata.name}`} verb="Scale" danger={change < 0} act={act}>
+      <label>
+        Replicas{' '}
+        <input
+          type="number"
+          min={0}
+          required
+          value={typed}
+          onInput={(event) => setTyped(event.currentTarget.value)}
+        />
+      </label>
+      <p>
+        It has {count(spec.replicas, 'replica')} now.{' '}
+        {refusal ??
+          (change === 0
+            ? 'Nothing changes.'
+            : `${count(Math.abs(change), 'machine')} will be ${change > 0 ? 'created' : 'drained and destroyed'}.`)}
+      </p>
+      {change < 0 && <Protected pool={pool} />}
+    </Dialog>
+  );
+}
+
+/** Says what a rollout does to so many machines, and when. */
+function replacement(amount: number, isPaused: boolean): string {
+  if (amount === 0) return 'No machine will be replaced.';
+  const fate = `${count(amount, 'machine')} will be drained, destroyed and replaced, within the limits of a rollout.`;
+  return isPaused ? `The pool is paused, so nothing is replaced until you resume it. Then ${fate}` : fate;
+}
+
+const noticeOf = ({ metadata: { name }, status }: Pool, amount: number): string =>
+  amount === 0
+    ? `${name} has no machine to replace.`
+    : `${name} ${status.paused ? 'is paused. Once resumed, it replaces' : 'is replacing'} ${count(amount, 'machine')}.`;
+
+/** `status.machines` also counts a rollout's surge, and the machines that are being deleted. */
+const sizeOf = ({ status }: Pool): number => Math.min(status.desired, status.machines);
+const outdatedIn = (pool: Pool): number => Math.max(0, sizeOf(pool) - pool.status.updated);
+
+interface Rollout {
+  verb: string;
+  /** How many machines it has replaced. */
+  replaced: (pool: Pool) => number;
+  effect: (pool: Pool) => string;
+}
+
+const ROLLOUTS: Record<'pause' | 'resume' | 'restart', Rollout> = {
+  pause: {
+    verb: 'Pause',
+    replaced: () => 0,
+    effect: () =>
+      'It replaces no machine of an older template until you resume it. It still heals and scales.',
+  },
+  resume: { verb: 'Resume', replaced: outdatedIn, effect: (pool) => replacement(outdatedIn(pool), false) },
+  restart: {
+    verb: 'Restart',
+    replaced: sizeOf,
+    effect: (pool) => replacement(sizeOf(pool), pool.status.paused),
+  },
+};
+
+export function RolloutDialog({
+  pool: opened,
+  action,
+}: {
+  pool: Pool;
+  action: keyof typeof ROLLOUTS;
+}): VNode {
+  const { client } = usePage();
+  const pool = useCurrent(opened);
+  const { name } = pool.metadata;
+  const { verb, replaced, effect } = ROLLOUTS[action];
+  const amount = replaced(pool);
+  const act = async (): Promise<string> => {
+    const after = await actOnShown(
+      client,
+      pool,
+      (assumed) => client.pools.rollout(name, action, assumed),
+      effect,
+    );
+    return action === 'pause' ? `${name} is paused.` : noticeOf(after, amount);
+  };
+  return (
+    <Dialog title={`${verb} pool ${name}?`} verb={verb} danger={amount > 0} act={act}>
+      <p>{effect(pool)}</p>
+      {amount > 0 && <Protected pool={pool} />}
+    </Dialog>
+  );
+}
+
+export function UndoDialog({ pool: opened, number }: { pool: Pool; number: number }): VNode {
+  const { client } = usePage();
+  const pool = useCurrent(opened);
+  const { name } = pool.metadata;
+  // The pool is kept with its history, so that the request has the version for which the machines were counted.
+  const { value, problem } = usePolled(
+    async () => ({ pool, history: await client.pools.history(name) }),
+    [pool],
+  );
+  const revision = value?.history.find((each) => each.number === number);
+  const act = async (): Promise<string> => {
+    const after = await actOnShown(
+      client,
+      value!.pool,
+      (assumed) => client.pools.undo(name, { toRevision: number, ...assumed }),
+      ({ status }) => `${status.paused} ${status.lastChange?.time}`,
+    );
+    return noticeOf(after, revision!.outdated);
+  };
+  return (
+    <Dialog
+      title={`Roll pool ${name} back to revision ${number}?`}
+      verb="Roll back"
+      danger
+      act={revision && act}
+    >
+      {revision ? (
+        <>
+          <p>{replacement(revision.outdated, value!.pool.status.paused)}</p>
+          {revision.outdated > 0 && <Protected pool={pool} />}
+          <Restored current={value!.history.at(-1)!} restored={revision} pool={pool} />
+        </>
+      ) : (
+        <NotLoaded problem={problem ?? (value && `The pool no longer has a revision ${number}.`)} />
+      )}
+    </Dialog>
+  );
+}
+
+/** The template that a rollback restores, and how it differs. Settings are in no revision, so the pool keeps its own. */
+function Restored({
+  current,
+  restored,
+  pool,
+}: Record<'current' | 'restored', PoolRevision> & { pool: Pool }): VNode {
+  const asManifest = ({ spec }: PoolRevision): Parameters<typeof previewOf>[1] => ({
+    metadata: { labels: {} },
+    spec: { ...spec, template: withSettings(spec.template, specSettingsOf(pool.spec.template)) },
+  });
+  const { changes } = previewOf(asManifest(current), asManifest(restored), {});
+  const withoutUserData = JSON.stringify(asManifest(restored).spec, (key, value: unknown) =>
+    key === 'userData' && typeof value === 'string' ? WITHHELD : value,
+  );
+  return (
+    <>
+      {changes[0] ? <Changes changes={changes} /> : <p>Its template is the same as the current one.</p>}
+      <pre aria-label="Template">{writeYaml(JSON.parse(withoutUserData))}</pre>
+    </>
+  );
+}
