@@ -1,5 +1,6 @@
 import { type AddressActivities, addressActivities } from './addresses';
 import { type AdoptionActivities, adoptionActivities } from './adoption';
+import { type ReleaseActivities, releaseActivities } from './adoption/release';
 import { type CascadeDeleteActivities, cascadeDeleteActivities } from './clusters/cascade-delete';
 import { type FoundingActivities, foundingActivities } from './clusters/founding';
 import { type ReconcileActivities, reconcileActivities } from './clusters/reconcile';
@@ -34,6 +35,7 @@ export interface Activities
     DrainActivities,
     NodeRemovalActivities,
     AdoptionActivities,
+    ReleaseActivities,
     MaintenanceActivities,
     RebootTurnActivities,
     EtcdActivities,
@@ -58,6 +60,7 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...drainActivities(services),
     ...nodeRemovalActivities(services),
     ...adoptionActivities(services),
+    ...releaseActivities(services),
     ...maintenanceActivities(services),
     ...rebootTurnActivities(services.store),
     ...etcdActivities(services),

@@ -1,21 +1,22 @@
-import type { AddressPool } from '../model/addresses/schema';
-import type { Cluster } from '../model/cluster';
-import type { Machine } from '../model/machine';
-import { labelOf, type SourcedManifest } from '../model/manifests';
+import type { MachineSpec } from '../model/machine';
+import { labelOf, type Manifest, type SourcedManifest } from '../model/manifests';
 import { POOL_LABEL } from '../model/pool/members';
-import type { Pool } from '../model/pool/schema';
+import { currentPlacements } from '../model/pool/placements';
 import { TenureError } from '../model/problem';
+import { isServer } from '../model/roles';
 import { someOf } from '../model/text';
 import type { Client } from './client';
+import { asChecked, checkDeletes, type Deletable, type Target } from './deletes';
 
-export type Prunable = Machine | Pool | Cluster | AddressPool;
-
-/** Returns what the selector matches and the manifests lack, with what machines depend on last. A pool's machines go with their pool. */
+/**
+ * Returns what the selector matches and the manifests lack, each with a preview of its delete. A file that has gone
+ * missing by mistake may have held more than the one thing that shows it, so any refusal stops the whole prune.
+ */
 export async function findPrunable(
   tenure: Client,
   manifests: SourcedManifest[],
   labelSelector: string | undefined,
-): Promise<Prunable[]> {
+): Promise<Deletable[]> {
   if (!labelSelector?.trim()) {
     throw new TenureError(
       400,
@@ -29,33 +30,81 @@ export async function findPrunable(
     tenure.addressPools.list({ labelSelector }),
   ]);
   const listed = new Set(manifests.map(({ manifest }) => labelOf(manifest)));
-  return [
-    ...machines.filter(({ metadata }) => !metadata.labels[POOL_LABEL]),
-    ...pools,
-    ...clusters,
-    ...addressPools,
-  ].filter((each) => !listed.has(labelOf(each)) && !each.metadata.deletionTimestamp);
+  const prunable = [...machines.filter(isInNoPool), ...pools, ...clusters, ...addressPools].filter(
+    (each) => !listed.has(labelOf(each)) && !each.metadata.deletionTimestamp,
+  );
+  assertUnprotected(prunable, manifests);
+  assertUnneeded(prunable, manifests);
+  return checkPrune(tenure, prunable.map(asChecked), manifests);
 }
 
-/** A file that has gone missing by mistake may have held more than the one thing that shows it, so any refusal stops the whole prune. */
-export function assertPrunable(prunable: Prunable[], manifests: SourcedManifest[]): void {
-  const guarded = prunable.filter(({ spec }) => 'protected' in spec && spec.protected).map(labelOf);
-  if (guarded.length > 0) {
-    throw new TenureError(
-      409,
-      `Nothing was pruned, because the files lack what is protected: ${someOf(guarded)}.`,
-    );
-  }
-  const needed = manifests.map(({ manifest }) =>
-    manifest.kind === 'Pool'
-      ? manifest.spec.template.cluster
-      : manifest.kind === 'Machine' && manifest.spec.cluster,
+/** Has the service check each delete. It can be repeated, to see that the targets are still as they were found. */
+export async function checkPrune(
+  tenure: Client,
+  targets: Target[],
+  manifests: SourcedManifest[],
+): Promise<Deletable[]> {
+  await assertWithinSelector(tenure, targets);
+  const moving = manifests.flatMap(({ manifest }) =>
+    manifest.kind === 'Pool' ? manifest.metadata.name : [],
   );
-  const cluster = prunable.find(({ kind, metadata }) => kind === 'Cluster' && needed.includes(metadata.name));
-  if (cluster) {
-    throw new TenureError(
-      409,
-      `Nothing was pruned, because the files lack ${labelOf(cluster)} but have machines in it.`,
-    );
+  return checkDeletes(tenure, targets, { moving });
+}
+
+/** A pool's machines go with their pool. */
+const isInNoPool = ({ metadata }: Deletable): boolean => !metadata.labels[POOL_LABEL];
+
+function refuse(cause: string): never {
+  throw new TenureError(409, `Nothing was pruned, because ${cause}.`);
+}
+
+/** The specs from which a machine or a pool's machines are made. */
+function specsOf(resource: Manifest | Deletable): MachineSpec[] {
+  if (resource.kind === 'Pool') return currentPlacements(resource.spec).map(({ spec }) => spec);
+  return resource.kind === 'Machine' ? [resource.spec] : [];
+}
+
+/** The service does not yet know of a protection that the manifests give to a cluster. */
+function assertUnprotected(prunable: Deletable[], manifests: SourcedManifest[]): void {
+  const clusters = manifests.flatMap(({ manifest }) =>
+    manifest.kind === 'Cluster' && manifest.spec.protected ? manifest.metadata.name : [],
+  );
+  const guarded = prunable.filter(
+    (each) =>
+      ('protected' in each.spec && each.spec.protected) ||
+      specsOf(each).some(({ cluster = '', roles }) => isServer(roles) && clusters.includes(cluster)),
+  );
+  if (guarded.length > 0) refuse(`the files lack what is protected: ${someOf(guarded.map(labelOf))}`);
+}
+
+function assertUnneeded(prunable: Deletable[], manifests: SourcedManifest[]): void {
+  const needed = new Set(
+    manifests.flatMap(({ manifest, pool }) => [
+      pool && `pool/${pool}`,
+      ...specsOf(manifest).flatMap(({ cluster, addressPool }) => [
+        cluster && `cluster/${cluster}`,
+        addressPool && `addresspool/${addressPool}`,
+      ]),
+    ]),
+  );
+  const lacking = prunable.map(labelOf).find((label) => needed.has(label));
+  if (lacking) refuse(`the files lack ${lacking} but have machines in it`);
+}
+
+/** A cluster takes its pools and machines with it, whatever their labels are. */
+async function assertWithinSelector(tenure: Client, targets: Target[]): Promise<void> {
+  const uids = new Set(targets.map(({ uid }) => uid));
+  for (const { name } of targets.filter(({ kind }) => kind === 'Cluster')) {
+    const [pools, machines] = await Promise.all([
+      tenure.pools.list(),
+      tenure.machines.list({ cluster: name }),
+    ]);
+    const others = [
+      ...pools.filter(({ spec }) => spec.template.cluster === name),
+      ...machines.filter(isInNoPool),
+    ].filter(({ metadata }) => !uids.has(metadata.uid) && !metadata.deletionTimestamp);
+    if (others.length > 0) {
+      refuse(`cluster/${name} holds what the selector does not match: ${someOf(others.map(labelOf))}`);
+    }
   }
 }

@@ -122,6 +122,12 @@ export const specFields = mapping({
     pool: name
       .optional()
       .describe('The pool that the machine joins once it is Running. Its replicas grow by one.'),
+    unverified: z
+      .boolean()
+      .optional()
+      .describe(
+        'Your word that the Node runs on the instance, if the two have no ID, address or name to compare.',
+      ),
   })
     .optional()
     .describe(

@@ -141,6 +141,7 @@ export function confinement(backend: Backend): Record<Check, (request: never) =>
       },
     }: Manifest<MachineSpec>): Promise<void> {
       assertMayName(grant, spec);
+      if (spec.adopt?.unverified) refuse(grant, 'spec.adopt.unverified');
       if (spec.adopt?.pool) await visiblePool(grant, spec.adopt.pool);
       const holders = await backend.use(({ machines }) => machines.holders(name));
       if (holders.some((holder) => !includes(grant, placeOfMachine(holder.spec)))) {

@@ -1,11 +1,14 @@
 // An orphan is adopted under the UID in its tags, so that neither the instance nor its Node needs new marks.
 import { withTimeout } from '../io/timeout';
+import { claimedBy, whyInstanceIsRefused } from '../kubernetes/adoption/refusals';
 import { uid as uidSchema } from '../model/fields';
+import { nameConflict } from '../model/names';
 import type { MachineRecord } from '../model/record';
 import { includes, placeOnProvider, type Scope } from '../model/scope';
 import type { DiscoveredInstance } from '../providers/interface';
 import type { Backend } from './backend';
 import type { Platforms } from './platforms';
+import { refuseIf } from './problems';
 
 const DEADLINE_MS = 15_000;
 
@@ -30,5 +33,16 @@ export async function orphanedUid(
   const driver = (await platforms.providers()).byName.get(spec.provider)?.driver;
   const [found] =
     (await withTimeout(driver?.discover?.(spec.adopt.instanceId), DEADLINE_MS).catch(() => [])) ?? [];
-  return found && (await isForgotten(backend, found)) ? found.owner!.uid : undefined;
+  if (!found || !(await isForgotten(backend, found))) return undefined;
+  // An adoption that failed later would take the orphan's tags off, and nothing would list it any more.
+  refuseIf(whyInstanceIsRefused({ ...found, owner: undefined }));
+  return found.owner!.uid;
+}
+
+/** Two machines with one UID would be taken for each other, so the second is refused before it exists. */
+export async function claimOrphan(backend: Backend, { metadata, spec }: MachineRecord): Promise<void> {
+  const holders = await backend.use(({ machines }) => machines.holders(metadata.name));
+  refuseIf(nameConflict(holders.filter((holder) => holder.metadata.uid !== metadata.uid)));
+  const rival = await backend.use(({ adoptions }) => adoptions.take(metadata.uid, metadata));
+  refuseIf(rival && claimedBy(rival, spec.adopt!.instanceId));
 }

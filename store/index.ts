@@ -3,6 +3,7 @@ import type { Client } from '@temporalio/client';
 import { clusterRefusal } from '../model/owner';
 import type { PoolRecord } from '../model/pool/members';
 import { AddressStore } from './addresses';
+import { AdoptionClaims } from './adoptions';
 import { AuditStore } from './audit';
 import { ClaimStore } from './claims';
 import { ClusterStore } from './clusters';
@@ -24,6 +25,7 @@ export class Store {
   readonly clusters: ClusterStore;
   readonly keys: KeyStore;
   readonly claims: ClaimStore;
+  readonly adoptions: AdoptionClaims;
   readonly addresses: AddressStore;
   readonly watchers: WatcherStore;
   readonly audit: AuditStore;
@@ -39,6 +41,7 @@ export class Store {
     this.clusters = new ClusterStore(client);
     this.keys = new KeyStore(client, sealing);
     this.claims = new ClaimStore(client);
+    this.adoptions = new AdoptionClaims(client, this.machines);
     this.addresses = new AddressStore(client);
     this.watchers = new WatcherStore(client);
     this.audit = new AuditStore(client, this.fleet, this.addresses);

@@ -1,4 +1,5 @@
 export { addressPools } from './address-pools';
+export { adoptionClaim } from './adoption-claim';
 export { auditEvent } from './audit-event';
 export { cluster } from './cluster';
 export { keys } from './cluster/keys';

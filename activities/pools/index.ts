@@ -102,6 +102,7 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
             return [];
           } catch (error) {
             if (!(error instanceof TenureError)) throw error;
+            if (error.status !== 409) return [{ uid, message: error.message }];
             return [
               {
                 uid,

@@ -1,7 +1,11 @@
-import type { SourcedManifest } from '../../model/manifests';
-import { applyAll } from '../apply';
+import { asNew, labelOf, type SourcedManifest } from '../../model/manifests';
+import { effectsSentence } from '../../model/preview';
+import { count } from '../../model/text';
+import { applyChecked, checkAgain, checkAll, type Checked, destroyedBy } from '../apply';
+import { asChecked, type Deletable, destroyedWith } from '../deletes';
+import { checkPrune } from '../prune';
 import type { Tenure } from '../tenure';
-import { confirm } from './confirm';
+import { confirm, isAtTerminal, sayingThat } from './confirm';
 import { removeTargets } from './delete';
 import { followCluster, followMachines, type FollowOptions, followPool, runAll } from './follow';
 import { print, remark } from './output';
@@ -11,25 +15,62 @@ export interface ApplyCommandOptions extends FollowOptions, PruneOptions {
   yes?: boolean;
   wait?: boolean;
   dryRun?: boolean;
+  asNew?: boolean;
+  maxDestroy?: number;
 }
 
 export async function applyManifests(
   tenure: Tenure,
-  manifests: SourcedManifest[],
+  given: SourcedManifest[],
   options: ApplyCommandOptions,
 ): Promise<void> {
+  const { dryRun, wait, timeout, yes } = options;
+  const manifests = options.asNew ? given.map(asNew) : given;
+  let checked = await checkAll(tenure, manifests);
   const pruned = await planPrune(tenure, manifests, options);
-  if (pruned.length > 0 && !options.yes && !options.dryRun) {
-    await confirm('Nothing was applied or deleted. To prune without being asked, add --yes.');
+  const checkPruned = (): Promise<Deletable[]> => checkPrune(tenure, pruned.map(asChecked), manifests);
+  if (dryRun) await applyChecked(tenure, checked, { dryRun, announce: print });
+  const destroyed = announceDestruction(checked, pruned, options);
+  if (dryRun) return;
+
+  if (!yes && (pruned.length > 0 || (destroyed > 0 && isAtTerminal()))) {
+    await confirm('Nothing was applied or deleted. To go on without being asked, add --yes.');
+    checked = await checkAgain(tenure, checked);
+    await sayingThat('Nothing was applied or deleted.', checkPruned());
   }
-  const applied = await applyAll(tenure, manifests, {
-    dryRun: options.dryRun,
-    announce: print,
-    warn: remark,
-  });
-  if (options.dryRun) return;
-  await removeTargets(tenure, pruned, { wait: options.wait, timeout: options.timeout });
-  if (!options.wait) return;
+  const applied = await applyChecked(tenure, checked, { announce: print, warn: remark });
+  if (pruned.length === 0) return wait ? untilReady(tenure, manifests, applied, options) : undefined;
+
+  // What is pruned may be serving in place of what has just been applied, as after a rename.
+  const due = untilReady(tenure, manifests, applied, options).then(checkPruned);
+  const targets = (await sayingThat('Nothing was pruned.', due)).map(asChecked);
+  await removeTargets(tenure, targets, { wait, timeout });
+}
+
+/** Prints how many machines would be destroyed, and returns that. Throws if it is more than was allowed. */
+function announceDestruction(
+  checked: Checked[],
+  pruned: Deletable[],
+  { dryRun, maxDestroy = Infinity }: ApplyCommandOptions,
+): number {
+  for (const { source, preview } of dryRun ? [] : checked) {
+    if (preview?.destroy)
+      print(`${labelOf(source.manifest)} would be ${preview.outcome}: ${effectsSentence(preview)}`);
+  }
+  const destroyed = destroyedBy(checked) + destroyedWith(pruned);
+  if (destroyed > 0) print(`This apply destroys ${count(destroyed, 'machine')}.`);
+  if (destroyed <= maxDestroy) return destroyed;
+  throw new Error(
+    `Nothing was applied, because it would destroy ${count(destroyed, 'machine')}, and --max-destroy is ${maxDestroy}.`,
+  );
+}
+
+async function untilReady(
+  tenure: Tenure,
+  manifests: SourcedManifest[],
+  applied: Deletable[],
+  options: FollowOptions,
+): Promise<void> {
   const machines = applied.filter((each) => each.kind === 'Machine');
   const pools = applied.filter((each) => each.kind === 'Pool');
   // A cluster that gets no machine in this apply, and has none yet, would be waited for in vain.

@@ -1,18 +1,13 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { AddressPool } from '../../model/addresses/schema';
-import type { Cluster } from '../../model/cluster';
 import type { Machine } from '../../model/machine';
-import type { OwnerKind } from '../../model/owner';
-import type { Pool } from '../../model/pool/schema';
+import { labelOf } from '../../model/manifests';
 import { TenureError } from '../../model/problem';
-import type { Orphan } from '../../model/provider';
 import { count } from '../../model/text';
-import { unless } from '../http';
+import { asChecked, checkDeletes, type Deletable, sendDelete, type Target } from '../deletes';
 import type { MachineDeleteOptions } from '../machines';
-import type { Owners } from '../owners';
 import type { Tenure } from '../tenure';
-import { confirm } from './confirm';
+import { confirm, isAtTerminal, sayingThat } from './confirm';
 import { followMachines, linePrinter, runAll } from './follow';
+import { deleteOrphans } from './orphans';
 import { print } from './output';
 import { parseTarget } from './resources';
 
@@ -24,26 +19,91 @@ export interface DeleteCommandOptions extends MachineDeleteOptions {
   timeout?: number;
 }
 
-export interface Target {
-  kind: 'machine' | OwnerKind | 'orphan' | 'addresspool';
-  name: string;
-  uid?: string;
-  /** The resource's version at the time when the user was asked to confirm. */
-  resourceVersion?: string;
-}
+const KINDS = { machine: 'Machine', pool: 'Pool', cluster: 'Cluster', addresspool: 'AddressPool' } as const;
 
 export async function remove(tenure: Tenure, words: string[], options: DeleteCommandOptions): Promise<void> {
-  const targets = await targetsOf(words, options);
-  if (options.shrink && targets.some(({ kind }) => kind !== 'machine')) {
+  const { filename, recursive, uid } = options;
+  if (filename) {
+    if (words.length > 0 || uid !== undefined) {
+      throw new TenureError(400, 'Give either -f or a name, not both.');
+    }
+    const manifests = await (await import('./manifests')).readManifests(filename, { recursive });
+    const targets = manifests.map(({ manifest, uid }) => ({
+      kind: manifest.kind,
+      name: manifest.metadata.name,
+      uid,
+    }));
+    return checkAndRemove(tenure, targets, options);
+  }
+  const { kind, names } = parseTarget(words, ['machine', 'pool', 'cluster', 'orphan', 'addresspool']);
+  if (names.length === 0) throw new TenureError(400, `Name what to delete: tenure delete ${kind} NAME`);
+  if (uid !== undefined && (names.length > 1 || kind === 'orphan')) {
+    throw new TenureError(400, '--uid goes with one machine, pool or cluster.');
+  }
+  if (kind === 'orphan') return deleteOrphans(tenure, names, options);
+  const targets = [...new Set(names)].map((name) => ({ kind: KINDS[kind], name, uid }));
+  // A delete by UID can be repeated, also when the machine is Deleted and another has its name.
+  if (uid !== undefined && kind === 'machine') {
+    const { status } = await tenure.machines.get(names[0]!, { uid });
+    if (status.phase === 'Deleted') return removeTargets(tenure, targets, options);
+  }
+  return checkAndRemove(tenure, targets, options);
+}
+
+async function checkAndRemove(
+  tenure: Tenure,
+  targets: Target[],
+  options: DeleteCommandOptions,
+): Promise<void> {
+  if (options.shrink && targets.some(({ kind }) => kind !== 'Machine')) {
     throw new TenureError(400, '--shrink applies only to machines.');
   }
-  if (options.keep && targets.some(({ kind }) => kind === 'orphan')) {
-    throw new TenureError(400, '--keep does not apply to orphans.');
+  const check = (some: Target[]): Promise<Deletable[]> =>
+    sayingThat('Nothing was deleted.', checkDeletes(tenure, some, options));
+  let checked = await check(targets);
+  const labels = new Set(checked.map(labelOf));
+  const missing = targets
+    .filter(({ kind, name }) => !labels.has(labelOf({ kind, metadata: { name } })))
+    .map(({ kind, name }) => `There is no ${kind.toLowerCase()} ${name}.`);
+  // A wrong name may be a slip. A file's resource may have gone in an earlier try, which must not stop this one.
+  if (missing.length > 0 && !options.filename) {
+    throw new TenureError(
+      404,
+      [...missing, ...(checked.length > 0 ? ['Nothing was deleted.'] : [])].join('\n'),
+    );
   }
-  if ((await announce(tenure, targets, options)) && !options.yes) {
+
+  const stakes = checked.flatMap((each) => stakeIn(each, options) ?? []);
+  print(...stakes);
+  const asks = stakes.length > 0 && !options.yes;
+  const agreed = checked.map(asChecked);
+  if (asks) {
     await confirm('Nothing was deleted. To delete without being asked, add --yes.');
+    checked = await check(agreed);
   }
-  await removeTargets(tenure, targets, options);
+  // Without a question, nobody has agreed to a version or a count.
+  const due = checked
+    .map(asChecked)
+    .map((each) => (asks ? each : { ...each, resourceVersion: undefined, maxDestroy: undefined }));
+  await runAll([
+    () => removeTargets(tenure, due, options),
+    ...missing.map((sentence) => () => Promise.reject(new TenureError(404, sentence))),
+  ]);
+}
+
+/** Says what is at stake, if anything is. That is the machines of a pool or a cluster, and at a terminal also a serving node. */
+function stakeIn(resource: Deletable, { yes, keep }: DeleteCommandOptions): string | undefined {
+  if (resource.kind === 'AddressPool') return undefined;
+  if (resource.kind === 'Machine') {
+    const { spec, status } = resource;
+    return isAtTerminal() && !yes && !keep && status.phase === 'Running' && spec.cluster
+      ? `${labelOf(resource)} is a serving node of ${spec.cluster}. Deleting it destroys its instance and its disks.`
+      : undefined;
+  }
+  const { edit: kept, destroy } = resource.status.preview!;
+  return keep || kept > 0
+    ? `Deleting ${labelOf(resource)} lets go of ${count(kept, 'machine')}, and destroys nothing.`
+    : `Deleting ${labelOf(resource)} deletes ${count(destroy, 'machine')}.`;
 }
 
 export async function removeTargets(
@@ -51,145 +111,34 @@ export async function removeTargets(
   targets: Target[],
   options: DeleteCommandOptions,
 ): Promise<void> {
-  const { force, abandon, keep, shrink, timeout } = options;
-
   const machines: Machine[] = [];
   const waits = [() => followMachines(tenure, machines, 'Deleted', options)];
-  const request = async ({ kind, name, uid, resourceVersion }: Target): Promise<void> => {
-    if (kind === 'machine') {
-      machines.push(
-        await tenure.machines.delete(name, { uid, resourceVersion, force, abandon, keep, shrink }),
-      );
-    } else if (kind === 'addresspool') {
-      await tenure.addressPools.delete(name, { uid, resourceVersion });
-      return print(`${kind}/${name} deleted`);
-    } else if (kind === 'orphan') waits.push(await deleteOrphan(tenure, name, options));
-    else {
-      const owners = ownersOf(tenure, kind);
-      const owner = await owners.delete(name, { uid, force, abandon, keep, resourceVersion });
-      const show = linePrinter(`${kind}/${name}`);
-      const onProgress = ({ status }: typeof owner): void =>
-        show('waitingFor' in status ? status.waitingFor : status.message);
-      waits.push(() =>
-        owners.waitUntilDeleted(owner, { timeoutMs: timeout, onProgress }).then(() => show('Deleted')),
-      );
-    }
-    print(`${kind}/${name} ${kind === 'machine' ? machines.at(-1)!.status.phase.toLowerCase() : 'deleting'}`);
+  const request = async (target: Target): Promise<void> => {
+    const deleted = await sendDelete(tenure, target, options);
+    const show = linePrinter(labelOf(deleted));
+    if (deleted.kind === 'AddressPool') return show('deleted');
+    show(deleted.status.phase.toLowerCase());
+    if (deleted.kind === 'Machine') return void machines.push(deleted);
+    const timeoutMs = options.timeout;
+    const untilGone = (): Promise<void> =>
+      deleted.kind === 'Pool'
+        ? tenure.pools.waitUntilDeleted(deleted, {
+            timeoutMs,
+            onProgress: ({ status }) => show(status.message),
+          })
+        : tenure.clusters.waitUntilDeleted(deleted, {
+            timeoutMs,
+            onProgress: ({ status }) => show(status.waitingFor),
+          });
+    waits.push(() => untilGone().then(() => show('Deleted')));
   };
-  // A target that is already gone must not keep the others from being deleted.
-  const requestsFor = (isLast: boolean): (() => Promise<void>)[] =>
-    targets.filter(({ kind }) => (kind === 'addresspool') === isLast).map((target) => () => request(target));
+  const requestsFor = (kind: Target['kind']): (() => Promise<void>)[] =>
+    targets.filter((target) => target.kind === kind).map((target) => () => request(target));
   await runAll([
-    ...requestsFor(false),
+    // A pool goes before its machines, which it would replace. A cluster goes after both, which it would take with it.
+    ...(['Pool', 'Machine', 'Cluster'] as const).flatMap(requestsFor),
     // An address pool can go only when its machines have.
-    async () => (options.wait || requestsFor(true).length > 0) && runAll(waits),
-    ...requestsFor(true),
+    async () => (options.wait || requestsFor('AddressPool').length > 0) && runAll(waits),
+    ...requestsFor('AddressPool'),
   ]);
-}
-
-function ownersOf(tenure: Tenure, kind: Target['kind']): Owners<Pool | Cluster, never> {
-  return kind === 'pool' ? tenure.pools : tenure.clusters;
-}
-
-async function targetsOf(
-  words: string[],
-  { filename, recursive, uid }: DeleteCommandOptions,
-): Promise<Target[]> {
-  if (filename) {
-    if (words.length > 0 || uid !== undefined) {
-      throw new TenureError(400, 'Give either -f or a name, not both.');
-    }
-    const manifests = await (await import('./manifests')).readManifests(filename, recursive);
-    const targets = manifests.map(({ manifest, uid }) => ({
-      kind: manifest.kind.toLowerCase() as Target['kind'],
-      name: manifest.metadata.name,
-      uid,
-    }));
-    // Clusters go last, because deleting one also deletes its pools and machines, which would then not be found.
-    return targets.sort((one, other) => Number(one.kind === 'cluster') - Number(other.kind === 'cluster'));
-  }
-  const { kind, names } = parseTarget(words, ['machine', 'pool', 'cluster', 'orphan', 'addresspool']);
-  if (names.length === 0) throw new TenureError(400, `Name what to delete: tenure delete ${kind} NAME`);
-  if (uid !== undefined && (names.length > 1 || kind === 'orphan')) {
-    throw new TenureError(400, '--uid goes with one machine, pool or cluster.');
-  }
-  return names.map((name) => ({ kind, name, uid }));
-}
-
-/**
- * Says what is at stake, and returns whether anything is. That is the machines of a pool or a cluster. At a terminal, it is
- * also a machine that is a serving node.
- */
-async function announce(
-  tenure: Tenure,
-  targets: Target[],
-  { yes, keep }: DeleteCommandOptions,
-): Promise<boolean> {
-  let isAtStake = false;
-  for (const target of targets) {
-    const { kind, name, uid } = target;
-    if (kind === 'machine' && process.stdin.isTTY && process.stderr.isTTY && !yes && !keep) {
-      const { metadata, spec, status } = (await unless(404, tenure.machines.get(name, { uid }))) ?? {};
-      if (status?.phase !== 'Running' || !spec!.cluster) continue;
-      target.uid = metadata!.uid;
-      print(
-        `machine/${name} is a serving node of ${spec!.cluster}. Deleting it destroys its instance and its disks.`,
-      );
-      isAtStake = true;
-    }
-    const owner =
-      (kind === 'pool' || kind === 'cluster') && (await unless(404, ownersOf(tenure, kind).get(name)));
-    if (!owner) continue;
-    if (!yes) target.resourceVersion = owner.metadata.resourceVersion;
-    // A protected one is refused without a question.
-    if (owner.spec.protected) continue;
-    const machines = count(await machinesOf(tenure, owner), 'machine');
-    print(
-      keep
-        ? `Deleting ${kind}/${name} lets go of ${machines}, and destroys nothing.`
-        : `Deleting ${kind}/${name} deletes ${machines}.`,
-    );
-    isAtStake = true;
-  }
-  return isAtStake;
-}
-
-/** A pool's count includes machines that lists do not show yet. A cluster's count lags, so its machines are listed. */
-export async function machinesOf(
-  tenure: Tenure,
-  { kind, metadata, status }: Machine | Pool | Cluster | AddressPool,
-): Promise<number> {
-  if (kind === 'AddressPool') return 0;
-  if (kind === 'Machine') return 1;
-  return kind === 'Pool' ? status.machines : (await tenure.machines.list({ cluster: metadata.name })).length;
-}
-
-/**
- * Takes `provider/instance`, or the instance's ID alone if only one provider has it. Returns a function that waits
- * until it is gone.
- */
-async function deleteOrphan(
-  tenure: Tenure,
-  name: string,
-  { force, abandon, timeout: timeoutMs = Infinity }: DeleteCommandOptions,
-): Promise<() => Promise<void>> {
-  const matching = async (): Promise<Orphan[]> =>
-    (await tenure.orphans.list()).filter(({ provider, instanceId }) =>
-      [instanceId, `${provider}/${instanceId}`].includes(name),
-    );
-  const [orphan, ...others] = await matching();
-  if (!orphan) throw new TenureError(404, `There is no orphan ${name}.`);
-  if (others.length > 0) {
-    throw new TenureError(
-      400,
-      `Several providers have an orphan ${name}. Name it as ${orphan.provider}/${name}.`,
-    );
-  }
-  await tenure.orphans.delete(orphan.provider, orphan.instanceId, { force, abandon });
-  return async () => {
-    for (const deadline = Date.now() + timeoutMs; (await matching()).length > 0; await sleep(500)) {
-      if (Date.now() > deadline) throw new Error(`The orphan ${name} has not gone yet.`);
-    }
-    print(`orphan/${name} Deleted`);
-  };
 }

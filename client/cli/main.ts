@@ -60,6 +60,7 @@ const pruneSelector = (): Option =>
   new Option('-l, --selector <labels>', 'what --prune may delete, such as team=platform');
 const recursive = (): Option => new Option('-R, --recursive', 'with a folder, take its subfolders too');
 const uid = (): Option => new Option('--uid <uid>', "this machine, rather than the name's newest");
+const poolUid = (): Option => new Option('--uid <uid>', 'refuse unless the pool has this UID');
 
 program
   .command('serve')
@@ -89,9 +90,14 @@ program
   .option('--dry-run', 'check only, and say what would happen')
   .addOption(prune())
   .addOption(pruneSelector())
-  .option('-y, --yes', 'prune without being asked')
+  .option('--max-destroy <count>', 'apply nothing if more machines than this would be destroyed', (given) => {
+    if (!/^\d+$/.test(given)) throw new InvalidArgumentError('It must be a whole number.');
+    return Number(given);
+  })
+  .option('--as-new', 'create new resources from exported manifests, whatever UIDs and versions they name')
+  .option('-y, --yes', 'destroy and prune without being asked')
   .action(async (options: ApplyCommandOptions & { filename: string[]; recursive?: boolean }) => {
-    const manifests = await (await import('./manifests')).readManifests(options.filename, options.recursive);
+    const manifests = await (await import('./manifests')).readManifests(options.filename, options);
     await (await import('./apply')).applyManifests(await connect(), manifests, options);
   });
 
@@ -106,7 +112,7 @@ program
   .addOption(pruneSelector())
   .action(async (options: PruneOptions & { filename: string[]; recursive?: boolean }) => {
     process.exitCode = 2;
-    const manifests = await (await import('./manifests')).readManifests(options.filename, options.recursive);
+    const manifests = await (await import('./manifests')).readManifests(options.filename, options);
     process.exitCode = Number(await (await import('./diff')).diff(await connect(), manifests, options));
   });
 
@@ -230,6 +236,7 @@ program
   .description("set a pool's replicas")
   .argument('<resource...>', 'pool NAME')
   .requiredOption('--replicas <count>', 'how many machines')
+  .addOption(poolUid())
   .option('--wait', 'follow the pool until all its machines are ready and updated')
   .addOption(timeout())
   .action(async (words: string[], options: PoolCommandOptions & { replicas: string }) =>
@@ -247,6 +254,7 @@ for (const [action, description] of [
     .command(action)
     .description(description)
     .argument('<resource...>', 'pool NAME')
+    .addOption(poolUid())
     .option('--wait', 'follow the pool until all its machines are ready and updated')
     .addOption(timeout())
     .action(async (words: string[], options: PoolCommandOptions) =>
@@ -265,6 +273,7 @@ rollout
   .description('roll back to the previous revision')
   .argument('<resource...>', 'pool NAME')
   .option('--to-revision <number>', 'to this revision instead')
+  .addOption(poolUid())
   .option('--wait', 'follow the pool until all its machines are ready and updated')
   .addOption(timeout())
   .action(async (words: string[], options: PoolCommandOptions & { toRevision?: string }) =>

@@ -1,4 +1,4 @@
-import { createReadStream } from 'node:fs';
+import { createReadStream, existsSync } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
@@ -10,28 +10,62 @@ import { remark } from './output';
 
 const isManifest = (file: string): boolean => /^[^.].*\.(ya?ml|json)$/i.test(file);
 
-/** Reads files, folders and `-`. `recursive` takes the subfolders of a folder too. */
-export async function readManifests(paths: string[], recursive = false): Promise<SourcedManifest[]> {
+export interface ReadOptions {
+  /** Takes the subfolders of a folder too. */
+  recursive?: boolean;
+  /** A prune deletes what the files lack, so nothing may have been skipped, and no file may have come up empty. */
+  prune?: boolean;
+}
+
+/** Reads files, folders and `-`. */
+export async function readManifests(paths: string[], options: ReadOptions = {}): Promise<SourcedManifest[]> {
   const documents: SourceDocument[] = [];
-  for (const path of paths) documents.push(...(await documentsAt(path, recursive)));
+  for (const path of paths) {
+    const files = await reading(path, () => filesAt(path, options));
+    if (files.length === 0 && options.prune) throw emptyForPrune(path);
+    for (const file of files) {
+      const name = file === '-' ? 'standard input' : file;
+      const bytes = await reading(name, () => bytesOf(file === '-' ? process.stdin : createReadStream(file)));
+      const found = parseDocuments(bytes, name);
+      if (found.length === 0 && options.prune) throw emptyForPrune(name);
+      documents.push(...found);
+    }
+  }
   return manifestsIn(documents, paths.join(', '));
 }
 
-async function documentsAt(path: string, recursive: boolean): Promise<SourceDocument[]> {
+const emptyForPrune = (path: string): TenureError =>
+  new TenureError(
+    400,
+    `${path}: there is no manifest here, so --prune would delete whatever it has held. If that is meant, remove it.`,
+  );
+
+async function filesAt(path: string, options: ReadOptions): Promise<string[]> {
+  if (path === '-' || !(await stat(path)).isDirectory()) return [path];
+  const files: string[] = [];
+  const entries = (await readdir(path, { withFileTypes: true })).sort((one, other) =>
+    one.name < other.name ? -1 : 1,
+  );
+  for (const entry of entries.filter(({ name }) => !name.startsWith('.'))) {
+    const inner = join(path, entry.name);
+    // A link that leads nowhere may have led to manifests, which matters to a prune.
+    const isLink = entry.isSymbolicLink() && (options.prune || existsSync(inner));
+    if (!(isLink ? await reading(inner, () => stat(inner)) : entry).isDirectory()) {
+      if (isManifest(entry.name)) files.push(inner);
+    } else if (options.recursive) files.push(...(await filesAt(inner, options)));
+    else if (options.prune && (await filesAt(inner, { recursive: true })).length > 0) {
+      throw new TenureError(
+        400,
+        `The subfolder ${inner} would be skipped, so --prune would delete what is in it. Add -R, or name each file.`,
+      );
+    } else remark(`The subfolder ${inner} is skipped. To take it too, add -R.`);
+  }
+  return files;
+}
+
+async function reading<Result>(path: string, read: () => Promise<Result>): Promise<Result> {
   try {
-    if (path === '-') return parseDocuments(await bytesOf(process.stdin), 'standard input');
-    if (!(await stat(path)).isDirectory()) return parseDocuments(await bytesOf(createReadStream(path)), path);
-    const documents: SourceDocument[] = [];
-    const entries = (await readdir(path, { withFileTypes: true })).sort((one, other) =>
-      one.name < other.name ? -1 : 1,
-    );
-    for (const entry of entries.filter(({ name }) => !name.startsWith('.'))) {
-      const inner = join(path, entry.name);
-      if (entry.isDirectory() ? recursive : isManifest(entry.name)) {
-        documents.push(...(await documentsAt(inner, recursive)));
-      } else if (entry.isDirectory()) remark(`The subfolder ${inner} is skipped. To take it too, add -R.`);
-    }
-    return documents;
+    return await read();
   } catch (error) {
     if (error instanceof TenureError) throw error;
     throw new TenureError(

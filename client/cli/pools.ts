@@ -5,6 +5,7 @@ import { print, remark, Table } from './output';
 import { parseOne } from './resources';
 
 export interface PoolCommandOptions {
+  uid?: string;
   wait?: boolean;
   timeout?: number;
 }
@@ -16,7 +17,7 @@ export async function scale(
 ): Promise<void> {
   const { name } = parseOne(withKind(words), ['pool']);
   if (!/^-?\d+$/.test(options.replicas)) throw new TenureError(400, '--replicas must be a whole number.');
-  const { status } = await tenure.pools.scale(name, Number(options.replicas));
+  const { status } = await tenure.pools.scale(name, Number(options.replicas), options);
   print(`pool/${name} scaled`);
   for (const warning of status.warnings ?? []) remark(`warning: ${warning}`);
   if (options.wait) await followPool(tenure, name, options.timeout);
@@ -32,7 +33,7 @@ export async function rollout(
 ): Promise<void> {
   const { name } = parseOne(withKind(words), ['pool']);
   if (action !== 'status') {
-    await tenure.pools.rollout(name, action);
+    await tenure.pools.rollout(name, action, options);
     print(`pool/${name} ${DONE[action]}`);
   }
   if (action === 'status' || options.wait) await followPool(tenure, name, options.timeout);
@@ -55,11 +56,14 @@ export async function undo(
   options: PoolCommandOptions & { toRevision?: string },
 ): Promise<void> {
   const { name } = parseOne(withKind(words), ['pool']);
-  const { toRevision } = options;
+  const { toRevision, uid } = options;
   if (toRevision !== undefined && !/^[1-9]\d*$/.test(toRevision)) {
     throw new TenureError(400, '--to-revision must be a number from tenure rollout history.');
   }
-  await tenure.pools.undo(name, { toRevision: toRevision === undefined ? undefined : Number(toRevision) });
+  await tenure.pools.undo(name, {
+    uid,
+    toRevision: toRevision === undefined ? undefined : Number(toRevision),
+  });
   print(`pool/${name} rolled back`);
   if (options.wait) await followPool(tenure, name, options.timeout);
 }

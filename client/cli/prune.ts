@@ -1,9 +1,9 @@
 import { labelOf, type SourcedManifest } from '../../model/manifests';
 import { TenureError } from '../../model/problem';
 import { count } from '../../model/text';
-import { assertPrunable, findPrunable, type Prunable } from '../prune';
+import type { Deletable } from '../deletes';
+import { findPrunable } from '../prune';
 import type { Tenure } from '../tenure';
-import { machinesOf, type Target } from './delete';
 import { print } from './output';
 
 export interface PruneOptions {
@@ -16,18 +16,12 @@ export async function planPrune(
   tenure: Tenure,
   manifests: SourcedManifest[],
   { prune, selector }: PruneOptions,
-): Promise<Target[]> {
+): Promise<Deletable[]> {
   if (!prune && selector !== undefined) throw new TenureError(400, 'A selector goes with --prune.');
   const prunable = prune ? await findPrunable(tenure, manifests, selector) : [];
-  assertPrunable(prunable, manifests);
   for (const each of prunable) {
-    print(
-      `${labelOf(each)} is not in the files. Pruning it destroys ${count(await machinesOf(tenure, each), 'machine')}.`,
-    );
+    const machines = count(each.status.preview?.destroy ?? 0, 'machine');
+    print(`${labelOf(each)} is not in the files. Pruning it destroys ${machines}.`);
   }
-  return prunable.map(targetOf);
-}
-
-function targetOf({ kind, metadata: { name, uid, resourceVersion } }: Prunable): Target {
-  return { kind: kind.toLowerCase() as Target['kind'], name, uid, resourceVersion };
+  return prunable;
 }

@@ -19,7 +19,7 @@ export async function release(
     await tenure.machines.releaseHook(name, hook, { uid });
     print(`machine/${name} hook ${hook} released`);
   } else if (kind === 'addresspool' && address && !hook) {
-    await tenure.addressPools.free(name, address);
+    await tenure.addressPools.free(name, address, { uid });
     print(`addresspool/${name} address ${address} released`);
   } else throw new TenureError(400, 'Give a machine with --hook, or an address pool with --address.');
 }

@@ -57,10 +57,15 @@ export function matchOf<Instance extends InstanceFacts>(node: Node, instances: I
   };
 }
 
-/** Checks an instance that a person has named. Addresses can differ behind NAT, so the same name outweighs them. */
-export function whyNotOn(node: Node, instance: InstanceFacts): string | undefined {
-  const { by, isSame = true } = compare(node, instance) ?? {};
-  return isSame || (by === 'address' && sameName(node, instance))
-    ? undefined
-    : `The Node ${node.metadata.name} does not run on the instance ${instance.id}, which has another ${by}.`;
+/**
+ * Checks an instance that a person has named. Addresses can differ behind NAT, so the same name outweighs them.
+ * `isVouchedFor` stands in for evidence where there is none, and never outweighs any.
+ */
+export function whyNotOn(node: Node, instance: InstanceFacts, isVouchedFor = false): string | undefined {
+  const { name } = node.metadata;
+  const { by, isSame = isVouchedFor } = compare(node, instance) ?? {};
+  if (isSame || (by === 'address' && sameName(node, instance))) return undefined;
+  return by
+    ? `The Node ${name} does not run on the instance ${instance.id}, which has another ${by}.`
+    : `Nothing shows that the Node ${name} runs on the instance ${instance.id}: they have no provider ID, hardware ID or address to compare, and their names differ. If you are sure, set spec.adopt.unverified.`;
 }

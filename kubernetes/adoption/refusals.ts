@@ -25,6 +25,9 @@ export function whyInstanceIsRefused({
     : `Only a running instance can be adopted, and ${id} is not: ${withFullStop(detail)}`;
 }
 
+export const claimedBy = (rival: string, id: string): string =>
+  `The machine ${rival} has asked for the instance ${id} first.`;
+
 /** `readDeleted` returns the Deleted machine with this name and UID, if there is one. */
 export async function whyNodeIsRefused(
   node: Node,

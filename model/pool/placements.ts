@@ -60,6 +60,9 @@ export function dropsPlacements(before: Templates, after: Templates): boolean {
   return currentPlacements(before).some(({ placement }) => !kept.has(placement));
 }
 
+export const usesAddressPool = (templates: Templates, name: string): boolean =>
+  currentPlacements(templates).some(({ spec }) => spec.addressPool === name);
+
 export function providersOf(templates: Templates): string[] {
   return [...new Set(placementsByZone(templates).flatMap((each) => each.map(({ spec }) => spec.provider)))];
 }

@@ -10,9 +10,8 @@ import {
 } from '../../model/addresses/leases';
 import { type AddressPool, addressPool, addressPoolManifest, ipAddress } from '../../model/addresses/schema';
 import { madeAgain, uidIn } from '../../model/assumptions';
-import { uid } from '../../model/fields';
-import { currentPlacements } from '../../model/pool/placements';
-import { previewOf } from '../../model/preview';
+import { usesAddressPool } from '../../model/pool/placements';
+import { deletePreview, previewOf } from '../../model/preview';
 import { TenureError } from '../../model/problem';
 import { hasAddressPool } from '../../model/scope';
 import { parseSelector, selects } from '../../model/selector';
@@ -27,8 +26,8 @@ import {
   listOf,
   onlyUid,
   pageQuery,
+  preconditions,
   query,
-  resourceVersion,
   writeQuery,
 } from '../routing';
 import { addressPoolIn } from '../scoped-view';
@@ -142,18 +141,18 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
   api.delete(
     '/address-pools/:name',
     {
+      config: { hasDryRun: true },
       schema: {
         operationId: 'deleteAddressPool',
         summary: 'Delete an address pool that has no leases, and that no pool names',
         params: byName,
-        querystring: query({ uid: uid.optional(), resourceVersion }, { blankMeansUnset: false }),
+        querystring: writeQuery({ ...preconditions, dryRun: flag }),
         response: { 202: resource, ...refusals(404, 409) },
       },
     },
-    async ({ params: { name }, query, grant: { name: by } }, reply) => {
+    async ({ params: { name }, query: { dryRun, ...query }, grant: { name: by } }, reply) => {
       const user = (await backend.use(({ pools }) => pools.list())).find(
-        ({ spec, deletion }) =>
-          !deletion && currentPlacements(spec).some((each) => each.spec.addressPool === name),
+        ({ spec, deletion }) => !deletion && usesAddressPool(spec, name),
       );
       if (user) {
         throw new TenureError(
@@ -161,9 +160,14 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
           `The pool ${user.metadata.name} takes its addresses from ${name}. Change or delete that first.`,
         );
       }
-      const { record } = await backend.use(({ addresses }) =>
-        addresses.send({ action: 'delete', pool: name, ...query, by }),
-      );
+      const request = { action: 'delete', pool: name, ...query, by } as const;
+      if (dryRun) {
+        const state = await read();
+        refuseIf(addressConflict(state, request));
+        const shown = await show(changesNothing(state, request) ? undefined : poolNamed(state, name), name);
+        return reply.code(202).send({ ...shown, status: { ...shown.status, preview: deletePreview(0) } });
+      }
+      const { record } = await backend.use(({ addresses }) => addresses.send(request));
       const deleted = await show(record, name);
       await backend.use(({ audit }) =>
         audit.record({

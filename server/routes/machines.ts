@@ -18,7 +18,7 @@ import { parseSelector } from '../../model/selector';
 import { fixedDifferences } from '../../model/settings';
 import { admit, asPoolMember, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
-import { orphanedUid } from '../orphans';
+import { claimOrphan, orphanedUid } from '../orphans';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
 import { found, refuseIf, refusals } from '../problems';
@@ -86,6 +86,7 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
           const preview = previewOf(undefined, record, spec.adopt ? { edit: 1 } : { create: 1 });
           return { ...record, status: { ...record.status, preview } };
         }
+        if (orphan) await claimOrphan(backend, record);
         const created = await backend.use(({ machines }) => machines.create(record));
         const request = { uid: created.metadata.uid, withCluster: true, by: `cluster/${spec.cluster}` };
         await refuseIfClusterCloses(backend, spec.cluster, () =>

@@ -38,7 +38,7 @@ export function ownerDeleteRoute(api: Api, backend: Backend, platforms: Platform
       const { machines, size, guarded } = await cascadeOf(backend, kind, owner);
       if (!owner.deletion) {
         refuseIf(holdsProtected(label, guarded));
-        if (kind === 'pool' && size > 0) {
+        if (kind === 'pool') {
           await assertNoProtectedControlPlane(backend, label, (owner as PoolRecord).spec.template);
         }
       }

@@ -9,7 +9,7 @@ import { describeUnlessMissing } from '../support/needs';
 import { TestPool } from '../support/pools';
 import { eventually, gate, until } from '../support/waiting';
 import { asNode, type KubernetesWorld, putCluster, withKubernetes } from '../support/with-kubernetes';
-import { onOne, stuckOnOne } from '../support/with-opennebula';
+import { onOne, strayOn, stuckOnOne } from '../support/with-opennebula';
 
 describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
   let world: KubernetesWorld;
@@ -164,20 +164,89 @@ describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
     expect(one.existing('own')[0]!.single('TENURE_UID')).toBe(own.metadata.uid);
   });
 
-  test('of two machines that ask for one instance at once, one gets it', async () => {
-    const { site, one } = world;
-    const vm = one.instantiate('tenure', 0, 'wanted', false);
-    await until(() => vm.state === 'RUNNING');
-    const rivals = await Promise.all(
-      ['rival-a', 'rival-b'].map((name) => site.create(name, adopting(vm, { cluster: undefined }))),
-    );
-    await eventually(async () => {
-      const now = await Promise.all(rivals.map((machine) => site.read(machine)));
-      expect(now.map(({ status }) => status.phase).sort()).toEqual(['Failed', 'Running']);
-      expect(vm.single('TENURE_UID')).toBe(
-        now.find(({ status }) => status.phase === 'Running')!.metadata.uid,
+  test.each(['', '0'])(
+    'of two machines that ask for one instance at once, one gets it, also if the other puts "%s" before its ID',
+    async (prefix) => {
+      const { site, one } = world;
+      const vm = one.instantiate('tenure', 0, 'wanted', false);
+      await until(() => vm.state === 'RUNNING');
+      const rivals = await Promise.all(
+        [`${vm.id}`, `${prefix}${vm.id}`].map((instanceId, index) =>
+          site.create(`rival-${vm.id}-${index}`, { provider: 'one', adopt: { instanceId } }),
+        ),
       );
+      await eventually(async () => {
+        const now = await Promise.all(rivals.map((machine) => site.read(machine)));
+        expect(now.map(({ status }) => status.phase).sort()).toEqual(['Failed', 'Running']);
+        expect(vm.single('TENURE_UID')).toBe(
+          now.find(({ status }) => status.phase === 'Running')!.metadata.uid,
+        );
+      });
+    },
+  );
+
+  describe('an orphan', () => {
+    async function orphan(name: string) {
+      await world.site.running(`beside-${name}`, onOne());
+      const stray = strayOn(world.one, name);
+      await until(() => stray.vm.state === 'RUNNING');
+      return stray;
+    }
+
+    test('that two machines ask for at once goes to one, and the other is refused', async () => {
+      const { site } = world;
+      const { uid, vm } = await orphan('contested');
+      const spec = adopting(vm, { cluster: undefined, protected: true });
+      const answers = await Promise.allSettled(['heir-a', 'heir-b'].map((name) => site.create(name, spec)));
+      const accepted = answers.flatMap((each) => (each.status === 'fulfilled' ? each.value : []));
+      const [winner, ...sameUid] = accepted.filter(({ metadata }) => metadata.uid === uid);
+      expect(sameUid).toEqual([]);
+      await site.reaches(winner!, 'Running');
+      // A request that comes only after the winner's create has begun is accepted, and then fails.
+      const late = accepted.find((machine) => machine !== winner);
+      const refusal = answers.find((each) => each.status === 'rejected');
+      expect(late ? await failureOf(late) : refusal!.reason.message).toMatch(/has asked for|belongs to/);
+      expect([vm.state, vm.single('TENURE_UID')]).toEqual(['RUNNING', uid]);
     });
+
+    test('that is powered off is refused, and keeps its tags', async () => {
+      const { uid, vm } = await orphan('dormant');
+      vm.enter('POWEROFF');
+      await expect(world.site.create('dormant', adopting(vm, { cluster: undefined }))).rejects.toMatchObject({
+        status: 409,
+        message: expect.stringContaining('Only a running instance'),
+      });
+      expect(vm.single('TENURE_UID')).toBe(uid);
+    });
+  });
+
+  test("a Node with nothing to compare is adopted only on an admin's word", async () => {
+    const { site, cluster, kubelets } = world;
+    const vm = await world.foreignNode('faceless');
+    kubelets.get('faceless')!.stop();
+    await cluster.patch('/api/v1/nodes/faceless/status', { status: { addresses: null } });
+    const refused = await site.create('faceless', adopting(vm));
+    expect(await failureOf(refused)).toContain('Nothing shows');
+    await site.deleted(refused);
+    await site.running('faceless', adopting(vm, { adopt: { instanceId: String(vm.id), unverified: true } }));
+  });
+
+  test('a machine that is kept before its instance has started leaves none on hold', async () => {
+    const { site, one } = world;
+    const [created, resume] = [gate(), gate()];
+    worker.tampers.set('unstarted', async (step, run) => {
+      const result = await run();
+      if (step.name === 'createInstance') created.open();
+      return step.name === 'createInstance' ? resume.opened.then(() => result) : result;
+    });
+    const machine = await site.create('unstarted', onOne());
+    await created.opened;
+    await site.delete(machine, { keep: true });
+    await site.untilCreateStops(machine);
+    resume.open();
+    const { status } = await site.reaches(machine, 'Deleted');
+    expect(one.named('unstarted')).toMatchObject([{ state: 'DONE', boots: 0 }]);
+    expect([status.kept, status.leftovers]).toEqual([undefined, []]);
   });
 
   const steps = ADOPT_STEPS.map(({ step }) => step.name).filter((name) => name !== 'waitForEtcdMember');

@@ -37,6 +37,13 @@ describe('matching a Node to an instance', () => {
     });
   });
 
+  test("takes no evidence for no match, and an admin's word only where there is none", () => {
+    const named = instance({ addresses: ['10.0.0.2'] });
+    expect(whyNotOn(node(), named)).toContain('Nothing shows');
+    expect(whyNotOn(node(), named, true)).toBeUndefined();
+    expect(whyNotOn(node({ address: '10.0.0.1' }), named, true)).toContain('another address');
+  });
+
   test.each([
     [
       'provider ID',

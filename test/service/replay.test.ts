@@ -12,9 +12,14 @@ test.each(Object.keys(workflows))('the workflow %s has recorded histories, open 
   const ends = recorded
     .filter(({ file }) => file.startsWith(`${type}-`))
     .map(({ file }) => file.split('-')[1]);
-  // An audit event's workflow ends in its first task, and the history of a cluster's keys is deleted when it ends.
-  // The installation's never ends by itself.
-  const only = { auditEvent: ['completed'], keys: ['running'], installation: ['running'] }[type];
+  // An audit event's and a claim's workflow end in their first task, and the history of a cluster's keys is deleted
+  // when it ends. The installation's never ends by itself.
+  const only = {
+    adoptionClaim: ['completed'],
+    auditEvent: ['completed'],
+    keys: ['running'],
+    installation: ['running'],
+  }[type];
   expect(ends).toEqual(expect.arrayContaining(only ?? ['running', 'completed']));
 });
 

@@ -28,6 +28,7 @@ export const workflowId = {
   delete: (uid: string): string => `delete/${uid}`,
   maintenance: (uid: string): string => `maintenance/${uid}`,
   event: (key: string): string => `event/${key}`,
+  adoption: (key: string, number: number): string => `adoption/${key}/${number}`,
   cluster: (name: string): string => fitted(`cluster/${name}`),
   keys: (clusterUid: string): string => `keys/${clusterUid}`,
   pool: (name: string): string => `pool/${name}`,

@@ -26,6 +26,7 @@ export function serveChanges(
   record: AnyOwner,
   onChange: () => void,
   ownConflict?: (change: OwnerChange) => string | undefined,
+  holdsProtected?: () => boolean,
 ): { onCancel: () => void; shouldContinueAsNew: () => boolean } {
   const publish = (): AnyOwner => {
     onChange();
@@ -54,8 +55,9 @@ export function serveChanges(
     },
   });
   const remove = (): void => {
-    if (!record.spec.protected || record.deletion) return void make({ action: 'delete' });
-    const reason = 'It was cancelled in Temporal, but it is protected.';
+    const isProtected = record.spec.protected || (!record.deletion && holdsProtected?.() && hasVersion(5));
+    if (!isProtected || record.deletion) return void make({ action: 'delete' });
+    const reason = `It was cancelled in Temporal, but ${record.spec.protected ? 'it' : 'one of its machines'} is protected.`;
     logEvent(record, LIMITS.ownerEvents, {
       time: new Date().toISOString(),
       action: 'refuse',

@@ -1,5 +1,6 @@
 import { isKept, type MachineRecord } from '../../model/record';
 import type { Step, TeardownStep } from '../runtime/step';
+import { hasVersion } from '../runtime/version';
 import { destroyInstance } from './instance';
 
 const hasPool = ({ spec }: MachineRecord): boolean => spec.addressPool !== undefined;
@@ -33,7 +34,8 @@ export const releaseAddress: TeardownStep = {
     const { machine } = saga;
     // A teardown gets here without that step only if the create stopped before it could make an instance.
     const destroy = machine.status.steps.findLast(({ name }) => name === destroyInstance.name);
-    if (isKept(machine) || (destroy && destroy.outcome !== 'done')) {
+    const isKeptRunning = isKept(machine) && !(machine.status.instanceState === 'gone' && hasVersion(5));
+    if (isKeptRunning || (destroy && destroy.outcome !== 'done')) {
       machine.status.leftovers.push(staysTaken(machine));
     } else await saga.call((activities) => activities.releaseAddress(saga.ref, machine.spec.addressPool!));
   },

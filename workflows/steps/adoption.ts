@@ -8,10 +8,13 @@ export const adoptInstance: Step = {
   summary: "Check the Cluster and the instance, and tag the instance with the machine's UID",
   async run(saga) {
     const { spec, status, footprint } = saga.machine;
-    const id = spec.adopt!.instanceId;
-    const adopted = await saga.create((activities) => activities.adoptInstance(saga.ref, id));
+    const { instanceId, unverified } = spec.adopt!;
+    const adopted = await saga.create((activities) =>
+      activities.adoptInstance(saga.ref, instanceId, unverified),
+    );
     if (!adopted) return deleteWithCluster(saga.machine);
-    Object.assign(footprint, adopted, {
+    const { id = instanceId, ...found } = adopted;
+    Object.assign(footprint, found, {
       served: true,
       instance: { id, createdAt: Date.now(), confirmed: true },
     });
@@ -50,7 +53,8 @@ export const releaseInstance: TeardownStep = {
   summary: "Take Tenure's tags off the instance, and see that they are off",
   async run(saga) {
     const adopted = saga.machine.spec.adopt?.instanceId;
-    await saga.wait((activities, poll) => activities.releaseInstance(saga.ref, adopted, poll));
+    const state = await saga.wait((activities, poll) => activities.releaseInstance(saga.ref, adopted, poll));
+    if (state) saga.machine.status.instanceState = state;
   },
   leftover: ({ metadata, spec }) => `The tag ${metadata.uid} on any instance of provider ${spec.provider}`,
 };

@@ -1,0 +1,318 @@
+// A request is carried out only in the world for which it was made, and a command of several parts only as a whole.
+import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdirSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { manifest } from '../support/installation';
+import { KUBERNETES_MISSING } from '../support/kubernetes';
+import { describeUnlessMissing } from '../support/needs';
+import { addressPoolManifest, poolManifest, TestPool } from '../support/pools';
+import { eventually, gate, until } from '../support/waiting';
+import { asNode, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
+import { onOne, stuckOnOne } from '../support/with-opennebula';
+
+describeUnlessMissing(KUBERNETES_MISSING, 'consent', () => {
+  const world = servedWithKubernetes();
+  const it = test.concurrent;
+  const tenure = (command: string) => world.site.cli(...command.split(' '));
+  const file = (name: string, ...manifests: object[]) =>
+    world.site.write(name, manifests.map((each) => stringify(each)).join('---\n'));
+  const withMetadata = (resource: { metadata: object }, more: object) =>
+    ({ ...resource, metadata: { ...resource.metadata, ...more } }) as never;
+  const clusterManifest = (name: string, spec: object = {}) => ({
+    apiVersion: 'tenure/v1',
+    kind: 'Cluster',
+    metadata: { name },
+    spec: { distribution: 'kubeadm', kubeconfig: { secret: 'kubeconfig' }, ...spec },
+  });
+  const refusal = (status: number, words: string) => ({ status, stderr: expect.stringContaining(words) });
+  const statusOf = async (method: string, path: string, body: object = {}) =>
+    (await world.site.request(method, `/v1/${path}`, body)).status;
+  const phaseOf = async (pool: string) => (await world.site.tenure.pools.get(pool)).status.phase;
+
+  async function settled(name: string, spec: object = {}, labels = {}) {
+    const pool = new TestPool(world, name);
+    await world.site.tenure.pools.put(
+      withMetadata(poolManifest(name, { template: onOne(), ...spec }), { labels }),
+    );
+    await pool.settle();
+    await world.site.listed(pool.vms.length, { pool: name, phase: 'Running' });
+    return pool;
+  }
+
+  /** Runs a shell command at a terminal, in which `tenure` is the CLI. It does something else before it answers. */
+  async function answering(command: string, answer: string, meanwhile: () => unknown = () => {}) {
+    const { dir, env, program } = world.site;
+    const line = command.replace('tenure', `${process.execPath} ${program}`);
+    const terminal = spawn('script', ['-qec', line, '/dev/null'], { cwd: dir, env });
+    let output = '';
+    terminal.stdout.setEncoding('utf8').on('data', (text) => (output += text));
+    const closed = once(terminal, 'close');
+    await until(() => output.includes('Go on?') || terminal.exitCode !== null);
+    expect(output).toContain('Go on?');
+    await meanwhile();
+    terminal.stdin.write(`${answer}\n`);
+    return { status: (await closed)[0], stderr: output };
+  }
+
+  it('a command that names a configuration is not sent to the service that the environment names', async () => {
+    const { site } = world;
+    const machine = await site.running('production', onOne());
+    site.configure(world.providers, 'staging.yaml', undefined, { dataDir: 'staging' });
+    const run = (config: string, command: string, TENURE_URL = site.url) =>
+      site.spawn(['--config', config, ...command.split(' ')], { env: { ...site.env, TENURE_URL } }).ended;
+    expect(await run('staging.yaml', 'delete machine production')).toMatchObject(refusal(2, 'TENURE_URL'));
+    // The file that a killed service leaves behind names an address that another service has now.
+    site.write('staging/service.json', JSON.stringify({ url: site.url, token: 'of-a-dead-process' }));
+    expect(await run('staging.yaml', 'delete machine production', '')).toMatchObject(
+      refusal(1, 'is not running'),
+    );
+    expect((await site.read(machine)).status.phase).toBe('Running');
+    expect(await run('tenure.yaml', 'get machine production')).toMatchObject({ status: 0 });
+  });
+
+  describe('a request for a resource that was deleted or made again', () => {
+    it.each([
+      ['pools', poolManifest('reborn', { replicas: 0, template: onOne() })],
+      ['clusters', clusterManifest('reborn')],
+      ['address-pools', addressPoolManifest('reborn', { ranges: ['10.9.0.2-10.9.0.9'], prefix: 24 })],
+    ])('is refused for %s', async (kind, resource) => {
+      const stale = withMetadata(resource, { uid: randomUUID(), labels: { from: 'before' } });
+      const put = (body: object) => statusOf('PUT', `${kind}/reborn`, body);
+      expect(await put(stale)).toBe(409);
+      expect(await put(withMetadata(resource, { resourceVersion: '00000000-1' }))).toBe(409);
+      expect(await put(resource)).toBe(202);
+      expect(await put(stale)).toBe(409);
+      const { metadata } = await (await world.site.request('GET', `/v1/${kind}/reborn`)).json();
+      expect(metadata.labels).toEqual({});
+      expect(await put(withMetadata(stale, { uid: metadata.uid }))).toBe(202);
+    });
+
+    it('is refused on every route that steers a pool', async () => {
+      const { pools } = world.site.tenure;
+      await pools.put(poolManifest('steered', { replicas: 0, template: onOne() }));
+      await pools.rollout('steered', 'restart');
+      const [before, stale] = [await pools.history('steered'), { uid: randomUUID() }];
+      for (const name of ['steered', 'absent']) {
+        const requests = [
+          pools.scale(name, 1, stale),
+          pools.undo(name, stale),
+          ...(['restart', 'pause', 'resume'] as const).map((action) => pools.rollout(name, action, stale)),
+        ];
+        expect(await Promise.allSettled(requests)).toMatchObject(
+          requests.map(() => ({ reason: { status: 409 } })),
+        );
+      }
+      expect(await pools.history('steered')).toEqual(before);
+    });
+
+    it("is refused for a machine's export, which --as-new takes only for a name that is free", async () => {
+      const { site, one } = world;
+      const first = await site.running('twice', onOne(), { from: 'first' });
+      file('twice.yaml', withMetadata(first, { resourceVersion: undefined }));
+      await site.deleted(first);
+      expect(await tenure('apply -f twice.yaml')).toMatchObject(refusal(1, '--as-new'));
+      expect(await tenure('apply -f twice.yaml --as-new --wait')).toMatchObject({ status: 0 });
+      await site.tenure.machines.edit(manifest('twice', onOne(), { from: 'second' }));
+
+      expect(await tenure('apply -f twice.yaml')).toMatchObject(refusal(1, 'another UID'));
+      expect(await tenure('apply -f twice.yaml --as-new')).toMatchObject(refusal(1, 'exists'));
+      expect(await tenure('delete -f twice.yaml')).toMatchObject(refusal(1, 'made again'));
+      expect(await site.tenure.machines.get('twice')).toMatchObject({
+        metadata: { labels: { from: 'second' } },
+        status: { phase: 'Running' },
+      });
+      expect(one.named('twice')).toHaveLength(2);
+    });
+  });
+
+  it("the second of two people who make a machine's first edit is refused", async () => {
+    const { site } = world;
+    const read = await site.running('shared', onOne());
+    await site.tenure.machines.edit({ ...read, spec: { ...read.spec, protected: true } });
+    await expect(site.tenure.machines.edit(withMetadata(read, { labels: { a: 'b' } }))).rejects.toMatchObject(
+      { status: 409 },
+    );
+    expect((await site.read(read)).spec.protected).toBe(true);
+  });
+
+  describe('an apply that destroys', () => {
+    it('says how many, and applies nothing beyond --max-destroy', async () => {
+      const { site } = world;
+      const rolled = await settled('rolled', { replicas: 1 }, { app: 'count' });
+      await settled('pruned', { replicas: 1 }, { app: 'count' });
+      await until(async () => (await site.tenure.pools.list({ labelSelector: 'app=count' })).length === 2);
+      file(
+        'count.yaml',
+        manifest('bystander', onOne()),
+        poolManifest('rolled', { template: onOne({}, { cpu: 2 }) }),
+      );
+      expect(await tenure('apply -f count.yaml --prune -l app=count --yes --max-destroy 1')).toMatchObject({
+        ...refusal(1, '--max-destroy is 1'),
+        stdout: expect.stringContaining('This apply destroys 2 machines.'),
+      });
+      expect([await site.workflowStatus('machine/bystander'), rolled.everyVm.length]).toEqual([undefined, 1]);
+      expect(await tenure('apply -f count.yaml --max-destroy 1')).toMatchObject({
+        status: 0,
+        stdout: expect.stringMatching(/1 destroyed\n.*pool\/rolled configured/s),
+      });
+    });
+
+    it('asks at a terminal, also with the manifests in a pipe, and is refused if the pool has grown since', async () => {
+      const { site } = world;
+      const pool = await settled('asked', { replicas: 1 });
+      file('asked.yaml', poolManifest('asked', { template: onOne({}, { cpu: 2 }) }));
+      expect(await answering('cat asked.yaml | tenure apply -f -', 'n')).toMatchObject(
+        refusal(1, 'destroys 1 machine.'),
+      );
+      const grow = () => site.tenure.pools.scale('asked', 2).then(() => pool.settle());
+      expect(await answering('tenure apply -f asked.yaml', 'y', grow)).toMatchObject(
+        refusal(1, 'since you were asked'),
+      );
+      expect(await site.tenure.pools.history('asked')).toHaveLength(1);
+      expect(await answering('cat asked.yaml | tenure apply -f -', 'y')).toMatchObject({ status: 0 });
+      expect(await site.tenure.pools.history('asked')).toHaveLength(2);
+    });
+
+    it('is refused by the service if it goes beyond what its dry run has found', async () => {
+      const pool = await settled('bounded', { replicas: 2 });
+      const smaller = poolManifest('bounded', { replicas: 0, template: onOne() });
+      expect(await statusOf('PUT', 'pools/bounded?maxDestroy=1', smaller)).toBe(409);
+      expect(await statusOf('PUT', 'pools/bounded?createOnly=true', smaller)).toBe(409);
+      expect(await statusOf('DELETE', 'pools/bounded?maxDestroy=1')).toBe(409);
+      await pool.shows({ phase: 'Running', desired: 2 });
+    });
+  });
+
+  describe('a prune', () => {
+    it('is refused if a folder is skipped or a file is empty', async () => {
+      const { site } = world;
+      const prune = (folder: string) => tenure(`apply -f ${folder} --prune -l app=none --dry-run`);
+      for (const folder of ['nested', 'linked', 'emptied', 'documented']) {
+        file(`${folder}/top.yaml`, manifest('top', onOne()));
+      }
+      file('nested/edge/deep.yaml', manifest('deep', onOne()));
+      symlinkSync('../nested/edge', join(site.dir, 'linked/edge'));
+      site.write('emptied/rest.yaml', '# Nothing was generated.\n');
+      mkdirSync(join(site.dir, 'documented/notes'));
+      expect(await prune('nested')).toMatchObject(refusal(2, 'nested/edge would be skipped'));
+      expect(await prune('linked')).toMatchObject(refusal(2, 'linked/edge would be skipped'));
+      expect(await prune('emptied')).toMatchObject(refusal(2, 'rest.yaml: there is no manifest'));
+      expect((await prune('linked -R')).stdout).toContain('machine/deep created');
+      expect(await prune('documented')).toMatchObject({ status: 0 });
+    });
+
+    it('takes a renamed pool only once its successor is ready, and not if that fails', async () => {
+      const { site, one } = world;
+      const old = await settled('former', {}, { app: 'renamed' });
+      await until(async () => (await site.tenure.pools.list({ labelSelector: 'app=renamed' })).length > 0);
+      const apply = 'apply -f renamed.yaml --prune -l app=renamed --yes';
+      file('renamed.yaml', poolManifest('broken', { template: onOne({}, { template: 'missing' }) }));
+      expect(await tenure(apply)).toMatchObject(refusal(1, 'Nothing was pruned'));
+
+      const boot = gate();
+      one.behaviours.set('latter-1', { stays: { BOOT: boot.opened } });
+      file('renamed.yaml', poolManifest('latter', { naming: 'ordinal', template: onOne() }));
+      const applying = site.spawn(`${apply} --wait`.split(' '));
+      await until(() => one.existing('latter-1')[0]?.state === 'BOOT');
+      expect(await phaseOf('former')).toBe('Running');
+      boot.open();
+      expect([(await applying.ended).status, old.vms]).toEqual([0, []]);
+    });
+
+    it('does not reach beyond its selector through a cluster', async () => {
+      const { site } = world;
+      await site.tenure.clusters.put(withMetadata(clusterManifest('let'), { labels: { app: 'landlord' } }));
+      await site.tenure.pools.put(
+        poolManifest('tenant', { replicas: 0, template: asNode({ cluster: 'let' }) }),
+      );
+      file('landlord.yaml', manifest('landlord', onOne()));
+      await eventually(async () =>
+        expect(await tenure('apply -f landlord.yaml --prune -l app=landlord --dry-run')).toMatchObject(
+          refusal(1, 'does not match: pool/tenant'),
+        ),
+      );
+    });
+  });
+
+  describe('a delete of several things', () => {
+    it('deletes none if one is protected, misspelt or still in use', async () => {
+      const { site } = world;
+      const addresses = addressPoolManifest('in-use', { ranges: ['10.8.0.2-10.8.0.9'], prefix: 24 });
+      await site.tenure.addressPools.put(addresses);
+      const plain = await site.running('plain', onOne());
+      await site.running('vault', stuckOnOne({ protected: true, addressPool: 'in-use' }));
+      file('in-use.yaml', manifest('plain', onOne()), addresses);
+      expect(await tenure('delete machine plain vault')).toMatchObject(refusal(1, 'is protected'));
+      expect(await tenure('delete machine plain plian')).toMatchObject(refusal(1, 'no machine plian'));
+      expect(await tenure('delete -f in-use.yaml')).toMatchObject(refusal(1, 'has 1 lease'));
+      expect((await site.read(plain)).status.phase).toBe('Running');
+    });
+
+    it('deletes none if one was made again while the question was open', async () => {
+      const { pools } = world.site.tenure;
+      const make = (name: string) => pools.put(poolManifest(name, { replicas: 0, template: onOne() }));
+      await Promise.all(['steady', 'remade'].map(make));
+      const remake = async () => {
+        await pools.waitUntilDeleted(await pools.delete('remade'));
+        await make('remade');
+      };
+      expect(await answering('tenure delete pool steady remade', 'y', remake)).toMatchObject({ status: 1 });
+      expect([await phaseOf('steady'), await phaseOf('remade')]).toEqual(['Running', 'Running']);
+    });
+  });
+
+  describe('protection', () => {
+    it("of a pool's machine refuses the pool's delete, also by Temporal's Cancel button", async () => {
+      const { site } = world;
+      const pool = await settled('hoard', { template: onOne({ protected: true }) });
+      expect(await tenure('delete pool hoard --yes')).toMatchObject(
+        refusal(1, `machine/${pool.vms[0]!.name}`),
+      );
+      await site.temporal.workflow.getHandle('pool/hoard').cancel();
+      await until(async () =>
+        (await site.tenure.events({ kind: 'pool', name: 'hoard' })).items.some(
+          ({ action }) => action === 'refuse',
+        ),
+      );
+      expect(await phaseOf('hoard')).toBe('Running');
+      await pool.put({ template: onOne() });
+      await site.tenure.pools.waitUntilDeleted(await site.tenure.pools.delete('hoard'));
+    });
+
+    it('of a cluster covers its control plane by every route', async () => {
+      const { site } = world;
+      const spec = { distribution: 'rke2', serverToken: { secret: 'server-token' }, protected: true };
+      await putCluster(site, 'fort', spec);
+      const server = { cluster: 'fort', roles: ['control-plane'] };
+      const servers = (more: object = {}) =>
+        poolManifest('servers', { replicas: 1, template: stuckOnOne(server), ...more });
+      const workers = poolManifest('workers', { replicas: 0, template: asNode({ cluster: 'fort' }) });
+      await site.tenure.pools.put(withMetadata(servers(), { labels: { app: 'fort' } }));
+      await site.tenure.pools.put(workers);
+      const vm = await world.foreignNode('keep', {
+        labels: { 'node-role.kubernetes.io/control-plane': 'true' },
+      });
+      await site.running('keep', { provider: 'one', ...server, adopt: { instanceId: String(vm.id) } });
+
+      file('fort.yaml', clusterManifest('fort', spec), servers(), workers);
+      expect(await tenure('delete -f fort.yaml --yes')).toMatchObject(refusal(1, 'is protected'));
+      expect([await phaseOf('servers'), await phaseOf('workers')]).toEqual(['Running', 'Running']);
+      file('workers.yaml', workers);
+      expect(await tenure('apply -f workers.yaml --prune -l app=fort --yes')).toMatchObject(
+        refusal(1, 'control plane'),
+      );
+      expect([
+        await statusOf('DELETE', 'pools/servers?force=true'),
+        await statusOf('DELETE', 'machines/keep?force=true'),
+        await statusOf('PUT', 'pools/servers/scale', { replicas: 0 }),
+        await statusOf('PUT', 'pools/servers', servers({ replicas: 0 })),
+        await statusOf('PUT', 'pools/servers', servers({ template: asNode({ cluster: 'fort' }) })),
+      ]).toEqual([409, 409, 409, 409, 409]);
+      expect(await statusOf('POST', 'pools/servers/restart')).toBe(202);
+      expect(await statusOf('DELETE', 'pools/workers')).toBe(202);
+    });
+  });
+});
