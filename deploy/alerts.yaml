@@ -22,6 +22,46 @@ groups:
         labels: { severity: warning }
         annotations:
           { summary: 'A {{ $labels.phase }} machine has waited for {{ $value | humanizeDuration }}.' }
+      - alert: TenureMaintenanceStuck
+        expr: max(tenure_oldest_maintenance_seconds) > 1800
+        labels: { severity: warning }
+        annotations: { summary: 'A drain or a reboot is blocked, or has failed: tenure get machines.' }
+      - alert: TenureMachinesUnhealthy
+        expr: max by (provider) (tenure_machines_unhealthy) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          { summary: 'Nodes or instances on {{ $labels.provider }} are down: tenure get machines.' }
+      # A new pool has no ready machine either, so this waits for as long as a create may take by default.
+      - alert: TenurePoolDegraded
+        expr: >-
+          max by (pool) (tenure_pool_machines{state="ready"})
+          < max by (pool) (tenure_pool_machines{state="desired"})
+        for: 20m
+        labels: { severity: warning }
+        annotations: { summary: 'The pool {{ $labels.pool }} has too few ready machines: tenure get pools.' }
+      - alert: TenurePoolDown
+        expr: >-
+          max by (pool) (tenure_pool_machines{state="ready"}) == 0
+          and max by (pool) (tenure_pool_machines{state="unhealthy"}) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: 'No machine of the pool {{ $labels.pool }} is ready: tenure get pools.' }
+      - alert: TenureClusterUnreachable
+        expr: max by (cluster) (tenure_cluster_up) == 0
+        for: 10m
+        labels: { severity: critical }
+        annotations: { summary: 'The Nodes of {{ $labels.cluster }} cannot be read, so none is healed.' }
+      - alert: TenureClusterStalled
+        expr: max by (cluster) (tenure_cluster_stalled) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: 'The cluster {{ $labels.cluster }} needs a person: tenure get clusters.' }
+      - alert: TenureHostQuarantined
+        expr: max by (provider) (tenure_hosts{state="Quarantined"}) > 0
+        for: 1h
+        labels: { severity: info }
+        annotations: { summary: 'Hosts of {{ $labels.provider }} could not be cleaned: tenure get hosts.' }
       - alert: TenureCreatesFailing
         expr: sum by (provider, reason) (increase(tenure_machine_failures_total[30m])) > 3
         labels: { severity: warning }

@@ -53,17 +53,26 @@ export function waitingSince({ metadata, status }: Machine): number | undefined 
   );
 }
 
+/** Returns when a maintenance was asked for, unless the machine has none or is drained as asked. */
+export function maintenanceWaitingSince({ status: { maintenance } }: Machine): number | undefined {
+  const isDone = !maintenance || (maintenance.state === 'Drained' && !maintenance.problem);
+  return isDone ? undefined : Date.parse(maintenance.since);
+}
+
+/** Whether the instance and the Node of a Running machine are up. */
+export function isServing({ status: { instanceState, instanceError, node } }: Machine): boolean {
+  return instanceState === 'running' && !instanceError && node?.healthy !== false;
+}
+
 export function concernOf(machine: Machine, now: number): Concern | undefined {
-  const { phase, instanceState, instanceError, node, steps, waitingFor, maintenance } = machine.status;
+  const { phase, steps, waitingFor, maintenance } = machine.status;
   if (phase === 'Failed') return 'failed';
   if (maintenance) {
     return maintenance.problem || (waitingFor && now - Date.parse(maintenance.since) > ATTENTION_AFTER_MS)
       ? 'waiting'
       : undefined;
   }
-  if (phase === 'Running') {
-    return instanceState !== 'running' || instanceError || node?.healthy === false ? 'unhealthy' : undefined;
-  }
+  if (phase === 'Running') return isServing(machine) ? undefined : 'unhealthy';
   const retrying = waitingFor && steps.at(-1)?.retries;
   return retrying || now - (waitingSince(machine) ?? now) > ATTENTION_AFTER_MS ? 'waiting' : undefined;
 }

@@ -1,6 +1,7 @@
 import { Gauge, Registry } from 'prom-client';
-import { waitingSince } from '../model/attention';
+import { isServing, maintenanceWaitingSince, waitingSince } from '../model/attention';
 import { PHASES } from '../model/phases';
+import { POOL_LABEL } from '../model/pool/members';
 import type { Feed } from './feed';
 
 /** The state of the whole installation, for Prometheus. Every API process reports the same. */
@@ -17,25 +18,45 @@ export async function fleetMetrics(feed: Feed): Promise<string> {
   const providers = gauge('provider_up', "Whether the provider's watcher can rely on it.", 'provider');
   const orphans = gauge('orphans', 'Instances that have no machine.', 'provider');
   const hosts = gauge('hosts', 'Bare-metal hosts by state.', 'provider', 'state');
-  const pools = gauge('pool_machines', "A pool's desired and ready machines.", 'pool', 'state');
+  const pools = gauge('pool_machines', "A pool's desired, ready and unhealthy machines.", 'pool', 'state');
   const clusters = gauge('cluster_up', "Whether the cluster's Nodes can be read.", 'cluster');
+  const unhealthy = gauge(
+    'machines_unhealthy',
+    'Running machines whose Node or instance is down.',
+    'provider',
+  );
+  const stalled = gauge(
+    'cluster_stalled',
+    "Whether the cluster's founding or upgrade needs a person.",
+    'cluster',
+  );
   const oldest: Record<string, number> = { Pending: Infinity, Provisioning: Infinity, Deleting: Infinity };
+  let oldestMaintenance = Infinity;
 
   for (const { kind, item } of snapshot.items.values()) {
     if (kind === 'machine') {
       const { phase } = item.status;
       machines.inc({ provider: item.spec.provider, phase });
       if (phase in oldest) oldest[phase] = Math.min(oldest[phase]!, waitingSince(item)!);
+      if (phase === 'Running' && !item.status.maintenance && !isServing(item)) {
+        unhealthy.inc({ provider: item.spec.provider });
+        const pool = item.metadata.labels[POOL_LABEL];
+        if (pool) pools.inc({ pool, state: 'unhealthy' });
+      }
+      oldestMaintenance = Math.min(oldestMaintenance, maintenanceWaitingSince(item) ?? Infinity);
     } else if (kind === 'provider') {
       for (const phase of PHASES) if (phase !== 'Deleted') machines.inc({ provider: item.name, phase }, 0);
+      unhealthy.inc({ provider: item.name }, 0);
       providers.set({ provider: item.name }, Number(item.state !== 'Unreachable'));
       orphans.set({ provider: item.name }, item.orphans);
     } else if (kind === 'pool') {
+      pools.inc({ pool: item.metadata.name, state: 'unhealthy' }, 0);
       for (const state of ['desired', 'ready'] as const) {
         pools.set({ pool: item.metadata.name, state }, item.status[state]);
       }
     } else if (kind === 'cluster') {
       clusters.set({ cluster: item.metadata.name }, Number(item.status.state !== 'Unreachable'));
+      stalled.set({ cluster: item.metadata.name }, Number(item.status.stalled === true));
     } else if (kind === 'host') hosts.inc({ provider: item.provider, state: item.state });
   }
   const waits = gauge(
@@ -46,5 +67,9 @@ export async function fleetMetrics(feed: Feed): Promise<string> {
   for (const [phase, since] of Object.entries(oldest)) {
     waits.set({ phase }, Math.max(0, (Date.now() - since) / 1_000));
   }
+  gauge(
+    'oldest_maintenance_seconds',
+    'The age of the oldest drain or reboot that has not ended as asked.',
+  ).set(Math.max(0, (Date.now() - oldestMaintenance) / 1_000));
   return registry.metrics();
 }

@@ -53,6 +53,15 @@ test("tenure init never overwrites the user's files", async () => {
   ]);
 });
 
+describeUnlessMissing(!process.env.TENURE_TEST_PROMTOOL && 'promtool', 'the example alerts', () => {
+  test('fire when a pool is down or a maintenance is blocked, and not for a pool that comes up', async () => {
+    const promtool = new Program(process.env.TENURE_TEST_PROMTOOL!, ['test', 'rules', 'alerts.yaml'], {
+      cwd: __dirname,
+    });
+    expect(await promtool.ended).toMatchObject({ status: 0, stderr: '' });
+  });
+});
+
 describeUnlessMissing(KUBERNETES_MISSING, 'the deployments', () => {
   test('Compose reads its file, and starts nothing without the two secrets', async () => {
     const config = (env: object) =>

@@ -1,4 +1,4 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -22,6 +22,7 @@ export default async function installPrograms() {
   if (process.env.TENURE_TEST_ALL || process.env.TENURE_TEST_GUESTS) installForUpgrades();
   process.env.TENURE_TEST_MOTO = fromCondaForge('moto-5', ['moto=5', 'flask', 'flask-cors']);
   process.env.TENURE_TEST_TOOLS = fromCondaForge('tools-1', ['prometheus', 'docker-compose']);
+  process.env.TENURE_TEST_PROMTOOL = unpackPromtool();
   process.env.TENURE_TEST_VCENTER = buildVCenter();
   if (process.env.TENURE_TEST_POSTGRES) process.env.TENURE_TEST_TEMPORAL_SERVER = buildTemporalServer();
 }
@@ -73,6 +74,21 @@ function fromCondaForge(name: string, packages: string[]) {
     writeFileSync(join(prefix, 'installed'), '');
   }
   return join(prefix, 'bin');
+}
+
+/** conda-forge's Prometheus lacks promtool. Debian's package is only unpacked, because installing it starts a service. */
+function unpackPromtool() {
+  const folder = join(CACHE, 'promtool');
+  const program = which.sync('promtool', { nothrow: true }) ?? join(folder, 'usr/bin/promtool');
+  // Debian 13 has moved it to a package of its own.
+  for (const name of ['promtool', 'prometheus']) {
+    if (existsSync(program)) break;
+    mkdirSync(folder, { recursive: true });
+    spawnSync('sh', ['-c', `apt-get download ${name} && dpkg-deb -x ${name}_*.deb .; rm -f *.deb`], {
+      cwd: folder,
+    });
+  }
+  return existsSync(program) ? program : '';
 }
 
 function buildVCenter() {
