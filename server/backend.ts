@@ -7,23 +7,23 @@ import type { TemporalTarget } from '../store/target';
 import type { Admission } from './admission';
 import { Outage } from './outage';
 import { type OwnMachines, ownMachines } from './scoped-view';
+import { SilentWorker, TRUSTED_MS, WorkerCheck } from './worker-check';
 
 const DEADLINE_MS = 7_000;
-const PING_DEADLINE_MS = 5_000;
-/** After a Temporal worker has answered, the API assumes for this long that one is running. */
-const WORKER_TRUSTED_MS = 1_000;
 
 /** The API's access to Temporal. Every call returns or fails within seconds. */
 export class Backend {
-  private worker = { answeredAt: 0, asking: undefined as Promise<void> | undefined };
-
+  private readonly worker: WorkerCheck;
   private readonly outage: Outage;
 
   constructor(
     private readonly store: Store,
     readonly admission: Admission,
     readonly target: TemporalTarget,
+    /** The Temporal worker of this process, if it has one. */
+    private readonly ownWorker?: { running: boolean },
   ) {
+    this.worker = new WorkerCheck(store, () => [...admission.providers.keys()]);
     this.outage = new Outage(store, target);
   }
 
@@ -32,7 +32,7 @@ export class Backend {
    */
   use<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
     return this.useAtOnce(async (store) => {
-      await this.workerAnswers();
+      if (!this.ownWorker?.running) await this.worker.assertRunning();
       return work(store);
     });
   }
@@ -46,7 +46,7 @@ export class Backend {
   async assertReady(): Promise<void> {
     const full = await this.outage.fullDisk();
     if (full) throw new TenureError(503, full);
-    await this.use(async () => {});
+    await this.useAtOnce(() => this.worker.assertRunning());
   }
 
   /** Like {@link use}, without the check. It is for work that needs an answer from a Temporal worker anyway. */
@@ -68,7 +68,7 @@ export class Backend {
       // If a Temporal worker has answered during this request, it is slow and not missing.
       throw await this.outage.error(
         error instanceof SilentWorker ||
-          Date.now() - this.worker.answeredAt > DEADLINE_MS + WORKER_TRUSTED_MS,
+          (!this.ownWorker?.running && Date.now() - this.worker.answeredAt > DEADLINE_MS + TRUSTED_MS),
       );
     }
   }
@@ -85,25 +85,7 @@ export class Backend {
       `${uiUrl.replace(/\/+$/, '')}/namespaces/${encodeURIComponent(namespace)}/workflows?query=${query}`
     );
   }
-
-  private async workerAnswers(): Promise<void> {
-    const { worker } = this;
-    if (Date.now() - worker.answeredAt < WORKER_TRUSTED_MS) return;
-    // The ping has its own deadline, because later requests share it.
-    worker.asking ??= this.store
-      .until(AbortSignal.timeout(PING_DEADLINE_MS), () =>
-        this.store.watchers.pingWorker([...this.admission.providers.keys()]),
-      )
-      .then(
-        () => void (worker.answeredAt = Date.now()),
-        () => Promise.reject(new SilentWorker()),
-      )
-      .finally(() => (worker.asking = undefined));
-    await worker.asking;
-  }
 }
-
-class SilentWorker extends Error {}
 
 function comesFromTemporal(error: unknown): boolean {
   // A server also gives this error when its database is slow to return the namespace.

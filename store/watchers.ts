@@ -1,4 +1,5 @@
 import type { Client } from '@temporalio/client';
+import { optionalTsToMs } from '@temporalio/common';
 import type { Orphan, OrphanDeletion, ProviderReport } from '../model/provider';
 import { ping } from '../workflows/messages/definitions';
 import { TASK_QUEUE, workflowId } from '../workflows/messages/names';
@@ -58,6 +59,15 @@ export class WatcherStore {
         string | undefined;
       return waitingFor ? { ...orphan, waitingFor } : orphan;
     });
+  }
+
+  /** When Temporal last got a heartbeat from the watcher of any of these providers, by its own clock. */
+  async lastHeartbeat(configured: string[]): Promise<number> {
+    const runs = await Promise.all(configured.map((name) => describe(this.client, workflowId.watch(name))));
+    const times = runs
+      .flatMap((run) => run?.raw.pendingActivities ?? [])
+      .map(({ lastHeartbeatTime }) => optionalTsToMs(lastHeartbeatTime) ?? 0);
+    return Math.max(0, ...times);
   }
 
   /** Resolves once a Temporal worker has answered a query to the watcher of any of these providers. */

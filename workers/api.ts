@@ -31,7 +31,7 @@ export interface Serving {
 
 type Stops = (() => unknown)[];
 
-export async function serveApi(parts: ProcessParts, stops: Stops): Promise<Serving> {
+export async function serveApi(parts: ProcessParts, stops: Stops, worker?: RunningWorker): Promise<Serving> {
   const { config, definitions, target, store, log, metrics } = parts;
   const token = newToken();
   const admin: Grant = { name: 'admin', role: 'admin', token: await adminToken(config.dataDir) };
@@ -43,7 +43,7 @@ export async function serveApi(parts: ProcessParts, stops: Stops): Promise<Servi
     return [...own, ...named.flatMap((each) => (each.status === 'fulfilled' ? each.value : []))];
   });
   const tls = config.tls && (await readTls(config, config.tls).catch(refuseSetting('tls')));
-  const backend = new Backend(store, new Admission(definitions, config.secrets), target);
+  const backend = new Backend(store, new Admission(definitions, config.secrets), target, worker);
   let providers: Providers | undefined;
   const { secrets } = openCredentials(parts);
   const platforms = {

@@ -60,7 +60,7 @@ export class Service {
 
     const worker = await workers?.startWorker(parts);
     if (worker) stops.push(() => worker.stop());
-    if (role !== 'worker') this.serving = await listeners!.serveApi(parts, stops);
+    if (role !== 'worker') this.serving = await listeners!.serveApi(parts, stops, worker);
     else await listeners?.serveProbes(parts, worker!, stops);
 
     const stopping = new AbortController();

@@ -1,0 +1,63 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Store } from '../store';
+
+const DEADLINE_MS = 5_000;
+/** After a Temporal worker has answered, the API assumes for this long that one is running. */
+export const TRUSTED_MS = 1_000;
+/** A busy one shows itself only every few seconds, and each request would otherwise wait for that. */
+const BUSY_TRUSTED_MS = 10_000;
+const HEARTBEAT_POLL_MS = 400;
+
+export class SilentWorker extends Error {}
+
+/**
+ * Finds out whether a Temporal worker is running. An idle one answers a query at once. A busy one has a long queue of
+ * workflow tasks ahead of that query, but its watchers still send their heartbeats.
+ */
+export class WorkerCheck {
+  answeredAt = 0;
+  private trustedUntil = 0;
+  private asking?: Promise<void>;
+
+  constructor(
+    private readonly store: Store,
+    private readonly providers: () => string[],
+  ) {}
+
+  /** Throws {@link SilentWorker} if none shows itself. */
+  async assertRunning(): Promise<void> {
+    if (Date.now() < this.trustedUntil) return;
+    await (this.asking ??= this.ask().finally(() => (this.asking = undefined)));
+  }
+
+  /** It has its own deadline, because later requests share it. */
+  private async ask(): Promise<void> {
+    const { store } = this;
+    const asked = new AbortController();
+    const deadline = setTimeout(() => asked.abort(), DEADLINE_MS);
+    try {
+      const trustedMs = await store.until(asked.signal, () =>
+        Promise.any([
+          store.watchers.pingWorker(this.providers()).then(() => TRUSTED_MS),
+          this.nextHeartbeat(asked.signal).then(() => BUSY_TRUSTED_MS),
+        ]),
+      );
+      this.answeredAt = Date.now();
+      this.trustedUntil = this.answeredAt + trustedMs;
+    } catch {
+      throw new SilentWorker();
+    } finally {
+      clearTimeout(deadline);
+      asked.abort();
+    }
+  }
+
+  private async nextHeartbeat(signal: AbortSignal): Promise<void> {
+    const read = async (): Promise<number> => {
+      await sleep(HEARTBEAT_POLL_MS, undefined, { signal });
+      return this.store.watchers.lastHeartbeat(this.providers());
+    };
+    const first = await read();
+    while ((await read()) <= first);
+  }
+}
