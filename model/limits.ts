@@ -6,6 +6,8 @@ export const LIMITS = {
   labelValueLength: 256,
   annotationBytes: 8 * 1024,
   hooks: 16,
+  /** The changes to a machine's timeouts during its create. */
+  timeoutEdits: 500,
   addons: 32,
   snapshots: 50,
   replicas: 2_000,

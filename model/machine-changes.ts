@@ -1,6 +1,6 @@
 // The requests that change a machine in place, and the rules by which it refuses a request.
 import { deleteConflict, type Deletion } from './deletion';
-import { manifestDifferences } from './difference';
+import { differences, manifestDifferences } from './difference';
 import { logEvent } from './event-log';
 import { LIMITS } from './limits';
 import type { MachineSpec, Maintenance } from './machine';
@@ -18,6 +18,8 @@ export interface MachineRequest {
   by?: string;
   /** The request is refused unless the machine still has this version. */
   resourceVersion?: string;
+  /** The sender has read the machine's user data. The request and its answer leave it out, to spare the history. */
+  knowsUserData?: boolean;
 }
 
 export interface EditRequest extends MachineRequest {
@@ -78,6 +80,10 @@ export function editConflict(record: MachineRecord, request: EditRequest): strin
     return `Machine ${metadata.name} exists with another ${fixed.join(', ')}. The fields that a machine is made from never change. ${remedy}`;
   }
   if (editedPaths(record, request).length === 0) return undefined;
+  const hasOtherTimeouts = differences(spec.timeouts, request.spec.timeouts, '').length > 0;
+  if (hasOtherTimeouts && record.sagas.includes('create') && record.timeoutEdits! >= LIMITS.timeoutEdits) {
+    return `The timeouts of ${metadata.name} have been changed ${LIMITS.timeoutEdits} times during its create, which is the limit. Change them when it has ended.`;
+  }
   return deletion ? `The machine ${metadata.name} is being deleted.` : staleVersion(record, request);
 }
 

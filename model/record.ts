@@ -26,6 +26,8 @@ export interface CreatedResources {
   addresses?: string[];
   /** The address that it has leased from its AddressPool. */
   staticAddress?: StaticAddress;
+  /** The AddressPool in which its adoption has leased the address that its instance had. */
+  claimedIn?: string;
   /** A copy of its Cluster, so that its teardown needs no parent. The ID is the UID of a managed Cluster, and otherwise that of the `kube-system` namespace. */
   cluster?: { spec: ClusterSpec; id: string };
   /** The hardware ID that its kubelet reported. */
@@ -61,6 +63,8 @@ export interface MachineRecord extends EventLog {
   deletionCause?: 'heal' | 'roll';
   /** How many times its manifest has changed. It is set at the first edit. */
   generation?: number;
+  /** How many times its timeouts were changed during its create. */
+  timeoutEdits?: number;
   /** The labels and taints that its Node was created with. It is set at the first edit. */
   initialNode?: NodeSettings;
   /** The settings that its pool gave it last. It is set only after the machine itself has been edited. */
@@ -79,6 +83,13 @@ export type Progress = Pick<MachineRecord, 'status' | 'footprint'>;
 
 export function hooksOf({ hooks }: MachineSpec): string[] | undefined {
   return hooks && Object.values(hooks).flat();
+}
+
+export function withUserData<Owner extends { spec: MachineSpec }>(
+  owner: Owner,
+  userData: MachineSpec['userData'],
+): Owner {
+  return { ...owner, spec: { ...owner.spec, userData } };
 }
 
 /** Whether the machine is an adoption that has not got as far as Running. */

@@ -10,51 +10,84 @@ import {
   noAddresses,
 } from '../model/addresses/leases';
 import { TenureError } from '../model/problem';
-import { addressMemo, addressStateIn } from '../workflows/messages/address-memo';
+import { addressMemo, addressStateIn, type StoredAddresses } from '../workflows/messages/address-memo';
 import { addressRequest } from '../workflows/messages/definitions';
 import { workflowId } from '../workflows/messages/names';
+import { AddressLabelStore } from './address-labels';
 import { openRun, type ReusePolicy, startUnlessTaken } from './executions';
 import { Updates } from './updates';
 
+/** Before version 5, the memo was the stored form itself. */
+const stateIn = (memo: Record<string, unknown> = {}): AddressState =>
+  addressStateIn((memo.state as StoredAddresses | undefined) ?? memo);
+
 /** Reads and changes the address pools and their leases. */
 export class AddressStore {
-  /** One read serves every machine that waits for an address. */
-  readonly poll = new SharedPoll(() => this.read());
+  /** One read serves every machine that waits for an address. It leaves large labels out. */
+  readonly poll = new SharedPoll(() => this.readStored());
+  readonly labels: AddressLabelStore;
   private readonly updates: Updates;
 
   constructor(private readonly client: Client) {
     this.updates = new Updates(client);
+    this.labels = new AddressLabelStore(client);
   }
 
   async read(): Promise<AddressState> {
-    const run = await openRun(this.client, workflowId.addressPools, (memo, policy) =>
-      this.start(addressStateIn(memo), policy),
-    );
-    return addressStateIn(run?.memo ?? {});
+    const state = await this.readStored();
+    return { ...state, pools: await Promise.all(state.pools.map((pool) => this.labels.putBack(pool))) };
   }
 
   /** Throws a 409 if the request is refused. The answer is empty if there is no such pool. */
-  async send(request: AddressRequest): Promise<AddressAnswer> {
+  async send(asked: AddressRequest): Promise<AddressAnswer> {
+    const request = asked.action === 'put' ? await this.labels.takeOut(asked) : asked;
+    const offered = request.action === 'put' ? request.held?.id : undefined;
+    const { record, leased, unheld } = await this.deliver(request).catch(async (error: unknown) => {
+      // After any other error, the request may still have been carried out.
+      if (offered && error instanceof TenureError) await this.labels.release(offered);
+      throw error;
+    });
+    if (unheld) await this.labels.release(unheld);
+    if (offered && offered !== record?.held?.id) await this.labels.release(offered);
+    return { record: record && (await this.labels.putBack(record)), leased };
+  }
+
+  /** Starts the workflow with the address pools of an export. */
+  async start(state: AddressState, policy: ReusePolicy): Promise<boolean> {
+    if ((await this.readStored()).pools.length > 0) return false;
+    const pools = await Promise.all(state.pools.map((pool) => this.labels.takeOut(pool)));
+    return this.startStored({ ...state, pools }, policy);
+  }
+
+  private async readStored(): Promise<AddressState> {
+    const run = await openRun(this.client, workflowId.addressPools, (memo, policy) =>
+      this.startStored(stateIn(memo), policy),
+    );
+    return stateIn(run?.memo);
+  }
+
+  private async deliver(request: AddressRequest): Promise<AddressAnswer> {
     for (;;) {
       const answer = await this.updates.send(workflowId.addressPools, addressRequest, request);
       if (answer && 'rejected' in answer) throw new TenureError(409, answer.message);
       if (answer) return answer.result;
-      if ((await this.read()).pools.length > 0) continue;
+      if ((await this.readStored()).pools.length > 0) continue;
       if (request.action !== 'put') return {};
       const first = noAddresses();
       const conflict = addressConflict(first, request);
       if (conflict) throw new TenureError(409, conflict);
       applyAddressRequest(first, request, new Date());
-      if (await this.start(first, 'ALLOW_DUPLICATE')) return answerTo(first, request);
+      if (await this.startStored(first, 'ALLOW_DUPLICATE')) return answerTo(first, request);
     }
   }
 
-  start(state: AddressState, workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
+  private startStored(state: AddressState, workflowIdReusePolicy: ReusePolicy): Promise<boolean> {
+    const stored = addressMemo(state);
     return startUnlessTaken(this.client, 'addressPools', {
       workflowId: workflowId.addressPools,
       workflowIdReusePolicy,
-      args: [state],
-      memo: addressMemo(state),
+      args: [stored, state.released],
+      memo: { state: stored },
       staticSummary: 'Holds every address pool, and their leases',
     });
   }

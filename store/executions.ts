@@ -6,8 +6,10 @@ import {
   WorkflowNotFoundError,
   type WorkflowStartOptions,
 } from '@temporalio/client';
+import { packMemo } from '../workflows/messages/large-memos';
 import { RESET_MEMO, TASK_QUEUE, workflowId } from '../workflows/messages/names';
 import { GRPC, grpcCodeOf } from './grpc';
+import { unpackMemo } from './large-memos';
 import { allVisible } from './visibility';
 
 /** A workflow's run. `wasReset` says that a later run exists which a reset has made, and which is ignored. */
@@ -16,10 +18,16 @@ export type Run = WorkflowExecutionDescription & { wasReset?: boolean };
 /** The newest run with this ID, read consistently, or nothing if Temporal has none. */
 export async function describe(client: Client, id: string): Promise<Run | undefined> {
   for (; ; await sleep(100)) {
-    const run = await unlessMissing(client.workflow.getHandle(id).describe());
+    const run = await describeRun(client, id);
     if (!run || !(await isFromReset(client, run))) return run;
     if (!isOpen(run)) return runBeforeReset(client, run);
   }
+}
+
+async function describeRun(client: Client, workflowId: string, runId?: string): Promise<Run | undefined> {
+  const run = await unlessMissing(client.workflow.getHandle(workflowId, runId).describe());
+  if (run?.memo) run.memo = await unpackMemo(client, { workflowId, runId: run.runId }, run.memo);
+  return run;
 }
 
 /**
@@ -58,7 +66,7 @@ async function runBeforeReset(client: Client, { workflowId, runId }: Run): Promi
     if (!runs.some((each) => each.runId === runId)) continue;
     // The list has the open runs first, and then the others by their end, the latest first.
     for (const listed of runs.filter(({ memo }) => !memo[RESET_MEMO])) {
-      const run = await unlessMissing(client.workflow.getHandle(workflowId, listed.runId).describe());
+      const run = await describeRun(client, workflowId, listed.runId);
       if (run && run.status.name !== 'CONTINUED_AS_NEW' && !(await isFromReset(client, run))) {
         return Object.assign(run, { wasReset: true });
       }
@@ -120,7 +128,9 @@ export async function startUnlessTaken(
   options: Omit<WorkflowStartOptions, 'taskQueue'>,
 ): Promise<boolean> {
   try {
-    await client.workflow.start(type, { ...options, taskQueue: TASK_QUEUE });
+    // A workflow with an input has its memo's content there too.
+    const memo = options.memo && options.args ? packMemo(options.memo).packed : options.memo;
+    await client.workflow.start(type, { ...options, memo, taskQueue: TASK_QUEUE });
     return true;
   } catch (error) {
     if (error instanceof WorkflowExecutionAlreadyStartedError) return false;

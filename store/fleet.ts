@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '@temporalio/client';
 import { SharedPoll } from '../io/shared-poll';
@@ -7,7 +6,7 @@ import type { MachineRecord } from '../model/record';
 import { RESET_MEMO, workflowId } from '../workflows/messages/names';
 import { machinesIn } from '../workflows/messages/payloads';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
-import { eachVisible, openOfType } from './visibility';
+import { eachVisible, LOOP_PAUSE_MS, openOfType, withOwnDeadline } from './visibility';
 
 /**
  * A change can reach the visibility store late, or carry the time of another clock. Reads therefore overlap, and every
@@ -16,9 +15,6 @@ import { eachVisible, openOfType } from './visibility';
 const OVERLAP_MS = 5_000;
 const WIDE = { overlapMs: 120_000, everyMs: 30_000 };
 const WHOLE_EVERY_MS = 600_000;
-const DEADLINE_MS = 120_000;
-/** Every saga of a burst asks whether it is listed. Reads without this pause would take much of Temporal's time. */
-const LISTED_PAUSE_MS = 600;
 
 /**
  * A cache of every machine's record, without its sagas' progress. A refresh reads only the records that have changed.
@@ -26,12 +22,7 @@ const LISTED_PAUSE_MS = 600;
 export class Fleet {
   private byWorkflow = new Map<string, MachineRecord[]>();
   private readonly readAt = { last: 0, wide: 0, whole: 0 };
-  private readonly poll = new SharedPoll(() => {
-    // The refresh has its own deadline, because callers share it.
-    const signal = AbortSignal.timeout(DEADLINE_MS);
-    setMaxListeners(0, signal);
-    return this.client.withAbortSignal(signal, () => this.refresh());
-  });
+  private readonly poll = new SharedPoll(() => withOwnDeadline(this.client, () => this.refresh()));
 
   constructor(private readonly client: Client) {}
 
@@ -44,15 +35,15 @@ export class Fleet {
     return this.cached(filter);
   }
 
-  /** Like {@link machines}, for a saga, which can wait a moment so that many share one read. */
+  /** Like {@link machines}, for a saga or a loop, which can wait a moment so that many share one read. */
   async machinesSoon(filter: MachineFilter): Promise<MachineRecord[]> {
-    await this.poll.next(LISTED_PAUSE_MS);
+    await this.poll.next(LOOP_PAUSE_MS);
     return this.cached(filter);
   }
 
   /** Whether lists show this machine yet. */
   async has({ name, uid }: { name: string; uid: string }): Promise<boolean> {
-    await this.poll.next(LISTED_PAUSE_MS);
+    await this.poll.next(LOOP_PAUSE_MS);
     const ids = [`machine/${name}`, workflowId.machine(name)];
     return ids.some((id) => this.byWorkflow.get(id)?.some(({ metadata }) => metadata.uid === uid));
   }

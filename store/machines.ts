@@ -11,6 +11,7 @@ import {
   mergeTerminated,
   type Progress,
   type SagaKind,
+  withUserData,
 } from '../model/record';
 import type { Settings } from '../model/settings';
 import {
@@ -164,8 +165,14 @@ export class MachineStore {
     return this.update(name, releaseRequest, request);
   }
 
-  edit(name: string, request: EditRequest): Promise<MachineRecord | undefined> {
-    return this.update(name, editRequest, request);
+  /** User data never changes, so it is compared here, and does not enter the history again with each edit. */
+  async edit(name: string, request: EditRequest): Promise<MachineRecord | undefined> {
+    const { userData } = request.spec;
+    const known = typeof userData === 'string' && addressed(await this.holders(name), request.uid);
+    if (!known || known.spec.userData !== userData) return this.update(name, editRequest, request);
+    const short = { ...withUserData(request, undefined), uid: known.metadata.uid, knowsUserData: true };
+    const record = await this.update(name, editRequest, short);
+    return record && withUserData(record, userData);
   }
 
   maintain(name: string, request: MaintenanceRequest): Promise<MachineRecord | undefined> {

@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { SignalDefinition } from '@temporalio/common';
 import { madeAgain, NO_UID } from '../model/assumptions';
+import { SharedPoll } from '../io/shared-poll';
 import type { OwnerKind, OwnerRecord } from '../model/owner';
 import type { OwnerChange } from '../model/owner-changes';
 import type { Member } from '../model/pool/members';
@@ -8,11 +9,14 @@ import { TenureError } from '../model/problem';
 import { changeRequest } from '../workflows/messages/definitions';
 import { idOf, openRun, type ReusePolicy, startUnlessTaken, unlessMissing } from './executions';
 import { Updates } from './updates';
-import { allVisible, newestRuns, openOfType } from './visibility';
+import { allVisible, LOOP_PAUSE_MS, newestRuns, openOfType, withOwnDeadline } from './visibility';
 
 /** Reads and changes either the pools or the clusters. */
 export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
   protected readonly updates: Updates;
+  private readonly poll: Pick<SharedPoll<Owner[]>, 'next'> = new SharedPoll(() =>
+    withOwnDeadline(this.client, () => this.list()),
+  );
 
   constructor(
     private readonly client: Client,
@@ -77,6 +81,11 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
     return newestRuns(runs)
       .map(({ memo }) => ownerIn<Owner>(memo))
       .sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1));
+  }
+
+  /** Like {@link list}, for a loop, which can wait a moment so that all share one read. Do not modify the records. */
+  listSoon(): Promise<Owner[]> {
+    return this.poll.next(LOOP_PAUSE_MS);
   }
 
   protected idOf(name: string): Promise<string> {

@@ -1,3 +1,4 @@
+import type { Client } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 
 /** A payload with its bytes in base64, which is how Temporal writes one in JSON. */
@@ -18,4 +19,12 @@ export function payloadFromJson({ metadata, data }: JsonPayload): Payload {
 
 export function payloadToJson({ metadata, data }: Payload): JsonPayload {
   return { metadata: mapValues(metadata ?? {}, base64), data: data && base64(data) };
+}
+
+/** Returns the values of payloads that have come from one of Temporal's own calls, which the client does not decode. */
+export async function decodePayloads(client: Client, encoded: Payload[]): Promise<unknown[]> {
+  const { payloadCodecs, payloadConverter } = client.options.loadedDataConverter;
+  let payloads = encoded;
+  for (const codec of payloadCodecs.toReversed()) payloads = await codec.decode(payloads);
+  return payloads.map((payload) => payloadConverter.fromPayload(payload));
 }

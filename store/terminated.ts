@@ -23,6 +23,7 @@ export class TerminatedWorkflows {
     cluster: (name) => this.store.clusters.read(name),
     keys: (clusterUid) => this.store.keys.readSealed(clusterUid),
     addressPools: () => this.store.addresses.read(),
+    addressPoolLabels: (id) => this.store.addresses.labels.read(id),
     host: (provider, host) => this.store.claims.read(provider, host),
   };
 

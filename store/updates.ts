@@ -8,7 +8,7 @@ import type { Rejection } from '../workflows/messages/rejections';
 import { unlessMissing } from './executions';
 
 export type Answer<Result> =
-  { result: Result } | { rejected: Exclude<Rejection, 'Unchanged'>; message: string };
+  { result: Result } | { rejected: Exclude<Rejection, 'Unchanged' | 'Busy'>; message: string };
 
 /** Temporal refuses the eleventh Update that is in flight for a workflow, and other processes send some too. */
 const IN_FLIGHT = 4;
@@ -50,6 +50,7 @@ export class Updates {
       }
       const { type, message, details } = error.cause;
       if (type === 'Unchanged') return { result: details?.[0] as Result };
+      if (type === 'Busy') throw new TenureError(429, message);
       if (type === 'Conflict' || type === 'NotFound') return { rejected: type, message };
       throw error;
     } finally {

@@ -1,6 +1,25 @@
 // Reads Temporal's visibility store, which lags a moment behind the workflows themselves.
+import { AsyncResource } from 'node:async_hooks';
+import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
+import pLimit from 'p-limit';
+import { GRPC, grpcCodeOf } from './grpc';
+import { unpackMemo } from './large-memos';
+import { decodePayloads } from './payloads';
+
+const HISTORIES_AT_ONCE = 8;
+const SHARED_DEADLINE_MS = 120_000;
+
+/** Temporal allows ten lists a second by default. All the loops of a process share each list, with this pause between two. */
+export const LOOP_PAUSE_MS = 600;
+
+/** Runs a read that callers share, and that therefore cannot have the deadline of any one of them. */
+export function withOwnDeadline<Result>(client: Client, read: () => Promise<Result>): Promise<Result> {
+  const signal = AbortSignal.timeout(SHARED_DEADLINE_MS);
+  setMaxListeners(0, signal);
+  return client.withAbortSignal(signal, read);
+}
 
 export interface ListedRun {
   workflowId: string;
@@ -23,25 +42,31 @@ export async function visiblePage(
     pageSize,
     nextPageToken: Buffer.from(pageToken, 'base64url'),
   });
+  const limit = pLimit(HISTORIES_AT_ONCE);
   const runs = await Promise.all(
-    executions.map(async ({ execution, type, memo, closeTime }) => ({
-      workflowId: execution!.workflowId!,
-      runId: execution!.runId!,
-      type: type!.name!,
-      closedAt: closeTime ? new Date(Number(closeTime.seconds) * 1_000).toISOString() : undefined,
-      memo: await decoded(client, memo?.fields ?? {}),
-    })),
+    executions.map(async ({ execution, type, memo: stored, closeTime }) => {
+      const run = { workflowId: execution!.workflowId!, runId: execution!.runId! };
+      const closedAt = closeTime ? new Date(Number(closeTime.seconds) * 1_000).toISOString() : undefined;
+      const packed = await decoded(client, stored?.fields ?? {});
+      const unpacking = limit(AsyncResource.bind(() => unpackMemo(client, run, packed)));
+      const memo = await (closedAt ? unlessExpired(unpacking) : unpacking);
+      return memo ? [{ ...run, type: type!.name!, closedAt, memo }] : [];
+    }),
   );
-  return { runs, nextPageToken: Buffer.from(nextPageToken).toString('base64url') };
+  return { runs: runs.flat(), nextPageToken: Buffer.from(nextPageToken).toString('base64url') };
+}
+
+/** A run whose retention has ended can still be listed for a moment. */
+function unlessExpired<Result>(read: Promise<Result>): Promise<Result | undefined> {
+  return read.catch((error: unknown) => {
+    if (grpcCodeOf(error) === GRPC.notFound) return undefined;
+    throw error;
+  });
 }
 
 async function decoded(client: Client, fields: Record<string, Payload>): Promise<ListedRun['memo']> {
-  const { payloadCodecs, payloadConverter } = client.options.loadedDataConverter;
-  let payloads = Object.values(fields);
-  for (const codec of payloadCodecs) payloads = await codec.decode(payloads);
-  return Object.fromEntries(
-    Object.keys(fields).map((name, index) => [name, payloadConverter.fromPayload(payloads[index]!)]),
-  );
+  const values = await decodePayloads(client, Object.values(fields));
+  return Object.fromEntries(Object.keys(fields).map((name, index) => [name, values[index]]));
 }
 
 /** Every run that the visibility store has for the query, a page at a time. */

@@ -19,6 +19,8 @@ export interface EmbeddedOptions {
   port: number;
   uiPort: number;
   namespace?: string;
+  /** More of the server's dynamic configuration. */
+  settings?: Record<string, number>;
   log: Logger;
 }
 
@@ -87,7 +89,7 @@ export class EmbeddedTemporal {
 
   /** Returns as soon as the process exists, so that the caller can do other work while it comes up. */
   async spawn(): Promise<{ serving: Promise<void> }> {
-    const { binary, dataDir, port, uiPort, namespace = 'default' } = this.options;
+    const { binary, dataDir, port, uiPort, namespace = 'default', settings = {} } = this.options;
     const lock = join(dataDir, 'temporal.lock');
     const logFile = join(dataDir, 'temporal.log');
     await makeFifo(lock);
@@ -112,6 +114,7 @@ export class EmbeddedTemporal {
         '--log-level',
         'error',
         ...SETTINGS,
+        ...Object.entries(settings).flatMap(([key, value]) => dynamicConfig(key, value)),
       ],
     ];
     const descriptors = [openSync(logFile, 'w'), openFifo(lock)];

@@ -4,6 +4,7 @@ import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { milliseconds } from '../model/duration';
 import { messageOf } from '../model/problem';
 import type { TemporalTarget } from '../store/target';
+import { Compression } from './compression';
 import type { Config } from './config';
 import { Encryption } from './encryption';
 
@@ -54,7 +55,7 @@ export function clientFor({ connection, namespace, codec }: TemporalTarget): Cli
   return new Client({
     connection: Connection.lazy({ ...connection, connectTimeout: '5s', channelArgs: CHANNEL }),
     namespace,
-    dataConverter: { payloadCodecs: codec ? [codec] : [] },
+    dataConverter: { payloadCodecs: [new Compression(), ...(codec ? [codec] : [])] },
   });
 }
 

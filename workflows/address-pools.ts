@@ -1,25 +1,41 @@
-import { condition, makeContinueAsNewFunc, setHandler, upsertMemo, workflowInfo } from '@temporalio/workflow';
+import { condition, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
 import {
+  type AddressAnswer,
   addressConflict,
   type AddressRequest,
   type AddressState,
   answerTo,
   applyAddressRequest,
   changesNothing,
+  poolNamed,
 } from '../model/addresses/leases';
-import { addressMemo } from './messages/address-memo';
-import { addressRequest } from './messages/definitions';
+import { addressMemo, addressStateIn, type StoredAddresses } from './messages/address-memo';
+import { addressRequest, releaseLabels } from './messages/definitions';
 import { rejection } from './messages/rejections';
-import { withCancelHandler } from './runtime/cancellation';
+import { holdUntil, withCancelHandler } from './runtime/cancellation';
+import { upsertMemo } from './runtime/memo';
+import { hasVersion } from './runtime/version';
 
-/** `address-pools` holds every AddressPool and every lease. It takes one request at a time, and ends with the last pool. */
-export async function addressPools(state: AddressState): Promise<void> {
-  const apply = (request: AddressRequest): ReturnType<typeof answerTo> => {
+/**
+ * `address-pools` holds every AddressPool and every lease. It takes one request at a time, and ends with the last pool.
+ * `released` keeps the order of the releases, which the stored form loses.
+ */
+export async function addressPools(
+  input: StoredAddresses | AddressState,
+  released?: string[],
+): Promise<void> {
+  // Before version 5, the input was the state itself, and the memo had a field for each part of the stored form.
+  const isOld = 'leases' in input;
+  const state = isOld ? (input as AddressState) : addressStateIn(input);
+  state.released = released ?? state.released;
+
+  const apply = (request: AddressRequest): AddressAnswer => {
     const before = answerTo(state, request);
+    const held = poolNamed(state, request.pool)?.held?.id;
     applyAddressRequest(state, request, new Date());
-    const uid = request.action === 'put' || request.action === 'delete' ? undefined : request.uid;
-    upsertMemo({ ...(uid && addressMemo(state, uid)), ...('by' in request && { pools: state.pools }) });
-    return request.action === 'delete' ? before : answerTo(state, request);
+    upsertMemo(isOld ? addressMemo(state) : { state: addressMemo(state) });
+    const unheld = held === poolNamed(state, request.pool)?.held?.id ? undefined : held;
+    return { ...(request.action === 'delete' ? before : answerTo(state, request)), unheld };
   };
   setHandler(addressRequest, apply, {
     validator(request: AddressRequest) {
@@ -39,10 +55,17 @@ export async function addressPools(state: AddressState): Promise<void> {
   await withCancelHandler(
     () => {},
     async () => {
-      await condition(() => state.pools.length === 0 || workflowInfo().continueAsNewSuggested);
-      if (state.pools.length > 0) {
-        await makeContinueAsNewFunc<typeof addressPools>({ memo: addressMemo(state) })(state);
-      }
+      await condition(
+        () => state.pools.length === 0 || workflowInfo().continueAsNewSuggested || (isOld && hasVersion(5)),
+      );
+      if (state.pools.length === 0) return;
+      const stored = addressMemo(state);
+      await makeContinueAsNewFunc<typeof addressPools>({ memo: { state: stored } })(stored, state.released);
     },
   );
+}
+
+/** `address-pools/<id>` has one address pool's labels and annotations in its memo, if they are large. */
+export function addressPoolLabels(): Promise<void> {
+  return holdUntil(releaseLabels);
 }

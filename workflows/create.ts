@@ -12,7 +12,7 @@ import { Saga } from './runtime/saga';
 import type { Step, TeardownStep } from './runtime/step';
 import { tearDown } from './runtime/teardown';
 import { hasVersion } from './runtime/version';
-import { leaseAddress, releaseAddress } from './steps/address';
+import { claimAddress, leaseAddress, releaseAddress } from './steps/address';
 import { adoptInstance, adoptNode, releaseInstance, releaseNode } from './steps/adoption';
 import {
   finishFounding,
@@ -85,6 +85,7 @@ export const ADOPT_STEPS: typeof CREATE_STEPS = [
   { step: adoptInstance, undo: [releaseInstance] },
   { step: adoptNode, undo: [releaseNode] },
   { step: waitForEtcdMember },
+  { step: claimAddress },
 ];
 
 /** `create/<uid>` takes a machine to Running, or else removes everything that it created. */

@@ -1,4 +1,4 @@
-export { addressPools } from './address-pools';
+export { addressPoolLabels, addressPools } from './address-pools';
 export { adoptionClaim } from './adoption-claim';
 export { auditEvent } from './audit-event';
 export { cluster } from './cluster';

@@ -1,38 +1,46 @@
-import { addressConflict, isInRanges, poolNamed, type StaticAddress } from '../../model/addresses/leases';
+import { inUseIn } from '../../model/addresses/in-use';
+import { addressConflict, inRangesOf, type StaticAddress } from '../../model/addresses/leases';
+import { canonicalAddress } from '../../model/addresses/ranges';
+import { virtualIpOf } from '../../model/addresses/virtual-ips';
 import type { MachineRef } from '../../model/machine-ref';
 import { TenureError } from '../../model/problem';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
 import type { Dependencies } from '../dependencies';
 import { pollUntil } from '../runtime/poll';
+import { AddressSurvey } from './survey';
 
 export interface AddressActivities {
   leaseAddress(ref: MachineRef, pool: string, poll: PollOptions): Promise<PollResult<StaticAddress>>;
+  /** Gives an adopted machine the lease of the first of its addresses that lies in an address pool, if any does. */
+  claimAddress(ref: MachineRef): Promise<{ pool: string; leased: StaticAddress } | null>;
   /** It works from the UID alone, and also refuses a lease of this machine's that arrives afterwards. */
   releaseAddress(ref: MachineRef, pool: string): Promise<void>;
 }
 
 const POLL_MS = 1_000;
+/** A survey reads all of a platform's instances, so a machine that has to wait asks for one less often. */
+const SURVEY_MS = 5_000;
 
 export function addressActivities({ store, providers }: Dependencies): AddressActivities {
+  const survey = new AddressSurvey(providers);
+
   return {
     leaseAddress({ name: machine, uid, provider }, pool, poll) {
-      let polls = 0;
+      let [polls, surveys] = [0, poll.known ? 1 : 0];
+      const waiting = (reason: string): PollResult<StaticAddress> =>
+        inProgress(`Waiting for an address. ${reason}`);
       return pollUntil(poll, async () => {
-        const pauseMs = polls++ && POLL_MS;
-        const [state, inventory] = await Promise.all([
-          store.addresses.poll.next(pauseMs),
-          providers.get(provider).inventory.next(pauseMs),
-        ]);
-        // An adopted instance has no lease, and neither has one that was made after a backup that has been restored.
-        const spec = poolNamed(state, pool)?.spec;
-        const leased = new Set(state.leases.map(({ address }) => address));
-        const inUse = [...inventory.values()]
-          .flatMap((instances) => instances.flatMap(({ addresses }) => addresses))
-          .filter((address) => spec && !leased.has(address) && isInRanges(spec, address));
-        const request = { action: 'lease', pool, machine, uid, inUse } as const;
-        const waiting = (reason: string): PollResult<StaticAddress> =>
-          inProgress(`Waiting for an address. ${reason}`);
+        const asked = { action: 'lease', pool, machine, uid } as const;
         // Hundreds of machines may wait, so one asks only when the shared read shows that it can get an address.
+        const state = await store.addresses.poll.next(polls++ && POLL_MS);
+        const shortage = addressConflict(state, asked);
+        if (shortage) return waiting(shortage);
+        const [holders, clusters] = await Promise.all([
+          survey.next(provider, surveys++ && SURVEY_MS),
+          store.clusters.listSoon(),
+        ]);
+        const virtualIps = { addresses: clusters.flatMap(({ spec }) => virtualIpOf(spec) ?? []) };
+        const request = { ...asked, ...inUseIn(state, pool, [...holders, virtualIps]) };
         const conflict = addressConflict(state, request);
         if (conflict) return waiting(conflict);
         try {
@@ -43,6 +51,20 @@ export function addressActivities({ store, providers }: Dependencies): AddressAc
           throw error;
         }
       });
+    },
+
+    async claimAddress({ name: machine, uid, provider, addresses = [] }) {
+      const { pools, leases } = await store.addresses.poll.next(0);
+      for (const address of addresses.map(canonicalAddress)) {
+        const pool = pools.find(({ spec }) => inRangesOf(spec)(address))?.metadata.name;
+        if (!pool) continue;
+        // Two networks can have the same addresses, so a machine whose instance exists keeps its lease.
+        const rival = leases.find((lease) => lease.address === address && lease.uid !== uid);
+        if (rival && (await survey.next(provider, 0)).some((holder) => holder.uid === rival.uid)) continue;
+        const { leased } = await store.addresses.send({ action: 'claim', pool, machine, uid, address });
+        if (leased) return { pool, leased };
+      }
+      return null;
     },
 
     async releaseAddress({ uid }, pool) {

@@ -1,5 +1,6 @@
 import { sleep } from '@temporalio/activity';
 import pLimit from 'p-limit';
+import { Backoff } from '../../model/backoff';
 import type { ClusterStatus } from '../../model/cluster';
 import { type Deletion, escalates } from '../../model/deletion';
 import type { PoolRecord } from '../../model/pool/members';
@@ -25,7 +26,8 @@ export interface CascadeDeleteActivities {
   ): Promise<Pick<ClusterStatus, 'waitingFor' | 'machines'> | null>;
 }
 
-const POLL_MS = 250;
+/** Each round lists the machines, and a delete can be blocked for days. The pause starts again when its status changes. */
+const PAUSE = { firstMs: 250, longestMs: 5_000, factor: 1.4 };
 const QUIET_MS = 2_000;
 
 /** Whether the Kubernetes cluster ends with this delete. If nobody can tell, it has the error that stands in the way. */
@@ -52,9 +54,10 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
       const request = { ...asked, by: callingWorkflow(), reason: 'Its cluster was deleted.' };
       const requested = new Set<string>();
       const limit = pLimit(32);
-      for (const began = Date.now(); ; await sleep(POLL_MS)) {
+      const pause = new Backoff(PAUSE);
+      for (const began = Date.now(); ; await sleep(pause.next())) {
         // The pools are deleted first, so that they stop creating machines.
-        const pools = (await store.pools.list()).filter(({ spec }) => spec.template.cluster === name);
+        const pools = (await store.pools.listSoon()).filter(({ spec }) => spec.template.cluster === name);
         for (const { metadata, deletion } of pools.filter(
           (pool) => !pool.deletion?.withCluster && !isProtected(pool),
         )) {

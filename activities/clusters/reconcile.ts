@@ -32,7 +32,9 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
   const { store, secrets, credentials, watcherFailoverMs: failoverMs } = dependencies;
 
   /** All clusters share one read, because the visibility store allows few calls a second. */
-  const everything = new SharedPoll(() => Promise.all([store.pools.list(), store.fleet.machines()]));
+  const everything = new SharedPoll(() =>
+    Promise.all([store.pools.listSoon(), store.fleet.machinesSoon({})]),
+  );
 
   async function nextInventory(cluster: ClusterRecord, pauseMs: number): Promise<ClusterInventory> {
     const { name } = cluster.metadata;

@@ -44,14 +44,14 @@ export function clusterWatchActivities({
         if (fingerprint === last.fingerprint && Date.now() - last.at < ROUND_MS) continue;
         last = { fingerprint, at: Date.now() };
 
-        const machines = await store.fleet.machines({ cluster: name });
+        const machines = await store.fleet.machinesSoon({ cluster: name });
         let refusal = '';
         const error = await cached
           .then(async (nodes) => {
             await signalHealth(store, client, nodes, machines);
             const updates = await syncNodes({ store, providers, client, nodes }, machines);
             if (machines.some(({ owner }) => owner)) {
-              await markPoolNodes(client, nodes, machines, await store.pools.list());
+              await markPoolNodes(client, nodes, machines, await store.pools.listSoon());
             }
             refusal = updates.find(Boolean) ?? '';
             // A pool's edit reaches its machines over some time, so more are likely to follow.

@@ -8,10 +8,22 @@ import type { Metadata } from '../metadata';
 import type { OwnerRecord } from '../owner';
 import { resourceVersionOf } from '../resource-version';
 import { count, someOf } from '../text';
-import { contains, formatAddress, overlap, parseAddress, parseRange, type Range, subnetOf } from './ranges';
+import {
+  canonicalAddress,
+  contains,
+  formatAddress,
+  overlap,
+  parseAddress,
+  parseRange,
+  type Range,
+  subnetOf,
+} from './ranges';
 import type { AddressPoolSpec } from './schema';
 
-export type AddressPoolRecord = OwnerRecord<AddressPoolSpec, null>;
+export interface AddressPoolRecord extends OwnerRecord<AddressPoolSpec, null> {
+  /** Set if its labels and annotations are large, and are therefore held by a workflow of their own. */
+  held?: { id: string; digest: string };
+}
 
 export interface Lease {
   pool: string;
@@ -46,20 +58,25 @@ export type AddressRequest = { pool: string } & (
       action: 'put';
       metadata: Metadata;
       spec: AddressPoolSpec;
+      held?: AddressPoolRecord['held'];
       uid?: string;
       createOnly?: boolean;
     } & UserRequest)
   | ({ action: 'delete'; uid?: string } & UserRequest)
   /** An operator frees the address that this machine has left behind. */
   | ({ action: 'free'; uid: string } & UserRequest)
-  /** `inUse` are addresses that instances are known to have, whatever the leases say. */
-  | { action: 'lease'; machine: string; uid: string; inUse?: string[] }
+  /** `inUse` are the addresses that instances have, whatever the leases say, in the ranges of the version `inUseAt`. */
+  | { action: 'lease'; machine: string; uid: string; inUse?: string[]; inUseAt?: string }
+  /** An adopted machine's instance has this address, so it takes the lease from whoever had it. */
+  | { action: 'claim'; machine: string; uid: string; address: string }
   | { action: 'release'; uid: string }
 );
 
 export interface AddressAnswer {
   record?: AddressPoolRecord;
   leased?: StaticAddress;
+  /** The ID of the labels that the request has replaced, and that need no longer be held. */
+  unheld?: string;
 }
 
 const RELEASES_REMEMBERED = 1_000;
@@ -78,10 +95,16 @@ const leaseOf = ({ leases }: AddressState, uid: string): Lease | undefined =>
 
 const rangesOf = ({ ranges }: AddressPoolSpec): Range[] => ranges.map((text) => parseRange(text)!);
 
-export function isInRanges(spec: AddressPoolSpec, text: string): boolean {
-  const address = parseAddress(text);
-  return address !== undefined && rangesOf(spec).some((range) => contains(range, address));
+/** Returns a test for many addresses, which reads the ranges once. */
+export function inRangesOf(spec: AddressPoolSpec): (text: string) => boolean {
+  const ranges = rangesOf(spec);
+  return (text) => {
+    const address = parseAddress(text);
+    return address !== undefined && ranges.some((range) => contains(range, address));
+  };
 }
+
+export const isInRanges = (spec: AddressPoolSpec, text: string): boolean => inRangesOf(spec)(text);
 
 /** The addresses that are never leased, although they may lie in a range. */
 function reservedIn(spec: AddressPoolSpec): string[] {
@@ -110,14 +133,18 @@ function nextFree(
   { metadata: { name }, spec }: AddressPoolRecord,
   inUse: string[] = [],
 ): string | undefined {
-  const taken = [...state.leases.map(({ address }) => address), ...reservedIn(spec), ...inUse];
-  const values = new Set(taken.map((text) => parseAddress(text)?.value));
+  const taken = new Set([
+    ...state.leases.map(({ address }) => address),
+    ...reservedIn(spec),
+    ...inUse.map(canonicalAddress),
+  ]);
   const ranges = rangesOf(spec).sort((one, other) => (one.first < other.first ? -1 : 1));
   const cursor = Object.hasOwn(state.cursors, name) ? parseAddress(state.cursors[name]!)!.value : -1n;
   for (const from of [cursor + 1n, 0n]) {
     for (const { bits, first, last } of ranges) {
       for (let value = first > from ? first : from; value <= last; value++) {
-        if (!values.has(value)) return formatAddress({ bits, value });
+        const address = formatAddress({ bits, value });
+        if (!taken.has(address)) return address;
       }
     }
   }
@@ -156,10 +183,8 @@ export function addressConflict(state: AddressState, request: AddressRequest): s
           each !== record && rangesOf(each.spec).some((range) => ranges.some((own) => overlap(own, range))),
       );
       if (other) return `${label} would overlap the address pool ${other.metadata.name}.`;
-      const reserved = reservedIn(request.spec);
-      const lost = leases.filter(
-        ({ address }) => !isInRanges(request.spec, address) || reserved.includes(address),
-      );
+      const [reserved, isKept] = [reservedIn(request.spec), inRangesOf(request.spec)];
+      const lost = leases.filter(({ address }) => !isKept(address) || reserved.includes(address));
       if (lost.length > 0) return `${label} cannot give up addresses that are leased: ${held(lost)}.`;
       return !record && state.pools.length >= LIMITS.addressPools
         ? `An installation has at most ${LIMITS.addressPools} address pools.`
@@ -175,25 +200,42 @@ export function addressConflict(state: AddressState, request: AddressRequest): s
       if (state.leases.length >= LIMITS.leases) {
         return `The installation is at its limit of ${LIMITS.leases} leases.`;
       }
-      return nextFree(state, record, request.inUse)
-        ? undefined
+      if (request.inUseAt && request.inUseAt !== resourceVersionOf(record))
+        return `${label} has just changed.`;
+      if (nextFree(state, record, request.inUse)) return undefined;
+      return request.inUse?.length
+        ? `${label} has no free address, because these are in use without a lease: ${someOf(request.inUse, 3)}. Add a range to it, or remove what has such an address.`
         : `${label} has no free address. Add a range to it, or free an address that a machine has left.`;
     default:
       return undefined;
   }
 }
 
+function changesOf(record: AddressPoolRecord, put: Extract<AddressRequest, { action: 'put' }>): string[] {
+  const isSame = record.held?.digest === put.held?.digest;
+  return [...(isSame ? [] : ['metadata']), ...manifestDifferences(record, put)];
+}
+
+/** An adoption goes on without a lease if it cannot get one. Its address is passed over all the same. */
+function canClaim(state: AddressState, pool: string, address: string): boolean {
+  const spec = poolNamed(state, pool)?.spec;
+  const hasRoom = state.leases.filter((lease) => lease.address !== address).length < LIMITS.leases;
+  return spec !== undefined && isInRanges(spec, address) && !reservedIn(spec).includes(address) && hasRoom;
+}
+
 export function changesNothing(state: AddressState, request: AddressRequest): boolean {
   const record = poolNamed(state, request.pool);
   switch (request.action) {
     case 'put':
-      return record !== undefined && manifestDifferences(record, request).length === 0;
+      return record !== undefined && changesOf(record, request).length === 0;
     case 'delete':
       return !record || record.metadata.uid !== (request.uid ?? record.metadata.uid);
     case 'free':
       return leaseOf(state, request.uid)?.pool !== request.pool;
     case 'lease':
       return leaseOf(state, request.uid) !== undefined;
+    case 'claim':
+      return leaseOf(state, request.uid) !== undefined || !canClaim(state, request.pool, request.address);
     case 'release':
       return state.released.includes(request.uid);
   }
@@ -208,16 +250,20 @@ export function applyAddressRequest(state: AddressState, request: AddressRequest
     logEvent(record!, POOL_EVENTS, { ...record!.lastChange, reason });
   };
   if (request.action === 'put') {
-    const { metadata, spec, by } = request;
-    if (!record) return void state.pools.push({ metadata, spec, status: null });
-    note('update', by, `It changed ${someOf(manifestDifferences(record, request))}.`);
+    const { metadata, spec, held, by } = request;
+    if (!record) return void state.pools.push({ metadata, spec, held, status: null });
+    note('update', by, `It changed ${someOf(changesOf(record, request))}.`);
     Object.assign(record.metadata, { labels: metadata.labels, annotations: metadata.annotations });
-    Object.assign(record, { spec, generation: (record.generation ?? 0) + 1 });
+    Object.assign(record, { spec, held, generation: (record.generation ?? 0) + 1 });
   } else if (request.action === 'delete') {
     state.pools = state.pools.filter((each) => each !== record);
     delete state.cursors[pool];
-  } else if (request.action === 'lease') {
-    const address = (state.cursors[pool] = nextFree(state, record!, request.inUse)!);
+  } else if (request.action === 'lease' || request.action === 'claim') {
+    const address =
+      request.action === 'claim'
+        ? request.address
+        : (state.cursors[pool] = nextFree(state, record!, request.inUse)!);
+    state.leases = state.leases.filter((lease) => lease.address !== address);
     state.leases.push({
       pool,
       address,

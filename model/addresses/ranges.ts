@@ -32,6 +32,12 @@ export function formatAddress({ bits, value }: Address): string {
   return ipaddr.fromByteArray(bytes).toString();
 }
 
+/** Gives an address its one spelling, and leaves any other text as it is. */
+export function canonicalAddress(text: string): string {
+  const address = parseAddress(text);
+  return address ? formatAddress(address) : text;
+}
+
 /** The subnet that has the address. */
 export function subnetOf({ bits, value }: Address, prefix: number): Range {
   const hosts = (1n << BigInt(bits - prefix)) - 1n;

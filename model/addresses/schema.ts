@@ -3,12 +3,20 @@ import { mapping, name, oneOf, timestamp } from '../fields';
 import { LIMITS } from '../limits';
 import { envelope, lastChange, metadata } from '../metadata';
 import { preview } from '../preview';
-import { contains, formatAddress, overlap, parseAddress, parseRange, subnetOf } from './ranges';
+import {
+  canonicalAddress,
+  contains,
+  formatAddress,
+  overlap,
+  parseAddress,
+  parseRange,
+  subnetOf,
+} from './ranges';
 
 export const ipAddress = z
   .string()
   .refine((text) => parseAddress(text), { error: 'must be an IP address', abort: true })
-  .overwrite((text) => (parseAddress(text) ? formatAddress(parseAddress(text)!) : text));
+  .overwrite(canonicalAddress);
 
 const fields = mapping({
   ranges: z

@@ -31,6 +31,7 @@ import {
   writeQuery,
 } from '../routing';
 import { addressPoolIn } from '../scoped-view';
+import { assertNoVirtualIpIn } from '../virtual-ips';
 
 const resource = addressPool.meta({ id: 'AddressPool' });
 
@@ -77,6 +78,7 @@ export function addressPoolRoutes(api: Api, backend: Backend): void {
         createOnly,
         by: grant.name,
       } as const;
+      await assertNoVirtualIpIn(backend, name, spec, grant);
       if (!dryRun) {
         const { record } = await backend.use(({ addresses }) => addresses.send(request));
         return reply.code(202).send(await show(record, name));

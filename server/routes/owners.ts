@@ -36,6 +36,7 @@ import {
   writeQuery,
 } from '../routing';
 import { withUserDataDrift } from '../user-data-drift';
+import { assertEndpointIsFree, withdrawIfEndpointIsTaken } from '../virtual-ips';
 
 type Owner = PoolRecord | ClusterRecord;
 
@@ -151,6 +152,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
         if (errors.length > 0) throw TenureError.invalid(errors);
         if (isManaged(body.spec)) await backend.useAtOnce(({ keys }) => keys.sealing());
         record = newCluster(metadata, body.spec);
+        if (!existing) await assertEndpointIsFree(backend, record, grant);
       }
 
       if (kind === 'pool' && existing) {
@@ -167,6 +169,9 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
         await refuseIfClusterCloses(backend, body.spec.template.cluster, () =>
           changeOwner(backend, kind, name, { action: 'delete', by: `cluster/${body.spec.template.cluster}` }),
         );
+      }
+      if (body.kind === 'Cluster' && !dryRun && accepted.metadata.uid === metadata.uid) {
+        await withdrawIfEndpointIsTaken(backend, record as ClusterRecord, grant);
       }
       return reply.code(202).send(await presentChanged(backend, kind, accepted));
     },

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import fc from 'fast-check';
+import { inUseIn } from '../../model/addresses/in-use';
 import {
   addressConflict,
   type AddressRequest,
@@ -106,6 +107,19 @@ test('an address is not reused at once, and one that an instance has is passed o
     '10.0.0.2',
     expect.stringContaining('has no free address'),
   ]);
+});
+
+test("an orphan's address is passed over, although its lease ends or its range is added while the request is on its way", () => {
+  const state = noAddresses();
+  const ask = served(state);
+  ask(put('p', { ranges: ['10.0.0.1'], prefix: 24 }));
+  ask(lease('p', 1));
+  const orphan = { uid: uidOf(9), addresses: ['10.0.0.1', '10.0.0.2'] };
+  const request = { ...lease('p', 2), ...inUseIn(state, 'p', [orphan]) };
+  ask({ action: 'release', pool: 'p', uid: uidOf(1) });
+  expect(ask(request)).toContain('has no free address');
+  ask(put('p', { ranges: ['10.0.0.1-10.0.0.2'], prefix: 24 }));
+  expect(ask(request)).toContain('has just changed');
 });
 
 test('a whole IPv6 subnet can be a range', () => {

@@ -241,6 +241,42 @@ describe('static addresses', () => {
     );
   });
 
+  const strayWith = (cloud: OpenNebula, name: string, address: string) =>
+    cloud.instantiate(
+      'tenure',
+      0,
+      name,
+      false,
+      `<T><CONTEXT><NETWORK>NO</NETWORK><ETH0_IP>${address}</ETH0_IP></CONTEXT></T>`,
+    );
+
+  it('an address that an instance has without a lease is passed over, on any provider and with or without tags', async () => {
+    const { site, one } = world;
+    await put('squatted', ['10.4.0.1-10.4.0.3']);
+    strayWith(far, 'far-squatter', '10.4.0.1');
+    strayWith(one, 'near-squatter', '10.4.0.2');
+    const spec = stuckOnOne({ addressPool: 'squatted' });
+    expect((await site.running('careful', spec)).status.addresses).toEqual(['10.4.0.3']);
+    await site.shows(await site.create('patient', spec), {
+      waitingFor: expect.stringMatching(/in use without a lease: 10.4.0.[12], 10.4.0.[12]/),
+    });
+  });
+
+  it('an adoption leases the address that its instance has, also one that was kept, and its delete gives that back', async () => {
+    const { site, one } = world;
+    await put('adopted', ['10.5.0.1']);
+    const vm = strayWith(one, 'foundling', '10.5.0.1');
+    await until(() => vm.state === 'RUNNING');
+    const spec = { provider: 'one', adopt: { instanceId: String(vm.id) } };
+    const first = await site.running('foundling', spec);
+    expect(await leases('adopted')).toEqual(['10.5.0.1 foundling']);
+    await site.deleted(first, { keep: true });
+    const second = await site.running('found-again', spec);
+    expect(await leases('adopted')).toEqual(['10.5.0.1 found-again']);
+    await site.deleted(second);
+    expect(await leases('adopted')).toEqual([]);
+  });
+
   it('of overlapping pools that are applied together, one is accepted', async () => {
     const results = await Promise.allSettled(
       [1, 2, 3].map((index) => put(`rival${index}`, [`10.3.0.${index}-10.3.0.9`])),

@@ -3,8 +3,8 @@ import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { Installation } from '../support/installation';
-import { poolManifest } from '../support/pools';
-import { until } from '../support/waiting';
+import { addressPoolManifest, poolManifest } from '../support/pools';
+import { eventually, until } from '../support/waiting';
 
 const SPEC = { distribution: 'kubeadm', version: 'v1.33.4', endpoint: { host: '127.0.0.1', port: 1 } };
 const cluster = (name: string, spec: object = {}) =>
@@ -95,6 +95,45 @@ test('what cannot change is refused, naming the field, and another way to write 
   expect(
     (await apply(cluster('fixed', { version: '1.33.4', network: { pods: '10.244.0.0/16' } }))).stdout,
   ).toBe('cluster/fixed unchanged\n');
+});
+
+describe('a virtual IP', () => {
+  const withVirtualIp = (name: string, host: string) =>
+    site.tenure.clusters.put(cluster(name, { endpoint: { host, virtualIp: true } }));
+  const putRange = (name: string, range: string) =>
+    site.tenure.addressPools.put(addressPoolManifest(name, { ranges: [range], prefix: 24 }));
+
+  test("is refused if it is another cluster's, until that cluster has gone", async () => {
+    await withVirtualIp('holder', '127.0.1.1');
+    await withVirtualIp('holder', '127.0.1.1');
+    await expect(withVirtualIp('rival', '127.0.1.1')).rejects.toThrow(
+      'is the endpoint of the cluster holder',
+    );
+    await site.tenure.clusters.delete('holder');
+    await eventually(() => withVirtualIp('rival', '127.0.1.1'));
+  });
+
+  test('is given to at most one of the clusters that ask for it together', async () => {
+    const results = await Promise.allSettled(
+      ['a', 'b', 'c'].map((name) => withVirtualIp(`racer-${name}`, '127.0.2.1')),
+    );
+    const accepted = results.filter(({ status }) => status === 'fulfilled').length;
+    expect(accepted).toBeLessThanOrEqual(1);
+    await eventually(async () =>
+      expect(
+        (await site.tenure.clusters.list()).filter(({ metadata }) => metadata.name.startsWith('racer-')),
+      ).toHaveLength(accepted),
+    );
+  });
+
+  test('never lies in an address pool, whichever is made first', async () => {
+    await putRange('earlier', '127.0.3.1-127.0.3.9');
+    await expect(withVirtualIp('inside', '127.0.3.5')).rejects.toThrow('lies in the address pool earlier');
+    await withVirtualIp('outside', '127.0.3.20');
+    const refusal = '127.0.3.20, which is the virtual IP of the cluster outside';
+    await expect(putRange('later', '127.0.3.10-127.0.3.30')).rejects.toThrow(refusal);
+    await expect(putRange('earlier', '127.0.3.1-127.0.3.30')).rejects.toThrow(refusal);
+  });
 });
 
 test('an even number of etcd members gets a warning', async () => {

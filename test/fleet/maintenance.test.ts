@@ -44,6 +44,21 @@ describeUnlessMissing(KUBERNETES_MISSING, 'maintenance', () => {
     await site.reaches(machine, 'Deleted');
   });
 
+  it('a pool whose Nodes are NotReady, and a drain that is blocked, show in the log and the metrics', async () => {
+    const { site, kubelets } = world;
+    const reports = (line: RegExp) =>
+      until(async () => line.test(await (await fetch(`${site.url}/metrics`)).text()));
+    await new TestPool(world, 'noticed').settle({ naming: 'ordinal', template: asNode() });
+    await world.guardedPod('noticed-1', 'noticed');
+    kubelets.get('noticed-1')!.conduct.notReady = 'The disk is out.';
+    await reports(/^tenure_pool_machines\{pool="noticed",state="unhealthy"\} 1/m);
+    await until(() => site.log.includes('The Node of noticed-1 is NotReady'));
+
+    await waitsFor(await site.tenure.machines.drain('noticed-1'), /noticed-budget/);
+    await reports(/^tenure_oldest_maintenance_seconds [1-9]/m);
+    expect(site.log).toContain('noticed-1 waits in drainNode');
+  });
+
   it('a Node that was cordoned with kubectl and then switched off is not healed away', async () => {
     const { site, cluster, kubelets } = world;
     const pool = new TestPool(world, 'manual');

@@ -130,7 +130,7 @@ export class Installation {
   }
 
   /** Starts a Temporal server that outlives Tenure's processes, and points them at it. */
-  async startOutsideTemporal() {
+  async startOutsideTemporal(settings?: Record<string, number>) {
     const { temporal: port, ui: uiPort } = this.ports;
     this.outside = ON_POSTGRES
       ? new PostgresTemporal(this.dir, port)
@@ -139,6 +139,7 @@ export class Installation {
           dataDir: this.dir,
           port,
           uiPort,
+          settings,
           log: pino({ level: 'silent' }),
         });
     await this.outside.start();

@@ -4,13 +4,13 @@ import {
   log,
   makeContinueAsNewFunc,
   proxyActivities,
-  upsertMemo,
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
 import { accessOf, isFounded } from '../../model/managed/state';
 import type { ClusterRecord } from '../../model/owner';
 import { withCancelHandler } from '../runtime/cancellation';
 import { showDetails } from '../runtime/details';
+import { upsertMemo } from '../runtime/memo';
 import { serveChanges } from '../runtime/owner';
 import { watchOptions } from '../runtime/watch-options';
 import { ClusterReconciler } from './managed';

@@ -4,7 +4,6 @@ import {
   log,
   proxyActivities,
   setHandler,
-  upsertMemo,
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
 import { afterRequest, type FoundingRequest } from '../../model/managed/founding';
@@ -12,6 +11,7 @@ import type { ClusterRecord } from '../../model/owner';
 import { foundingRequest } from '../messages/definitions';
 import { rejection } from '../messages/rejections';
 import { showDetails } from '../runtime/details';
+import { upsertMemo } from '../runtime/memo';
 import { watchOptions } from '../runtime/watch-options';
 
 /** The part of `cluster/<name>` that founds and upgrades a managed cluster. It runs beside the watch on its Nodes. */

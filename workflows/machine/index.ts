@@ -6,17 +6,21 @@ import type { NameState } from '../messages/payloads';
 import { rejection } from '../messages/rejections';
 import { nameAttributes } from '../messages/search-attributes';
 import { withCancelHandler } from '../runtime/cancellation';
+import { historyIsFull } from '../runtime/history';
 import { hasVersion } from '../runtime/version';
 import { Lifecycle } from './lifecycle';
 import { StatusPublisher } from './publisher';
 import { serveRequests } from './requests';
 
-/** `machine/<name>` holds a name for one machine at a time, and ends when no machine has the name. */
-export async function machine(state: NameState): Promise<void> {
+/**
+ * `machine/<name>` holds a name for one machine at a time, and ends when no machine has the name. `sagasGoOn` says that
+ * the run before this one has left its sagas running.
+ */
+export async function machine(state: NameState, sagasGoOn = false): Promise<void> {
   let changed = false;
   let cancelled = false;
   const onChange = (): void => void (changed = true);
-  const lifecycles = state.machines.map((record) => new Lifecycle(record, onChange));
+  const lifecycles = state.machines.map((record) => new Lifecycle(record, onChange, sagasGoOn));
   const unstarted = [...lifecycles];
 
   const records = (): MachineRecord[] =>
@@ -27,13 +31,13 @@ export async function machine(state: NameState): Promise<void> {
   };
   // Temporal delivers a cancellation only once in a run, so the workflow continues as new after one.
   const shouldContinueAsNew = (): boolean => cancelled || workflowInfo().continueAsNewSuggested;
-  const isAtRest = (): boolean =>
-    records().every(({ sagas, status }) => sagas.length === 0 && status.phase !== 'Deleting');
-  // A successor must stay cancellable, so the workflow continues as new without waiting. The next run resumes the
-  // teardown of its predecessor.
+  const canHandOver = (): boolean => lifecycles.every((lifecycle) => lifecycle.canHandOver);
+  // A successor must stay cancellable, and a history must not overflow, so the workflow continues as new without
+  // waiting. The next run resumes the teardown.
   const needsNewRun = (): boolean =>
-    cancelled && records().some(({ status }) => status.phase === 'Pending') && hasVersion(2);
-  const canContinueAsNew = (): boolean => shouldContinueAsNew() && (isAtRest() || needsNewRun());
+    (cancelled && records().some(({ status }) => status.phase === 'Pending') && hasVersion(2)) ||
+    (historyIsFull() && records()[0]?.status.phase === 'Deleting' && hasVersion(5));
+  const canContinueAsNew = (): boolean => shouldContinueAsNew() && (canHandOver() || needsNewRun());
 
   setHandler(
     createRequest,
@@ -51,7 +55,7 @@ export async function machine(state: NameState): Promise<void> {
         if (repeated) throw rejection('Unchanged', 'It exists already.', repeated.record);
         const conflict = nameConflict(records());
         if (conflict) throw rejection('Conflict', conflict);
-        // A run cannot continue as new while a saga is its child, so it must keep enough room in its history to finish.
+        // A run cannot continue as new during a delete, so it must keep enough room in its history to finish.
         if (workflowInfo().continueAsNewSuggested && !canContinueAsNew()) {
           throw rejection(
             'Conflict',
@@ -85,13 +89,13 @@ export async function machine(state: NameState): Promise<void> {
       }
       if (!publisher.idle) continue;
       if (lifecycles.length === 0) return;
-      if (canContinueAsNew()) await continueAsNew({ machines: records() });
+      if (canContinueAsNew()) await continueAsNew({ machines: records() }, canHandOver());
     }
   });
 }
 
-function continueAsNew(state: NameState): Promise<never> {
+function continueAsNew(state: NameState, sagasGoOn: boolean): Promise<never> {
   // By default, the next run would get the memo that this run started with.
   const typedSearchAttributes = nameAttributes(state.machines[0]!, state.machines);
-  return makeContinueAsNewFunc<typeof machine>({ memo: state, typedSearchAttributes })(state);
+  return makeContinueAsNewFunc<typeof machine>({ memo: state, typedSearchAttributes })(state, sagasGoOn);
 }

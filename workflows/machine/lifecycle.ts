@@ -1,5 +1,7 @@
 import { condition, sleep } from '@temporalio/workflow';
 import { escalated, escalates, optionsSentence } from '../../model/deletion';
+import { canonicalJson } from '../../model/difference';
+import { LIMITS } from '../../model/limits';
 import type { Notice } from '../../model/machine';
 import { applyEdit, type EditRequest, inheritSettings, logMachineEvent } from '../../model/machine-changes';
 import type { Phase } from '../../model/phases';
@@ -18,7 +20,8 @@ import type { DeleteRequest, Observation, SagaEnd } from '../messages/payloads';
 import { sendSignal } from '../runtime/cancellation';
 import { stopSagas } from '../runtime/saga-activities';
 import { hasVersion } from '../runtime/version';
-import { runSaga } from './children';
+import { Children } from './children';
+import { logHealth } from './health-log';
 import { Maintainer } from './maintainer';
 import { cancelCreate } from './stuck-create';
 
@@ -27,18 +30,30 @@ export class Lifecycle {
   /** Which sagas have started. A signal to one that has not would be lost. */
   private readonly listening = { create: false, delete: false };
   readonly maintainer: Maintainer;
+  private readonly children: Children;
   private pendingForDelete: { amended?: boolean; createEnd?: SagaEnd } = {};
 
   constructor(
     readonly record: MachineRecord,
     private readonly changed: () => void,
+    private readonly sagasGoOn = false,
   ) {
-    this.maintainer = new Maintainer(record, changed);
+    this.children = new Children(record, new Set(sagasGoOn ? record.sagas : []));
+    this.maintainer = new Maintainer(record, changed, this.children);
+  }
+
+  /** Whether the next run of the workflow could go on from the record, without beginning any saga again. */
+  get canHandOver(): boolean {
+    const [saga] = this.record.sagas;
+    if (this.is('Deleting')) return false;
+    if (!saga || this.is('Deleted')) return true;
+    return this.children.outlivesRun(saga) && (saga === 'create' || this.maintainer.runsAsAsked);
   }
 
   /** Continues from the record's current phase, until the machine is Deleted. */
   async run(mayCreate: () => boolean): Promise<void> {
-    if (this.record.sagas.length > 0) await this.recoverSagas();
+    if (this.children.isInherited('create')) void this.followCreate();
+    else if (this.record.sagas.length > 0 && !this.sagasGoOn) await this.recoverSagas();
     void this.maintainer.run();
     await condition(() => !this.is('Pending') || mayCreate());
     if (this.is('Pending')) void this.create();
@@ -102,12 +117,14 @@ export class Lifecycle {
   }
 
   edit(request: EditRequest): void {
+    const { timeouts } = this.record.spec;
     applyEdit(this.record, request);
-    this.onEdited();
+    this.onEdited(timeouts);
   }
 
   inherit(settings: Settings): void {
-    if (!this.record.deletion && inheritSettings(this.record, settings)) this.onEdited();
+    const { timeouts } = this.record.spec;
+    if (!this.record.deletion && inheritSettings(this.record, settings)) this.onEdited(timeouts);
   }
 
   relabel(labels: Record<string, string>): void {
@@ -128,6 +145,7 @@ export class Lifecycle {
   }: Observation): void {
     if (!this.is('Running')) return;
     const { status, spec, footprint } = this.record;
+    logHealth(this.record, { instanceState, node });
     if (instanceId) status.instanceId = footprint.instance!.id = instanceId;
     if (instanceState) Object.assign(status, { instanceState, instanceError, addresses });
     if (node) status.node = node;
@@ -155,13 +173,23 @@ export class Lifecycle {
     }
   }
 
-  private onEdited(): void {
-    this.signalTimeouts();
+  /** A create cannot continue as new, so it is sent only so many signals. */
+  private onEdited(before: MachineRecord['spec']['timeouts']): void {
+    const { record } = this;
+    if (!hasVersion(5)) this.signalTimeouts();
+    else if (
+      record.sagas.includes('create') &&
+      canonicalJson(before) !== canonicalJson(record.spec.timeouts)
+    ) {
+      record.timeoutEdits = (record.timeoutEdits ?? 0) + 1;
+      this.signalTimeouts();
+    }
     this.changed();
   }
 
   private signalTimeouts(): void {
-    const { metadata, spec, sagas, generation } = this.record;
+    const { metadata, spec, sagas, generation, timeoutEdits = 0 } = this.record;
+    if (timeoutEdits > LIMITS.timeoutEdits) return;
     if (generation && sagas.includes('create') && this.listening.create) {
       sendSignal(workflowId.create(metadata.uid), timeoutsChanged, spec.timeouts);
     }
@@ -184,10 +212,16 @@ export class Lifecycle {
     Object.assign(record.status, { phase: 'Provisioning', waitingFor: '' });
     record.sagas = ['create'];
     this.changed();
+    return this.followCreate();
+  }
 
-    const end = await runSaga('create', record, () => {
+  private async followCreate(): Promise<void> {
+    const { record } = this;
+    // The run before this one may have ended before its last signal was delivered.
+    const mayLackTimeouts = !this.children.isInherited('create') || record.timeoutEdits;
+    const end = await this.children.run('create', () => {
       this.listening.create = true;
-      this.signalTimeouts();
+      if (mayLackTimeouts) this.signalTimeouts();
     });
     if (end.terminated) mergeTerminated(record, 'create', end.progress);
     else mergeProgress(record, end.progress);
@@ -216,7 +250,7 @@ export class Lifecycle {
     record.sagas.push('delete');
     this.changed();
 
-    const end = await runSaga('delete', record, () => {
+    const end = await this.children.run('delete', () => {
       this.listening.delete = true;
       this.signalDelete({});
     });

@@ -1,22 +1,32 @@
-import { condition, sleep } from '@temporalio/workflow';
+import { condition, log, sleep } from '@temporalio/workflow';
 import { optionsSentence } from '../../model/deletion';
 import type { Maintenance } from '../../model/machine';
 import { logMachineEvent, MAINTENANCE_STATES, type MaintenanceRequest } from '../../model/machine-changes';
 import { type MachineRecord, mergeProgress } from '../../model/record';
 import { stopMaintenance } from '../messages/definitions';
 import { workflowId } from '../messages/names';
-import type { Observation } from '../messages/payloads';
+import type { ChildEnd, Observation } from '../messages/payloads';
 import { sendSignal } from '../runtime/cancellation';
-import { type ChildEnd, runSaga } from './children';
+import type { Children } from './children';
 
 /** Runs `maintenance/<uid>` until one machine is in the state that was asked for last. */
 export class Maintainer {
   private isRunning = false;
+  /** The request that the latest saga was started for. */
+  private begun?: Maintenance;
 
   constructor(
     private readonly record: MachineRecord,
     private readonly changed: () => void,
-  ) {}
+    private readonly children: Children,
+  ) {
+    this.begun = record.status.maintenance;
+  }
+
+  /** Whether nothing else has been asked for since the saga was started. */
+  get runsAsAsked(): boolean {
+    return this.begun === this.record.status.maintenance;
+  }
 
   /** Whether the request asks for anything that is not already under way. */
   changesAnything({ action, force }: MaintenanceRequest): boolean {
@@ -55,6 +65,7 @@ export class Maintainer {
   async run(): Promise<void> {
     if (this.isRunning) return;
     this.isRunning = true;
+    if (this.children.isInherited('maintenance')) await this.carryOut(this.begun!);
     for (let asked = this.due; asked; asked = this.due) await this.carryOut(asked);
     this.isRunning = false;
   }
@@ -68,13 +79,14 @@ export class Maintainer {
     const { record } = this;
     const isWanted = (): boolean => record.status.maintenance === asked;
     let hasEnded = false;
-    record.sagas = ['maintenance'];
+    this.begun = asked;
+    if (!this.children.isInherited('maintenance')) record.sagas = ['maintenance'];
     this.changed();
     const stopIfUnwanted = async (): Promise<void> => {
       await condition(() => hasEnded || !isWanted());
       if (!hasEnded) sendSignal(workflowId.maintenance(record.metadata.uid), stopMaintenance);
     };
-    const end = await runSaga('maintenance', record, () => void stopIfUnwanted());
+    const end = await this.children.run('maintenance', () => void stopIfUnwanted());
     hasEnded = true;
     if (record.deletion) return;
 
@@ -90,11 +102,15 @@ export class Maintainer {
   }
 
   private finish(asked: Maintenance, { cancelled, failure, progress }: ChildEnd): void {
-    const { status } = this.record;
+    const { metadata, status } = this.record;
     if (cancelled && asked.state !== 'Uncordoning') return this.request({ action: 'uncordon' });
     const problem =
       failure?.message ??
       (progress?.footprint.drainTimedOut ? 'Its drain ran out of time, so pods may be left.' : undefined);
+    if (problem) {
+      const { name, uid } = metadata;
+      log.warn(`The maintenance of ${name} has not gone as asked`, { machine: name, uid, cause: problem });
+    }
     status.maintenance =
       failure || asked.state === 'Draining' ? { ...asked, state: 'Drained', problem } : undefined;
   }

@@ -1,4 +1,4 @@
-import { log, upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
+import { log, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import { successorWaitsFor } from '../../model/names';
 import type { Phase } from '../../model/phases';
 import { isMemberOf, memberOf } from '../../model/pool/members';
@@ -9,6 +9,7 @@ import type { NameState } from '../messages/payloads';
 import { nameAttributes } from '../messages/search-attributes';
 import { sendSignal } from '../runtime/cancellation';
 import { showDetails } from '../runtime/details';
+import { upsertMemo } from '../runtime/memo';
 import { metrics } from '../runtime/metrics';
 
 /**

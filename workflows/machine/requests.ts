@@ -3,11 +3,12 @@ import { setHandler } from '@temporalio/workflow';
 import {
   editConflict,
   editedPaths,
+  type EditRequest,
   machineDeleteConflict,
   type MachineRequest,
   maintenanceConflict,
 } from '../../model/machine-changes';
-import { hooksOf, type MachineRecord } from '../../model/record';
+import { hooksOf, type MachineRecord, withUserData } from '../../model/record';
 import {
   cancel,
   deleteRequest,
@@ -19,14 +20,20 @@ import {
   releaseRequest,
 } from '../messages/definitions';
 import { rejection } from '../messages/rejections';
+import { refuseIfHistoryIsFull } from '../runtime/history';
 import type { Lifecycle } from './lifecycle';
 
 interface Handler<Request> {
+  /** Set if a machine accepts only a few of these requests in its life, so that they are never refused as too many. */
+  isBounded?: boolean;
   /** Returns why the request is refused, if it is. */
   conflict(record: MachineRecord, request: Request): string | undefined;
   changesAnything(lifecycle: Lifecycle, request: Request): boolean;
   apply(lifecycle: Lifecycle, request: Request): void;
 }
+
+const whole = ({ spec }: MachineRecord, request: EditRequest): EditRequest =>
+  request.knowsUserData ? withUserData(request, spec.userData) : request;
 
 /** Serves the Updates and signals for the machines of one name. A request that changes nothing leaves no history. */
 export function serveRequests(lifecycleOf: (uid: string | undefined) => Lifecycle | undefined): void {
@@ -37,7 +44,7 @@ export function serveRequests(lifecycleOf: (uid: string | undefined) => Lifecycl
     const apply = (request: Request): MachineRecord => {
       const lifecycle = lifecycleOf(request.uid)!;
       handler.apply(lifecycle, request);
-      return lifecycle.record;
+      return request.knowsUserData ? withUserData(lifecycle.record, undefined) : lifecycle.record;
     };
     setHandler(update, apply, {
       validator(request: Request) {
@@ -48,16 +55,19 @@ export function serveRequests(lifecycleOf: (uid: string | undefined) => Lifecycl
         if (!handler.changesAnything(lifecycle, request)) {
           throw rejection('Unchanged', 'It is so already.', lifecycle.record);
         }
+        if (!handler.isBounded) refuseIfHistoryIsFull(`machine ${lifecycle.record.metadata.name}`);
       },
     });
   }
 
   serve(deleteRequest, {
+    isBounded: true,
     conflict: machineDeleteConflict,
     changesAnything: (lifecycle, request) => lifecycle.changesAnything(request),
     apply: (lifecycle, request) => lifecycle.requestDelete(request),
   });
   serve(releaseRequest, {
+    isBounded: true,
     conflict({ spec }, { hook }) {
       if (!hooksOf(spec)?.includes(hook)) throw rejection('NotFound', 'No such hook.');
       return undefined;
@@ -66,9 +76,9 @@ export function serveRequests(lifecycleOf: (uid: string | undefined) => Lifecycl
     apply: (lifecycle, { hook, by }) => lifecycle.releaseHook(hook, by),
   });
   serve(editRequest, {
-    conflict: editConflict,
-    changesAnything: ({ record }, request) => editedPaths(record, request).length > 0,
-    apply: (lifecycle, request) => lifecycle.edit(request),
+    conflict: (record, request) => editConflict(record, whole(record, request)),
+    changesAnything: ({ record }, request) => editedPaths(record, whole(record, request)).length > 0,
+    apply: (lifecycle, request) => lifecycle.edit(whole(lifecycle.record, request)),
   });
   serve(maintenanceRequest, {
     conflict: (record, { action }) => maintenanceConflict(record, action),

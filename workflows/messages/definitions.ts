@@ -38,6 +38,9 @@ export const providerChanged = defineSignal<[provider: string, answers: boolean]
 /** Sent to `address-pools`. It answers with the pool that was changed, and the lease that was asked for. */
 export const addressRequest = defineUpdate<AddressAnswer, [AddressRequest]>('change');
 
+/** Sent to `address-pools/<id>` when no address pool has its labels any longer. */
+export const releaseLabels = defineSignal('releaseLabels');
+
 /** Sent to `machine/<name>` or `create/<uid>`. Users send it with no arguments. */
 export const cancel = defineSignal<[request?: DeleteRequest | null]>('cancel');
 /** Sent to `machine/<name>` by a watcher. */

@@ -34,6 +34,7 @@ export const workflowId = {
   pool: (name: string): string => `pool/${name}`,
   installation: 'installation',
   addressPools: 'address-pools',
+  addressLabels: (id: string): string => `address-pools/${id}`,
   host: (provider: string, host: string): string => `host/${provider}/${host}`,
   orphan: (provider: string, instanceId: string): string => `orphan/${provider}/${instanceId}`,
   watch: (provider: string): string => `watch/${provider}`,

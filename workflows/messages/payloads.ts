@@ -1,4 +1,5 @@
 // The inputs, results and messages of workflows. They are stored, so fields may be added and never changed.
+import { ApplicationFailure } from '@temporalio/common';
 import type { Deletion } from '../../model/deletion';
 import type { EventLog } from '../../model/event-log';
 import type { Failure, MachineStatus } from '../../model/machine';
@@ -20,6 +21,18 @@ export interface SagaEnd {
   failure?: Failure;
   /** Set if the machine is to be deleted. Its workflow may not know that yet. */
   cancelled?: boolean;
+}
+
+/** How a saga ended, as its machine sees it. */
+export interface ChildEnd extends SagaEnd {
+  terminated?: boolean;
+  /** Set if the saga did not start, because Temporal already has a workflow with its ID. */
+  duplicate?: boolean;
+}
+
+/** Returns how a saga ended, from the error with which its workflow did. A terminated one says nothing. */
+export function endIn({ cause }: { cause?: unknown }): SagaEnd | undefined {
+  return cause instanceof ApplicationFailure ? (cause.details?.[0] as SagaEnd | undefined) : undefined;
 }
 
 /** Where a saga that has continued as new goes on with its teardown. */

@@ -1,4 +1,4 @@
-import { condition, patched, sleep, upsertMemo, workflowInfo } from '@temporalio/workflow';
+import { condition, patched, sleep, workflowInfo } from '@temporalio/workflow';
 import { endBackoffIfFull, noteRemoval, onMemberUpdate, removalOf } from '../../model/pool/changes';
 import {
   isLeaving,
@@ -12,6 +12,7 @@ import { type Plan, plan } from '../../model/pool/plan';
 import { rememberProven, targetOf } from '../../model/pool/revisions';
 import { statusOf } from '../../model/pool/status';
 import { showDetails } from '../runtime/details';
+import { upsertMemo } from '../runtime/memo';
 import { currentVersion } from '../runtime/version';
 import { activity } from './activity';
 import { randomSuffix, saltedUid } from './names';

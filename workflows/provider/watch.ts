@@ -1,15 +1,9 @@
-import {
-  log,
-  makeContinueAsNewFunc,
-  proxyActivities,
-  setHandler,
-  upsertMemo,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { log, makeContinueAsNewFunc, proxyActivities, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
 import type { ProviderReport } from '../../model/provider';
 import { ping } from '../messages/definitions';
 import { showDetails } from '../runtime/details';
+import { upsertMemo } from '../runtime/memo';
 import { watchOptions } from '../runtime/watch-options';
 
 /**

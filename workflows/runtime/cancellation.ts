@@ -1,4 +1,10 @@
-import { CancellationScope, getExternalWorkflowHandle, type SignalDefinition } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  condition,
+  getExternalWorkflowHandle,
+  setHandler,
+  type SignalDefinition,
+} from '@temporalio/workflow';
 
 /**
  * Runs a workflow's body so that the Cancel button calls `onCancel` instead of cutting the body short.
@@ -10,6 +16,16 @@ export function withCancelHandler<Result>(
 ): Promise<Result> {
   CancellationScope.current().cancelRequested.catch(onCancel);
   return CancellationScope.nonCancellable(body);
+}
+
+/** Keeps a workflow open until it gets this signal, so that Temporal keeps its memo. A cancellation is ignored. */
+export function holdUntil(signal: SignalDefinition): Promise<void> {
+  let released = false;
+  setHandler(signal, () => void (released = true));
+  return withCancelHandler(
+    () => {},
+    () => condition(() => released),
+  );
 }
 
 /**

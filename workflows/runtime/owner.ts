@@ -1,4 +1,4 @@
-import { log, setHandler, upsertMemo, workflowInfo } from '@temporalio/workflow';
+import { log, setHandler, workflowInfo } from '@temporalio/workflow';
 import { logEvent } from '../../model/event-log';
 import { LIMITS } from '../../model/limits';
 import type { OwnerKind } from '../../model/owner';
@@ -12,6 +12,8 @@ import {
 import type { PoolRecord } from '../../model/pool/members';
 import { cancel, changeRequest } from '../messages/definitions';
 import { rejection } from '../messages/rejections';
+import { refuseIfHistoryIsFull } from './history';
+import { upsertMemo } from './memo';
 import { hasVersion } from './version';
 
 type AnyOwner = Parameters<typeof applyChange>[0];
@@ -52,6 +54,8 @@ export function serveChanges(
       const conflict = changeConflict(kind, record, change) ?? ownConflict?.(change);
       if (conflict) throw rejection('Conflict', conflict);
       if (isUnchangedBy(record, change)) throw rejection('Unchanged', 'It is so already.', record);
+      if (change.action !== 'delete' || record.deletion)
+        refuseIfHistoryIsFull(`${kind} ${record.metadata.name}`);
     },
   });
   const remove = (): void => {

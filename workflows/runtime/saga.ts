@@ -5,7 +5,6 @@ import {
   condition,
   log,
   makeContinueAsNewFunc,
-  upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
 import { withWayOut } from '../../model/deletion';
@@ -18,6 +17,7 @@ import type { Checkpoint, SagaEnd } from '../messages/payloads';
 import { showDetails } from './details';
 import { Downtime } from './downtime';
 import { permanentFailure } from './failures';
+import { upsertMemo } from './memo';
 import { metrics } from './metrics';
 import { type CurrentStep, retry, type RunningSaga } from './retry';
 import type { Call, Poll, Step, StepContext, StepOutcome } from './step';

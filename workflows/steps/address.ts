@@ -3,7 +3,9 @@ import type { Step, TeardownStep } from '../runtime/step';
 import { hasVersion } from '../runtime/version';
 import { destroyInstance } from './instance';
 
-const hasPool = ({ spec }: MachineRecord): boolean => spec.addressPool !== undefined;
+const poolOf = ({ spec, footprint }: MachineRecord): string | undefined =>
+  spec.addressPool ?? footprint.claimedIn;
+const hasPool = (machine: MachineRecord): boolean => poolOf(machine) !== undefined;
 
 export const leaseAddress: Step = {
   name: 'leaseAddress',
@@ -17,12 +19,23 @@ export const leaseAddress: Step = {
   },
 };
 
-function staysTaken({ spec, footprint: { staticAddress } }: MachineRecord): string {
-  const address = staticAddress?.address;
+/** It needs no undo, because the instance of an adoption that fails keeps its address. */
+export const claimAddress: Step = {
+  name: 'claimAddress',
+  summary: "Lease the instance's address, if that lies in an AddressPool",
+  applies: () => hasVersion(5),
+  async run(saga) {
+    const claim = await saga.create((activities) => activities.claimAddress(saga.ref));
+    Object.assign(saga.machine.footprint, { claimedIn: claim?.pool, staticAddress: claim?.leased });
+  },
+};
+
+function staysTaken(machine: MachineRecord): string {
+  const [pool, address] = [poolOf(machine), machine.footprint.staticAddress?.address];
   const remedy = address
-    ? `. Once nothing uses it: tenure release addresspool ${spec.addressPool} --address ${address}`
+    ? `. Once nothing uses it: tenure release addresspool ${pool} --address ${address}`
     : '';
-  return `${address ? `The address ${address}` : 'Any address that it has leased'} in the address pool ${spec.addressPool}${remedy}`;
+  return `${address ? `The address ${address}` : 'Any address that it has leased'} in the address pool ${pool}${remedy}`;
 }
 
 /** It is the last step, because earlier ones find an etcd member by its address. */
@@ -37,7 +50,7 @@ export const releaseAddress: TeardownStep = {
     const isKeptRunning = isKept(machine) && !(machine.status.instanceState === 'gone' && hasVersion(5));
     if (isKeptRunning || (destroy && destroy.outcome !== 'done')) {
       machine.status.leftovers.push(staysTaken(machine));
-    } else await saga.call((activities) => activities.releaseAddress(saga.ref, machine.spec.addressPool!));
+    } else await saga.call((activities) => activities.releaseAddress(saga.ref, poolOf(machine)!));
   },
   leftover: staysTaken,
 };
