@@ -17,6 +17,7 @@ import { type MaintenanceActivities, maintenanceActivities } from './nodes/maint
 import { type RebootTurnActivities, rebootTurnActivities } from './nodes/reboot-turn';
 import { type NodeRemovalActivities, nodeRemovalActivities } from './nodes/removal';
 import { type PoolActivities, poolActivities } from './pools';
+import { type ProtectionActivities, protectionActivities } from './protection';
 import { withHeartbeats } from './runtime/heartbeats';
 import { withLocalCalls } from './runtime/local';
 import { type SagaActivities, sagaActivities } from './sagas';
@@ -40,6 +41,7 @@ export interface Activities
     RebootTurnActivities,
     EtcdActivities,
     PoolActivities,
+    ProtectionActivities,
     ClusterWatchActivities,
     FoundingActivities,
     ControlPlaneActivities,
@@ -65,6 +67,7 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...rebootTurnActivities(services.store),
     ...etcdActivities(services),
     ...poolActivities(services),
+    ...protectionActivities(services.store),
     ...clusterWatchActivities(services),
     ...foundingActivities(services),
     ...controlPlaneActivities(services),

@@ -1,4 +1,5 @@
 // What `protected` covers beyond the resource that has it.
+import type { Deletion } from './deletion';
 import type { PoolRecord } from './pool/members';
 import type { PoolSpec } from './pool/schema';
 import type { MachineRecord } from './record';
@@ -37,3 +38,13 @@ export function shrinksControlPlane(before: PoolSpec, after: PoolSpec): boolean 
 
 export const controlPlaneIsProtected = (label: string, cluster: string): string =>
   `The ${label} is part of the control plane of the cluster ${cluster}, which is protected. To take it away, first apply the cluster without spec.protected.`;
+
+/** Why a cancel in Temporal deletes nothing, if it does not. `found` is a protection beyond the resource's own. */
+export function cancelRefusal(
+  { spec, deletion }: { spec: { protected?: boolean }; deletion?: Deletion },
+  found: string | null,
+): string | undefined {
+  if (deletion) return undefined;
+  if (spec.protected) return 'It was cancelled in Temporal, but it is protected.';
+  return found ? `It was cancelled in Temporal. ${found}` : undefined;
+}

@@ -96,6 +96,9 @@ export function withUserData<Owner extends { spec: MachineSpec }>(
 export const isBeingAdopted = ({ spec, footprint }: MachineRecord): boolean =>
   spec.adopt !== undefined && !footprint.adopted;
 
+/** Whether its instance has been seen running, whatever state the platform shows now. */
+export const hasComeUp = ({ served, addresses }: CreatedResources): boolean => Boolean(served || addresses);
+
 /** Whether Tenure may only take its marks off the machine's instance and Node. */
 export const isKept = (record: MachineRecord): boolean =>
   Boolean(record.deletion?.keep) || isBeingAdopted(record);

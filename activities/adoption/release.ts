@@ -1,6 +1,7 @@
 import { unmarkNode } from '../../kubernetes/adoption/node';
 import { machineUidOf } from '../../kubernetes/identity';
 import type { MachineRef } from '../../model/machine-ref';
+import { hasComeUp } from '../../model/record';
 import { done, inProgress, type PollOptions, type PollResult, type WaitReason } from '../../model/wait';
 import type { DiscoveredInstance } from '../../providers/interface';
 import { isInert } from '../../providers/runtime/states';
@@ -56,7 +57,7 @@ export function releaseActivities({ providers, clusters, guard }: Services): Rel
     releaseInstance(ref, adopted, poll) {
       const provider = providers.get(ref.provider);
       const { driver } = provider;
-      const hasRun = adopted !== undefined || ref.served || ref.addresses !== undefined;
+      const hasRun = adopted !== undefined || hasComeUp(ref);
       const removed = new Set<string>();
       let polls = 0;
       return pollUntil<'gone' | null>(poll, async () => {

@@ -9,7 +9,7 @@ import { FORCE_SKIPS_DRAIN, withWayOut } from '../../model/deletion';
 import { refOf } from '../../model/machine-ref';
 import { sentenceOf } from '../../model/problem';
 import type { Orphan, OrphanDeletion } from '../../model/provider';
-import { isKept, type MachineRecord } from '../../model/record';
+import { hasComeUp, isKept, type MachineRecord } from '../../model/record';
 import { withFullStop } from '../../model/text';
 import { done, inProgress, type PollOptions, type PollResult, retryingAfter } from '../../model/wait';
 import type { Instance } from '../../providers/interface';
@@ -33,6 +33,7 @@ export function orphanAction(
 ): 'keep' | 'destroy' | 'release' | 'report' {
   // The tags can outlast a machine that has let go, if it was abandoned or a call arrived late.
   if (machine && isKept(machine)) {
+    if (isLeftUnstarted(instance, machine)) return 'destroy';
     return hasEnded(machine) && instance.state !== 'leftoverDisk' ? 'release' : 'keep';
   }
   // A host can stay switched off for longer than Temporal retains its machine, so it is cleaned even without one.
@@ -46,6 +47,10 @@ export function orphanAction(
 
 const hasEnded = ({ status, footprint }: MachineRecord): boolean =>
   status.phase === 'Deleted' || (status.phase === 'Failed' && footprint.clean);
+
+/** A kept machine's instance that has never started is of no use, and nothing would find it without its tags. */
+const isLeftUnstarted = (instance: Instance, machine: MachineRecord): boolean =>
+  hasEnded(machine) && isInert(instance) && !machine.spec.adopt && !hasComeUp(machine.footprint);
 
 export const asOrphan = (provider: string, { id, name, uid, state }: Instance): Orphan => ({
   provider,
@@ -101,6 +106,7 @@ export async function removeOrphan(
   }
   const deletion = { ...asOrphan(name, instance), by: callingWorkflow() };
   const request = { ...requestFor(deletion, machine), checkOnly: true };
+  if (machine && isLeftUnstarted(instance, machine)) request.ref.keep = undefined;
   const waitReason = await guard.destroy(instance, request);
   if (waitReason) {
     await store.audit.recordOnce(sweepOf(name, instance, `It is drained and destroyed. ${request.reason}`));

@@ -16,13 +16,13 @@ import { isKept, type MachineRecord, newRecord } from '../../model/record';
 import { includes, placeOfMachine } from '../../model/scope';
 import { parseSelector } from '../../model/selector';
 import { fixedDifferences } from '../../model/settings';
+import { whyControlPlaneStays } from '../../store/cascade';
 import { admit, asPoolMember, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
 import { claimOrphan, orphanedUid } from '../orphans';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
 import { found, refuseIf, refusals } from '../problems';
-import { assertNoProtectedControlPlane } from '../protection';
 import {
   type Api,
   byName,
@@ -220,7 +220,9 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
       const isDeleted = before.status.phase === 'Deleted';
       if (!isDeleted) refuseIf(machineDeleteConflict(before, request));
       if (isInControlPlane(before)) {
-        await assertNoProtectedControlPlane(backend, `machine ${params.name}`, before.spec);
+        refuseIf(
+          await backend.use((store) => whyControlPlaneStays(store, `machine ${params.name}`, before.spec)),
+        );
       }
       if (query.keep) await assertProvidersCan(platforms, [before.spec.provider], 'release');
       if (dryRun) {

@@ -1,15 +1,12 @@
 import { previewConflict } from '../../model/assumptions';
 import type { OwnerKind } from '../../model/owner';
 import { changeConflict } from '../../model/owner-changes';
-import type { PoolRecord } from '../../model/pool/members';
 import { deletePreview } from '../../model/preview';
-import { holdsProtected } from '../../model/protection';
+import { cascadeOf } from '../../store/cascade';
 import type { Backend } from '../backend';
-import { cascadeOf } from '../cascade';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentOwner } from '../present';
 import { found, refuseIf, refusals } from '../problems';
-import { assertNoProtectedControlPlane } from '../protection';
 import { type Api, byName, dryRun, flag, keep, maxDestroy, preconditions, writeQuery } from '../routing';
 import { changeOwner, readOwner, SCHEMAS } from './owners';
 
@@ -35,13 +32,8 @@ export function ownerDeleteRoute(api: Api, backend: Backend, platforms: Platform
       const change = { action: 'delete', ...options, uid, by: grant.name } as const;
       refuseIf(changeConflict(kind, owner, change));
 
-      const { machines, size, guarded } = await cascadeOf(backend, kind, owner);
-      if (!owner.deletion) {
-        refuseIf(holdsProtected(label, guarded));
-        if (kind === 'pool') {
-          await assertNoProtectedControlPlane(backend, label, (owner as PoolRecord).spec.template);
-        }
-      }
+      const { machines, size, refusal } = await backend.use((store) => cascadeOf(store, kind, owner));
+      refuseIf(!owner.deletion && refusal);
       if (options.keep) {
         const providers = machines.map(({ spec }) => spec.provider);
         await assertProvidersCan(platforms, providers, 'release');

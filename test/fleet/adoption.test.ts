@@ -231,23 +231,30 @@ describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
     await site.running('faceless', adopting(vm, { adopt: { instanceId: String(vm.id), unverified: true } }));
   });
 
-  test('a machine that is kept before its instance has started leaves none on hold', async () => {
-    const { site, one } = world;
-    const [created, resume] = [gate(), gate()];
-    worker.tampers.set('unstarted', async (step, run) => {
-      const result = await run();
-      if (step.name === 'createInstance') created.open();
-      return step.name === 'createInstance' ? resume.opened.then(() => result) : result;
-    });
-    const machine = await site.create('unstarted', onOne());
-    await created.opened;
-    await site.delete(machine, { keep: true });
-    await site.untilCreateStops(machine);
-    resume.open();
-    const { status } = await site.reaches(machine, 'Deleted');
-    expect(one.named('unstarted')).toMatchObject([{ state: 'DONE', boots: 0 }]);
-    expect([status.kept, status.leftovers]).toEqual([undefined, []]);
-  });
+  test.each(['at once', 'once its provider answers again'])(
+    'a machine that is kept before its instance has started has that removed %s',
+    async (when) => {
+      const { site, one } = world;
+      const abandon = when !== 'at once';
+      const name = abandon ? 'unstarted-away' : 'unstarted';
+      const [created, resume] = [gate(), gate()];
+      worker.tampers.set(name, async (step, run) => {
+        const result = await run();
+        if (step.name === 'createInstance') created.open();
+        return step.name === 'createInstance' ? resume.opened.then(() => result) : result;
+      });
+      const machine = await site.create(name, onOne());
+      await created.opened;
+      const revive = abandon ? one.inject({ vm: name, fails: 'connection' }) : undefined;
+      await site.delete(machine, { keep: true, abandon });
+      await site.untilCreateStops(machine);
+      resume.open();
+      const { status } = await site.reaches(machine, 'Deleted');
+      expect([status.kept, status.leftovers.length]).toEqual(abandon ? [true, 1] : [undefined, 0]);
+      revive?.();
+      await eventually(() => expect(one.named(name)).toMatchObject([{ state: 'DONE', boots: 0 }]));
+    },
+  );
 
   const steps = ADOPT_STEPS.map(({ step }) => step.name).filter((name) => name !== 'waitForEtcdMember');
   const endings = ['failure', 'delete', 'cancel', 'terminate'];

@@ -32,6 +32,11 @@ describeUnlessMissing(KUBERNETES_MISSING, 'consent', () => {
     (await world.site.request(method, `/v1/${path}`, body)).status;
   const phaseOf = async (pool: string) => (await world.site.tenure.pools.get(pool)).status.phase;
 
+  const untilCancelIsRefused = (kind: 'pool' | 'machine', name: string) =>
+    until(async () =>
+      (await world.site.tenure.events({ kind, name })).items.some(({ action }) => action === 'refuse'),
+    );
+
   async function settled(name: string, spec: object = {}, labels = {}) {
     const pool = new TestPool(world, name);
     await world.site.tenure.pools.put(
@@ -272,11 +277,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'consent', () => {
         refusal(1, `machine/${pool.vms[0]!.name}`),
       );
       await site.temporal.workflow.getHandle('pool/hoard').cancel();
-      await until(async () =>
-        (await site.tenure.events({ kind: 'pool', name: 'hoard' })).items.some(
-          ({ action }) => action === 'refuse',
-        ),
-      );
+      await untilCancelIsRefused('pool', 'hoard');
       expect(await phaseOf('hoard')).toBe('Running');
       await pool.put({ template: onOne() });
       await site.tenure.pools.waitUntilDeleted(await site.tenure.pools.delete('hoard'));
@@ -311,6 +312,13 @@ describeUnlessMissing(KUBERNETES_MISSING, 'consent', () => {
         await statusOf('PUT', 'pools/servers', servers({ replicas: 0 })),
         await statusOf('PUT', 'pools/servers', servers({ template: asNode({ cluster: 'fort' }) })),
       ]).toEqual([409, 409, 409, 409, 409]);
+      for (const [kind, name] of [
+        ['pool', 'servers'],
+        ['machine', 'keep'],
+      ] as const) {
+        await site.temporal.workflow.getHandle(`${kind}/${name}`).cancel();
+        await untilCancelIsRefused(kind, name);
+      }
       expect(await statusOf('POST', 'pools/servers/restart')).toBe(202);
       expect(await statusOf('DELETE', 'pools/workers')).toBe(202);
     });

@@ -263,7 +263,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
       await site.tenure.pools.waitUntilDeleted(await site.tenure.pools.delete('held'));
     });
 
-    it("of a cluster or of its pool refuses the cluster's delete, and holds up one that is cancelled in Temporal", async () => {
+    it("of a cluster or of its pool refuses the cluster's delete, also by Temporal's Cancel button", async () => {
       const { site } = world;
       await putCluster(site, 'guarded', { protected: true });
       const pool = new TestPool(world, 'precious');
@@ -286,14 +286,15 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
         status: 409,
         message: expect.stringContaining('is protected: pool/precious'),
       });
-      const doomed = await site.tenure.clusters.get('guarded');
       await site.temporal.workflow.getHandle('cluster/guarded').cancel();
       await until(async () =>
-        (await site.tenure.clusters.get('guarded')).status.waitingFor.includes('protection of precious'),
+        (await site.tenure.events({ kind: 'cluster', name: 'guarded' })).items.some(({ reason }) =>
+          reason.includes('pool/precious'),
+        ),
       );
       expect(pool.vms.map(({ state }) => state)).toEqual(['RUNNING']);
       await pool.put({ template });
-      await site.tenure.clusters.waitUntilDeleted(doomed);
+      await site.tenure.clusters.waitUntilDeleted(await site.tenure.clusters.delete('guarded'));
       expect(pool.vms).toEqual([]);
     });
 

@@ -30,7 +30,9 @@ export async function machine(state: NameState, sagasGoOn = false): Promise<void
     return lifecycles.find(({ record }) => record === wanted);
   };
   // Temporal delivers a cancellation only once in a run, so the workflow continues as new after one.
-  const shouldContinueAsNew = (): boolean => cancelled || workflowInfo().continueAsNewSuggested;
+  const shouldContinueAsNew = (): boolean =>
+    (cancelled && lifecycles.every(({ cancelsInCheck }) => cancelsInCheck === 0)) ||
+    workflowInfo().continueAsNewSuggested;
   const canHandOver = (): boolean => lifecycles.every((lifecycle) => lifecycle.canHandOver);
   // A successor must stay cancellable, and a history must not overflow, so the workflow continues as new without
   // waiting. The next run resumes the teardown.

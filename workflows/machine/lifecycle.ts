@@ -5,6 +5,7 @@ import { LIMITS } from '../../model/limits';
 import type { Notice } from '../../model/machine';
 import { applyEdit, type EditRequest, inheritSettings, logMachineEvent } from '../../model/machine-changes';
 import type { Phase } from '../../model/phases';
+import { cancelRefusal, isInControlPlane } from '../../model/protection';
 import {
   fail,
   interrupt,
@@ -18,6 +19,7 @@ import { amend, createEnded, timeoutsChanged } from '../messages/definitions';
 import { workflowId } from '../messages/names';
 import type { DeleteRequest, Observation, SagaEnd } from '../messages/payloads';
 import { sendSignal } from '../runtime/cancellation';
+import { whyCancelIsRefused } from '../runtime/protection';
 import { stopSagas } from '../runtime/saga-activities';
 import { hasVersion } from '../runtime/version';
 import { Children } from './children';
@@ -29,6 +31,8 @@ import { cancelCreate } from './stuck-create';
 export class Lifecycle {
   /** Which sagas have started. A signal to one that has not would be lost. */
   private readonly listening = { create: false, delete: false };
+  /** The run must not continue as new because of a cancel that it has not decided on yet. */
+  cancelsInCheck = 0;
   readonly maintainer: Maintainer;
   private readonly children: Children;
   private pendingForDelete: { amended?: boolean; createEnd?: SagaEnd } = {};
@@ -73,8 +77,20 @@ export class Lifecycle {
   /** A cancellation or a signal cannot be answered, so its refusal shows only in the audit trail. */
   cancel(request: DeleteRequest): void {
     const { record } = this;
-    if (!record.spec.protected || record.deletion) return this.requestDelete(request);
-    logMachineEvent(record, 'refuse', 'temporal', 'It was cancelled in Temporal, but it is protected.');
+    if (record.spec.protected || !isInControlPlane(record) || !hasVersion(5))
+      return this.cancelUnless(null, request);
+    this.cancelsInCheck++;
+    void whyCancelIsRefused('machine', record.metadata.name, record.metadata.uid).then((refusal) => {
+      this.cancelsInCheck--;
+      this.cancelUnless(refusal, request);
+    });
+  }
+
+  private cancelUnless(refusal: string | null, request: DeleteRequest): void {
+    const { record } = this;
+    const reason = cancelRefusal(record, refusal);
+    if (!reason) return this.requestDelete(request);
+    logMachineEvent(record, 'refuse', 'temporal', reason);
     this.changed();
   }
 

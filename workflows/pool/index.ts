@@ -18,7 +18,6 @@ export async function pool(input: Partial<PoolState> & { record: PoolRecord }): 
       change.action === 'scale' && change.onlyUnfilled
         ? whyReplicasAreFilled(reconciler.state.members, change.replicas)
         : undefined,
-    () => reconciler.state.members.some((member) => member.protected),
   );
   setHandler(memberChanged, (poolUid, member) => {
     if (poolUid === record.metadata.uid) reconciler.onMemberUpdate(member);

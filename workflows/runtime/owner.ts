@@ -10,10 +10,12 @@ import {
   type OwnerChange,
 } from '../../model/owner-changes';
 import type { PoolRecord } from '../../model/pool/members';
+import { cancelRefusal } from '../../model/protection';
 import { cancel, changeRequest } from '../messages/definitions';
 import { rejection } from '../messages/rejections';
 import { refuseIfHistoryIsFull } from './history';
 import { upsertMemo } from './memo';
+import { whyCancelIsRefused } from './protection';
 import { hasVersion } from './version';
 
 type AnyOwner = Parameters<typeof applyChange>[0];
@@ -28,7 +30,6 @@ export function serveChanges(
   record: AnyOwner,
   onChange: () => void,
   ownConflict?: (change: OwnerChange) => string | undefined,
-  holdsProtected?: () => boolean,
 ): { onCancel: () => void; shouldContinueAsNew: () => boolean } {
   const publish = (): AnyOwner => {
     onChange();
@@ -58,10 +59,10 @@ export function serveChanges(
         refuseIfHistoryIsFull(`${kind} ${record.metadata.name}`);
     },
   });
-  const remove = (): void => {
-    const isProtected = record.spec.protected || (!record.deletion && holdsProtected?.() && hasVersion(5));
-    if (!isProtected || record.deletion) return void make({ action: 'delete' });
-    const reason = `It was cancelled in Temporal, but ${record.spec.protected ? 'it' : 'one of its machines'} is protected.`;
+  let checks = 0;
+  const removeUnless = (refusal: string | null): void => {
+    const reason = cancelRefusal(record, refusal);
+    if (!reason) return void make({ action: 'delete' });
     logEvent(record, LIMITS.ownerEvents, {
       time: new Date().toISOString(),
       action: 'refuse',
@@ -69,6 +70,14 @@ export function serveChanges(
       reason,
     });
     publish();
+  };
+  const remove = (): void => {
+    if (record.deletion || record.spec.protected || !hasVersion(5)) return removeUnless(null);
+    checks++;
+    void whyCancelIsRefused(kind, record.metadata.name, record.metadata.uid).then((refusal) => {
+      checks--;
+      removeUnless(refusal);
+    });
   };
   setHandler(cancel, remove, {
     description: `Deletes the ${kind} and its machines, unless it is protected.`,
@@ -81,6 +90,7 @@ export function serveChanges(
       cancelled = true;
       remove();
     },
-    shouldContinueAsNew: () => workflowInfo().continueAsNewSuggested || (cancelled && hasVersion(2)),
+    shouldContinueAsNew: () =>
+      workflowInfo().continueAsNewSuggested || (cancelled && checks === 0 && hasVersion(2)),
   };
 }
