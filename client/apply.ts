@@ -1,8 +1,9 @@
 import pLimit from 'p-limit';
 import type { AddressPool } from '../model/addresses/schema';
+import { clashesIn } from '../model/clashes';
 import type { Cluster } from '../model/cluster';
 import { canonicalJson } from '../model/difference';
-import { roleErrors } from '../model/join-errors';
+import { joinConfigErrors, roleErrors } from '../model/join-errors';
 import type { Machine } from '../model/machine';
 import { labelOf, type Manifest, type SourcedManifest } from '../model/manifests';
 import { currentPlacements } from '../model/pool/placements';
@@ -40,6 +41,8 @@ const goesFirst = ({ manifest: { kind } }: SourcedManifest): boolean =>
 
 /** Has the service check every manifest, in the order in which they are applied. Throws with every refusal. */
 export async function checkAll(tenure: Client, manifests: SourcedManifest[]): Promise<Checked[]> {
+  const clashes = clashesIn(manifests);
+  if (clashes.length > 0) throw new TenureError(409, firstLines(clashes));
   const first = manifests.filter(goesFirst);
   return forEach([...first, ...manifests.filter((source) => !goesFirst(source))], async (source) => {
     const result = await check(tenure, source, first);
@@ -77,7 +80,8 @@ export async function checkAgain(tenure: Client, agreed: Checked[]): Promise<Che
 
 export function previewLine({ source: { manifest, pool }, preview }: Checked): string {
   if (!preview) return `${labelOf(manifest)} skipped: pool/${pool} makes its machines`;
-  const hasEffects = manifest.kind !== 'Machine' && preview.create + preview.edit + preview.destroy > 0;
+  const hasEffects =
+    preview.destroy > 0 || (manifest.kind !== 'Machine' && preview.create + preview.edit > 0);
   return `${labelOf(manifest)} ${preview.outcome} (dry run)${hasEffects ? `: ${effectsSentence(preview)}` : ''}`;
 }
 
@@ -150,7 +154,7 @@ function send(tenure: Client, manifest: Manifest, options: ApplyOptions): Promis
   }
 }
 
-/** The service does not yet know a cluster that is in the same apply, so the client checks the roles against it. */
+/** The service does not yet know a cluster or an address pool that is in the same apply, so the client checks against it. */
 async function check(
   tenure: Client,
   source: SourcedManifest,
@@ -166,11 +170,21 @@ async function check(
   const applied = (kind: string, name: string | undefined): Manifest | undefined =>
     first.find((each) => each.manifest.kind === kind && each.manifest.metadata.name === name)?.manifest;
   const cluster = applied('Cluster', spec.cluster);
-  const errors = cluster?.kind === 'Cluster' ? roleErrors(cluster.spec, spec, at) : [];
-  if (errors.length > 0) throw TenureError.invalid(errors);
   const specs = manifest.kind === 'Pool' ? currentPlacements(manifest.spec).map((each) => each.spec) : [spec];
-  const assumeAddressPools =
-    specs.some(({ addressPool }) => applied('AddressPool', addressPool)) || undefined;
+  const errors =
+    cluster?.kind === 'Cluster'
+      ? [
+          ...roleErrors(cluster.spec, spec, at),
+          ...specs.flatMap((each) => joinConfigErrors(cluster.spec, each, at)),
+        ]
+      : [];
+  const addressPools = [...new Set(specs.flatMap(({ addressPool }) => addressPool ?? []))];
+  const assumeAddressPools = addressPools.some((name) => applied('AddressPool', name)) || undefined;
+  for (const name of assumeAddressPools ? addressPools : []) {
+    if (applied('AddressPool', name) || (await unless(404, tenure.addressPools.get(name)))) continue;
+    errors.push({ field: 'spec', message: `there is no address pool "${name}"` });
+  }
+  if (errors.length > 0) throw TenureError.invalid(errors);
   if (manifest.kind === 'Pool' && cluster?.kind === 'Cluster' && cluster.spec.protected) {
     await assertControlPlaneStays(tenure, manifest);
   }

@@ -1,8 +1,10 @@
+import { editConflict, edited, type EditRequest } from '../model/machine-changes';
 import { dueForRenewal } from '../model/managed/plan';
 import type { ClusterRecord, OwnerKind } from '../model/owner';
 import { applyChange, applyPoolChange, changeConflict, type OwnerChange } from '../model/owner-changes';
 import { poolEffects } from '../model/pool/effects';
-import type { PoolRecord } from '../model/pool/members';
+import { isReady, memberOf, type PoolRecord } from '../model/pool/members';
+import { madeFrom, targetOf } from '../model/pool/revisions';
 import { type Effects, previewOf } from '../model/preview';
 import { TenureError } from '../model/problem';
 import type { MachineRecord } from '../model/record';
@@ -52,4 +54,35 @@ function replacedIn(before: ClusterRecord, after: ClusterRecord, all: MachineRec
     ({ status, owner }) =>
       renewed.has(owner!.uid) || (version !== before.spec.version && status.version !== version),
   ).length;
+}
+
+export async function previewEdit(
+  backend: Backend,
+  record: MachineRecord,
+  request: EditRequest,
+): Promise<MachineRecord> {
+  const conflict = editConflict(record, request);
+  if (conflict) throw new TenureError(409, conflict);
+  const { metadata, spec } = edited(record, request);
+  const goes = record.spec.protected && !spec.protected && (await holdsItsPoolUp(backend, record));
+  const preview = previewOf(record, { metadata, spec }, goes ? { destroy: 1 } : { edit: 1 });
+  return {
+    ...record,
+    metadata: { ...record.metadata, ...metadata },
+    spec,
+    status: { ...record.status, preview },
+  };
+}
+
+/** Whether the machine's pool may be waiting only for its protection to end, to delete, heal, roll or scale it down. */
+async function holdsItsPoolUp(backend: Backend, record: MachineRecord): Promise<boolean> {
+  const { owner } = record;
+  const pool = owner && (await backend.use(({ pools }) => pools.read(owner.name)));
+  if (!pool) return false;
+  return (
+    Boolean(pool.deletion) ||
+    !isReady(memberOf(record)) ||
+    !madeFrom(targetOf({ record: pool }))(owner) ||
+    pool.status.machines > pool.spec.replicas
+  );
 }

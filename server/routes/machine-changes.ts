@@ -1,12 +1,11 @@
 import { identityConflict, uidIn } from '../../model/assumptions';
 import { uid } from '../../model/fields';
 import { machineManifest } from '../../model/machine';
-import { editConflict, edited, type EditRequest, MAINTENANCE_ACTIONS } from '../../model/machine-changes';
+import { MAINTENANCE_ACTIONS } from '../../model/machine-changes';
 import { withoutPoolLabel } from '../../model/manifests';
-import { previewOf } from '../../model/preview';
-import { TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import type { Backend } from '../backend';
+import { previewEdit } from '../dry-run';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
 import { assertNamedAsPath, found, refuseIf, refusals } from '../problems';
@@ -56,7 +55,7 @@ export function machineChangeRoutes(api: Api, backend: Backend, platforms: Platf
         spec,
       };
       const record = dryRun
-        ? previewed(before, request)
+        ? await previewEdit(backend, before, request)
         : await backend.useAtOnce(({ machines }) => machines.edit(name, request));
       if (!record) refuseIf(identityConflict(`machine ${name}`, metadata, undefined));
       return reply.code(202).send(presentMachine(backend, found(record, what(name, uid))));
@@ -86,17 +85,4 @@ export function machineChangeRoutes(api: Api, backend: Backend, platforms: Platf
       },
     );
   }
-}
-
-function previewed(record: MachineRecord, request: EditRequest): MachineRecord {
-  const conflict = editConflict(record, request);
-  if (conflict) throw new TenureError(409, conflict);
-  const { metadata, spec } = edited(record, request);
-  const preview = previewOf(record, { metadata, spec }, { edit: 1 });
-  return {
-    ...record,
-    metadata: { ...record.metadata, ...metadata },
-    spec,
-    status: { ...record.status, preview },
-  };
 }

@@ -252,6 +252,10 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
       await edit(machine, { protected: true });
       await site.tenure.pools.scale('held', 0);
       await held('scaling or healing');
+      const unprotected = manifest(machine.metadata.name, machine.spec);
+      expect((await site.tenure.machines.edit(unprotected, { dryRun: true })).status.preview).toMatchObject({
+        destroy: 1,
+      });
       await pool.put({ replicas: 1, template: onOne({}, { cpu: 2 }) });
       await held('rollout');
       await expect(site.tenure.pools.delete('held', { force: true })).rejects.toMatchObject({
