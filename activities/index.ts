@@ -16,6 +16,8 @@ import { type JoinActivities, joinActivities } from './nodes/join';
 import { type MaintenanceActivities, maintenanceActivities } from './nodes/maintenance';
 import { type RebootTurnActivities, rebootTurnActivities } from './nodes/reboot-turn';
 import { type NodeRemovalActivities, nodeRemovalActivities } from './nodes/removal';
+import { type PauseActivities, pauseActivities } from './pause';
+import { withPauseGate } from './pause/gate';
 import { type PoolActivities, poolActivities } from './pools';
 import { type ProtectionActivities, protectionActivities } from './protection';
 import { withHeartbeats } from './runtime/heartbeats';
@@ -49,11 +51,12 @@ export interface Activities
     CascadeDeleteActivities,
     WatcherActivities,
     OrphanActivities,
+    PauseActivities,
     SagaActivities {}
 
 export function createActivities(dependencies: Dependencies): Activities {
   const services = createServices(dependencies);
-  const activities: Activities = {
+  const activities: Omit<Activities, keyof PauseActivities> = {
     ...instanceCreateActivities(services),
     ...instanceDestroyActivities(services),
     ...addressActivities(services),
@@ -77,5 +80,6 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...orphanActivities(services),
     ...sagaActivities(services.store),
   };
-  return withHeartbeats(withLocalCalls(services.providers, activities));
+  const gated = { ...withPauseGate(services.store, activities), ...pauseActivities(services) };
+  return withHeartbeats(withLocalCalls<Activities>(services.providers, gated));
 }

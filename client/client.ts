@@ -2,6 +2,7 @@ import type { AuditFilter, AuditTrail } from '../model/audit';
 import type { Caller } from '../model/caller';
 import type { FleetEvent, Kind } from '../model/events';
 import type { Host } from '../model/host';
+import type { InstallationStatus } from '../model/installation';
 import type { Orphan, ProviderStatus } from '../model/provider';
 import { AddressPools } from './address-pools';
 import { Adoptions } from './adoptions';
@@ -18,6 +19,8 @@ export class Client {
   readonly clusters: Clusters;
   readonly addressPools: AddressPools;
   readonly adoptions: Adoptions;
+  /** While it is paused, Tenure decides nothing by itself. */
+  readonly installation: Record<'get' | 'pause' | 'resume', () => Promise<InstallationStatus>>;
   readonly providers: { list(): Promise<ProviderStatus[]> };
   /** The hosts of the bare-metal providers. */
   readonly hosts: { list(): Promise<Host[]> };
@@ -39,6 +42,11 @@ export class Client {
     this.clusters = new Clusters(http);
     this.addressPools = new AddressPools(http);
     this.adoptions = new Adoptions(http);
+    this.installation = {
+      get: () => http.send('GET', ['installation']),
+      pause: () => http.send('POST', ['installation', 'pause']),
+      resume: () => http.send('POST', ['installation', 'resume']),
+    };
     this.providers = { list: () => all('providers') };
     this.hosts = { list: () => all('hosts') };
     this.orphans = {

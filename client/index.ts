@@ -1,6 +1,7 @@
 export type { Cluster, ClusterManifest, ClusterSpec, ClusterStatus } from '../model/cluster';
 export type { AddressPool, AddressPoolManifest, AddressPoolSpec } from '../model/addresses/schema';
 export type { Host } from '../model/host';
+export type { Difference, InstallationStatus } from '../model/installation';
 export type { Pool, PoolManifest, PoolRevision, PoolSpec, PoolStatus } from '../model/pool/schema';
 export type {
   Failure,

@@ -5,7 +5,7 @@ import { LIMITS } from './limits';
 import { evidence } from './proof';
 import type { Place } from './scope';
 
-export const AUDIT_KINDS = ['machine', 'pool', 'cluster', 'orphan', 'addresspool'] as const;
+export const AUDIT_KINDS = ['machine', 'pool', 'cluster', 'orphan', 'addresspool', 'installation'] as const;
 export type AuditKind = (typeof AUDIT_KINDS)[number];
 
 export const auditEvent = z.object({

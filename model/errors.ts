@@ -1,4 +1,5 @@
 // The errors by which a provider or an activity tells Tenure what to do. Tenure retries after any other error.
+import { PAUSED } from './pause';
 
 export const PERMANENT_REASONS = [
   'InvalidSpec',
@@ -56,3 +57,10 @@ recogniseAcrossCopies(NoCapacity, 'NoCapacity');
 recogniseAcrossCopies(DeletionProtected, 'DeletionProtected');
 recogniseAcrossCopies(Throttled, 'Throttled');
 recogniseAcrossCopies(NoLog, 'NoLog');
+
+/** The installation's pause holds the work up. */
+export class Paused extends Error {
+  constructor() {
+    super(PAUSED);
+  }
+}

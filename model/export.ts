@@ -3,6 +3,7 @@
 import type { AddressState } from './addresses/leases';
 import type { Claim } from './claim';
 import type { ClusterRecord } from './owner';
+import type { Pause } from './pause';
 import type { PoolRecord } from './pool/members';
 import { interrupt, type MachineRecord } from './record';
 
@@ -19,6 +20,7 @@ export interface Records {
   keys: Record<string, object>;
   claims: Claim[];
   addresses: AddressState;
+  pause?: Pause;
 }
 
 /**

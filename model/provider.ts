@@ -15,6 +15,7 @@ export type Orphan = z.output<typeof orphan>;
 /** The request to delete an orphan. `force` and `abandon` mean what they do for a machine. */
 export interface OrphanDeletion extends Orphan {
   by?: string;
+  askedAt?: string;
   force?: boolean;
   abandon?: boolean;
 }

@@ -49,9 +49,12 @@ export class Backend {
     await this.useAtOnce(() => this.worker.assertRunning());
   }
 
-  /** Like {@link use}, without the check. It is for work that needs an answer from a Temporal worker anyway. */
-  async useAtOnce<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
-    const signal = AbortSignal.timeout(DEADLINE_MS);
+  /** Like {@link use}, without the check. It is for work that needs an answer from a Temporal worker anyway, or none. */
+  async useAtOnce<Result>(
+    work: (store: Store) => Promise<Result>,
+    deadlineMs = DEADLINE_MS,
+  ): Promise<Result> {
+    const signal = AbortSignal.timeout(deadlineMs);
     const late = new Promise<never>((_, reject) =>
       signal.addEventListener('abort', () => reject(signal.reason as Error)),
     );

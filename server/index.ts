@@ -6,6 +6,7 @@ import { fleetMetrics } from './fleet-metrics';
 import { createListener, type Tls } from './listener';
 import type { MetricsSource } from './metrics-source';
 import { serveOpenApi } from './openapi';
+import { pauseMetrics } from './pause-metrics';
 import { guardRoutes } from './permissions';
 import type { Platforms } from './platforms';
 import { withoutUserData } from './present';
@@ -16,6 +17,7 @@ import { clusterRoutes } from './routes/clusters';
 import { codecRoutes } from './routes/codec';
 import { dashboardRoutes } from './routes/dashboard';
 import { eventRoutes } from './routes/events';
+import { installationRoutes } from './routes/installation';
 import { logRoutes } from './routes/logs';
 import { machineChangeRoutes } from './routes/machine-changes';
 import { machineRoutes } from './routes/machines';
@@ -40,7 +42,10 @@ export async function createApi({ backend, access, platforms, metrics, log, tls 
   const api = createListener(log, tls);
   const feed = new Feed(backend);
   const { codec, uiUrl } = backend.target;
-  metrics.sources.push(() => fleetMetrics(feed));
+  metrics.sources.push(
+    () => fleetMetrics(feed),
+    () => pauseMetrics(backend),
+  );
 
   await serveOpenApi(api, backend.admission.providers);
   probeRoutes(api, {
@@ -75,6 +80,7 @@ export async function createApi({ backend, access, platforms, metrics, log, tls 
       clusterRoutes(v1, backend, (message, fields) => log.info(fields, message));
       addressPoolRoutes(v1, backend);
       providerRoutes(v1, backend);
+      installationRoutes(v1, backend, platforms);
       eventRoutes(v1, feed, access);
       callerRoutes(v1, access, codec !== undefined);
     },

@@ -19,6 +19,9 @@ const PERMISSIONS: Record<string, [Grant['role'], Check | 'ownView']> = {
   listHosts: ['read-only', 'ownView'],
   listOrphans: ['read-only', 'ownView'],
   deleteOrphan: ['admin', 'ownView'],
+  getInstallation: ['read-only', 'ownView'],
+  pauseInstallation: ['admin', 'installation'],
+  resumeInstallation: ['admin', 'installation'],
   planAdoption: ['read-only', 'adoption'],
 
   listMachines: ['read-only', 'ownView'],

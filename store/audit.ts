@@ -85,7 +85,7 @@ export class AuditStore {
       wants('pool') ? owners('pool') : [],
       wants('cluster') ? owners('cluster') : [],
       wants('addresspool') ? this.addresses.read() : undefined,
-      wants('cluster', 'orphan', 'addresspool')
+      wants('cluster', 'orphan', 'addresspool', 'installation')
         ? stored(`WorkflowType = 'auditEvent' AND ${SEARCH_ATTRIBUTES.name.name} IS NULL`)
         : [],
       wants('machine')

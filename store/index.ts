@@ -14,6 +14,7 @@ import { MachineLists } from './machine-lists';
 import { MachineStore } from './machines';
 import { type Overview, readOverview } from './overview';
 import { OwnerStore } from './owners';
+import { PauseStore } from './pause';
 import { WatcherStore } from './watchers';
 
 /** All of Tenure's records, which live in one Temporal namespace. */
@@ -29,6 +30,7 @@ export class Store {
   readonly addresses: AddressStore;
   readonly watchers: WatcherStore;
   readonly audit: AuditStore;
+  readonly pause: PauseStore;
 
   constructor(
     readonly client: Client,
@@ -43,6 +45,7 @@ export class Store {
     this.claims = new ClaimStore(client);
     this.adoptions = new AdoptionClaims(client, this.machines);
     this.addresses = new AddressStore(client);
+    this.pause = new PauseStore(client);
     this.watchers = new WatcherStore(client);
     this.audit = new AuditStore(client, this.fleet, this.addresses);
   }

@@ -10,6 +10,8 @@ export interface Installation {
   state: 'active' | 'exported' | 'importing';
   /** Identifies the file that it was imported from. */
   source?: string;
+  /** On the embedded server: the marks that its data folder may have, and when its database file was made. */
+  lastStart?: { marks: string[]; databaseBornAt?: number };
 }
 
 /** Unless it has moved, an installation's tag is its namespace's ID, which no other has. */

@@ -58,6 +58,7 @@ export async function readRecords(store: Store): Promise<Records> {
   );
   return {
     installation: id,
+    pause: await store.pause.read(),
     names,
     deleted: await forEach(withLeftovers, (run) =>
       machines.readDeleted(undefined, run.workflowId.split('/')[1]!),

@@ -38,13 +38,13 @@ export class WatcherStore {
 
   /**
    * Starts the deletion of an orphan, unless one is under way. A request with `force` or `abandon` replaces the one
-   * that is under way.
+   * that is under way, and so does one that is made during a pause, which may hold the earlier one up.
    */
-  async deleteOrphan(orphan: OrphanDeletion): Promise<void> {
+  async deleteOrphan(orphan: OrphanDeletion, isPaused = false): Promise<void> {
     await startUnlessTaken(this.client, 'deleteOrphan', {
       workflowId: workflowId.orphan(orphan.provider, orphan.instanceId),
-      workflowIdConflictPolicy: orphan.force || orphan.abandon ? 'TERMINATE_EXISTING' : 'FAIL',
-      args: [orphan],
+      workflowIdConflictPolicy: orphan.force || orphan.abandon || isPaused ? 'TERMINATE_EXISTING' : 'FAIL',
+      args: [{ ...orphan, askedAt: new Date().toISOString() }],
     });
   }
 

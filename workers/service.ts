@@ -8,6 +8,7 @@ import { embeddedTemporal } from './embedded';
 import { openInstallation, watchInstallation } from './installation';
 import type { Logger } from './log';
 import { sealingFor } from './sealing';
+import { renewStartMark } from './start-mark';
 import { connect, extendRetention } from './temporal';
 
 export type Role = 'serve' | 'api' | 'worker';
@@ -57,6 +58,7 @@ export class Service {
       store: new Store(client, sealingFor(config, role === 'serve')),
       metrics: new Metrics(Object.keys(config.providers)),
     };
+    if (embedded) await renewStartMark(parts.store, installation, config.dataDir);
 
     const worker = await workers?.startWorker(parts);
     if (worker) stops.push(() => worker.stop());

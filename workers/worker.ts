@@ -9,6 +9,7 @@ import { openCredentials } from './credentials';
 import type { ProcessParts } from './parts';
 import { openProviders } from './providers';
 import { installRuntime } from './sdk-runtime';
+import { checkAtStart } from './start-checks';
 import { superviseWorkflows } from './supervisor';
 import { UntimedWorker } from './untimed-worker';
 
@@ -36,6 +37,7 @@ export async function startWorker(
     },
   };
   const providers = await openProviders(parts);
+  await checkAtStart(parts, providers);
   const connection = await NativeConnection.connect(target.connection);
   const worker = await UntimedWorker.create({
     connection,

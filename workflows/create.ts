@@ -157,7 +157,7 @@ async function goForward(
     const isInCreate = machine.status.steps.at(-1)?.stage === 'create' && !shouldStop();
     if (extraMs === 0 || !isInCreate || !timeout.running) return;
     startTimeout(Math.max(1, timeout.remainingMs + extraMs));
-    extendJoinToken(saga);
+    void extendJoinToken(saga);
   });
 
   let stepsBegun = 0;

@@ -10,5 +10,6 @@ export { installation } from './installation';
 export { machine } from './machine';
 export { maintainMachine } from './maintenance';
 export { deleteOrphan } from './provider/orphan';
+export { pause } from './pause';
 export { pool } from './pool';
 export { watch } from './provider/watch';

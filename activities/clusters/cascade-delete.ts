@@ -3,11 +3,13 @@ import pLimit from 'p-limit';
 import { Backoff } from '../../model/backoff';
 import type { ClusterStatus } from '../../model/cluster';
 import { type Deletion, escalates } from '../../model/deletion';
+import { PAUSED } from '../../model/pause';
 import type { PoolRecord } from '../../model/pool/members';
 import { sentenceOf, TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import { isServer } from '../../model/roles';
 import { count, someOf } from '../../model/text';
+import { isHeldUp } from '../pause/holds';
 import { callingWorkflow } from '../runtime/context';
 import type { Services } from '../services';
 
@@ -56,6 +58,10 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
       const limit = pLimit(32);
       const pause = new Backoff(PAUSE);
       for (const began = Date.now(); ; await sleep(pause.next())) {
+        if (await isHeldUp(store, { kind: 'cluster', name })) {
+          if (known === PAUSED) continue;
+          return { waitingFor: PAUSED, machines: (await store.fleet.machines({ cluster: name })).length };
+        }
         // The pools are deleted first, so that they stop creating machines.
         const pools = (await store.pools.listSoon()).filter(({ spec }) => spec.template.cluster === name);
         for (const { metadata, deletion } of pools.filter(

@@ -7,6 +7,7 @@ import type { ClusterInventory } from '../../model/managed/inventory';
 import { planCluster } from '../../model/managed/plan';
 import { type ManagedStatus, managedStatusOf } from '../../model/managed/status';
 import type { ClusterRecord, ManagedState } from '../../model/owner';
+import { holdsUpAction, PAUSED } from '../../model/pause';
 import { sentenceOf } from '../../model/problem';
 import type { Dependencies } from '../dependencies';
 import { attemptSignal, runsWithFailover } from '../runtime/context';
@@ -63,6 +64,10 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
         let result: ActionResult | undefined;
         for (const action of planCluster(inventory, addons?.digest, Date.now())) {
           attemptSignal()?.throwIfAborted();
+          if (holdsUpAction(await store.pause.current(), action)) {
+            if (!errors.includes(PAUSED)) errors.push(PAUSED);
+            continue;
+          }
           const last = failing.get(action.type);
           try {
             if (!last || Date.now() >= last.retryAt) {
@@ -88,7 +93,8 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
           isDeepStrictEqual(value, cluster.status[field as keyof typeof status]),
         );
         if (result || !isUnchanged || !runsWithFailover(failoverMs)) return { managed, status, failoverMs };
-        pauseMs = status.waitingFor && !status.stalled ? PAUSE_MS.waiting : PAUSE_MS.idle;
+        pauseMs =
+          status.waitingFor && !status.stalled && !errors.includes(PAUSED) ? PAUSE_MS.waiting : PAUSE_MS.idle;
       }
     },
 

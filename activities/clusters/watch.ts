@@ -5,6 +5,7 @@ import { healthIn, readHealth } from '../../kubernetes/health';
 import { identityOf } from '../../kubernetes/identity';
 import type { Node } from '../../kubernetes/objects';
 import type { ClusterSpec, ClusterStatus } from '../../model/cluster';
+import { hasRestoredSettings } from '../../model/pause';
 import { sentenceOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import type { Store } from '../../store';
@@ -49,7 +50,9 @@ export function clusterWatchActivities({
         const error = await cached
           .then(async (nodes) => {
             await signalHealth(store, client, nodes, machines);
-            const updates = await syncNodes({ store, providers, client, nodes }, machines);
+            const pause = await store.pause.current();
+            const current = machines.filter((machine) => !hasRestoredSettings(pause, machine));
+            const updates = await syncNodes({ store, providers, client, nodes }, current);
             if (machines.some(({ owner }) => owner)) {
               await markPoolNodes(client, nodes, machines, await store.pools.listSoon());
             }

@@ -5,6 +5,7 @@ import type { Evidence } from '../../model/proof';
 import { blockedBy, type WaitReason } from '../../model/wait';
 import type { Instance } from '../../providers/interface';
 import { destroyWith, proven } from '../../providers/runtime/destroy';
+import { assertNotPaused } from '../pause/gate';
 import { type DestroyRequest, ProofFinder, type ProofNeeds } from './proof-finder';
 
 /** `destroy` is called repeatedly until the instance is gone. It is recorded only once in this time. */
@@ -29,6 +30,7 @@ export class DestroyGuard {
     const objection = await request.lastObjection?.();
     if (objection) return blockedBy(objection);
 
+    await assertNotPaused();
     await this.record(instance, request, found);
     try {
       await destroyWith(this.services.providers.get(request.ref.provider).driver, instance, proven(found));

@@ -5,6 +5,7 @@ import { identityOf } from '../../kubernetes/identity';
 import type { Deletion } from '../../model/deletion';
 import type { MachineSpec } from '../../model/machine';
 import type { Metadata } from '../../model/metadata';
+import { PAUSED } from '../../model/pause';
 import {
   isMemberOf,
   type Member,
@@ -19,6 +20,7 @@ import { type MachineRecord, newRecord } from '../../model/record';
 import type { Settings } from '../../model/settings';
 import type { DeleteRequest } from '../../workflows/messages/payloads';
 import type { Dependencies } from '../dependencies';
+import { isHeldUp } from '../pause/holds';
 import { callingWorkflow } from '../runtime/context';
 
 type Named = Pick<Member, 'name' | 'uid'>;
@@ -28,6 +30,7 @@ export interface Refusal {
   uid: string;
   name?: string;
   message: string;
+  paused?: boolean;
 }
 
 export interface PoolActivities {
@@ -42,7 +45,7 @@ export interface PoolActivities {
   deleteMembers(
     members: (Named & Pick<DeleteRequest, 'reason' | 'cause'>)[],
     deletion: Partial<Deletion>,
-  ): Promise<(string | { refused: string })[]>;
+  ): Promise<(string | { refused: string; paused?: boolean })[]>;
   /** Returns the UIDs of the machines that are Deleted. */
   findDeleted(members: Named[]): Promise<string[]>;
   /** Only a pool that has not been applied since format version 1 calls this. */
@@ -75,13 +78,15 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
   return {
     async createMembers(pool, template, members, version, overrides) {
       const placements = placementsByZone({ ...overrides, template }).flat();
-      const closed = template.cluster && (await store.clusterRefusal(template.cluster));
+      const closed = (await store.pause.current())
+        ? PAUSED
+        : template.cluster && (await store.clusterRefusal(template.cluster));
       return forEach(
         members,
         async ({ name, uid, revision, zone, placement, createdAt }): Promise<Refusal[]> => {
           // An earlier attempt may have created the machine, which may even have been deleted since.
           if ((closed || activityInfo().attempt > 1) && (await store.machines.read(name, uid))) return [];
-          if (closed) return [{ uid, message: closed }];
+          if (closed) return [{ uid, message: closed, paused: closed === PAUSED || undefined }];
           const labels = labelsFrom(pool, zone);
           const record = newRecord(
             {
@@ -115,8 +120,11 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
       );
     },
 
-    deleteMembers: (members, deletion) =>
-      forEach<(typeof members)[number], string | { refused: string }>(
+    async deleteMembers(members, deletion) {
+      if (await isHeldUp(store, { kind: 'pool', name: callingWorkflow().slice('pool/'.length) })) {
+        return members.map(({ uid }) => ({ refused: uid, paused: true }));
+      }
+      return forEach<(typeof members)[number], string | { refused: string }>(
         members,
         async ({ name, ...request }) => {
           try {
@@ -131,7 +139,8 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
             throw error;
           }
         },
-      ),
+      );
+    },
 
     findDeleted: (members) =>
       forEach(members, async ({ name, uid }) => (hasGone(await store.machines.read(name, uid)) ? [uid] : [])),

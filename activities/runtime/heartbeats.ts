@@ -1,7 +1,7 @@
 import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activity';
-import { NoCapacity, PermanentError } from '../../model/errors';
+import { NoCapacity, Paused, PermanentError } from '../../model/errors';
 import { sentenceOf } from '../../model/problem';
-import { NO_CAPACITY, WORKER_STOPPED } from '../../workflows/messages/names';
+import { HELD_BY_PAUSE, NO_CAPACITY, WORKER_STOPPED } from '../../workflows/messages/names';
 
 type Activity = (...args: never[]) => Promise<unknown>;
 
@@ -34,6 +34,9 @@ export function withHeartbeats<All extends Record<keyof All, Activity>>(activiti
           );
         }
         if (context.cancellationSignal.aborted) throw new CancelledFailure('No longer wanted.');
+        if (error instanceof Paused) {
+          throw Object.assign(ApplicationFailure.nonRetryable(error.message, HELD_BY_PAUSE), { stack: '' });
+        }
         const type = error instanceof PermanentError ? error.reason : 'PassingError';
         const details = error instanceof NoCapacity ? [NO_CAPACITY] : undefined;
         throw Object.assign(ApplicationFailure.create({ message: sentenceOf(error), type, details }), {

@@ -1,7 +1,8 @@
 import { Context } from '@temporalio/activity';
-import { NoCapacity, PermanentError } from '../../model/errors';
+import { NoCapacity, Paused, PermanentError } from '../../model/errors';
 import { sentenceOf } from '../../model/problem';
 import { type PollOptions, type PollResult, retryingAfter, type WaitReason } from '../../model/wait';
+import { assertNotPaused } from '../pause/gate';
 
 /**
  * Calls `check` until the wait is over, or until there is a new reason to show. `check` sets the pace, by resolving
@@ -16,6 +17,7 @@ export function pollUntil<Result>(
   const watch = async (): Promise<PollResult<Result>> => {
     for (;;) {
       cancellationSignal.throwIfAborted();
+      await assertNotPaused();
       const polled = await check().catch(asWaitReason);
       if (polled.kind === 'done') return polled;
       // If the attempt was cancelled during the check, the result of the check means nothing.
@@ -32,7 +34,7 @@ export function pollUntil<Result>(
  * An error while checking is only another reason to wait. A machine fails only because of what a check has observed.
  */
 function asWaitReason(error: unknown): WaitReason {
-  if (error instanceof NoCapacity) throw error;
+  if (error instanceof NoCapacity || error instanceof Paused) throw error;
   if (error instanceof PermanentError && error.reason !== 'ProviderRejected') throw error;
   return retryingAfter(sentenceOf(error));
 }

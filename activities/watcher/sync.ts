@@ -1,8 +1,10 @@
+import { PAUSED } from '../../model/pause';
 import { sentenceOf } from '../../model/problem';
 import type { Orphan } from '../../model/provider';
 import type { MachineRecord } from '../../model/record';
 import type { Instance } from '../../providers/interface';
 import type { ConfiguredProvider, Inventory } from '../../providers/runtime/configured-provider';
+import { isListed } from '../../store/comparison/findings';
 import type { Services } from '../services';
 import { asOrphan, orphanAction, removeOrphan } from './orphans';
 import { RunningMachines } from './running-machines';
@@ -35,7 +37,10 @@ export class ProviderSync {
     const inventory = await this.provider.inventory.next(500);
     const errors: string[] = [];
     const onError = (error: unknown): void => void errors.push(sentenceOf(error));
-    await this.running.sync(machines, inventory, onError).catch(onError);
+    // After a restore, a missing instance is a difference for a person to settle, and neither a failure nor an outage.
+    const { restore } = (await this.services.store.pause.current()) ?? {};
+    const watched = restore ? machines.filter((machine) => isListed(machine, inventory)) : machines;
+    await this.running.sync(watched, inventory, onError).catch(onError);
     // The notices may need permissions that an installation has not been given.
     const warning = await this.running.relayNotices(machines, inventory).then(
       () => undefined,
@@ -59,6 +64,11 @@ export class ProviderSync {
       );
       const action = orphanAction(instance, machine);
       const removes = (action === 'destroy' || action === 'release') && instance.state !== 'terminating';
+      if (removes && (await this.services.store.pause.current())) {
+        if (action === 'destroy')
+          orphans.push({ ...asOrphan(this.provider.name, instance), waitingFor: PAUSED });
+        continue;
+      }
       if (action === 'report' || (removes && this.failed.has(instance.id))) {
         orphans.push(asOrphan(this.provider.name, instance));
       }

@@ -8,6 +8,7 @@ import type { Tenure } from '../tenure';
 import { confirm, isAtTerminal, sayingThat } from './confirm';
 import { removeTargets } from './delete';
 import { followCluster, followMachines, type FollowOptions, followPool, runAll } from './follow';
+import { remarkOnInstallation } from './installation';
 import { print, remark } from './output';
 import { planPrune, type PruneOptions } from './prune';
 
@@ -26,6 +27,7 @@ export async function applyManifests(
 ): Promise<void> {
   const { dryRun, wait, timeout, yes } = options;
   const manifests = options.asNew ? given.map(asNew) : given;
+  const mayBeMisplaced = await remarkOnInstallation(tenure);
   let checked = await checkAll(tenure, manifests);
   const pruned = await planPrune(tenure, manifests, options);
   const checkPruned = (): Promise<Deletable[]> => checkPrune(tenure, pruned.map(asChecked), manifests);
@@ -33,7 +35,7 @@ export async function applyManifests(
   const destroyed = announceDestruction(checked, pruned, options);
   if (dryRun) return;
 
-  if (!yes && (pruned.length > 0 || (destroyed > 0 && isAtTerminal()))) {
+  if (!yes && (pruned.length > 0 || ((destroyed > 0 || mayBeMisplaced) && isAtTerminal()))) {
     await confirm('Nothing was applied or deleted. To go on without being asked, add --yes.');
     checked = await checkAgain(tenure, checked);
     await sayingThat('Nothing was applied or deleted.', checkPruned());

@@ -28,6 +28,12 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
     return (await import('./events')).events(tenure, subject, output);
   }
   if (subject !== undefined) throw new TenureError(400, '--for applies only to events.');
+  if (/^installations?$/i.test(words[0] ?? '')) {
+    if (words.length > 1 || watch || [selector, ...Object.values(rest)].some(Boolean)) {
+      throw new TenureError(400, 'The installation takes only --output.');
+    }
+    return (await import('./installation')).showInstallation(tenure, output);
+  }
   const { kind, names } = parseTarget(words, KINDS);
   const selection = { ...rest, labelSelector: selector };
   const filtered = [rest.phase, rest.provider, rest.pool, rest.cluster].some(

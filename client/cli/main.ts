@@ -131,7 +131,7 @@ program
 program
   .command('get')
   .description(
-    'list or show machines, pools, clusters, addresspools, providers, hosts, orphans or events; or issue a kubeconfig',
+    'list or show machines, pools, clusters, addresspools, providers, hosts, orphans, events or the installation; or issue a kubeconfig',
   )
   .argument('<resource...>', 'a kind, and optionally names')
   .option('-l, --selector <labels>', 'such as team=platform,tier!=db')
@@ -288,6 +288,18 @@ program
   .action(async (words: string[], options: { timeout?: number }) =>
     (await import('./clusters')).snapshot(await connect(), words, options),
   );
+
+program
+  .command('pause')
+  .description("stop all of Tenure's own decisions, such as healing, scaling and rollouts")
+  .allowExcessArguments(false)
+  .action(async () => (await import('./installation')).pause(await connect()));
+
+program
+  .command('resume')
+  .description('let Tenure decide by itself again, after a pause or a restore')
+  .allowExcessArguments(false)
+  .action(async () => (await import('./installation')).resume(await connect()));
 
 program
   .command('dashboard')

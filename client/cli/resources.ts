@@ -153,7 +153,7 @@ export type Kind = keyof typeof BY_KIND;
 export const KINDS = Object.keys(BY_KIND) as Kind[];
 
 /** Reads `machines a b` and `machine/a`, singular and plural alike, in any letter case. */
-export function parseTarget<Allowed extends Kind>(
+export function parseTarget<Allowed extends string>(
   words: string[],
   allowed: readonly Allowed[],
 ): { kind: Allowed; names: string[] } {

@@ -7,6 +7,7 @@ import { AddressPoolPage } from './address-pools';
 import { Opens, PageContext } from './dialog';
 import { Events } from './events';
 import { FleetPage } from './fleet-page';
+import { InstallationNotices, PauseButton, useInstallation } from './installation';
 import { type Fleet, useLive } from './live';
 import { MachinePage } from './machine-page';
 import { ApplyDialog } from './manifests';
@@ -23,6 +24,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   const [notice, notify] = useState('');
   const client = useMemo(() => clientWith(token), [token]);
   const { fleet, caller, outage } = useLive(client, (error) => signOut(messageOf(error)));
+  const installation = useInstallation(client, caller);
   const services = { client, fleet, caller, notice, open, notify };
 
   useEffect(() => {
@@ -58,6 +60,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
             </span>
           )}
           <button onClick={() => signOut()}>Sign out</button>
+          <PauseButton {...installation} />
           <Opens dialog={<ApplyDialog provider={fleet?.provider[0]?.name ?? 'local'} />} class="primary">
             Apply a manifest…
           </Opens>
@@ -74,6 +77,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
             Loading the fleet…
           </p>
         )}
+        {fleet && <InstallationNotices {...installation} />}
         {fleet && <Page fleet={fleet} view={view} outage={outage} />}
       </main>
       {dialog}

@@ -93,7 +93,7 @@ export function Events({
 }
 
 function linkTo({ kind, name, uid }: AuditEvent): VNode | string {
-  const label = `${kind} ${name}`;
+  const label = kind === 'installation' ? kind : `${kind} ${name}`;
   if (kind === 'machine') return <Link to={{ machine: name, uid }}>{label}</Link>;
   const hasPage = ['pool', 'cluster', 'addresspool'].includes(kind);
   return hasPage ? <Link to={{ show: kind, [kind]: name }}>{label}</Link> : label;

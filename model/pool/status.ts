@@ -1,3 +1,4 @@
+import { PAUSED } from '../pause';
 import { count, shortened, someOf } from '../text';
 import { limitsOf } from './limits';
 import { isHealingSuspended, isLeaving, isReady, type Member, type PoolState } from './members';
@@ -78,6 +79,7 @@ function sentence(
   const [stuck, leaving, starting] = [inState('stuck'), inState('leaving'), inState('starting')];
   const outdated = members.length - stuck.length - leaving.length - status.updated;
 
+  if (problem === PAUSED) return problem;
   if (stuck.length > 0) {
     return `The teardown of ${names(stuck)} has failed, and holds the pool up until it is deleted again or abandoned.`;
   }

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { SharedPoll } from '../../io/shared-poll';
 import { accessOf } from '../../model/managed/state';
+import { PAUSED } from '../../model/pause';
 import type { PoolRecord } from '../../model/pool/members';
 import { TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
@@ -89,6 +90,7 @@ export class NodeGroups {
     change: (pool: PoolRecord, view: ClusterView) => Promise<void>,
   ): Promise<void> {
     return this.oneAtATime(async () => {
+      if (await this.backend.use(({ pause }) => pause.current())) throw new TenureError(409, PAUSED);
       const view = await this.view();
       const current = async (): Promise<PoolRecord> => {
         const pool = await this.backend.use(({ pools }) => pools.read(view.pool(name).metadata.name));

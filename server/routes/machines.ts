@@ -216,7 +216,8 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
         await backend.useAtOnce(({ machines }) => machines.read(params.name, query.uid)),
         what(params.name, query.uid),
       );
-      const request = { ...query, uid: before.metadata.uid, by: grant.name };
+      const duringPause = (await backend.useAtOnce(({ pause }) => pause.current())) && true;
+      const request = { ...query, uid: before.metadata.uid, by: grant.name, duringPause };
       const isDeleted = before.status.phase === 'Deleted';
       if (!isDeleted) refuseIf(machineDeleteConflict(before, request));
       if (isInControlPlane(before)) {

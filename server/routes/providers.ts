@@ -82,7 +82,7 @@ export function providerRoutes(api: Api, backend: Backend): void {
         uid: target.uid,
         by: grant.name,
       } as const;
-      await backend.use(async ({ audit, watchers, machines }) => {
+      await backend.use(async ({ audit, watchers, machines, pause }) => {
         // The list of orphans is as old as the provider's last sync.
         const machine = await machines.readByUid(target.uid, target.name);
         if (machine?.spec.adopt?.instanceId === instanceId && machine.status.phase !== 'Deleted') {
@@ -92,7 +92,7 @@ export function providerRoutes(api: Api, backend: Backend): void {
           );
         }
         await audit.record({ ...event, action: 'delete', reason: optionsSentence(query) });
-        await watchers.deleteOrphan({ ...target, ...query, by: grant.name });
+        await watchers.deleteOrphan({ ...target, ...query, by: grant.name }, Boolean(await pause.current()));
       });
       return reply.code(202).send(target);
     },

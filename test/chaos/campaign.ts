@@ -202,7 +202,7 @@ async function checkNothingIsLeft(stage: Stage, checker: Checker, calmMs: number
   const remains = async () => {
     const open = [];
     for await (const { workflowId } of temporal.workflow.list({
-      query: "ExecutionStatus = 'Running' AND WorkflowType != 'watch'",
+      query: "ExecutionStatus = 'Running' AND WorkflowType != 'watch' AND WorkflowType != 'installation'",
     })) {
       open.push({ name: workflowId.split('/')[1] ?? workflowId, what: `the workflow ${workflowId}` });
     }

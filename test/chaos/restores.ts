@@ -55,6 +55,12 @@ export class Restorer extends User {
 
     stage.tell('*', 'Temporal is restored');
     await processes.whileStopped(() => copyDatabase(join(site.dir, 'backup'), site.dir));
+    await stage.until(async () => {
+      const { differences } = await tenure.installation.get();
+      return differences.some(({ message }) => message.includes(uidOf(forgotten)));
+    });
+    // The person resumes without settling anything, which must break no guarantee either.
+    await stage.ask(() => tenure.installation.resume());
     let rolledOut = false;
     const checkUids = async () => {
       const machines = await tenure.machines.list({ pool: name });

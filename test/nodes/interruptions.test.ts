@@ -87,6 +87,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'an interruption', () => {
     const { relax } = await guardedPod(forgotten.name, 'forgotten');
 
     await restore();
+    await site.tenure.installation.resume();
     await rollOut();
     const uids = vms().map((vm) => vm.single('TENURE_UID'));
     expect(new Set(uids).size).toBe(uids.length);
@@ -129,6 +130,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'an interruption', () => {
     await cluster.admin.call('DELETE', '/api/v1/nodes/twice');
     await site.reaches(machine, 'Running');
     await restore();
+    await site.tenure.installation.resume();
     await site.reaches(machine, 'Running');
     expect(one.boots('twice')).toBe(1);
   });

@@ -78,12 +78,14 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
     await eventually(async () =>
       expect(await site.tenure.orphans.list()).toMatchObject([{ instanceId: later.status.instanceId }]),
     );
+    expect(await succeeds('get', 'installation')).toMatch(/Paused[^]*orphan\/one\/\d+ .*tenure adopt/);
     await succeeds('adopt', '--cluster', 'prod', '--provider', 'one', '--yes');
     expect(identities([await site.tenure.machines.get('later')])).toEqual(identities([later]));
     await eventually(async () => expect(await site.tenure.orphans.list()).toEqual([]));
     expect(vms()).toEqual(instances);
     await site.deleted(later);
     expect(await world.traces('later')).toEqual([]);
+    expect(await succeeds('resume')).toBe('Tenure is resumed.\n');
   });
 
   test('without its data folder, the tag, the manifests and an adoption get the fleet back', async () => {
@@ -99,6 +101,8 @@ describeLong(KUBERNETES_MISSING, 'an installation with a cluster, a pool and lea
     await pool.shows({ settled: true, ready: 2 });
     expect(identities(await site.listed(2))).toEqual(identities(before));
     expect(vms()).toEqual(instances);
+    expect(await site.tenure.installation.get()).toMatchObject({ paused: true, differences: [] });
+    await succeeds('resume');
     site.configure(world.providers);
   });
 

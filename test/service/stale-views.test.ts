@@ -153,12 +153,17 @@ it('a locked VM is called locked, and one that was given away is said to be unre
 });
 
 describe('on an empty Temporal', () => {
-  test('doctor and the provider say that instances carry the tag of another installation', async () => {
+  test('the start, an apply, doctor and the provider say that instances carry the tag of another installation', async () => {
     const { site } = world;
     await site.running('earlier', onOne());
-    await site.restart('SIGTERM', () => {
+    const service = await site.restart('SIGTERM', () => {
       copyDatabase(join(site.dir, 'nothing'), join(site.dir, '.tenure'));
     });
+    await eventually(() => expect(service.stderr).toContain('The tag of another installation'));
+    const file = site.write('again.json', JSON.stringify(manifest('earlier', onOne())));
+    expect((await site.cli('apply', '-f', file, '--dry-run')).stderr).toMatch(
+      /^warning: .* makes all of them anew.*The tag of another installation/,
+    );
     expect((await site.cli('doctor')).stdout).toMatch(
       /WARNING +provider one +The tag of another installation/,
     );

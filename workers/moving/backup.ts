@@ -10,6 +10,7 @@ import type { Config } from '../config';
 import { isDataFolderLocked, lockDataFolder } from '../data-folder';
 import type { Logger } from '../log';
 import { SEALING_KEY } from '../sealing';
+import { markFolderAsRestored } from '../start-mark';
 import { temporalTarget } from '../temporal';
 import { assertCanWrite, pack, unpack, withScratchFolder } from './archive';
 import { withStore } from './session';
@@ -20,7 +21,7 @@ const KEYS = ['token', SEALING_KEY];
 const SNAPSHOTS = 'snapshots';
 
 const AFTERWARDS =
-  'Once it runs, tenure get orphans lists the instances that were made since, and tenure adopt takes them back.';
+  'It compares its records with the platforms before it acts. If they differ, it stays paused, and tenure get installation says what to do.';
 
 export async function backUp(config: Config, file: string, log: Logger): Promise<string> {
   const { dataDir, snapshotsDir } = config;
@@ -89,6 +90,7 @@ async function restoreDatabase(config: Config, folder: string): Promise<string> 
   }
   const unlock = await lockDataFolder(dataDir);
   try {
+    await markFolderAsRestored(dataDir);
     const incoming = [...KEYS, DATABASE].filter((name) => existsSync(join(folder, name)));
     // The database goes first and comes last, so that it is never beside another one's log or keys.
     const outgoing = [DATABASE, `${DATABASE}-wal`, `${DATABASE}-shm`, ...incoming.slice(0, -1)].filter(

@@ -70,7 +70,7 @@ export function importInstallation(config: Config, file: string, log: Logger): P
 export async function loadRecords(
   config: Config,
   folder: string,
-  { id: source }: Manifest,
+  { id: source, kind }: Manifest,
   log: Logger,
 ): Promise<string> {
   const records = JSON.parse(await readFile(join(folder, RECORDS), 'utf8')) as Records;
@@ -102,6 +102,7 @@ export async function loadRecords(
   await withStoppedService(config, log, async (store) => {
     await writeRecords(store, records);
     await restoreToken(config, folder);
+    await store.pause.markRestored(records.pause, { isExport: kind === 'export' });
     await writeInstallation(store.client, { ...installation, state: 'active' });
   });
   return `Imported ${summaryOf(records)}. Start Tenure.`;

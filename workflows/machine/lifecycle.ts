@@ -71,7 +71,7 @@ export class Lifecycle {
 
   /** Whether the request asks for anything that is not already under way. */
   changesAnything(request: DeleteRequest): boolean {
-    return !this.is('Deleting') || escalates(this.record.deletion, request);
+    return !this.is('Deleting') || escalates(this.record.deletion, request) || Boolean(request.duringPause);
   }
 
   /** A cancellation or a signal cannot be answered, so its refusal shows only in the audit trail. */

@@ -9,6 +9,9 @@ export const RESET_MEMO = 'wasReset';
 /** The failure type of an activity whose Temporal worker is stopping. Its detail is the time at which that happened. */
 export const WORKER_STOPPED = 'WorkerStopped';
 
+/** The failure type of an activity that the installation's pause has kept from running. */
+export const HELD_BY_PAUSE = 'Paused';
+
 /** The detail of an activity's failure that says that the platform had no room. */
 export const NO_CAPACITY = 'NoCapacity';
 
@@ -33,6 +36,7 @@ export const workflowId = {
   keys: (clusterUid: string): string => `keys/${clusterUid}`,
   pool: (name: string): string => `pool/${name}`,
   installation: 'installation',
+  pause: 'pause',
   addressPools: 'address-pools',
   addressLabels: (id: string): string => `address-pools/${id}`,
   host: (provider: string, host: string): string => `host/${provider}/${host}`,

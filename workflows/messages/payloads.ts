@@ -52,6 +52,8 @@ export interface DeleteRequest extends MachineRequest, Partial<Deletion> {
   /** The reason, if Tenure itself asks for the delete. */
   reason?: string;
   cause?: MachineRecord['deletionCause'];
+  /** It is recorded even if the delete is under way, because a pause may hold that up until a person asks for it. */
+  duringPause?: boolean;
 }
 
 /** What a provider's or a cluster's watcher saw of a Running machine. */

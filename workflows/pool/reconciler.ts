@@ -1,4 +1,5 @@
 import { condition, patched, sleep, workflowInfo } from '@temporalio/workflow';
+import { PAUSED } from '../../model/pause';
 import { endBackoffIfFull, noteRemoval, onMemberUpdate, removalOf } from '../../model/pool/changes';
 import {
   isLeaving,
@@ -16,6 +17,7 @@ import { upsertMemo } from '../runtime/memo';
 import { currentVersion } from '../runtime/version';
 import { activity } from './activity';
 import { randomSuffix, saltedUid } from './names';
+import { PoolPause } from './pause';
 import { relabel, updateMembers } from './settings';
 
 /**
@@ -52,7 +54,11 @@ export class PoolReconciler {
   /** While a delete request is under way: the latest report of each of its machines, which counts if that one refuses. */
   private readonly unconfirmed = new Map<string, Member>();
 
-  constructor(readonly state: PoolState) {}
+  private readonly pause: PoolPause;
+
+  constructor(readonly state: PoolState) {
+    this.pause = new PoolPause(state.record.metadata.name, () => this.wake());
+  }
 
   wake(): void {
     this.changed = true;
@@ -96,6 +102,7 @@ export class PoolReconciler {
     if (record.hashed && this.state.settings !== settings) return updateMembers(this.state, settings);
     if (this.state.labels === JSON.stringify(record.metadata.labels)) this.state.settings = settings;
 
+    if (this.pause.isHeldUp) return condition(() => this.changed || workflowInfo().continueAsNewSuggested);
     if (record.servedRequests !== record.deleteRequests && !record.deletion?.withCluster) {
       const requests = record.deleteRequests;
       await this.remove(members.filter(isLeaving));
@@ -144,7 +151,7 @@ export class PoolReconciler {
       state,
       next,
       Date.now(),
-      this.unreadable ?? [...this.refused.values()][0]?.message,
+      this.pause.isHeldUp ? PAUSED : (this.unreadable ?? [...this.refused.values()][0]?.message),
     );
     return next;
   }
@@ -201,13 +208,14 @@ export class PoolReconciler {
       version,
       { zones: target.zones, fallbacks: target.fallbacks },
     );
-    for (const { uid, name, message } of refusals) {
+    for (const { uid, name, message, paused } of refusals) {
       onMemberUpdate(
         this.state,
         { ...created.find((member) => member.uid === uid)!, state: 'deleted' },
         Date.now(),
       );
-      if (!name || spec.naming === 'ordinal') {
+      if (paused) this.pause.onRefused();
+      else if (!name || spec.naming === 'ordinal') {
         this.refused.set(name ?? '', { message, retryAt: Date.now() + RETRY_MS });
       }
     }
@@ -233,7 +241,8 @@ export class PoolReconciler {
         batch,
         answers.filter((answer) => typeof answer === 'string'),
       );
-      for (const { refused } of answers.filter((answer) => typeof answer === 'object')) {
+      for (const { refused, paused } of answers.filter((answer) => typeof answer === 'object')) {
+        if (paused) this.pause.onRefused();
         this.takeBack(refused);
       }
       this.unconfirmed.clear();

@@ -2,7 +2,7 @@
 import { ActivityFailure, ApplicationFailure, TimeoutFailure } from '@temporalio/workflow';
 import type { Failure } from '../../model/machine';
 import { FAILURE_REASONS } from '../../model/phases';
-import { NO_CAPACITY, WORKER_STOPPED } from '../messages/names';
+import { HELD_BY_PAUSE, NO_CAPACITY, WORKER_STOPPED } from '../messages/names';
 
 /** An activity names a failure reason as its error's type when trying again cannot help. */
 export function permanentFailure(error: unknown): Failure | undefined {
@@ -28,4 +28,8 @@ export function interruptionIn({ cause }: ActivityFailure): { lastSeenAt?: numbe
     return { lastSeenAt: time(cause.details?.[0]) };
   }
   return undefined;
+}
+
+export function isHeldByPause({ cause }: ActivityFailure): boolean {
+  return cause instanceof ApplicationFailure && cause.type === HELD_BY_PAUSE;
 }

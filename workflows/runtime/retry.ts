@@ -11,10 +11,12 @@ import type { Activities } from '../../activities';
 import { backoffMs, jittered } from '../../model/backoff';
 import { formatDuration } from '../../model/duration';
 import type { StepRun } from '../../model/machine';
+import { PAUSED } from '../../model/pause';
 import { FAILURE_REASONS } from '../../model/phases';
-import { retryingAfter, type WaitReason } from '../../model/wait';
-import { interruptionIn, permanentFailure } from './failures';
+import { blockedBy, retryingAfter, type WaitReason } from '../../model/wait';
+import { interruptionIn, isHeldByPause, permanentFailure } from './failures';
 import { callLocally } from './local';
+import { waitWhilePaused } from './pause';
 import type { Call, Step, StepContext } from './step';
 import { hasVersion } from './version';
 
@@ -22,6 +24,8 @@ import { hasVersion } from './version';
 export interface CurrentStep {
   step: Step;
   run: StepRun;
+  /** It is cancelled when the step is stopped. */
+  scope: CancellationScope;
   /** A Temporal worker has stopped during one of its calls. */
   interrupted?: boolean;
   /** Returns the time after which a call counts as an error, if there is one. */
@@ -85,6 +89,10 @@ export async function retry<Result>(
     } catch (error) {
       if (!(error instanceof ActivityFailure) || CancellationScope.current().consideredCancelled) throw error;
       if (!retriesEverything && permanentFailure(error)) throw error;
+      if (isHeldByPause(error)) {
+        await sitOutPause(saga);
+        continue;
+      }
 
       const interruption = interruptionIn(error);
       if (interruption) {
@@ -101,6 +109,21 @@ export async function retry<Result>(
       if (interruption) saga.downtime.noteSince();
     }
   }
+}
+
+/** No timeout runs out because of a pause. The saga's own starts again afterwards, and a step's is extended. */
+async function sitOutPause(saga: RunningSaga): Promise<void> {
+  const { machine, timeout, downtime, waitReason, current } = saga;
+  const { name, uid } = machine.metadata;
+  const [since, restartTimeout] = [Date.now(), timeout.suspend()];
+  saga.report(blockedBy(PAUSED));
+  // The wait ends with the step, and not with any narrower scope that has a timeout of its own.
+  await new CancellationScope({ cancellable: true, parent: current.scope }).run(() =>
+    waitWhilePaused({ machine: { name, uid } }),
+  );
+  downtime.noteSince(since);
+  await restartTimeout();
+  saga.report(waitReason);
 }
 
 function runsLocally({ current: { step, run }, machine }: RunningSaga): boolean {

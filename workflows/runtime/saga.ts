@@ -68,12 +68,12 @@ export class Saga implements StepContext, RunningSaga {
     this.resumedStep = undefined;
     const startedAt = earlier?.startedAt ?? new Date().toISOString();
     const run: StepRun = { name: step.name, stage, startedAt, retries: earlier?.retries ?? 0 };
-    this.current = { step, run, callLimitMs };
+    const scope = new CancellationScope();
+    this.current = { step, run, scope, callLimitMs };
     status.step = step.name;
     status.steps = [...status.steps, run].slice(-STEPS_KEPT);
     this.report(undefined);
 
-    const scope = new CancellationScope();
     void condition(() => run.outcome !== undefined || shouldStop()).then(() => run.outcome ?? scope.cancel());
     const result = await scope
       .run(() => step.run(this))

@@ -7,6 +7,7 @@ export class ExtendableTimeout {
   expired = false;
   private endsAt = Infinity;
   private timer?: CancellationScope;
+  private restart?: () => Promise<void>;
 
   constructor(private readonly downtime: Downtime) {}
 
@@ -18,7 +19,22 @@ export class ExtendableTimeout {
     return this.endsAt - Date.now();
   }
 
-  start(durationMs: number, purpose: string, onExtended?: () => void): void {
+  start(durationMs: number, purpose: string, onExtended?: () => unknown): void {
+    this.restart = async () => {
+      this.arm(durationMs, purpose, onExtended);
+      await onExtended?.();
+    };
+    this.arm(durationMs, purpose, onExtended);
+  }
+
+  /** Stops it. The returned function starts it again in full, if it was running. */
+  suspend(): () => Promise<void> {
+    const restart = this.running ? this.restart : undefined;
+    this.stop();
+    return async () => restart?.();
+  }
+
+  private arm(durationMs: number, purpose: string, onExtended?: () => unknown): void {
     this.stop();
     const startedAt = Date.now();
     const endsAt = (this.endsAt = startedAt + durationMs);
@@ -32,7 +48,7 @@ export class ExtendableTimeout {
       const extensionMs = this.downtime.extensionOf(startedAt, endsAt);
       this.expired = extensionMs === 0;
       if (this.expired) return;
-      this.start(extensionMs, purpose, onExtended);
+      this.arm(extensionMs, purpose, onExtended);
       onExtended?.();
     }).catch(() => {});
   }

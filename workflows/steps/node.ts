@@ -49,8 +49,9 @@ export const issueJoinToken: Step = {
   applies: hasToken,
   timeoutReason: joinFailed,
   async run(saga) {
-    const goodUntil = Date.now() + saga.timeout.remainingMs;
-    await saga.create((activities) => activities.issueJoinToken(saga.ref, goodUntil));
+    await saga.create((activities) =>
+      activities.issueJoinToken(saga.ref, Date.now() + saga.timeout.remainingMs),
+    );
   },
 };
 
@@ -65,11 +66,11 @@ const { issueJoinToken: issueAgain } = proxyActivities<Activities>({
  * Extends the join token after the create's timeout has been extended. The activity does nothing once the create has
  * begun to revoke the token.
  */
-export function extendJoinToken(saga: StepContext): void {
+export async function extendJoinToken(saga: StepContext): Promise<void> {
   const { machine } = saga;
   const began = (step: Step): boolean => machine.status.steps.some(({ name }) => name === step.name);
   if (!began(issueJoinToken) || began(revokeJoinToken)) return;
-  issueAgain(saga.ref, Date.now() + saga.timeout.remainingMs).catch(() => {});
+  await issueAgain(saga.ref, Date.now() + saga.timeout.remainingMs).catch(() => {});
 }
 
 export const waitForNode: Step = {

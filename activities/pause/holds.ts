@@ -1,0 +1,37 @@
+// Finds out whether a pause holds up a piece of work. Each function throws if it cannot tell.
+import type { MachineRef } from '../../model/machine-ref';
+import type { OwnerKind } from '../../model/owner';
+import { deleteRequestsOf, holdsUp, type Pause, requestsOf, type WorkRequest } from '../../model/pause';
+import type { OrphanDeletion } from '../../model/provider';
+import type { Store } from '../../store';
+
+export type Work =
+  | { machine: Pick<MachineRef, 'name' | 'uid'> }
+  | { orphan: OrphanDeletion }
+  /** A pool's or a cluster's removal of its machines. */
+  | { kind: OwnerKind; name: string };
+
+export async function isHeldUp(store: Store, work: Work): Promise<boolean> {
+  const pause = await store.pause.current();
+  if (!pause) return false;
+  if ('orphan' in work) return holdsUp(pause, [{ by: work.orphan.by, time: work.orphan.askedAt }]);
+  if ('kind' in work) return holdsUpOwner(store, pause, work.kind, work.name);
+
+  const holders = await store.machines.holders(work.machine.name);
+  const machine = holders.find(({ metadata }) => metadata.uid === work.machine.uid);
+  if (!machine) return true;
+  if (!holdsUp(pause, requestsOf(machine))) return false;
+  // A delete that Tenure has begun by itself is also part of the delete of the machine's pool or cluster.
+  if (!machine.deletion) return true;
+  const { owner, spec } = machine;
+  return (
+    (!owner || (await holdsUpOwner(store, pause, 'pool', owner.name))) &&
+    (!spec.cluster || (await holdsUpOwner(store, pause, 'cluster', spec.cluster)))
+  );
+}
+
+async function holdsUpOwner(store: Store, pause: Pause, kind: OwnerKind, name: string): Promise<boolean> {
+  const record = await (kind === 'pool' ? store.pools : store.clusters).read(name);
+  const requests: WorkRequest[] = record ? deleteRequestsOf(record) : [];
+  return holdsUp(pause, requests);
+}

@@ -1,0 +1,41 @@
+import { TenureError } from '../../model/problem';
+import { count } from '../../model/text';
+import { unless } from '../http';
+import type { Tenure } from '../tenure';
+import { print, printData, remark, Table } from './output';
+
+export async function showInstallation(tenure: Tenure, output: string | undefined): Promise<void> {
+  if (output === 'name') throw new TenureError(400, 'The installation has no name.');
+  const status = await tenure.installation.get();
+  if (output === 'json' || output === 'yaml') return printData(output, status);
+  const { tag, paused, reason, differences, warnings } = status;
+  print(
+    ...new Table().format([
+      ['TAG', 'STATE', 'DETAIL'],
+      [tag, paused ? 'Paused' : 'Active', reason],
+    ]),
+  );
+  const rows = differences.map(({ kind, name, message }) => [`${kind}/${name}`, message]);
+  if (rows.length > 0) print('', ...new Table().format([['DIFFERENCE', 'WHAT TO DO'], ...rows]));
+  for (const warning of warnings) remark(`warning: ${warning}`);
+}
+
+export async function pause(tenure: Tenure): Promise<void> {
+  await tenure.installation.pause();
+  print('Tenure is paused. It decides nothing by itself until tenure resume.');
+}
+
+export async function resume(tenure: Tenure): Promise<void> {
+  const { paused, differences } = await tenure.installation.get();
+  await tenure.installation.resume();
+  const left = differences.length > 0 ? `, with ${count(differences.length, 'difference')} unsettled` : '';
+  print(paused ? `Tenure is resumed${left}.` : 'Tenure is not paused.');
+}
+
+/** Says what to know about the installation before an apply. Returns whether the apply may be meant for another one. */
+export async function remarkOnInstallation(tenure: Tenure): Promise<boolean> {
+  const { paused, warnings = [] } = (await unless(404, tenure.installation.get())) ?? {};
+  for (const warning of warnings) remark(`warning: ${warning}`);
+  if (paused) remark('Tenure is paused, so a pool takes a change now, and acts on it after tenure resume.');
+  return warnings.length > 0;
+}

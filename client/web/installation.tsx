@@ -1,0 +1,114 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Caller } from '../../model/caller';
+import type { InstallationStatus } from '../../model/installation';
+import { count } from '../../model/text';
+import type { Client } from '../client';
+import { Dialog, Opens, usePage } from './dialog';
+import { usePolled } from './live';
+import { Headings, inLocalTime, Panel } from './parts';
+
+interface Props {
+  status?: InstallationStatus;
+  /** A confined token can neither pause nor resume. */
+  isConfined: boolean;
+  reload: () => void;
+}
+
+export function useInstallation(client: Client, caller: Caller | undefined): Props {
+  const [loadedAt, setLoadedAt] = useState(0);
+  const { value: status } = usePolled(() => client.installation.get(), [client, loadedAt]);
+  const isConfined = Boolean(caller?.clusters ?? caller?.providers);
+  return { status, isConfined, reload: () => setLoadedAt(Date.now()) };
+}
+
+export function PauseButton(props: Props): VNode | null {
+  if (!props.status || props.isConfined) return null;
+  return props.status.paused ? (
+    <Opens dialog={<ResumeDialog {...props} />}>Resume Tenure…</Opens>
+  ) : (
+    <Opens dialog={<PauseDialog {...props} />}>Pause Tenure…</Opens>
+  );
+}
+
+function PauseDialog({ reload }: Props): VNode {
+  const { client } = usePage();
+  const act = (): Promise<string> =>
+    client.installation
+      .pause()
+      .then(() => 'Paused.')
+      .finally(reload);
+  return (
+    <Dialog title="Pause Tenure?" verb="Pause" act={act}>
+      <p>
+        Nothing is healed, scaled, rolled out, upgraded or swept until you resume. Machines keep running, and
+        you can still create, adopt and delete them.
+      </p>
+    </Dialog>
+  );
+}
+
+function ResumeDialog({ reload }: Props): VNode {
+  const { client } = usePage();
+  const { value: status, problem } = usePolled(() => client.installation.get(), []);
+  const unsettled = status?.differences.length ?? 0;
+  const act = (): Promise<string> =>
+    client.installation
+      .resume()
+      .then(() => 'Resumed.')
+      .finally(reload);
+  return (
+    <Dialog title="Resume Tenure?" verb="Resume" danger={unsettled > 0} act={act}>
+      <p>
+        It heals, scales and rolls out again at once, and goes on with the work that the pause has held up.
+      </p>
+      {problem && <p class="callout bad">{problem}</p>}
+      {unsettled > 0 && (
+        <p class="callout bad">
+          The records still have {count(unsettled, 'difference')} from the platforms. Tenure will act on the
+          records as they are.
+        </p>
+      )}
+    </Dialog>
+  );
+}
+
+/** Every page begins with these, because they change what everything on it means. */
+export function InstallationNotices({ status }: Props): VNode | null {
+  if (!status) return null;
+  const { paused, reason, differences, warnings } = status;
+  return (
+    <>
+      {paused && (
+        <div class="callout warn" role="status">
+          <strong>Tenure is paused, and decides nothing by itself.</strong>
+          <p>{inLocalTime(reason)}</p>
+        </div>
+      )}
+      {differences.length > 0 && (
+        <Panel title="Differences from the platforms">
+          <div class="scroll">
+            <table class="wraps">
+              <Headings names={['Object', 'What differs, and what to do']} />
+              <tbody>
+                {differences.map(({ kind, name, message }) => (
+                  <tr key={`${kind}/${name}/${message}`}>
+                    <td>
+                      {kind} {name}
+                    </td>
+                    <td>{message}</td>
+                  </tr>
+                ))}
+              </tbody>
+            </table>
+          </div>
+        </Panel>
+      )}
+      {warnings.map((warning) => (
+        <div key={warning} class="callout warn" role="status">
+          <p>{warning}</p>
+        </div>
+      ))}
+    </>
+  );
+}

@@ -1,0 +1,78 @@
+// Compares one provider's instances with the records of its machines. It changes nothing in either.
+import pLimit from 'p-limit';
+import { refOf } from '../../model/machine-ref';
+import type { MachineRecord } from '../../model/record';
+import type { Instance } from '../../providers/interface';
+import { type ConfiguredProvider, type Inventory, isGone } from '../../providers/runtime/configured-provider';
+import type { Store } from '..';
+
+export type Finding =
+  /** The instance has this installation's tag, and a UID of which Temporal has no trace. */
+  | { type: 'unknown'; instance: Instance }
+  /** The machine's instance no longer exists, or exists without its tags, or was never recorded and does not exist. */
+  | { type: 'gone' | 'released' | 'unmade'; machine: MachineRecord };
+
+const LOOKUPS_AT_ONCE = 8;
+
+/** Whether the platform lists the instance that the machine has recorded, and is not deleting it. */
+export function isListed({ metadata, footprint }: MachineRecord, inventory: Inventory): boolean {
+  const instance = inventory.get(metadata.uid)?.find(({ id }) => id === footprint.instance?.id);
+  return instance !== undefined && exists(instance);
+}
+
+const exists = ({ state }: Pick<Instance, 'state'>): boolean =>
+  !['terminating', 'leftoverDisk', 'gone'].includes(state);
+
+/** `machines` must have been read before this call, so that the provider's list is the newer of the two. */
+export async function findingsOn(
+  store: Store,
+  provider: ConfiguredProvider,
+  machines: MachineRecord[],
+): Promise<Finding[]> {
+  const inventory = await provider.inventory.next(0);
+  const known = new Set(machines.map(({ metadata }) => metadata.uid));
+  const limit = pLimit(LOOKUPS_AT_ONCE);
+
+  async function ofInstance(instance: Instance): Promise<Finding[]> {
+    // The list of machines lags, and has no Deleted ones.
+    return (await store.machines.hasSagas(instance.uid)) ? [] : [{ type: 'unknown', instance }];
+  }
+
+  async function ofMachine({ metadata: { name, uid } }: MachineRecord): Promise<Finding[]> {
+    const machine = await store.machines.read(name, uid);
+    if (!machine || machine.status.phase === 'Deleted' || machine.deletion?.keep) return [];
+    const type = await whatDiffers(provider, machine, inventory);
+    return type ? [{ type, machine }] : [];
+  }
+
+  const strangers = [...inventory.values()]
+    .flat()
+    .filter((instance) => !known.has(instance.uid) && exists(instance) && instance.state !== 'quarantined');
+  const findings = await Promise.all([
+    ...machines.filter((each) => !isListed(each, inventory)).map((each) => limit(() => ofMachine(each))),
+    ...strangers.map((each) => limit(() => ofInstance(each))),
+  ]);
+  return findings.flat();
+}
+
+async function whatDiffers(
+  provider: ConfiguredProvider,
+  machine: MachineRecord,
+  inventory: Inventory,
+): Promise<'gone' | 'released' | 'unmade' | undefined> {
+  const { metadata, status, footprint } = machine;
+  // A create that has forgotten its instance finds it again by the UID, and so does a watcher if the ID has changed.
+  if (inventory.get(metadata.uid)?.some(exists)) return undefined;
+  const isLive = ['Pending', 'Provisioning', 'Running'].includes(status.phase);
+  if (!footprint.instance) return isLive ? 'unmade' : undefined;
+  if (footprint.clean) return undefined;
+
+  await provider.assertSameAccount(refOf(machine));
+  // A list can skip an instance, and only a discovery shows one that has lost its tags.
+  if (!provider.driver.discover) {
+    return isLive && isGone(await provider.lookUp(refOf(machine))) ? 'gone' : undefined;
+  }
+  const [found] = await provider.driver.discover(footprint.instance.id);
+  if (!found || !exists(found)) return isLive ? 'gone' : undefined;
+  return found.owner?.isOurs && found.owner.uid === metadata.uid ? undefined : 'released';
+}

@@ -1,0 +1,127 @@
+// Says how an installation's records differ from its platforms, which stay in the present when the records go back.
+import { withTimeout } from '../../io/timeout';
+import type { Difference } from '../../model/installation';
+import { holdsUp, type Restore, requestsOf } from '../../model/pause';
+import { messageOf } from '../../model/problem';
+import type { MachineRecord } from '../../model/record';
+import type { Providers } from '../../providers/runtime/configured-provider';
+import { workflowId } from '../../workflows/messages/names';
+import type { Store } from '..';
+import { type Finding, findingsOn } from './findings';
+import * as remedies from './remedies';
+
+type Survey = { provider: string; findings: Finding[]; error?: string };
+
+/** Reads every provider that is configured or has machines. One that fails or is slow does not hide the others. */
+function survey(
+  store: Store,
+  providers: Providers,
+  machines: MachineRecord[],
+  deadlineMs: number,
+): Promise<Survey[]> {
+  const names = new Set([...providers.byName.keys(), ...machines.map(({ spec }) => spec.provider)]);
+  return Promise.all(
+    [...names].map(async (provider): Promise<Survey> => {
+      const own = machines.filter(({ spec }) => spec.provider === provider);
+      try {
+        const findings = await withTimeout(findingsOn(store, providers.get(provider), own), deadlineMs);
+        return { provider, findings };
+      } catch (error) {
+        return { provider, findings: [], error: messageOf(error) };
+      }
+    }),
+  );
+}
+
+/** The differences as they are now, in the order in which to settle them. */
+export async function differencesAfter(
+  restore: Restore,
+  store: Store,
+  providers: Providers,
+  deadlineMs: number,
+): Promise<Difference[]> {
+  const machines = await store.fleet.machines();
+  const surveys = await survey(store, providers, machines, deadlineMs);
+  const isRestored = (machine: MachineRecord): boolean => holdsUp({ restore }, requestsOf(machine));
+
+  const changed: { machine: MachineRecord; difference: Difference }[] = [];
+  const orphans: Difference[] = [];
+  for (const { provider, findings } of surveys) {
+    for (const finding of findings) {
+      if (finding.type === 'unknown') {
+        const isBeingDeleted = await store.isOpen(workflowId.orphan(provider, finding.instance.id));
+        orphans.push(remedies.unknownInstance(provider, finding.instance, isBeingDeleted));
+        continue;
+      }
+      const { type, machine } = finding;
+      if (type !== 'unmade') {
+        const describe = type === 'gone' ? remedies.instanceGone : remedies.instanceReleased;
+        changed.push({ machine, difference: describe(machine) });
+      } else if (!restore.isExport && isRestored(machine)) {
+        changed.push({ machine, difference: remedies.openCreate(machine) });
+      }
+    }
+  }
+  // A machine's delete is never taken back, so one that was under way is no reason to stay paused. It only has a name
+  // that an adoption may need.
+  const isSettled = changed.length + orphans.length === 0 && !restore.differs;
+  const listed = new Set(changed.map(({ machine }) => machine.metadata.uid));
+  const deletes = machines.filter(
+    (each) =>
+      !isSettled && each.status.phase === 'Deleting' && isRestored(each) && !listed.has(each.metadata.uid),
+  );
+  const pools = new Set(changed.flatMap(({ machine }) => machine.owner?.name ?? []));
+  return [
+    ...surveys.flatMap(({ provider, error }) =>
+      error === undefined ? [] : remedies.unreadable(provider, error),
+    ),
+    ...[...pools].map(remedies.outdatedPool),
+    ...changed.map(({ difference }) => difference),
+    ...deletes.map(remedies.openDelete),
+    ...orphans,
+  ];
+}
+
+/**
+ * Whether a platform shows work of Tenure's own that the records lack: an instance that it has made, or one that it has
+ * let go of. No restart or outage explains either. An instance that is gone, or a provider that cannot be read, is not
+ * such a sign, and neither is anything that a watcher has reported before.
+ */
+export async function showsLaterWork(
+  store: Store,
+  providers: Providers,
+  deadlineMs: number,
+): Promise<boolean> {
+  const surveys = await survey(store, providers, await store.fleet.machines(), deadlineMs);
+  const findings = surveys.flatMap(({ findings }) => findings);
+  if (findings.length === 0) return false;
+  const reports = await store.watchers.reports([...providers.byName.keys()]);
+  const reported = new Set(reports.flatMap(({ orphans }) => orphans.map(({ uid }) => uid)));
+  return findings.some((finding) => {
+    if (finding.type === 'unknown') return !reported.has(finding.instance.uid);
+    const { phase, instanceError } = finding.machine.status;
+    return finding.type === 'released' && phase === 'Running' && !instanceError;
+  });
+}
+
+/**
+ * If an installation has no machines, instances with another tag may be its user's, from a data folder or a namespace
+ * that it should have been started on. A provider that cannot be read is left out, because its watcher reports that.
+ */
+export async function otherInstallationWarnings(
+  store: Store,
+  providers: Providers,
+  deadlineMs: number,
+): Promise<string[]> {
+  if ((await store.fleet.machines()).length > 0) return [];
+  const answers = await Promise.allSettled(
+    [...providers.byName.values()].map(async (provider) => {
+      const note = await withTimeout(provider.describeOtherInstallations(), deadlineMs);
+      return (
+        note &&
+        `This installation has no machines, so an apply makes all of them anew. Provider ${provider.name}: ${note}`
+      );
+    }),
+  );
+  return answers.flatMap((answer) => (answer.status === 'fulfilled' && answer.value) || []);
+}

@@ -1,0 +1,68 @@
+// What each difference between restored records and a platform says. Every remedy works while Tenure is paused.
+import type { Difference } from '../../model/installation';
+import type { MachineRecord } from '../../model/record';
+import { withFullStop } from '../../model/text';
+import type { Instance } from '../../providers/interface';
+
+function aboutMachine({ metadata }: MachineRecord, message: string): Difference {
+  return { kind: 'machine', name: metadata.name, message };
+}
+
+const deleteCommand = ({ metadata }: MachineRecord): string =>
+  `tenure delete machine ${metadata.name} --uid ${metadata.uid}`;
+
+const shrinkAdvice = ({ owner }: MachineRecord): string =>
+  owner ? ` Add --shrink unless the pool ${owner.name} is to make another.` : '';
+
+export const unreadable = (provider: string, cause: string): Difference => ({
+  kind: 'provider',
+  name: provider,
+  message: `It cannot be read: ${withFullStop(cause)} Bring it back, or correct its configuration. tenure doctor checks it.`,
+});
+
+export const instanceGone = (machine: MachineRecord): Difference =>
+  aboutMachine(
+    machine,
+    `Its instance ${machine.footprint.instance!.id} is gone. Remove the record: ${deleteCommand(machine)}.${shrinkAdvice(machine)}`,
+  );
+
+export function instanceReleased(machine: MachineRecord): Difference {
+  const remedy = machine.deletion
+    ? `${deleteCommand(machine)} --abandon.`
+    : `${deleteCommand(machine)} --keep.${shrinkAdvice(machine)}`;
+  return aboutMachine(
+    machine,
+    `Its instance ${machine.footprint.instance!.id} exists without its tags, as after a delete with --keep. Remove the record, and leave the instance: ${remedy}`,
+  );
+}
+
+export const openCreate = (machine: MachineRecord): Difference =>
+  aboutMachine(
+    machine,
+    `Its create was under way, and it has no instance, so it may have been deleted since. A resume creates it. If you do not want it: ${deleteCommand(machine)}.${shrinkAdvice(machine)}`,
+  );
+
+export const openDelete = (machine: MachineRecord): Difference =>
+  aboutMachine(
+    machine,
+    `Its delete was under way, and goes on after a resume. To finish it now, and free its name: ${deleteCommand(machine)}.`,
+  );
+
+export const outdatedPool = (name: string): Difference => ({
+  kind: 'pool',
+  name,
+  message: `Its machines have changed, so its manifest may have changed too. Apply the newest one before you adopt into it. If it has been deleted since: tenure delete pool ${name}, with --keep if its instances were kept.`,
+});
+
+export function unknownInstance(provider: string, instance: Instance, isBeingDeleted: boolean): Difference {
+  const name = `${provider}/${instance.id}`;
+  const adoption = `To take it back, run tenure adopt for a node, or apply a Machine with spec.adopt.instanceId "${instance.id}".`;
+  const deletion = `tenure delete orphan ${name}`;
+  return {
+    kind: 'orphan',
+    name,
+    message: isBeingDeleted
+      ? `Its delete was under way, and it may have been adopted since. A resume destroys it, and so does ${deletion}. ${adoption}`
+      : `It was made for ${instance.name || 'a machine'} (${instance.uid}), which the records do not have. ${adoption} To destroy it: ${deletion}.`,
+  };
+}

@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import { SharedPoll } from '../io/shared-poll';
+import type { Pause, Restore } from '../model/pause';
+import { workflowId } from '../workflows/messages/names';
+import { openRun, type ReusePolicy, startUnlessTaken } from './executions';
+
+/**
+ * A process acts on what it has read for this long, counted from the start of the read, and a write takes as long to
+ * return. So a pause holds in every process by then, although most activities read nothing.
+ */
+const GOOD_FOR_MS = 1_000;
+const DEADLINE_MS = 10_000;
+
+/** The `pause` workflow. Each read returns nothing if the installation is not paused, and throws if it cannot tell. */
+export class PauseStore {
+  private latest?: { pause: Pause | undefined; at: number };
+  private readonly poll = new SharedPoll(async () => {
+    const at = performance.now();
+    // The read has its own deadline, because callers share it.
+    const pause = await this.client.withAbortSignal(AbortSignal.timeout(DEADLINE_MS), () => this.read());
+    return (this.latest = { pause, at });
+  });
+
+  constructor(private readonly client: Client) {}
+
+  async read(): Promise<Pause | undefined> {
+    const run = await openRun(this.client, workflowId.pause, (memo, policy) =>
+      this.start(memo.pause as Pause | undefined, policy),
+    );
+    return run?.memo?.pause as Pause | undefined;
+  }
+
+  /** Like {@link read}, for callers that ask often. */
+  async current(): Promise<Pause | undefined> {
+    const { latest } = this;
+    return (latest && performance.now() - latest.at < GOOD_FOR_MS ? latest : await this.poll.next(0)).pause;
+  }
+
+  /** It replaces the workflow, so it needs no Temporal worker. Without reasons, it resumes. */
+  async write(pause: Pause | undefined): Promise<void> {
+    await this.start(pause, 'ALLOW_DUPLICATE', 'TERMINATE_EXISTING');
+    await sleep(GOOD_FOR_MS);
+  }
+
+  /** Pauses until the records have been compared with the platforms. `earlier` is the pause that they were saved in. */
+  markRestored(earlier: Pause | undefined, { isExport }: Pick<Restore, 'isExport'> = {}): Promise<void> {
+    return this.write({
+      requested: earlier?.requested,
+      restore: { time: new Date().toISOString(), isExport: isExport && !earlier?.restore },
+    });
+  }
+
+  private start(
+    pause: Pause | undefined,
+    workflowIdReusePolicy: ReusePolicy,
+    workflowIdConflictPolicy?: 'TERMINATE_EXISTING',
+  ): Promise<boolean> {
+    return startUnlessTaken(this.client, 'pause', {
+      workflowId: workflowId.pause,
+      workflowIdReusePolicy,
+      workflowIdConflictPolicy,
+      args: pause ? [pause] : [],
+      memo: pause && { pause },
+      staticSummary: pause ? 'Tenure decides nothing by itself while this is open' : 'Ends a pause',
+    });
+  }
+}

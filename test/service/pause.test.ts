@@ -1,0 +1,223 @@
+// A pause that someone asks for, and the one that follows a restore.
+import { join } from 'node:path';
+import type { Machine } from '../../client';
+import { PAUSED } from '../../model/pause';
+import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
+import { copyDatabase, TOKEN } from '../support/installation';
+import { describeUnlessMissing } from '../support/needs';
+import { TestPool } from '../support/pools';
+import { eventually, until } from '../support/waiting';
+import { onOne, servedWithOpenNebula, strayOn, stuckOnOne } from '../support/with-opennebula';
+
+const world = servedWithOpenNebula();
+const status = () => world.site.tenure.installation.get();
+const vms = () => [...world.one.vms.values()].map(({ name, state }) => `${name} ${state}`);
+const machine = (name: string) => until(() => world.site.tenure.machines.get(name));
+const ordinal = (replicas: number, template: object = onOne()) => ({ replicas, naming: 'ordinal', template });
+
+async function succeeds(...args: string[]) {
+  const { status, stdout, stderr } = await world.site.cli(...args);
+  expect({ status, stderr }).toMatchObject({ status: 0 });
+  return stdout;
+}
+
+function differ(...names: string[]) {
+  return eventually(async () => {
+    const { paused, differences } = await status();
+    const byName = new Map(differences.map(({ kind, name, message }) => [`${kind}/${name}`, message]));
+    expect([paused, [...byName.keys()].sort()]).toEqual([true, names.sort()]);
+    return byName;
+  });
+}
+
+describe('a pause', () => {
+  const pools: Record<string, TestPool> = {};
+  let slow: Machine;
+
+  test("holds up healing, scaling, rollouts, sweeps and a pool's creates and deletes", async () => {
+    const { site, one } = world;
+    for (const name of ['healed', 'scaled', 'rolled', 'shrunk', 'slow'])
+      pools[name] = new TestPool(world, name);
+    const [abandoned] = await Promise.all([
+      site.running('abandoned', onOne({ timeouts: { delete: '2s' } })),
+      ...['healed', 'scaled', 'rolled', 'shrunk'].map((name) => pools[name]!.settle(ordinal(1))),
+    ]);
+    const lifts = ['abandoned', 'shrunk-1'].map((vm) =>
+      one.inject({ vm, method: 'one.vm.action', fails: { http: 503 } }),
+    );
+    await pools.shrunk!.put(ordinal(0));
+    await site.deleted(abandoned, { abandon: true });
+    await pools.slow!.put(ordinal(1, stuckOnOne({ timeouts: { create: '15s' } })));
+    slow = await site.shows(await machine('slow-1'), { step: 'waitForAddress' });
+
+    await site.tenure.installation.pause();
+    await Promise.all(
+      [slow, await machine('shrunk-1')].map((each) => site.shows(each, { waitingFor: PAUSED })),
+    );
+    await eventually(async () =>
+      expect(await site.tenure.orphans.list()).toMatchObject([{ name: 'abandoned', waitingFor: PAUSED }]),
+    );
+    for (const lift of lifts) lift();
+    one.existing('healed-1')[0]!.enter('DONE');
+    const before = vms();
+    await pools.scaled!.put(ordinal(2));
+    await site.tenure.pools.rollout('rolled', 'restart');
+    await Promise.all(['healed', 'scaled', 'rolled'].map((name) => pools[name]!.shows({ message: PAUSED })));
+    expect(vms()).toEqual(before);
+  });
+
+  test('survives a crash and the termination of its workflow, and shows in the metrics and the audit trail', async () => {
+    const { site } = world;
+    const before = vms();
+    await site.temporal.workflow.getHandle('pause').terminate();
+    await site.restart('SIGKILL');
+    expect(await succeeds('get', 'installation')).toMatch(/Paused +It was paused by admin/);
+    expect(await (await site.request('GET', '/metrics')).text()).toContain('tenure_paused 1');
+    expect(await succeeds('get', 'events', '--for', 'installation')).toMatch(/pause +admin/);
+    expect(vms()).toEqual(before);
+  });
+
+  test('lets a person create and delete a machine, delete a pool, and finish a delete that it holds up', async () => {
+    const { site } = world;
+    await Promise.all([
+      site.running('asked', onOne()).then((asked) => site.deleted(asked)),
+      site.tenure.pools.delete('rolled').then((pool) => site.tenure.pools.waitUntilDeleted(pool)),
+      machine('shrunk-1').then((held) => site.deleted(held)),
+    ]);
+    expect([...pools.rolled!.vms, ...pools.shrunk!.vms]).toEqual([]);
+    expect(world.one.existing('abandoned')).toHaveLength(1);
+  });
+
+  test('lets no timeout run out, and everything goes on after a resume', async () => {
+    const { site, one } = world;
+    await until(() => Date.now() > Date.parse(slow.metadata.creationTimestamp) + 16_000);
+    await site.shows(slow, { phase: 'Provisioning', step: 'waitForAddress', waitingFor: PAUSED });
+    one.existing('slow-1')[0]!.guestAddresses = '192.0.2.1';
+    await succeeds('resume');
+    await site.reaches(slow, 'Running');
+    await Promise.all([pools.healed!.settle(), pools.scaled!.settle()]);
+    await until(() => one.existing('abandoned').length === 0);
+    expect([one.boots('healed-1'), one.boots('scaled-2'), one.boots('slow-1')]).toEqual([2, 1, 1]);
+    await site.record();
+  });
+});
+
+describe('a restore', () => {
+  test('leaves a world that has moved on as it is, and each remedy works before the resume', async () => {
+    const { site, one } = world;
+    const [db, web] = [new TestPool(world, 'db'), new TestPool(world, 'web')];
+    const [leaving] = await Promise.all([
+      site.running('leaving', onOne({ hooks: { preTerminate: ['backup'] } })),
+      db.settle(ordinal(1)),
+      web.settle(ordinal(1)),
+    ]);
+    const [stray, refusals] = [strayOn(one, 'stray').vm, { fails: { http: 429 } }];
+    const lifts = [
+      one.inject({ vm: 'brief', method: 'one.template.instantiate', ...refusals }),
+      one.inject({ vm: 'stray', method: 'one.vm.action', ...refusals }),
+    ];
+    const brief = await site.shows(await site.create('brief', onOne()), { step: 'createInstance' });
+    await site.shows(await site.delete(leaving), { step: 'waitForPreTerminateHooks' });
+    await until(() => site.tenure.orphans.delete('one', String(stray.id)));
+    await succeeds('backup', 'a.backup');
+
+    const adopt = (name: string, instanceId: number, pool?: string) =>
+      site.running(name, { provider: 'one', adopt: { instanceId: String(instanceId), pool } });
+    const newer = ordinal(1, onOne({}, { memory: '2Gi' }));
+    lifts[0]!();
+    await Promise.all([
+      site.reaches(brief, 'Running').then(() => site.deleted(brief)),
+      db.settle(newer),
+      machine('web-1').then((kept) => site.deleted(kept, { keep: true, shrink: true })),
+      site.deleted(leaving, { force: true }),
+      adopt('stray', stray.id),
+    ]);
+    const before = vms();
+    await site.restart('SIGTERM', async () => {
+      lifts[1]!();
+      await succeeds('restore', 'a.backup');
+    });
+
+    await until(
+      async () => vms().join() !== before.join() || (await site.read(brief)).status.waitingFor === PAUSED,
+    );
+    expect(vms()).toEqual(before);
+    const successor = db.vms[0]!;
+    const messages = await differ(
+      ...['pool/db', 'pool/web', `orphan/one/${successor.id}`, `orphan/one/${stray.id}`],
+      ...['db-1', 'web-1', 'brief', 'leaving'].map((name) => `machine/${name}`),
+    );
+    expect(messages.get(`orphan/one/${stray.id}`)).toContain('A resume destroys it');
+    const remedies = ['db-1', 'web-1', 'brief', 'leaving'].map((name) => {
+      const message = messages.get(`machine/${name}`)!;
+      const command = /tenure (delete machine [^.]+)/.exec(message)![1]!.split(' ');
+      return [...command, ...(message.includes('--shrink') ? ['--shrink'] : []), '--wait'];
+    });
+    expect(remedies[1]).toContain('--keep');
+    expect(await site.tenure.providers.list()).not.toContainEqual(
+      expect.objectContaining({ state: 'Unreachable' }),
+    );
+    await db.put(newer);
+    await site.tenure.machines.releaseHook('leaving', 'backup');
+    await Promise.all(remedies.map((remedy) => succeeds(...remedy)));
+    await Promise.all([adopt('db-1', successor.id, 'db'), adopt('stray', stray.id)]);
+    await differ();
+
+    await site.record();
+    expect(await succeeds('resume')).toBe('Tenure is resumed.\n');
+    await Promise.all([db.shows({ settled: true, ready: 1 }), web.shows({ settled: true, desired: 0 })]);
+    await until(async () => (await site.workflowStatus(`orphan/one/${stray.id}`)) === 'COMPLETED');
+    expect(vms()).toEqual(before);
+  });
+
+  test('by hand waits for a platform that cannot be read, and goes on by itself once that agrees', async () => {
+    const { site, one } = world;
+    const restore = await site.backUp();
+    expect(await status()).toMatchObject({ paused: false, reason: '', differences: [] });
+    const lift = one.inject({ fails: { http: 503 } });
+    await restore();
+    // Only the embedded server has a data folder that can tell.
+    if (site.embeds) await differ('provider/one');
+    lift();
+    await until(async () => !(await status()).paused);
+  });
+
+  test('is not suspected at a restart after an instance has gone', async () => {
+    const { site, one } = world;
+    await site.restart('SIGKILL', () => one.existing('scaled-2')[0]!.enter('DONE'));
+    expect(await status()).toMatchObject({ paused: false });
+    await until(() => one.boots('scaled-2') === 2);
+  });
+});
+
+describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {
+  const newPage = withBrowser();
+
+  test("lists what a start has found, resumes and pauses, and names another installation's instances", async () => {
+    const { site, one } = world;
+    await site.running('sibling', onOne());
+    await site.restart('SIGTERM', () => strayOn(one, 'unrecorded'));
+    const page = await newPage();
+    const press = async (...names: string[]) => {
+      for (const name of names) await page.getByRole('button', { name, exact: true }).click();
+    };
+    await page.goto(`${site.url}/healthz`);
+    await page.evaluate((token) => localStorage.setItem('tenure-token', token), TOKEN);
+    await page.goto(site.url);
+
+    const differences = page.getByRole('region', { name: 'Differences from the platforms' });
+    await differences.getByRole('row', { name: /made for unrecorded.*tenure delete orphan one\// }).waitFor();
+    await press('Resume Tenure…');
+    await page.getByText('The records still have 1 difference').waitFor();
+    await press('Resume');
+    await differences.waitFor({ state: 'detached' });
+    await press('Pause Tenure…', 'Pause');
+    await page.getByText('It was paused by admin').waitFor();
+
+    await site.restart('SIGTERM', async () => {
+      await site.stopOutsideTemporal();
+      for (const folder of ['.', '.tenure']) copyDatabase(join(site.dir, 'nothing'), join(site.dir, folder));
+    });
+    await page.getByText(/makes all of them anew.*The tag of another installation/).waitFor();
+  });
+});
