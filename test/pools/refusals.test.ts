@@ -11,7 +11,10 @@ test.each([
 ])("a pool's create that gets a %i is reported with its own cause", async (status, refusal) => {
   const info = { attempt: 1, workflowExecution: { workflowId: 'pool/web' } };
   jest.spyOn(Context, 'current').mockReturnValue({ info } as never);
-  const store = { machines: { create: () => Promise.reject(new TenureError(status, 'The cause.')) } };
+  const store = {
+    pause: { current: () => undefined },
+    machines: { create: () => Promise.reject(new TenureError(status, 'The cause.')) },
+  };
   const refusals = await poolActivities({ store } as never).createMembers(
     { name: 'web', uid: 'pool', labels: {}, creationTimestamp: '' },
     machineSpec.parse({ provider: 'one' }),
