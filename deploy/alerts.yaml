@@ -7,6 +7,11 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations: { summary: 'Temporal is unreachable, or no API or Temporal worker is running.' }
+      - alert: TenurePaused
+        expr: max(tenure_paused) == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: 'Tenure is paused, and heals nothing: tenure get installation.' }
       - alert: TenureProviderUnreachable
         expr: max by (provider) (tenure_provider_up) == 0
         for: 10m

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Pause } from './pause';
 
 export const recordDifference = z.object({
-  kind: z.enum(['provider', 'pool', 'machine', 'orphan']),
+  kind: z.enum(['provider', 'pool', 'machine', 'orphan', 'host']),
   name: z.string(),
   message: z.string().describe('What differs, and what to do about it.'),
 });

@@ -200,6 +200,8 @@ export class SshProvider implements Provider<SshFields> {
     const owner = claim && { uid: claim.machine.uid, isOurs: true };
     try {
       const [name, systemUuid, uid, addresses = ''] = await this.run('other', host, 'identify', {});
+      // After a restore, a claim can be older than the host's own mark.
+      const isOutdated = claim?.stage === 'joined' && uid !== claim.machine.uid;
       return {
         id: host.name,
         name: name || host.name,
@@ -207,7 +209,7 @@ export class SshProvider implements Provider<SshFields> {
         detail: 'answering',
         addresses: [...new Set([host.address, ...addresses.split(' ').filter(Boolean)])],
         systemUuid: systemUuid || undefined,
-        owner: owner ?? (uid ? { uid, isOurs: false } : undefined),
+        owner: (!isOutdated && owner) || (uid ? { uid, isOurs: false } : undefined),
       };
     } catch (error) {
       if (!(error instanceof NoSession)) throw error;

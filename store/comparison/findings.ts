@@ -2,13 +2,15 @@
 import pLimit from 'p-limit';
 import { refOf } from '../../model/machine-ref';
 import type { MachineRecord } from '../../model/record';
-import type { Instance } from '../../providers/interface';
+import type { DiscoveredInstance, Instance } from '../../providers/interface';
 import { type ConfiguredProvider, type Inventory, isGone } from '../../providers/runtime/configured-provider';
 import type { Store } from '..';
 
 export type Finding =
   /** The instance has this installation's tag, and a UID of which Temporal has no trace. */
   | { type: 'unknown'; instance: Instance }
+  /** The host has the mark of a machine, and no claim for that. */
+  | { type: 'marked'; host: DiscoveredInstance }
   /** The machine's instance no longer exists, or exists without its tags, or was never recorded and does not exist. */
   | { type: 'gone' | 'released' | 'unmade'; machine: MachineRecord };
 
@@ -53,6 +55,23 @@ export async function findingsOn(
     ...strangers.map((each) => limit(() => ofInstance(each))),
   ]);
   return findings.flat();
+}
+
+/** A provider of hosts makes its list from Tenure's own claims, so only the hosts themselves can contradict the records. */
+export async function findingsOnHosts(
+  { type, driver }: ConfiguredProvider,
+  machines: MachineRecord[],
+): Promise<Finding[]> {
+  const hosts = (type.hosts && (await driver.discover?.())) ?? [];
+  return hosts
+    .filter(({ owner }) => !owner?.isOurs)
+    .flatMap((host): Finding[] => {
+      const machine = machines.find(
+        ({ status, footprint }) => status.phase === 'Running' && footprint.instance?.id === host.id,
+      );
+      if (machine) return [{ type: 'released', machine }];
+      return host.owner ? [{ type: 'marked', host }] : [];
+    });
 }
 
 async function whatDiffers(

@@ -4,17 +4,17 @@ import type { Difference } from '../../model/installation';
 import { holdsUp, type Restore, requestsOf } from '../../model/pause';
 import { messageOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
-import type { Providers } from '../../providers/runtime/configured-provider';
+import type { ConfiguredProvider, Providers } from '../../providers/runtime/configured-provider';
 import { workflowId } from '../../workflows/messages/names';
 import type { Store } from '..';
-import { type Finding, findingsOn } from './findings';
+import { type Finding, findingsOn, findingsOnHosts } from './findings';
 import * as remedies from './remedies';
 
 type Survey = { provider: string; findings: Finding[]; error?: string };
 
 /** Reads every provider that is configured or has machines. One that fails or is slow does not hide the others. */
 function survey(
-  store: Store,
+  find: (provider: ConfiguredProvider, own: MachineRecord[]) => Promise<Finding[]>,
   providers: Providers,
   machines: MachineRecord[],
   deadlineMs: number,
@@ -24,7 +24,7 @@ function survey(
     [...names].map(async (provider): Promise<Survey> => {
       const own = machines.filter(({ spec }) => spec.provider === provider);
       try {
-        const findings = await withTimeout(findingsOn(store, providers.get(provider), own), deadlineMs);
+        const findings = await withTimeout(find(providers.get(provider), own), deadlineMs);
         return { provider, findings };
       } catch (error) {
         return { provider, findings: [], error: messageOf(error) };
@@ -41,7 +41,9 @@ export async function differencesAfter(
   deadlineMs: number,
 ): Promise<Difference[]> {
   const machines = await store.fleet.machines();
-  const surveys = await survey(store, providers, machines, deadlineMs);
+  const findAll = async (provider: ConfiguredProvider, own: MachineRecord[]): Promise<Finding[]> =>
+    (await Promise.all([findingsOn(store, provider, own), findingsOnHosts(provider, own)])).flat();
+  const surveys = await survey(findAll, providers, machines, deadlineMs);
   const isRestored = (machine: MachineRecord): boolean => holdsUp({ restore }, requestsOf(machine));
 
   const changed: { machine: MachineRecord; difference: Difference }[] = [];
@@ -51,6 +53,10 @@ export async function differencesAfter(
       if (finding.type === 'unknown') {
         const isBeingDeleted = await store.isOpen(workflowId.orphan(provider, finding.instance.id));
         orphans.push(remedies.unknownInstance(provider, finding.instance, isBeingDeleted));
+        continue;
+      }
+      if (finding.type === 'marked') {
+        orphans.push(remedies.markedHost(provider, finding.host));
         continue;
       }
       const { type, machine } = finding;
@@ -92,15 +98,21 @@ export async function showsLaterWork(
   providers: Providers,
   deadlineMs: number,
 ): Promise<boolean> {
-  const surveys = await survey(store, providers, await store.fleet.machines(), deadlineMs);
+  const surveys = await survey(
+    findingsOn.bind(null, store),
+    providers,
+    await store.fleet.machines(),
+    deadlineMs,
+  );
   const findings = surveys.flatMap(({ findings }) => findings);
   if (findings.length === 0) return false;
   const reports = await store.watchers.reports([...providers.byName.keys()]);
   const reported = new Set(reports.flatMap(({ orphans }) => orphans.map(({ uid }) => uid)));
   return findings.some((finding) => {
     if (finding.type === 'unknown') return !reported.has(finding.instance.uid);
+    if (finding.type !== 'released') return false;
     const { phase, instanceError } = finding.machine.status;
-    return finding.type === 'released' && phase === 'Running' && !instanceError;
+    return phase === 'Running' && !instanceError;
   });
 }
 

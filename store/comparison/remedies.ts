@@ -2,7 +2,7 @@
 import type { Difference } from '../../model/installation';
 import type { MachineRecord } from '../../model/record';
 import { withFullStop } from '../../model/text';
-import type { Instance } from '../../providers/interface';
+import type { DiscoveredInstance, Instance } from '../../providers/interface';
 
 function aboutMachine({ metadata }: MachineRecord, message: string): Difference {
   return { kind: 'machine', name: metadata.name, message };
@@ -66,3 +66,9 @@ export function unknownInstance(provider: string, instance: Instance, isBeingDel
       : `It was made for ${instance.name || 'a machine'} (${instance.uid}), which the records do not have. ${adoption} To destroy it: ${deletion}.`,
   };
 }
+
+export const markedHost = (provider: string, { id, owner }: DiscoveredInstance): Difference => ({
+  kind: 'host',
+  name: `${provider}/${id}`,
+  message: `It has the mark of the machine ${owner!.uid}, which the records do not have, so no machine gets it. To take it back, remove /var/lib/tenure/uid on it and the labels and annotations under tenure/ from its Node, and run tenure adopt.`,
+});

@@ -206,4 +206,26 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the Nodes of pools', () => {
     }
     expect((await site.tenure.pools.get('theirs')).status).toMatchObject({ desired: 1, ready: 1 });
   });
+
+  test("a pause refuses the autoscaler, and stops a pool's drain without using up its timeout", async () => {
+    const { site, guardedPod } = world;
+    await putCluster(site, 'halted');
+    const pool = new TestPool(world, 'halted');
+    const template = asNode({ cluster: 'halted', timeouts: { drain: '10s' } });
+    await pool.settle({ naming: 'ordinal', autoscale: { min: 0, max: 2, node: NODE }, template });
+    const { relax } = await guardedPod('halted-1', 'halted');
+    const [machine, call] = [await site.tenure.machines.get('halted-1'), clientOf('halted')];
+    const waitsFor = (words: string) => site.shows(machine, { waitingFor: expect.stringContaining(words) });
+    await site.tenure.pools.scale('halted', 0);
+    await waitsFor('halted-budget');
+
+    await site.tenure.installation.pause();
+    await expect(call('NodeGroupIncreaseSize', { id: 'halted', delta: 1 })).rejects.toThrow('is paused');
+    const { startedAt } = (await waitsFor('is paused')).status.steps.at(-1)!;
+    await until(() => Date.now() > Date.parse(startedAt) + 11_000);
+    await site.tenure.installation.resume();
+    await waitsFor('halted-budget');
+    await relax();
+    await pool.shows({ desired: 0, machines: 0 });
+  });
 });

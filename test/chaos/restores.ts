@@ -1,5 +1,7 @@
 // The person who restores Temporal from a backup, and clears up after that.
 import { join } from 'node:path';
+import type { Machine } from '../../client';
+import type { Vm } from '../stand-ins/opennebula/vm';
 import { copyDatabase } from '../support/installation';
 import { poolManifest } from '../support/pools';
 import { asNode } from '../support/with-kubernetes';
@@ -8,6 +10,13 @@ import type { Processes } from './processes';
 import { FOR_EVER, User } from './users';
 
 const BETWEEN_RESTORES_MS = 480_000;
+
+interface Aftermath {
+  forgotten: Vm;
+  relax: () => unknown;
+  vms: () => Vm[];
+  rollOut: () => Promise<void>;
+}
 
 export class Restorer extends User {
   async keepRestoring(processes: Processes) {
@@ -27,7 +36,7 @@ export class Restorer extends User {
 
   /** The backup has a machine in mid-create, and a pool that then makes a node of which the backup knows nothing. */
   private async restore(processes: Processes, name: string) {
-    const { stage, dice, tenure, checker, workloads } = this;
+    const { stage, tenure, workloads } = this;
     const { site, one } = stage.world;
     const vms = () =>
       [...one.vms.values()].filter((vm) => vm.name.startsWith(`${name}-`) && vm.state === 'RUNNING');
@@ -55,12 +64,17 @@ export class Restorer extends User {
 
     stage.tell('*', 'Temporal is restored');
     await processes.whileStopped(() => copyDatabase(join(site.dir, 'backup'), site.dir));
-    await stage.until(async () => {
-      const { differences } = await tenure.installation.get();
-      return differences.some(({ message }) => message.includes(uidOf(forgotten)));
+    // The person resumes without settling anything, which must break no guarantee either. Each start of a Temporal
+    // worker pauses again, until a watcher has reported the forgotten VM.
+    const resuming = stage.until(async () => {
+      await tenure.installation.resume();
+      return forgotten.state === 'DONE';
     });
-    // The person resumes without settling anything, which must break no guarantee either.
-    await stage.ask(() => tenure.installation.resume());
+    await Promise.all([resuming, this.clearUp(name, halfMade, { forgotten, relax, vms, rollOut })]);
+  }
+
+  private async clearUp(name: string, halfMade: Machine, { forgotten, relax, vms, rollOut }: Aftermath) {
+    const { stage, dice, tenure, checker } = this;
     let rolledOut = false;
     const checkUids = async () => {
       const machines = await tenure.machines.list({ pool: name });

@@ -78,3 +78,15 @@ tests:
         exp_alerts:
           - exp_labels: { provider: racks, severity: info }
             exp_annotations: { summary: 'Hosts of racks could not be cleaned: tenure get hosts.' }
+
+  - name: Someone forgets to resume
+    interval: 1m
+    input_series:
+      - { series: tenure_paused, values: 1+0x40 }
+    alert_rule_test:
+      - { eval_time: 29m, alertname: TenurePaused }
+      - eval_time: 31m
+        alertname: TenurePaused
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: 'Tenure is paused, and heals nothing: tenure get installation.' }
