@@ -19,6 +19,7 @@ import {
 } from '..';
 import { elements, textAt, writeXml, type Xml } from '../xml/document';
 import { CODES, Refusal, refused, Rpc } from './rpc';
+import { DispatchQueue } from './scheduler';
 import type { OpenNebulaFields, OpenNebulaOptions } from './schema';
 import { acceptsTerminate } from './states';
 import { extraTemplate, isId, TAGS, withoutTags } from './template';
@@ -51,6 +52,7 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   readonly callTimeoutMs: number;
   private readonly rpc: Rpc;
   private readonly page: (...args: number[]) => Promise<Page>;
+  private readonly queue = new DispatchQueue();
   private pageSize = PAGE;
   private monitoring = { readAt: 0, byId: new Map<string | undefined, string[]>() };
 
@@ -105,9 +107,11 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
   }
 
   async list(): Promise<Instance[]> {
-    const instances = [...(await this.allVms()).values()]
+    const vms = [...(await this.allVms()).values()];
+    this.queue.observe(vms.map(({ instance }) => instance));
+    const instances = vms
       .filter(({ installation }) => installation === this.context.installation)
-      .map(({ instance }) => instance);
+      .map(({ instance }) => this.queue.withShortage(instance));
     await this.renewMonitoring(instances);
     return instances.map((each) => this.withReport(each));
   }

@@ -2,6 +2,7 @@
 import { isIP } from 'node:net';
 import { type DiscoveredInstance, type Instance, usableAddresses } from '..';
 import { elements, textAt, type Xml } from '../xml/document';
+import { findsNoRoom } from './scheduler';
 import { sharedState, stateName } from './states';
 import { TAGS } from './template';
 
@@ -34,13 +35,6 @@ export function toInstance(vm: Xml): Instance {
     addresses: state === 'gone' ? [] : configured.length > 0 ? configured : valid(leased),
     noCapacity: (name === 'PENDING' && findsNoRoom(explanation || '')) || undefined,
   };
-}
-
-/** The scheduler's words, in OpenNebula 6 and 7. A VM that has only met the limit for one round is placed in a later one. */
-function findsNoRoom(message: string): boolean {
-  const noRoom =
-    /with enough capacity|Not enough (CPU|MEMORY|capacity|space)|Cannot allocate NUMA|Unavailable PCI/;
-  return noRoom.test(message) && !message.includes('Dispatch limit');
 }
 
 /** A VM as a list keeps it. */

@@ -51,6 +51,51 @@ providerContract(() => ({
   deleteOutOfBand: async ({ id }) => one.vms.get(Number(id))!.act('terminate'),
 }));
 
+describe('the scheduler', () => {
+  afterEach(() => jest.restoreAllMocks());
+
+  /** Starts VMs that stay pending. Returns a function that lets minutes pass, and counts those without room. */
+  async function queue(length: number) {
+    one.behaviours.set('*', { stays: { PENDING: gate().opened } });
+    const provider = await openProvider(subject());
+    for (let count = 0; count < length; count++) await provider.create(request());
+    for (const instance of await provider.list()) await provider.start(instance);
+    let now = Date.now();
+    jest.spyOn(Date, 'now').mockImplementation(() => now);
+    return async (minutes: number) => {
+      now += minutes * 60_000;
+      return (await provider.list()).filter(({ noCapacity }) => noCapacity).length;
+    };
+  }
+
+  test('is not short of room while it places one VM in each round, however long that takes', async () => {
+    const shortagesAfter = await queue(15);
+    for (let round = 0; round < 15; round++) {
+      one.dispatch(1);
+      expect(await shortagesAfter(1)).toBe(0);
+    }
+  });
+
+  test('is short of room once its rounds have placed nothing for minutes', async () => {
+    const shortagesAfter = await queue(2);
+    one.dispatch(0);
+    expect([await shortagesAfter(0), await shortagesAfter(2), await shortagesAfter(4)]).toEqual([0, 0, 2]);
+  });
+
+  test.each([
+    ['[HOST] Not enough MEMORY on hosts: 0, 1', [1, 1]],
+    ['[HOST] Not enough CPU on hosts: 0[HOST] Dispatch limit reached on hosts: 1', [0, 1]],
+    ['Cannot dispatch VM: No host meets capacity and SCHED_REQUIREMENTS: (CLUSTER_ID = 100)', [0, 1]],
+    ['Cannot allocate VM. Not enough enough space in datastores 0', [1, 1]],
+    ['[VNET] Unavailable leases on vnets: 3', [0, 1]],
+    ['Cannot dispatch VM: User is not authorized to use any host', [0, 0]],
+  ])('that says %j is short of room for %j VMs, at once and after minutes', async (message, expected) => {
+    const shortagesAfter = await queue(1);
+    one.vms.get(0)!.passOver(message);
+    expect([await shortagesAfter(0), await shortagesAfter(6)]).toEqual(expected);
+  });
+});
+
 describe("the operator's template", () => {
   test('keeps its context, disks and network when the machine adds user data and a disk size', async () => {
     const { vm } = await made(

@@ -211,6 +211,17 @@ export class Cloud {
     return vm;
   }
 
+  /** One round of `Scheduler::dispatch` up to version 7.0. With the default MAX_HOST, each host takes one VM. */
+  dispatch(hosts: number) {
+    const pending = [...this.vms.values()].filter(({ state }) => state === 'PENDING');
+    for (const vm of pending.slice(0, hosts)) vm.enter('PROLOG');
+    for (const vm of pending.slice(hosts)) {
+      vm.passOver(
+        'Cannot dispatch VM to any Host. Possible reasons: Not enough capacity in Host or System DS, dispatch limit reached, or limit of free leases reached.',
+      );
+    }
+  }
+
   private lease(nic: Record<string, string>, id: number) {
     const network = nic.NETWORK_ID
       ? NETWORKS[Number(nic.NETWORK_ID)]

@@ -94,12 +94,7 @@ export class Vm {
     }
     // No host meets such a VM's need, so the scheduler leaves it pending.
     const isTooLarge = state === 'PENDING' && Number(this.single('MEMORY')) > HOST_MEMORY_MIB;
-    if (isTooLarge) {
-      this.userTemplate.push([
-        'SCHED_MESSAGE',
-        'Fri Dec 25 09:00:00 2026: Cannot dispatch VM: No host with enough capacity to deploy the VM',
-      ]);
-    }
+    if (isTooLarge) this.passOver('Cannot dispatch VM: No host with enough capacity to deploy the VM');
     this.onMove(this);
 
     const move = ++this.moves;
@@ -108,6 +103,14 @@ export class Vm {
     const leave = () => next && move === this.moves && this.enter(next);
     if (typeof stay === 'number') setTimeout(leave, stay).unref();
     else void stay.then(leave);
+  }
+
+  /** The scheduler says why it has left the VM pending. Each message replaces the one before it. */
+  passOver(message: string) {
+    this.userTemplate = [
+      ...this.userTemplate.filter(([key]) => key !== 'SCHED_MESSAGE'),
+      ['SCHED_MESSAGE', `Fri Dec 25 09:00:00 2026: ${message}`],
+    ];
   }
 
   private after(state: State): State | undefined {
