@@ -5,9 +5,9 @@ const THROTTLES =
 /** These client errors pass with time. A parameter mismatch means that an earlier attempt has created the instance. */
 const PASSING =
   /^(Incorrect(Instance)?State|RequestExpired|ExpiredToken|IdempotentParameterMismatch|ConcurrentTagAccess|InvalidInstanceID\.NotFound)$/;
-/** A limit of the account, such as VcpuLimitExceeded, is not among these. */
+/** `Unsupported` is a type that the zone lacks. A limit of the account, such as VcpuLimitExceeded, is not among these. */
 const NO_ROOM =
-  /^(Insufficient\w*Capacity\w*|InsufficientFreeAddressesInSubnet|ReservationCapacityExceeded|SpotMaxPriceTooLow|UnfulfillableCapacity)$/;
+  /^(Insufficient\w*Capacity\w*|InsufficientFreeAddressesInSubnet|ReservationCapacityExceeded|SpotMaxPriceTooLow|UnfulfillableCapacity|Unsupported)$/;
 
 /** Classifies an error of the SDK as permanent, throttled or passing. Its code is kept as its `name`. */
 export function classified(error: unknown): Error {

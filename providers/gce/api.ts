@@ -34,13 +34,16 @@ export const apiStatusOf = (error: unknown): ApiStatus | undefined =>
 
 const THROTTLES = /rate_?limit_?exceeded|rate_exceeded/i;
 const NO_ROOM = /pool_?exhausted|ip_space_exhausted/i;
+/** Not every zone has every type of machine, accelerator and disk. Only the message tells that from other refusals. */
+const NOT_IN_ZONE = /does not exist in zone|\/(machine|accelerator|disk)Types\/[-\w]+' was not found/;
 const PASSING = /resource_?not_?ready|resource_?in_?use|already_?exists|condition_?not_?met/i;
 
 function classified(words: string, apiStatus: ApiStatus): Error {
   const message = `Compute Engine says: ${words}`;
   const { status, cause } = apiStatus;
   if (status === 429 || THROTTLES.test(cause)) return Object.assign(new Throttled(message), { apiStatus });
-  if (NO_ROOM.test(cause)) return Object.assign(new NoCapacity(message), { apiStatus });
+  if (NO_ROOM.test(cause) || NOT_IN_ZONE.test(words))
+    return Object.assign(new NoCapacity(message), { apiStatus });
   const passing = status >= 500 || status === 408 || PASSING.test(cause);
   return Object.assign(passing ? new Error(message) : new PermanentError('ProviderRejected', message), {
     apiStatus,

@@ -1,3 +1,4 @@
+import { NoCapacity } from '../../providers';
 import { ACCESS_TOKEN } from '../stand-ins/gce/compute';
 import { json } from '../support/fault-proxy';
 import { poolManifest } from '../support/pools';
@@ -91,6 +92,12 @@ test.concurrent(
     expect(await rig().traces('unlucky')).toEqual([]);
   },
 );
+
+test('a machine type that the zone lacks is a lack of capacity', async () => {
+  const creating = (await open()).create(request('exotic', { machineType: 'c4a-standard-8' }));
+  await expect(creating).rejects.toThrow('does not exist in zone');
+  await expect(creating).rejects.toBeInstanceOf(NoCapacity);
+});
 
 test.concurrent(
   'more disks go with their instance, whose deletion protection is waited for beyond the timeout',

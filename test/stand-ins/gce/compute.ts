@@ -188,6 +188,13 @@ export class Compute {
     for (const link of [wanted.sourceImage, nic.subnetwork ?? nic.network]) {
       if (!KNOWN.includes(link)) throw notFound(link);
     }
+    const machineType = resource.machineType.split('/').at(-1);
+    // No zone here has the Arm types.
+    if (machineType.startsWith('c4a-')) {
+      throw new Error(
+        `Invalid value for field 'resource.machineType': '${resource.machineType}'. Machine type with name '${machineType}' does not exist in zone '${zone}'.`,
+      );
+    }
     if (/\/[ag]\d+x?-/.test(resource.machineType) && resource.scheduling?.onHostMaintenance !== 'TERMINATE') {
       throw new Error('Instances with guest accelerators do not support live migration.');
     }
