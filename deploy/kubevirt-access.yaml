@@ -22,7 +22,11 @@ rules:
   - { apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [get, list, patch, delete] }
   - { apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, create, patch, delete] }
   - { apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, list, patch, delete] }
-  - { apiGroups: [subresources.kubevirt.io], resources: [virtualmachines/restart], verbs: [update] }
+  - {
+      apiGroups: [subresources.kubevirt.io],
+      resources: [virtualmachineinstances/softreboot],
+      verbs: [update],
+    }
   # A guest's console is the log of a container in its pod.
   - { apiGroups: [''], resources: [pods], verbs: [list] }
   - { apiGroups: [''], resources: [pods/log], verbs: [get] }

@@ -106,8 +106,9 @@ export class Namespace {
     );
   }
 
-  restart(vm: string): Promise<void> {
-    const path = `/apis/subresources.kubevirt.io/v1/namespaces/${this.name}/virtualmachines/${vm}/restart`;
+  /** Reboots a guest inside its pod. KubeVirt's `restart` would make a new pod, whose address etcd does not know. */
+  softReboot(guest: string): Promise<void> {
+    const path = `/apis/subresources.kubevirt.io/v1/namespaces/${this.name}/virtualmachineinstances/${guest}/softreboot`;
     return this.call('other', (api) => api.put(path, {}));
   }
 

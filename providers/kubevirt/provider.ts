@@ -150,7 +150,7 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
   }
 
   reboot({ id }: Instance): Promise<void> {
-    return this.namespace.restart(nameIn(id));
+    return this.namespace.softReboot(nameIn(id));
   }
 
   /** It also takes a VM's name as an ID. */

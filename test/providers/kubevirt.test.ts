@@ -2,6 +2,7 @@ import { CLAIM, PATHS } from '../stand-ins/kubevirt/controllers';
 import { json } from '../support/fault-proxy';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
+import { until } from '../support/waiting';
 import { kubevirtRig } from './rigs/kubevirt';
 import { platformScenarios } from './scenarios';
 
@@ -48,6 +49,18 @@ describeUnlessMissing(KUBERNETES_MISSING, 'kubevirt', () => {
     const [only] = (await rig().vm('bridged')).spec.template.spec.domain.devices.interfaces;
     expect(Object.keys(only)).toEqual(expect.arrayContaining(['bridge']));
     expect(only).not.toHaveProperty('masquerade');
+  });
+
+  test('a reboot keeps the guest, and so the address by which etcd knows it', async () => {
+    const provider = await open();
+    const wanted = request('member');
+    const id = await provider.create(wanted);
+    const look = async () => (await provider.get(wanted.uid, id))!;
+    await provider.start(await look());
+    const [address] = await until(async () => (await look()).state === 'running' && (await look()).addresses);
+    await provider.reboot!(await look());
+    expect(rig().controllers.softReboots).toContain('member');
+    expect(await look()).toMatchObject({ state: 'running', addresses: [address] });
   });
 
   test('a disk that cannot be filled fails the machine, and is removed', async () => {

@@ -53,13 +53,19 @@ export async function kubevirtRig(type: 'harvester' | 'kubevirt') {
     forwardTo(cluster.server, cluster.ca.cert),
     cluster.ca.issue('/CN=proxy'),
   );
-  // virt-api serves this subresource. The real API server says whether the caller may use it.
+  // virt-api serves these subresources. The real API server says whether the caller may use them.
   proxy.always(
     ({ url }) => url.startsWith('/apis/subresources.kubevirt.io/'),
     async (pass, { url }) => {
       const answer = (await pass())!;
       if (answer.status !== 404) return answer;
-      await cluster.admin.call('DELETE', `${PATHS.guests}/${url.split('/').at(-2)}`);
+      const [resource, name, action] = url.split('/').slice(-3);
+      // A soft reboot happens inside the guest's pod. A restart replaces the guest, whose next pod has another address.
+      if (resource === 'virtualmachineinstances' && action === 'softreboot')
+        controllers.softReboots.push(name!);
+      else if (resource === 'virtualmachines' && action === 'restart') {
+        await cluster.admin.call('DELETE', `${PATHS.guests}/${name}`);
+      } else return answer;
       return { status: 202, body: '' };
     },
   );

@@ -18,6 +18,7 @@ const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }: Json) => [
 
 export class Controllers {
   readonly boots: string[] = [];
+  readonly softReboots: string[] = [];
   /** Names of VMs whose guests do not finish shutting down. */
   readonly lingering = new Set<string>();
   /** The beginnings of names whose disks cannot be filled. */
