@@ -1,7 +1,7 @@
 // A machine's domain as XML: what Tenure defines, and what it reads back.
 import { type InstanceRequest, macOf, mebibytes } from '..';
 import { attributesOf, elements, parseXml, textAt, writeXml, type Xml } from '../xml/document';
-import type { Attachment, LibvirtFields } from './schema';
+import type { Attachment, LibvirtFields, LibvirtOptions } from './schema';
 
 export const TAGS_NAMESPACE = 'urn:tenure:machine';
 /** The namespace of the element that a domain has until its first start is complete. */
@@ -11,6 +11,7 @@ const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
 export interface Domain {
   uuid: string;
   name: string;
+  usesKvm: boolean;
   /**
    * Only a domain that Tenure has created or adopted, or a copy of one, has these tags. An adopted one has its own UUID
    * as `adopted`, and the sources of its own disks as JSON in `disks`.
@@ -30,15 +31,15 @@ export function taggedUid({ uuid, tags }: Domain): string | undefined {
   return (tags.adopted ?? tags.uid) === uuid ? tags.uid : undefined;
 }
 
-/** What the hypervisor runs by default: `kvm` where it has that, and otherwise `qemu`. */
+/** What a new domain runs on: `kvm` where the hypervisor has that, and otherwise `qemu`, which is emulation. */
 export interface Capabilities {
   type: string;
   arch: string;
 }
 
-export function capabilitiesIn(xml: string): Capabilities {
+export function capabilitiesIn(xml: string, { emulation }: Pick<LibvirtOptions, 'emulation'>): Capabilities {
   const [root] = elements(parseXml(xml), 'domainCapabilities');
-  return { type: textAt(root, 'domain')!, arch: textAt(root, 'arch')! };
+  return { type: emulation ? 'qemu' : textAt(root, 'domain')!, arch: textAt(root, 'arch')! };
 }
 
 export function domainIn(xml: string): Domain {
@@ -59,6 +60,7 @@ export function domainIn(xml: string): Domain {
   return {
     uuid,
     name,
+    usesKvm: textAt(root, '@type') === 'kvm',
     tags: attributesOf(tags),
     neverStarted: elements(root, 'metadata', 'held').length > 0,
     macs: elements(root, 'devices', 'interface').flatMap((each) => textAt(each, 'mac', '@address') ?? []),

@@ -1,6 +1,7 @@
 import { join } from 'node:path/posix';
 import {
   type AdoptRequest,
+  DeletionProtected,
   type DiscoveredInstance,
   type Instance,
   type InstanceRequest,
@@ -12,7 +13,6 @@ import {
   PermanentError,
   type Provider,
   type ProviderContext,
-  type ProviderState,
 } from '..';
 import { writeXml } from '../xml/document';
 import {
@@ -27,6 +27,7 @@ import {
 import { assertNetworkRuns, assertPoolRuns, autostartWarning, poolFolder } from './host-checks';
 import { type DomainStatus, GuestAgents, inspect, LIST_DOMAINS } from './inspection';
 import type { Attachment, LibvirtFields, LibvirtOptions } from './schema';
+import { stateOf, wasMigrated } from './states';
 import { StoragePool } from './storage-pool';
 import { failOnRefusal, Virsh } from './virsh';
 import { volumeNames, volumesIn } from './volumes';
@@ -76,8 +77,10 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
     poolFolder(pool, poolXml);
     assertPoolRuns(pool, poolInfo);
     if (network) assertNetworkRuns(network, networkInfo);
+    const usesKvm = capabilitiesIn(capabilities.text(), this.settings).type !== 'qemu';
+    const whyEmulated = this.settings.emulation ? 'emulation is on' : 'no KVM';
     return [
-      capabilitiesIn(capabilities.text()).type === 'qemu' ? 'no KVM, so guests are emulated and slow' : 'KVM',
+      usesKvm ? 'KVM' : `${whyEmulated}, so guests are emulated and slow`,
       `pool ${pool} has ${poolInfo.field('Available')} free`,
       network ? `network ${network} is active` : `bridge ${bridge} is checked when a machine starts`,
       ...autostartWarning('pool', pool, poolInfo),
@@ -115,7 +118,7 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
         installation,
         pool,
         attachment,
-        capabilities: capabilitiesIn(capabilities.text()),
+        capabilities: capabilitiesIn(capabilities.text(), this.settings),
         paths: {
           disk: join(folder, volumes.disk),
           seed: join(folder, volumes.seed),
@@ -184,6 +187,11 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
   destroy({ uid, id }: Instance): Promise<void> {
     return this.context.limited('other', async () => {
       const domain = await this.findDomain(uid, id);
+      if (domain && wasMigrated(domain)) {
+        throw new DeletionProtected(
+          `The domain ${domain.name} was migrated to another hypervisor, where it may still use its disk. Migrate it back, or delete its machine with --abandon.`,
+        );
+      }
       if (domain?.tags.adopted) {
         // Only the domain says which disks are its own, so it goes after them.
         const [stop, state] = await this.virsh.run(['destroy', id], ['domstate', id]);
@@ -309,15 +317,8 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
       id: domain.uuid,
       uid: domain.tags.uid!,
       name: domain.tags.name!,
-      state: stateOf(domain),
-      detail: domain.state,
+      ...stateOf(domain),
       addresses: addresses.get(domain.uuid)!,
     }));
   }
-}
-
-function stateOf({ neverStarted, state }: DomainStatus): ProviderState {
-  if (neverStarted) return 'neverStarted';
-  if (/^(running|idle)/.test(state)) return 'running';
-  return state === 'paused (starting up)' ? 'starting' : 'stopped';
 }

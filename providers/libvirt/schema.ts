@@ -40,6 +40,12 @@ export const options = mapping({
     .default('default')
     .describe("libvirt's storage pool. It must be of the type dir, fs or netfs."),
   ...attachment,
+  emulation: z
+    .boolean()
+    .default(false)
+    .describe(
+      'Emulates new guests even if the hypervisor has KVM. It is slow, and is for a KVM that does not work.',
+    ),
   consoleLog: z
     .boolean()
     .default(true)

@@ -1,8 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import which from 'which';
 import { libvirt } from '../../providers/libvirt';
-import { domainXml } from '../../providers/libvirt/domain';
+import { domainXml, NEVER_STARTED_NAMESPACE } from '../../providers/libvirt/domain';
 import { Hypervisor, LIBVIRT_MISSING } from '../support/hypervisor';
 import { describeLong } from '../support/needs';
 import { eventually } from '../support/waiting';
@@ -116,6 +118,53 @@ describeLong(LIBVIRT_MISSING, 'the libvirt provider', () => {
         xml.includes('host-passthrough'),
       ]).toEqual([true, capabilities.type === 'kvm']);
     }
+  });
+
+  describe('on a hypervisor that reports KVM', () => {
+    const { PATH } = process.env;
+    afterEach(() => void (process.env.PATH = PATH));
+
+    /** No test may use KVM, so the real virsh's replies are edited to what such a hypervisor says. No domain is started. */
+    function reporting(state = 'shut off (unknown)') {
+      const edits = `s|<domain>qemu<|<domain>kvm<|; s|<domain type='qemu'|<domain type='kvm'|; s|shut off (unknown)|${state}|`;
+      const folder = mkdtempSync(join(hypervisor.root, 'srv/virsh-'));
+      const script = `#!/bin/sh\n${which.sync('virsh', { path: PATH })} "$@" | sed "${edits}"\n`;
+      writeFileSync(join(folder, 'virsh'), script, { mode: 0o755 });
+      process.env.PATH = `${folder}:${PATH}`;
+    }
+
+    async function startedAndThen(name: string, state: string) {
+      const provider = await open();
+      const id = await provider.create(request(name));
+      await hypervisor.virsh(`metadata ${id} --uri ${NEVER_STARTED_NAMESPACE} --remove --config`);
+      reporting(state);
+      return { provider, instance: (await provider.get(id, id))! };
+    }
+
+    test('the setting emulation does without it', async () => {
+      reporting();
+      expect(await (await open()).diagnose!()).toMatch(/^KVM/);
+      const provider = await open({ emulation: true });
+      expect(await provider.diagnose!()).toMatch(/^emulation is on/);
+      await provider.create(request('emulated'));
+      process.env.PATH = PATH;
+      expect(await hypervisor.virsh('dumpxml emulated')).toMatch(/<domain type='qemu'.*Nehalem/s);
+    });
+
+    test.each([
+      ['entry', 'paused (unknown)', 'failed', /KVM.*emulation: true/],
+      ['full', 'paused (I/O error)', 'stopped', /storage pool/],
+      ['user', 'paused (user)', 'stopped', /^paused \(user\)$/],
+    ])('the guest paused-%s, which is %s, is %s and names the cause', async (name, state, shared, cause) => {
+      const { instance } = await startedAndThen(`paused-${name}`, state);
+      expect(instance).toMatchObject({ state: shared, detail: expect.stringMatching(cause) });
+    });
+
+    test('a guest that was migrated away keeps its disk', async () => {
+      const { provider, instance } = await startedAndThen('moved', 'shut off (migrated)');
+      await expect(provider.destroy(instance)).rejects.toThrow(/another hypervisor.*--abandon/);
+      expect(hypervisor.traces('moved')).toContainEqual(expect.stringMatching(/\.qcow2$/));
+    });
   });
 
   test("a clone has the machine's tags, and is neither listed nor touched", async () => {
