@@ -5,8 +5,11 @@ import { printable } from '../model/text';
 
 const REDACTED = '[redacted]';
 
-/** What the kernel's clock and the journal put before a program's line on the console. */
-export const CONSOLE_PREFIX = /^(?:\[ *[\d.]+\] )?(?:([\w.-]+\[\d+\]): )?/;
+/**
+ * What the kernel's clock and the journal put before a program's line on the console. The images of image-builder add
+ * the date and the time to each line of cloud-init's output.
+ */
+export const CONSOLE_PREFIX = /^(?:\[ *[\d.]+\] )?(?:([\w.-]+\[\d+\]): )?(?:\[[\d-]{10} [\d:]{8}\] ?)?/;
 
 /**
  * Escape sequences for colours and cursor movements are dropped. Any other control character is shown in escaped form.

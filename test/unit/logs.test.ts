@@ -9,6 +9,9 @@ import { Program } from '../support/program';
 const onConsole = (text: string) =>
   text.replace(/^(?=.)/gm, '[   61.250731] cloud-init[512]: ').replaceAll('\n', '\r\n');
 
+/** The images of image-builder pipe cloud-init's output through a program that puts the time before every line. */
+const stamped = (text: string) => text.replace(/.*\n/g, '[2030-01-02 03:04:05] $&');
+
 describe("an instance's output", () => {
   test.each([
     ['kubeadm join --token abcdef.0123456789abcdef --v=2', 'kubeadm join --token [redacted] --v=2'],
@@ -46,6 +49,7 @@ describe("an instance's output", () => {
     test.each([
       ['as a file', key],
       ['on a console', onConsole(key)],
+      ['on a console with the time on each line', onConsole(stamped(key))],
       ['in JSON', JSON.stringify(key)],
       ['indented in YAML', key.replace(/^/gm, '      ')],
       ['whose start has scrolled away', key.split('\n').slice(2).join('\n')],
@@ -100,6 +104,10 @@ describe('a join that fails', () => {
       'error execution phase preflight: [preflight] Some fatal errors occurred:\n\t[ERROR Swap]: swap is on\n[preflight] You can make a check non-fatal\nTo see the stack trace of this error execute with --v=5 or higher',
       '[ERROR Swap]: swap is on',
     ],
+    [
+      'error execution phase preflight: could not find a JWS signature\nTo see the stack trace of this error execute with --v=5 or higher',
+      'error execution phase preflight: could not find a JWS signature',
+    ],
     ['zz-tenure-join: 7: kubeadm: not found', 'zz-tenure-join: 7: kubeadm: not found'],
     [
       'time="1" level=fatal msg="flag provided but not defined: -nope"\nUsage: k3s agent',
@@ -107,12 +115,14 @@ describe('a join that fails', () => {
     ],
     ['no telling word', 'no telling word'],
   ])('after %j has the cause %j, whatever else is on the console', (output, cause) => {
-    const console = [
-      onConsole(`${output}\n`),
-      '[FAILED] Failed to start ntp.service\r\n',
-      onConsole('tenure: the join ended with status 1\nFailed to run module scripts_user\n'),
-    ];
-    expect(causeIn(sanitize(console.join('')))).toBe(cause);
+    for (const printed of [onConsole, (text: string) => onConsole(stamped(text))]) {
+      const console = [
+        printed(`${output}\n`),
+        '[FAILED] Failed to start ntp.service\r\n',
+        printed('\ntenure: the join ended with status 1\nFailed to run module scripts_user\n'),
+      ];
+      expect(causeIn(sanitize(console.join('')))).toBe(cause);
+    }
   });
 });
 
