@@ -45,7 +45,8 @@ export interface WatchEvent<Item> {
 }
 
 interface Call {
-  body?: unknown;
+  /** Text is sent as it is, and anything else as JSON. */
+  body?: object | string;
   query?: Record<string, string | undefined>;
   headers?: Record<string, string>;
   signal?: AbortSignal;
@@ -107,7 +108,7 @@ export class KubeApi {
   }
 
   /** Creates an object or updates it, by a server-side apply that wins any conflict. */
-  async apply(path: string, body: object, fieldManager = 'tenure'): Promise<void> {
+  async apply(path: string, body: Call['body'], fieldManager = 'tenure'): Promise<void> {
     await this.call('PATCH', path, {
       body,
       query: { fieldManager, force: 'true' },
@@ -182,7 +183,7 @@ export class KubeApi {
         ...(token && { authorization: `Bearer ${token}` }),
         ...headers,
       },
-      body: JSON.stringify(body),
+      body: typeof body === 'string' ? body : JSON.stringify(body),
       dispatcher: this.agent,
       signal,
     }).catch((error: unknown) => {

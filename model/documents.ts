@@ -17,21 +17,34 @@ export function parseDocuments(bytes: Uint8Array, file: string, dialect: YamlDia
   const lineCounter = new LineCounter();
   // Pretty errors are off, because they quote the source, which may hold a secret.
   const documents = parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true, ...dialect });
+  const lineOf = (position: number): number => lineCounter.linePos(position).line;
   return documents.flatMap((document, index) => {
     const origin = documents.length > 1 ? `${file}, document ${index + 1}` : file;
     const [error] = [...document.errors, ...document.warnings];
     if (error) {
-      const lineOf = (position: number): number => lineCounter.linePos(position).line;
       // Text that was copied from a web page often has no-break spaces, which editors do not show.
       const noBreak = text.indexOf('\u00a0');
       const hint =
         noBreak < 0 ? '' : `; line ${lineOf(noBreak)} has a no-break space, which is no space to YAML`;
       throw new TenureError(400, `${origin}, line ${lineOf(error.pos[0])}: ${error.message}${hint}`);
     }
+    // JSON would turn these numbers into null. A digest such as 1e63402 is text to kubectl too.
+    visit(document, {
+      Scalar(_, node) {
+        if (typeof node.value !== 'number' || Number.isFinite(node.value)) return;
+        if (!/\d/.test(node.source!)) {
+          throw new TenureError(
+            400,
+            `${origin}, line ${lineOf(node.range![0])}: infinity and NaN are not allowed; put the value in quotes if it is text`,
+          );
+        }
+        node.value = node.source;
+      },
+    });
     try {
       const value: unknown = document.toJS();
       // This throws if an anchor contains itself, which JSON cannot express.
-      JSON.stringify(value);
+      JSON.stringify(value, (_, each: unknown) => (typeof each === 'bigint' ? null : each));
       return value === null ? [] : [{ origin, value }];
     } catch (error) {
       throw new TenureError(400, `${origin}: ${messageOf(error).split('\n')[0]}`);

@@ -4,20 +4,11 @@ import { z } from 'zod';
 import type { Secrets } from '../../io/secrets';
 import { check } from '../../model/check';
 import type { ClusterSpec } from '../../model/cluster';
-import { parseDocuments, type YamlDialect } from '../../model/documents';
+import { parseDocuments } from '../../model/documents';
 import { LIMITS } from '../../model/limits';
 import { messageOf } from '../../model/problem';
 import { type KubeApi, Unreachable } from '../api';
-
-/** Kubernetes reads YAML 1.1, in which `0644` is octal and `yes` is true, but without dates and numbers in base 60. */
-const KUBERNETES_YAML: YamlDialect = {
-  version: '1.1',
-  uniqueKeys: false,
-  customTags: (tags) =>
-    tags.filter(
-      (tag) => typeof tag === 'string' || !(tag.tag.endsWith(':timestamp') || tag.format === 'TIME'),
-    ),
-};
+import { KUBECTL_YAML, toJson } from './kubectl-yaml';
 
 const kubeObject = z.looseObject({
   apiVersion: z.string().regex(/^([\w.-]+\/)?v\w+$/, 'must be an API version such as apps/v1'),
@@ -32,7 +23,7 @@ export function parseAddon(text: string, secret: string): AddonObject[] {
   if (Buffer.byteLength(text) > LIMITS.fileBytes) {
     throw new Error(`${source} is over the limit of ${LIMITS.fileBytes / 2 ** 20} MiB`);
   }
-  const objects = parseDocuments(Buffer.from(text), source, KUBERNETES_YAML).flatMap(({ origin, value }) => {
+  const objects = parseDocuments(Buffer.from(text), source, KUBECTL_YAML).flatMap(({ origin, value }) => {
     const { kind, items } = value as { kind?: unknown; items?: unknown };
     try {
       const isList = String(kind).endsWith('List') && Array.isArray(items);
@@ -88,7 +79,7 @@ export async function applyAddons(api: KubeApi, { files }: Addons): Promise<void
   for (const { secret, text } of files) {
     for (const object of parseAddon(text, secret)) {
       try {
-        await api.apply(await pathOf(object), object, 'tenure-addons');
+        await api.apply(await pathOf(object), toJson(object), 'tenure-addons');
       } catch (error) {
         if (error instanceof Unreachable) throw error;
         // The API server's message can quote a value, which for a Secret must not reach the status.

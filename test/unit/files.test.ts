@@ -31,6 +31,12 @@ describe('a manifest', () => {
     expect(await read(content)).toEqual(await read(clean));
   });
 
+  test('keeps a digest that looks like too large a number as text', async () => {
+    expect(await read(clean.replace('tier: web', 'tier: 1e63402'))).toEqual(
+      await read(clean.replace('tier: web', 'tier: "1e63402"')),
+    );
+  });
+
   test.each([
     ['UTF-16', Buffer.from(`\uFEFF${clean}`, 'utf16le'), 'f.yaml: is not UTF-8'],
     ['a tab for indentation', 'kind: Machine\nspec:\n\tprovider: local\n', 'f.yaml, line 3: Tabs'],
@@ -47,6 +53,7 @@ describe('a manifest', () => {
       clean.replace('replicas: 3', 'replicas: "3"'),
       'spec.replicas: must be a number, without quotes',
     ],
+    ['a number that JSON cannot hold', 'kind: Machine\nspec: { a: .inf }', 'line 2: infinity and NaN'],
     ['an unknown kind', 'kind: Pod', 'kind: must be'],
     ['plain text', 'hello', 'f.yaml: must be a mapping'],
     ['nothing', '# only a comment\n', 'there is no manifest'],
