@@ -34,17 +34,18 @@ const HANDLERS: Record<Method, (groups: NodeGroups, request: Request) => Promise
     return { instances: view.instancesOf(view.pool(id)) };
   },
   async NodeGroupTemplateNodeInfo(groups, { id }) {
-    const node = templateNodeOf((await groups.view()).pool(id));
+    const view = await groups.view();
+    const node = templateNodeOf(view.pool(id), view.cluster);
     if (!node) throw new TenureError(501, `The pool ${id} has no spec.autoscale.node.`);
     return { nodeInfo: node, nodeBytes: node };
   },
   async NodeGroupIncreaseSize(groups, { id, delta }) {
     assertSign(delta, 1);
-    await groups.resize(id, delta);
+    await groups.increase(id, delta);
   },
   async NodeGroupDecreaseTargetSize(groups, { id, delta }) {
     assertSign(delta, -1);
-    await groups.resize(id, delta);
+    await groups.decrease(id, delta);
   },
   NodeGroupDeleteNodes: (groups, { id, nodes }) => groups.deleteNodes(id, nodes),
 };

@@ -39,9 +39,20 @@ export class NodeGroups {
     return this.latest && Date.now() - this.latest.at < VIEW_GOOD_FOR_MS ? this.latest.view : this.refresh();
   }
 
-  /** A decrease takes away only replicas whose machines have not come up. */
-  resize(name: string, delta: number): Promise<void> {
+  increase(name: string, delta: number): Promise<void> {
     return this.changing(name, (pool) => this.scale(pool, delta));
+  }
+
+  /** Takes back as many of these replicas as it may. It refuses none, because that would abort the autoscaler's loop. */
+  decrease(name: string, delta: number): Promise<void> {
+    return this.changing(name, async (pool, view) => {
+      const possible = Math.max(delta, view.leastReplicas(pool) - pool.spec.replicas);
+      if (possible >= 0) return;
+      await this.scale(pool, possible).catch((error: unknown) => {
+        // A machine has come up since the view was read, or the pool has changed. The autoscaler reads the size again.
+        if (!(error instanceof TenureError && error.status === 409)) throw error;
+      });
+    });
   }
 
   /** Deletes exactly these Nodes' machines, each with one of the pool's replicas. */
@@ -128,6 +139,7 @@ export class NodeGroups {
     }
     const nodes = await this.platforms.clusters.get(accessOf(cluster)).nodes.next(0);
     const view = new ClusterView(
+      cluster.spec,
       pools.filter((pool): pool is PoolRecord => pool !== undefined && this.isGroup(pool)),
       machines,
       nodes,

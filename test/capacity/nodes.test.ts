@@ -122,7 +122,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the Nodes of pools', () => {
       expect((await refreshed('NodeGroups')).groups).toMatchObject([{ id, maxSize: 3 }]),
     );
     expect((await call('NodeGroupTemplateNodeInfo', { id })).nodeBytes).toMatchObject({
-      metadata: { labels: { tier: 'web' } },
+      metadata: { labels: { tier: 'web', 'node-role.kubernetes.io/worker': '' } },
       status: { allocatable: { cpu: { string: '4000m' }, memory: { string: '16384Mi' } } },
     });
 
@@ -133,9 +133,8 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the Nodes of pools', () => {
     expect(await call('NodeGroupTargetSize', { id })).toMatchObject({ targetSize: 3 });
     expect((await pool.put(spec)).spec.replicas).toBe(3);
     await pool.settle();
-    await expect(call('NodeGroupDecreaseTargetSize', { id, delta: -1 })).rejects.toThrow(
-      '3 of its machines have come up',
-    );
+    await call('NodeGroupDecreaseTargetSize', { id, delta: -1 });
+    expect(await call('NodeGroupTargetSize', { id })).toMatchObject({ targetSize: 3 });
 
     const nodes = await eventually(async () => {
       const all = await Promise.all([1, 2, 3].map((ordinal) => cluster.node(`elastic-${ordinal}`)));
@@ -178,6 +177,26 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the Nodes of pools', () => {
     const [{ id: providerID }] = await instances();
     await call('NodeGroupDeleteNodes', { id, nodes: [{ providerID, name: providerID }] });
     expect((await site.tenure.pools.get(id)).spec.replicas).toBe(0);
+  });
+
+  it('a pool that cannot fill its minimum does not stop the loop of the autoscaler', async () => {
+    const { site } = world;
+    await putCluster(site, 'starved');
+    const template = asNode({ cluster: 'starved', instance: { template: 'ubuntu', memory: '1Ti' } });
+    const pool = new TestPool(world, 'starved');
+    await pool.put({ replicas: 2, autoscale: { min: 1, max: 2, node: NODE }, template });
+    const [call, id] = [clientOf('starved'), 'starved'];
+    const errors = async () => {
+      await call('Refresh');
+      const { instances } = await call('NodeGroupNodes', { id });
+      return instances.map(({ status }: Json) => status.error?.code);
+    };
+    // The autoscaler deletes the instances that have an error, and then skips its loop for as long as the others are
+    // fewer than the target size.
+    await eventually(async () => expect(await errors()).toEqual([undefined, 'NoCapacity']));
+    await call('NodeGroupDecreaseTargetSize', { id, delta: -2 });
+    expect(await call('NodeGroupTargetSize', { id })).toMatchObject({ targetSize: 1 });
+    await eventually(async () => expect(await errors()).toEqual([undefined]));
   });
 
   it("a client needs a certificate of the CA, and reaches no other cluster's pools or Nodes", async () => {
