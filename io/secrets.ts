@@ -10,6 +10,14 @@ export function nameOf(reference: Credential): string {
   return 'file' in reference ? `The file ${reference.file}` : `The secret ${reference.secret}`;
 }
 
+export function textOf(bytes: Uint8Array, reference: Credential): string {
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new PermanentError('ProviderRejected', `${nameOf(reference)} is not UTF-8 text. Save it as UTF-8.`);
+  }
+}
+
 /** Returns the content of a generated secret, or nothing if the name is not that of one. */
 type GeneratedSecrets = (name: string) => Promise<string> | undefined;
 
@@ -28,29 +36,27 @@ export class Secrets {
     return new Secrets(this.secretsDir, this.baseDir, this.kubeconfigPlugins, generated);
   }
 
-  async text(reference: Credential): Promise<string> {
+  async bytes(reference: Credential): Promise<Buffer> {
     if ('env' in reference) {
       const value = process.env[reference.env];
       if (!value) {
         throw new PermanentError('ProviderRejected', `${nameOf(reference)} is not set.`);
       }
-      return value;
+      return Buffer.from(value);
     }
     const generated = 'secret' in reference ? await this.generated?.(reference.secret) : undefined;
-    if (generated !== undefined) return generated;
+    if (generated !== undefined) return Buffer.from(generated);
     const path =
       'file' in reference ? resolve(this.baseDir, reference.file) : join(this.secretsDir, reference.secret);
-    try {
-      return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
-    } catch (error) {
-      const cause = { ENOENT: 'does not exist', ERR_ENCODING_INVALID_ENCODED_DATA: 'is not UTF-8 text' }[
-        String(codeOf(error))
-      ];
-      throw new PermanentError(
-        'ProviderRejected',
-        `${nameOf(reference)} ${cause ?? `cannot be read: ${String(codeOf(error))}`} (${path}).`,
-      );
-    }
+    return readFile(path).catch((error: unknown) => {
+      const cause =
+        codeOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read: ${String(codeOf(error))}`;
+      throw new PermanentError('ProviderRejected', `${nameOf(reference)} ${cause} (${path}).`);
+    });
+  }
+
+  async text(reference: Credential): Promise<string> {
+    return textOf(await this.bytes(reference), reference);
   }
 
   /** Reads a script, key or certificate, and converts CRLF line ends to LF. */

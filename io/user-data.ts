@@ -1,12 +1,14 @@
 import { createHmac } from 'node:crypto';
-import { gzipSync } from 'node:zlib';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { NoCapacity, PermanentError } from '../model/errors';
 import { LIMITS } from '../model/limits';
 import type { MachineSpec } from '../model/machine';
-import { messageOf } from '../model/problem';
+import { codeOf, messageOf } from '../model/problem';
 import type { MachineRecord } from '../model/record';
 import { redact, secretsIn } from './sanitize';
-import type { Secrets } from './secrets';
+import { nameOf, type Secrets, textOf } from './secrets';
+
+const GZIP_MAGIC = Buffer.of(0x1f, 0x8b);
 
 /** Returns a machine's user data as text, from its secret if it names one. */
 export async function resolveUserData(
@@ -14,15 +16,32 @@ export async function resolveUserData(
   secrets: Secrets,
 ): Promise<string | undefined> {
   if (typeof userData !== 'object') return userData;
-  const text = await secrets.lines(userData).catch((error: unknown) => {
+  return readUserData(userData, secrets).catch((error: unknown) => {
     throw new PermanentError('InvalidSpec', messageOf(error));
   });
-  if (Buffer.byteLength(text) > LIMITS.userDataBytes) {
-    throw new PermanentError(
-      'InvalidSpec',
-      `The secret ${userData.secret} is over the ${LIMITS.userDataBytes / 1024} KiB that user data may have.`,
-    );
+}
+
+/** Gzipped user data is unpacked, because it has to be checked, searched for secrets, and put beside a join. */
+async function readUserData(reference: { secret: string }, secrets: Secrets): Promise<string> {
+  const tooLarge = `${nameOf(reference)} is over the ${LIMITS.userDataBytes / 1024} KiB that user data may have`;
+  let bytes = await secrets.bytes(reference);
+  if (bytes.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) {
+    try {
+      bytes = gunzipSync(bytes, { maxOutputLength: LIMITS.userDataBytes });
+    } catch (error) {
+      throw new Error(
+        codeOf(error) === 'ERR_BUFFER_TOO_LARGE'
+          ? `${tooLarge}, once it is unpacked.`
+          : `${nameOf(reference)} is gzipped, and cannot be unpacked: ${messageOf(error)}.`,
+        { cause: error },
+      );
+    }
   }
+  const text = textOf(bytes, reference).replaceAll('\r\n', '\n');
+  if (Buffer.byteLength(text) > LIMITS.userDataBytes) throw new Error(`${tooLarge}.`);
+  // A command that has failed to render the file leaves it empty, and the machine would boot without its set-up.
+  if (!text.trim())
+    throw new Error(`${nameOf(reference)} is empty. Put the user data into it, or leave userData out.`);
   return text;
 }
 

@@ -181,6 +181,8 @@ export interface ProviderType<Options = unknown, Fields = unknown> {
   userDataForm?: UserDataForm;
   /** The most user data that the platform takes. */
   userDataBytes?: number;
+  /** Whether it gzips user data that is over `userDataBytes`, so that the limit applies to the result. */
+  compressesUserData?: boolean;
   /** The names that the platform takes, if it does not take every machine's name. `rule` completes the words "a name …". */
   names?: { pattern: RegExp; rule: string };
   /** Whether its instances have a `providerId`. */

@@ -1,3 +1,4 @@
+import { gzipSync } from 'node:zlib';
 import type { Secrets } from '../io/secrets';
 import { resolveUserData } from '../io/user-data';
 import { joinCa } from '../kubernetes/join/address';
@@ -67,8 +68,9 @@ export class Admission {
       )),
       ...(await faultAt(`${at}.userData`, async () => {
         const text = await resolveUserData(userData, this.secrets);
-        return Buffer.byteLength(text ?? '') > (type.userDataBytes ?? Infinity)
-          ? `must be at most ${type.userDataBytes! / 1024} KiB on ${platform}`
+        const sent = type.compressesUserData ? gzipSync(text ?? '') : (text ?? '');
+        return Buffer.byteLength(sent) > (type.userDataBytes ?? Infinity)
+          ? `must be at most ${type.userDataBytes! / 1024} KiB on ${platform}${type.compressesUserData ? ', once it is compressed' : ''}`
           : userDataFault(text, type.userDataForm ?? 'cloud-init', cluster !== undefined);
       })),
     ];

@@ -34,8 +34,9 @@ export function render(
   return join ? asCloudInit(userData, join) : userData;
 }
 
+/** A message can have other headers first, and before those a mailbox's `From` line, which Python's library writes. */
 function isMime(text: string): boolean {
-  return /^(content-type|mime-version):/i.test(text);
+  return /^(From [^\n]*\n)?([\w-]+:[^\n]*\n([ \t][^\n]*\n)*)*?(content-type|mime-version):/i.test(text);
 }
 
 /** A multipart message, so that the user's own data reaches cloud-init byte for byte. The join runs after it. */

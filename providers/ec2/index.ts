@@ -5,6 +5,7 @@ export const ec2: ProviderType<Ec2Options, Ec2Fields> = {
   options,
   instance: fields,
   userDataBytes: USER_DATA_BYTES,
+  compressesUserData: true,
   cloudController: true,
   open: async (given, context) => new (await import('./provider')).Ec2Provider(given, context),
 };

@@ -33,6 +33,7 @@ const providerType = z.object({
   watchInterval: duration('100ms', '1h').optional(),
   userDataForm: z.enum(['cloud-init', 'script']).optional(),
   userDataBytes: z.int().positive().optional(),
+  compressesUserData: z.boolean().optional(),
   names: z
     .object({ pattern: z.custom(types.isRegExp, 'must be a regular expression'), rule: z.string() })
     .optional(),

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { gzipSync } from 'node:zlib';
 import type { Image, Instance } from '@aws-sdk/client-ec2';
 import { NoCapacity } from '../../providers';
 import { describeUnlessMissing } from '../support/needs';
@@ -121,6 +122,8 @@ describeUnlessMissing(MOTO_MISSING, 'ec2', () => {
     };
     expect(await failure(500, 'InsufficientInstanceCapacity')).toBeInstanceOf(NoCapacity);
     expect(await failure(400, 'InsufficientFreeAddressesInSubnet')).toBeInstanceOf(NoCapacity);
+    expect(await failure(400, 'Unsupported')).toBeInstanceOf(NoCapacity);
+    expect(await failure(400, 'UnsupportedOperation')).not.toBeInstanceOf(NoCapacity);
     expect(await failure(500, 'InternalError')).not.toHaveProperty('reason');
     expect(await failure(400, 'VcpuLimitExceeded')).not.toBeInstanceOf(NoCapacity);
     expect(await failure(400, 'VcpuLimitExceeded')).toMatchObject({
@@ -190,19 +193,18 @@ describeUnlessMissing(MOTO_MISSING, 'ec2', () => {
     expect(await provider.list()).toHaveLength(1);
   });
 
-  test('user data over 16 KiB is refused at apply, and what a join adds is compressed to fit', async () => {
-    await expect(
-      site().create('wordy', spec({}, { userData: `#!${'x'.repeat(16_384)}` })),
-    ).rejects.toMatchObject({
-      errors: [{ field: 'spec.userData', message: 'must be at most 16 KiB on ec2' }],
+  test('user data is compressed to fit into 16 KiB, and is refused at apply if it cannot be', async () => {
+    const dense = randomBytes(20_000).toString('base64');
+    await expect(site().create('wordy', spec({}, { userData: dense }))).rejects.toMatchObject({
+      errors: [{ field: 'spec.userData', message: expect.stringContaining('must be at most 16 KiB on ec2') }],
     });
-    const provider = await open();
     const userData = `#!/bin/sh\n${'echo again\n'.repeat(2_000)}`;
-    await provider.create({ ...request('packed'), userData });
+    site().write('secrets/packed.gz', gzipSync(userData));
+    await site().running('packed', spec({}, { userData: { secret: 'packed.gz' } }));
     expect((await rig().received('packed')).userData).toBe(userData);
-    await expect(
-      provider.create({ ...request('dense'), userData: randomBytes(20_000).toString('base64') }),
-    ).rejects.toMatchObject({ reason: 'InvalidSpec' });
+    await expect((await open()).create({ ...request('dense'), userData: dense })).rejects.toMatchObject({
+      reason: 'InvalidSpec',
+    });
   });
 
   test("credentials come from the SDK's default chain", async () => {
