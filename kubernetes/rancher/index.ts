@@ -1,4 +1,5 @@
 // RKE2 is built on k3s, so the two differ in little but their names.
+import { isManaged } from '../../model/managed/state';
 import { isServer } from '../../model/roles';
 import type { Distribution } from '../distribution';
 import { MembershipByAnnotation } from './etcd';
@@ -11,7 +12,9 @@ function rancherDistribution(name: 'rke2' | 'k3s'): Distribution {
     roleLabelValue: 'true',
     nodeSecretName: (node) => `${node}.node-password.${name}`,
     async join(request, api) {
-      const inherited = isServer(request.roles) ? await inheritedSettings(api, name) : undefined;
+      // A managed cluster has no settings but those of its manifests.
+      const inherits = isServer(request.roles) && !isManaged(request.cluster);
+      const inherited = inherits ? await inheritedSettings(api, name) : undefined;
       return rancherJoin({ ...request, inherited });
     },
     found: (request) => rancherJoin(request, true),

@@ -13,6 +13,7 @@ import {
 } from '../join/request';
 import { forgetCrashes, waitWhile } from '../join/systemd';
 import { virtualIpFiles } from '../managed/endpoint';
+import { serverConfigLabels } from './server-settings';
 import { longToken } from './token';
 
 export async function rancherJoin(request: JoinRequest, founds = false): Promise<Join> {
@@ -27,6 +28,7 @@ export async function rancherJoin(request: JoinRequest, founds = false): Promise
     ? undefined
     : (request.token ?? (await request.secret(cluster.serverToken!)).trim());
   const config = {
+    // This stays after the join, because without it a server that has lost its data would found a second cluster.
     server: founds ? undefined : `https://${address}`,
     // RKE2 always runs etcd, and has no such setting.
     'cluster-init': (founds && distribution === 'k3s') || undefined,
@@ -41,7 +43,7 @@ export async function rancherJoin(request: JoinRequest, founds = false): Promise
     }),
     'node-name': name,
     // A key that ends in + adds to what the host's other configuration files say.
-    'node-label+': kubeletLabels(request),
+    'node-label+': [...kubeletLabels(request), ...(request.inherited ? serverConfigLabels(cluster) : [])],
     'node-taint+': taintsOf(request).map(
       ({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`,
     ),

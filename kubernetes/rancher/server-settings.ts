@@ -1,3 +1,4 @@
+import type { ClusterSpec } from '../../model/cluster';
 import type { KubeApi } from '../api';
 import type { Node } from '../objects';
 
@@ -26,9 +27,18 @@ const SWITCHES = [
   ],
 ];
 
+const labelFor = (setting: string): string => `server-config.tenure/${setting}`;
+
+/** A server's Node gets a label for each of those settings that it has from the Cluster's `serverConfig`. */
+export function serverConfigLabels({ serverConfig = {} }: ClusterSpec): string[] {
+  return [...LISTS, ...VALUES, ...SWITCHES]
+    .filter((setting) => setting in serverConfig)
+    .map((setting) => `${labelFor(setting)}=true`);
+}
+
 /**
  * Reads those settings from the cluster's oldest server. Each server records its arguments in an annotation on its
- * Node.
+ * Node. What it had from `serverConfig` is left out, or a setting could never be removed from there.
  */
 export async function inheritedSettings(
   api: KubeApi,
@@ -37,11 +47,15 @@ export async function inheritedSettings(
   const { items } = await api.list<Node>('/api/v1/nodes', {
     query: { labelSelector: 'node-role.kubernetes.io/control-plane' },
   });
-  const noted = items
+  const annotation = `${distribution}.io/node-args`;
+  const oldest = items
     .sort((one, other) => one.metadata.creationTimestamp.localeCompare(other.metadata.creationTimestamp))
-    .map(({ metadata }) => metadata.annotations?.[`${distribution}.io/node-args`])
-    .find(Boolean);
-  return noted ? settingsIn(JSON.parse(noted) as string[]) : {};
+    .find(({ metadata }) => metadata.annotations?.[annotation])?.metadata;
+  if (!oldest) return {};
+  const settings = settingsIn(JSON.parse(oldest.annotations![annotation]!) as string[]);
+  return Object.fromEntries(
+    Object.entries(settings).filter(([setting]) => !oldest.labels?.[labelFor(setting)]),
+  );
 }
 
 /** Takes arguments such as `["server", "--cni", "cilium", "--embedded-registry"]`. */

@@ -2,17 +2,22 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { createHash, X509Certificate } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import which from 'which';
 import { parse } from 'yaml';
+import { Secrets } from '../../io/secrets';
 import { quote } from '../../io/shell';
+import { resolveUserData } from '../../io/user-data';
+import { distributionOf } from '../../kubernetes/distributions';
 import { joinAddress } from '../../kubernetes/join/address';
-import { render } from '../../kubernetes/join/render';
+import { render, userDataFault } from '../../kubernetes/join/render';
 import type { JoinRequest } from '../../kubernetes/join/request';
 import { kubeadmJoin } from '../../kubernetes/kubeadm/join';
 import { rancherJoin } from '../../kubernetes/rancher/join';
 import { settingsIn } from '../../kubernetes/rancher/server-settings';
+import { startServer } from '../stand-ins/rancher/server';
 import { KUBERNETES_MISSING, kubernetesProgram } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { Authority, newKey } from '../support/pki';
@@ -40,7 +45,7 @@ const request = (more: Partial<JoinRequest> = {}): JoinRequest => ({
   ...more,
 });
 
-function saved(content: string) {
+function saved(content: string | Buffer) {
   writeFileSync(join(dir, 'file'), content);
   return join(dir, 'file');
 }
@@ -128,13 +133,44 @@ print(json.dumps(dict(parts=parts, config=config.cloud_buf)))`;
       (script: string) =>
         `Content-Type: multipart/mixed; boundary="b"\n\n--b\nContent-Type: text/x-shellscript\n\n${script}\n--b--\n`,
     ],
+    ...['From nobody Thu Jan  1 00:00:00 2030', 'From: ops@example.com\nSubject: a long\n one'].map(
+      (start) =>
+        [
+          `a message that begins with ${start.split(' ')[0]}`,
+          (script: string) =>
+            `${start}\nContent-Type: multipart/mixed; boundary="b"\nMIME-Version: 1.0\n\n--b\nContent-Type: text/x-shellscript\n\n${script}\n--b--\n`,
+        ] as [string, (script: string) => string],
+    ),
   ])('gets %s byte for byte, to run before the join', async (_, wrap) => {
     const script = `#!/bin/bash\necho "a" 'b' $(date) \\\n`;
+    expect(userDataFault(wrap(script), 'cloud-init', true)).toBeUndefined();
     const scripts = digest(render('cloud-init', wrap(script), await kubeadmJoin(request()))!).parts.filter(
       ({ type }: { type: string }) => type === 'text/x-shellscript',
     );
     expect(scripts).toMatchObject([{ payload: script }, { filename: 'zz-tenure-join' }]);
     expect(scripts[0].filename < scripts[1].filename).toBe(true);
+  });
+});
+
+describe('user data in a secret', () => {
+  const script = '#!/bin/sh\necho é\n';
+  const resolved = (content: string | Buffer) =>
+    resolveUserData({ secret: basename(saved(content)) }, new Secrets(dir, dir));
+
+  test('may be gzipped', async () => expect(await resolved(gzipSync(script))).toBe(script));
+
+  test.each([
+    ['empty', '', 'is empty'],
+    ['blank', '\uFEFF \r\n', 'is empty'],
+    ['empty once unpacked', gzipSync(''), 'is empty'],
+    ['gzipped and cut short', gzipSync(script).subarray(0, -6), 'cannot be unpacked'],
+    ['too large once unpacked', gzipSync(Buffer.alloc(2 ** 20, '#')), 'over the 64 KiB'],
+    ['no text once unpacked', gzipSync(Buffer.of(0xff)), 'is not UTF-8'],
+  ])('that is %s is refused', async (_, content, words) => {
+    await expect(resolved(content)).rejects.toMatchObject({
+      reason: 'InvalidSpec',
+      message: expect.stringContaining(words),
+    });
   });
 });
 
@@ -207,6 +243,38 @@ describe('RKE2 and k3s', () => {
       token: expect.stringMatching(/^K10/),
     });
     expect((await joinOf('rke2', { cluster })).config).not.toHaveProperty('cluster-cidr');
+  });
+
+  describe.each(['rke2', 'k3s'] as const)('a server of %s', (distribution) => {
+    /** The configuration of a server that joins these. */
+    async function configBeside(servers: object[], spec: object) {
+      const cluster = { distribution, serverToken: reference, ...spec } as never;
+      const api = { list: async () => ({ items: servers }) } as never;
+      const joining = request({ roles: ['control-plane', 'etcd'], cluster });
+      return (await distributionOf(cluster).join(joining, api)).files[0]!.content;
+    }
+
+    test('that has joined can restore a snapshot by the command in the docs', async () => {
+      const page = readFileSync(join(__dirname, '../../docs/how-to/restore-a-cluster.md'), 'utf8');
+      const flags = /rke2 server (--cluster-reset[^`\n]*)/.exec(page)![1]!.split(' ');
+      const config = await configBeside([], {});
+      expect(() => startServer(distribution, config, ['--cluster-reset'])).toThrow('server URL is set');
+      expect(() => startServer(distribution, config, flags)).not.toThrow();
+    });
+
+    test("inherits the cluster's own settings, but none that was removed from serverConfig", async () => {
+      const original = startServer(distribution, 'cluster-domain: corp.example');
+      const serverConfig = { disable: ['metrics-server'] };
+      const second = startServer(distribution, await configBeside([original], { serverConfig }));
+      const third = parse(await configBeside([second], {}));
+      expect([third['cluster-domain'], third.disable]).toEqual(['corp.example', undefined]);
+    });
+
+    test('in a managed cluster has only what its manifests say', async () => {
+      const founder = startServer(distribution, 'disable: [metrics-server]');
+      const managed = { endpoint: { host: 'api.example' }, network: {} };
+      expect(parse(await configBeside([founder], managed))).not.toHaveProperty('disable');
+    });
   });
 
   test("a kubelet is told of the cluster's cloud controller", async () => {
