@@ -33,12 +33,20 @@ export function nodeRegistration(request: JoinRequest): object {
   };
 }
 
+/**
+ * A joining control-plane host's kubelet must use its own API server, because it may not be newer than the one that it
+ * talks to, and in an upgrade the endpoint also leads to older ones. kubeadm does that by default from 1.33 on.
+ */
+function defaultsFor(version: string): object {
+  return minorOf(version) < 33 ? { featureGates: { ControlPlaneKubeletLocalMode: true } } : {};
+}
+
 /** The ClusterConfiguration of a managed cluster at this version. */
 export function clusterConfiguration(
   { clusterConfig, endpoint, network }: ClusterSpec,
   version: string,
 ): object {
-  return overlaid(clusterConfig, {
+  return overlaid(overlaid(defaultsFor(version), clusterConfig), {
     apiVersion: apiVersionFor(version),
     kind: 'ClusterConfiguration',
     kubernetesVersion: version,

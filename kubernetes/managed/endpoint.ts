@@ -7,7 +7,13 @@ import type { KubeApi } from '../api';
 import { type Join, type JoinRequest, toYaml } from '../join/request';
 import { isReady, type KubeObject, type Node } from '../objects';
 
-export const KUBE_VIP_IMAGE = 'ghcr.io/kube-vip/kube-vip:v0.9.2';
+/** From 1.0 on, it marks the virtual IP as deprecated, so that Flannel does not take it for the host's own address. */
+export const KUBE_VIP_IMAGE = 'ghcr.io/kube-vip/kube-vip:v1.0.0';
+/**
+ * These seconds are kube-vip's defaults until 1.1, which has longer ones. A control plane runs several versions side by
+ * side during a rollout, and {@link TAKEOVER_MS} has to hold for all of them.
+ */
+const LEASE_TIMES = { vip_leaseduration: 5, vip_renewdeadline: 3, vip_retryperiod: 1 };
 const LEASE_NAME = 'tenure-virtual-ip';
 const LEASE = `/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/${LEASE_NAME}`;
 /** A kube-vip that is not the leader reads the Lease at least this often. */
@@ -28,6 +34,7 @@ export function virtualIpFiles({ name, cluster, roles }: JoinRequest, paths: Sta
   const env = {
     vip_arp: true,
     vip_leaderelection: true,
+    ...LEASE_TIMES,
     ...kubeVip?.env,
     address: endpoint.host,
     port: endpoint.port,

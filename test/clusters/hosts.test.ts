@@ -6,6 +6,7 @@ import { ClusterClients } from '../../kubernetes/cluster-client';
 import { distributionOf } from '../../kubernetes/distributions';
 import { handoverOf, prepareJoin } from '../../kubernetes/join/prepare';
 import { render } from '../../kubernetes/join/render';
+import { kubeadm } from '../../kubernetes/kubeadm';
 import { parseAddon } from '../../kubernetes/managed/addons';
 import { ClusterCredentials, issueKubeconfig } from '../../kubernetes/managed/credentials';
 import { generateKeys } from '../../kubernetes/managed/keys';
@@ -98,6 +99,34 @@ test.each([
     expect(later.payload).not.toContain('PRIVATE KEY');
   },
 );
+
+test.each([
+  ['v1.31.9', {}, { ControlPlaneKubeletLocalMode: true }],
+  [
+    'v1.32.5',
+    { RootlessControlPlane: true },
+    { RootlessControlPlane: true, ControlPlaneKubeletLocalMode: true },
+  ],
+  ['v1.32.5', { ControlPlaneKubeletLocalMode: false }, { ControlPlaneKubeletLocalMode: false }],
+  ['v1.36.0', {}, {}],
+])('a kubeadm %s cluster with the feature gates %j gets %j', async (version, featureGates, expected) => {
+  const { founder } = await managed('kubeadm', version, { clusterConfig: { featureGates } });
+  const apply = jest.fn();
+  await kubeadm.configure!({ apply } as never, founder.cluster.spec, version);
+  expect(parse(apply.mock.calls[0][1].data.ClusterConfiguration).featureGates).toEqual(expected);
+});
+
+test("kube-vip keeps to one lease whatever its image, unless the Cluster's settings give another", async () => {
+  const leaseWith = async (kubeVip: object) => {
+    const { files } = await (await managed('kubeadm', 'v1.34.3', { kubeVip })).join();
+    const { env } = parse(files[1]!.content).spec.containers[0];
+    return ['vip_leaseduration', 'vip_renewdeadline', 'vip_retryperiod'].map(
+      (wanted) => env.find(({ name }: { name: string }) => name === wanted)?.value,
+    );
+  };
+  expect(await leaseWith({ image: 'kube-vip:v1.1.2' })).toEqual(['5', '3', '1']);
+  expect(await leaseWith({ env: { vip_leaseduration: 60 } })).toEqual(['60', '3', '1']);
+});
 
 const certificateIn = (kubeconfig: string) =>
   new X509Certificate(atob(parse(kubeconfig).users[0].user['client-certificate-data']));

@@ -95,6 +95,13 @@ describeLong(
       expect(await kubectl('auth whoami -o jsonpath={.status.userInfo.username}')).toBe('tenure:admin');
     });
 
+    test("has its virtual IP marked as deprecated, so that Flannel does not take it for a node's own address", async () => {
+      const shown = await Promise.all(
+        [...lab.hosts.values()].map((host) => host.run(`ip -o address show to ${VIRTUAL_IP.host}`)),
+      );
+      expect(shown.filter(Boolean)).toEqual([expect.stringContaining('deprecated')]);
+    });
+
     test('has its keys in no history, log or reply', async () => {
       const { site } = lab;
       const host = lab.hosts.get((await machinesOf('control'))[0]!.status.instanceId!)!;
