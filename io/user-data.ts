@@ -40,8 +40,9 @@ async function readUserData(reference: { secret: string }, secrets: Secrets): Pr
   const text = textOf(bytes, reference).replaceAll('\r\n', '\n');
   if (Buffer.byteLength(text) > LIMITS.userDataBytes) throw new Error(`${tooLarge}.`);
   // A command that has failed to render the file leaves it empty, and the machine would boot without its set-up.
-  if (!text.trim())
+  if (!text.trim()) {
     throw new Error(`${nameOf(reference)} is empty. Put the user data into it, or leave userData out.`);
+  }
   return text;
 }
 

@@ -42,8 +42,9 @@ function classified(words: string, apiStatus: ApiStatus): Error {
   const message = `Compute Engine says: ${words}`;
   const { status, cause } = apiStatus;
   if (status === 429 || THROTTLES.test(cause)) return Object.assign(new Throttled(message), { apiStatus });
-  if (NO_ROOM.test(cause) || NOT_IN_ZONE.test(words))
+  if (NO_ROOM.test(cause) || NOT_IN_ZONE.test(words)) {
     return Object.assign(new NoCapacity(message), { apiStatus });
+  }
   const passing = status >= 500 || status === 408 || PASSING.test(cause);
   return Object.assign(passing ? new Error(message) : new PermanentError('ProviderRejected', message), {
     apiStatus,

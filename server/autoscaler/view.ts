@@ -1,6 +1,6 @@
 // A cluster's autoscaled pools as the autoscaler sees them at one moment. Nothing here makes a call.
-import { identityOf, nodeIn } from '../../kubernetes/identity';
 import { distributionOf } from '../../kubernetes/distributions';
+import { identityOf, nodeIn } from '../../kubernetes/identity';
 import type { Node } from '../../kubernetes/objects';
 import type { ClusterSpec } from '../../model/cluster';
 import { ownProviderId } from '../../model/pool/autoscale';

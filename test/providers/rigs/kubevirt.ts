@@ -61,9 +61,9 @@ export async function kubevirtRig(type: 'harvester' | 'kubevirt') {
       if (answer.status !== 404) return answer;
       const [resource, name, action] = url.split('/').slice(-3);
       // A soft reboot happens inside the guest's pod. A restart replaces the guest, whose next pod has another address.
-      if (resource === 'virtualmachineinstances' && action === 'softreboot')
+      if (resource === 'virtualmachineinstances' && action === 'softreboot') {
         controllers.softReboots.push(name!);
-      else if (resource === 'virtualmachines' && action === 'restart') {
+      } else if (resource === 'virtualmachines' && action === 'restart') {
         await cluster.admin.call('DELETE', `${PATHS.guests}/${name}`);
       } else return answer;
       return { status: 202, body: '' };
