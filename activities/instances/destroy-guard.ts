@@ -1,7 +1,7 @@
 // Tenure destroys an instance only through this guard, and only with a proof that the guard has just made.
 import type { Drain } from '../../kubernetes/drain';
 import { DeletionProtected } from '../../model/errors';
-import type { Evidence } from '../../model/proof';
+import { type Evidence, PROOF_KINDS } from '../../model/proof';
 import { blockedBy, type WaitReason } from '../../model/wait';
 import type { Instance } from '../../providers/interface';
 import { destroyWith, proven } from '../../providers/runtime/destroy';
@@ -50,8 +50,11 @@ export class DestroyGuard {
     { ref, unknown, by, reason }: DestroyRequest,
     proof: Evidence,
   ): Promise<void> {
-    const key = [ref.provider, id, uid, proof.kind].join('/');
-    if (this.recorded.has(key)) return;
+    const keyOf = (kind: string): string => [ref.provider, id, uid, kind].join('/');
+    const key = keyOf(proof.kind);
+    // An instance that has stopped because it is being destroyed keeps the proof with which that began.
+    const earlier = proof.kind === 'stoppedServing' ? PROOF_KINDS : [proof.kind];
+    if (earlier.some((kind) => this.recorded.has(keyOf(kind)))) return;
     const subject = unknown
       ? ({ kind: 'orphan', name: `${ref.provider}/${id}` } as const)
       : ({ kind: 'machine', name: ref.name } as const);

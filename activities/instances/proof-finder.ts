@@ -13,7 +13,7 @@ import type { Evidence } from '../../model/proof';
 import { runsEtcd } from '../../model/roles';
 import { blockedBy, type WaitReason } from '../../model/wait';
 import type { Instance } from '../../providers/interface';
-import { apiStateOf, isInert } from '../../providers/runtime/states';
+import { apiStateOf } from '../../providers/runtime/states';
 import type { ClusterOwnership } from '../clusters/ownership';
 import type { Dependencies } from '../dependencies';
 import type { EtcdClusters } from '../etcd/cluster';
@@ -75,7 +75,10 @@ export class ProofFinder {
     if (request.ref.keep) return blockedBy('Its machine keeps it, so Tenure must not destroy it.');
     if (instance.state === 'neverStarted') return { kind: 'neverServed', detail: 'It has never started.' };
     // A quarantined host has been taken out of its cluster and fenced, and only its clean-up is left.
-    if (isInert(instance) || instance.state === 'quarantined') return this.stopped();
+    if (instance.state === 'quarantined') return this.stopped();
+    // The disk of a machine's own instance may be in use where its provider cannot see, which its Node would show.
+    const mayBeInUse = request.ref.cluster && request.ref.instance?.id === instance.id && !request.checkOnly;
+    if (instance.state === 'leftoverDisk' && !mayBeInUse) return this.stopped();
     for (let giveUpAt: number | undefined; ; await sleep(1_000)) {
       try {
         return await this.inClusters();
@@ -144,7 +147,7 @@ export class ProofFinder {
     for (const node of own) await reclaim(api, node, ref.uid);
 
     // A platform can be wrong about a host whose kubelet still reports.
-    const isOff = instance.state === 'stopped' && !own.some(isReady);
+    const isOff = ['stopped', 'leftoverDisk'].includes(instance.state) && !own.some(isReady);
     const found = told ?? (isOff ? this.stopped() : await this.drain(ref, own));
     const isWorker = !ref.roles && own.length > 0 && !own.some(isServerNode);
     if ('waitingFor' in found || !mayBeMember || isWorker) return found;
