@@ -29,3 +29,6 @@ export async function buildOf(commit: string) {
 
 /** The commit of the released format version 1. */
 export const RELEASE = '27bbdfa';
+
+/** The commits of all released formats, oldest first. */
+export const RELEASES = [RELEASE, '8af09a4'];
