@@ -53,9 +53,7 @@ export class Drain {
       return survey;
     }
     this.last = survey;
-    return survey.leaving.length > 0
-      ? this.evictLowestOrder(survey, rules)
-      : this.checkBudgetsOf(survey.back);
+    return survey.leaving.length > 0 ? this.evictLowestOrder(survey, rules) : this.evictOnceMore(survey.back);
   }
 
   /** Cordons the machine's Nodes, and returns the first that has pods left. It returns a reason if it cannot tell. */
@@ -139,13 +137,18 @@ export class Drain {
     );
   }
 
-  /** Evicting such a pod again would never end. It may stay, if its budget could do without it. */
-  private async checkBudgetsOf(back: Pod[]): Promise<PollResult> {
+  /**
+   * Waiting for such pods to be gone would never end. They are evicted once more, so that their budgets count them, and
+   * are not waited for. The dry run keeps that from being repeated for as long as one of them is refused.
+   */
+  private async evictOnceMore(back: Pod[]): Promise<PollResult> {
     const budgets = await this.client.budgets.next(0);
-    const refusals = await Promise.all(
-      back.map((pod) => this.evictions.request(pod, budgets, { dryRun: true })),
-    );
-    const refusal = firstRefusal(back, refusals);
+    const request = async (dryRun: boolean): Promise<string | undefined> =>
+      firstRefusal(
+        back,
+        await Promise.all(back.map((pod) => this.evictions.request(pod, budgets, { dryRun }))),
+      );
+    const refusal = (await request(true)) ?? (await request(false));
     if (!refusal) return done(null);
     await this.client.nodes.next(1_000);
     return blockedBy(refusal);

@@ -46,7 +46,7 @@ export interface Node extends KubeObject {
 export interface Pod extends KubeObject {
   spec: {
     nodeName?: string;
-    tolerations?: (Partial<Taint> & { operator?: string })[];
+    tolerations?: (Partial<Taint> & { operator?: string; tolerationSeconds?: number })[];
     volumes?: { name: string; persistentVolumeClaim?: { claimName: string }; ephemeral?: object }[];
   };
   status?: { phase?: string; conditions?: Condition[] };

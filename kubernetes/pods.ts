@@ -47,9 +47,11 @@ export function isStranded({ metadata: { deletionTimestamp } }: Pod, node: Node 
   return node ? isUnreachable(node) || (!isReady(node) && overdueMs > NOT_READY_GRACE_MS) : overdueMs > 0;
 }
 
+/** A toleration with a time limit only delays the pod's deletion, and does not count. */
 export function tolerates({ spec }: Pod, taint: Taint): boolean {
   return (spec.tolerations ?? []).some(
-    ({ key, operator, value = '', effect }) =>
+    ({ key, operator, value = '', effect, tolerationSeconds }) =>
+      tolerationSeconds === undefined &&
       (!effect || effect === taint.effect) &&
       (!key || key === taint.key) &&
       (operator === 'Exists' || value === (taint.value ?? '')),

@@ -133,6 +133,10 @@ const clusterStatus = z.object({
   message: z.string(),
   waitingFor: z.string().describe('What its founding, its upgrade or its delete is waiting for.'),
   machines: z.int(),
+  sharedControlPlane: z
+    .boolean()
+    .optional()
+    .describe("Set if a cluster that Tenure has founded has a control-plane Node that is no machine's."),
   lastChange: lastChange.optional(),
   preview: preview.optional(),
   ...managedStatus,

@@ -4,7 +4,8 @@ import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects
 import type { Deletion } from '../../model/deletion';
 import type { MachineRef } from '../../model/machine-ref';
 import { isManaged } from '../../model/managed/state';
-import type { MachineRecord } from '../../model/record';
+import type { EtcdMember } from '../../model/quorum';
+import { isKept, type MachineRecord } from '../../model/record';
 import { isServer, runsEtcd } from '../../model/roles';
 import type { Dependencies } from '../dependencies';
 import type { EtcdClusters } from '../etcd/cluster';
@@ -50,39 +51,39 @@ export class ClusterOwnership {
     // The machines are read before the Nodes. Otherwise the Node of a machine that is deleted in between would seem not
     // to be Tenure's.
     const machines = await this.services.store.fleet.machines({ cluster: ref.clusterName });
-    if (!isManaged(ref.cluster!.spec)) return this.ask(ref, machines);
-    // Tenure has made that control plane, and its keys end with the Cluster. Only an answer can show that a part of it
-    // has been let go since.
+    const servers = machines.filter(({ spec }) => isServer(spec.roles));
+    if (servers.some((machine) => isKept(machine) && machine.status.phase !== 'Failed')) return false;
+    if (!isManaged(ref.cluster!.spec)) return this.ask(ref, servers);
     try {
       const nodes = await withTimeout(this.serverNodes(ref), FOUNDED_ANSWERS_WITHIN_MS);
-      return nodes.every(
-        (node) => machineUidOf(node) !== '' || isUnreachable(node) || hasMachine(node, machines),
-      );
-    } catch {
+      return !hasForeignServer(nodes, servers);
+    } catch (error) {
+      // Tenure has made all of that control plane, unless its watcher has seen a part of it that is someone else's.
+      if ((await this.services.store.clusters.read(ref.clusterName!))?.status.sharedControlPlane) throw error;
       return true;
     }
   }
 
-  private async ask(ref: ClusterRef, machines: MachineRecord[]): Promise<boolean> {
+  private async ask(ref: ClusterRef, servers: MachineRecord[]): Promise<boolean> {
     const nodes = await this.serverNodes(ref);
-    const servers = machines.filter(({ spec }) => isServer(spec.roles));
     // If Tenure has etcd members, only the other members decide, because nothing works without etcd.
     if (servers.some(({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles))) {
       const members = await this.services.etcds.of(ref).memberList.next(0);
       const own = servers.map((machine) => {
-        const identity = { ...identityOf(machine), etcd: machine.footprint.etcd ?? { before: [] } };
+        const identity = { ...identityOf(machine), etcd: machine.footprint.etcd };
         const nodeNames = nodes
           .filter((node) => isNodeOf(node, identity))
           .map(({ metadata }) => metadata.name);
         return ownMember(members, { ...identity, nodeNames });
       });
       // A member that is down, and whose Node has Tenure's label, was left by an earlier delete.
-      return members.every((member) => own.includes(member) || (Boolean(member.machine) && !member.healthy));
+      const isLeft = ({ machine, healthy }: EtcdMember): boolean => Boolean(machine) && !healthy;
+      if (own.some(Boolean)) return members.every((member) => own.includes(member) || isLeft(member));
     }
-    const hasServerNode = servers.some(({ footprint }) => footprint.served);
+    const isLeft = (node: Node): boolean => machineUidOf(node) !== '' && isUnreachable(node);
     return (
-      hasServerNode &&
-      nodes.every((node) => hasMachine(node, machines) || (machineUidOf(node) !== '' && isUnreachable(node)))
+      nodes.some((node) => hasMachine(node, servers)) &&
+      nodes.every((node) => hasMachine(node, servers) || isLeft(node))
     );
   }
 
@@ -94,3 +95,10 @@ export class ClusterOwnership {
 
 const hasMachine = (node: Node, machines: MachineRecord[]): boolean =>
   machines.some((machine) => isNodeOf(node, identityOf(machine)));
+
+/** Whether a control-plane Node of a cluster that Tenure has founded has been let go, or has been added by hand. */
+export function hasForeignServer(nodes: Iterable<Node>, machines: MachineRecord[]): boolean {
+  return [...nodes].some(
+    (node) => isServerNode(node) && machineUidOf(node) === '' && !hasMachine(node, machines),
+  );
+}

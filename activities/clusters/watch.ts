@@ -5,6 +5,7 @@ import { healthIn, readHealth } from '../../kubernetes/health';
 import { identityOf } from '../../kubernetes/identity';
 import type { Node } from '../../kubernetes/objects';
 import type { ClusterSpec, ClusterStatus } from '../../model/cluster';
+import { isManaged } from '../../model/managed/state';
 import { hasRestoredSettings } from '../../model/pause';
 import { sentenceOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
@@ -13,8 +14,9 @@ import type { Dependencies } from '../dependencies';
 import { markPoolNodes } from '../nodes/pool-nodes';
 import { syncNodes } from '../nodes/sync';
 import { runsWithFailover } from '../runtime/context';
+import { hasForeignServer } from './ownership';
 
-type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines'>;
+type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines' | 'sharedControlPlane'>;
 
 export interface ClusterWatchActivities {
   /**
@@ -35,7 +37,7 @@ export function clusterWatchActivities({
   watcherFailoverMs: failoverMs,
 }: Dependencies): ClusterWatchActivities {
   return {
-    async watchNodes(name, spec, { state, message, machines: count }) {
+    async watchNodes(name, spec, { state, message, machines: count, sharedControlPlane }) {
       const client = clusters.get(spec);
       let last = { fingerprint: '', at: 0 };
       // `sleep` throws when the activity is cancelled, which ends the loop.
@@ -46,9 +48,10 @@ export function clusterWatchActivities({
         last = { fingerprint, at: Date.now() };
 
         const machines = await store.fleet.machinesSoon({ cluster: name });
-        let refusal = '';
+        let [refusal, isShared] = ['', sharedControlPlane];
         const error = await cached
           .then(async (nodes) => {
+            if (isManaged(spec)) isShared = hasForeignServer(nodes.values(), machines);
             await signalHealth(store, client, nodes, machines);
             const pause = await store.pause.current();
             const current = machines.filter((machine) => !hasRestoredSettings(pause, machine));
@@ -65,8 +68,12 @@ export function clusterWatchActivities({
           state: error ? 'Unreachable' : 'Ready',
           message: error || refusal,
           machines: machines.length,
+          sharedControlPlane: isShared,
         };
-        if (!isDeepStrictEqual(seen, { state, message, machines: count }) || !runsWithFailover(failoverMs)) {
+        if (
+          !isDeepStrictEqual(seen, { state, message, machines: count, sharedControlPlane }) ||
+          !runsWithFailover(failoverMs)
+        ) {
           return { ...seen, failoverMs };
         }
       }

@@ -49,6 +49,22 @@ export class EtcdCluster {
     return polled.kind !== 'done' && isVital(members, member) ? blockedBy(polled.waitingFor) : polled;
   }
 
+  /**
+   * An RKE2 or k3s server votes before it has a Node, and only the supervisor lists it then. Throws if that cannot be asked,
+   * and etcd would lose its quorum with such a member.
+   */
+  async assertNoVitalMemberIsHidden(ref: MemberRef): Promise<void> {
+    if (!this.membership.incompleteBecause) return;
+    this.membership.retryAtOnce?.();
+    const members = await this.memberList.next(0);
+    if (ownMember(members, ref)) throw new Error(`The etcd member of ${ref.name} has only now been listed.`);
+    const hidden = { id: '', name: ref.name, learner: false, healthy: true, hosts: [] };
+    const { incompleteBecause } = this.membership;
+    if (incompleteBecause && members.length > 0 && isVital([...members, hidden], hidden)) {
+      throw new Error(`${ref.name} may be an etcd member that the quorum needs, and ${incompleteBecause}.`);
+    }
+  }
+
   /** Returns the machine's member if it may be removed now, and otherwise the result for the wait. */
   private async removable(members: EtcdMember[], ref: MemberRef): Promise<EtcdMember | PollResult> {
     const member = ownMember(members, ref);

@@ -1,4 +1,5 @@
 import type { Drain } from '../../kubernetes/drain';
+import { milliseconds } from '../../model/duration';
 import type { MachineRef } from '../../model/machine-ref';
 import { addressed } from '../../model/names';
 import { withFullStop } from '../../model/text';
@@ -31,6 +32,15 @@ export function instanceDestroyActivities({ providers, guard, store }: Services)
         ? (deletion.reason ?? 'Its machine is being deleted.')
         : 'Its create has failed, and is rolled back.',
       options: async () => ({ ...deletion, ...addressed(await store.machines.holders(name), uid)?.deletion }),
+      async isDrainOverdue() {
+        const machine = await store.machines.read(name, uid);
+        const [timeout, step] = [machine?.spec.timeouts.drain, machine?.status.steps.at(-1)];
+        if (!timeout || step?.name !== 'destroyInstance') return false;
+        // The time before this process has started may be an outage of Tenure, in which nothing was evicted.
+        return (
+          Date.now() > Math.max(Date.parse(step.startedAt), performance.timeOrigin) + milliseconds(timeout)
+        );
+      },
     };
   }
 

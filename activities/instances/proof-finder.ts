@@ -31,6 +31,8 @@ export interface DestroyRequest {
   options(): Promise<Partial<Deletion>>;
   /** If set, nothing is drained and no etcd member is removed. A need for either is only reported. */
   checkOnly?: boolean;
+  /** Whether a drain that the guard has had to make has used up the machine's `timeouts.drain`. */
+  isDrainOverdue?(): Promise<boolean>;
   /** It is asked after the proof, just before the call, and returns a reason not to make that. */
   lastObjection?(): Promise<string | undefined>;
 }
@@ -38,6 +40,8 @@ export interface DestroyRequest {
 export type ProofNeeds = Dependencies & { etcds: EtcdClusters; ownership: ClusterOwnership };
 
 type Finding = Evidence | WaitReason;
+
+const TIMED_OUT: Evidence = { kind: 'toldTo', detail: 'Its drain has used up its spec.timeouts.drain.' };
 
 /** Under `abandon`, a cluster that has returned only errors for this long is no longer asked. */
 const ABANDON_AFTER_MS = 6_000;
@@ -165,7 +169,11 @@ export class ProofFinder {
         );
       }
       const polled = await drains.get(key)!.poll();
-      if (polled.kind !== 'done') return blockedBy(`${polled.waitingFor} ${FORCE_SKIPS_DRAIN}`);
+      if (polled.kind !== 'done') {
+        return (await request.isDrainOverdue?.())
+          ? TIMED_OUT
+          : blockedBy(`${polled.waitingFor} ${FORCE_SKIPS_DRAIN}`);
+      }
     }
     if (nodes[0]) {
       return {
@@ -183,13 +191,14 @@ export class ProofFinder {
     const host = { ...ref, nodeNames: nodes.map(({ metadata }) => metadata.name) };
     if (this.request.checkOnly) return (await etcd.memberOf(host)) && blockedBy('It has an etcd member.');
     const polled = await etcd.remove(host, 0);
-    return polled.kind === 'done' ? undefined : polled;
+    if (polled.kind !== 'done') return polled;
+    if (nodes.length === 0 && !ref.etcd?.memberId && ref.addresses?.length)
+      await etcd.assertNoVitalMemberIsHidden(host);
+    return undefined;
   }
 }
 
 function toldToSkipDrain({ drainTimedOut }: MachineRef, { force }: Partial<Deletion>): Evidence | undefined {
   if (force) return { kind: 'toldTo', detail: 'Its drain is skipped by force.' };
-  return drainTimedOut
-    ? { kind: 'toldTo', detail: 'Its drain has used up its spec.timeouts.drain.' }
-    : undefined;
+  return drainTimedOut ? TIMED_OUT : undefined;
 }

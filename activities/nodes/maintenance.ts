@@ -16,6 +16,8 @@ import { drainOptions } from './drain-options';
 export interface MaintenanceActivities {
   /** Takes the cluster's etcd lock, once etcd can do without the machine's member. */
   waitForRebootTurn(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
+  /** If the Node needs another drain, this gives the etcd lock back, because that drain can take any time. */
+  isStillDrained(ref: MachineRef): Promise<boolean>;
   /** Returns the boot ID that the machine's Node reports, or an empty one. */
   readBootId(ref: MachineRef): Promise<string>;
   /** Does nothing if the Node has booted since it reported `bootId`. */
@@ -28,6 +30,9 @@ const POLL_MS = 1_000;
 
 const bootIdOf = (node: Node | undefined): string => node?.status?.nodeInfo?.bootID ?? '';
 
+const isMember = ({ cluster, roles }: MachineRef): boolean =>
+  Boolean(cluster && runsEtcd(cluster.spec, roles));
+
 export function maintenanceActivities({
   providers,
   clusters,
@@ -36,6 +41,12 @@ export function maintenanceActivities({
 }: Services): MaintenanceActivities {
   const readBootId = async (ref: MachineRef): Promise<string> =>
     bootIdOf(ref.cluster && (await clusters.of(ref).nodeOf(ref)));
+
+  async function whyNotDrained(ref: MachineRef): Promise<string | undefined> {
+    if (!ref.cluster || ref.drainTimedOut) return undefined;
+    const polled = await new Drain(clusters.of(ref), ref, drainOptions(store, ref)).poll();
+    return polled.kind === 'done' ? undefined : polled.waitingFor;
+  }
 
   /** A delete ends a reboot and frees the lock, while the host that was told to reboot can still look healthy. */
   async function whyMemberMayStop(ref: MachineRef): Promise<string | undefined> {
@@ -60,6 +71,12 @@ export function maintenanceActivities({
       });
     },
 
+    async isStillDrained(ref) {
+      if (!(await whyNotDrained(ref))) return true;
+      if (isMember(ref)) await etcds.of(ref).lock.release();
+      return false;
+    },
+
     readBootId,
 
     async rebootInstance(ref, bootId) {
@@ -74,11 +91,10 @@ export function maintenanceActivities({
           `Its instance ${ref.instance!.id} is not running, so it cannot be rebooted.`,
         );
       }
-      // This call may have been retried for long, while someone has put the Node back into service.
-      if (ref.cluster && !ref.drainTimedOut) {
-        const polled = await new Drain(clusters.of(ref), ref, drainOptions(store, ref)).poll();
-        if (polled.kind !== 'done') throw new Error(polled.waitingFor);
-      }
+      // This call may have been retried for long, while the Node was put back into service or another member has failed.
+      const members = isMember(ref) ? await etcds.of(ref).memberList.next(0) : [];
+      const objection = whyCannotReboot(members, ownMember(members, ref)) ?? (await whyNotDrained(ref));
+      if (objection) throw new Error(objection);
       await provider.driver.reboot!(found);
     },
 

@@ -46,7 +46,7 @@ async function syncNode(cluster: WatchedCluster, machine: MachineRecord, node: N
   if (!generation || hasSettings(node, spec.node)) return [];
   const api = await cluster.client.api();
   const update = { wanted: spec.node, initial: initialNode, roles: spec.roles };
-  const cleared = await clearForTaints(api, node, update);
+  const cleared = await clearForTaints(api, node, update, () => drainRulesOf(cluster.store, refOf(machine)));
   if (typeof cleared === 'string') return [cleared];
   await applySettings(api, cleared, update);
   return [''];
@@ -97,18 +97,16 @@ async function endUndoneDrain({ store, client }: WatchedCluster, machine: Machin
   const ref = refOf(machine);
   const node = await client.nodeOf(ref);
   if (!node || hasRegisteredAgain(node, machine)) return;
-  let reason = node.spec?.unschedulable ? undefined : 'Its Node was uncordoned in Kubernetes.';
+  const { since, problem } = status.maintenance;
+  const report = (reason: string, goesOn: boolean): Promise<void> =>
+    store.machines.observe(metadata.name, { uid: metadata.uid, drainUndone: { since, reason, goesOn } });
+  if (!node.spec?.unschedulable) return report('Its Node was uncordoned in Kubernetes.', false);
   // A drain that has a problem has said already that pods may be left.
-  if (!reason && !status.maintenance.problem) {
-    const pods = await evictablePods(await client.api(), node.metadata.name);
-    const rules = pods.length > 0 ? await drainRulesOf(store, ref) : [];
-    const newcomer = pods.find(
-      (pod) => holdsUpDrain(pod, node, rules) && !hasComeBack(pod, drainRecordOf(node)),
-    );
-    reason =
-      newcomer && `The pod ${keyOf(newcomer)} has come to its Node since the drain. The Node stays cordoned.`;
-  }
-  if (!reason) return;
-  const drainUndone = { since: status.maintenance.since, reason };
-  await store.machines.observe(metadata.name, { uid: metadata.uid, drainUndone });
+  if (problem) return;
+  const pods = await evictablePods(await client.api(), node.metadata.name);
+  const rules = pods.length > 0 ? await drainRulesOf(store, ref) : [];
+  const newcomer = pods.find(
+    (pod) => holdsUpDrain(pod, node, rules) && !hasComeBack(pod, drainRecordOf(node)),
+  );
+  if (newcomer) await report(`The pod ${keyOf(newcomer)} has come to its Node.`, true);
 }

@@ -190,12 +190,20 @@ describeUnlessMissing(KUBERNETES_MISSING, 'maintenance', () => {
       await site.running('cleared', asNode());
       const { relax } = await guardedPod('cleared', 'cleared');
       await pod('cleared', 'tolerant', { spec: { tolerations: [{ key: 'gpu', operator: 'Exists' }] } });
+      const briefly = { key: 'gpu', operator: 'Exists', effect: 'NoExecute', tolerationSeconds: 300 };
+      await pod('cleared', 'fleeting', { spec: { tolerations: [briefly] } });
+      await pod('cleared', 'unowned', { metadata: { ownerReferences: [] } });
       await edit('cleared', { taints: [{ key: 'gpu', effect: 'NoExecute' }] });
       await until(async () =>
         (await site.tenure.clusters.get('prod')).status.message.includes('cleared-budget'),
       );
       expect(await taintsOf('cleared')).toEqual(['gpu:NoSchedule']);
       await relax();
+      await until(async () =>
+        (await site.tenure.clusters.get('prod')).status.message.includes('default/unowned'),
+      );
+      await until(async () => !(await cluster.find(`${PODS}/fleeting`)));
+      await cluster.admin.call('DELETE', `${PODS}/unowned`);
       await eventually(async () => expect(await taintsOf('cleared')).toEqual(['gpu:NoExecute']));
       await until(async () => !(await cluster.find(`${PODS}/cleared`)));
       expect((await cluster.find(`${PODS}/tolerant`)).metadata.deletionTimestamp).toBeUndefined();
@@ -248,7 +256,14 @@ describeUnlessMissing(KUBERNETES_MISSING, 'maintenance', () => {
       const accepted = await site.tenure.machines.reboot('member-2');
       await waitsFor(second!, /member-1 to finish rebooting/);
       expect(reboots()).toEqual([1, 0, 0]);
+      // A pod that comes while the member waits for its turn is evicted before the reboot.
+      const { relax } = await world.guardedPod('member-2', 'latecomer');
       booted.open();
+      await waitsFor(second!, /latecomer-budget/);
+      expect(
+        await world.cluster.find('/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/tenure-etcd'),
+      ).toBeUndefined();
+      await relax();
       await site.tenure.machines.waitForMaintenance(accepted);
       expect(reboots()).toEqual([1, 1, 0]);
 

@@ -77,6 +77,19 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a Node with a pod under a budget', ()
     await expectHeldUntilRelaxed(machine, relax);
   });
 
+  it("is drained by the guard only for as long as the machine's drain timeout allows", async () => {
+    const { site, guardedPod } = world;
+    const machine = await site.running(
+      'limited',
+      asNode({ hooks: { preTerminate: ['dns'] }, timeouts: { drain: '5s' } }),
+    );
+    await site.shows(await site.delete(machine), { step: 'waitForPreTerminateHooks' });
+    await guardedPod('limited', 'limited');
+    await site.tenure.machines.releaseHook('limited', 'dns');
+    await site.reaches(machine, 'Deleted');
+    expect(await proofsOf('limited')).toEqual([['admin', 'toldTo']]);
+  });
+
   const adopt = (name: string, vm: Vm, spec: object = {}) =>
     world.site.running(name, {
       provider: 'one',
@@ -156,7 +169,9 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a Node with a pod under a budget', ()
     await cluster.kubectl('uncordon undone');
     const { relax } = await guardedPod('undone', 'undone');
     await cluster.kubectl('cordon undone');
-    await eventually(async () => expect((await site.read(machine)).status.maintenance).toBeUndefined());
+    await eventually(async () =>
+      expect((await site.read(machine)).status.maintenance?.state).not.toBe('Drained'),
+    );
     await expectHeldUntilRelaxed(await site.delete(machine), relax);
   });
 
@@ -252,6 +267,18 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a Node with a pod under a budget', ()
       expect.arrayContaining(['destroyInstance', 'revokeJoinToken']),
     );
     expect([vm.state, await cluster.node('moved-here'), status.leftovers]).toEqual(['DONE', undefined, []]);
+  });
+
+  it('is drained when its Cluster is deleted, although that has an etcd machine which never joined', async () => {
+    const { site, cluster, guardedPod } = world;
+    await putCluster(site, 'sqlite', { distribution: 'k3s', serverToken: { secret: 'server-token' } });
+    const machine = await site.running('on-sqlite', asNode({ cluster: 'sqlite' }));
+    const { relax } = await guardedPod('on-sqlite', 'on-sqlite');
+    await cluster.create('/api/v1/nodes', { metadata: { name: 'hopeful' } });
+    const server = await site.create('hopeful', asNode({ cluster: 'sqlite', roles: ['etcd'] }));
+    await site.shows(server, { step: 'waitForNodeName' });
+    await site.tenure.clusters.delete('sqlite');
+    await expectHeldUntilRelaxed(machine, relax);
   });
 
   it('is not destroyed because a request says that it goes with its cluster', async () => {

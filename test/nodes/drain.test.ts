@@ -133,7 +133,8 @@ describeUnlessMissing(KUBERNETES_MISSING, 'taking a node out', () => {
       );
     const first = await until(async () => (await pods())[0]);
     await site.deleted(machine);
-    expect(await pods()).toEqual([expect.not.stringMatching(first)]);
+    const left = await pods();
+    expect([left.length > 0, left.includes(first)]).toEqual([true, false]);
   });
 
   it('leaves DaemonSet and mirror pods and their volumes, and evicts finished and orphaned ones', async () => {

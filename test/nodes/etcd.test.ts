@@ -2,7 +2,7 @@ import type { Machine } from '../../client';
 import { startEtcdController } from '../stand-ins/node/etcd-controller';
 import { Kubelet } from '../stand-ins/node/kubelet';
 import type { Etcd } from '../support/etcd';
-import type { FaultProxy } from '../support/fault-proxy';
+import { type FaultProxy, json } from '../support/fault-proxy';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing, eachVariant } from '../support/needs';
 import { stackedEtcd } from '../support/stacked-etcd';
@@ -168,7 +168,15 @@ describeUnlessMissing(KUBERNETES_MISSING, 'etcd members', () => {
       conducts.set('nodeless', { joinsAfter: gate().opened });
       const machine = await site.shows(await site.create('nodeless', spec), { step: 'waitForNode' });
       controller.withoutNode.set('nodeless-0a1b2c3d', kubelets.get('nodeless')!.address);
-      expect((await site.deleted(machine)).status.leftovers).toEqual([]);
+      // Only the supervisor lists that member, and an etcd of two needs it.
+      const repair = supervisor.always(
+        ({ url }) => url === '/db/info',
+        () => json(503, {}),
+      );
+      await waitsFor(await site.delete(machine), /may be an etcd member that the quorum needs.*--abandon/);
+      expect(world.one.existing('nodeless')).toHaveLength(1);
+      repair();
+      expect((await site.reaches(machine, 'Deleted')).status.leftovers).toEqual([]);
       expect([...controller.withoutNode]).toEqual([]);
       expect(await cluster.node(`tenure-etcd-${machine.metadata.uid}`)).toBeUndefined();
     });

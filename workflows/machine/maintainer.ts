@@ -46,13 +46,15 @@ export class Maintainer {
     void this.run();
   }
 
-  /** Ends a drain that has been undone in Kubernetes, unless another has been asked for since. */
-  onUndone({ since, reason }: NonNullable<Observation['drainUndone']>): void {
+  /** Ends or repeats a drain that has been undone in Kubernetes, unless another has been asked for since. */
+  onUndone({ since, reason, goesOn }: NonNullable<Observation['drainUndone']>): void {
     const { record } = this;
     const { maintenance } = record.status;
     if (maintenance?.state !== 'Drained' || maintenance.since !== since) return;
-    record.status.maintenance = undefined;
-    logMachineEvent(record, 'uncordon', workflowId.cluster(record.spec.cluster!), reason);
+    // The force of the request was for the pods that were there at the time.
+    record.status.maintenance = goesOn ? { state: 'Draining', by: maintenance.by, since } : undefined;
+    logMachineEvent(record, goesOn ? 'drain' : 'uncordon', workflowId.cluster(record.spec.cluster!), reason);
+    void this.run();
   }
 
   /** A delete does not wait for the saga to end. */

@@ -61,8 +61,8 @@ export interface Observation extends Partial<
   Pick<MachineStatus, 'instanceId' | 'instanceState' | 'instanceError' | 'addresses' | 'node' | 'notice'>
 > {
   uid: string;
-  /** Set if the drain that was asked for at this time no longer holds. */
-  drainUndone?: { since: string; reason: string };
+  /** Set if the drain that was asked for at this time no longer holds. It `goesOn` if the Node is still cordoned. */
+  drainUndone?: { since: string; reason: string; goesOn: boolean };
 }
 
 /** What can change about a delete that is under way. */

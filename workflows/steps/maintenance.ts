@@ -2,6 +2,7 @@ import { milliseconds } from '../../model/duration';
 import { runsEtcd } from '../../model/roles';
 import type { Step } from '../runtime/step';
 import { hasVersion } from '../runtime/version';
+import { drainNode } from './drain';
 
 export const waitForPoolTurn: Step = {
   name: 'waitForPoolTurn',
@@ -37,9 +38,11 @@ export const rebootInstance: Step = {
   summary: 'Reboot the instance, and wait for a new boot ID and Ready',
   async run(saga) {
     // The waits since the drain can be long, and pods may have come to the Node meanwhile.
-    const { cluster, drainTimedOut } = saga.machine.footprint;
-    if (cluster && !drainTimedOut && hasVersion(5)) {
-      await saga.wait((activities, poll) => activities.evictPods(saga.ref, [], poll));
+    const { machine } = saga;
+    while (machine.footprint.cluster && !machine.footprint.drainTimedOut && hasVersion(5)) {
+      if (await saga.call((activities) => activities.isStillDrained(saga.ref))) break;
+      await drainNode.run(saga);
+      if (waitForRebootTurn.applies!(machine)) await waitForRebootTurn.run(saga);
     }
     // A machine gets as long to come back as it had to come up.
     saga.timeout.start(milliseconds(saga.machine.spec.timeouts.create), 'reboot');
