@@ -133,10 +133,10 @@ const clusterStatus = z.object({
   message: z.string(),
   waitingFor: z.string().describe('What its founding, its upgrade or its delete is waiting for.'),
   machines: z.int(),
-  sharedControlPlane: z
-    .boolean()
+  controlPlaneOwner: z
+    .enum(['tenure', 'others'])
     .optional()
-    .describe("Set if a cluster that Tenure has founded has a control-plane Node that is no machine's."),
+    .describe("Whether all of its control plane was Tenure's machines when that could last be read."),
   lastChange: lastChange.optional(),
   preview: preview.optional(),
   ...managedStatus,

@@ -7,7 +7,7 @@ import { PAUSED } from '../../model/pause';
 import type { PoolRecord } from '../../model/pool/members';
 import { sentenceOf, TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
-import { isServer } from '../../model/roles';
+import { isServer, runsEtcd } from '../../model/roles';
 import { count, someOf } from '../../model/text';
 import { isHeldUp } from '../pause/holds';
 import { callingWorkflow } from '../runtime/context';
@@ -135,7 +135,7 @@ const mayBeServing = ({ footprint, status }: MachineRecord): boolean =>
   Boolean(footprint.served) && !['gone', 'remnant'].includes(status.instanceState ?? '');
 
 /**
- * A worker node that needs no drain does not wait for a cluster that cannot be read. That is no proof, so the destroy guard
+ * A machine that needs neither a drain nor etcd does not wait for a cluster that cannot be read. That is no proof, so the destroy guard
  * still keeps its instance if that may have joined.
  */
 function sharedFate(
@@ -143,7 +143,9 @@ function sharedFate(
   { nothingSurvives, error }: Fate,
   { force }: Deletion,
 ): Pick<Deletion, 'withCluster' | 'nothingSurvives'> {
-  const needsNoCluster = !isServer(machine.spec.roles) && (force || !mayBeServing(machine));
+  const { spec, footprint } = machine;
+  const mayBeMember = footprint.cluster ? runsEtcd(footprint.cluster.spec, spec.roles) : isServer(spec.roles);
+  const needsNoCluster = !mayBeMember && (force || !mayBeServing(machine));
   return { nothingSurvives, withCluster: nothingSurvives || (error !== undefined && needsNoCluster) };
 }
 

@@ -1,4 +1,5 @@
 import { withTimeout } from '../../io/timeout';
+import { Unreachable } from '../../kubernetes/api';
 import { identityOf, isNodeOf, machineUidOf, ownMember } from '../../kubernetes/identity';
 import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects';
 import type { Deletion } from '../../model/deletion';
@@ -26,7 +27,7 @@ export class ClusterOwnership {
 
   constructor(private readonly services: Dependencies & { etcds: EtcdClusters }) {}
 
-  /** Throws if a cluster that Tenure has not founded cannot be read. */
+  /** Throws if that is not known. */
   ownsControlPlane(ref: ClusterRef): Promise<boolean> {
     const key = `${ref.clusterName}/${ref.cluster!.id}`;
     if (!this.answers.has(key)) {
@@ -48,24 +49,31 @@ export class ClusterOwnership {
   }
 
   private async read(ref: ClusterRef): Promise<boolean> {
+    const { store } = this.services;
     // The machines are read before the Nodes. Otherwise the Node of a machine that is deleted in between would seem not
     // to be Tenure's.
-    const machines = await this.services.store.fleet.machines({ cluster: ref.clusterName });
-    const servers = machines.filter(({ spec }) => isServer(spec.roles));
-    if (servers.some((machine) => isKept(machine) && machine.status.phase !== 'Failed')) return false;
-    if (!isManaged(ref.cluster!.spec)) return this.ask(ref, servers);
+    const machines = await store.fleet.machines({ cluster: ref.clusterName });
+    const isLetGo = (machine: MachineRecord): boolean => isKept(machine) && machine.status.phase !== 'Failed';
+    if (machines.some((machine) => isServer(machine.spec.roles) && isLetGo(machine))) return false;
+    const isFounded = isManaged(ref.cluster!.spec);
     try {
-      const nodes = await withTimeout(this.serverNodes(ref), FOUNDED_ANSWERS_WITHIN_MS);
-      return !hasForeignServer(nodes, servers);
+      const answer = this.serverNodes(ref).then((nodes) => this.isAllTenures(ref, nodes, machines));
+      return await (isFounded ? withTimeout(answer, FOUNDED_ANSWERS_WITHIN_MS) : answer);
     } catch (error) {
-      // Tenure has made all of that control plane, unless its watcher has seen a part of it that is someone else's.
-      if ((await this.services.store.clusters.read(ref.clusterName!))?.status.sharedControlPlane) throw error;
-      return true;
+      // A dead cluster cannot be asked whose it is, so its watcher's last answer counts. One that refuses Tenure is alive.
+      const lastSeen = (await store.clusters.read(ref.clusterName!))?.status.controlPlaneOwner;
+      if (isFounded ? lastSeen !== 'others' : lastSeen === 'tenure' && error instanceof Unreachable)
+        return true;
+      throw error;
     }
   }
 
-  private async ask(ref: ClusterRef, servers: MachineRecord[]): Promise<boolean> {
-    const nodes = await this.serverNodes(ref);
+  /** `nodes` are the cluster's control-plane and etcd Nodes. Throws if etcd has to be asked, and does not answer. */
+  async isAllTenures(ref: ClusterRef, nodes: Node[], machines: MachineRecord[]): Promise<boolean> {
+    const servers = machines.filter(({ spec }) => isServer(spec.roles));
+    // In a cluster that Tenure has founded, a Node is someone else's only if it was let go or added by hand.
+    if (isManaged(ref.cluster!.spec))
+      return nodes.every((node) => machineUidOf(node) || hasMachine(node, servers));
     // If Tenure has etcd members, only the other members decide, because nothing works without etcd.
     if (servers.some(({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles))) {
       const members = await this.services.etcds.of(ref).memberList.next(0);
@@ -95,10 +103,3 @@ export class ClusterOwnership {
 
 const hasMachine = (node: Node, machines: MachineRecord[]): boolean =>
   machines.some((machine) => isNodeOf(node, identityOf(machine)));
-
-/** Whether a control-plane Node of a cluster that Tenure has founded has been let go, or has been added by hand. */
-export function hasForeignServer(nodes: Iterable<Node>, machines: MachineRecord[]): boolean {
-  return [...nodes].some(
-    (node) => isServerNode(node) && machineUidOf(node) === '' && !hasMachine(node, machines),
-  );
-}

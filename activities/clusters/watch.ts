@@ -5,18 +5,17 @@ import { healthIn, readHealth } from '../../kubernetes/health';
 import { identityOf } from '../../kubernetes/identity';
 import type { Node } from '../../kubernetes/objects';
 import type { ClusterSpec, ClusterStatus } from '../../model/cluster';
-import { isManaged } from '../../model/managed/state';
 import { hasRestoredSettings } from '../../model/pause';
 import { sentenceOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import type { Store } from '../../store';
-import type { Dependencies } from '../dependencies';
 import { markPoolNodes } from '../nodes/pool-nodes';
 import { syncNodes } from '../nodes/sync';
 import { runsWithFailover } from '../runtime/context';
-import { hasForeignServer } from './ownership';
+import type { Services } from '../services';
+import { ControlPlaneOwner } from './control-plane-owner';
 
-type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines' | 'sharedControlPlane'>;
+type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines' | 'controlPlaneOwner'>;
 
 export interface ClusterWatchActivities {
   /**
@@ -34,11 +33,13 @@ export function clusterWatchActivities({
   store,
   clusters,
   providers,
+  ownership,
   watcherFailoverMs: failoverMs,
-}: Dependencies): ClusterWatchActivities {
+}: Services): ClusterWatchActivities {
   return {
-    async watchNodes(name, spec, { state, message, machines: count, sharedControlPlane }) {
+    async watchNodes(name, spec, { state, message, machines: count, controlPlaneOwner }) {
       const client = clusters.get(spec);
+      const owner = new ControlPlaneOwner(ownership, name, controlPlaneOwner);
       let last = { fingerprint: '', at: 0 };
       // `sleep` throws when the activity is cancelled, which ends the loop.
       for (; ; await sleep(1)) {
@@ -48,17 +49,17 @@ export function clusterWatchActivities({
         last = { fingerprint, at: Date.now() };
 
         const machines = await store.fleet.machinesSoon({ cluster: name });
-        let [refusal, isShared] = ['', sharedControlPlane];
+        let refusal = '';
         const error = await cached
           .then(async (nodes) => {
-            if (isManaged(spec)) isShared = hasForeignServer(nodes.values(), machines);
             await signalHealth(store, client, nodes, machines);
             const pause = await store.pause.current();
             const current = machines.filter((machine) => !hasRestoredSettings(pause, machine));
             const updates = await syncNodes({ store, providers, client, nodes }, current);
-            if (machines.some(({ owner }) => owner)) {
+            if (machines.some((machine) => machine.owner)) {
               await markPoolNodes(client, nodes, machines, await store.pools.listSoon());
             }
+            await owner.update(nodes, machines);
             refusal = updates.find(Boolean) ?? '';
             // A pool's edit reaches its machines over some time, so more are likely to follow.
             if (updates.includes('')) last.at = 0;
@@ -68,10 +69,10 @@ export function clusterWatchActivities({
           state: error ? 'Unreachable' : 'Ready',
           message: error || refusal,
           machines: machines.length,
-          sharedControlPlane: isShared,
+          controlPlaneOwner: owner.current,
         };
         if (
-          !isDeepStrictEqual(seen, { state, message, machines: count, sharedControlPlane }) ||
+          !isDeepStrictEqual(seen, { state, message, machines: count, controlPlaneOwner }) ||
           !runsWithFailover(failoverMs)
         ) {
           return { ...seen, failoverMs };

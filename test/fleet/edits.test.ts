@@ -383,14 +383,12 @@ describeUnlessMissing(KUBERNETES_MISSING, 'living with a fleet', () => {
         'delete by admin. With force.',
       ]);
       expect(Math.round((Date.now() - Date.parse(since)) / 86_400_000)).toBe(30);
-      expect(await actionsOf('machine', 'told-1')).toEqual([
-        'create',
-        'delete',
-        'create',
-        'delete',
-        'create',
-        'delete',
-      ]);
+      // The first machine's instance was gone, so there was nothing to destroy.
+      await eventually(async () =>
+        expect((await actionsOf('machine', 'told-1')).join(' ')).toBe(
+          'create delete create delete destroy create delete destroy',
+        ),
+      );
       expect(await tenure('get events --for Pool/told')).toMatchObject({
         stdout: expect.stringMatching(/pool\/told +heal/),
         stderr: expect.stringContaining('since'),

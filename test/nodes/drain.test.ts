@@ -4,8 +4,9 @@ import { json } from 'node:stream/consumers';
 import type { Machine } from '../../client';
 import { type Json, KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
-import { until } from '../support/waiting';
-import { asNode, PODS, servedWithKubernetes } from '../support/with-kubernetes';
+import { TestPool } from '../support/pools';
+import { eventually, gate, until } from '../support/waiting';
+import { asNode, PODS, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
 
 describeUnlessMissing(KUBERNETES_MISSING, 'taking a node out', () => {
   const world = servedWithKubernetes();
@@ -242,6 +243,51 @@ describeUnlessMissing(KUBERNETES_MISSING, 'taking a node out', () => {
     expect(one.existing('revisited')).toHaveLength(1);
     await relax();
     await site.reaches(machine, 'Deleted');
+  });
+
+  it("the delete of a dead cluster that is all Tenure's takes workers first, without a drain, names what it waits for, and goes last", async () => {
+    const { site, one, cluster, pod, budget } = world;
+    const shutdown = gate();
+    one.behaviours.set('dead-worker', { stays: { SHUTDOWN: shutdown.opened } });
+    site.write('secrets/dead', cluster.kubeconfig());
+    const doomed = await putCluster(site, 'dead', {
+      kubeconfig: { secret: 'dead' },
+      distribution: 'k3s',
+      serverToken: { secret: 'server-token' },
+    });
+    const server = await site.running('dead-server', asNode({ cluster: 'dead', roles: ['control-plane'] }));
+    const worker = await site.running(
+      'dead-worker',
+      asNode({ cluster: 'dead', hooks: { preDrain: ['backup'] } }),
+    );
+    await pod('dead-worker', 'guarded');
+    await budget('guarded');
+    await until(async () => (await site.tenure.clusters.get('dead')).status.controlPlaneOwner === 'tenure');
+    site.write('secrets/dead', cluster.kubeconfig(undefined, 'https://127.0.0.1:1'));
+
+    await site.tenure.clusters.delete('dead');
+    await eventually(async () =>
+      expect((await site.tenure.clusters.get('dead')).status).toMatchObject({
+        phase: 'Deleting',
+        waitingFor: expect.stringMatching(/1 machine .*dead-worker/),
+      }),
+    );
+    expect((await site.read(server)).status.phase).toBe('Running');
+    await expect(site.create('latecomer', asNode({ cluster: 'dead' }))).rejects.toMatchObject({
+      status: 409,
+    });
+    await expect(
+      new TestPool(world, 'late').put({ replicas: 1, template: asNode({ cluster: 'dead' }) }),
+    ).rejects.toMatchObject({
+      status: 409,
+    });
+
+    shutdown.open();
+    await site.tenure.clusters.waitUntilDeleted(doomed);
+    const { status } = await site.read(worker);
+    expect([...one.existing('dead-worker'), ...one.existing('dead-server')]).toEqual([]);
+    expect(status.steps.map(({ name }) => name)).not.toContain('drainNode');
+    expect(status.leftovers).toContainEqual(expect.stringContaining('Any Node labelled'));
   });
 
   it('a Node with a finalizer is waited for, by name', async () => {

@@ -5,7 +5,7 @@ import { startEtcdController } from '../stand-ins/node/etcd-controller';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { TestPool } from '../support/pools';
-import { eventually, gate, until } from '../support/waiting';
+import { eventually, until } from '../support/waiting';
 import { asNode, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
 import { stuckOnOne } from '../support/with-opennebula';
 
@@ -150,46 +150,6 @@ describeUnlessMissing(KUBERNETES_MISSING, 'pools in clusters', () => {
       ]);
       expect((await Promise.all(pool.everyVm.map(({ name }) => traces(name)))).flat()).toEqual([]);
       await expect(site.tenure.pools.get('vlan')).rejects.toMatchObject({ status: 404 });
-    });
-
-    it('whose API server is dead takes workers first, without a drain, names what it waits for, and goes last', async () => {
-      const { site, one, cluster, pod, budget } = world;
-      const shutdown = gate();
-      one.behaviours.set('dead-worker', { stays: { SHUTDOWN: shutdown.opened } });
-      const doomed = await ownCluster('dead', {
-        distribution: 'k3s',
-        serverToken: { secret: 'server-token' },
-      });
-      const server = await site.running('dead-server', asNode({ cluster: 'dead', roles: ['control-plane'] }));
-      const worker = await site.running(
-        'dead-worker',
-        asNode({ cluster: 'dead', hooks: { preDrain: ['backup'] } }),
-      );
-      await pod('dead-worker', 'guarded');
-      await budget('guarded');
-      site.write('secrets/dead', cluster.kubeconfig(undefined, 'https://127.0.0.1:1'));
-
-      await site.tenure.clusters.delete('dead');
-      await eventually(async () =>
-        expect((await site.tenure.clusters.get('dead')).status).toMatchObject({
-          phase: 'Deleting',
-          waitingFor: expect.stringMatching(/1 machine .*dead-worker/),
-        }),
-      );
-      expect((await site.read(server)).status.phase).toBe('Running');
-      await expect(site.create('latecomer', asNode({ cluster: 'dead' }))).rejects.toMatchObject({
-        status: 409,
-      });
-      await expect(new TestPool(world, 'late').put(nodes(1, {}, { cluster: 'dead' }))).rejects.toMatchObject({
-        status: 409,
-      });
-
-      shutdown.open();
-      await site.tenure.clusters.waitUntilDeleted(doomed);
-      const { status } = await site.read(worker);
-      expect([...one.existing('dead-worker'), ...one.existing('dead-server')]).toEqual([]);
-      expect(status.steps.map(({ name }) => name)).not.toContain('drainNode');
-      expect(status.leftovers).toContainEqual(expect.stringContaining('Any Node labelled'));
     });
 
     it('leaves nothing of the requests that raced with it', async () => {
