@@ -1,5 +1,5 @@
 // Holds a confined token's requests to its scope. What lies outside it is reported as something that does not exist.
-import { identityConflict, type Identity, NO_UID } from '../model/assumptions';
+import { type Identity, identityConflict, NO_UID } from '../model/assumptions';
 import { type ClusterSpec, secretsOf } from '../model/cluster';
 import type { MachineSpec } from '../model/machine';
 import { revisionToRestore } from '../model/pool/history';

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { SignalDefinition } from '@temporalio/common';
-import { madeAgain, NO_UID } from '../model/assumptions';
 import { SharedPoll } from '../io/shared-poll';
+import { madeAgain, NO_UID } from '../model/assumptions';
 import type { OwnerKind, OwnerRecord } from '../model/owner';
 import type { OwnerChange } from '../model/owner-changes';
 import type { Member } from '../model/pool/members';

@@ -54,8 +54,9 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
   /** Returns the instance, unless it cannot become the machine's. */
   async function admissibleInstance(ref: MachineRef, id: string): Promise<DiscoveredInstance> {
     const [found] = await providers.get(ref.provider).driver.discover!(id);
-    if (!found)
+    if (!found) {
       throw new PermanentError('InvalidSpec', `The provider ${ref.provider} has no instance ${id}.`);
+    }
     refuse(whyInstanceIsRefused(hasTagsOf(ref, found) ? { ...found, owner: undefined } : found));
     return found;
   }

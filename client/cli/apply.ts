@@ -56,8 +56,9 @@ function announceDestruction(
   { dryRun, maxDestroy = Infinity }: ApplyCommandOptions,
 ): number {
   for (const { source, preview } of dryRun ? [] : checked) {
-    if (preview?.destroy)
+    if (preview?.destroy) {
       print(`${labelOf(source.manifest)} would be ${preview.outcome}: ${effectsSentence(preview)}`);
+    }
   }
   const destroyed = destroyedBy(checked) + destroyedWith(pruned);
   if (destroyed > 0) print(`This apply destroys ${count(destroyed, 'machine')}.`);

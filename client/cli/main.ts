@@ -227,8 +227,9 @@ for (const [action, description] of [
     .action(async (words: string[], options: MaintenanceOptions) =>
       (await import('./maintenance')).maintain(await connect(), action, words, options),
     );
-  if (action !== 'uncordon')
+  if (action !== 'uncordon') {
     command.option('--force', 'also evict the pods that no controller would make again');
+  }
 }
 
 program

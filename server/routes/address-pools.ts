@@ -17,7 +17,7 @@ import { hasAddressPool } from '../../model/scope';
 import { parseSelector, selects } from '../../model/selector';
 import type { Backend } from '../backend';
 import { presentAddressPool } from '../present';
-import { assertNamedAsPath, found, refuseIf, refusals } from '../problems';
+import { assertNamedAsPath, found, refusals, refuseIf } from '../problems';
 import {
   type Api,
   byName,

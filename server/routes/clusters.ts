@@ -7,7 +7,7 @@ import { issuedKubeconfig, kubeconfigTtl } from '../../model/managed/schema';
 import type { ClusterRecord } from '../../model/owner';
 import { TenureError } from '../../model/problem';
 import type { Backend } from '../backend';
-import { found, refuseIf, refusals } from '../problems';
+import { found, refusals, refuseIf } from '../problems';
 import { type Api, byName, onlyUid, query, writeQuery } from '../routing';
 import { changeOwner, SCHEMAS } from './owners';
 

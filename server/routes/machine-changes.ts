@@ -8,7 +8,7 @@ import type { Backend } from '../backend';
 import { previewEdit } from '../dry-run';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
-import { assertNamedAsPath, found, refuseIf, refusals } from '../problems';
+import { assertNamedAsPath, found, refusals, refuseIf } from '../problems';
 import { type Api, byName, flag, query } from '../routing';
 import { machine, what } from './machines';
 

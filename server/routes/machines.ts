@@ -22,7 +22,7 @@ import type { Backend } from '../backend';
 import { claimOrphan, orphanedUid } from '../orphans';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
-import { found, refuseIf, refusals } from '../problems';
+import { found, refusals, refuseIf } from '../problems';
 import {
   type Api,
   byName,

@@ -6,7 +6,7 @@ import { cascadeOf } from '../../store/cascade';
 import type { Backend } from '../backend';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentOwner } from '../present';
-import { found, refuseIf, refusals } from '../problems';
+import { found, refusals, refuseIf } from '../problems';
 import { type Api, byName, dryRun, flag, keep, maxDestroy, preconditions, writeQuery } from '../routing';
 import { changeOwner, readOwner, SCHEMAS } from './owners';
 

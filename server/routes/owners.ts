@@ -22,7 +22,7 @@ import { admitPool, poolWarnings, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
 import { previewOwner } from '../dry-run';
 import { presentOwner } from '../present';
-import { assertNamedAsPath, found, refuseIf, refusals } from '../problems';
+import { assertNamedAsPath, found, refusals, refuseIf } from '../problems';
 import { assertControlPlaneStays } from '../protection';
 import {
   type Api,

@@ -10,7 +10,7 @@ import { outdatedUnder } from '../../model/pool/rollback';
 import { poolRevision, replicas } from '../../model/pool/schema';
 import { includes, placeOfPool } from '../../model/scope';
 import type { Backend } from '../backend';
-import { found, refuseIf, refusals } from '../problems';
+import { found, refusals, refuseIf } from '../problems';
 import { assertControlPlaneStays } from '../protection';
 import { type Api, byName, listOf, preconditions, resourceVersion, writeQuery } from '../routing';
 import { changeOwner, readOwner, SCHEMAS } from './owners';

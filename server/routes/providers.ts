@@ -13,7 +13,7 @@ import {
 import { includes, placeOnProvider, type Scope } from '../../model/scope';
 import type { Backend } from '../backend';
 import { presentHosts, presentProviders } from '../present';
-import { found, refuseIf, refusals } from '../problems';
+import { found, refusals, refuseIf } from '../problems';
 import { type Api, flag, listOf, onlyUid, writeQuery } from '../routing';
 import { hostIn, providerIn } from '../scoped-view';
 

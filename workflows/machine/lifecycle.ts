@@ -77,8 +77,9 @@ export class Lifecycle {
   /** A cancellation or a signal cannot be answered, so its refusal shows only in the audit trail. */
   cancel(request: DeleteRequest): void {
     const { record } = this;
-    if (record.spec.protected || !isInControlPlane(record) || !hasVersion(5))
+    if (record.spec.protected || !isInControlPlane(record) || !hasVersion(5)) {
       return this.cancelUnless(null, request);
+    }
     this.cancelsInCheck++;
     void whyCancelIsRefused('machine', record.metadata.name, record.metadata.uid).then((refusal) => {
       this.cancelsInCheck--;

@@ -55,8 +55,9 @@ export function serveChanges(
       const conflict = changeConflict(kind, record, change) ?? ownConflict?.(change);
       if (conflict) throw rejection('Conflict', conflict);
       if (isUnchangedBy(record, change)) throw rejection('Unchanged', 'It is so already.', record);
-      if (change.action !== 'delete' || record.deletion)
+      if (change.action !== 'delete' || record.deletion) {
         refuseIfHistoryIsFull(`${kind} ${record.metadata.name}`);
+      }
     },
   });
   let checks = 0;
