@@ -35,7 +35,12 @@ describe.each(RELEASES)("today's build, on the data folder of release %s", (rele
   test('has its machines as they were, and takes each on from its phase', async () => {
     for (const machine of [recorded('running'), recorded('failed'), recorded('reused', 'Pending')]) {
       const { status, ...rest } = await until(() => site.read(machine));
-      expect({ ...rest, status: { ...status, historyUrl: machine.status.historyUrl } }).toEqual(machine);
+      // Earlier releases gave a machine no version before its first edit.
+      const metadata = { resourceVersion: expect.any(String), ...machine.metadata };
+      expect({ ...rest, status: { ...status, historyUrl: machine.status.historyUrl } }).toEqual({
+        ...machine,
+        metadata,
+      });
     }
 
     await site.tenure.machines.releaseHook('reused', 'backup', recorded('reused', 'Deleting').metadata);
