@@ -1,8 +1,8 @@
 import { asyncLocalStorage, Context, sleep } from '@temporalio/activity';
-import type { MachineRef } from '../../model/machine-ref';
-import type { OrphanDeletion } from '../../model/provider';
 import { Paused } from '../../model/errors';
+import type { MachineRef } from '../../model/machine-ref';
 import { PAUSED } from '../../model/pause';
+import type { OrphanDeletion } from '../../model/provider';
 import { blockedBy, type PollOptions } from '../../model/wait';
 import type { Store } from '../../store';
 import { isHeldUp, type Work } from './holds';

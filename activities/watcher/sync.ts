@@ -65,8 +65,9 @@ export class ProviderSync {
       const action = orphanAction(instance, machine);
       const removes = (action === 'destroy' || action === 'release') && instance.state !== 'terminating';
       if (removes && (await this.services.store.pause.current())) {
-        if (action === 'destroy')
+        if (action === 'destroy') {
           orphans.push({ ...asOrphan(this.provider.name, instance), waitingFor: PAUSED });
+        }
         continue;
       }
       if (action === 'report' || (removes && this.failed.has(instance.id))) {

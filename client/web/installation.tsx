@@ -31,13 +31,16 @@ export function PauseButton(props: Props): VNode | null {
   );
 }
 
-function PauseDialog({ reload }: Props): VNode {
+function useChange(action: 'pause' | 'resume', reload: () => void): () => Promise<string> {
   const { client } = usePage();
-  const act = (): Promise<string> =>
-    client.installation
-      .pause()
-      .then(() => 'Paused.')
-      .finally(reload);
+  return async () => {
+    const { paused } = await client.installation[action]().finally(reload);
+    return paused ? 'Paused.' : 'Resumed.';
+  };
+}
+
+function PauseDialog({ reload }: Props): VNode {
+  const act = useChange('pause', reload);
   return (
     <Dialog title="Pause Tenure?" verb="Pause" act={act}>
       <p>
@@ -52,11 +55,7 @@ function ResumeDialog({ reload }: Props): VNode {
   const { client } = usePage();
   const { value: status, problem } = usePolled(() => client.installation.get(), []);
   const unsettled = status?.differences.length ?? 0;
-  const act = (): Promise<string> =>
-    client.installation
-      .resume()
-      .then(() => 'Resumed.')
-      .finally(reload);
+  const act = useChange('resume', reload);
   return (
     <Dialog title="Resume Tenure?" verb="Resume" danger={unsettled > 0} act={act}>
       <p>

@@ -1,7 +1,7 @@
 // Says how an installation's records differ from its platforms, which stay in the present when the records go back.
 import { withTimeout } from '../../io/timeout';
 import type { Difference } from '../../model/installation';
-import { holdsUp, type Restore, requestsOf } from '../../model/pause';
+import { holdsUp, requestsOf, type Restore } from '../../model/pause';
 import { messageOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import type { ConfiguredProvider, Providers } from '../../providers/runtime/configured-provider';

@@ -36,8 +36,9 @@ describe('a pause', () => {
 
   test("holds up healing, scaling, rollouts, sweeps and a pool's creates and deletes", async () => {
     const { site, one } = world;
-    for (const name of ['healed', 'scaled', 'rolled', 'shrunk', 'slow'])
+    for (const name of ['healed', 'scaled', 'rolled', 'shrunk', 'slow']) {
       pools[name] = new TestPool(world, name);
+    }
     const [abandoned] = await Promise.all([
       site.running('abandoned', onOne({ timeouts: { delete: '2s' } })),
       ...['healed', 'scaled', 'rolled', 'shrunk'].map((name) => pools[name]!.settle(ordinal(1))),
