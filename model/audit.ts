@@ -87,8 +87,8 @@ export function trailOf(sources: ResourceEvents[], filter: AuditFilter, since: s
 const timeOf = ({ time }: AuditEvent): number => Date.parse(time);
 
 /** A UID is found only as a whole, because a short word occurs in many of them by chance. */
-function mentions({ kind, name, uid, action, by, reason }: AuditEvent, words: string[]): boolean {
-  const text = [`${kind}/${name}`, action, by, reason].join(' ').toLowerCase();
+function mentions({ kind, name, uid, action, by, reason, proof }: AuditEvent, words: string[]): boolean {
+  const text = [`${kind}/${name}`, action, by, reason, proof?.kind].join(' ').toLowerCase();
   return words.every((word) => text.includes(word) || word === uid);
 }
 

@@ -6,7 +6,7 @@ import type { MaintenanceAction } from '../../model/machine-changes';
 import { providersOf } from '../../model/pool/placements';
 import type { Pool } from '../../model/pool/schema';
 import { count } from '../../model/text';
-import { Dialog, usePage } from './dialog';
+import { Dialog, Option, usePage } from './dialog';
 import { Headings, Whole } from './parts';
 import { actOnShown, readAgain, useCurrent } from './shown';
 
@@ -27,13 +27,21 @@ export function MaintenanceDialog({
   const machine = useCurrent(opened);
   const { name } = machine.metadata;
   const [verb, effect] = MAINTENANCE[action];
+  const [force, setForce] = useState(false);
   const act = async (): Promise<string> => {
-    const { status } = await actOnShown(client, machine, (assumed) => client.machines[action](name, assumed));
+    const { status } = await actOnShown(client, machine, (assumed) =>
+      client.machines[action](name, { ...assumed, ...(force && { force }) }),
+    );
     return `${status.maintenance!.state} ${name}.`;
   };
   return (
     <Dialog title={`${verb} machine ${name}?`} verb={verb} danger={action !== 'uncordon'} act={act}>
       <p>{effect}</p>
+      {action !== 'uncordon' && machine.spec.cluster && (
+        <Option name="Force" checked={force} onChange={setForce}>
+          Also evicts the pods that no controller would make again. Disruption budgets still hold.
+        </Option>
+      )}
     </Dialog>
   );
 }

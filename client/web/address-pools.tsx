@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import type { AddressPool } from '../../model/addresses/schema';
+import { isConfined } from '../../model/scope';
 import { count } from '../../model/text';
 import { unless } from '../http';
 import { go, Link, type View } from './address';
@@ -53,7 +54,7 @@ export function AddressPoolPage({ fleet, view }: { fleet: Fleet; view: View }): 
   );
   const pool = value?.pool;
   // Address pools belong to the whole installation, so a confined token changes none.
-  const mayChange = !caller?.clusters && !caller?.providers;
+  const mayChange = !isConfined(caller ?? {});
   const events = (
     <Events
       view={view}

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { AuditEvent, AuditFilter } from '../../model/audit';
+import type { Evidence } from '../../model/proof';
 import { go, Link, type View } from './address';
 import { usePage } from './dialog';
 import { usePolled } from './live';
@@ -65,7 +66,10 @@ export function Events({
                   <td>
                     <Whole>{event.by}</Whole>
                   </td>
-                  <td class="sentence quiet">{event.reason}</td>
+                  <td class="sentence quiet">
+                    {event.proof && <strong>Proof: {PROOFS[event.proof.kind]}. </strong>}
+                    {event.reason}
+                  </td>
                 </tr>
               ))}
             </tbody>
@@ -91,6 +95,14 @@ export function Events({
     </Panel>
   );
 }
+
+const PROOFS: Record<Evidence['kind'], string> = {
+  neverServed: 'never served',
+  drained: 'drained',
+  stoppedServing: 'stopped serving',
+  nothingSurvives: 'nothing survives',
+  toldTo: 'told to',
+};
 
 function linkTo({ kind, name, uid }: AuditEvent): VNode | string {
   const label = kind === 'installation' ? kind : `${kind} ${name}`;

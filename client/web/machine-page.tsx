@@ -74,6 +74,8 @@ export function MachinePage({
   }
 
   const { metadata, spec, status } = machine;
+  // A drain that is under way can be asked for again, with force.
+  const canDrain = status.phase === 'Running' && (status.maintenance?.state ?? 'Draining') === 'Draining';
   return (
     <>
       <div class="title">
@@ -91,16 +93,15 @@ export function MachinePage({
             </a>
           )}
           {!metadata.deletionTimestamp && <Opens dialog={<EditDialog target={machine} />}>Edit…</Opens>}
-          {status.maintenance ? (
+          {status.maintenance && (
             <Opens forOperators dialog={<MaintenanceDialog machine={machine} action="uncordon" />}>
               Uncordon…
             </Opens>
-          ) : (
-            status.phase === 'Running' && (
-              <Opens forOperators dialog={<MaintenanceDialog machine={machine} action="drain" />}>
-                Drain…
-              </Opens>
-            )
+          )}
+          {canDrain && (
+            <Opens forOperators dialog={<MaintenanceDialog machine={machine} action="drain" />}>
+              Drain…
+            </Opens>
           )}
           {status.phase === 'Running' && (
             <Opens forOperators dialog={<MaintenanceDialog machine={machine} action="reboot" />}>

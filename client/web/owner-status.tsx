@@ -79,7 +79,6 @@ export function ClusterFacts({ cluster, now }: { cluster: Cluster; now: number }
   return (
     <FactList
       facts={{
-        Machines: String(status.machines),
         Versions: status.versions?.map(({ version, controlPlane, workers }) => (
           <div key={version}>
             {version}: {controlPlane} control plane, {count(workers, 'worker node')}

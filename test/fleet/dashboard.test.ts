@@ -85,16 +85,20 @@ describeUnlessMissing(
       expect(await tab.editor.inputValue()).not.toContain('adopt');
     });
 
-    test('name the pod that holds a drain up, and show when the drain has ended', async () => {
+    test('name the pods that hold a drain up, and force out one that has no controller', async () => {
       const { site, cluster } = world;
       await site.running('drained', asNode());
       const budget = await world.guardedPod('drained', 'ledger');
+      await world.pod('drained', 'scratch', { metadata: { ownerReferences: [] } });
       await tab.open('?machine=drained');
-      await tab.press('Drain…');
-      await tab.press('Drain');
+      await tab.press('Drain…', 'Drain');
       await tab.shows(/default\/ledger.*ledger-budget/, 'What holds it up');
       await tab.expectReadable();
       await budget.relax();
+      await tab.shows(/default\/scratch.*no controller/, 'What holds it up');
+      await tab.press('Drain…');
+      await tab.page.getByLabel('Force.').check();
+      await tab.press('Drain');
       await tab.shows('Drained, as admin has asked');
       expect((await cluster.node('drained')).spec.unschedulable).toBe(true);
     });

@@ -89,6 +89,7 @@ describeUnlessMissing(CHROMIUM_MISSING, "the dashboard's pages", () => {
     }
     await tab.open(`?machine=reused&uid=${earlier.metadata.uid}`);
     await tab.shows(/^delete$/, 'Events');
+    await tab.shows('Proof: never served.', 'Events');
     await tab.expectReadable();
   });
 
