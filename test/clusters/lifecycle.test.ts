@@ -3,11 +3,13 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
+import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
+import { Dashboard } from '../support/dashboard';
 import type { Tamper } from '../support/faulty-worker';
 import { ROOT } from '../support/installation';
 import type { Json } from '../support/kubernetes';
 import { Lab, LAB_MISSING, labCluster, labMachine, NEWER, OLDER, VIRTUAL_IP } from '../support/lab';
-import { describeLong } from '../support/needs';
+import { describeLong, describeUnlessMissing } from '../support/needs';
 import { poolManifest } from '../support/pools';
 import type { Program } from '../support/program';
 import { startRemoteWorker } from '../support/remote-worker';
@@ -100,6 +102,17 @@ describeLong(
         [...lab.hosts.values()].map((host) => host.run(`ip -o address show to ${VIRTUAL_IP.host}`)),
       );
       expect(shown.filter(Boolean)).toEqual([expect.stringContaining('deprecated')]);
+    });
+
+    describeUnlessMissing(CHROMIUM_MISSING, 'in the dashboard', () => {
+      const newPage = withBrowser();
+      test('shows that it is founded, and which version its machines run', async () => {
+        const tab = await new Dashboard(await newPage(), lab.site).open('?show=cluster&cluster=prod');
+        await tab.page.locator('.title .good').getByText('Ready').waitFor();
+        await tab.shows(`${OLDER}: 3 control plane, 1 worker node`, 'Facts');
+        await tab.shows('Founded', 'Facts');
+        await tab.expectReadable();
+      });
     });
 
     test('has its keys in no history, log or reply', async () => {

@@ -4,6 +4,8 @@ import type { Machine } from '../../client';
 import { Store } from '../../store';
 import { providerContract } from '../providers/contract';
 import { Kubelet } from '../stand-ins/node/kubelet';
+import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
+import { Dashboard } from '../support/dashboard';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { HOSTS_MISSING, newSshKey, TestHost } from '../support/test-host';
@@ -360,6 +362,27 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
     await expect(world.site.create('wrong', on('clean', spec))).rejects.toMatchObject({
       status: 400,
       errors: [{ field }],
+    });
+  });
+
+  describeUnlessMissing(CHROMIUM_MISSING, 'in the dashboard', () => {
+    const newPage = withBrowser();
+    test("a host's output is shown as it is printed, and follows its last line", async () => {
+      const { site } = world;
+      const userData =
+        '#!/bin/sh\nseq 100\necho waiting\nuntil [ -e /srv/go ]; do sleep 0.1; done\necho gone on\n';
+      const machine = await site.create('talkative', on('clean', { userData }));
+      const tab = await new Dashboard(await newPage(), site).open('?machine=talkative');
+      await tab.shows('100 waiting', 'Console');
+      hosts.clean!.set('/srv/go', '');
+      await tab.shows('waiting gone on', 'Console');
+      const below = await tab
+        .region('Console')
+        .locator('pre')
+        .evaluate((pre) => pre.scrollHeight - pre.scrollTop - pre.clientHeight);
+      expect(below).toBeLessThan(8);
+      await tab.expectReadable();
+      await site.deleted(machine);
     });
   });
 
