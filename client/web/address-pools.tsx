@@ -8,7 +8,7 @@ import { Dialog, Opens, usePage } from './dialog';
 import { Events } from './events';
 import { type Fleet, useNow, usePolled } from './live';
 import { EditDialog } from './manifests';
-import { ageOf, FactList, Headings, Pager, pageOf, Panel, Whole } from './parts';
+import { ageOf, FactList, Headings, pageOf, Pager, Panel, Whole } from './parts';
 import { actOnShown } from './shown';
 
 type Lease = AddressPool['status']['leases'][number];

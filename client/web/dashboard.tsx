@@ -25,7 +25,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   const client = useMemo(() => clientWith(token), [token]);
   const { fleet, caller, outage } = useLive(client, (error) => signOut(messageOf(error)));
   const installation = useInstallation(client, caller);
-  const services = { client, fleet, caller, notice, open, notify };
+  const services = { client, fleet, caller, isPaused: installation.status?.paused, notice, open, notify };
 
   useEffect(() => {
     const timer = setTimeout(() => notify(''), NOTICE_MS);
@@ -96,8 +96,9 @@ function Page({ fleet, view, outage }: { fleet: Fleet; view: View; outage?: stri
   if ((show === 'pool' || show === 'cluster') && view[show]) {
     return <OwnerPage key={`${show}/${view[show]}`} fleet={fleet} view={view} kind={show} />;
   }
-  if (show === 'addresspool' && view[show])
+  if (show === 'addresspool' && view[show]) {
     return <AddressPoolPage key={view[show]} fleet={fleet} view={view} />;
+  }
   if (show !== 'events') return <FleetPage fleet={fleet} view={view} />;
   return (
     <>

@@ -34,8 +34,9 @@ const KEPT = 'Nothing is drained or destroyed. Tenure takes its marks off';
 
 function fateOfOwner({ kind }: Pool | Cluster, size: number, { keep, force }: Options): string {
   const machines = count(size, 'machine');
-  if (keep)
+  if (keep) {
     return `${KEPT} the instances of its ${machines}, and forgets them and the ${kind.toLowerCase()}.`;
+  }
   const all = kind === 'Pool' ? `Its ${machines}` : `Its pools and its ${machines}`;
   if (force) return `${all} will be destroyed without a drain, with their disks.`;
   return kind === 'Pool'

@@ -12,6 +12,8 @@ export interface PageServices {
   /** The current state of the installation. It keeps updating while a dialog is open. */
   fleet?: Fleet;
   caller?: Caller;
+  /** Whether the whole installation is paused. */
+  isPaused?: boolean;
   /** What the last dialog has reported, for a few seconds. */
   notice: string;
   open: (dialog: VNode | undefined) => void;

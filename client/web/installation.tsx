@@ -6,7 +6,7 @@ import { count } from '../../model/text';
 import type { Client } from '../client';
 import { Dialog, Opens, usePage } from './dialog';
 import { usePolled } from './live';
-import { Headings, inLocalTime, Panel } from './parts';
+import { Headings, inLocalTime, Panel, Whole } from './parts';
 
 interface Props {
   status?: InstallationStatus;
@@ -72,6 +72,13 @@ function ResumeDialog({ reload }: Props): VNode {
   );
 }
 
+/** For a dialog that says what a pool will do. */
+export function WaitsForResume(): VNode | null {
+  return usePage().isPaused ? (
+    <p class="callout warn">Tenure is paused, so no pool scales or rolls out until you resume Tenure.</p>
+  ) : null;
+}
+
 /** Every page begins with these, because they change what everything on it means. */
 export function InstallationNotices({ status }: Props): VNode | null {
   if (!status) return null;
@@ -93,9 +100,11 @@ export function InstallationNotices({ status }: Props): VNode | null {
                 {differences.map(({ kind, name, message }) => (
                   <tr key={`${kind}/${name}/${message}`}>
                     <td>
-                      {kind} {name}
+                      <Whole>
+                        {kind} {name}
+                      </Whole>
                     </td>
-                    <td>{message}</td>
+                    <td class="sentence">{message}</td>
                   </tr>
                 ))}
               </tbody>

@@ -11,6 +11,7 @@ import { unless } from '../http';
 import { go } from './address';
 import { consequences } from './deleting';
 import { Dialog, NotLoaded, usePage } from './dialog';
+import { WaitsForResume } from './installation';
 import { type Reading, useReadOnce } from './live';
 import { ApplyPreview, totalOf } from './preview';
 import { actOnShown, nounOf, readAgain, type Resource, useCurrent } from './shown';
@@ -62,8 +63,9 @@ export function EditDialog({ target }: { target: Resource }): VNode {
 
 /** A manifest that was given another name in the editor is that of another resource, whose UID and version it lacks. */
 function unlinkedIfRenamed(source: SourcedManifest, target: Resource | undefined): SourcedManifest {
-  if (!target || source.uid !== target.metadata.uid || labelOf(source.manifest) === labelOf(target))
+  if (!target || source.uid !== target.metadata.uid || labelOf(source.manifest) === labelOf(target)) {
     return source;
+  }
   const { manifest, origin } = source;
   const metadata = { ...manifest.metadata, uid: undefined, resourceVersion: undefined };
   return { origin, manifest: { ...manifest, metadata } };
@@ -87,8 +89,9 @@ function ManifestDialog({
   const act = async (): Promise<string | undefined> => {
     const manifests = (await read(text!)).map((source) => unlinkedIfRenamed(source, target));
     // Without this, a manifest whose UID has been taken out would create the resource again, or change the next one.
-    if (target && manifests.some(({ manifest }) => labelOf(manifest) === labelOf(target)))
+    if (target && manifests.some(({ manifest }) => labelOf(manifest) === labelOf(target))) {
       await readAgain(client, target);
+    }
     const checked = await checkAll(client, manifests);
     if (JSON.stringify(checked) !== JSON.stringify(shown)) {
       setShown(checked);
@@ -127,6 +130,7 @@ function ManifestDialog({
       <p>YAML or JSON. You see a preview before anything changes.</p>
       {text === undefined ? <NotLoaded problem={initial.problem} /> : <Editor text={text} onChange={edit} />}
       {shown && <ApplyPreview checked={shown} note={note} />}
+      {shown?.some(({ source }) => source.manifest.kind === 'Pool') && <WaitsForResume />}
     </Dialog>
   );
 }

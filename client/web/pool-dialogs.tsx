@@ -10,6 +10,7 @@ import { previewOf } from '../../model/preview';
 import { specSettingsOf, withSettings } from '../../model/settings';
 import { count, someOf } from '../../model/text';
 import { Dialog, NotLoaded, usePage } from './dialog';
+import { WaitsForResume } from './installation';
 import { usePolled } from './live';
 import { Changes } from './preview';
 import { actOnShown, useCurrent } from './shown';
@@ -62,6 +63,7 @@ export function ScaleDialog({ pool: opened }: { pool: Pool }): VNode {
             ? 'Nothing changes.'
             : `${count(Math.abs(change), 'machine')} will be ${change > 0 ? 'created' : 'drained and destroyed'}.`)}
       </p>
+      {change !== 0 && <WaitsForResume />}
       {change < 0 && <Protected pool={pool} />}
     </Dialog>
   );
@@ -74,10 +76,14 @@ function replacement(amount: number, isPaused: boolean): string {
   return isPaused ? `The pool is paused, so nothing is replaced until you resume it. Then ${fate}` : fate;
 }
 
-const noticeOf = ({ metadata: { name }, status }: Pool, amount: number): string =>
-  amount === 0
-    ? `${name} has no machine to replace.`
-    : `${name} ${status.paused ? 'is paused. Once resumed, it replaces' : 'is replacing'} ${count(amount, 'machine')}.`;
+function noticeOf({ metadata: { name }, status }: Pool, amount: number, isTenurePaused = false): string {
+  const machines = count(amount, 'machine');
+  if (amount === 0) return `${name} has no machine to replace.`;
+  if (status.paused) return `${name} is paused. Once resumed, it replaces ${machines}.`;
+  return isTenurePaused
+    ? `${name} replaces ${machines} once Tenure is resumed.`
+    : `${name} is replacing ${machines}.`;
+}
 
 /** `status.machines` also counts a rollout's surge, and the machines that are being deleted. */
 const sizeOf = ({ status }: Pool): number => Math.min(status.desired, status.machines);
@@ -112,7 +118,7 @@ export function RolloutDialog({
   pool: Pool;
   action: keyof typeof ROLLOUTS;
 }): VNode {
-  const { client } = usePage();
+  const { client, isPaused } = usePage();
   const pool = useCurrent(opened);
   const { name } = pool.metadata;
   const { verb, replaced, effect } = ROLLOUTS[action];
@@ -124,18 +130,19 @@ export function RolloutDialog({
       (assumed) => client.pools.rollout(name, action, assumed),
       effect,
     );
-    return action === 'pause' ? `${name} is paused.` : noticeOf(after, amount);
+    return action === 'pause' ? `${name} is paused.` : noticeOf(after, amount, isPaused);
   };
   return (
     <Dialog title={`${verb} pool ${name}?`} verb={verb} danger={amount > 0} act={act}>
       <p>{effect(pool)}</p>
+      {amount > 0 && <WaitsForResume />}
       {amount > 0 && <Protected pool={pool} />}
     </Dialog>
   );
 }
 
 export function UndoDialog({ pool: opened, number }: { pool: Pool; number: number }): VNode {
-  const { client } = usePage();
+  const { client, isPaused } = usePage();
   const pool = useCurrent(opened);
   const { name } = pool.metadata;
   // The pool is kept with its history, so that the request has the version for which the machines were counted.
@@ -151,7 +158,7 @@ export function UndoDialog({ pool: opened, number }: { pool: Pool; number: numbe
       (assumed) => client.pools.undo(name, { toRevision: number, ...assumed }),
       ({ status }) => `${status.paused} ${status.lastChange?.time}`,
     );
-    return noticeOf(after, revision!.outdated);
+    return noticeOf(after, revision!.outdated, isPaused);
   };
   return (
     <Dialog
@@ -163,6 +170,7 @@ export function UndoDialog({ pool: opened, number }: { pool: Pool; number: numbe
       {revision ? (
         <>
           <p>{replacement(revision.outdated, value!.pool.status.paused)}</p>
+          {revision.outdated > 0 && <WaitsForResume />}
           {revision.outdated > 0 && <Protected pool={pool} />}
           <Restored current={value!.history.at(-1)!} restored={revision} pool={pool} />
         </>

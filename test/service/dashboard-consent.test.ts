@@ -177,6 +177,21 @@ describeUnlessMissing(CHROMIUM_MISSING, "the dashboard's dialogs", () => {
       expect(pool.everyVm).toHaveLength(2);
     });
 
+    test('promises no rollout while all of Tenure is paused', async () => {
+      const { installation } = world.site.tenure;
+      await opened('held', 1);
+      await installation.pause();
+      try {
+        await tab.press('Restart…');
+        await tab.shows('no pool scales or rolls out until you resume Tenure');
+        await tab.expectReadable();
+        await tab.press('Restart');
+        await tab.shows('held replaces 1 machine once Tenure is resumed');
+      } finally {
+        await installation.resume();
+      }
+    });
+
     test('shows the template that a rollback restores, and rolls back after someone has scaled it', async () => {
       const pool = await opened('undone', 0, onOne({}, { cpu: 1 }));
       await pool.settle({ replicas: 1, template: onOne({}, { cpu: 2 }) });

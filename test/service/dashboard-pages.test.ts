@@ -34,6 +34,7 @@ describeUnlessMissing(CHROMIUM_MISSING, "the dashboard's pages", () => {
     expect(await tab.button(/^Release/).count()).toBe(1);
     await tab.expectReadable();
 
+    await eventually(() => world.one.existing('kept')[0]!.act('terminate'));
     await tab.press('Release 10.20.0.7', 'Release');
     expect((await site.reaches(waiting, 'Running')).status.addresses).toEqual(['10.20.0.7']);
     await tab.page.getByRole('row', { name: /10.20.0.7 waiting .* In use/ }).waitFor();
@@ -46,12 +47,14 @@ describeUnlessMissing(CHROMIUM_MISSING, "the dashboard's pages", () => {
   test('find an event behind a hundred others, by paging and by searching', async () => {
     const { site } = world;
     await site.running('needle', onOne());
-    for (const name of ['hay-1', 'hay-2'])
+    for (const name of ['hay-1', 'hay-2']) {
       await new TestPool(world, name).put({ replicas: 0, template: onOne() });
+    }
     await Promise.all(
       ['hay-1', 'hay-2'].map(async (name) => {
-        for (let round = 0; round < 52; round++)
+        for (let round = 0; round < 52; round++) {
           await site.tenure.pools.rollout(name, round % 2 ? 'resume' : 'pause');
+        }
       }),
     );
     await eventually(async () =>
