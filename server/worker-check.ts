@@ -2,10 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Store } from '../store';
 
 const DEADLINE_MS = 5_000;
-/** After a Temporal worker has answered, the API assumes for this long that one is running. */
+/** After a Temporal worker has answered, the API assumes for at least this long that one is running. */
 export const TRUSTED_MS = 1_000;
-/** A busy one shows itself only every few seconds, and each request would otherwise wait for that. */
-const BUSY_TRUSTED_MS = 10_000;
 const HEARTBEAT_POLL_MS = 400;
 
 export class SilentWorker extends Error {}
@@ -33,17 +31,16 @@ export class WorkerCheck {
   /** It has its own deadline, because later requests share it. */
   private async ask(): Promise<void> {
     const { store } = this;
+    const began = Date.now();
     const asked = new AbortController();
     const deadline = setTimeout(() => asked.abort(), DEADLINE_MS);
     try {
-      const trustedMs = await store.until(asked.signal, () =>
-        Promise.any([
-          store.watchers.pingWorker(this.providers()).then(() => TRUSTED_MS),
-          this.nextHeartbeat(asked.signal).then(() => BUSY_TRUSTED_MS),
-        ]),
+      await store.until(asked.signal, () =>
+        Promise.any([store.watchers.pingWorker(this.providers()), this.nextHeartbeat(asked.signal)]),
       );
       this.answeredAt = Date.now();
-      this.trustedUntil = this.answeredAt + trustedMs;
+      // A busy one is trusted for longer, or most requests would have to wait for its next heartbeat.
+      this.trustedUntil = this.answeredAt + Math.max(TRUSTED_MS, 2 * (this.answeredAt - began));
     } catch {
       throw new SilentWorker();
     } finally {

@@ -53,7 +53,7 @@ export async function inEachCluster(
 ): Promise<MachineRef[]> {
   if (ref.cluster) return [ref];
   if (!unknown && !ref.clusterName) return [];
-  const records = unknown ? await store.clusters.list() : [await store.clusters.read(ref.clusterName!)];
+  const records = unknown ? await store.clusters.listSoon() : [await store.clusters.read(ref.clusterName!)];
   return Promise.all(
     records
       .filter((record) => record !== undefined)

@@ -50,7 +50,7 @@ export function maintenanceActivities({
 
   /** A delete ends a reboot and frees the lock, while the host that was told to reboot can still look healthy. */
   async function whyMemberMayStop(ref: MachineRef): Promise<string | undefined> {
-    const leaving = (await store.fleet.machines({ cluster: ref.clusterName, phase: 'Deleting' })).find(
+    const leaving = (await store.fleet.machinesSoon({ cluster: ref.clusterName, phase: 'Deleting' })).find(
       ({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles),
     );
     return leaving && `Waiting for the etcd machine ${leaving.metadata.name} to be deleted first.`;

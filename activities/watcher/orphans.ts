@@ -145,7 +145,9 @@ export function orphanActivities(services: Services): OrphanActivities {
   /** The request was based on a report that may be out of date, so the machine is read again at every turn. */
   async function machineOf({ name, uid, provider }: OrphanDeletion): Promise<MachineRecord | undefined> {
     // The name comes from a tag, and an adoption can give the UID to a machine of any name.
-    const listed = (await store.fleet.machines({ provider })).find(({ metadata }) => metadata.uid === uid);
+    const listed = (await store.fleet.machinesSoon({ provider })).find(
+      ({ metadata }) => metadata.uid === uid,
+    );
     return store.machines.readByUid(uid, listed?.metadata.name ?? name);
   }
 

@@ -314,6 +314,8 @@ describe('histories stay small', () => {
           uid: machine.metadata.uid,
           instanceState: 'running',
           addresses: machine.status.addresses,
+          // The user data is not written again, so it takes this to fill the history.
+          padding: 'x'.repeat(200_000),
         };
         await workflow('machine', machine).signal('observed', observation);
         await site
