@@ -166,8 +166,9 @@ export function orphanActivities(services: Services): OrphanActivities {
       for (const ref of await inEachCluster(services, request)) {
         const node = await clusters.of(ref).nodeOf(ref);
         // A provider that does not find the instance may be wrong, and a Node that still serves says so.
-        if (node && (force || node.spec?.unschedulable || !isReady(node)))
+        if (node && (force || node.spec?.unschedulable || !isReady(node))) {
           await removeOwnNodes(services, ref);
+        }
       }
     } catch (error) {
       if (!abandon) throw error;

@@ -200,8 +200,9 @@ export function addressConflict(state: AddressState, request: AddressRequest): s
       if (state.leases.length >= LIMITS.leases) {
         return `The installation is at its limit of ${LIMITS.leases} leases.`;
       }
-      if (request.inUseAt && request.inUseAt !== resourceVersionOf(record))
+      if (request.inUseAt && request.inUseAt !== resourceVersionOf(record)) {
         return `${label} has just changed.`;
+      }
       if (nextFree(state, record, request.inUse)) return undefined;
       return request.inUse?.length
         ? `${label} has no free address, because these are in use without a lease: ${someOf(request.inUse, 3)}. Add a range to it, or remove what has such an address.`

@@ -10,11 +10,12 @@ export function logHealth(
   const fields = { machine: name, uid, pool: owner?.name };
   if (node && node.healthy !== (status.node?.healthy ?? true)) {
     if (node.healthy) log.info(`The Node of ${name} is Ready`, fields);
-    else
+    else {
       log.warn(`The Node of ${name} is ${node.gone ? 'gone' : 'NotReady'}`, {
         ...fields,
         cause: node.message,
       });
+    }
   }
   if (instanceState && instanceState !== status.instanceState) {
     log[instanceState === 'running' ? 'info' : 'warn'](`The instance of ${name} is ${instanceState}`, fields);

@@ -39,8 +39,9 @@ export class Maintainer {
     const state = MAINTENANCE_STATES[action];
     // The saga that is under way reads the option from the record, and need not start again.
     if (force && record.status.maintenance?.state === state) record.status.maintenance.force = true;
-    else
+    else {
       record.status.maintenance = { state, by, since: new Date().toISOString(), force: force || undefined };
+    }
     logMachineEvent(record, action, by, optionsSentence({ force }));
     this.changed();
     void this.run();
