@@ -33,14 +33,21 @@ export function notReadyCause(node: Node): string {
   );
 }
 
-/** The health of machines' Nodes, read directly, and only from the cluster that they joined. */
+/** All Nodes by name, read directly, and only from the cluster that the machine joined. */
+export async function readNodes(
+  client: ClusterClient,
+  footprint: Pick<CreatedResources, 'cluster'>,
+): Promise<Map<string, Node>> {
+  const { items } = await (await client.apiFor(footprint)).list<Node>('/api/v1/nodes');
+  return new Map(items.map((node) => [node.metadata.name, node]));
+}
+
 export async function readHealth(
   client: ClusterClient,
   footprint: Pick<CreatedResources, 'cluster'>,
   machines: MachineIdentity[],
 ): Promise<NodeHealth[]> {
-  const { items } = await (await client.apiFor(footprint)).list<Node>('/api/v1/nodes');
-  const nodes = new Map(items.map((node) => [node.metadata.name, node]));
+  const nodes = await readNodes(client, footprint);
   return machines.map((machine) => healthIn(nodes, machine));
 }
 

@@ -5,7 +5,7 @@ import { logEvent } from './event-log';
 import { LIMITS } from './limits';
 import type { MachineSpec, Maintenance } from './machine';
 import type { Metadata } from './metadata';
-import { ownerLabels } from './pool/members';
+import { memberOf, ownerLabels } from './pool/members';
 import { hooksOf, type MachineRecord } from './record';
 import { resourceVersionOf } from './resource-version';
 import { fixedDifferences, type Settings, settingsOf, threeWayMerge, withSettings } from './settings';
@@ -54,6 +54,9 @@ export function machineDeleteConflict(
   if (request.shrink && !record.owner) {
     return `The machine ${name} is in no pool, so there is nothing to shrink.`;
   }
+  // A create that was rolled back has left nothing to protect, and its pool needs the place.
+  if (record.owner && request.by === `pool/${record.owner.name}` && memberOf(record).rolledBack)
+    return undefined;
   return staleVersion(record, request) ?? deleteConflict(`machine ${name}`, record, request);
 }
 

@@ -7,10 +7,11 @@ import { LIMITS } from './limits';
 import { whyVersionIsRefused } from './managed/skew';
 import type { Metadata } from './metadata';
 import type { ClusterRecord, OwnerKind, OwnerRecord } from './owner';
-import { replicasAfterApply, scaleConflict } from './pool/autoscale';
+import { scaleConflict } from './pool/autoscale';
 import { historyOf, nextRestart, noteRevision, restoreRevision, revisionToRestore } from './pool/history';
 import type { PoolRecord } from './pool/members';
 import { dropsPlacements } from './pool/placements';
+import { afterApply, afterEarlierApply, type Put } from './pool/replicas';
 import type { PoolSpec } from './pool/schema';
 import { resourceVersionOf } from './resource-version';
 import { fixedDifferences, specSettingsOf } from './settings';
@@ -87,27 +88,28 @@ function valueAt(resource: object, path: string): unknown {
 export function isUnchangedBy(record: AnyOwner, change: OwnerChange): boolean {
   if (change.action === 'scale') return change.replicas === (record.spec as PoolSpec).replicas;
   if (change.action === 'upgrade') return change.version === record.version;
-  return change.action === 'put' && manifestDifferences(record, withReplicas(record, change)).length === 0;
+  if (change.action !== 'put') return false;
+  if (!('template' in change.spec)) return manifestDifferences(record, change).length === 0;
+  const pool = record as PoolRecord;
+  const { replicas, beforeAdoption } = afterApply(pool, change as Put);
+  return (
+    String(beforeAdoption) === String(pool.beforeAdoption) &&
+    manifestDifferences(record, { ...change, spec: { ...change.spec, replicas } }).length === 0
+  );
 }
 
-type Put = Extract<OwnerChange, { action: 'put' }>;
-
-function withReplicas(record: AnyOwner, put: Put): Put {
-  if (!('template' in put.spec)) return put;
-  const replicas = replicasAfterApply(record as PoolRecord, put.spec, givenReplicas(put));
-  return { ...put, spec: { ...put.spec, replicas } };
-}
-
-function givenReplicas({ spec, keepReplicas }: Put): number | undefined {
-  return keepReplicas ? undefined : (spec as PoolSpec).replicas;
-}
-
-/** Changes a pool by the rules of version 3, under which a change to its settings begins no rollout. */
-export function applyPoolChange(record: PoolRecord, change: OwnerChange, now: Date): void {
+/** Changes a pool by the rules of version 3 and later, under which a change to its settings begins no rollout. */
+export function applyPoolChange(record: PoolRecord, change: OwnerChange, now: Date, version = 5): void {
   const history = historyOf(record);
-  if (change.action === 'put') record.hashed ??= specSettingsOf(record.spec.template);
-  applyChange(record, change.action === 'put' ? withReplicas(record, change) : change, now);
-  if (change.action === 'put') record.appliedReplicas = record.spec.autoscale && givenReplicas(change);
+  if (change.action === 'put') {
+    const { replicas, ...remembered } = (version >= 5 ? afterApply : afterEarlierApply)(
+      record,
+      change as Put,
+    );
+    record.hashed ??= specSettingsOf(record.spec.template);
+    applyChange(record, { ...change, spec: { ...(change.spec as PoolSpec), replicas } }, now);
+    Object.assign(record, remembered);
+  } else applyChange(record, change, now);
   noteRevision(record, history, change.by ?? 'temporal', now);
 }
 
@@ -174,7 +176,7 @@ function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date
 function describeChange(record: AnyOwner, change: OwnerChange): string {
   switch (change.action) {
     case 'put':
-      return `It changed ${someOf(manifestDifferences(record, change))}.`;
+      return `It changed ${someOf(manifestDifferences(record, change)) || 'only the replicas that its manifest names'}.`;
     case 'scale':
       return `From ${(record.spec as PoolSpec).replicas} to ${change.replicas} replicas.`;
     case 'undo':

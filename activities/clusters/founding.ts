@@ -93,6 +93,15 @@ export function foundingActivities({ store, providers }: Dependencies): Founding
     return founder?.uid === ref.uid ? undefined : 'Waiting for another machine to found the cluster.';
   }
 
+  /** If no control-plane Node has ever been Ready, the one that replaces another cannot turn Ready either. */
+  async function hasNoNetworkYet({ roles, clusterName }: MachineRef): Promise<boolean> {
+    if (!isServer(roles)) return false;
+    const servers = (await store.fleet.machines({ cluster: clusterName })).filter(
+      ({ spec, status }) => isServer(spec.roles) && status.phase === 'Running',
+    );
+    return servers.length > 0 && servers.every(({ footprint }) => footprint.neverReady);
+  }
+
   function whyNotJoinable({ managed, status }: ClusterRecord, ref: MachineRef): string | undefined {
     if (status.waitingFor.includes(CONTROL_PLANE_LOST)) return CONTROL_PLANE_LOST;
     return isServer(ref.roles) || managed!.controlPlaneComplete
@@ -113,7 +122,7 @@ export function foundingActivities({ store, providers }: Dependencies): Founding
         if (waitingFor) return blockedBy(waitingFor);
         return done({
           founds,
-          isFirst: !cluster.managed!.controlPlaneComplete,
+          isFirst: !cluster.managed!.controlPlaneComplete || (await hasNoNetworkYet(ref)),
           version: ref.version ?? versionFor(cluster, ref.roles)!,
         });
       });

@@ -1,19 +1,11 @@
 import { activityInfo } from '@temporalio/activity';
 import pLimit from 'p-limit';
-import { readHealth } from '../../kubernetes/health';
-import { identityOf } from '../../kubernetes/identity';
 import type { Deletion } from '../../model/deletion';
 import type { MachineSpec } from '../../model/machine';
 import type { Metadata } from '../../model/metadata';
 import { PAUSED } from '../../model/pause';
-import {
-  isMemberOf,
-  type Member,
-  memberOf,
-  nodeProblemsOf,
-  ownerLabels,
-  POOL_LABEL,
-} from '../../model/pool/members';
+import type { NodeCheck } from '../../model/pool/evidence';
+import { isMemberOf, type Member, memberOf, ownerLabels, POOL_LABEL } from '../../model/pool/members';
 import { placementFor, placementsByZone, type Templates } from '../../model/pool/placements';
 import { sentenceOf, TenureError } from '../../model/problem';
 import { type MachineRecord, newRecord } from '../../model/record';
@@ -22,6 +14,7 @@ import type { DeleteRequest } from '../../workflows/messages/payloads';
 import type { Dependencies } from '../dependencies';
 import { isHeldUp } from '../pause/holds';
 import { callingWorkflow } from '../runtime/context';
+import { checkNodes } from './node-checks';
 
 type Named = Pick<Member, 'name' | 'uid'>;
 
@@ -52,8 +45,8 @@ export interface PoolActivities {
   relabelMembers(pool: Metadata, members: Named[]): Promise<void>;
   updateMembers(settings: Settings, members: Named[]): Promise<void>;
   listMembers(pool: Metadata): Promise<Member[]>;
-  /** Returns what is wrong with the machines' Nodes, by machine UID. */
-  checkNodes(members: Named[]): Promise<{ troubles: Record<string, Member['node']> } | { error: string }>;
+  checkNodes(members: Named[]): Promise<NodeCheck | { error: string }>;
+  readWaitingFor(name: string, uid: string): Promise<string>;
 }
 
 /** The limit keeps a large pool from crowding out other requests to Temporal. */
@@ -66,7 +59,8 @@ const labelsFrom = ({ name, labels }: Metadata, zone?: string): Metadata['labels
 
 const hasGone = (record: MachineRecord | undefined): boolean => !record || record.status.phase === 'Deleted';
 
-export function poolActivities({ store, clusters }: Dependencies): PoolActivities {
+export function poolActivities(dependencies: Dependencies): PoolActivities {
+  const { store } = dependencies;
   const forEach = async <Item, Result>(
     items: Item[],
     work: (item: Item) => Promise<Result[]>,
@@ -162,25 +156,16 @@ export function poolActivities({ store, clusters }: Dependencies): PoolActivitie
       });
       return forEach(listed, async ({ metadata: { name, uid } }) => {
         const record = await store.machines.read(name, uid);
-        return record && isMemberOf(record, pool.uid) ? [{ ...memberOf(record), failure: undefined }] : [];
+        // An earlier run of the pool may have counted a Deleted machine's adjustment, and forgotten that since.
+        return record && !hasGone(record) && isMemberOf(record, pool.uid)
+          ? [{ ...memberOf(record), failure: undefined }]
+          : [];
       });
     },
 
-    async checkNodes(members) {
-      try {
-        const records = await Promise.all(members.map(({ name, uid }) => store.machines.read(name, uid)));
-        const sample = records[0];
-        if (!sample?.footprint.cluster) return { error: 'None of its machines could be read.' };
-        const identities = records.map((record, index) => (record ? identityOf(record) : members[index]!));
-        const healths = await readHealth(clusters.of(sample.footprint), sample.footprint, identities);
-        return {
-          troubles: Object.fromEntries(
-            members.map(({ uid }, index) => [uid, nodeProblemsOf(healths[index])]),
-          ),
-        };
-      } catch (error) {
-        return { error: sentenceOf(error) };
-      }
-    },
+    checkNodes: (members) =>
+      checkNodes(dependencies, members).catch((error: unknown) => ({ error: sentenceOf(error) })),
+
+    readWaitingFor: async (name, uid) => (await store.machines.read(name, uid))?.status.waitingFor ?? '',
   };
 }

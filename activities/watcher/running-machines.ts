@@ -13,6 +13,8 @@ interface Check {
   record: MachineRecord;
   found?: Lookup;
   error?: string;
+  /** Its instance has vanished, and nothing in its cluster says that it still runs. */
+  isGone?: boolean;
 }
 
 /** Tells one provider's Running machines what has become of their instances. */
@@ -40,14 +42,13 @@ export class RunningMachines {
 
     const unreadableBefore = this.unreadable;
     this.unreadable = new Set(checks.filter(({ error }) => error).map(({ record }) => record.metadata.uid));
-    for (const { record, found, error } of checks) {
+    for (const { record, found, error, isGone } of checks) {
       const { metadata, status } = record;
       // One failed lookup may be chance, so only the second in a row is shown on the machine.
       if (error && unreadableBefore.has(metadata.uid) && !status.instanceError) {
         const { instanceState, addresses } = status;
         await this.signal(record, { instanceState, addresses, instanceError: error });
-      } else if (found === 'vanished') {
-        if (suspicion || (await this.hasReadyNode(record))) continue;
+      } else if (isGone && !suspicion) {
         await this.signal(record, { instanceState: 'gone', addresses: [] });
       } else if (typeof found === 'object') await this.signalIfChanged(record, found);
     }
@@ -78,7 +79,8 @@ export class RunningMachines {
   ): Promise<Check> {
     const listed = inventory.get(record.metadata.uid)?.find(({ id }) => id === record.footprint.instance?.id);
     try {
-      return { record, found: listed ?? (await this.provider.lookUp(refOf(record))) };
+      const found = listed ?? (await this.provider.lookUp(refOf(record)));
+      return { record, found, ...(found === 'vanished' && (await this.askCluster(record))) };
     } catch (error) {
       onError(error);
       return { record, error: sentenceOf(error) };
@@ -104,11 +106,15 @@ export class RunningMachines {
   }
 
   /** A VM can keep running after its platform has lost track of it. If it is really gone, its Node soon stops being Ready. */
-  private async hasReadyNode(record: MachineRecord): Promise<boolean> {
+  private async askCluster(record: MachineRecord): Promise<Pick<Check, 'isGone' | 'error'>> {
     const ref = refOf(record);
-    if (!ref.cluster) return false;
-    const client = this.dependencies.clusters.of(ref);
-    const node = await client.nodeOf(ref).catch(() => undefined);
-    return node !== undefined && isReady(node);
+    try {
+      const node = ref.cluster && (await this.dependencies.clusters.of(ref).nodeOf(ref));
+      return { isGone: !node || !isReady(node) };
+    } catch (error) {
+      return {
+        error: `Its provider has no trace of it, but its cluster cannot be read to confirm that it has stopped. If you know that it is gone, delete the machine. ${sentenceOf(error)}`,
+      };
+    }
   }
 }

@@ -2,19 +2,21 @@
 import { backoffMs } from '../backoff';
 import { LIMITS } from '../limits';
 import type { Failure } from '../machine';
+import { noteAdoption } from './adoption';
+import { noteReport, proofAgainst } from './evidence';
 import {
   digestOfSettings,
   type FailureStreak,
+  follows,
   isLeaving,
   isReady,
   type Member,
-  overdueAt,
   poolSettingsOf,
   type PoolState,
 } from './members';
-import { hasPlacements } from './placements';
+import { hasPlacements, placementsByZone } from './placements';
 import { madeFrom, targetOf, updatedIn } from './revisions';
-import { streakKey } from './spread';
+import { isShortage, streakKey } from './spread';
 
 /** Within this time, a pool replaces only a limited number of machines whose instances are gone. */
 export const GONE_WINDOW_MS = 30_000;
@@ -28,7 +30,7 @@ export function noteRemoval(pool: PoolState, member: Member, now: number): void 
 
 /** Why the pool deletes this machine, for the machine's record. */
 export function removalOf(pool: PoolState, member: Member): { reason: string; cause?: 'heal' | 'roll' } {
-  const { deletion, metadata, spec, rolledBy, scaledBy } = pool.record;
+  const { deletion, metadata, rolledBy, scaledBy } = pool.record;
   const by = (name: string | undefined): string => (name ? ` by ${name}` : '');
   if (deletion) return { reason: `Its pool was deleted${by(metadata.deletedBy)}.` };
   if (member.noCapacity) return { reason: 'Its platform had no room for it.', cause: 'heal' };
@@ -36,7 +38,8 @@ export function removalOf(pool: PoolState, member: Member): { reason: string; ca
     return { reason: `Its platform has given notice of ${NOTICES[member.notice]}.`, cause: 'heal' };
   }
   if (member.fault) return { reason: FAULTS[member.fault], cause: 'heal' };
-  if (overdueAt(member, spec) !== undefined) return { reason: 'Its Node was unhealthy.', cause: 'heal' };
+  const proof = proofAgainst(pool, member);
+  if (proof) return { reason: proof, cause: 'heal' };
   return madeFrom(targetOf(pool))(member)
     ? { reason: `Its pool was scaled down${by(scaledBy)}.` }
     : { reason: `It was replaced in a rollout${by(rolledBy)}.`, cause: 'roll' };
@@ -54,6 +57,7 @@ const FAULTS = {
 function adjustReplicas({ record }: PoolState, uid: string, adjusts: number): void {
   const change = adjusts - (record.adjusted?.[uid] ?? 0);
   if (change === 0) return;
+  if (change > 0) noteAdoption(record);
   record.adjusted = { ...record.adjusted, [uid]: adjusts };
   record.spec.replicas = Math.min(LIMITS.replicas, Math.max(0, record.spec.replicas + change));
   record.generation = (record.generation ?? 0) + 1;
@@ -76,12 +80,18 @@ export function onMemberUpdate(
 ): void {
   const index = pool.members.findIndex(({ uid }) => uid === update.uid);
   const known = pool.members[index];
+  // A pool that was terminated may hear of a machine's adjustment for the first time in its last report.
+  if (adjusts !== undefined && (update.state !== 'deleted' || follows(pool, 5))) {
+    adjustReplicas(pool, update.uid, adjusts);
+  }
   if (update.state === 'deleted') {
     if (known) pool.members.splice(index, 1);
-    delete pool.record.adjusted?.[update.uid];
+    if (known && pool.zoneSizes) noteFreedRoom(pool, known, now);
+    // If the pool has found out by itself, that report is still to come, and must not count again.
+    if (adjusts !== undefined || !follows(pool, 5)) delete pool.record.adjusted?.[update.uid];
     return;
   }
-  if (adjusts !== undefined) adjustReplicas(pool, update.uid, adjusts);
+  noteReport(pool, update);
   // The pool's settings may have changed during the machine's adoption.
   if (!known && settings && settings !== digestOfSettings(poolSettingsOf(pool.record))) {
     pool.settings = undefined;
@@ -115,6 +125,18 @@ export function onMemberUpdate(
     ? nextStreak(undefined, update, RECLAIMED, now)
     : nextStreak(streak, update, failure, now);
   pool.streaks = { ...others, ...(after && { [key]: after }) };
+}
+
+/** A zone that has no room anywhere is tried again as soon as a rollout has deleted one of its old machines. */
+function noteFreedRoom(pool: PoolState, member: Member, now: number): void {
+  const { streaks = {} } = pool;
+  const target = targetOf(pool);
+  if (member.noCapacity || member.notice || madeFrom(target)(member)) return;
+  const own = placementsByZone(target)
+    .flat()
+    .filter(({ zone }) => zone === member.zone)
+    .map((placement) => streaks[streakKey(target.revision, placement)]);
+  if (own.every(isShortage)) for (const streak of own) Object.assign(streak!, { failedAt: now, until: now });
 }
 
 /** Returns the streak after a new machine has come up or has failed. */

@@ -1,7 +1,17 @@
 // Which of a pool's machines are broken, and which of those may be replaced now.
 import { GONE_WINDOW_MS } from './changes';
+import { outageOf, proofAgainst, seenOf, SILENCE_SPREAD_MS } from './evidence';
 import { limitsOf } from './limits';
-import { isHealingSuspended, isReady, type Member, overdueAt, type PoolState, without } from './members';
+import {
+  follows,
+  isHealingSuspended,
+  isOutOfReach,
+  isReady,
+  type Member,
+  overdueAt,
+  type PoolState,
+  without,
+} from './members';
 import type { PoolSpec } from './schema';
 
 export interface HealthAssessment {
@@ -11,9 +21,13 @@ export interface HealthAssessment {
   unhealthy: Member[];
   /** More machines are unhealthy than `maxUnhealthy` allows, so none of them is replaced, unless a zone's outage explains it. */
   tooManyUnhealthy: boolean;
+  /** The unhealthy machines that are not alone in that. Their timeouts do not run. */
+  excused: Member[];
+  /** The unhealthy machines that a scale-down or a rollout must not take yet, because they may be only cut off. */
+  spared: Member[];
   /** The machines whose instances are gone, and whose replacement waits because so many are. */
   postponed: Member[];
-  /** A Node has been unhealthy for too long, which must be confirmed with the cluster before its machine is replaced. */
+  /** The pool has to read its Nodes from the cluster, because it replaces a machine only for what it has seen itself. */
   needsCheck: boolean;
   /** The times at which this assessment changes by itself. */
   deadlines: number[];
@@ -37,7 +51,11 @@ export function assessHealth(
   const limit = limitsOf(spec).unhealthy;
   const dueAt = new Map(pool.members.map((member) => [member, overdueAt(member, spec)]));
   const isUnhealthy = (member: Member): boolean => dueAt.get(member) !== undefined;
-  const isOverdue = (member: Member): boolean => isUnhealthy(member) && dueAt.get(member)! <= now;
+  const measures = follows(pool, 5);
+  const isOverdue = (member: Member): boolean =>
+    measures && member.node
+      ? proofAgainst(pool, member) !== undefined
+      : isUnhealthy(member) && dueAt.get(member)! <= now;
   const unhealthy = live.filter(isUnhealthy);
   // A machine that is being deleted still counts, or the pool would replace all of them a few at a time.
   const allUnhealthy = pool.members.filter(isUnhealthy);
@@ -47,8 +65,16 @@ export function assessHealth(
     live.filter((member) => isReady(member) && !isUnhealthy(member)).map(({ zone }) => zone),
   );
   const unhealthyElsewhere = allUnhealthy.filter(({ zone }) => healthyZones.has(zone)).length;
-  const mayReplace = ({ zone }: Member): boolean =>
-    !tooManyUnhealthy || (healthyZones.has(zone) && unhealthyElsewhere <= limit);
+  const inOutage = new Set(unhealthy.filter((member) => outageOf(pool, member)));
+  const outageZones = new Set([...inOutage].map(({ zone }) => zone));
+  // The Node of an interrupted machine is not watched, so it counts as part of any outage around it.
+  const isExcused = (member: Member): boolean =>
+    (member.node ? inOutage.has(member) : outageZones.has(member.zone)) ||
+    (tooManyUnhealthy && !(healthyZones.has(member.zone) && unhealthyElsewhere <= limit));
+  const isSeenAlone = (member: Member): boolean =>
+    checked && !isExcused(member) && seenOf(pool, member).some(({ seenMs }) => seenMs >= SILENCE_SPREAD_MS);
+  const isSpared = (member: Member): boolean =>
+    inOutage.has(member) || (isOutOfReach(member.node) && !isSeenAlone(member));
   const { postponed, deadlines } = postponeGone(pool, live, limit, now);
 
   const isBroken = (member: Member): boolean => {
@@ -56,16 +82,21 @@ export function assessHealth(
     if (isHealingSuspended(member)) return false;
     if (member.fault === 'create') return !keepsFailed(member);
     if (member.fault === 'gone') return true;
-    const isConfirmed = checked || member.fault === 'unknown';
-    return isOverdue(member) && isConfirmed && mayReplace(member);
+    // A protected machine is only named, so what is known about it need not be fresh.
+    const isConfirmed = checked || member.fault === 'unknown' || (measures && Boolean(member.protected));
+    return isOverdue(member) && isConfirmed && !isExcused(member);
   };
+  const broken = without(live, postponed).filter(isBroken);
   return {
-    broken: without(live, postponed).filter(isBroken),
+    broken,
     unhealthy,
     tooManyUnhealthy,
+    excused: unhealthy.filter(isExcused),
+    // A pool that is told to keep nothing has no choice to make.
+    spared: measures && spec.replicas > 0 ? without(unhealthy, broken).filter(isSpared) : [],
     postponed,
-    needsCheck: !checked && unhealthy.some((member) => member.node && isOverdue(member)),
-    deadlines: [...unhealthy.map((member) => dueAt.get(member)!), ...deadlines],
+    needsCheck: unhealthy.some((member) => member.node && (measures || (!checked && isOverdue(member)))),
+    deadlines: measures ? deadlines : [...unhealthy.map((member) => dueAt.get(member)!), ...deadlines],
   };
 }
 

@@ -33,8 +33,10 @@ export interface PoolRecord extends OwnerRecord<PoolSpec, PoolStatus> {
   history?: PastRevision[];
   /** By how much each machine has changed the replicas so far, by its UID. */
   adjusted?: Record<string, number>;
-  /** With `autoscale`: the replicas in the manifest that was applied last. */
+  /** The replicas in the manifest that was applied last. */
   appliedReplicas?: number;
+  /** After an adoption: the replicas that a manifest can have if it was written without the adopted machines in mind. */
+  beforeAdoption?: number[];
   /** Those of its providers that do not answer. Only a pool with several providers is told. */
   unreachable?: string[];
 }
@@ -70,6 +72,8 @@ export interface Member extends Placed {
   node?: Omit<NodeHealth, 'message'>;
   /** Its create has found no room, and has left no instance. */
   noCapacity?: boolean;
+  /** Its create has failed, and has left nothing that its protection could be for. */
+  rolledBack?: boolean;
   notice?: Notice['kind'];
   protected?: boolean;
   inMaintenance?: boolean;
@@ -111,7 +115,31 @@ export interface PoolState {
   settings?: string;
   /** The recent times at which it deleted machines whose instances were gone. */
   goneAt?: number[];
+  evidence?: Evidence;
+  /** During a rollout: how many machines each zone had when it began. */
+  zoneSizes?: Record<string, number>;
 }
+
+/** What the pool has itself seen of its unhealthy Nodes. Both maps are by machine UID. */
+export interface Evidence {
+  checkedAt: number;
+  sightings: Record<string, Sighting[]>;
+  /** Names the wider outage that a machine is part of. */
+  outages: Record<string, string>;
+}
+
+/** One problem of a Node, which the pool has seen without a break. */
+export interface Sighting {
+  /** It differs after any break, also after one between two checks. */
+  episode: string;
+  nodeUid?: string;
+  /** When the pool first saw it, by Tenure's clock. */
+  from: number;
+  seenMs: number;
+}
+
+export const follows = ({ version }: Pick<PoolState, 'version'>, rules: number): boolean =>
+  (version ?? rules) >= rules;
 
 /** The labels by which a machine shows its pool and its zone. */
 export function ownerLabels({ name, zone }: { name: string; zone?: string }): Record<string, string> {
@@ -171,6 +199,7 @@ export function memberOf(record: MachineRecord): Member {
         ? failure && { reason: failure.reason, message: failure.message, cause: failure.cause }
         : undefined,
     noCapacity: (state === 'failed' && failure?.cause === 'NoCapacity' && footprint.clean) || undefined,
+    rolledBack: (state === 'failed' && failure?.reason !== 'Interrupted' && footprint.clean) || undefined,
     notice: status.notice?.kind,
     protected: spec.protected || undefined,
     inMaintenance: status.maintenance && true,
@@ -202,23 +231,38 @@ export const isReady = ({ state, node, inMaintenance }: Member): boolean =>
 export const isHealingSuspended = ({ inMaintenance, node }: Member): boolean =>
   Boolean(inMaintenance || node?.cordoned);
 
+/** The pool may delete a protected machine only if its create has failed and has left nothing. */
+export const isProtected = (member: Member): boolean =>
+  Boolean(member.protected) && !member.rolledBack && !member.noCapacity;
+
+/** Whether no kubelet answers for the Node, so that it may be serving and cannot be drained. */
+export const isOutOfReach = (node: Member['node']): boolean =>
+  Boolean(node?.gone || node?.problems.some(({ type, status }) => type === 'Ready' && status === 'Unknown'));
+
+/** How long each condition may be bad, by its name in lower case. */
+export function timeoutsOf({ unhealthyAfter }: Pick<PoolSpec, 'unhealthyAfter'>): Map<string, number> {
+  return new Map(
+    Object.entries({ Ready: '5m', ...unhealthyAfter }).map(([type, timeout]) => [
+      type.toLowerCase(),
+      milliseconds(timeout),
+    ]),
+  );
+}
+
 /**
- * Returns the time at which a machine that may still be serving has been unhealthy for too long. Returns nothing for a
- * healthy one, and for one in maintenance.
+ * Returns the time at which a machine that may still be serving has been unhealthy for too long, by its Node's own
+ * word. Only the rules before version 5 believe that time. Returns nothing for a healthy machine, and for one in
+ * maintenance.
  */
-export function overdueAt(member: Member, { unhealthyAfter }: PoolSpec): number | undefined {
+export function overdueAt(member: Member, spec: PoolSpec): number | undefined {
   const { fault, node } = member;
   if (isHealingSuspended(member)) return undefined;
   if (fault === 'unknown' || node?.gone) return 0;
-  const timeouts = new Map(
-    Object.entries({ Ready: '5m', ...unhealthyAfter }).map(([type, timeout]) => [
-      type.toLowerCase(),
-      timeout,
-    ]),
-  );
-  const deadlines = (node?.problems ?? []).flatMap(({ type, since }) => {
-    const timeout = timeouts.get(type.toLowerCase());
-    return timeout ? [Date.parse(since) + milliseconds(timeout)] : [];
+  if (!node) return undefined;
+  const timeouts = timeoutsOf(spec);
+  const deadlines = node.problems.flatMap(({ type, since }) => {
+    const timeoutMs = timeouts.get(type.toLowerCase());
+    return timeoutMs === undefined ? [] : [Date.parse(since) + timeoutMs];
   });
   return deadlines.length > 0 ? Math.min(...deadlines) : undefined;
 }

@@ -1,11 +1,21 @@
 // Decides what a pool does next, as one pure function of its state.
 import { milliseconds } from '../duration';
 import { isServer } from '../roles';
+import { noteBreak } from './evidence';
 import { assessHealth, type HealthAssessment } from './health';
 import { limitsOf, type PoolLimits } from './limits';
-import { type FailureStreak, isLeaving, isReady, type Member, type PoolState, without } from './members';
+import {
+  type FailureStreak,
+  follows,
+  isLeaving,
+  isProtected,
+  isReady,
+  type Member,
+  type PoolState,
+  without,
+} from './members';
 import { hasPlacements, type Placement } from './placements';
-import { targetOf, updatedIn } from './revisions';
+import { currentRevision, madeFrom, targetOf, updatedIn } from './revisions';
 import { type Changes, inDeletionOrder, oneAtATime, outdatedOf, surplusOf } from './rollout';
 import { slotsFor } from './slots';
 import { type Setback, Spread } from './spread';
@@ -15,6 +25,10 @@ export interface Plan extends Changes, Omit<HealthAssessment, 'broken' | 'deadli
   placements: Placement[];
   /** The zones and fallbacks in which new machines have failed. */
   setbacks: Setback[];
+  /** During a rollout: how many machines each zone had when it began. */
+  zoneSizes?: Record<string, number>;
+  /** The zones in which a rollout waits for room. */
+  fullZones: string[];
   /** With ordinal naming: the names to keep filled. */
   slots: string[];
   /** The slots that have no machine. */
@@ -36,43 +50,53 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const limits = limitsOf(spec);
   const target = targetOf(pool);
   const isUpdated = updatedIn(target);
-  const spread = hasPlacements(target) ? new Spread(pool, target, isUpdated, now) : undefined;
+  const spread = hasPlacements(target) ? new Spread(pool, spec, target, isUpdated, now) : undefined;
   const backoff = spread
     ? spread.backoff
     : pool.backoff?.revision === target.revision
       ? pool.backoff
       : undefined;
   const backingOff = backoff !== undefined && now < backoff.until;
+  const isWanted = (member: Member): boolean => isUpdated(member) || Boolean(spread?.quotas.holds(member));
   const live = inDeletionOrder(
     members.filter((member) => !isLeaving(member)),
-    isUpdated,
+    isWanted,
+    (zone) => spread?.quotas.of(zone) ?? 0,
   );
 
   // First the broken machines go, then the surplus, and then as many outdated ones as the rollout's limits allow.
   const keepsFailed = (member: Member): boolean =>
     spread?.keepsFailed(member) ?? (backingOff && isUpdated(member));
   const { broken, deadlines, ...health } = assessHealth(pool, live, { spec, now, checked, keepsFailed });
-  const working = without(live, broken);
+  const discarded = record.paused && follows(pool, 5) ? without(discardedOf(pool, live), broken) : [];
+  const working = without(live, [...broken, ...discarded]);
   // During a rollout, a stalled machine must not make the new machine of another zone look like one too many.
   const isRollingOut = spec.replicas > 0 && !working.every(isUpdated);
-  const counted = working.filter((member) => !(isRollingOut && spread?.isStalled(member)));
-  const surplus = surplusOf(counted, spec.replicas, limits.surge, isUpdated);
+  const counted = working.filter(
+    (member) =>
+      !(isRollingOut && spread?.isStalled(member)) && !(isUpdated(member) && spread?.quotas.awaits(member)),
+  );
+  const surplus = surplusOf(counted, spec.replicas, limits.surge, isWanted);
   const kept = without(working, surplus);
   const unavailable = record.paused ? 0 : allowedUnavailable(limits, backoff, backingOff);
   const provenAt = ({ readySince = 0 }: Member): number => readySince + milliseconds(spec.minReady ?? '0s');
   const unproven = kept.every(isUpdated)
     ? []
     : kept.filter((member) => isUpdated(member) && isReady(member) && provenAt(member) > now);
-  const stays = (member: Member): boolean => isUpdated(member) || Boolean(spread?.isInDownZone(member));
+  const spared = new Set(health.spared);
+  const stays = (member: Member): boolean =>
+    isWanted(member) || spared.has(member) || Boolean(spread?.isInDownZone(member));
   const outdated = outdatedOf(kept, stays, spec.replicas - unavailable, unproven, record.paused);
   const staying = without(kept, outdated);
 
   // New machines fill the gap. The machines that are being deleted still have their VMs, so they count against the surge.
   const remaining = record.paused ? staying : staying.filter(isUpdated);
-  const missing = spec.replicas - remaining.length;
+  const missing = Math.max(spec.replicas - remaining.length, spread?.quotas.owed(remaining) ?? 0);
   const room = spec.replicas + limits.surge - members.filter((member) => takesRoom(member, spread)).length;
-  const unwanted = [...broken, ...surplus, ...outdated];
-  const guarded = unwanted.filter((member) => member.protected);
+  // A scale-down waits for a machine that is spared, or the pool would keep it in place of one that is known to serve.
+  const leaving = without(surplus, health.spared);
+  const unwanted = [...broken, ...discarded, ...leaving, ...outdated];
+  const guarded = unwanted.filter((member) => (follows(pool, 5) ? isProtected(member) : member.protected));
   let changes = { remove: without(unwanted, guarded), add: Math.max(0, Math.min(missing, room)) };
 
   const placed = spread?.place(staying, remaining, missing, changes.add);
@@ -84,7 +108,7 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   }
   if (isServer(spec.template.roles)) {
     // The surplus goes first. A machine that was added beside it would count as surplus itself, and be deleted again.
-    if (without(surplus, guarded).length > 0 && (pool.version ?? 3) >= 3) changes.add = 0;
+    if (without(leaving, guarded).length > 0 && follows(pool, 3)) changes.add = 0;
     changes = oneAtATime(members, without(broken, guarded), changes);
   }
   // A cluster that is being deleted deletes its machines itself, in its own order.
@@ -102,6 +126,8 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     add,
     placements: placed?.slice(0, add) ?? Array<Placement>(add).fill({ spec: target.template }),
     setbacks,
+    zoneSizes: spread?.quotas.sizes,
+    fullZones: spread?.quotas.waiting ?? [],
     slots,
     vacant,
     postponed: without(health.postponed, remove),
@@ -111,6 +137,19 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     unproven,
     wakeAt: Math.min(...[...deadlines, ...unproven.map(provenAt), ...retries].filter((time) => time > now)),
   };
+}
+
+/** Keeps in the pool's state what its later plans need to know of this one. */
+export function notePlan(pool: PoolState, { slots, zoneSizes, excused, needsCheck }: Plan): void {
+  Object.assign(pool, { slots, zoneSizes });
+  noteBreak(pool, excused);
+  if (!needsCheck) pool.evidence = undefined;
+}
+
+/** The unfinished machines of a paused pool that are neither of its template nor of the last one that worked. */
+function discardedOf(pool: PoolState, live: Member[]): Member[] {
+  const wanted = [currentRevision(pool.record), targetOf(pool)].map(madeFrom);
+  return live.filter((member) => member.state === 'starting' && !wanted.some((isOf) => isOf(member)));
 }
 
 /**

@@ -3,6 +3,7 @@ import { isLeaving, isReady, type Member, without } from './members';
 import { ordinalOf } from './slots';
 
 type IsUpdated = (member: Member) => boolean;
+type QuotaOf = (zone: string | undefined) => number;
 
 /** The machines to delete, and how many to create. */
 export interface Changes {
@@ -14,7 +15,7 @@ export interface Changes {
  * Sorts machines by how soon they should go. Among equals, one of the largest zone goes first, and then the highest
  * ordinal or the newest.
  */
-export function inDeletionOrder(members: Member[], isUpdated: IsUpdated): Member[] {
+export function inDeletionOrder(members: Member[], isUpdated: IsUpdated, quotaOf: QuotaOf): Member[] {
   const rank = (member: Member): number => {
     // A protected machine that is not ready holds up a scale-down, or the pool would keep it in place of one that serves.
     if (member.protected) return isReady(member) ? 6 : 3;
@@ -29,17 +30,23 @@ export function inDeletionOrder(members: Member[], isUpdated: IsUpdated): Member
       ordinalOf(other.name) - ordinalOf(one.name) ||
       other.createdAt - one.createdAt,
   );
-  return sorted.some(({ zone }) => zone) ? largestZoneFirst(sorted, rank, isUpdated) : sorted;
+  return sorted.some(({ zone }) => zone) ? largestZoneFirst(sorted, rank, isUpdated, quotaOf) : sorted;
 }
 
 function largestZoneFirst(
   sorted: Member[],
   rank: (member: Member) => number,
   isUpdated: IsUpdated,
+  quotaOf: QuotaOf,
 ): Member[] {
   const zones = [...new Set(sorted.map(({ zone }) => zone))].map((name) => {
     const queue = sorted.filter(({ zone }) => zone === name);
-    return { queue, updated: queue.filter(isUpdated).length, hasName: name !== undefined };
+    return {
+      queue,
+      updated: queue.filter(isUpdated).length,
+      hasName: name !== undefined,
+      quota: quotaOf(name),
+    };
   });
   const position = new Map(sorted.map((member, index) => [member, index]));
   return sorted.map(() => {
@@ -51,6 +58,8 @@ function largestZoneFirst(
           // The machines from before the pool had zones go first.
           Number(one.hasName) - Number(other.hasName) ||
           other.queue.length - one.queue.length ||
+          // A zone that falls below its quota would get another machine, which would be surplus again.
+          (isUpdated(one.queue[0]!) ? one.quota - other.quota : 0) ||
           other.updated - one.updated ||
           position.get(one.queue[0]!)! - position.get(other.queue[0]!)!,
       );

@@ -120,7 +120,7 @@ const poolFields = mapping({
     )
     .optional()
     .describe(
-      'How long each Node condition may be bad before the machine is replaced. Ready is bad unless it is True, and any other unless it is False. The default is 5m for Ready.',
+      'How long each Node condition may be bad before the machine is replaced. Ready is bad unless it is True, and any other unless it is False. The default is 5m for Ready, which also holds for a Node that is missing.',
     ),
 });
 
@@ -167,7 +167,7 @@ const writtenSpec = poolFields
     replicas: replicas
       .optional()
       .describe(
-        'How many machines the pool keeps, from 0 to 2,000. Without it, a pool keeps its count, and a new one starts with 1. With autoscale, it counts only when it is changed, and stays within min and max.',
+        'How many machines the pool keeps, from 0 to 2,000. Without it, a pool keeps its count, and a new one starts with 1. After an adoption, it lowers the count only when it is changed. With autoscale, it counts only when it is changed, and stays within min and max.',
       ),
   })
   .superRefine(checkSpec);

@@ -1,6 +1,10 @@
 // Decides in which zone, and from which fallback, a pool makes its next machines.
+import { outageOf } from './evidence';
+import { limitsOf, type PoolLimits } from './limits';
 import type { FailureStreak, Member, PoolState, Revision } from './members';
 import { currentPlacements, type Placed, type Placement, placementFor, placementsByZone } from './placements';
+import { ZoneQuotas, type ZoneRoom } from './quotas';
+import type { PoolSpec } from './schema';
 
 /** A zone keeps its share of the replicas until its machines have failed this often in a row. */
 const FAILURES_BEFORE_MOVING = 2;
@@ -14,11 +18,10 @@ export interface Setback extends Pick<Placement, 'zone' | 'fallback'> {
   streak: FailureStreak;
 }
 
-interface ZoneState {
-  name?: string;
+interface ZoneState extends ZoneRoom {
   /** The placements that take a machine now, in order. One that has failed takes only one, as a trial. */
   open: { placement: Placement; limit: number }[];
-  /** Its machines fail, or its provider does not answer. A shortage does not count as that. */
+  /** Its machines fail, or its provider or its Nodes do not answer. A shortage does not count as that. */
   isDown: boolean;
   /** While it is down, no other zone makes its machines. */
   keepsShare: boolean;
@@ -27,12 +30,15 @@ interface ZoneState {
 /** The zones of a pool that has zones or fallbacks, as they are at one moment. */
 export class Spread {
   readonly setbacks: Setback[];
+  readonly quotas: ZoneQuotas;
+  private readonly limits: PoolLimits;
   private readonly zones: ZoneState[];
   private readonly current: Placement[];
   private readonly unreachable: string[];
 
   constructor(
     private readonly pool: PoolState,
+    private readonly spec: PoolSpec,
     private readonly target: Revision,
     private readonly isUpdated: (member: Member) => boolean,
     private readonly now: number,
@@ -44,7 +50,11 @@ export class Spread {
     this.unreachable = byZone.flat().every(({ spec }) => unreachable.includes(spec.provider))
       ? []
       : unreachable;
-    this.zones = byZone.map((placements) => this.stateOf(placements));
+    const silent = new Set(pool.members.filter((member) => outageOf(pool, member)).map(({ zone }) => zone));
+    if (byZone.every(([first]) => silent.has(first!.zone))) silent.clear();
+    this.zones = byZone.map((placements) => this.stateOf(placements, silent.has(placements[0]!.zone)));
+    this.limits = limitsOf(spec);
+    this.quotas = new ZoneQuotas(pool, target, this.zones, spec.replicas, this.limits.surge);
     this.setbacks = byZone.flat().flatMap(({ zone, fallback, placement }) => {
       const streak = this.streakOf({ placement });
       return streak ? [{ zone, fallback, streak }] : [];
@@ -87,12 +97,13 @@ export class Spread {
    * will remain end up even. Then the zone with the fewest machines goes first, so that they are even on the way too.
    */
   place(staying: Member[], remaining: Member[], missing: number, most: number): Placement[] {
-    const shares = this.zones.map(({ name, open, keepsShare }) => ({
+    const shares = this.zones.map(({ name, open, room, keepsShare }) => ({
       open,
+      room,
       limit: keepsShare ? Infinity : open.reduce((sum, { limit }) => sum + limit, 0),
       total: staying.filter(({ zone }) => zone === name).length,
       final: remaining.filter(({ zone }) => zone === name).length,
-      share: 0,
+      share: this.quotas.owedTo(name, remaining),
       made: 0,
     }));
     type Share = (typeof shares)[number];
@@ -101,7 +112,7 @@ export class Spread {
       compare: (one: Share, other: Share) => number,
     ): Share | undefined => shares.filter(isEligible).sort(compare)[0];
 
-    for (let left = missing; left > 0; left--) {
+    for (let left = missing - this.quotas.owed(remaining); left > 0; left--) {
       const zone = first(
         ({ share, limit }) => share < limit,
         (one, other) => one.final + one.share - other.final - other.share || other.total - one.total,
@@ -124,23 +135,45 @@ export class Spread {
       placed.push(nextOf(zone)!);
       zone.made++;
     }
+
+    const unplaced = shares
+      .filter(({ room }) => room === 'full')
+      .reduce((sum, { share, made }) => sum + share - made, 0);
+    const wanted = Math.min(most, placed.length + unplaced, this.sizeWithStandIns - staying.length);
+    while (this.quotas.sizes && placed.length < wanted) {
+      const zone = first(
+        ({ room }) => room === 'open',
+        (one, other) => one.total + one.made - other.total - other.made,
+      );
+      if (!zone) break;
+      placed.push(zone.open.at(-1)!.placement);
+      zone.made++;
+    }
     return placed;
+  }
+
+  /** Without a surge, the pool leaves a gap, because a stand-in would take the place that the full zone needs. */
+  private get sizeWithStandIns(): number {
+    const { surge, unavailable } = this.limits;
+    return this.spec.replicas + (surge > 0 ? Number(this.quotas.needsStandIn) : -unavailable);
   }
 
   private streakOf(placed: Placed): FailureStreak | undefined {
     return this.pool.streaks?.[streakKey(this.target.revision, placed)];
   }
 
-  private stateOf(placements: Placement[]): ZoneState {
+  private stateOf(placements: Placement[], isSilent: boolean): ZoneState {
     const name = placements[0]!.zone;
     const members = this.pool.members.filter(({ zone }) => zone === name);
     const isRollingOut = members.some((member) => member.state === 'running' && !this.isUpdated(member));
     const open: ZoneState['open'] = [];
+    if (isSilent) return { name, open, room: 'unusable', isDown: true, keepsShare: isRollingOut };
     for (const placement of placements) {
       if (this.unreachable.includes(placement.spec.provider)) continue;
       const streak = this.streakOf(placement);
       if (!streak) {
-        return { name, open: [...open, { placement, limit: Infinity }], isDown: false, keepsShare: false };
+        open.push({ placement, limit: Infinity });
+        return { name, open, room: 'open', isDown: false, keepsShare: false };
       }
       const isTrying = members.some(
         (member) =>
@@ -150,10 +183,11 @@ export class Spread {
       // The fallbacks are for a lack of room, and would most likely fail in the same way.
       if (!isShortage(streak) && placement.fallback === undefined) {
         const keepsShare = isRollingOut || streak.failures < FAILURES_BEFORE_MOVING;
-        return { name, open, isDown: open.length === 0, keepsShare };
+        return { name, open, room: 'unusable', isDown: open.length === 0, keepsShare };
       }
     }
     const isDown = open.length === 0 && this.unreachable.includes(placements[0]!.spec.provider);
-    return { name, open, isDown, keepsShare: isDown && isRollingOut };
+    const room = isShortage(this.streakOf(placements[0]!)) && !isDown ? 'full' : 'unusable';
+    return { name, open, room, isDown, keepsShare: isDown && isRollingOut };
   }
 }

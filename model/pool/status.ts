@@ -1,5 +1,6 @@
 import { PAUSED } from '../pause';
 import { count, shortened, someOf } from '../text';
+import { outageOf } from './evidence';
 import { limitsOf } from './limits';
 import { isHealingSuspended, isLeaving, isReady, type Member, type PoolState } from './members';
 import { describePlacement } from './placements';
@@ -10,8 +11,15 @@ import { isShortage } from './spread';
 
 const names = (members: Member[]): string => someOf(members.map(({ name }) => name));
 
-/** `problem` is the error that the pool met when it last tried to act, if there was one. */
-export function statusOf(pool: PoolState, plan: Plan, now: number, problem?: string): PoolStatus {
+/** What the pool's workflow has learned beside its state. */
+export interface Hindrances {
+  /** The error that the pool met when it last tried to act. */
+  problem?: string;
+  /** What one of the machines that it waits for is waiting for itself. */
+  cause?: string;
+}
+
+export function statusOf(pool: PoolState, plan: Plan, now: number, hindrances: Hindrances = {}): PoolStatus {
   const { record, members } = pool;
   const live = members.filter((member) => !isLeaving(member));
   const desired = record.deletion ? 0 : record.spec.replicas;
@@ -36,7 +44,10 @@ export function statusOf(pool: PoolState, plan: Plan, now: number, problem?: str
     updated,
     failed: members.filter(({ state }) => state === 'failed' || state === 'stuck').length,
     paused: record.paused ?? false,
-    settled: !record.deletion && [members.length, ready, updated].every((amount) => amount === desired),
+    settled:
+      !record.deletion &&
+      !plan.zoneSizes &&
+      [members.length, ready, updated].every((amount) => amount === desired),
     lastFailure: desired > 0 && !(plan.setbacks.length > 0 && isFull) ? plan.backoff?.failure : undefined,
     zones: record.spec.zones?.map(({ name }) => {
       const own = live.filter(({ zone }) => zone === name);
@@ -45,13 +56,13 @@ export function statusOf(pool: PoolState, plan: Plan, now: number, problem?: str
     shortages: shortages.length > 0 ? shortages : undefined,
   };
   const notes = record.deletion ? [] : placementNotes(pool, plan, counts);
-  return { ...counts, message: [sentence(pool, plan, counts, problem), ...notes].join(' ') };
+  return { ...counts, message: [sentence(pool, plan, counts, hindrances), ...notes].join(' ') };
 }
 
 /** Says which zones and fallbacks the pool avoids, and why. */
 function placementNotes(
   { record }: PoolState,
-  { setbacks }: Plan,
+  { setbacks, fullZones }: Plan,
   status: Omit<PoolStatus, 'message'>,
 ): string[] {
   const { shortages = [], lastFailure } = status;
@@ -60,6 +71,8 @@ function placementNotes(
   return [
     shortages.length > 0 &&
       `There is no capacity for ${someOf(shortages.map(describePlacement), 3)} at present.`,
+    fullZones.length > 0 &&
+      `To keep the spread, the rollout waits for room in zone ${someOf(fullZones)}. Add a fallback, or remove the zone, to go on without it.`,
     latest &&
       !lastFailure &&
       `New machines fail in ${someOf(failing.map(describePlacement), 3)}. ${latest.reason}: ${latest.message}`,
@@ -69,11 +82,12 @@ function placementNotes(
 
 /** Returns one sentence about the pool. The cases are in order of urgency. */
 function sentence(
-  { record, members }: PoolState,
+  pool: PoolState,
   plan: Plan,
   status: Omit<PoolStatus, 'message'>,
-  problem: string | undefined,
+  { problem, cause }: Hindrances,
 ): string {
+  const { record, members } = pool;
   const inState = (...states: Member['state'][]): Member[] =>
     members.filter(({ state }) => states.includes(state));
   const [stuck, leaving, starting] = [inState('stuck'), inState('leaving'), inState('starting')];
@@ -93,6 +107,11 @@ function sentence(
       : 'Deleted.';
   }
   if (problem) return problem;
+  const inOutage = plan.unhealthy.filter((member) => outageOf(pool, member));
+  if (inOutage.length > 0) {
+    const places = new Set(inOutage.map((member) => outageOf(pool, member)!));
+    return `${names(inOutage)} unhealthy in what may be an outage of ${someOf([...places], 3)}, so none is replaced or scaled down. Delete any machine that you know to be dead.`;
+  }
   if (plan.tooManyUnhealthy && plan.unhealthy.length > 0) {
     return `${names(plan.unhealthy)} unhealthy, which is beyond maxUnhealthy (${limitsOf(record.spec).unhealthy}), so none is replaced.`;
   }
@@ -110,10 +129,11 @@ function sentence(
   }
 
   const rolling = outdated > 0 ? `Rolling out, with ${status.updated} of ${status.desired} updated. ` : '';
+  const because = cause ? ` ${cause}` : '';
   if (plan.remove.length > 0) return `${rolling}Deleting ${names(plan.remove)}.`;
   if (plan.add > 0) return `${rolling}Creating ${count(plan.add, 'machine')}.`;
-  if (starting.length > 0) return `${rolling}Waiting for ${names(starting)} to come up.`;
-  if (leaving.length > 0) return `${rolling}Waiting for ${names(leaving)} to be deleted.`;
+  if (starting.length > 0) return `${rolling}Waiting for ${names(starting)} to come up.${because}`;
+  if (leaving.length > 0) return `${rolling}Waiting for ${names(leaving)} to be deleted.${because}`;
   if (plan.unproven.length > 0) {
     return `${rolling}Waiting for ${names(plan.unproven)} to stay healthy for ${record.spec.minReady}.`;
   }

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { SharedPoll } from '../../io/shared-poll';
 import { accessOf } from '../../model/managed/state';
 import { PAUSED } from '../../model/pause';
-import type { PoolRecord } from '../../model/pool/members';
+import { isOutOfReach, type PoolRecord } from '../../model/pool/members';
 import { TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import { resourceVersionOf } from '../../model/resource-version';
@@ -69,6 +69,14 @@ export class NodeGroups {
       const machines = current.filter(
         (machine): machine is MachineRecord => machine !== undefined && !machine.deletion,
       );
+      // The autoscaler gives up on such a Node by a timer of its own, which knows nothing of outages.
+      const silent = machines.find(({ status }) => status.phase === 'Running' && isOutOfReach(status.node));
+      if (silent) {
+        throw new TenureError(
+          409,
+          `The Node of ${silent.metadata.name} is silent or missing, and cannot be drained. Its pool replaces the machine if that lasts.`,
+        );
+      }
       const { min } = pool.spec.autoscale!;
       if (pool.spec.replicas - machines.length - unfilled < min) {
         throw new TenureError(409, `The pool ${name} would fall below its minimum of ${min}.`);

@@ -230,6 +230,8 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
         const preview = deletePreview(Number(!isDeleted), query.keep || isKept(before));
         return reply.code(202).send(present({ ...before, status: { ...before.status, preview } }));
       }
+      // Reading a terminated pool starts it again, so that it hears of the shrink.
+      if (query.shrink && before.owner) await backend.use(({ pools }) => pools.read(before.owner!.name));
       const record = await backend.useAtOnce(({ machines }) => machines.delete(params.name, request));
       if (record && query.shrink) await untilPoolHasShrunk(backend, record);
       return reply.code(202).send(present(found(record, what(params.name, query.uid))));

@@ -146,7 +146,7 @@ export function ownerRoutes(api: Api, backend: Backend, kind: OwnerKind): void {
             ? given
             : replicasAfterApply(existing as PoolRecord | undefined, body.spec, given);
         record = newPool(metadata, { ...body.spec, replicas }, versionFor(cluster, body.spec.template.roles));
-        record.appliedReplicas = body.spec.autoscale && given;
+        record.appliedReplicas = given;
       } else {
         const errors = await backend.admission.cluster(body.spec);
         if (errors.length > 0) throw TenureError.invalid(errors);

@@ -153,6 +153,23 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the Nodes of pools', () => {
     expect((await pool.put({ ...spec, replicas: 1 })).spec.replicas).toBe(1);
   });
 
+  it('the autoscaler cannot remove a machine whose Node is missing before its pool has waited for it', async () => {
+    const { site, cluster } = world;
+    await putCluster(site, 'hasty');
+    const pool = new TestPool(world, 'hasty');
+    const autoscale = { min: 0, max: 1, node: NODE };
+    await pool.settle({ naming: 'ordinal', autoscale, template: asNode({ cluster: 'hasty' }) });
+    const [call, id] = [clientOf('hasty'), 'hasty'];
+    const { metadata } = await cluster.node('hasty-1');
+    await eventually(() => call('Refresh').then(() => call('NodeGroupNodes', { id })));
+    await cluster.kubectl('delete node hasty-1');
+    await pool.shows({ ready: 0 });
+    await expect(call('NodeGroupDeleteNodes', { id, nodes: [metadata] })).rejects.toThrow(
+      'cannot be drained',
+    );
+    expect(pool.vms).toHaveLength(1);
+  });
+
   it('a create that finds no room is reported to the autoscaler, which can then take its replica back', async () => {
     const { site, one } = world;
     await putCluster(site, 'cramped');

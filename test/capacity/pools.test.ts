@@ -20,6 +20,7 @@ beforeAll(async () => {
   const more = {
     far: oneSettings(far, { auth: { secret: 'far-auth' } }),
     tiny: { type: 'local', capacity: 1 },
+    snug: { type: 'local', capacity: 2 },
     google: {
       type: 'gce',
       project: 'p',
@@ -136,6 +137,25 @@ describe('no capacity', () => {
     expect(pool.everyVm.map((vm) => vm.single('MEMORY'))).toEqual(['1048576', '1048576', '1024', '1024']);
     expect(new Set(pool.everyVm.map((vm) => vm.single('TENURE_UID'))).size).toBe(4);
   });
+
+  it('a protected template leaves no Failed machine behind on the way to its fallback', async () => {
+    const pool = new TestPool(world, 'precious');
+    await pool.put({
+      naming: 'ordinal',
+      fallbacks: [{ instance: { memory: '1Gi' } }],
+      template: onOne({ protected: true }, { memory: '1Ti' }),
+    });
+    await pool.shows({ settled: true, failed: 0 });
+  });
+
+  it('a rollout keeps the machines of a zone that is exactly full in that zone', async () => {
+    const pool = new TestPool(world, 'snug');
+    const zones = [{ name: 'roomy' }, { name: 'full', provider: 'snug' }];
+    await pool.settle({ replicas: 4, zones, template: { provider: 'local' } });
+    await world.site.tenure.pools.rollout('snug', 'restart');
+    await pool.settle();
+    expect(await zonesIn('snug')).toEqual([2, 2]);
+  });
 });
 
 describe('static addresses', () => {
@@ -187,6 +207,14 @@ describe('static addresses', () => {
       await tenure('delete -f -', addressPoolManifest('single', network), manifest('second', spec)),
     ).toMatchObject({ status: 0 });
     await expect(site.tenure.addressPools.get('single')).rejects.toMatchObject({ status: 404 });
+  });
+
+  it('a pool whose rollout has no free address says so', async () => {
+    await put('exact', ['10.4.0.1']);
+    const pool = new TestPool(world, 'exact');
+    await pool.settle({ template: stuckOnOne({ addressPool: 'exact' }) });
+    await world.site.tenure.pools.rollout('exact', 'restart');
+    await pool.says(/^Rolling out.*The address pool exact has no free address/);
   });
 
   it('IPv6 works, and machines that ask together get different addresses', async () => {

@@ -4,9 +4,11 @@ import { endBackoffIfFull, onMemberUpdate } from '../../model/pool/changes';
 import { limitsOf } from '../../model/pool/limits';
 import { isLeaving, isReady, type Member, type PoolState } from '../../model/pool/members';
 import { describePlacement, placementsByZone } from '../../model/pool/placements';
-import { plan } from '../../model/pool/plan';
+import { notePlan, plan } from '../../model/pool/plan';
 import { rememberProven, targetOf, updatedIn } from '../../model/pool/revisions';
 import { poolSpec } from '../../model/pool/schema';
+import { statusOf } from '../../model/pool/status';
+import { confirmReports } from '../support/pool-state';
 
 const NO_ROOM = { reason: 'ProviderRejected', cause: 'NoCapacity', message: '' } as const;
 const zonesOf = (names: string) => [...names].map((name) => ({ name, provider: name }));
@@ -18,6 +20,8 @@ class Simulation {
   /** The placements that have no room, and the zones in which every create fails. */
   readonly full = new Set<string>();
   readonly broken = new Set<string>();
+  /** How many VMs each zone has room for, where that is limited. */
+  readonly capacity = new Map<string | undefined, number>();
   /** The placement of each machine that was ever made. */
   readonly made: string[] = [];
   readonly removed: Member[] = [];
@@ -53,7 +57,8 @@ class Simulation {
     const { spec, unreachable } = pool.record;
     this.proven = rememberProven(pool, this.proven);
     endBackoffIfFull(pool, now);
-    const { remove, add, placements, vacant, slots, setbacks } = plan(pool, now, true);
+    const next = plan(pool, now, true);
+    const { remove, add, placements, vacant, setbacks } = next;
     const { surge, unavailable } = limitsOf(spec);
     const vms = pool.members.filter(({ noCapacity, zone }) => !noCapacity && !unreachable?.includes(zone!));
     if (add > 0) expect(vms.length + add).toBeLessThanOrEqual(spec.replicas + surge);
@@ -62,7 +67,7 @@ class Simulation {
     const avoided = setbacks.filter(({ streak }) => streak.until > now).map(describePlacement);
     expect(placements.map(describePlacement).filter((each) => avoided.includes(each))).toEqual([]);
 
-    pool.slots = slots;
+    notePlan(pool, next);
     for (const member of remove) member.state = 'leaving';
     this.removed.push(...remove);
     for (const [index, chosen] of placements.entries()) {
@@ -90,9 +95,15 @@ class Simulation {
     );
     const member = busy[pick % busy.length];
     if (!member) return false;
+    const vms = members.filter(
+      ({ zone, state, noCapacity }) => zone === member.zone && state !== 'starting' && !noCapacity,
+    );
     const failed = { state: 'failed', fault: 'create' } as const;
     if (member.state === 'leaving') this.tell(member, { state: 'deleted' });
-    else if (this.full.has(this.made[Number(member.uid)]!)) {
+    else if (
+      this.full.has(this.made[Number(member.uid)]!) ||
+      vms.length >= (this.capacity.get(member.zone) ?? Infinity)
+    ) {
       this.tell(member, { ...failed, noCapacity: true, failure: NO_ROOM });
     } else if (this.broken.has(member.zone!)) {
       this.tell(member, { ...failed, failure: { reason: 'CreateTimeout', message: '' } });
@@ -271,6 +282,53 @@ test('a rollout goes on beside a zone whose creates fail, and leaves its old mac
   expect([simulation.wait(600_000).isSettled, simulation.counts]).toEqual([true, [2, 2, 2]]);
 });
 
+test('a rollout ends with an even spread, whichever zones are exactly full', () => {
+  const cases = [zoneNames, rollouts, fc.nat(11), fc.array(fc.boolean()), picks] as const;
+  const property = fc.property(...cases, (names, rollout, replicas, isFull, order) => {
+    const simulation = new Simulation({ replicas, zones: zonesOf(names), ...rollout }).settle();
+    const before = simulation.counts;
+    const roomy = isFull.length % names.length;
+    for (const [index, name] of [...names].entries()) {
+      if (isFull[index] && index !== roomy) simulation.capacity.set(name, before[index]!);
+    }
+    simulation.apply(NEW_TEMPLATE).settle(order);
+    for (let round = 0; round < 3; round++) simulation.wait(300_000);
+    expect([simulation.isSettled, simulation.skew <= 1]).toEqual([true, true]);
+    expect(simulation.pool.zoneSizes).toBeUndefined();
+  });
+  fc.assert(property, SEEDED);
+});
+
+test('a rollout takes only one machine from a zone that stays full, says so, and goes on when there is room', () => {
+  const simulation = settled({ replicas: 9 });
+  const { pool } = simulation;
+  simulation.full.add('zone b');
+  simulation.apply(NEW_TEMPLATE).settle();
+  for (let round = 0; round < 3; round++) simulation.wait(300_000);
+  expect(simulation.counts[1]).toBe(2);
+  expect(statusOf(pool, plan(pool, simulation.now, true), simulation.now)).toMatchObject({
+    ready: 9,
+    updated: 7,
+    message: expect.stringContaining('waits for room in zone b'),
+  });
+  simulation.full.clear();
+  expect([simulation.wait(300_000).isSettled, simulation.counts]).toEqual([true, [3, 3, 3]]);
+});
+
+test('a zone in an outage gets no new machine, and loses none to a rollout', () => {
+  const simulation = settled({ maxUnavailable: 4 });
+  const { pool } = simulation;
+  const silent = pool.members.filter(({ zone }) => zone === 'b');
+  const problems = [{ type: 'Ready', status: 'Unknown', since: new Date(0).toISOString() }];
+  for (const member of silent) simulation.tell(member, { node: { healthy: false, gone: false, problems } });
+  confirmReports(pool, simulation.now, {
+    outages: Object.fromEntries(silent.map(({ uid }) => [uid, 'zone b'])),
+  });
+  expect(simulation.apply({ replicas: 9 }).settle().counts).toEqual([4, 2, 3]);
+  simulation.apply(NEW_TEMPLATE).settle();
+  expect(new Set(simulation.removed.map(({ zone }) => zone))).toEqual(new Set('ac'));
+});
+
 test('a create that hangs with its provider does not hold the surge that the other zones roll with', () => {
   const simulation = settled({}).apply(NEW_TEMPLATE);
   simulation.act();
@@ -281,10 +339,11 @@ test('a create that hangs with its provider does not hold the surge that the oth
 });
 
 test('a zone that is all unhealthy is left alone, and does not stop the healing of another', () => {
-  const simulation = settled({ replicas: 8, zones: zonesOf('ab') });
+  const simulation = settled({ replicas: 8, zones: zonesOf('ab'), unhealthyAfter: { Ready: '0s' } });
   const node = { healthy: false, gone: true, problems: [] };
   const sick = simulation.pool.members.filter(({ zone }, index) => zone === 'b' || index === 0);
   for (const member of sick) simulation.tell(member, { node });
+  confirmReports(simulation.pool, simulation.now);
   simulation.act();
   expect(simulation.removed.map(({ zone }) => zone)).toEqual(['a']);
 });

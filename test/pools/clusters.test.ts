@@ -1,13 +1,18 @@
 import { machineSpec } from '../../model/machine';
+import { POOL_LABEL, type PoolRecord } from '../../model/pool/members';
+import { revisionOf } from '../../model/pool/revisions';
+import { poolSpec } from '../../model/pool/schema';
 import { newRecord, toMachine } from '../../model/record';
 import { Store } from '../../store';
 import { startEtcdController } from '../stand-ins/node/etcd-controller';
 import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
-import { TestPool } from '../support/pools';
+import { poolManifest, TestPool } from '../support/pools';
 import { eventually, until } from '../support/waiting';
 import { asNode, putCluster, servedWithKubernetes } from '../support/with-kubernetes';
 import { stuckOnOne } from '../support/with-opennebula';
+
+const HOUR_MS = 3_600_000;
 
 describeUnlessMissing(KUBERNETES_MISSING, 'pools in clusters', () => {
   const world = servedWithKubernetes();
@@ -56,18 +61,123 @@ describeUnlessMissing(KUBERNETES_MISSING, 'pools in clusters', () => {
       expect(pool.everyVm).toHaveLength(1);
     });
 
+    it('a Node that is deleted gets the time of one that is not Ready, in which its kubelet can register again', async () => {
+      const pool = new TestPool(world, 'absent');
+      await pool.settle(nodes(1, { unhealthyAfter: { Ready: '30m' } }));
+      await world.cluster.kubectl('delete node absent-1');
+      await pool.checksNodes();
+      world.kubelets.get('absent-1')!.reboot();
+      await pool.settle();
+      expect(pool.everyVm).toHaveLength(1);
+    });
+
+    it('a host whose clock is behind gets its whole timeout', async () => {
+      const pool = new TestPool(world, 'behind');
+      await pool.settle(nodes(1, { unhealthyAfter: { Ready: '30m' } }));
+      const { conduct } = world.kubelets.get('behind-1')!;
+      conduct.clockSkewMs = -HOUR_MS;
+      sicken('behind-1');
+      await pool.checksNodes();
+      conduct.notReady = undefined;
+      await pool.settle();
+      expect(pool.everyVm).toHaveLength(1);
+    });
+
+    it('a host whose clock is ahead gets no more than its timeout, and the audit trail says what was seen', async () => {
+      const pool = new TestPool(world, 'ahead');
+      await pool.settle(nodes(1, { unhealthyAfter: { Ready: '3s' } }));
+      world.kubelets.get('ahead-1')!.conduct.clockSkewMs = HOUR_MS;
+      sicken('ahead-1');
+      await until(() => pool.everyVm.length === 2);
+      await eventually(async () =>
+        expect((await world.site.cli('get', 'events', '--for', 'pool/ahead')).stdout).toMatch(
+          /heal .*ahead-1.* Ready=False for \d+s without a break, since 20.*timeout of 3s/,
+        ),
+      );
+    });
+
+    it('a silent zone loses no machine to healing or to a scale-down, also where it spans pools', async () => {
+      const zoned = (...names: string[]) => ({
+        zones: names.map((name) => ({ name })),
+        unhealthyAfter: { Ready: '1s' },
+        maxUnhealthy: '100%',
+      });
+      const [wide, narrow] = [new TestPool(world, 'wide'), new TestPool(world, 'narrow')];
+      await Promise.all([
+        wide.settle(nodes(2, zoned('lit', 'dark'))),
+        narrow.settle(nodes(1, zoned('dark'))),
+      ]);
+      for (const name of ['wide-2', 'narrow-1']) world.kubelets.get(name)!.stop();
+      for (const pool of [wide, narrow]) await pool.says(/outage.*zone dark/);
+
+      await world.site.tenure.pools.scale('wide', 1);
+      await wide.shows({ desired: 1, machines: 2, message: expect.stringMatching(/outage.*zone dark/) });
+      expect([...wide.everyVm, ...narrow.everyVm].map(({ state }) => state)).toEqual(
+        Array(3).fill('RUNNING'),
+      );
+      for (const name of ['wide-2', 'narrow-1']) world.kubelets.get(name)!.start();
+      await Promise.all([wide.settle(), narrow.settle()]);
+      expect([wide.vms.length, narrow.everyVm.length]).toEqual([1, 1]);
+    });
+
+    it('of the Nodes that wait for the first network plug-in, only the one that is deleted is replaced', async () => {
+      const { site, cluster, conducts } = world;
+      const store = new Store(site.temporal);
+      const metadataOf = (name: string, labels = {}) => ({
+        name,
+        labels,
+        uid: crypto.randomUUID(),
+        creationTimestamp: new Date().toISOString(),
+      });
+      const spec = poolSpec.parse(nodes(3, { unhealthyAfter: { Ready: '1s' } }));
+      const record = { metadata: metadataOf('first'), spec, status: {} } as PoolRecord;
+      const owner = { name: 'first', uid: record.metadata.uid, revision: revisionOf(record) };
+      // Only a founding marks its machines in this way, and that needs hosts which run the real kubeadm.
+      await Promise.all(
+        ['first-1', 'first-2', 'first-3'].map(async (name) => {
+          conducts.set(name, { notReady: 'cni plugin not initialized' });
+          const machine = { ...newRecord(metadataOf(name, { [POOL_LABEL]: 'first' }), spec.template), owner };
+          machine.footprint.neverReady = true;
+          await store.machines.create(machine);
+          await site.reaches(toMachine(machine), 'Running');
+        }),
+      );
+      await store.pools.start({ record }, 'ALLOW_DUPLICATE');
+      const pool = new TestPool(world, 'first');
+      await pool.shows({ machines: 3 });
+
+      conducts.delete('first-1');
+      await cluster.kubectl('delete node first-1');
+      await pool.shows({ machines: 3, ready: 1 });
+      expect(pool.everyVm.map(({ name }) => name).sort()).toEqual([
+        'first-1',
+        'first-1',
+        'first-2',
+        'first-3',
+      ]);
+    });
+
+    it('a VM that its provider has lost track of is not called gone while the cluster cannot be read', async () => {
+      const { site, one, cluster } = world;
+      await ownCluster('unasked');
+      const machine = await site.running('unlisted', asNode({ cluster: 'unasked' }));
+      await site.running('listed', asNode());
+      site.write('secrets/unasked', cluster.kubeconfig('expired'));
+      one.hidden.add('unlisted');
+      await site.shows(machine, {
+        phase: 'Running',
+        instanceError: expect.stringMatching(/no trace.*cluster cannot be read/),
+      });
+      one.hidden.delete('unlisted');
+    });
+
     it('when most of a pool turns unhealthy, it stops at the limit and says so, but replaces one whose VM is gone', async () => {
       const { one } = world;
       const pool = new TestPool(world, 'wave');
       await pool.settle(nodes(5, { maxUnhealthy: 2, unhealthyAfter: { Ready: '8s' } }));
       for (const index of [1, 2, 3, 4]) sicken(`wave-${index}`);
       await pool.says(/beyond maxUnhealthy \(2\), so none is replaced/);
-      await until(async () => {
-        const { events } = await world.site.temporal.workflow.getHandle('pool/wave').fetchHistory();
-        return events!.some(
-          (event) => event.activityTaskScheduledEventAttributes?.activityType?.name === 'checkNodes',
-        );
-      });
+      await pool.checksNodes();
 
       one.existing('wave-5')[0]!.act('terminate');
       await until(() => one.named('wave-5').length === 2);
@@ -99,6 +209,25 @@ describeUnlessMissing(KUBERNETES_MISSING, 'pools in clusters', () => {
       site.write('secrets/expiring', cluster.kubeconfig());
       await until(() => one.named('blind-1').length === 2);
     });
+  });
+
+  it('a file that is applied again takes back no adopted machine, and one with other replicas does', async () => {
+    const { site } = world;
+    const pool = new TestPool(world, 'heirs');
+    const file = { replicas: 0, template: asNode() };
+    await pool.put(file);
+    const vms = await Promise.all(
+      ['heir-a', 'heir-b'].map((name) => world.foreignNode(name, { labels: { heir: 'yes' } })),
+    );
+    await site.cli(...'adopt --cluster prod --provider one --pool heirs -l heir=yes --yes'.split(' '));
+    await pool.shows({ desired: 2, settled: true });
+
+    const preview = await site.tenure.pools.put(poolManifest('heirs', file), { dryRun: true });
+    expect(preview.status.preview).toMatchObject({ destroy: 0 });
+    expect((await pool.put(file)).spec.replicas).toBe(2);
+    expect((await pool.put({ ...file, maxSurge: 2 })).spec.replicas).toBe(2);
+    await pool.settle({ ...file, replicas: 1 });
+    expect(vms.map(({ state }) => state).sort()).toEqual(['DONE', 'RUNNING']);
   });
 
   it('an etcd pool changes one machine at a time, whatever its limits allow', async () => {

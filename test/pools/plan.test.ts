@@ -2,10 +2,11 @@ import fc from 'fast-check';
 import { noteRemoval, onMemberUpdate } from '../../model/pool/changes';
 import { limitsOf } from '../../model/pool/limits';
 import { isLeaving, isReady, type Member, overdueAt, type PoolState } from '../../model/pool/members';
-import { plan } from '../../model/pool/plan';
+import { notePlan, plan } from '../../model/pool/plan';
 import { revisionOf } from '../../model/pool/revisions';
 import { poolSpec } from '../../model/pool/schema';
 import { type EtcdMember, whyCannotRemove } from '../../model/quorum';
+import { confirmReports } from '../support/pool-state';
 
 const share = fc.oneof(fc.nat(4), fc.constantFrom('10%', '50%', '100%'));
 const specs = fc
@@ -82,7 +83,11 @@ class Simulation {
       gone: pick === 0,
       problems: [{ type: 'Ready', status: 'False', since: new Date(this.now).toISOString() }],
     };
-    this.now += event === 'time' ? pick * 100_000 : 1;
+    this.now++;
+    for (let left = event === 'time' ? pick * 4 : 0; left > 0; left--) {
+      this.now += 25_000;
+      if (this.readable) confirmReports(this.pool, this.now);
+    }
     if (event === 'up') tell(['starting'], { state: 'running' });
     if (event === 'fail') {
       tell(['starting'], {
@@ -108,7 +113,8 @@ class Simulation {
     const { members, record } = pool;
     const { spec } = record;
     const limits = limitsOf(spec);
-    const { remove, add, vacant, slots, backoff } = plan(pool, now, this.readable);
+    const next = plan(pool, now, this.readable);
+    const { remove, add, vacant, backoff } = next;
     const must = (holds: boolean, rule: string) => {
       if (!holds) throw new Error(`${rule}: ${JSON.stringify({ spec, members, remove, add })}`);
     };
@@ -146,8 +152,8 @@ class Simulation {
       must(add === 0 || !members.some(({ state }) => state === 'starting'), 'one join at a time');
     }
 
-    pool.slots = slots;
-    for (const member of remove) member.state = 'leaving';
+    notePlan(pool, next);
+    for (const member of remove) noteRemoval(pool, member, now);
     for (let index = 0; index < add; index++) {
       const uid = `u${this.made++}`;
       members.push({

@@ -125,6 +125,17 @@ describe('scaling', () => {
     expect(names(pool)).toEqual(['trim-2', 'trim-3']);
   });
 
+  it('a shrink that is accepted just after the pool was terminated lowers the count', async () => {
+    const { site } = world;
+    const pool = new TestPool(world, 'shrunk');
+    await pool.settle(ordinal(2));
+    const machine = await site.tenure.machines.get('shrunk-1');
+    await site.temporal.workflow.getHandle('pool/shrunk').terminate();
+    await site.deleted(machine, { shrink: true });
+    await pool.shows({ desired: 1, settled: true });
+    expect([names(pool), pool.everyVm.length]).toEqual([['shrunk-2'], 2]);
+  });
+
   it('there are never more VMs than replicas plus surge when the provider does not carry out deletes', async () => {
     const { site, one } = world;
     const pool = new TestPool(world, 'leaky');
@@ -179,6 +190,17 @@ describe('a rollout', () => {
     await pool.settle(sized('1Gi', { naming: 'ordinal' }));
     expect(pool.vms).toEqual(expect.arrayContaining(untouched));
     expect(pool.everyVm).toHaveLength(5);
+  });
+
+  it('that is paused and reverted deletes the new machine that never came up', async () => {
+    const pool = new TestPool(world, 'regret');
+    await pool.settle({ replicas: 1, template: onOne() });
+    await pool.put({ replicas: 1, template: stuckOnOne() });
+    await until(() => pool.vms.length === 2);
+    await world.site.tenure.pools.rollout('regret', 'pause');
+    await pool.put({ replicas: 1, template: onOne() });
+    await pool.shows({ settled: true, paused: true });
+    expect(pool.everyVm.map(({ state }) => state)).toEqual(['RUNNING', 'DONE']);
   });
 
   it('can be paused, resumed and restarted', async () => {

@@ -54,6 +54,23 @@ export class TestPool {
     }, 100_000);
   }
 
+  /** Waits until the pool has read its Nodes for the first time, and has acted on that. */
+  async checksNodes() {
+    const handle = this.world.site.temporal.workflow.getHandle(`pool/${this.name}`);
+    await until(async () => {
+      const events = (await handle.fetchHistory()).events!;
+      const check = events.findIndex(
+        (event) => event.activityTaskScheduledEventAttributes?.activityType?.name === 'checkNodes',
+      );
+      const answer = events.findIndex(
+        (event, at) => at > check && event.activityTaskCompletedEventAttributes,
+      );
+      return (
+        check >= 0 && answer >= 0 && events.slice(answer).some((e) => e.workflowTaskCompletedEventAttributes)
+      );
+    });
+  }
+
   says(words: RegExp) {
     return this.shows({ message: expect.stringMatching(words) });
   }

@@ -2,6 +2,7 @@ import { condition, patched, sleep, workflowInfo } from '@temporalio/workflow';
 import { PAUSED } from '../../model/pause';
 import { endBackoffIfFull, noteRemoval, onMemberUpdate, removalOf } from '../../model/pool/changes';
 import {
+  follows,
   isLeaving,
   type Member,
   poolSettingsDigest,
@@ -9,7 +10,7 @@ import {
   type Revision,
 } from '../../model/pool/members';
 import type { Placement } from '../../model/pool/placements';
-import { type Plan, plan } from '../../model/pool/plan';
+import { notePlan, type Plan, plan } from '../../model/pool/plan';
 import { rememberProven, targetOf } from '../../model/pool/revisions';
 import { statusOf } from '../../model/pool/status';
 import { showDetails } from '../runtime/details';
@@ -17,16 +18,16 @@ import { upsertMemo } from '../runtime/memo';
 import { currentVersion } from '../runtime/version';
 import { activity } from './activity';
 import { randomSuffix, saltedUid } from './names';
+import { NodeChecks } from './node-checks';
 import { PoolPause } from './pause';
 import { relabel, updateMembers } from './settings';
+import { WaitChecks } from './waits';
 
 /**
  * A pool creates and deletes machines by requests, this many at a time. They are not its children, so Temporal's limits
  * on children do not apply.
  */
 const BATCH = 25;
-
-const CHECK_GOOD_FOR_MS = 10_000;
 
 const RETRY_MS = 10_000;
 
@@ -39,9 +40,8 @@ const LEAVING_CHECK = { first: 20_000, longest: 600_000 };
 /** Carries out the pool's plan, one action at a time, and plans again after each. */
 export class PoolReconciler {
   private changed = false;
-  private checkedAt = -Infinity;
-  private nextCheckAt = 0;
-  private unreadable?: string;
+  private readonly nodes: NodeChecks;
+  private readonly waits: WaitChecks;
   /** The names that could not be used, each with the reason. */
   private readonly refused = new Map<string, { message: string; retryAt: number }>();
   private published = { status: '', adjusted: '' };
@@ -58,19 +58,29 @@ export class PoolReconciler {
 
   constructor(readonly state: PoolState) {
     this.pause = new PoolPause(state.record.metadata.name, () => this.wake());
+    this.nodes = new NodeChecks(state);
+    this.waits = new WaitChecks(state);
   }
 
   wake(): void {
     this.changed = true;
+    // A shorter timeout must not make a machine overdue on the strength of an earlier check.
+    if (currentVersion() >= 5) this.nodes.expire();
     this.decide();
   }
 
   onMemberUpdate(member: Member): void {
-    if (member.node) [this.checkedAt, this.nextCheckAt] = [-Infinity, this.unreadable ? this.nextCheckAt : 0];
+    if (member.node) this.nodes.expire();
     if (member.state === 'deleted') this.departed?.add(member.uid);
     if (this.unconfirmed.has(member.uid)) this.unconfirmed.set(member.uid, member);
     this.state.version = currentVersion();
+    const { record } = this.state;
+    const { replicas } = record.spec;
     onMemberUpdate(this.state, member, Date.now());
+    // A machine that is on its way out may not be there to tell a later run, so this cannot wait for the next plan.
+    if (record.spec.replicas !== replicas && member.state !== 'running' && follows(this.state, 5)) {
+      upsertMemo({ record });
+    }
     this.changed = true;
   }
 
@@ -115,7 +125,7 @@ export class PoolReconciler {
     const urgent = isUrgent ? this.namesFor(next).slice(0, BATCH) : [];
     if (urgent.length > 0) return this.add(urgent, next.placements);
     if (next.remove.length > 0) return this.remove(next.remove.slice(0, BATCH));
-    if (next.needsCheck && now >= this.nextCheckAt) return this.checkNodes();
+    if (next.needsCheck && now >= this.nodes.dueAt) return this.nodes.run();
     if (
       this.state.version !== 1 &&
       !record.hashed &&
@@ -128,9 +138,11 @@ export class PoolReconciler {
 
     const askAt = this.nextLeavingCheck();
     if (now >= askAt) return this.checkLeaving();
+    if (now >= this.waits.dueAt) return this.waits.run();
 
     const retries = [...this.refused.values()].map(({ retryAt }) => retryAt).filter((time) => time > now);
-    const wakeAt = Math.min(next.wakeAt, askAt, next.needsCheck ? this.nextCheckAt : Infinity, ...retries);
+    const checkAt = next.needsCheck ? this.nodes.dueAt : Infinity;
+    const wakeAt = Math.min(next.wakeAt, askAt, checkAt, this.waits.dueAt, ...retries);
     const shouldWake = (): boolean => this.changed || workflowInfo().continueAsNewSuggested;
     if (wakeAt === Infinity) await condition(shouldWake);
     else await condition(shouldWake, wakeAt - now, { summary: record.status.message.slice(0, 100) });
@@ -141,18 +153,17 @@ export class PoolReconciler {
     state.version = currentVersion();
     this.proven = rememberProven(state, this.proven);
     endBackoffIfFull(state, Date.now());
-    const next = plan(state, Date.now(), Date.now() - this.checkedAt < CHECK_GOOD_FOR_MS);
-    state.slots = next.slots;
-    if (!next.needsCheck) this.unreadable = undefined;
+    const next = plan(state, Date.now(), this.nodes.isFresh);
+    notePlan(state, next);
+    if (!next.needsCheck) this.nodes.problem = undefined;
+    this.waits.choose();
     for (const name of this.refused.keys()) {
       if (next.add === 0 || (name && !next.vacant.includes(name))) this.refused.delete(name);
     }
-    state.record.status = statusOf(
-      state,
-      next,
-      Date.now(),
-      this.pause.isHeldUp ? PAUSED : (this.unreadable ?? [...this.refused.values()][0]?.message),
-    );
+    state.record.status = statusOf(state, next, Date.now(), {
+      problem: this.pause.isHeldUp ? PAUSED : (this.nodes.problem ?? [...this.refused.values()][0]?.message),
+      cause: this.waits.cause,
+    });
     return next;
   }
 
@@ -278,26 +289,5 @@ export class PoolReconciler {
     for (const member of members.filter(({ uid }) => uids.includes(uid))) {
       onMemberUpdate(this.state, { ...member, state: 'deleted' }, Date.now());
     }
-  }
-
-  /**
-   * Reads the Nodes' health again before any machine is replaced. The cluster may have become unreadable, or more Nodes
-   * may have failed.
-   */
-  private async checkNodes(): Promise<void> {
-    const asked = this.state.members
-      .filter(({ state }) => state === 'running')
-      .map(({ name, uid }) => ({ name, uid }));
-    const result = await activity("Read the Nodes' health from the cluster").checkNodes(asked);
-    this.nextCheckAt = Date.now() + RETRY_MS;
-    if ('error' in result) {
-      this.unreadable = `Some machines look unhealthy, but nothing is replaced while the cluster cannot be read. ${result.error}`;
-      return;
-    }
-    const uids = new Set(asked.map(({ uid }) => uid));
-    for (const member of this.state.members) {
-      if (member.state === 'running' && uids.has(member.uid)) member.node = result.troubles[member.uid];
-    }
-    this.checkedAt = Date.now();
   }
 }

@@ -37,8 +37,9 @@ export function serveChanges(
     return record;
   };
   const make = (change: OwnerChange): AnyOwner => {
-    if (kind === 'pool' && hasVersion(3)) applyPoolChange(record as PoolRecord, change, new Date());
-    else applyChange(record, change, new Date());
+    if (kind === 'pool' && hasVersion(3)) {
+      applyPoolChange(record as PoolRecord, change, new Date(), hasVersion(5) ? 5 : 3);
+    } else applyChange(record, change, new Date());
     if (change.by) {
       log.info(`${kind} ${record.metadata.name}: ${change.action}`, {
         [kind]: record.metadata.name,

@@ -10,4 +10,8 @@ export function hasVersion(version: 2 | 3 | 4 | 5): boolean {
 }
 
 /** The newest version whose rules a pool follows yet, for its plan, which takes it as a number. Version 4 has no such rules. */
-export const currentVersion = (): 1 | 2 | 3 => (!hasVersion(2) ? 1 : hasVersion(3) ? 3 : 2);
+export function currentVersion(): 1 | 2 | 3 | 5 {
+  if (!hasVersion(2)) return 1;
+  if (!hasVersion(3)) return 2;
+  return hasVersion(5) ? 5 : 3;
+}

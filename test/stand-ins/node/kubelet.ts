@@ -17,6 +17,8 @@ export interface Conduct {
   /** It joins only after this. */
   joinsAfter?: Promise<unknown>;
   notReady?: string;
+  /** How far the host's clock is ahead. */
+  clockSkewMs?: number;
   /** Pods that are told to end never do. */
   keepsPods?: boolean;
   /** Where RKE2 or k3s must be told to join, if not at the usual address. */
@@ -230,7 +232,8 @@ export class Kubelet {
   private readiness = { status: '', since: '' };
 
   private status() {
-    const [status, now] = [this.conduct.notReady ? 'False' : 'True', new Date().toISOString()];
+    const status = this.conduct.notReady ? 'False' : 'True';
+    const now = new Date(Date.now() + (this.conduct.clockSkewMs ?? 0)).toISOString();
     if (status !== this.readiness.status) this.readiness = { status, since: now };
     return {
       nodeInfo: { systemUUID: this.systemUuid, bootID: this.bootId },

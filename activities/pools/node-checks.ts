@@ -1,0 +1,85 @@
+import { healthOf, readNodes } from '../../kubernetes/health';
+import { identityOf, nodeIn } from '../../kubernetes/identity';
+import { isReady, isUnreachable, type Node } from '../../kubernetes/objects';
+import { refOf } from '../../model/machine-ref';
+import type { NodeCheck } from '../../model/pool/evidence';
+import { nodeProblemsOf } from '../../model/pool/members';
+import { type NodeStanding, outagesAmong } from '../../model/pool/outages';
+import { TOPOLOGY_LABEL } from '../../model/pool/placements';
+import type { MachineRecord } from '../../model/record';
+import type { Dependencies } from '../dependencies';
+
+/** Reads the Nodes of these machines of one pool. It looks at the whole cluster, because an outage knows no pools. */
+export async function checkNodes(
+  dependencies: Dependencies,
+  members: { name: string; uid: string }[],
+): Promise<NodeCheck> {
+  const { store, clusters } = dependencies;
+  const began = Date.now();
+  const listed = new Map((await store.fleet.machines()).map((record) => [record.metadata.uid, record]));
+  // The list lags, and a machine's record says how to know its Node only once it is Running.
+  for (const { name, uid } of members.filter(({ uid }) => listed.get(uid)?.status.phase !== 'Running')) {
+    const record = await store.machines.read(name, uid);
+    if (record) listed.set(uid, record);
+  }
+  const own = members.flatMap(({ uid }) => listed.get(uid) ?? []);
+  const sample = own.find(({ footprint }) => footprint.cluster);
+  if (!sample) throw new Error('None of its machines could be read.');
+
+  const nodes = await readNodes(clusters.of(sample.footprint), sample.footprint);
+  const nodeOf = new Map(
+    [...listed.values()]
+      .filter(({ footprint }) => footprint.cluster?.id === sample.footprint.cluster!.id)
+      .map((machine) => [machine, nodeIn(nodes, identityOf(machine))]),
+  );
+  const claimed = new Set(nodeOf.values());
+  const outages = outagesAmong([
+    ...[...nodeOf].flatMap(([machine, node]) => standingOf(node, machine) ?? []),
+    ...[...nodes.values()].flatMap((node) => (!claimed.has(node) && standingOf(node)) || []),
+  ]);
+
+  const check: NodeCheck = { troubles: {}, nodeUids: {}, outages: {}, tookMs: 0 };
+  await Promise.all(
+    own.map(async (machine) => {
+      const [{ uid }, node] = [machine.metadata, nodeOf.get(machine)];
+      const trouble = nodeProblemsOf(healthOf(node), machine.footprint.neverReady);
+      if (!trouble) return;
+      check.troubles[uid] = trouble;
+      check.nodeUids[uid] = node?.metadata.uid;
+      if (outages[uid] && !(await isSwitchedOff(dependencies, machine))) check.outages[uid] = outages[uid];
+    }),
+  );
+  return { ...check, tookMs: Date.now() - began };
+}
+
+/** Returns nothing for a Node that has a reason of its own not to be Ready, and so says nothing about the others. */
+function standingOf(node: Node | undefined, machine?: MachineRecord): NodeStanding | undefined {
+  const state = !node ? 'gone' : isReady(node) ? 'ready' : isUnreachable(node) ? 'silent' : 'notReady';
+  const isExpected =
+    node?.spec?.unschedulable ||
+    machine?.status.maintenance ||
+    (machine && machine.status.phase !== 'Running') ||
+    (machine?.footprint.neverReady && state === 'notReady');
+  if (state !== 'ready' && isExpected) return undefined;
+  return {
+    uid: machine?.metadata.uid,
+    state,
+    zones: [machine?.owner?.zone, node?.metadata.labels?.[TOPOLOGY_LABEL]].filter(
+      (zone) => zone !== undefined,
+    ),
+    pool: machine?.owner,
+    provider: machine?.spec.provider,
+  };
+}
+
+/** An instance that its platform shows off is not serving, whatever has happened to the Nodes around it. */
+async function isSwitchedOff({ providers }: Dependencies, machine: MachineRecord): Promise<boolean> {
+  if (machine.status.instanceState !== 'stopped') return false;
+  try {
+    const found = await providers.get(machine.spec.provider).lookUp(refOf(machine));
+    return typeof found === 'object' && found.state === 'stopped';
+  } catch {
+    // The platform may be part of the outage, so the machine stays.
+    return false;
+  }
+}
