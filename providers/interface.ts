@@ -42,6 +42,11 @@ export interface Instance {
   addresses: string[];
   /** What the platform's cloud controller expects as its Node's `spec.providerID`. */
   providerId?: string;
+  /**
+   * The platform knows that its guest is off, and would have to boot again. A `stopped` instance without this may be
+   * paused, or only out of the platform's sight, so Tenure takes it for one that may be serving.
+   */
+  poweredOff?: boolean;
   /** It is `failed` because its user data or its join ended with an error. Few platforms can tell. */
   scriptFailed?: boolean;
   /** It has not booted, because the platform's scheduler finds no room for it. */

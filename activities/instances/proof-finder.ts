@@ -151,7 +151,7 @@ export class ProofFinder {
     for (const node of own) await reclaim(api, node, ref.uid);
 
     // A platform can be wrong about a host whose kubelet still reports.
-    const isOff = ['stopped', 'leftoverDisk'].includes(instance.state) && !own.some(isReady);
+    const isOff = (instance.poweredOff || instance.state === 'leftoverDisk') && !own.some(isReady);
     const found = told ?? (isOff ? this.stopped() : await this.drain(ref, own));
     const isWorker = !ref.roles && own.length > 0 && !own.some(isServerNode);
     if ('waitingFor' in found || !mayBeMember || isWorker) return found;

@@ -101,8 +101,8 @@ async function endUndoneDrain({ store, client }: WatchedCluster, machine: Machin
   const report = (reason: string, goesOn: boolean): Promise<void> =>
     store.machines.observe(metadata.name, { uid: metadata.uid, drainUndone: { since, reason, goesOn } });
   if (!node.spec?.unschedulable) return report('Its Node was uncordoned in Kubernetes.', false);
-  // A drain that has a problem has said already that pods may be left.
-  if (problem) return;
+  // A drain that has a problem has said already that pods may be left, and a pause begins no new drain.
+  if (problem || (await store.pause.current())) return;
   const pods = await evictablePods(await client.api(), node.metadata.name);
   const rules = pods.length > 0 ? await drainRulesOf(store, ref) : [];
   const newcomer = pods.find(

@@ -308,6 +308,7 @@ function instanceOf(found: Ec2Instance, uid: string): Instance {
     uid,
     name: tagOf(found, TAGS.name) ?? '',
     state,
+    poweredOff: State!.Name === 'stopped' || undefined,
     detail: cause ? `${State!.Name}: ${cause}` : State!.Name!,
     addresses: [PrivateIpAddress, PublicIpAddress, Ipv6Address].flatMap((address) => address || []),
     providerId: `aws:///${Placement?.AvailabilityZone}/${id}`,

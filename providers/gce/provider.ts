@@ -322,6 +322,7 @@ export class GceProvider implements Provider<GceFields> {
       uid: this.uidOf(vm)!,
       name: ownerOf(vm)?.name ?? vm.name!,
       state: STATES[vm.status!] ?? 'stopped',
+      poweredOff: vm.status === 'TERMINATED' || undefined,
       detail: [vm.status, vm.statusMessage].filter(Boolean).join(': '),
       addresses: [networkIP, accessConfigs?.[0]?.natIP, ipv6Address].flatMap((address) => address || []),
       providerId: `gce://${this.project}/${zone}/${vm.name}`,

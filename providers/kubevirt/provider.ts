@@ -284,6 +284,7 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
       uid: this.uidOf(vm)!,
       name: ownerOf(vm)?.name ?? vm.metadata.name,
       state,
+      poweredOff: (vm.status?.printableStatus === 'Stopped' && !guest) || undefined,
       detail: [
         state === 'terminating' ? 'Terminating' : (vm.status?.printableStatus ?? 'new'),
         cause?.message,

@@ -28,6 +28,7 @@ export function toInstance(vm: Xml): Instance {
     uid: textAt(vm, 'USER_TEMPLATE', TAGS.uid) ?? '',
     name: textAt(vm, 'USER_TEMPLATE', TAGS.name) ?? '',
     state,
+    poweredOff: ['POWEROFF', 'UNDEPLOYED'].includes(name) || undefined,
     // The time at the start of a message is removed, or every repetition would look like a change.
     detail: explanation
       ? `${name}: ${explanation.replace(/^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: /, '').slice(0, 500)}`

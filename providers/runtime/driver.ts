@@ -49,6 +49,7 @@ const instance = z.object({
   detail: z.string(),
   addresses: z.array(z.string()),
   providerId: z.string().optional(),
+  poweredOff: z.boolean().optional(),
   scriptFailed: z.boolean().optional(),
   noCapacity: z.boolean().optional(),
 });

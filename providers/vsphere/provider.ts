@@ -301,6 +301,7 @@ function instanceOf({ ref: vm, properties, tags }: Vm): Instance {
     uid: tags[TAGS.uid]!,
     name: tags[TAGS.name]!,
     state: power === 'poweredOn' ? 'running' : resting,
+    poweredOff: (power === 'poweredOff' && connection === 'connected') || undefined,
     detail: connection === 'connected' ? power! : `${power}, and ${connection}`,
     addresses: usableAddresses([textAt(properties['guest.ipAddress'])]),
     providerId: `vsphere://${textAt(properties['config.uuid'])}`,

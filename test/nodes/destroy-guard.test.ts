@@ -281,6 +281,19 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a Node with a pod under a budget', ()
     await expectHeldUntilRelaxed(machine, relax);
   });
 
+  it('is drained although its platform has lost sight of its VM, and its kubelet is not Ready', async () => {
+    const { site, one, kubelets, cluster, guardedPod } = world;
+    const machine = await site.running('unseen', asNode({ hooks: { preTerminate: ['dns'] } }));
+    await site.shows(await site.delete(machine), { step: 'waitForPreTerminateHooks' });
+    await guardedPod('unseen', 'unseen');
+    kubelets.get('unseen')!.stop();
+    await cluster.admin.call('DELETE', '/api/v1/nodes/unseen');
+    one.existing('unseen')[0]!.enter('UNKNOWN');
+    await site.tenure.machines.releaseHook('unseen', 'dns');
+    await waitsFor(machine, /unseen-budget/);
+    await site.deleted(machine, { force: true });
+  });
+
   it('is not destroyed because a request says that it goes with its cluster', async () => {
     const { site, guardedPod } = world;
     const machine = await site.running('hearsay', asNode());
