@@ -74,10 +74,10 @@ function standingOf(node: Node | undefined, machine?: MachineRecord): NodeStandi
 
 /** An instance that its platform shows off is not serving, whatever has happened to the Nodes around it. */
 async function isSwitchedOff({ providers }: Dependencies, machine: MachineRecord): Promise<boolean> {
-  if (machine.status.instanceState !== 'stopped') return false;
+  if (!['stopped', 'failed'].includes(machine.status.instanceState ?? '')) return false;
   try {
     const found = await providers.get(machine.spec.provider).lookUp(refOf(machine));
-    return typeof found === 'object' && found.state === 'stopped';
+    return typeof found === 'object' && Boolean(found.poweredOff);
   } catch {
     // The platform may be part of the outage, so the machine stays.
     return false;

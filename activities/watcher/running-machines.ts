@@ -80,7 +80,11 @@ export class RunningMachines {
     const listed = inventory.get(record.metadata.uid)?.find(({ id }) => id === record.footprint.instance?.id);
     try {
       const found = listed ?? (await this.provider.lookUp(refOf(record)));
-      return { record, found, ...(found === 'vanished' && (await this.askCluster(record))) };
+      if (found === 'vanished') return { record, found, ...(await this.askCluster(record)) };
+      if (typeof found === 'string' || found.state !== 'leftoverDisk') return { record, found };
+      // A VM that has moved to another hypervisor leaves a disk behind which it still uses.
+      const { isGone, error } = await this.askCluster(record);
+      return { record, found: isGone ? found : undefined, error };
     } catch (error) {
       onError(error);
       return { record, error: sentenceOf(error) };

@@ -23,7 +23,7 @@ export interface HealthAssessment {
   tooManyUnhealthy: boolean;
   /** The unhealthy machines that are not alone in that. Their timeouts do not run. */
   excused: Member[];
-  /** The unhealthy machines that a scale-down or a rollout must not take yet, because they may be only cut off. */
+  /** The machines that a scale-down or a rollout must not take yet, because they are in maintenance or may be only cut off. */
   spared: Member[];
   /** The machines whose instances are gone, and whose replacement waits because so many are. */
   postponed: Member[];
@@ -93,7 +93,13 @@ export function assessHealth(
     tooManyUnhealthy,
     excused: unhealthy.filter(isExcused),
     // A pool that is told to keep nothing has no choice to make.
-    spared: measures && spec.replicas > 0 ? without(unhealthy, broken).filter(isSpared) : [],
+    spared:
+      measures && spec.replicas > 0
+        ? without(
+            [...unhealthy.filter(isSpared), ...live.filter(({ inMaintenance }) => inMaintenance)],
+            broken,
+          )
+        : [],
     postponed,
     needsCheck: unhealthy.some((member) => member.node && (measures || (!checked && isOverdue(member)))),
     deadlines: measures ? deadlines : [...unhealthy.map((member) => dueAt.get(member)!), ...deadlines],

@@ -141,7 +141,9 @@ function sentence(
     return `${rolling}${names(plan.unhealthy)} unhealthy, and replaced if that lasts beyond its timeout.`;
   }
   const suspended = members.filter(isHealingSuspended);
+  const isHeld = outdated > 0 || status.machines > status.desired;
+  const remedy = isHeld ? ' No rollout or scale-down takes such a machine until it is uncordoned.' : '';
   const note =
-    suspended.length > 0 ? ` Healing is suspended for the maintenance of ${names(suspended)}.` : '';
+    suspended.length > 0 ? ` Healing is suspended for the maintenance of ${names(suspended)}.${remedy}` : '';
   return `${rolling}${status.ready} of ${count(status.desired, 'machine')} ready.${note}`;
 }

@@ -59,6 +59,19 @@ describeUnlessMissing(KUBERNETES_MISSING, 'maintenance', () => {
     expect(site.log).toContain('noticed-1 waits in drainNode');
   });
 
+  it('a rollout waits for a machine that is in maintenance', async () => {
+    const { site } = world;
+    const pool = new TestPool(world, 'benched');
+    await pool.settle({ replicas: 1, template: asNode() });
+    const machine = await site.tenure.machines.drain(pool.vms[0]!.name);
+    await site.tenure.machines.waitForMaintenance(machine);
+    await site.tenure.pools.rollout('benched', 'restart');
+    await pool.says(/with 1 of 1 updated.*No rollout or scale-down takes such a machine/);
+    expect((await site.read(machine)).status.phase).toBe('Running');
+    await site.tenure.machines.uncordon(machine.metadata.name);
+    await site.reaches(machine, 'Deleted');
+  });
+
   it('a Node that was cordoned with kubectl and then switched off is not healed away', async () => {
     const { site, cluster, kubelets } = world;
     const pool = new TestPool(world, 'manual');
