@@ -55,8 +55,9 @@ export function machineDeleteConflict(
     return `The machine ${name} is in no pool, so there is nothing to shrink.`;
   }
   // A create that was rolled back has left nothing to protect, and its pool needs the place.
-  if (record.owner && request.by === `pool/${record.owner.name}` && memberOf(record).rolledBack)
+  if (record.owner && request.by === `pool/${record.owner.name}` && memberOf(record).rolledBack) {
     return undefined;
+  }
   return staleVersion(record, request) ?? deleteConflict(`machine ${name}`, record, request);
 }
 
