@@ -1,7 +1,7 @@
 // Keeps the Nodes of a cluster's Running machines as those machines have them, also a Node that has registered again.
 import pLimit from 'p-limit';
 import { hasStatus, ignoringStatus } from '../../kubernetes/api';
-import type { ClusterClient } from '../../kubernetes/cluster-client';
+import { type ClusterClient, nodePath } from '../../kubernetes/cluster-client';
 import { drainRecordOf, hasComeBack } from '../../kubernetes/cordon';
 import { holdsUpDrain } from '../../kubernetes/drain';
 import { identityOf, machineUidOf, marksOf, nodeIn } from '../../kubernetes/identity';
@@ -9,6 +9,7 @@ import { clearForTaints } from '../../kubernetes/no-execute';
 import { appliedTo, applySettings, evictingTaints, hasSettings } from '../../kubernetes/node-settings';
 import { keyOf, type Node } from '../../kubernetes/objects';
 import { evictablePods } from '../../kubernetes/pods';
+import { serverConfigLabels } from '../../kubernetes/rancher/server-settings';
 import { refOf } from '../../model/machine-ref';
 import { addressed } from '../../model/names';
 import { sentenceOf } from '../../model/problem';
@@ -42,6 +43,7 @@ export async function syncNodes(cluster: WatchedCluster, machines: MachineRecord
 async function syncNode(cluster: WatchedCluster, machine: MachineRecord, node: Node): Promise<string[]> {
   if (hasRegisteredAgain(node, machine)) return restore(cluster, machine, node);
   await endUndoneDrain(cluster, machine);
+  if (await labelServerConfig(cluster, machine, node)) return [''];
   const { spec, generation, initialNode } = machine;
   if (!generation || hasSettings(node, spec.node)) return [];
   const api = await cluster.client.api();
@@ -50,6 +52,19 @@ async function syncNode(cluster: WatchedCluster, machine: MachineRecord, node: N
   if (typeof cleared === 'string') return [cleared];
   await applySettings(api, cleared, update);
   return [''];
+}
+
+/** A server that an earlier release has joined lacks these labels. An adopted one got nothing from `serverConfig`. */
+async function labelServerConfig(
+  { client }: WatchedCluster,
+  { spec, footprint }: MachineRecord,
+  node: Node,
+): Promise<boolean> {
+  const labels =
+    footprint.cluster && !spec.adopt ? serverConfigLabels(footprint.cluster.spec, spec.roles) : {};
+  if (Object.keys(labels).every((key) => node.metadata.labels?.[key])) return false;
+  await (await client.api()).patch(node, nodePath(node.metadata.name), { metadata: { labels } });
+  return true;
 }
 
 /** A kubelet cannot give its Node a role, and an adopted host's kubelet does not know its machine. */

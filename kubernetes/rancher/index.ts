@@ -1,19 +1,16 @@
 // RKE2 is built on k3s, so the two differ in little but their names.
-import { isManaged } from '../../model/managed/state';
-import { isServer } from '../../model/roles';
 import type { Distribution } from '../distribution';
 import { MembershipByAnnotation } from './etcd';
 import { rancherJoin } from './join';
 import { rancherKeyFiles } from './pki';
-import { inheritedSettings } from './server-settings';
+import { inheritedSettings, inheritsSettings } from './server-settings';
 
 function rancherDistribution(name: 'rke2' | 'k3s'): Distribution {
   return {
     roleLabelValue: 'true',
     nodeSecretName: (node) => `${node}.node-password.${name}`,
     async join(request, api) {
-      // A managed cluster has no settings but those of its manifests.
-      const inherits = isServer(request.roles) && !isManaged(request.cluster);
+      const inherits = inheritsSettings(request.cluster, request.roles);
       const inherited = inherits ? await inheritedSettings(api, name) : undefined;
       return rancherJoin({ ...request, inherited });
     },

@@ -43,7 +43,10 @@ export async function rancherJoin(request: JoinRequest, founds = false): Promise
     }),
     'node-name': name,
     // A key that ends in + adds to what the host's other configuration files say.
-    'node-label+': [...kubeletLabels(request), ...(request.inherited ? serverConfigLabels(cluster) : [])],
+    'node-label+': [
+      ...kubeletLabels(request),
+      ...Object.entries(serverConfigLabels(cluster, roles)).map((pair) => pair.join('=')),
+    ],
     'node-taint+': taintsOf(request).map(
       ({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`,
     ),

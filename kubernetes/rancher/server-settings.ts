@@ -1,4 +1,6 @@
 import type { ClusterSpec } from '../../model/cluster';
+import { isManaged } from '../../model/managed/state';
+import { isServer, type Role } from '../../model/roles';
 import type { KubeApi } from '../api';
 import type { Node } from '../objects';
 
@@ -29,11 +31,15 @@ const SWITCHES = [
 
 const labelFor = (setting: string): string => `server-config.tenure/${setting}`;
 
+/** A managed cluster has no settings but those of its manifests. */
+export const inheritsSettings = (cluster: ClusterSpec, roles: Role[] | undefined): boolean =>
+  isServer(roles) && !isManaged(cluster);
+
 /** A server's Node gets a label for each of those settings that it has from the Cluster's `serverConfig`. */
-export function serverConfigLabels({ serverConfig = {} }: ClusterSpec): string[] {
-  return [...LISTS, ...VALUES, ...SWITCHES]
-    .filter((setting) => setting in serverConfig)
-    .map((setting) => `${labelFor(setting)}=true`);
+export function serverConfigLabels(cluster: ClusterSpec, roles: Role[] | undefined): Record<string, string> {
+  const given = Object.keys((inheritsSettings(cluster, roles) && cluster.serverConfig) || {});
+  const shared = [...LISTS, ...VALUES, ...SWITCHES].filter((setting) => given.includes(setting));
+  return Object.fromEntries(shared.map((setting) => [labelFor(setting), 'true']));
 }
 
 /**

@@ -7,6 +7,7 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import which from 'which';
 import { parse } from 'yaml';
+import { syncNodes } from '../../activities/nodes/sync';
 import { Secrets } from '../../io/secrets';
 import { quote } from '../../io/shell';
 import { resolveUserData } from '../../io/user-data';
@@ -268,6 +269,32 @@ describe('RKE2 and k3s', () => {
       const second = startServer(distribution, await configBeside([original], { serverConfig }));
       const third = parse(await configBeside([second], {}));
       expect([third['cluster-domain'], third.disable]).toEqual(['corp.example', undefined]);
+    });
+
+    test('does not inherit a removed setting from a server that an earlier release has joined', async () => {
+      const { metadata } = startServer(
+        distribution,
+        'cluster-domain: corp.example\ndisable: [metrics-server]',
+      );
+      const labels = { 'tenure/uid': 'u', 'node-role.kubernetes.io/control-plane': 'true' };
+      const node = { metadata: { ...metadata, name: 'old', labels } };
+      const api = {
+        patch: async (_node: unknown, _path: string, change: typeof node) =>
+          Object.assign(labels, change.metadata.labels),
+      };
+      const machine = {
+        metadata: { name: 'old', uid: 'u' },
+        spec: { roles: ['control-plane'] },
+        status: { phase: 'Running' },
+        footprint: { cluster: { spec: { distribution, serverConfig: { disable: ['metrics-server'] } } } },
+      };
+      const sync = () =>
+        syncNodes({ client: { api: async () => api }, nodes: new Map([['old', node]]) } as never, [
+          machine as never,
+        ]);
+      expect([await sync(), await sync()]).toEqual([[''], []]);
+      const next = parse(await configBeside([node], {}));
+      expect([next['cluster-domain'], next.disable]).toEqual(['corp.example', undefined]);
     });
 
     test('in a managed cluster has only what its manifests say', async () => {
