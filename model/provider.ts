@@ -34,4 +34,13 @@ export type ProviderStatus = z.output<typeof providerStatus>;
 /** The result of the latest sync of a provider's watcher. */
 export interface ProviderReport extends Omit<ProviderStatus, 'orphans'> {
   orphans: Orphan[];
+  /**
+   * The addresses of those orphans whose addresses are known, by instance ID. Only a provider that takes static addresses
+   * has it, from its first answer on.
+   */
+  orphanAddresses?: Record<string, string[]>;
 }
+
+/** Returns nothing unless the provider has ever answered. A report of an earlier release shows that only by its state. */
+export const orphanAddressesIn = (report: ProviderReport | undefined): ProviderReport['orphanAddresses'] =>
+  report?.orphanAddresses ?? (report?.state === 'Ready' ? {} : undefined);

@@ -59,6 +59,6 @@ export { LIMITS } from '../model/limits';
 export { codeOf, messageOf } from '../model/problem';
 export { someOf } from '../model/text';
 export { usableAddresses } from './addresses';
-export { macOf, networkConfig } from './network-config';
+export { macOf, networkConfig, staticAddressIn } from './network-config';
 export { nameTaken } from './name-taken';
 export { pendingWithin } from './pending-create';

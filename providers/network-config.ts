@@ -29,3 +29,9 @@ export function networkConfig(
   };
   return JSON.stringify({ version: 2, ethernets: { primary } });
 }
+
+/** Reads the address back from what `networkConfig` has returned for this UID. Returns null for any other text. */
+export function staticAddressIn(uid: string, config: string): string | null {
+  if (!config.includes(`{"primary":{"match":{"macaddress":"${macOf(uid)}"}`)) return null;
+  return /"addresses":\["([\d.:a-f]+)\//i.exec(config)?.[1] ?? null;
+}

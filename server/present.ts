@@ -56,7 +56,9 @@ export function presentProviders({ providers }: Admission, reports: ProviderRepo
   for (const [name, { typeName: type }] of providers) {
     byName.set(name, { name, type, state: 'Unknown', message: 'Not checked yet.', machines: 0, orphans: 0 });
   }
-  for (const report of reports) byName.set(report.name, { ...report, orphans: report.orphans.length });
+  for (const { name, type, state, message, since, machines, orphans } of reports) {
+    byName.set(name, { name, type, state, message, since, machines, orphans: orphans.length });
+  }
   return [...byName.values()];
 }
 

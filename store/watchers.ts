@@ -30,10 +30,16 @@ export class WatcherStore {
   async reports(configured: string[]): Promise<ProviderReport[]> {
     const listed = await allVisible(this.client, openOfType('watch'));
     const ids = new Set([...configured.map(workflowId.watch), ...listed.map((run) => run.workflowId)]);
-    const runs = await Promise.all([...ids].map((id) => describe(this.client, id)));
-    return runs.flatMap(
-      (run) => (run && isOpen(run) && (run.memo?.report as ProviderReport | undefined)) || [],
-    );
+    return (await Promise.all([...ids].map((id) => this.reportIn(id)))).flatMap((report) => report ?? []);
+  }
+
+  report(provider: string): Promise<ProviderReport | undefined> {
+    return this.reportIn(workflowId.watch(provider));
+  }
+
+  private async reportIn(id: string): Promise<ProviderReport | undefined> {
+    const run = await describe(this.client, id);
+    return run && isOpen(run) ? (run.memo?.report as ProviderReport | undefined) : undefined;
   }
 
   /**

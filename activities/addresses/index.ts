@@ -1,9 +1,10 @@
 import { inUseIn } from '../../model/addresses/in-use';
-import { addressConflict, inRangesOf, type StaticAddress } from '../../model/addresses/leases';
+import { addressConflict, inRangesOf, type Lease, type StaticAddress } from '../../model/addresses/leases';
 import { canonicalAddress } from '../../model/addresses/ranges';
 import { virtualIpOf } from '../../model/addresses/virtual-ips';
 import type { MachineRef } from '../../model/machine-ref';
 import { TenureError } from '../../model/problem';
+import { someOf } from '../../model/text';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/wait';
 import type { Dependencies } from '../dependencies';
 import { pollUntil } from '../runtime/poll';
@@ -22,7 +23,14 @@ const POLL_MS = 1_000;
 const SURVEY_MS = 5_000;
 
 export function addressActivities({ store, providers }: Dependencies): AddressActivities {
-  const survey = new AddressSurvey(providers);
+  const survey = new AddressSurvey(providers, store);
+
+  /** Two networks can have the same addresses. So a machine keeps its lease, also before it has an instance, and so does an instance that has outlived its machine. */
+  async function isInUse({ uid, machine }: Lease, provider: string): Promise<boolean> {
+    const holder = await store.machines.readByUid(uid, machine);
+    if (holder && holder.status.phase !== 'Deleted') return true;
+    return (await survey.next(provider, 0)).holders.some((instance) => instance.uid === uid);
+  }
 
   return {
     leaseAddress({ name: machine, uid, provider }, pool, poll) {
@@ -35,10 +43,15 @@ export function addressActivities({ store, providers }: Dependencies): AddressAc
         const state = await store.addresses.poll.next(polls++ && POLL_MS);
         const shortage = addressConflict(state, asked);
         if (shortage) return waiting(shortage);
-        const [holders, clusters] = await Promise.all([
+        const [{ holders, unknown }, clusters] = await Promise.all([
           survey.next(provider, surveys++ && SURVEY_MS),
           store.clusters.listSoon(),
         ]);
+        if (unknown.length > 0 && !state.leases.some((lease) => lease.uid === uid)) {
+          return waiting(
+            `Nothing shows which address these orphans have: ${someOf(unknown, 3)}. Start each with its guest agent, so that its provider reports the address, or delete it: tenure delete orphan ${unknown[0]}`,
+          );
+        }
         const virtualIps = { addresses: clusters.flatMap(({ spec }) => virtualIpOf(spec) ?? []) };
         const request = { ...asked, ...inUseIn(state, pool, [...holders, virtualIps]) };
         const conflict = addressConflict(state, request);
@@ -58,9 +71,8 @@ export function addressActivities({ store, providers }: Dependencies): AddressAc
       for (const address of addresses.map(canonicalAddress)) {
         const pool = pools.find(({ spec }) => inRangesOf(spec)(address))?.metadata.name;
         if (!pool) continue;
-        // Two networks can have the same addresses, so a machine whose instance exists keeps its lease.
         const rival = leases.find((lease) => lease.address === address && lease.uid !== uid);
-        if (rival && (await survey.next(provider, 0)).some((holder) => holder.uid === rival.uid)) continue;
+        if (rival && (await isInUse(rival, provider))) continue;
         const { leased } = await store.addresses.send({ action: 'claim', pool, machine, uid, address });
         if (leased) return { pool, leased };
       }

@@ -2,9 +2,19 @@ import { SharedPoll } from '../../io/shared-poll';
 import { withTimeout } from '../../io/timeout';
 import type { AddressHolder } from '../../model/addresses/in-use';
 import { sentenceOf } from '../../model/problem';
+import { orphanAddressesIn } from '../../model/provider';
+import type { DiscoveredInstance } from '../../providers/interface';
 import type { ConfiguredProvider, Providers } from '../../providers/runtime/configured-provider';
+import { heldAddresses, mayHideAddress } from '../../providers/runtime/states';
+import type { Store } from '../../store';
 
 const OTHER_PROVIDER_MS = 10_000;
+
+export interface Survey {
+  holders: AddressHolder[];
+  /** The orphans that may have any address, each as `provider/instance`. */
+  unknown: string[];
+}
 
 /**
  * Finds the addresses that instances have, on every provider and whatever the leases say. An orphan has no lease after a
@@ -13,50 +23,110 @@ const OTHER_PROVIDER_MS = 10_000;
 export class AddressSurvey {
   private readonly surveys: ProviderSurvey[];
 
-  constructor(providers: Providers) {
-    this.surveys = [...providers.byName.values()].map((provider) => new ProviderSurvey(provider));
+  constructor(providers: Providers, store: Store) {
+    this.surveys = [...providers.byName.values()].map((provider) => new ProviderSurvey(provider, store));
   }
 
-  /** `own` is the provider of the machine that asks. Throws if an instance could have an address unseen. */
-  async next(own: string, pauseMs: number): Promise<AddressHolder[]> {
-    const holders = this.surveys.map((survey) =>
-      survey.provider.name === own ? survey.poll.next(pauseMs) : survey.nextOrLast(pauseMs),
+  /** `own` is the provider of the machine that asks. Throws if that gives no answer, or another has never given one. */
+  async next(own: string, pauseMs: number): Promise<Survey> {
+    const all = await Promise.all(
+      this.surveys.map((survey) =>
+        survey.provider.name === own ? survey.poll.next(pauseMs) : survey.nextOrLast(pauseMs),
+      ),
     );
-    return (await Promise.all(holders)).flat();
+    return { holders: all.flatMap(({ holders }) => holders), unknown: all.flatMap(({ unknown }) => unknown) };
   }
 }
 
 class ProviderSurvey {
   readonly poll = new SharedPoll(() => this.read());
-  private last?: AddressHolder[];
+  private readonly remembered = new SharedPoll(() => this.recall());
+  private last?: Survey;
   private isFailing = false;
 
-  constructor(readonly provider: ConfiguredProvider) {
-    // Tenure cannot have given a static address to an instance of any other platform.
-    if (!provider.type.staticAddresses) this.last = [];
-  }
+  constructor(
+    readonly provider: ConfiguredProvider,
+    private readonly store: Store,
+  ) {}
 
   /** One provider's outage must not stop the creates on another, so its last answer counts while it gives none. */
-  async nextOrLast(pauseMs: number): Promise<AddressHolder[]> {
+  async nextOrLast(pauseMs: number): Promise<Survey> {
     const reading = withTimeout(this.poll.next(pauseMs), pauseMs + OTHER_PROVIDER_MS).catch(
       (error: unknown) => {
         this.isFailing = true;
-        if (this.last) return this.last;
-        throw new Error(
-          `Tenure cannot tell which addresses the instances of provider ${this.provider.name} have. ${sentenceOf(error)}`,
-        );
+        return sentenceOf(error);
       },
     );
-    return this.isFailing && this.last ? this.last : reading;
+    const answer = (this.isFailing && (await this.remembered.next(0))) || (await reading);
+    if (typeof answer !== 'string') return answer;
+    const last = await this.remembered.next(0);
+    if (last) return last;
+    throw new Error(
+      `Tenure cannot tell which addresses the instances of provider ${this.provider.name} have. ${answer}`,
+    );
   }
 
-  private async read(): Promise<AddressHolder[]> {
-    const { type, driver, inventory, definition } = this.provider;
-    const instances =
-      type.staticAddresses && driver.discover
-        ? (await driver.discover()).map(({ owner, addresses }) => ({ uid: owner?.uid, addresses }))
-        : [...(await inventory.next(0)).values()].flat();
+  /** The watcher's report outlives this process, and may be newer than the last answer here, but has only the orphans. */
+  private async recall(): Promise<Survey | undefined> {
+    const { name, type } = this.provider;
+    const holders = this.last?.holders ?? [this.hosts()];
+    // Tenure cannot have given a static address to an instance of any other platform.
+    if (!type.staticAddresses) return { holders, unknown: [] };
+    const report = await this.store.watchers.report(name);
+    const known = orphanAddressesIn(report);
+    if (!report || !known) return this.last;
+    return {
+      holders: [
+        ...holders,
+        ...report.orphans.map(({ uid, instanceId }) => ({ uid, addresses: known[instanceId] ?? [] })),
+      ],
+      unknown: report.orphans.flatMap(({ instanceId }) => (known[instanceId] ? [] : `${name}/${instanceId}`)),
+    };
+  }
+
+  private async read(): Promise<Survey> {
+    const { provider } = this;
+    const instances = await this.instances();
+    const holders = instances.map((instance) => ({
+      uid: instance.owner?.uid,
+      addresses: heldAddresses(instance),
+    }));
+    const unknown: string[] = [];
+    for (const orphan of await this.orphansAmong(
+      provider.type.staticAddresses ? instances.filter(mayHideAddress) : [],
+    )) {
+      const addresses = await provider.addressesOfOrphan(orphan);
+      if (addresses) holders.push({ uid: orphan.owner!.uid, addresses });
+      else unknown.push(`${provider.name}/${orphan.id}`);
+    }
     this.isFailing = false;
-    return (this.last = [...instances, { addresses: definition.hosts.map(({ address }) => address) }]);
+    return (this.last = { holders: [...holders, this.hosts()], unknown });
+  }
+
+  private async instances(): Promise<DiscoveredInstance[]> {
+    const { type, driver, inventory } = this.provider;
+    if (type.staticAddresses && driver.discover) return driver.discover();
+    const listed = [...(await inventory.next(0)).values()].flat();
+    return listed.map((instance) => ({ ...instance, owner: { uid: instance.uid, isOurs: true } }));
+  }
+
+  private async orphansAmong(instances: DiscoveredInstance[]): Promise<DiscoveredInstance[]> {
+    const ours = instances.filter(({ owner }) => owner?.isOurs);
+    if (ours.length === 0) return [];
+    const { fleet, machines } = this.store;
+    const listed = new Set(
+      (await fleet.machines({ provider: this.provider.name })).map(({ metadata }) => metadata.uid),
+    );
+    const orphans: DiscoveredInstance[] = [];
+    for (const instance of ours) {
+      const { uid } = instance.owner!;
+      // The list of machines lags, so only a consistent read shows that there is none.
+      if (!listed.has(uid) && !(await machines.readByUid(uid, instance.name))) orphans.push(instance);
+    }
+    return orphans;
+  }
+
+  private hosts(): AddressHolder {
+    return { addresses: this.provider.definition.hosts.map(({ address }) => address) };
   }
 }

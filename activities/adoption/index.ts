@@ -13,6 +13,7 @@ import { isVersion } from '../../model/managed/version';
 import { runsEtcd } from '../../model/roles';
 import type { NodeSettings } from '../../model/settings';
 import type { DiscoveredInstance } from '../../providers/interface';
+import { heldAddresses } from '../../providers/runtime/states';
 import type { Dependencies } from '../dependencies';
 import { type ClusterCopy, copyCluster } from '../nodes/cluster-copy';
 import { hasTagsOf } from './release';
@@ -120,7 +121,8 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
       if (!isOrphan) await driver.adopt!({ id, uid: ref.uid, name: ref.name });
       const instance = await driver.get(ref.uid, id);
       if (!instance) throw new Error(`The instance ${id} does not show the machine's tags yet.`);
-      return { id, scope, addresses: instance.addresses, cluster };
+      const addresses = heldAddresses({ ...instance, staticAddress: found.staticAddress });
+      return { id, scope, addresses, cluster };
     },
 
     async adoptNode(ref, settings) {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
 import { sentenceOf } from '../../model/problem';
-import type { ProviderReport } from '../../model/provider';
+import { orphanAddressesIn, type ProviderReport } from '../../model/provider';
 import { runsWithFailover } from '../runtime/context';
 import type { Services } from '../services';
 import { OutageNotifier } from './outages';
@@ -18,8 +18,6 @@ export interface WatcherActivities {
   ): Promise<(ProviderReport & { failoverMs?: number }) | null>;
 }
 
-/** The limit keeps a report within Temporal's limit on the size of a payload. */
-const ORPHANS_LISTED = 1_000;
 const OTHER_INSTALLATIONS_EVERY_MS = 600_000;
 /** For a provider that has left the configuration, and still has machines. */
 const UNCONFIGURED_INTERVAL_MS = 5_000;
@@ -63,10 +61,15 @@ export function watcherActivities(services: Services): WatcherActivities {
       if (!syncs.has(name)) syncs.set(name, new ProviderSync(providers.get(name), services));
       result = await syncs.get(name)!.run(machines);
     } catch (error) {
-      result = { orphans: known?.orphans ?? [], error: sentenceOf(error) };
+      result = {
+        orphans: known?.orphans ?? [],
+        orphanAddresses: orphanAddressesIn(known),
+        error: sentenceOf(error),
+      };
       hasListed = false;
     }
     await outages.afterList(name, hasListed);
+    const { orphans, orphanAddresses } = result;
     const state = result.error ? 'Unreachable' : 'Ready';
     return {
       name,
@@ -76,7 +79,8 @@ export function watcherActivities(services: Services): WatcherActivities {
         result.error ?? result.warning ?? (machines.length === 0 ? await noteOnOtherInstallations(name) : ''),
       since: state === known?.state ? known.since : new Date().toISOString(),
       machines: machines.length,
-      orphans: result.orphans.slice(0, ORPHANS_LISTED),
+      orphans,
+      ...(definition?.type.staticAddresses && orphanAddresses && { orphanAddresses }),
     };
   }
 

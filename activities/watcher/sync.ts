@@ -1,6 +1,6 @@
 import { PAUSED } from '../../model/pause';
 import { sentenceOf } from '../../model/problem';
-import type { Orphan } from '../../model/provider';
+import type { Orphan, ProviderReport } from '../../model/provider';
 import type { MachineRecord } from '../../model/record';
 import type { Instance } from '../../providers/interface';
 import type { ConfiguredProvider, Inventory } from '../../providers/runtime/configured-provider';
@@ -9,8 +9,10 @@ import type { Services } from '../services';
 import { asOrphan, orphanAction, removeOrphan } from './orphans';
 import { RunningMachines } from './running-machines';
 
-export interface SyncResult {
-  orphans: Orphan[];
+/** The limit keeps a report within Temporal's limit on the size of a payload. */
+const ORPHANS_LISTED = 1_000;
+
+export interface SyncResult extends Pick<ProviderReport, 'orphans' | 'orphanAddresses'> {
   /** Why the provider's answers cannot be relied on, if they cannot. */
   error?: string;
   /** What does not work, although the machines are watched. */
@@ -46,8 +48,27 @@ export class ProviderSync {
       () => undefined,
       (error: unknown) => `Its notices of interruptions and maintenance cannot be read. ${sentenceOf(error)}`,
     );
-    const orphans = await this.syncOrphans(machines, inventory);
-    return { orphans: await this.services.store.watchers.withProgress(orphans), error: errors[0], warning };
+    const orphans = (await this.syncOrphans(machines, inventory)).slice(0, ORPHANS_LISTED);
+    return {
+      orphans: await this.services.store.watchers.withProgress(orphans),
+      orphanAddresses: await this.addressesOf(orphans, inventory),
+      error: errors[0],
+      warning,
+    };
+  }
+
+  /** Each change to a report costs history, so the list leaves out what a guest reports beside its static address. */
+  private async addressesOf(orphans: Orphan[], inventory: Inventory): Promise<SyncResult['orphanAddresses']> {
+    const byId: Record<string, string[]> = {};
+    for (const { uid, instanceId } of this.provider.type.staticAddresses ? orphans : []) {
+      const instance = inventory.get(uid)!.find(({ id }) => id === instanceId)!;
+      const addresses = instance.staticAddress
+        ? [instance.staticAddress]
+        : // An address that cannot be read stays unknown, which makes a lease wait.
+          await this.provider.addressesOfOrphan(instance).catch(() => undefined);
+      if (addresses) byId[instanceId] = [...addresses].sort();
+    }
+    return byId;
   }
 
   /** Starts to remove the orphans that are known to be unwanted. Returns those that a person should look at. */

@@ -1,6 +1,7 @@
 // Reads and writes the labels by which a VM or one of its parts belongs to a machine.
 import type { KubeObject } from '../../kubernetes/objects';
-import type { AdoptRequest } from '..';
+import { type AdoptRequest, macOf } from '..';
+import type { Vm } from './namespace';
 import { ANNOTATIONS, LABELS, prefixOf } from './objects';
 
 export const isAdopted = ({ metadata }: KubeObject): boolean =>
@@ -14,6 +15,14 @@ export function ownerOf(object: KubeObject): { uid: string; name: string; instal
   if (!uid || !machine || !installation) return undefined;
   const isOriginal = isAdopted(object) || name === machine || name.startsWith(prefixOf(machine, uid));
   return isOriginal ? { uid, name: machine, installation } : undefined;
+}
+
+/** Earlier releases wrote no annotation, but they too chose a VM's MAC address only if it had a static address. */
+export function annotatedAddress(vm: Vm): string | null | undefined {
+  const owner = ownerOf(vm);
+  if (!owner || isAdopted(vm)) return undefined;
+  const isStatic = vm.spec.template.spec.domain?.devices?.interfaces?.[0]?.macAddress === macOf(owner.uid);
+  return vm.metadata.annotations?.[ANNOTATIONS.address] ?? (isStatic ? undefined : null);
 }
 
 /** Returns the change to an object's metadata that gives it to a machine. */

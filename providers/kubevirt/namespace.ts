@@ -23,7 +23,10 @@ export interface Vm extends KubeObject {
     dataVolumeTemplates?: { metadata: { name: string } }[];
     template: {
       metadata?: { labels?: Record<string, string> };
-      spec: { volumes?: { persistentVolumeClaim?: { claimName: string } }[] };
+      spec: {
+        domain?: { devices?: { interfaces?: { macAddress?: string }[] } };
+        volumes?: { persistentVolumeClaim?: { claimName: string } }[];
+      };
     };
   };
   status?: { printableStatus?: string; conditions?: Condition[] };

@@ -25,8 +25,12 @@ export const LABELS = {
 } as const;
 /** An annotation on a VM that has never been started. */
 export const NEVER_STARTED = 'tenure/held';
-/** Annotations for what a label cannot hold. An adopted object has its machine's name, and a created VM its labels. */
-export const ANNOTATIONS = { name: 'tenure/name', labels: 'tenure/labels' } as const;
+/** Annotations for what a label cannot hold. An adopted object has its machine's name, and a created VM its labels and its static address. */
+export const ANNOTATIONS = {
+  name: 'tenure/name',
+  labels: 'tenure/labels',
+  address: 'tenure/address',
+} as const;
 
 /**
  * The prefix of the names of a machine's disks and Secret. It cannot collide with those of an earlier machine of the
@@ -91,6 +95,7 @@ export async function objectsFor(
         annotations: {
           [NEVER_STARTED]: 'true',
           [ANNOTATIONS.labels]: JSON.stringify(machineLabels),
+          [ANNOTATIONS.address]: staticAddress?.address,
           ...storage.annotations,
         },
       },

@@ -11,10 +11,11 @@ import {
   type Provider,
   type ProviderContext,
   type ProviderState,
+  staticAddressIn,
   usableAddresses,
 } from '..';
 import type { Flavour } from './flavours';
-import { isAdopted, ownerOf, WITHOUT_OWNER, withOwner } from './labels';
+import { annotatedAddress, isAdopted, ownerOf, WITHOUT_OWNER, withOwner } from './labels';
 import { Namespace, type Resource, type Vm } from './namespace';
 import {
   LABELS,
@@ -174,7 +175,23 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     // A slash would lead to another namespace.
     const vm = id.includes('/') ? undefined : await this.namespace.find<Vm>('virtualmachines', nameIn(id));
     if (!vm || ![idOf(vm), vm.metadata.name].includes(id)) return [];
-    return [describe(vm, await this.namespace.find<Vmi>('virtualmachineinstances', vm.metadata.name))];
+    const found = describe(vm, await this.namespace.find<Vmi>('virtualmachineinstances', vm.metadata.name));
+    return [
+      found.staticAddress === undefined
+        ? { ...found, staticAddress: await this.readStaticAddress(vm) }
+        : found,
+    ];
+  }
+
+  /** Reads a VM's static address back from its Secret, if it still has that. */
+  private async readStaticAddress(vm: Vm): Promise<string | null | undefined> {
+    const uid = this.uidOf(vm);
+    if (!uid || isAdopted(vm)) return undefined;
+    const secret = await this.namespace.find<KubeObject & { data?: { networkdata?: string } }>(
+      'secrets',
+      secretNameOf(vm.metadata.name, uid),
+    );
+    return secret && staticAddressIn(uid, Buffer.from(secret.data?.networkdata ?? '', 'base64').toString());
   }
 
   /** The disks are labelled after the VM and released before it, because a labelled disk without a VM reads as a leftover. */
@@ -292,6 +309,7 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
         .filter(Boolean)
         .join(': '),
       addresses: usableAddresses(interfaces.map(({ ipAddress }) => ipAddress)),
+      staticAddress: annotatedAddress(vm),
       providerId: this.flavour.providerId(vm),
       // These are the words of Kubernetes' scheduler. A VM is also unschedulable for a moment while its disks are bound.
       noCapacity:

@@ -6,6 +6,7 @@ import type { Attachment, LibvirtFields, LibvirtOptions } from './schema';
 export const TAGS_NAMESPACE = 'urn:tenure:machine';
 /** The namespace of the element that a domain has until its first start is complete. */
 export const NEVER_STARTED_NAMESPACE = 'urn:tenure:held';
+const NO_ADDRESS = 'none';
 const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
 
 export interface Domain {
@@ -14,9 +15,10 @@ export interface Domain {
   usesKvm: boolean;
   /**
    * Only a domain that Tenure has created or adopted, or a copy of one, has these tags. An adopted one has its own UUID
-   * as `adopted`, and the sources of its own disks as JSON in `disks`.
+   * as `adopted`, and the sources of its own disks as JSON in `disks`. `address` is a created one's static address, or
+   * `none`.
    */
-  tags: Partial<Record<'installation' | 'pool' | 'uid' | 'name' | 'adopted' | 'disks', string>>;
+  tags: Partial<Record<'installation' | 'pool' | 'uid' | 'name' | 'adopted' | 'disks' | 'address', string>>;
   neverStarted: boolean;
   macs: string[];
   agentConnected: boolean;
@@ -29,6 +31,12 @@ export interface Domain {
 /** The UID in its tags, unless they are a copy. A clone has the tags of its original, but not the UUID. */
 export function taggedUid({ uuid, tags }: Domain): string | undefined {
   return (tags.adopted ?? tags.uid) === uuid ? tags.uid : undefined;
+}
+
+/** A domain that was adopted, or that an earlier release has created, has no such tag. */
+export function taggedAddress(domain: Domain): string | null | undefined {
+  const { address } = domain.tags;
+  return address === NO_ADDRESS || !taggedUid(domain) ? null : address;
 }
 
 /** What a new domain runs on: `kvm` where the hypervisor has that, and otherwise `qemu`, which is emulation. */
@@ -86,7 +94,7 @@ export interface Placement {
 
 /** The XML is the same each time, so that a repeated create defines the same domain. Its UUID is the machine's UID. */
 export function domainXml(
-  { uid, name, labels, fields }: InstanceRequest<LibvirtFields>,
+  { uid, name, labels, fields, staticAddress }: InstanceRequest<LibvirtFields>,
   { installation, pool, capabilities, attachment, paths }: Placement,
 ): string {
   const x86 = capabilities.arch === 'x86_64';
@@ -109,6 +117,7 @@ export function domainXml(
         'tenure:pool': pool,
         'tenure:uid': uid,
         'tenure:name': name,
+        'tenure:address': staticAddress?.address ?? NO_ADDRESS,
         'tenure:labels': JSON.stringify(labels),
       },
       'tenure-held:held': { '@xmlns:tenure-held': NEVER_STARTED_NAMESPACE },

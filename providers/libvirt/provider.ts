@@ -21,6 +21,7 @@ import {
   domainIn,
   domainXml,
   NEVER_STARTED_NAMESPACE,
+  taggedAddress,
   taggedUid,
   TAGS_NAMESPACE,
 } from './domain';
@@ -234,7 +235,12 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
         this.virsh,
         uuids.lines().filter((uuid) => uuid === (wanted ?? uuid)),
       );
-      return (await this.instancesOf(domains)).map((instance, index) => {
+      const instances = await this.instancesOf(domains);
+      const [first] = instances;
+      if (id && first && first.staticAddress === undefined && first.id === first.uid) {
+        first.staticAddress = await this.storage.readStaticAddress(first);
+      }
+      return instances.map((instance, index) => {
         const domain = domains[index]!;
         const uid = taggedUid(domain);
         const owner = uid ? { uid, isOurs: this.uidOf(domain) === uid } : undefined;
@@ -319,6 +325,7 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
       name: domain.tags.name!,
       ...stateOf(domain),
       addresses: addresses.get(domain.uuid)!,
+      staticAddress: taggedAddress(domain),
     }));
   }
 }

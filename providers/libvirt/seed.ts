@@ -6,6 +6,9 @@ const SECTOR = 2048;
 /** The first sectors of an image. The files follow. */
 const AT = { descriptors: 16, pathTables: 19, folders: 23, files: 25 };
 
+/** Where an image has its network configuration, if it has one. The metadata before it always fits one sector. */
+export const NETWORK_CONFIG_AT = { offset: (AT.files + 1) * SECTOR, length: SECTOR };
+
 interface Extent {
   sector: number;
   bytes: number;

@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
-import { type Instance, type InstanceRequest, LIMITS } from '..';
+import { type Instance, type InstanceRequest, LIMITS, staticAddressIn } from '..';
 import type { Domain } from './domain';
 import { inspect, LIST_DOMAINS } from './inspection';
 import type { LibvirtFields, LibvirtOptions } from './schema';
-import { seedImage } from './seed';
+import { NETWORK_CONFIG_AT, seedImage } from './seed';
 import { type Command, Refusal, type Virsh } from './virsh';
 import {
   backingPathIn,
@@ -67,6 +67,19 @@ export class StoragePool {
     const offset = Math.max(0, bytes - LIMITS.logBytes);
     const range = ['--offset', String(offset), '--length', String(LIMITS.logBytes)];
     return (await this.virsh.run(['vol-download', ...volume, ...range, '--file', {}]))[0].text();
+  }
+
+  /** Reads a machine's static address back from its seed. Returns nothing if the seed cannot be read. */
+  async readStaticAddress(owner: Owner): Promise<string | null | undefined> {
+    const volume = ['--pool', this.pool, '--vol', volumeNames(owner, this.installation).seed];
+    const range = [
+      '--offset',
+      String(NETWORK_CONFIG_AT.offset),
+      '--length',
+      String(NETWORK_CONFIG_AT.length),
+    ];
+    const [seed] = await this.virsh.run(['vol-download', ...volume, ...range, '--file', {}]);
+    return seed.error ? undefined : staticAddressIn(owner.uid, seed.text());
   }
 
   private async create(request: InstanceRequest<LibvirtFields>): Promise<void> {

@@ -49,6 +49,7 @@ export async function inspect(disk: string): Promise<Instance | undefined> {
     state,
     detail,
     addresses: address && state === 'running' ? [address] : [],
+    staticAddress: address ?? null,
   };
 }
 

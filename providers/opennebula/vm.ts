@@ -34,6 +34,7 @@ export function toInstance(vm: Xml): Instance {
       ? `${name}: ${explanation.replace(/^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: /, '').slice(0, 500)}`
       : name,
     addresses: state === 'gone' ? [] : configured.length > 0 ? configured : valid(leased),
+    staticAddress: configured[0] ?? null,
     noCapacity: (name === 'PENDING' && findsNoRoom(explanation || '')) || undefined,
   };
 }

@@ -7,7 +7,7 @@ import type { Instance, ProviderContext, ProviderType } from '../interface';
 import type { ProviderDefinition, ProviderDefinitions } from './definition';
 import { type GuardedDriver, withoutDestroy } from './destroy';
 import { type CallObserver, openDriver } from './driver';
-import { isInert } from './states';
+import { heldAddresses, isInert, mayHideAddress } from './states';
 
 /** A provider's instances by machine UID. */
 export type Inventory = Map<string, Instance[]>;
@@ -35,6 +35,8 @@ export class ConfiguredProvider {
   /** The machines that are waiting for their joins read their consoles one after the other. */
   readonly consoleQueue = pLimit(1);
   private readonly accountIds: SharedPoll<string>;
+  /** The static addresses of orphans, by instance ID, that took a lookup of their own. */
+  private readonly readBack = new Map<string, string[]>();
 
   constructor(
     readonly definition: ProviderDefinition,
@@ -94,6 +96,17 @@ export class ConfiguredProvider {
     if (!shouldBeVisible) return 'unseen';
     const listed = (await this.inventory.next(0)).get(ref.uid) ?? [];
     return listed.find((other) => other.id !== id && !isInert(other)) ?? 'vanished';
+  }
+
+  /** Returns nothing if the orphan may have a static address, and nothing shows which. */
+  async addressesOfOrphan(orphan: Omit<Instance, 'uid'>): Promise<string[] | undefined> {
+    if (!mayHideAddress(orphan)) return heldAddresses(orphan);
+    const { id } = orphan;
+    if (!this.readBack.has(id)) {
+      const [found] = (await this.driver.discover?.(id)) ?? [];
+      if (found?.staticAddress !== undefined) this.readBack.set(id, heldAddresses(found));
+    }
+    return this.readBack.get(id);
   }
 
   /** The end of what the machine's instance has printed, with any secrets still in it. Returns nothing if it has no instance. */

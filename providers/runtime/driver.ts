@@ -48,6 +48,7 @@ const instance = z.object({
   state: z.enum(PROVIDER_STATES, { error: `must be one of ${PROVIDER_STATES.join(', ')}` }),
   detail: z.string(),
   addresses: z.array(z.string()),
+  staticAddress: z.string().max(64).nullish(),
   providerId: z.string().optional(),
   poweredOff: z.boolean().optional(),
   scriptFailed: z.boolean().optional(),

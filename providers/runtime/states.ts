@@ -11,6 +11,20 @@ export function apiStateOf(state: ProviderState): InstanceState {
 /** Whether the instance has never run or can never run again, so that nothing can depend on it. */
 export const isInert = ({ state }: Instance): boolean => state === 'neverStarted' || state === 'leftoverDisk';
 
+/** The addresses that an instance uses, or would use once it runs. */
+export const heldAddresses = ({
+  addresses,
+  staticAddress,
+}: Pick<Instance, 'addresses' | 'staticAddress'>): string[] => [
+  ...new Set([...addresses, ...(staticAddress ? [staticAddress] : [])]),
+];
+
+/** Whether it could have a static address that its provider does not show. */
+export const mayHideAddress = ({ state, addresses, staticAddress }: Omit<Instance, 'uid'>): boolean =>
+  staticAddress === undefined &&
+  addresses.length === 0 &&
+  ['starting', 'running', 'stopped', 'failed'].includes(state);
+
 /** Without DHCP, most platforms learn an address only from an agent in the guest. The leased one stands in for that. */
 export function addressesOf(
   { state, addresses }: Instance,

@@ -1,5 +1,5 @@
 import { gzipSync } from 'node:zlib';
-import { type InstanceRequest, macOf, mebibytes, networkConfig, PermanentError } from '..';
+import { type InstanceRequest, macOf, mebibytes, networkConfig, PermanentError, staticAddressIn } from '..';
 import { textAt, type Xml } from '../xml/document';
 import {
   devicesOf,
@@ -30,6 +30,16 @@ export const TAGS = {
   /** The vCenter tags to attach before its first boot. */
   attach: 'tenure.attach',
 } as const;
+
+export const METADATA = 'guestinfo.metadata';
+
+/** Reads a VM's static address back from its metadata. Returns nothing unless its own create has written that. */
+export function staticAddressOf(instanceUuid: string, metadata = ''): string | null | undefined {
+  const decoded = (base64: string): string => Buffer.from(base64, 'base64').toString();
+  const text = decoded(metadata);
+  if (!text.startsWith(`{"instance-id":"${instanceUuid}"`)) return undefined;
+  return staticAddressIn(instanceUuid, decoded(/"network":"([^"]*)"/.exec(text)?.[1] ?? ''));
+}
 
 export function extraConfig(values: Record<string, string>): Xml[] {
   return Object.entries(values).map(([key, value]) => ({
@@ -112,7 +122,7 @@ export async function planClone(
       [TAGS.adopted]: '',
       [TAGS.labels]: JSON.stringify(labels),
       [TAGS.attach]: fields.tags?.join() ?? '',
-      'guestinfo.metadata': base64(JSON.stringify(metadata)),
+      [METADATA]: base64(JSON.stringify(metadata)),
       'guestinfo.metadata.encoding': 'base64',
       'guestinfo.userdata': packed(userData ?? ''),
       'guestinfo.userdata.encoding': 'gzip+base64',

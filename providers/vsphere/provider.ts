@@ -14,7 +14,7 @@ import {
   usableAddresses,
 } from '..';
 import { elements, textAt, type Xml } from '../xml/document';
-import { extraConfig, planClone, TAGS } from './clone';
+import { extraConfig, METADATA, planClone, staticAddressOf, TAGS } from './clone';
 import { devicesOf, isDisk, ownDiskKeys, slotOf } from './devices';
 import { type Found, Inventory, unlessMissing } from './inventory';
 import type { VSphereFields, VSphereOptions } from './schema';
@@ -287,7 +287,7 @@ function tagsOf(options: Xml | undefined): Tags {
   const entries = elements(options, 'OptionValue').map(
     (option) => [textAt(option, 'key')!, textAt(option, 'value')] as const,
   );
-  return Object.fromEntries(entries.filter(([key]) => Object.values<string>(TAGS).includes(key)));
+  return Object.fromEntries(entries.filter(([key]) => [...Object.values(TAGS), METADATA].includes(key)));
 }
 
 function instanceOf({ ref: vm, properties, tags }: Vm): Instance {
@@ -304,6 +304,7 @@ function instanceOf({ ref: vm, properties, tags }: Vm): Instance {
     poweredOff: (power === 'poweredOff' && connection === 'connected') || undefined,
     detail: connection === 'connected' ? power! : `${power}, and ${connection}`,
     addresses: usableAddresses([textAt(properties['guest.ipAddress'])]),
+    staticAddress: staticAddressOf(textAt(properties['config.instanceUuid'])!, tags[METADATA]),
     providerId: `vsphere://${textAt(properties['config.uuid'])}`,
   };
 }

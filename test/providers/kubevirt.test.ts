@@ -51,6 +51,18 @@ describeUnlessMissing(KUBERNETES_MISSING, 'kubevirt', () => {
     expect(only).not.toHaveProperty('masquerade');
   });
 
+  test('a VM that is off shows its static address, also one of an earlier release', async () => {
+    const provider = await open();
+    const staticAddress = { address: '10.0.0.12', prefix: 24 };
+    const id = await provider.create({ ...request('fixed', { networks: ['no-dhcp'] }), staticAddress });
+    await provider.create(request('dynamic'));
+    expect(await provider.list()).toMatchObject([{ staticAddress: null }, { staticAddress: '10.0.0.12' }]);
+    await rig().cluster.patch(`${PATHS.vms}/fixed`, {
+      metadata: { annotations: { 'tenure/address': null } },
+    });
+    expect(await provider.discover!(id)).toMatchObject([{ addresses: [], staticAddress: '10.0.0.12' }]);
+  });
+
   test('a reboot keeps the guest, and so the address by which etcd knows it', async () => {
     const provider = await open();
     const wanted = request('member');

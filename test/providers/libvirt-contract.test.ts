@@ -95,6 +95,26 @@ describeLong(LIBVIRT_MISSING, 'the libvirt provider', () => {
     expect(await hypervisor.virsh('vol-list default')).toMatch(/blank\.qcow2/);
   });
 
+  test('a domain that is off shows its static address, also one of an earlier release', async () => {
+    const provider = await open();
+    const fixed = await provider.create({
+      ...request('fixed'),
+      staticAddress: { address: '10.0.0.12', prefix: 24 },
+    });
+    const dynamic = await provider.create(request('dynamic'));
+    for (const [id, staticAddress] of [
+      [fixed, '10.0.0.12'],
+      [dynamic, null],
+    ] as const) {
+      expect(await provider.get(id, id)).toMatchObject({ addresses: [], staticAddress });
+      const xml = await hypervisor.virsh(`dumpxml ${id}`);
+      hypervisor.set('/srv/earlier.xml', xml.replace(/<tenure:address>.*<\/tenure:address>/, ''));
+      await hypervisor.virsh(`define ${hypervisor.root}/srv/earlier.xml`);
+      expect((await provider.get(id, id))!.staticAddress).toBeUndefined();
+      expect(await provider.discover!(id)).toMatchObject([{ staticAddress }]);
+    }
+  });
+
   test("a domain is valid by libvirt's own schema, also with KVM and on Arm", () => {
     for (const capabilities of [
       { type: 'kvm', arch: 'x86_64' },

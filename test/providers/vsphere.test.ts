@@ -158,6 +158,21 @@ describeUnlessMissing(VCENTER_MISSING, 'vsphere', () => {
     expect(body).toMatch(new RegExp(inOrder.join('.*')));
   });
 
+  test('a VM that is off shows its static address, and its clone does not', async () => {
+    const provider = await open();
+    await provider.create({ ...request('fixed'), staticAddress: { address: 'fd00::12', prefix: 64 } });
+    await provider.create(request('dynamic'));
+    await rig().act('clone', 'fixed', 'fixed-copy');
+    const found = new Map(
+      (await provider.discover!()).map(({ name, staticAddress }) => [name, staticAddress]),
+    );
+    expect(['fixed', 'dynamic', 'fixed-copy'].map((name) => found.get(name))).toEqual([
+      'fd00::12',
+      null,
+      undefined,
+    ]);
+  });
+
   test('a VM that is registered again, under a new ID, is still its machine', async () => {
     const machine = await site().running('moved', spec());
     const instanceId = await rig().reregister('moved');
