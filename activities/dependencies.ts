@@ -3,6 +3,7 @@ import type { ClusterClients } from '../kubernetes/cluster-client';
 import type { ClusterCredentials } from '../kubernetes/managed/credentials';
 import type { Providers } from '../providers/runtime/configured-provider';
 import type { Store } from '../store';
+import type { LaterWorkCheck } from '../store/comparison/later-work';
 
 /** What a process gives to its activities. */
 export interface Dependencies {
@@ -10,6 +11,7 @@ export interface Dependencies {
   clusters: ClusterClients;
   secrets: Secrets;
   store: Store;
+  laterWork: LaterWorkCheck;
   credentials: ClusterCredentials;
   /** The folder for the etcd snapshots of managed clusters. */
   snapshotsDir: string;

@@ -20,7 +20,12 @@ export class Client {
   readonly addressPools: AddressPools;
   readonly adoptions: Adoptions;
   /** While it is paused, Tenure decides nothing by itself. */
-  readonly installation: Record<'get' | 'pause' | 'resume', () => Promise<InstallationStatus>>;
+  readonly installation: {
+    get(): Promise<InstallationStatus>;
+    /** `restored` says that Temporal's data was put back, so what was asked for before now waits too. */
+    pause(options?: { restored?: boolean }): Promise<InstallationStatus>;
+    resume(): Promise<InstallationStatus>;
+  };
   readonly providers: { list(): Promise<ProviderStatus[]> };
   /** The hosts of the bare-metal providers. */
   readonly hosts: { list(): Promise<Host[]> };
@@ -44,7 +49,7 @@ export class Client {
     this.adoptions = new Adoptions(http);
     this.installation = {
       get: () => http.send('GET', ['installation']),
-      pause: () => http.send('POST', ['installation', 'pause']),
+      pause: ({ restored } = {}) => http.send('POST', ['installation', 'pause'], { query: { restored } }),
       resume: () => http.send('POST', ['installation', 'resume']),
     };
     this.providers = { list: () => all('providers') };

@@ -34,6 +34,8 @@ export interface MaintenanceRequest extends MachineRequest {
   action: MaintenanceAction;
   /** The drain also evicts the pods that have no controller. */
   force?: boolean;
+  /** The same maintenance may be under way and held up by the pause, so the request counts even then. */
+  duringPause?: boolean;
 }
 
 export function logMachineEvent(record: MachineRecord, action: string, by = 'temporal', reason = ''): void {
@@ -142,3 +144,6 @@ export const MAINTENANCE_STATES: Record<MaintenanceAction, Maintenance['state']>
   uncordon: 'Uncordoning',
   reboot: 'Rebooting',
 };
+
+export const maintenanceActionOf = ({ state }: Maintenance): MaintenanceAction =>
+  MAINTENANCE_ACTIONS.find((action) => MAINTENANCE_STATES[action] === state) ?? 'drain';

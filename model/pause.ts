@@ -1,5 +1,6 @@
 // What a pause holds up. Workflows use this too, so it loads no schema.
 import type { EventLog } from './event-log';
+import { maintenanceActionOf } from './machine-changes';
 import type { ClusterAction } from './managed/plan';
 import type { Metadata } from './metadata';
 import type { MachineRecord } from './record';
@@ -51,9 +52,13 @@ export function deleteRequestsOf({
 
 /** The requests for what the machine's sagas are doing now. A delete takes the place of all other work. */
 export function requestsOf(machine: MachineRecord): WorkRequest[] {
-  const { metadata, status, deletion } = machine;
+  const { metadata, status, deletion, events = [] } = machine;
   if (deletion) return deleteRequestsOf(machine);
-  if (status.maintenance) return [{ by: status.maintenance.by, time: status.maintenance.since }];
+  if (status.maintenance) {
+    const { by, since } = status.maintenance;
+    const asked = maintenanceActionOf(status.maintenance);
+    return [{ by, time: since }, ...events.filter(({ action, time }) => action === asked && time >= since)];
+  }
   return [{ by: metadata.createdBy, time: metadata.creationTimestamp }];
 }
 

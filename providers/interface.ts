@@ -79,6 +79,8 @@ export interface DiscoveredInstance extends Omit<Instance, 'uid' | 'name' | 'scr
   systemUuid?: string;
   /** Set if it carries the tags of a machine. `isOurs` says whether they are this installation's. */
   owner?: { uid: string; isOurs: boolean };
+  /** Set for a host that does not answer, so that `owner` comes from its claim alone. */
+  unreachable?: boolean;
 }
 
 /** The machine that takes over an instance. */

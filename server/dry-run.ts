@@ -7,6 +7,7 @@ import { isReady, memberOf, type PoolRecord } from '../model/pool/members';
 import { madeFrom, targetOf } from '../model/pool/revisions';
 import { type Effects, previewOf } from '../model/preview';
 import { TenureError } from '../model/problem';
+import { isProtected } from '../model/protection';
 import type { MachineRecord } from '../model/record';
 import type { Backend } from './backend';
 
@@ -31,7 +32,13 @@ export async function previewOwner(
   const after = structuredClone(existing);
   if (kind === 'pool') {
     applyPoolChange(after as PoolRecord, change, new Date());
-    return withPreview(after, poolEffects(existing as PoolRecord, after as PoolRecord, machines));
+    const [was, is] = [existing as PoolRecord, after as PoolRecord];
+    const endsProtection =
+      (was.spec.protected && !is.spec.protected) ||
+      (was.spec.template.protected && !is.spec.template.protected);
+    const destroy =
+      endsProtection && (await takenWithCluster(backend, is.spec.template.cluster, { pool: is }));
+    return withPreview(after, destroy ? { destroy } : poolEffects(was, is, machines));
   }
   applyChange(after, change, new Date());
   const replaced = replacedIn(existing as ClusterRecord, after as ClusterRecord, machines);
@@ -64,8 +71,12 @@ export async function previewEdit(
   const conflict = editConflict(record, request);
   if (conflict) throw new TenureError(409, conflict);
   const { metadata, spec } = edited(record, request);
-  const goes = record.spec.protected && !spec.protected && (await holdsItsPoolUp(backend, record));
-  const preview = previewOf(record, { metadata, spec }, goes ? { destroy: 1 } : { edit: 1 });
+  const destroy =
+    record.spec.protected &&
+    !spec.protected &&
+    ((await takenWithCluster(backend, spec.cluster, { machine: record })) ||
+      Number(await holdsItsPoolUp(backend, record)));
+  const preview = previewOf(record, { metadata, spec }, destroy ? { destroy } : { edit: 1 });
   return {
     ...record,
     metadata: { ...record.metadata, ...metadata },
@@ -85,4 +96,26 @@ async function holdsItsPoolUp(backend: Backend, record: MachineRecord): Promise<
     !madeFrom(targetOf({ record: pool }))(owner) ||
     pool.status.machines > pool.spec.replicas
   );
+}
+
+/**
+ * If the cluster's delete is under way, counts what it destroys once the protection of this pool or machine has ended.
+ * The control plane counts even if something else is protected, because the same apply may end that protection too.
+ */
+function takenWithCluster(
+  backend: Backend,
+  cluster: string | undefined,
+  changed: { pool?: PoolRecord; machine?: MachineRecord },
+): Promise<number> {
+  return backend.use(async (store) => {
+    const deletion = cluster && (await store.clusters.read(cluster))?.deletion;
+    if (!deletion || deletion.keep) return 0;
+    const [pools, machines] = await Promise.all([store.pools.list(), store.fleet.machines({ cluster })]);
+    return machines.filter((machine) => {
+      const pool = [changed.pool, ...pools].find((each) => each?.metadata.uid === machine.owner?.uid);
+      if (machine.deletion || pool?.deletion?.keep) return false;
+      if (machine.metadata.uid === changed.machine?.metadata.uid) return true;
+      return !isProtected(machine, pool) && !(pool?.spec.protected && !pool.deletion);
+    }).length;
+  });
 }

@@ -3,6 +3,7 @@ import { type InjectedSinks, NativeConnection, type WorkerOptions } from '@tempo
 import { createActivities } from '../activities';
 import { LOCAL_CALLS_AT_ONCE } from '../activities/runtime/local';
 import { ClusterClients } from '../kubernetes/cluster-client';
+import { LaterWorkCheck } from '../store/comparison/later-work';
 import { TASK_QUEUE } from '../workflows/messages/names';
 import type { MetricSinks } from '../workflows/messages/sinks';
 import { openCredentials } from './credentials';
@@ -37,7 +38,8 @@ export async function startWorker(
     },
   };
   const providers = await openProviders(parts);
-  await checkAtStart(parts, providers);
+  const laterWork = new LaterWorkCheck(store, providers);
+  await checkAtStart(parts, providers, laterWork);
   const connection = await NativeConnection.connect(target.connection);
   const worker = await UntimedWorker.create({
     connection,
@@ -53,6 +55,7 @@ export async function startWorker(
       credentials,
       snapshotsDir: config.snapshotsDir,
       store,
+      laterWork,
       log: (message, fields) => log.info(fields, message),
       watcherFailoverMs: target.watcherFailoverMs,
     }),

@@ -37,6 +37,7 @@ export class ProviderSync {
   /** `machines` must have been read before this call, so that the provider's list is the newer of the two. */
   async run(machines: MachineRecord[]): Promise<SyncResult> {
     const inventory = await this.provider.inventory.next(500);
+    await this.services.laterWork.catchUp(this.provider);
     const errors: string[] = [];
     const onError = (error: unknown): void => void errors.push(sentenceOf(error));
     // After a restore, a missing instance is a difference for a person to settle, and neither a failure nor an outage.

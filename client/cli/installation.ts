@@ -20,9 +20,10 @@ export async function showInstallation(tenure: Tenure, output: string | undefine
   for (const warning of warnings) remark(`warning: ${warning}`);
 }
 
-export async function pause(tenure: Tenure): Promise<void> {
-  await tenure.installation.pause();
+export async function pause(tenure: Tenure, { restored }: { restored?: boolean }): Promise<void> {
+  await tenure.installation.pause({ restored });
   print('Tenure is paused. It decides nothing by itself until tenure resume.');
+  if (restored) print('Start the Temporal workers, and settle what tenure get installation lists.');
 }
 
 export async function resume(tenure: Tenure): Promise<void> {

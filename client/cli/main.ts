@@ -293,8 +293,14 @@ program
 program
   .command('pause')
   .description("stop all of Tenure's own decisions, such as healing, scaling and rollouts")
+  .option(
+    '--restored',
+    "Temporal's data was put back: also hold up earlier requests, and list the differences",
+  )
   .allowExcessArguments(false)
-  .action(async () => (await import('./installation')).pause(await connect()));
+  .action(async (options: { restored?: boolean }) =>
+    (await import('./installation')).pause(await connect(), options),
+  );
 
 program
   .command('resume')

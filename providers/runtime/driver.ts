@@ -62,6 +62,7 @@ const discovered = z.array(
   instance.omit({ uid: true, scriptFailed: true, noCapacity: true }).extend({
     systemUuid: z.string().optional(),
     owner: z.object({ uid: z.string(), isOurs: z.boolean() }).optional(),
+    unreachable: z.boolean().optional(),
   }),
 );
 

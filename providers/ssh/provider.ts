@@ -214,7 +214,15 @@ export class SshProvider implements Provider<SshFields> {
     } catch (error) {
       if (!(error instanceof NoSession)) throw error;
       const detail = `not answering (${error.message})`;
-      return { id: host.name, name: host.name, state: 'stopped', detail, addresses: [host.address], owner };
+      return {
+        id: host.name,
+        name: host.name,
+        state: 'stopped',
+        detail,
+        addresses: [host.address],
+        owner,
+        unreachable: true,
+      };
     }
   }
 

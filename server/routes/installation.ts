@@ -1,6 +1,5 @@
 import { SharedPoll } from '../../io/shared-poll';
 import { type InstallationStatus, installationStatus, reasonFor } from '../../model/installation';
-import type { Pause } from '../../model/pause';
 import { isConfined } from '../../model/scope';
 import type { Providers } from '../../providers/runtime/configured-provider';
 import type { Store } from '../../store';
@@ -10,7 +9,7 @@ import type { Grant } from '../access';
 import type { Backend } from '../backend';
 import type { Platforms } from '../platforms';
 import { refusals } from '../problems';
-import type { Api } from '../routing';
+import { type Api, flag, writeQuery } from '../routing';
 
 const status = installationStatus.meta({ id: 'Installation' });
 
@@ -52,16 +51,24 @@ export function installationRoutes(api: Api, backend: Backend, platforms: Platfo
     };
   }
 
-  const CHANGES = {
-    pause: {
-      summary: "Stop all of Tenure's own decisions; it holds in every process once this has answered",
-      after: (before: Pause | undefined, by: string): Pause => ({
-        ...before,
-        requested: before?.requested ?? { by, time: new Date().toISOString() },
-      }),
-    },
-    resume: { summary: 'Let Tenure decide by itself again', after: () => undefined },
-  };
+  /** It needs no Temporal worker, so that Tenure can be paused before one starts. */
+  async function change(
+    action: 'pause' | 'resume',
+    grant: Grant,
+    restored = false,
+  ): Promise<InstallationStatus> {
+    await backend.useAtOnce(async ({ client, pause, audit }) => {
+      const [{ id }, before] = await Promise.all([readInstallation(client), pause.read()]);
+      if (action === 'resume' && !before) return;
+      const by = grant.name;
+      const reason = restored ? 'Its records were restored.' : '';
+      await audit.record({ kind: 'installation', name: 'installation', uid: id, action, by, reason });
+      if (action === 'resume') return pause.write(undefined);
+      const after = { ...before, requested: before?.requested ?? { by, time: new Date().toISOString() } };
+      return restored ? pause.markRestored(after) : pause.write(after);
+    });
+    return statusFor(grant);
+  }
 
   api.get(
     '/installation',
@@ -75,24 +82,32 @@ export function installationRoutes(api: Api, backend: Backend, platforms: Platfo
     ({ grant }) => statusFor(grant),
   );
 
-  for (const [action, { summary, after }] of Object.entries(CHANGES)) {
-    api.post(
-      `/installation/${action}`,
-      {
-        schema: { operationId: `${action}Installation`, summary, response: { 200: status, ...refusals() } },
+  api.post(
+    '/installation/pause',
+    {
+      schema: {
+        operationId: 'pauseInstallation',
+        summary: "Stop all of Tenure's own decisions; it holds in every process once this has answered",
+        querystring: writeQuery({
+          restored: flag.describe(
+            "Temporal's data was put back: also hold up what was asked for before now, and list the differences.",
+          ),
+        }),
+        response: { 200: status, ...refusals() },
       },
-      async ({ grant }) => {
-        // It needs no Temporal worker, so that Tenure can be paused before one starts.
-        await backend.useAtOnce(async ({ client, pause, audit }) => {
-          const [{ id }, before] = await Promise.all([readInstallation(client), pause.read()]);
-          const wanted = after(before, grant.name);
-          if (!wanted && !before) return;
-          const event = { kind: 'installation', name: 'installation', uid: id, reason: '' } as const;
-          await audit.record({ ...event, action, by: grant.name });
-          await pause.write(wanted);
-        });
-        return statusFor(grant);
+    },
+    ({ grant, query }) => change('pause', grant, query.restored),
+  );
+
+  api.post(
+    '/installation/resume',
+    {
+      schema: {
+        operationId: 'resumeInstallation',
+        summary: 'Let Tenure decide by itself again',
+        response: { 200: status, ...refusals() },
       },
-    );
-  }
+    },
+    ({ grant }) => change('resume', grant),
+  );
 }

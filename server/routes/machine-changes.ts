@@ -78,8 +78,9 @@ export function machineChangeRoutes(api: Api, backend: Backend, platforms: Platf
         if (action === 'reboot') {
           await assertProvidersCan(platforms, [(await read(name, uid)).spec.provider], 'reboot');
         }
+        const duringPause = (await backend.useAtOnce(({ pause }) => pause.current())) && true;
         const record = await backend.useAtOnce(({ machines }) =>
-          machines.maintain(name, { action, uid, force, by: grant.name }),
+          machines.maintain(name, { action, uid, force, by: grant.name, duringPause }),
         );
         return reply.code(202).send(presentMachine(backend, found(record, what(name, uid))));
       },

@@ -11,18 +11,17 @@ import { PHASES } from '../../model/phases';
 import { POOL_LABEL } from '../../model/pool/members';
 import { deletePreview, previewOf } from '../../model/preview';
 import { TenureError } from '../../model/problem';
-import { isInControlPlane } from '../../model/protection';
 import { isKept, type MachineRecord, newRecord } from '../../model/record';
 import { includes, placeOfMachine } from '../../model/scope';
 import { parseSelector } from '../../model/selector';
 import { fixedDifferences } from '../../model/settings';
-import { whyControlPlaneStays } from '../../store/cascade';
 import { admit, asPoolMember, refuseIfClusterCloses } from '../admit';
 import type { Backend } from '../backend';
 import { claimOrphan, orphanedUid } from '../orphans';
 import { assertProvidersCan, type Platforms } from '../platforms';
 import { presentMachine } from '../present';
 import { found, refusals, refuseIf } from '../problems';
+import { assertMayLeaveControlPlane } from '../protection';
 import {
   type Api,
   byName,
@@ -220,11 +219,7 @@ export function machineRoutes(api: Api, backend: Backend, platforms: Platforms):
       const request = { ...query, uid: before.metadata.uid, by: grant.name, duringPause };
       const isDeleted = before.status.phase === 'Deleted';
       if (!isDeleted) refuseIf(machineDeleteConflict(before, request));
-      if (isInControlPlane(before)) {
-        refuseIf(
-          await backend.use((store) => whyControlPlaneStays(store, `machine ${params.name}`, before.spec)),
-        );
-      }
+      await assertMayLeaveControlPlane(backend, platforms, before, query.keep);
       if (query.keep) await assertProvidersCan(platforms, [before.spec.provider], 'release');
       if (dryRun) {
         const preview = deletePreview(Number(!isDeleted), query.keep || isKept(before));

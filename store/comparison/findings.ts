@@ -11,6 +11,8 @@ export type Finding =
   | { type: 'unknown'; instance: Instance }
   /** The host has the mark of a machine, and no claim for that. */
   | { type: 'marked'; host: DiscoveredInstance }
+  /** A machine's host does not answer, so its mark cannot be read. */
+  | { type: 'unreachable'; host: DiscoveredInstance }
   /** The machine's instance no longer exists, or exists without its tags, or was never recorded and does not exist. */
   | { type: 'gone' | 'released' | 'unmade'; machine: MachineRecord };
 
@@ -25,19 +27,25 @@ export function isListed({ metadata, footprint }: MachineRecord, inventory: Inve
 const exists = ({ state }: Pick<Instance, 'state'>): boolean =>
   !['terminating', 'leftoverDisk', 'gone'].includes(state);
 
-/** `machines` must have been read before this call, so that the provider's list is the newer of the two. */
+/**
+ * Compares `machines`, which must have been read before this call, so that the provider's list is the newer of the two.
+ * `fleet` has those of every provider, because two providers on one account list each other's instances.
+ */
 export async function findingsOn(
   store: Store,
   provider: ConfiguredProvider,
   machines: MachineRecord[],
+  fleet: MachineRecord[],
 ): Promise<Finding[]> {
   const inventory = await provider.inventory.next(0);
-  const known = new Set(machines.map(({ metadata }) => metadata.uid));
+  const known = new Set(fleet.map(({ metadata }) => metadata.uid));
   const limit = pLimit(LOOKUPS_AT_ONCE);
 
   async function ofInstance(instance: Instance): Promise<Finding[]> {
     // The list of machines lags, and has no Deleted ones.
-    return (await store.machines.hasSagas(instance.uid)) ? [] : [{ type: 'unknown', instance }];
+    const { uid, name } = instance;
+    const isKnown = (await store.machines.hasSagas(uid)) || (await store.machines.readByUid(uid, name));
+    return isKnown ? [] : [{ type: 'unknown', instance }];
   }
 
   async function ofMachine({ metadata: { name, uid } }: MachineRecord): Promise<Finding[]> {
@@ -63,15 +71,34 @@ export async function findingsOnHosts(
   machines: MachineRecord[],
 ): Promise<Finding[]> {
   const hosts = (type.hosts && (await driver.discover?.())) ?? [];
-  return hosts
-    .filter(({ owner }) => !owner?.isOurs)
-    .flatMap((host): Finding[] => {
-      const machine = machines.find(
-        ({ status, footprint }) => status.phase === 'Running' && footprint.instance?.id === host.id,
-      );
-      if (machine) return [{ type: 'released', machine }];
-      return host.owner ? [{ type: 'marked', host }] : [];
-    });
+  return hosts.flatMap((host): Finding[] => {
+    const { id, owner, unreachable } = host;
+    if (owner?.isOurs) {
+      // A quarantined host has no machine and may be off for good. Its clean-up checks its mark.
+      const isInUse = machines.some(({ metadata }) => metadata.uid === owner.uid);
+      return unreachable && isInUse ? [{ type: 'unreachable', host }] : [];
+    }
+    const machine = machines.find(
+      ({ status, footprint }) => status.phase === 'Running' && footprint.instance?.id === id,
+    );
+    if (machine) return [unreachable ? { type: 'unreachable', host } : { type: 'released', machine }];
+    return owner ? [{ type: 'marked', host }] : [];
+  });
+}
+
+/** Asks the platform whether the machine's instance is gone, or exists without its tags. Throws if it cannot tell. */
+export async function howInstanceWasLost(
+  provider: ConfiguredProvider,
+  machine: MachineRecord,
+): Promise<'gone' | 'released' | undefined> {
+  const { instance } = machine.footprint;
+  if (!instance) return undefined;
+  if (!provider.type.hosts && !isGone(await provider.lookUp(refOf(machine)))) return undefined;
+  // A lookup does not find an instance that has lost its tags either.
+  const [found] = (await provider.driver.discover?.(instance.id)) ?? [];
+  if (!found || !exists(found)) return provider.type.hosts ? undefined : 'gone';
+  const isOwn = found.owner?.isOurs && found.owner.uid === machine.metadata.uid;
+  return isOwn || found.unreachable ? undefined : 'released';
 }
 
 async function whatDiffers(

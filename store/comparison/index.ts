@@ -1,7 +1,7 @@
 // Says how an installation's records differ from its platforms, which stay in the present when the records go back.
 import { withTimeout } from '../../io/timeout';
 import type { Difference } from '../../model/installation';
-import { holdsUp, requestsOf, type Restore } from '../../model/pause';
+import { holdsUp, predatesRestore, requestsOf, type Restore } from '../../model/pause';
 import { messageOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import type { ConfiguredProvider, Providers } from '../../providers/runtime/configured-provider';
@@ -42,12 +42,15 @@ export async function differencesAfter(
 ): Promise<Difference[]> {
   const machines = await store.fleet.machines();
   const findAll = async (provider: ConfiguredProvider, own: MachineRecord[]): Promise<Finding[]> =>
-    (await Promise.all([findingsOn(store, provider, own), findingsOnHosts(provider, own)])).flat();
+    (await Promise.all([findingsOn(store, provider, own, machines), findingsOnHosts(provider, own)])).flat();
   const surveys = await survey(findAll, providers, machines, deadlineMs);
   const isRestored = (machine: MachineRecord): boolean => holdsUp({ restore }, requestsOf(machine));
 
   const changed: { machine: MachineRecord; difference: Difference }[] = [];
   const orphans: Difference[] = [];
+  const unreadable = surveys.flatMap(({ provider, error }) =>
+    error === undefined ? [] : remedies.unreadable(provider, error),
+  );
   for (const { provider, findings } of surveys) {
     for (const finding of findings) {
       if (finding.type === 'unknown') {
@@ -59,6 +62,10 @@ export async function differencesAfter(
         orphans.push(remedies.markedHost(provider, finding.host));
         continue;
       }
+      if (finding.type === 'unreachable') {
+        unreadable.push(remedies.unreadableHost(provider, finding.host));
+        continue;
+      }
       const { type, machine } = finding;
       if (type !== 'unmade') {
         const describe = type === 'gone' ? remedies.instanceGone : remedies.instanceReleased;
@@ -68,52 +75,29 @@ export async function differencesAfter(
       }
     }
   }
+  const listed = new Set(changed.map(({ machine }) => machine.metadata.uid));
+  const heldUp = machines.filter((each) => isRestored(each) && !listed.has(each.metadata.uid));
+  // A drain or a reboot leaves no trace on a platform, so only a person knows whether it has ended since.
+  const maintained = heldUp.filter(
+    ({ status: { maintenance } }) =>
+      !restore.isExport &&
+      maintenance &&
+      maintenance.state !== 'Drained' &&
+      predatesRestore({ restore }, maintenance.since),
+  );
   // A machine's delete is never taken back, so one that was under way is no reason to stay paused. It only has a name
   // that an adoption may need.
-  const isSettled = changed.length + orphans.length === 0 && !restore.differs;
-  const listed = new Set(changed.map(({ machine }) => machine.metadata.uid));
-  const deletes = machines.filter(
-    (each) =>
-      !isSettled && each.status.phase === 'Deleting' && isRestored(each) && !listed.has(each.metadata.uid),
-  );
+  const isSettled = changed.length + orphans.length + maintained.length === 0 && !restore.differs;
+  const deletes = heldUp.filter(({ status }) => !isSettled && status.phase === 'Deleting');
   const pools = new Set(changed.flatMap(({ machine }) => machine.owner?.name ?? []));
   return [
-    ...surveys.flatMap(({ provider, error }) =>
-      error === undefined ? [] : remedies.unreadable(provider, error),
-    ),
+    ...unreadable,
     ...[...pools].map(remedies.outdatedPool),
     ...changed.map(({ difference }) => difference),
+    ...maintained.map(remedies.openMaintenance),
     ...deletes.map(remedies.openDelete),
     ...orphans,
   ];
-}
-
-/**
- * Whether a platform shows work of Tenure's own that the records lack: an instance that it has made, or one that it has
- * let go of. No restart or outage explains either. An instance that is gone, or a provider that cannot be read, is not
- * such a sign, and neither is anything that a watcher has reported before.
- */
-export async function showsLaterWork(
-  store: Store,
-  providers: Providers,
-  deadlineMs: number,
-): Promise<boolean> {
-  const surveys = await survey(
-    findingsOn.bind(null, store),
-    providers,
-    await store.fleet.machines(),
-    deadlineMs,
-  );
-  const findings = surveys.flatMap(({ findings }) => findings);
-  if (findings.length === 0) return false;
-  const reports = await store.watchers.reports([...providers.byName.keys()]);
-  const reported = new Set(reports.flatMap(({ orphans }) => orphans.map(({ uid }) => uid)));
-  return findings.some((finding) => {
-    if (finding.type === 'unknown') return !reported.has(finding.instance.uid);
-    if (finding.type !== 'released') return false;
-    const { phase, instanceError } = finding.machine.status;
-    return phase === 'Running' && !instanceError;
-  });
 }
 
 /**

@@ -1,5 +1,6 @@
 // What each difference between restored records and a platform says. Every remedy works while Tenure is paused.
 import type { Difference } from '../../model/installation';
+import { maintenanceActionOf } from '../../model/machine-changes';
 import type { MachineRecord } from '../../model/record';
 import { withFullStop } from '../../model/text';
 import type { DiscoveredInstance, Instance } from '../../providers/interface';
@@ -14,22 +15,32 @@ const deleteCommand = ({ metadata }: MachineRecord): string =>
 const shrinkAdvice = ({ owner }: MachineRecord): string =>
   owner ? ` Add --shrink unless the pool ${owner.name} is to make another.` : '';
 
+const protectionAdvice = ({ spec, deletion }: MachineRecord): string =>
+  spec.protected && !deletion ? ' It is protected, so first apply it without spec.protected.' : '';
+
 export const unreadable = (provider: string, cause: string): Difference => ({
   kind: 'provider',
   name: provider,
   message: `It cannot be read: ${withFullStop(cause)} Bring it back, or correct its configuration. tenure doctor checks it.`,
 });
 
+/** It has the kind of a provider that cannot be read, because the comparison keeps trying both. */
+export const unreadableHost = (provider: string, { id, detail }: DiscoveredInstance): Difference => ({
+  kind: 'provider',
+  name: `${provider}/${id}`,
+  message: `The host ${id} cannot be read: it is ${withFullStop(detail)} Bring it back. If you know that it still belongs to its machine, you can resume without it.`,
+});
+
 export const instanceGone = (machine: MachineRecord): Difference =>
   aboutMachine(
     machine,
-    `Its instance ${machine.footprint.instance!.id} is gone. Remove the record: ${deleteCommand(machine)}.${shrinkAdvice(machine)}`,
+    `Its instance ${machine.footprint.instance!.id} is gone. Remove the record: ${deleteCommand(machine)}.${shrinkAdvice(machine)}${protectionAdvice(machine)}`,
   );
 
 export function instanceReleased(machine: MachineRecord): Difference {
   const remedy = machine.deletion
     ? `${deleteCommand(machine)} --abandon.`
-    : `${deleteCommand(machine)} --keep.${shrinkAdvice(machine)}`;
+    : `${deleteCommand(machine)} --keep.${shrinkAdvice(machine)}${protectionAdvice(machine)}`;
   return aboutMachine(
     machine,
     `Its instance ${machine.footprint.instance!.id} exists without its tags, as after a delete with --keep. Remove the record, and leave the instance: ${remedy}`,
@@ -39,7 +50,7 @@ export function instanceReleased(machine: MachineRecord): Difference {
 export const openCreate = (machine: MachineRecord): Difference =>
   aboutMachine(
     machine,
-    `Its create was under way, and it has no instance, so it may have been deleted since. A resume creates it. If you do not want it: ${deleteCommand(machine)}.${shrinkAdvice(machine)}`,
+    `Its create was under way, and it has no instance, so it may have been deleted since. A resume creates it. If you do not want it: ${deleteCommand(machine)}.${shrinkAdvice(machine)}${protectionAdvice(machine)}`,
   );
 
 export const openDelete = (machine: MachineRecord): Difference =>
@@ -47,6 +58,20 @@ export const openDelete = (machine: MachineRecord): Difference =>
     machine,
     `Its delete was under way, and goes on after a resume. To finish it now, and free its name: ${deleteCommand(machine)}.`,
   );
+
+export function openMaintenance(machine: MachineRecord): Difference {
+  const { metadata, status } = machine;
+  const action = maintenanceActionOf(status.maintenance!);
+  const command = (verb: string): string => `tenure ${verb} machine ${metadata.name} --uid ${metadata.uid}`;
+  const otherwise =
+    action === 'uncordon'
+      ? `To keep pods off its Node: ${command('drain')}`
+      : `To call it off: ${command('uncordon')}`;
+  return aboutMachine(
+    machine,
+    `Its ${action} was under way, and may have ended since. A resume carries it out, and so does ${command(action)}. ${otherwise}.`,
+  );
+}
 
 export const outdatedPool = (name: string): Difference => ({
   kind: 'pool',

@@ -189,6 +189,47 @@ describe('a restore', () => {
     expect(await status()).toMatchObject({ paused: false });
     await until(() => one.boots('scaled-2') === 2);
   });
+
+  test("is not suspected during a platform's outage, and is noticed once that shows later work", async () => {
+    const { site, one } = world;
+    await site.running('earlier', onOne());
+    const lift = one.inject({ fails: { http: 503 } });
+    const { vm } = strayOn(one, 'later');
+    await site.restart();
+    expect(await status()).toMatchObject({ paused: false });
+    lift();
+    await until(async () => (await site.tenure.orphans.list()).some(({ name }) => name === 'later'));
+    expect(await status()).toMatchObject({ paused: true, differences: [{ name: `one/${vm.id}` }] });
+    vm.enter('DONE');
+    await site.tenure.installation.resume();
+  });
+
+  test('that a person declares holds up and lists the reboots under way, until each is asked for again or called off', async () => {
+    const { site, one } = world;
+    const names = ['wanted', 'unwanted'];
+    const machines = await Promise.all(names.map((name) => site.running(name, onOne())));
+    const lifts = names.map((vm) => one.inject({ vm, method: 'one.vm.action', fails: { http: 503 } }));
+    await Promise.all(names.map((name) => site.tenure.machines.reboot(name)));
+    await succeeds('pause', '--restored');
+    const [held] = await Promise.all(machines.map((each) => site.shows(each, { waitingFor: PAUSED })));
+    for (const lift of lifts) lift();
+    const messages = await differ('machine/wanted', 'machine/unwanted');
+    const remedy = (name: string, action: string) =>
+      new RegExp(`tenure (${action} machine [^.]+)`).exec(messages.get(`machine/${name}`)!)![1]!.split(' ');
+    const actionsOn = (name: string) =>
+      one.callsAbout(name).filter(({ method }) => method === 'one.vm.action');
+    const before = names.map((name) => actionsOn(name).length);
+
+    await Promise.all([
+      succeeds(...remedy('wanted', 'reboot')),
+      succeeds(...remedy('unwanted', 'uncordon'), '--wait'),
+      // This wait fails if another reboot takes the place of the one that is held up.
+      site.tenure.machines.waitForMaintenance(held!, { timeoutMs: 60_000 }),
+    ]);
+    await differ();
+    expect(names.map((name, index) => actionsOn(name).length - before[index]!)).toEqual([1, 0]);
+    await site.tenure.installation.resume();
+  });
 });
 
 describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {

@@ -2,8 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { asyncLocalStorage } from '@temporalio/activity';
 import { withPauseGate } from '../../activities/pause/gate';
 import { machineSpec } from '../../model/machine';
-import { hasRestoredSettings, holdsUp, holdsUpAction, type Pause, PAUSED } from '../../model/pause';
-import { newRecord } from '../../model/record';
+import {
+  hasRestoredSettings,
+  holdsUp,
+  holdsUpAction,
+  type Pause,
+  PAUSED,
+  type Restore,
+} from '../../model/pause';
+import { type MachineRecord, newRecord } from '../../model/record';
+import { differencesAfter } from '../../store/comparison';
 import { findingsOnHosts } from '../../store/comparison/findings';
 
 const [BEFORE, RESTORED, AFTER] = ['01', '02', '03'].map((day) => `2026-01-${day}T00:00:00.000Z`);
@@ -84,4 +92,72 @@ test("hosts differ from the records where their marks are not their machines'", 
     { type: 'released', machine: cleaned },
     { type: 'marked', host: hosts[3] },
   ]);
+});
+
+describe('the differences after a restore', () => {
+  const instanceOf = ({ metadata, footprint }: MachineRecord) => ({
+    ...metadata,
+    id: footprint.instance!.id,
+    state: 'running',
+  });
+
+  /** Two providers on one account, of which each lists all the instances. Retention has removed every saga. */
+  function compare(
+    fleet: MachineRecord[],
+    { unlisted = [] as MachineRecord[], running = fleet, hosts = [] as object[], isExport = false } = {},
+  ) {
+    const read = async (uid: string) => [...fleet, ...unlisted].find(({ metadata }) => metadata.uid === uid);
+    const store = {
+      fleet: { machines: async () => fleet },
+      machines: { hasSagas: async () => false, readByUid: read, read: (_: string, uid: string) => read(uid) },
+      isOpen: async () => false,
+    };
+    const inventory = new Map(
+      [...running, ...unlisted].map((each) => [each.metadata.uid, [instanceOf(each)]]),
+    );
+    const get = (name: string) => ({
+      name,
+      type: name === 'metal' ? { hosts: () => [] } : {},
+      driver: { discover: async () => hosts },
+      inventory: { next: async () => inventory },
+      assertSameAccount: async () => {},
+    });
+    const providers = { get, byName: new Map(['metal', 'twin'].map((name) => [name, get(name)])) };
+    const restore: Restore = { time: RESTORED!, isExport };
+    return differencesAfter(restore, store as never, providers as never, 60_000);
+  }
+
+  test("have no orphan for another provider's machine, or for one that lists do not show yet", async () => {
+    expect(await compare([runningOn('a')], { unlisted: [runningOn('b')] })).toEqual([]);
+  });
+
+  test('have each maintenance that was under way, unless the records are of an export', async () => {
+    const fleet = (['Draining', 'Drained', 'Rebooting', 'Uncordoning'] as const).map((state) => {
+      const record = runningOn(state);
+      record.status.maintenance = { state, by: 'admin', since: BEFORE! };
+      return record;
+    });
+    expect((await compare(fleet)).map(({ name }) => name)).toEqual(['Draining', 'Rebooting', 'Uncordoning']);
+    expect(await compare(fleet, { isExport: true })).toEqual([]);
+  });
+
+  test("say that a machine's protection has to end before its record can go", async () => {
+    const machine = runningOn('a');
+    machine.spec.protected = true;
+    machine.footprint.clean = false;
+    expect(await compare([machine], { running: [] })).toMatchObject([
+      { name: 'a', message: expect.stringMatching(/is gone.*without spec.protected/) },
+    ]);
+  });
+
+  test("have a machine's host that does not answer as unreadable, and no other such host", async () => {
+    const machine = runningOn('silent');
+    const silent = { state: 'stopped', detail: 'not answering', unreachable: true };
+    const hosts = [
+      { ...silent, id: 'silent', owner: { uid: machine.metadata.uid, isOurs: true } },
+      { ...silent, id: 'quarantined', owner: { uid: randomUUID(), isOurs: true } },
+      { ...silent, id: 'free' },
+    ];
+    expect(await compare([machine], { hosts })).toMatchObject([{ kind: 'provider', name: 'metal/silent' }]);
+  });
 });

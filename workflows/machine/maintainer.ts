@@ -29,17 +29,23 @@ export class Maintainer {
   }
 
   /** Whether the request asks for anything that is not already under way. */
-  changesAnything({ action, force }: MaintenanceRequest): boolean {
+  changesAnything({ action, force, duringPause }: MaintenanceRequest): boolean {
     const { maintenance } = this.record.status;
-    return maintenance?.state !== MAINTENANCE_STATES[action] || Boolean(force && !maintenance.force);
+    return (
+      maintenance?.state !== MAINTENANCE_STATES[action] ||
+      Boolean(duringPause || (force && !maintenance.force))
+    );
   }
 
-  request({ action, by = 'temporal', force }: MaintenanceRequest): void {
+  request({ action, by = 'temporal', force, duringPause }: MaintenanceRequest): void {
     const { record } = this;
     const state = MAINTENANCE_STATES[action];
-    // The saga that is under way reads the option from the record, and need not start again.
-    if (force && record.status.maintenance?.state === state) record.status.maintenance.force = true;
-    else {
+    const { maintenance } = record.status;
+    if ((force || duringPause) && maintenance?.state === state) {
+      // The saga that is under way need not start again. It reads the option from the record, and a pause the event.
+      if (force) maintenance.force = true;
+      if (duringPause) maintenance.by = by;
+    } else {
       record.status.maintenance = { state, by, since: new Date().toISOString(), force: force || undefined };
     }
     logMachineEvent(record, action, by, optionsSentence({ force }));

@@ -1,0 +1,68 @@
+import { withTimeout } from '../../io/timeout';
+import { refOf } from '../../model/machine-ref';
+import type { MachineRecord } from '../../model/record';
+import type { ConfiguredProvider, Providers } from '../../providers/runtime/configured-provider';
+import type { Store } from '..';
+import { type Finding, findingsOn } from './findings';
+
+/**
+ * Pauses if a platform shows work of Tenure's own that the records lack: an instance that it has made, or one that it has
+ * let go of. No restart or outage explains either. An instance that is gone is not such a sign, and neither is anything
+ * that a watcher has reported before. A process checks each provider once.
+ */
+export class LaterWorkCheck {
+  /** The providers that could not be read at the start. */
+  private readonly unchecked = new Set<string>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly providers: Providers,
+  ) {}
+
+  /** An outage is no sign of a restore, so a provider that fails or is slow is left to {@link catchUp}. */
+  async atStart(deadlineMs: number): Promise<void> {
+    const fleet = await this.store.fleet.machines();
+    const findings = await Promise.all(
+      [...this.providers.byName.values()].map((provider) =>
+        withTimeout(this.findingsOn(provider, fleet), deadlineMs).catch(() => {
+          this.unchecked.add(provider.name);
+          return [];
+        }),
+      ),
+    );
+    await this.pauseIfLater(findings.flat());
+  }
+
+  /** A watcher calls this before it syncs, because its report would excuse the signs. Throws if it still cannot tell. */
+  async catchUp(provider: ConfiguredProvider): Promise<void> {
+    if (!this.unchecked.has(provider.name)) return;
+    await this.pauseIfLater(await this.findingsOn(provider, await this.store.fleet.machines()));
+    this.unchecked.delete(provider.name);
+  }
+
+  private async findingsOn(provider: ConfiguredProvider, fleet: MachineRecord[]): Promise<Finding[]> {
+    // A machine in another account can never be looked up, and must not keep the others from being watched.
+    const account = await provider.accountId();
+    const own = fleet.filter(
+      (each) =>
+        each.spec.provider === provider.name && seemsWell(each) && (refOf(each).scope ?? account) === account,
+    );
+    return findingsOn(this.store, provider, own, fleet);
+  }
+
+  private async pauseIfLater(findings: Finding[]): Promise<void> {
+    if (findings.length === 0) return;
+    const { watchers, pause } = this.store;
+    const reports = await watchers.reports([...this.providers.byName.keys()]);
+    const reported = new Set(reports.flatMap(({ orphans }) => orphans.map(({ uid }) => uid)));
+    const isLater = (finding: Finding): boolean =>
+      finding.type === 'unknown'
+        ? !reported.has(finding.instance.uid)
+        : finding.type === 'released' && seemsWell(finding.machine);
+    if (!findings.some(isLater)) return;
+    const earlier = await pause.read();
+    if (!earlier?.restore) await pause.markRestored(earlier);
+  }
+}
+
+const seemsWell = ({ status }: MachineRecord): boolean => status.phase === 'Running' && !status.instanceError;
