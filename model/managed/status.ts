@@ -97,6 +97,10 @@ function waitOf(inventory: ClusterInventory): Wait {
     const outdated = notAt(controlPlaneVersion, serversOf(inventory));
     return rolloutWait(`Upgrading the control plane to ${controlPlaneVersion}.`, serverPool, outdated);
   }
+  const ahead = serverPoolsOf(inventory).find(
+    ({ version }) => version && compareVersions(version, controlPlaneVersion) > 0,
+  );
+  if (ahead) return waiting(`Taking the pool ${ahead.metadata.name} back to ${controlPlaneVersion}.`);
   const outdated = notAt(workerVersion, inventory.machines).filter(
     (machine) => machine.owner || isLive(machine),
   );

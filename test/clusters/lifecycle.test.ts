@@ -162,7 +162,7 @@ describeLong(
         snapshots: [{ file: expect.stringContaining(OLDER) }],
       });
 
-      expect((await apply({ version: OLDER }, '--wait')).status).toBe(0);
+      expect(await apply({ version: OLDER }, '--wait')).toMatchObject({ status: 0, stderr: '' });
       expect((await machinesOf('control')).map(({ metadata }) => metadata.uid)).toEqual(before);
       expect((await read('-n kube-system configmap kubeadm-config')).data.ClusterConfiguration).toContain(
         OLDER,

@@ -128,6 +128,17 @@ describe('an upgrade', () => {
     });
   });
 
+  test('that is taken back is not over until its pool has the old version again', () => {
+    const control = pool('control', ['control-plane', 'etcd'], NEW, { settled: false });
+    const back = inventory([OLD, OLD], [control], [machine('old', control, OLD)], {
+      spec: { distribution: 'rke2', version: OLD },
+    });
+    expect([actions(back), status(back).waitingFor]).toEqual([
+      ['setPoolVersion control'],
+      `Taking the pool control back to ${OLD}.`,
+    ]);
+  });
+
   test('is not taken back once a machine has the new version, even if the API had not seen that yet', () => {
     const control = pool('control', ['control-plane', 'etcd'], NEW, { settled: false });
     const raced = inventory([NEW, OLD], [control], [machine('new', control, NEW)], {
