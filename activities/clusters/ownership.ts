@@ -62,8 +62,9 @@ export class ClusterOwnership {
     } catch (error) {
       // A dead cluster cannot be asked whose it is, so its watcher's last answer counts. One that refuses Tenure is alive.
       const lastSeen = (await store.clusters.read(ref.clusterName!))?.status.controlPlaneOwner;
-      if (isFounded ? lastSeen !== 'others' : lastSeen === 'tenure' && error instanceof Unreachable)
+      if (isFounded ? lastSeen !== 'others' : lastSeen === 'tenure' && error instanceof Unreachable) {
         return true;
+      }
       throw error;
     }
   }
@@ -72,8 +73,9 @@ export class ClusterOwnership {
   async isAllTenures(ref: ClusterRef, nodes: Node[], machines: MachineRecord[]): Promise<boolean> {
     const servers = machines.filter(({ spec }) => isServer(spec.roles));
     // In a cluster that Tenure has founded, a Node is someone else's only if it was let go or added by hand.
-    if (isManaged(ref.cluster!.spec))
+    if (isManaged(ref.cluster!.spec)) {
       return nodes.every((node) => machineUidOf(node) || hasMachine(node, servers));
+    }
     // If Tenure has etcd members, only the other members decide, because nothing works without etcd.
     if (servers.some(({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles))) {
       const members = await this.services.etcds.of(ref).memberList.next(0);

@@ -192,8 +192,9 @@ export class ProofFinder {
     if (this.request.checkOnly) return (await etcd.memberOf(host)) && blockedBy('It has an etcd member.');
     const polled = await etcd.remove(host, 0);
     if (polled.kind !== 'done') return polled;
-    if (nodes.length === 0 && !ref.etcd?.memberId && ref.addresses?.length)
+    if (nodes.length === 0 && !ref.etcd?.memberId && ref.addresses?.length) {
       await etcd.assertNoVitalMemberIsHidden(host);
+    }
     return undefined;
   }
 }
