@@ -155,8 +155,7 @@ export class Drain {
   }
 }
 
-const NOT_CORDONED =
-  'The Node is not cordoned. Cordon it again, or end the maintenance with tenure uncordon.';
+export const NOT_CORDONED = 'The Node has been uncordoned in Kubernetes, which ends this maintenance.';
 const UNMANAGED =
   'It has no controller that would make it again. Move it yourself, or ask again with --force to delete it.';
 

@@ -1,8 +1,20 @@
 // An orphan is adopted under the UID in its tags, so that neither the instance nor its Node needs new marks.
 import { withTimeout } from '../io/timeout';
-import { claimedBy, whyInstanceIsRefused } from '../kubernetes/adoption/refusals';
+import { whyNotOn } from '../kubernetes/adoption/match';
+import {
+  claimedBy,
+  noSuchNode,
+  whyInstanceIsRefused,
+  whyNodeIsRefused,
+  whyRolesDiffer,
+} from '../kubernetes/adoption/refusals';
+import { nodePath } from '../kubernetes/cluster-client';
+import { machineUidOf } from '../kubernetes/identity';
+import type { Node } from '../kubernetes/objects';
 import { uid as uidSchema } from '../model/fields';
+import { accessOf } from '../model/managed/state';
 import { nameConflict } from '../model/names';
+import { messageOf, TenureError } from '../model/problem';
 import type { MachineRecord } from '../model/record';
 import { includes, placeOnProvider, type Scope } from '../model/scope';
 import type { DiscoveredInstance } from '../providers/interface';
@@ -25,9 +37,10 @@ export async function isForgotten(backend: Backend, { owner }: DiscoveredInstanc
 export async function orphanedUid(
   backend: Backend,
   platforms: Platforms,
-  { spec }: MachineRecord,
+  machine: MachineRecord,
   scope: Scope,
 ): Promise<string | undefined> {
+  const { spec } = machine;
   // Without a cluster to find its Node in, nothing shows whose an orphan was.
   if (!spec.adopt || !(spec.cluster ?? includes(scope, placeOnProvider(spec.provider)))) return undefined;
   const driver = (await platforms.providers()).byName.get(spec.provider)?.driver;
@@ -36,7 +49,33 @@ export async function orphanedUid(
   if (!found || !(await isForgotten(backend, found))) return undefined;
   // An adoption that failed later would take the orphan's tags off, and nothing would list it any more.
   refuseIf(whyInstanceIsRefused({ ...found, owner: undefined }));
+  refuseIf(await whyNodeIsNotOrphans(backend, platforms, machine, found));
   return found.owner!.uid;
+}
+
+/** Makes the checks of the adoption's saga on the Node, while a refusal still changes nothing. */
+async function whyNodeIsNotOrphans(
+  backend: Backend,
+  { clusters }: Platforms,
+  { metadata: { name }, spec }: MachineRecord,
+  orphan: DiscoveredInstance,
+): Promise<string | undefined> {
+  const cluster = spec.cluster && (await backend.use((store) => store.clusters.read(spec.cluster!)));
+  if (!cluster) return undefined;
+  const reading = clusters
+    .get(accessOf(cluster))
+    .api()
+    .then((api) => api.find<Node>(nodePath(name)));
+  const node = await withTimeout(reading, DEADLINE_MS).catch((error: unknown) => {
+    throw new TenureError(502, `Cannot read the Node ${name} of ${spec.cluster}: ${messageOf(error)}`);
+  });
+  if (!node) return noSuchNode(cluster.metadata.name, name);
+  const isMarked = machineUidOf(node) === orphan.owner!.uid;
+  return (
+    (isMarked ? undefined : await backend.use(({ machines }) => whyNodeIsRefused(node, machines))) ??
+    whyRolesDiffer(node, cluster.spec, spec.roles) ??
+    whyNotOn(node, orphan, isMarked || spec.adopt!.unverified)
+  );
 }
 
 /** Two machines with one UID would be taken for each other, so the second is refused before it exists. */

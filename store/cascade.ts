@@ -15,6 +15,8 @@ export interface Cascade {
   size: number;
   /** Set if it would take something that is protected. */
   refusal?: string;
+  /** The names of the machines that are being destroyed already, and so cannot be kept. */
+  doomed: string[];
 }
 
 /**
@@ -63,6 +65,10 @@ export async function cascadeOf(
   return {
     machines,
     size: pools.reduce((sum, pool) => sum + unlistedIn(pool, machines), current.flat().length),
+    doomed: current
+      .flat()
+      .filter(({ deletion, footprint }) => deletion && !deletion.keep && !footprint.clean)
+      .map(({ metadata }) => metadata.name),
     refusal:
       holdsProtected(label, guarded) ??
       (kind === 'pool' ? await whyControlPlaneStays(store, label, pools[0]!.spec.template) : undefined),

@@ -1,7 +1,13 @@
 import { sleep } from '@temporalio/activity';
 import { whyNotOn } from '../../kubernetes/adoption/match';
-import { controllerWarnings, markNode, rolesOf } from '../../kubernetes/adoption/node';
-import { claimedBy, whyInstanceIsRefused, whyNodeIsRefused } from '../../kubernetes/adoption/refusals';
+import { controllerWarnings, markNode } from '../../kubernetes/adoption/node';
+import {
+  claimedBy,
+  noSuchNode,
+  whyInstanceIsRefused,
+  whyNodeIsRefused,
+  whyRolesDiffer,
+} from '../../kubernetes/adoption/refusals';
 import { failOnRefusal, nodePath } from '../../kubernetes/cluster-client';
 import { healthOf } from '../../kubernetes/health';
 import { machineUidOf } from '../../kubernetes/identity';
@@ -10,7 +16,6 @@ import { PermanentError } from '../../model/errors';
 import type { NodeHealth } from '../../model/machine';
 import type { MachineRef } from '../../model/machine-ref';
 import { isVersion } from '../../model/managed/version';
-import { runsEtcd } from '../../model/roles';
 import type { NodeSettings } from '../../model/settings';
 import type { DiscoveredInstance } from '../../providers/interface';
 import { heldAddresses } from '../../providers/runtime/states';
@@ -64,28 +69,17 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
 
   /** Returns the Node of the machine's name, unless it cannot become the machine's. */
   async function admissibleNode(ref: MachineRef): Promise<Node> {
-    const { name, roles = [], cluster, clusterName, version } = ref;
+    const { name, roles, cluster, clusterName, version } = ref;
     const node = await failOnRefusal(
       clusters
         .of(ref)
         .api()
         .then((api) => api.find<Node>(nodePath(name))),
     );
-    if (!node) {
-      throw new PermanentError(
-        'InvalidSpec',
-        `The cluster ${clusterName} has no Node ${name}. An adopted machine must have its Node's name.`,
-      );
-    }
+    if (!node) throw new PermanentError('InvalidSpec', noSuchNode(clusterName!, name));
     const isMarked = machineUidOf(node) === ref.uid;
     if (!isMarked) refuse(await whyNodeIsRefused(node, store.machines));
-    const actual = rolesOf(node, cluster!.spec);
-    if (
-      actual.includes('control-plane') !== roles.includes('control-plane') ||
-      runsEtcd(cluster!.spec, actual) !== runsEtcd(cluster!.spec, roles)
-    ) {
-      refuse(`The Node ${name} has the roles ${actual.join(', ')}. Give the machine the same spec.roles.`);
-    }
+    refuse(whyRolesDiffer(node, cluster!.spec, roles));
     const kubelet = node.status?.nodeInfo?.kubeletVersion;
     if (!isMarked && version && kubelet && !isVersion(kubelet, version)) {
       refuse(`The Node ${name} runs ${kubelet}, and its pool runs ${version}.`);

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { hasStatus, ignoringStatus } from '../../kubernetes/api';
 import { type ClusterClient, nodePath } from '../../kubernetes/cluster-client';
 import { drainRecordOf, hasComeBack } from '../../kubernetes/cordon';
-import { holdsUpDrain } from '../../kubernetes/drain';
+import { holdsUpDrain, NOT_CORDONED } from '../../kubernetes/drain';
 import { identityOf, machineUidOf, marksOf, nodeIn } from '../../kubernetes/identity';
 import { clearForTaints } from '../../kubernetes/no-execute';
 import { appliedTo, applySettings, evictingTaints, hasSettings } from '../../kubernetes/node-settings';
@@ -11,7 +11,6 @@ import { keyOf, type Node } from '../../kubernetes/objects';
 import { evictablePods } from '../../kubernetes/pods';
 import { serverConfigLabels } from '../../kubernetes/rancher/server-settings';
 import { refOf } from '../../model/machine-ref';
-import { addressed } from '../../model/names';
 import { sentenceOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/record';
 import type { Dependencies } from '../dependencies';
@@ -42,7 +41,7 @@ export async function syncNodes(cluster: WatchedCluster, machines: MachineRecord
 
 async function syncNode(cluster: WatchedCluster, machine: MachineRecord, node: Node): Promise<string[]> {
   if (hasRegisteredAgain(node, machine)) return restore(cluster, machine, node);
-  await endUndoneDrain(cluster, machine);
+  await endUndoneDrain(cluster, machine, node);
   if (await labelServerConfig(cluster, machine, node)) return [''];
   const { spec, generation, initialNode } = machine;
   if (!generation || hasSettings(node, spec.node)) return [];
@@ -81,7 +80,7 @@ async function restore(
   node: Node,
 ): Promise<string[]> {
   // The list lags, and a machine that has just let go of its Node must not take it back.
-  const machine = addressed(await store.machines.holders(name), uid);
+  const machine = await store.machines.read(name, uid);
   if (machine?.status.phase !== 'Running') return [];
   const { spec, status, initialNode } = machine;
   const ref = refOf(machine);
@@ -99,16 +98,35 @@ async function restore(
     marks: { ...marks, labels: { ...ownLabelsOf(node, ref), ...spec.node?.labels, ...marks.labels } },
     spec: {
       providerID,
-      unschedulable: (status.maintenance && status.maintenance.state !== 'Uncordoning') || undefined,
+      unschedulable: shouldBeCordoned(status) || undefined,
     },
   });
   return [''];
 }
 
-/** A machine is Drained only for as long as its Node is cordoned, and has no pod that would have to leave. */
-async function endUndoneDrain({ store, client }: WatchedCluster, machine: MachineRecord): Promise<void> {
+/** A reboot that is queued has not cordoned its Node yet, and one that has been made is about to uncordon it. */
+function shouldBeCordoned({ maintenance, step = '' }: MachineRecord['status']): boolean {
+  if (maintenance?.state !== 'Rebooting')
+    return maintenance !== undefined && maintenance.state !== 'Uncordoning';
+  return ['cordonNode', 'drainNode', 'waitForVolumes', 'waitForRebootTurn'].includes(step);
+}
+
+/** An uncordon in Kubernetes ends a maintenance. A machine is Drained only for as long as no pod would have to leave its Node. */
+async function endUndoneDrain(
+  { store, client }: WatchedCluster,
+  machine: MachineRecord,
+  cached: Node,
+): Promise<void> {
   const { metadata, status } = machine;
-  if (status.maintenance?.state !== 'Drained') return;
+  if (!status.maintenance) return;
+  const isDrained = status.maintenance.state === 'Drained';
+  if (!isDrained) {
+    // Only its saga knows whether it has cordoned the Node already.
+    const current = cached.spec?.unschedulable
+      ? undefined
+      : await store.machines.read(metadata.name, metadata.uid);
+    if (!current?.status.waitingFor.includes(NOT_CORDONED)) return;
+  }
   const ref = refOf(machine);
   const node = await client.nodeOf(ref);
   if (!node || hasRegisteredAgain(node, machine)) return;
@@ -117,7 +135,7 @@ async function endUndoneDrain({ store, client }: WatchedCluster, machine: Machin
     store.machines.observe(metadata.name, { uid: metadata.uid, drainUndone: { since, reason, goesOn } });
   if (!node.spec?.unschedulable) return report('Its Node was uncordoned in Kubernetes.', false);
   // A drain that has a problem has said already that pods may be left, and a pause begins no new drain.
-  if (problem || (await store.pause.current())) return;
+  if (!isDrained || problem || (await store.pause.current())) return;
   const pods = await evictablePods(await client.api(), node.metadata.name);
   const rules = pods.length > 0 ? await drainRulesOf(store, ref) : [];
   const newcomer = pods.find(

@@ -1,4 +1,5 @@
 // Finds out whether a pause holds up a piece of work. Each function throws if it cannot tell.
+import type { Deletion } from '../../model/deletion';
 import type { MachineRef } from '../../model/machine-ref';
 import type { OwnerKind } from '../../model/owner';
 import { deleteRequestsOf, holdsUp, type Pause, requestsOf, type WorkRequest } from '../../model/pause';
@@ -23,15 +24,23 @@ export async function isHeldUp(store: Store, work: Work): Promise<boolean> {
   if (!holdsUp(pause, requestsOf(machine))) return false;
   // A delete that Tenure has begun by itself is also part of the delete of the machine's pool or cluster.
   if (!machine.deletion) return true;
-  const { owner, spec } = machine;
+  const { owner, spec, deletion } = machine;
   return (
-    (!owner || (await holdsUpOwner(store, pause, 'pool', owner.name))) &&
-    (!spec.cluster || (await holdsUpOwner(store, pause, 'cluster', spec.cluster)))
+    (!owner || (await holdsUpOwner(store, pause, 'pool', owner.name, deletion))) &&
+    (!spec.cluster || (await holdsUpOwner(store, pause, 'cluster', spec.cluster, deletion)))
   );
 }
 
-async function holdsUpOwner(store: Store, pause: Pause, kind: OwnerKind, name: string): Promise<boolean> {
+async function holdsUpOwner(
+  store: Store,
+  pause: Pause,
+  kind: OwnerKind,
+  name: string,
+  ofMachine?: Deletion,
+): Promise<boolean> {
   const record = await (kind === 'pool' ? store.pools : store.clusters).read(name);
+  // Who has asked to keep a pool or a cluster has not asked to destroy one of its machines.
+  if (ofMachine && !ofMachine.keep && record?.deletion?.keep) return true;
   const requests: WorkRequest[] = record ? deleteRequestsOf(record) : [];
   return holdsUp(pause, requests);
 }

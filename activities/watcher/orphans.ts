@@ -190,7 +190,9 @@ export function orphanActivities(services: Services): OrphanActivities {
         const isClaimed = (by: MachineRecord | undefined): boolean =>
           ['keep', 'release'].includes(orphanAction(instance, by));
         if (isClaimed(machine)) {
-          if (drains.size > 0 || poll.known.includes(FORCE_SKIPS_DRAIN)) await callOff(machine!);
+          const hasDrained =
+            drains.size > 0 || [FORCE_SKIPS_DRAIN, CLAIMED].some((text) => poll.known.includes(text));
+          if (hasDrained) await callOff(machine!);
           return done(null);
         }
         const lastObjection = async (): Promise<string | undefined> =>

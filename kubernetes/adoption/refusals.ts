@@ -1,8 +1,11 @@
 // Why an instance or a Node cannot be adopted. The plan and the saga both ask here.
+import type { ClusterSpec } from '../../model/cluster';
+import { type Role, runsEtcd } from '../../model/roles';
 import { withFullStop } from '../../model/text';
 import { notReadyCause } from '../health';
 import { machineUidOf } from '../identity';
 import { isReady, type Node } from '../objects';
+import { rolesOf } from './node';
 
 export function whyInstanceIsRefused({
   id,
@@ -25,18 +28,31 @@ export function whyInstanceIsRefused({
     : `Only a running instance can be adopted, and ${id} is not: ${withFullStop(detail)}`;
 }
 
+export const noSuchNode = (cluster: string, name: string): string =>
+  `The cluster ${cluster} has no Node ${name}. An adopted machine must have its Node's name.`;
+
+export function whyRolesDiffer(node: Node, cluster: ClusterSpec, roles: Role[] = []): string | undefined {
+  const actual = rolesOf(node, cluster);
+  const differ =
+    actual.includes('control-plane') !== roles.includes('control-plane') ||
+    runsEtcd(cluster, actual) !== runsEtcd(cluster, roles);
+  return differ
+    ? `The Node ${node.metadata.name} has the roles ${actual.join(', ')}. Give the machine the same spec.roles.`
+    : undefined;
+}
+
 export const claimedBy = (rival: string, id: string): string =>
   `The machine ${rival} has asked for the instance ${id} first.`;
 
-/** `readDeleted` returns the Deleted machine with this name and UID, if there is one. */
+/** `readDeleted` returns the Deleted machine with this UID, if there is one. */
 export async function whyNodeIsRefused(
   node: Node,
-  machines: { readDeleted(name: string, uid: string): Promise<unknown> },
+  machines: { readDeleted(name: undefined, uid: string): Promise<unknown> },
 ): Promise<string | undefined> {
   const { name } = node.metadata;
   const uid = machineUidOf(node);
   // A kubelet that registers again brings back the label of a machine that has been let go.
-  if (uid && !(await machines.readDeleted(name, uid))) {
+  if (uid && !(await machines.readDeleted(undefined, uid))) {
     return `The Node ${name} belongs to the machine ${uid}. If no installation of Tenure has that machine, remove the Node's labels and annotations under tenure/.`;
   }
   return isReady(node) ? undefined : `The Node ${name} is not Ready: ${notReadyCause(node)}`;

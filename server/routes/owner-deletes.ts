@@ -2,6 +2,7 @@ import { previewConflict } from '../../model/assumptions';
 import type { OwnerKind } from '../../model/owner';
 import { changeConflict } from '../../model/owner-changes';
 import { deletePreview } from '../../model/preview';
+import { someOf } from '../../model/text';
 import { cascadeOf } from '../../store/cascade';
 import type { Backend } from '../backend';
 import { assertProvidersCan, type Platforms } from '../platforms';
@@ -32,9 +33,14 @@ export function ownerDeleteRoute(api: Api, backend: Backend, platforms: Platform
       const change = { action: 'delete', ...options, uid, by: grant.name } as const;
       refuseIf(changeConflict(kind, owner, change));
 
-      const { machines, size, refusal } = await backend.use((store) => cascadeOf(store, kind, owner));
+      const { machines, size, refusal, doomed } = await backend.use((store) => cascadeOf(store, kind, owner));
       refuseIf(!owner.deletion && refusal);
       if (options.keep) {
+        refuseIf(
+          !owner.deletion &&
+            doomed.length > 0 &&
+            `It is too late to keep all of the ${label}, because Tenure is already destroying ${someOf(doomed.sort())}. Ask again once that has ended.`,
+        );
         const providers = machines.map(({ spec }) => spec.provider);
         await assertProvidersCan(platforms, providers, 'release');
       }

@@ -209,6 +209,15 @@ describeUnlessMissing(KUBERNETES_MISSING, 'moving in and out', () => {
       expect([vm.state, vm.single('TENURE_UID')]).toEqual(['RUNNING', uid]);
     });
 
+    test("whose machine has not its Node's name is refused, and keeps its tags", async () => {
+      const { uid, vm } = await orphan('misnamed');
+      await expect(world.site.create('misnamed', adopting(vm))).rejects.toMatchObject({
+        status: 409,
+        message: expect.stringContaining('has no Node misnamed'),
+      });
+      expect(vm.single('TENURE_UID')).toBe(uid);
+    });
+
     test('that is powered off is refused, and keeps its tags', async () => {
       const { uid, vm } = await orphan('dormant');
       vm.enter('POWEROFF');

@@ -59,6 +59,38 @@ describeUnlessMissing(KUBERNETES_MISSING, 'maintenance', () => {
     expect(site.log).toContain('noticed-1 waits in drainNode');
   });
 
+  it.each(['drain', 'reboot'] as const)(
+    'an uncordon with kubectl ends a %s that is waiting',
+    async (action) => {
+      const { site, cluster, one } = world;
+      const name = `overruled-${action}`;
+      const machine = await site.running(name, asNode());
+      await world.guardedPod(name, name);
+      await waitsFor(await site.tenure.machines[action](name), /budget/);
+      await cluster.kubectl(`uncordon ${name}`);
+      await until(
+        async () => (await site.workflowStatus(`maintenance/${machine.metadata.uid}`)) === 'COMPLETED',
+      );
+      expect([(await site.read(machine)).status.maintenance, one.existing(name)[0]!.reboots]).toEqual([
+        undefined,
+        0,
+      ]);
+    },
+  );
+
+  it('a pool cannot be kept while one of its machines is being destroyed', async () => {
+    const { site } = world;
+    const pool = new TestPool(world, 'regret');
+    await pool.settle({ replicas: 1, naming: 'ordinal', template: asNode() });
+    await world.guardedPod('regret-1', 'regret');
+    await site.tenure.pools.scale('regret', 0);
+    await waitsFor(await site.tenure.machines.get('regret-1'), /regret-budget/);
+    await expect(site.tenure.pools.delete('regret', { keep: true })).rejects.toMatchObject({
+      status: 409,
+      message: expect.stringContaining('already destroying regret-1'),
+    });
+  });
+
   it('a rollout waits for a machine that is in maintenance', async () => {
     const { site } = world;
     const pool = new TestPool(world, 'benched');

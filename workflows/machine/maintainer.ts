@@ -53,11 +53,11 @@ export class Maintainer {
     void this.run();
   }
 
-  /** Ends or repeats a drain that has been undone in Kubernetes, unless another has been asked for since. */
+  /** Ends a maintenance, or repeats a drain, that has been undone in Kubernetes, unless another has been asked for since. */
   onUndone({ since, reason, goesOn }: NonNullable<Observation['drainUndone']>): void {
     const { record } = this;
     const { maintenance } = record.status;
-    if (maintenance?.state !== 'Drained' || maintenance.since !== since) return;
+    if (maintenance?.since !== since || (goesOn && maintenance.state !== 'Drained')) return;
     // The force of the request was for the pods that were there at the time.
     record.status.maintenance = goesOn ? { state: 'Draining', by: maintenance.by, since } : undefined;
     logMachineEvent(record, goesOn ? 'drain' : 'uncordon', workflowId.cluster(record.spec.cluster!), reason);
