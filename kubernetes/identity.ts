@@ -79,7 +79,8 @@ export function kinshipOf(node: Node, machine: MachineIdentity): 'own' | 'doubtf
   // An adopted host's kubelet registers again without a label, or with the label of an earlier machine.
   if (byIds !== undefined || named) return verdict(byIds);
   const byAddress = sameAddress(node, machine);
-  return byAddress === undefined ? 'doubtful' : verdict(byAddress);
+  // A kubelet that has reported a hardware ID once does so again, so the address alone then proves nothing.
+  return byAddress === undefined || (byAddress && machine.systemUuid) ? 'doubtful' : verdict(byAddress);
 }
 
 export function isNodeOf(node: Node | undefined, machine: MachineIdentity): node is Node {

@@ -280,13 +280,13 @@ describe('static addresses', () => {
 
   it('an address that an instance has without a lease is passed over, on any provider and with or without tags', async () => {
     const { site, one } = world;
-    await put('squatted', ['10.4.0.1-10.4.0.3']);
-    strayWith(far, 'far-squatter', '10.4.0.1');
-    strayWith(one, 'near-squatter', '10.4.0.2');
+    await put('squatted', ['10.6.0.1-10.6.0.3']);
+    strayWith(far, 'far-squatter', '10.6.0.1');
+    strayWith(one, 'near-squatter', '10.6.0.2');
     const spec = stuckOnOne({ addressPool: 'squatted' });
-    expect((await site.running('careful', spec)).status.addresses).toEqual(['10.4.0.3']);
+    expect((await site.running('careful', spec)).status.addresses).toEqual(['10.6.0.3']);
     await site.shows(await site.create('patient', spec), {
-      waitingFor: expect.stringMatching(/in use without a lease: 10.4.0.[12], 10.4.0.[12]/),
+      waitingFor: expect.stringMatching(/in use without a lease: 10.6.0.[12], 10.6.0.[12]/),
     });
   });
 

@@ -344,13 +344,13 @@ describeUnlessMissing(KUBERNETES_MISSING || HOSTS_MISSING, 'bare metal', () => {
     await eventually(async () => expect(hostsOf(await running())).toEqual(['pair-a', 'pair-b']));
   });
 
-  it("a cluster's delete cleans its hosts, though its API server cannot be reached", async () => {
+  it("a cluster's forced delete cleans its hosts, though its API server cannot be reached", async () => {
     const { site, cluster } = world;
     site.write('secrets/dying', cluster.kubeconfig());
     const doomed = await putCluster(site, 'dying', { kubeconfig: { secret: 'dying' } });
     await site.running('last-one', on('doomed', { cluster: 'dying' }));
     site.write('secrets/dying', cluster.kubeconfig(undefined, 'https://127.0.0.1:1'));
-    await site.tenure.clusters.delete('dying');
+    await site.tenure.clusters.delete('dying', { force: true });
     await site.tenure.clusters.waitUntilDeleted(doomed);
     expect(await partsOn('doomed')).toEqual([]);
   });
