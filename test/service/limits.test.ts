@@ -200,7 +200,8 @@ it("a cluster's delete that is blocked lists its machines less and less often", 
     poolManifest('guard', { replicas: 0, protected: true, template: onOne({ cluster: 'held' }) }),
   );
   await until(async () => (await site.tenure.pools.list()).some(({ metadata }) => metadata.name === 'guard'));
-  await handle('cluster/held').cancel();
+  // The API refuses such a delete, but a protection can be set just after its check.
+  await new Store(site.temporal).clusters.change('held', { action: 'delete', by: 'admin' });
   await until(async () => (await site.tenure.clusters.get('held')).status.waitingFor.includes('protection'));
 
   // The check for terminated workflows, which comes every two seconds, serves as the clock.
