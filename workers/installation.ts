@@ -1,7 +1,7 @@
 // Keeps a process from managing a fleet that has moved, or that has not arrived whole.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { TenureError } from '../model/problem';
+import { messageOf, TenureError } from '../model/problem';
 import {
   hasOpen,
   IMPORT_UNFINISHED,
@@ -23,7 +23,13 @@ export async function openInstallation(
   client: Client,
   configured: string | undefined,
 ): Promise<Installation> {
-  const installation = await readInstallation(client);
+  const installation = await readInstallation(client).catch((error: unknown) => {
+    if (!messageOf(error).includes('Unknown encoding')) throw error;
+    throw new TenureError(
+      400,
+      'The records in Temporal are encrypted, and the configuration has no encryption.keys.',
+    );
+  });
   if (installation.state !== 'active') throw new Error(REFUSALS[installation.state]);
   if (!configured || configured === installation.id) return installation;
   if (await hasOpen(client, ['machine'])) {

@@ -186,11 +186,17 @@ test.each([
     'tokens: The environment variable UNSET',
   ],
   ['a key that is too short', { encryption: { keys: [{ secret: 'alice' }] } }, 'must be 32 bytes in base64'],
+  ['a lack of the keys', { encryption: undefined }, 'encryption.keys'],
   ['a certificate that is none', { tls: { cert: 'secrets/alice', key: 'secrets/alice' } }, 'tls: '],
 ])('%s is refused at the start', async (_, settings, words) => {
   site.write(
     'wrong.yaml',
-    stringify({ listen: '127.0.0.1:0', temporal: { port: site.ports.temporal }, ...settings }),
+    stringify({
+      listen: '127.0.0.1:0',
+      temporal: { port: site.ports.temporal },
+      encryption: { keys: [{ secret: 'new-key' }] },
+      ...settings,
+    }),
   );
   expect(await site.cli('api', '--config', 'wrong.yaml')).toMatchObject({
     status: 2,

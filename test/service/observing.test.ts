@@ -106,7 +106,9 @@ describe('metrics', () => {
           (await (await fetch(`http://${address}/api/v1/${path}`)).json()).data;
         await eventually(async () => {
           expect((await ask('targets')).activeTargets).toMatchObject([{ health: 'up' }, { health: 'up' }]);
-          expect(await ask('label/__name__/values')).toEqual(
+          // This fleet has no pool, cluster or host, so those gauges are declared and have no sample.
+          const declared = Object.keys(await ask('metadata'));
+          expect([...(await ask('label/__name__/values')), ...declared]).toEqual(
             expect.arrayContaining(readFileSync(rules, 'utf8').match(/tenure_\w+/g)!),
           );
           expect((await ask('alerts')).alerts).toContainEqual(
