@@ -106,8 +106,9 @@ async function restore(
 
 /** A reboot that is queued has not cordoned its Node yet, and one that has been made is about to uncordon it. */
 function shouldBeCordoned({ maintenance, step = '' }: MachineRecord['status']): boolean {
-  if (maintenance?.state !== 'Rebooting')
+  if (maintenance?.state !== 'Rebooting') {
     return maintenance !== undefined && maintenance.state !== 'Uncordoning';
+  }
   return ['cordonNode', 'drainNode', 'waitForVolumes', 'waitForRebootTurn'].includes(step);
 }
 
