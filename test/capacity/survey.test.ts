@@ -78,7 +78,8 @@ function installation(instances: Instance[]) {
       },
       watchers: { report: async () => far.report, withProgress: async (orphans: unknown) => orphans },
     };
-    return { store, providers: { byName, get: (name: string) => byName.get(name) } } as never;
+    const laterWork = { catchUp: async () => {} };
+    return { store, laterWork, providers: { byName, get: (name: string) => byName.get(name) } } as never;
   }
   const ref = (uid: string) => ({ name: uid, uid, provider: 'near', clean: false });
 
