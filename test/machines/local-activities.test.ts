@@ -28,8 +28,9 @@ describe('with a quick provider', () => {
     until(async () => (await liveOnce('quick')).join() === 'createInstance,startInstance');
 
   test('only the calls that create something are ordinary activities, once each call has been seen to be quick', async () => {
+    // The start of the Temporal worker has asked for the account already, so that call may be known to be quick.
     expect(await liveOnce('first')).toEqual(
-      expect.arrayContaining(['checkProvider', 'createInstance', 'startInstance', 'destroyInstance']),
+      expect.arrayContaining(['createInstance', 'startInstance', 'destroyInstance']),
     );
     await untilLocal();
   });
