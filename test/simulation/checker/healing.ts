@@ -16,6 +16,7 @@ interface Spell {
   type: string;
   since: number;
   endedAt?: number;
+  lastedMs?: number;
 }
 
 /** The types of the bad conditions, in lower case. A Node that is missing is not Ready. */
@@ -41,7 +42,9 @@ export function judgeOfHealing(ledger: Ledger): HealingJudge {
         ({ endedAt }) => endedAt === undefined || ledger.isInRace(endedAt),
       );
       const lasting = known.filter(({ endedAt }) => endedAt === undefined);
-      for (const spell of lasting) if (!troubles.includes(spell.type)) spell.endedAt = kernel.played;
+      for (const spell of lasting.filter(({ type }) => !troubles.includes(type))) {
+        Object.assign(spell, { endedAt: kernel.played, lastedMs: kernel.now - spell.since });
+      }
       const begun = troubles.filter((trouble) => !lasting.some((spell) => spell.type === trouble));
       spells.set(key, [...known, ...begun.map((trouble) => ({ type: trouble, since: kernel.now }))]);
     }),
@@ -52,8 +55,8 @@ export function judgeOfHealing(ledger: Ledger): HealingJudge {
     return spells
       .get(`${cluster.name}/${nodeName}`)
       ?.some(
-        ({ type, since, endedAt = kernel.played }) =>
-          ledger.isInRace(endedAt) && kernel.now - since >= (timeouts.get(type) ?? Infinity),
+        ({ type, since, endedAt = kernel.played, lastedMs = kernel.now - since }) =>
+          ledger.isInRace(endedAt) && lastedMs >= (timeouts.get(type) ?? Infinity),
       );
   }
 

@@ -8,8 +8,20 @@ export function checkUniqueness(ledger: Ledger) {
   const { world } = ledger;
   const since = new WeakMap<Host, number>();
 
+  const madeInOutage = new WeakSet<Host>();
+  const linkOf = ({ provider }: Host) => world.platforms.get(provider)?.link;
+
+  /** Nothing can have shown Tenure a host that was made on another platform during an outage that has lasted since. */
+  function isUnknowable(other: Host, host: Host) {
+    if (!madeInOutage.has(other) || other.provider === host.provider) return false;
+    const { state, backAt } = linkOf(other)!;
+    return state !== 'up' || backAt >= ledger.of(host)!.seenAt;
+  }
+
   world.on('hostBooted', (host) => {
-    if (!since.has(host)) since.set(host, kernel.played);
+    if (since.has(host)) return;
+    since.set(host, kernel.played);
+    if ((linkOf(host)?.state ?? 'up') !== 'up') madeInOutage.add(host);
   });
   world.on('userDataStarted', (host) => {
     const entry = host.madeBy === 'tenure' && ledger.of(host);
@@ -18,7 +30,7 @@ export function checkUniqueness(ledger: Ledger) {
       const address =
         other !== host && other.isOn && other.addresses.find((each) => host.addresses.includes(each));
       // Somebody may have taken the address after the machine had leased it.
-      if (!address || since.get(other)! >= entry.seenAt) continue;
+      if (!address || since.get(other)! >= entry.seenAt || isUnknowable(other, host)) continue;
       const message = `${host} gets the address ${address}, which ${other} has.`;
       world.violate('no address is used twice', message, host.name, other.name);
     }

@@ -30,6 +30,8 @@ export class Link {
 
   /** When a call has last been held back, to be carried out late. It is in played time. */
   heldBackAt = -Infinity;
+  /** When its last outage has ended, in played time. */
+  backAt = -Infinity;
 
   /** With `isKeptAlive`, the callers send pings, as gRPC does, and give up a connection that has gone silent. */
   constructor(
@@ -48,6 +50,7 @@ export class Link {
   }
 
   set(state: Link['state']) {
+    if (this.state !== 'up' && state === 'up') this.backAt = kernel.played;
     this.state = state;
     kernel.changed();
   }
