@@ -110,12 +110,15 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
   }
 
   /**
-   * Whether an instance that was made after the backup shows a founding that the restored records lack. A machine that
-   * cannot found its cluster gets an instance only after the founding.
+   * Whether an instance that was made after the backup may stand for a founding that the restored records lack. A machine that
+   * cannot found its cluster gets an instance only after the founding. A cluster that gives no answer may only be away,
+   * so that rules a founding out only once the instance is gone.
    */
   async function isFoundingForgotten(ref: MachineRef): Promise<boolean> {
     if (!ref.rewoundAt || !ref.instance) return false;
-    return !canFound(ref.cluster!.spec, ref.roles) || clusters.answers(ref);
+    if (!canFound(ref.cluster!.spec, ref.roles) || (await clusters.answers(ref))) return true;
+    const found = await providers.get(ref.provider).lookUp(ref);
+    return !isGone(found) && !(typeof found === 'object' && found.state === 'neverStarted');
   }
 
   return {

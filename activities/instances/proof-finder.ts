@@ -59,9 +59,14 @@ export async function inEachCluster(
       .filter((record) => record !== undefined)
       .map(async (record) => {
         const cluster = await clusters.identify(record, store.fleet);
-        // A restore can take the records back to before a founding, and make an orphan of the founder or rewind it.
+        // A restore can take the records back to before a founding, and make an orphan of the founder or rewind it. Such
+        // a cluster counts also while it gives no answer. Temporal forgets a restore in the end, so an answer counts too.
         const exists =
-          isFounded(record) || ((unknown || ref.rewoundAt) && (await clusters.answers({ cluster })));
+          isFounded(record) ||
+          ref.rewoundAt !== undefined ||
+          (unknown &&
+            (((await store.pause.lastRestore()) ?? '') > record.metadata.creationTimestamp ||
+              (await clusters.answers({ cluster }))));
         return exists ? [{ ...ref, clusterName: record.metadata.name, cluster }] : [];
       }),
   );

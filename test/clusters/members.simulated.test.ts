@@ -193,4 +193,31 @@ describe('a cluster whose founding a restore has forgotten', () => {
     await waitsFor(lab, first, 'last etcd member');
     await lab.deleteCluster();
   });
+
+  test.each(['rewound', 'an orphan'])(
+    'keeps a founder that is %s while its API server is away',
+    async (fate) => {
+      const lab = current();
+      await lab.applyCluster();
+      await until(async () => !(await lab.status()).waitingFor.includes('keys'));
+      const [reached, resume] = [gate(), gate()];
+      lab.worker.tampers.set('first', async ({ name }, run) => {
+        if (name === 'createInstance') await (reached.open(), resume.opened);
+        return run();
+      });
+      const withoutMachine = lab.backUp();
+      const first = await lab.create('first', 'server');
+      await reached.opened;
+      const restore = fate === 'rewound' ? lab.backUp() : withoutMachine;
+      resume.open();
+      const host = lab.hostOf(await lab.shows(first, { phase: 'Running' }));
+
+      lab.cluster.api.link.set('refusing');
+      await restore();
+      if (fate === 'rewound') await lab.tenure.machines.delete('first');
+      else await until(() => lab.tenure.orphans.delete('cloud', host.id).then(Boolean), 10 * MINUTE);
+      await kernel.sleep(2 * MINUTE);
+      expect(host.isDestroyed).toBe(false);
+    },
+  );
 });
