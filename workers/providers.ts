@@ -1,3 +1,4 @@
+import { pauseRecheck } from '../activities/pause/gate';
 import { attemptSignal } from '../activities/runtime/context';
 import { Providers } from '../providers/runtime/configured-provider';
 import type { ProcessParts } from './parts';
@@ -15,6 +16,7 @@ export async function openProviders(
     claims: store.claims,
     clock: store.clock,
     signal: attemptSignal,
+    recheck: pauseRecheck,
   };
   const providers = await Providers.open(live.definitions, context, (name) => {
     metrics.providerOpened(name);

@@ -16,7 +16,7 @@ import { type ConfiguredProvider, isGone } from '../../providers/runtime/configu
 import { parseInstance, touchesOf } from '../../providers/runtime/definition';
 import { addressesOf } from '../../providers/runtime/states';
 import { sourceIsMachine } from '../../providers/sources';
-import { assertNotPaused } from '../pause/gate';
+import { unlessPaused } from '../pause/gate';
 import { pollUntil } from '../runtime/poll';
 import type { Services } from '../services';
 import { BootWatch, goneDuringCreate } from './boot-watch';
@@ -97,22 +97,22 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
       if (first) join.script = `${first}\n${join.script}`;
       const rendered = render(type.userDataForm ?? 'cloud-init', own, join);
       const role = ref.cluster && (isServer(ref.roles) ? 'server' : 'worker');
-      // A list of a large fleet takes long, and a pause may have begun since the activity did.
-      await assertNotPaused();
-      const id = await provider.driver
-        .create({
-          uid,
-          name,
-          labels,
-          role,
-          fields: parsed,
-          tenant: tenantOf(ref),
-          userData: rendered,
-          userDataRunsOnce: runsOnce(own),
-          staticAddress,
-          hasAlternatives: ref.owner?.hasAlternatives,
-        })
-        .catch((error: unknown) => Promise.reject(withoutUserData(error, rendered)));
+      const id = await unlessPaused(() =>
+        provider.driver
+          .create({
+            uid,
+            name,
+            labels,
+            role,
+            fields: parsed,
+            tenant: tenantOf(ref),
+            userData: rendered,
+            userDataRunsOnce: runsOnce(own),
+            staticAddress,
+            hasAlternatives: ref.owner?.hasAlternatives,
+          })
+          .catch((error: unknown) => Promise.reject(withoutUserData(error, rendered))),
+      );
       // Confirm that the ID belongs to this machine. Someone else's ID must never reach the record, where a teardown
       // would list it as a leftover.
       await provider.driver.get(uid, id).catch((error: unknown) => {
@@ -129,8 +129,7 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
       if (isGone(found)) throw goneDuringCreate(ref, found);
       if (typeof found === 'string') throw new Error(`Instance ${ref.instance!.id} is not visible yet.`);
       if (found.state !== 'neverStarted') return;
-      await assertNotPaused();
-      await provider.driver.start(found);
+      await unlessPaused(() => provider.driver.start(found));
     },
 
     async waitForAddress(ref, poll) {

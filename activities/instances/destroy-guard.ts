@@ -6,7 +6,7 @@ import { type Evidence, PROOF_KINDS } from '../../model/machine/proof';
 import { blockedBy, type WaitReason } from '../../model/machine/wait';
 import type { Instance } from '../../providers/interface';
 import { destroyWith, proven } from '../../providers/runtime/destroy';
-import { assertNotPaused } from '../pause/gate';
+import { assertNotPaused, unlessPaused } from '../pause/gate';
 import { type DestroyRequest, ProofFinder, type ProofNeeds } from './proof-finder';
 
 /** `destroy` is called repeatedly until the instance is gone. It is recorded only once in this time. */
@@ -39,7 +39,8 @@ export class DestroyGuard {
     await assertNotPaused();
     await this.record(instance, request, found);
     try {
-      await destroyWith(this.services.providers.get(request.ref.provider).driver, instance, proven(found));
+      const { driver } = this.services.providers.get(request.ref.provider);
+      await unlessPaused(() => destroyWith(driver, instance, proven(found)));
       return undefined;
     } catch (error) {
       // Under `abandon` it is an error, so that the teardown gives up on the instance.

@@ -9,6 +9,7 @@ import type { MachineRef } from '../../model/machine/ref';
 import { runsEtcd } from '../../model/machine/roles';
 import { blockedBy, done, inProgress, type PollOptions, type PollResult } from '../../model/machine/wait';
 import { InstanceTracker } from '../instances/tracker';
+import { unlessPaused } from '../pause/gate';
 import { pollUntil } from '../runtime/poll';
 import type { Services } from '../services';
 import { drainOptions } from './drain-options';
@@ -101,7 +102,7 @@ export function maintenanceActivities({
       const objection =
         (members && whyCannotReboot(members, ownMember(members, ref))) ?? (await whyNotDrained(ref));
       if (objection) throw new Error(objection);
-      await provider.driver.reboot!(found);
+      await unlessPaused(() => provider.driver.reboot!(found));
     },
 
     waitForReboot(ref, bootId, poll) {

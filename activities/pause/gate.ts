@@ -4,6 +4,7 @@ import { PAUSED } from '../../model/installation/pause';
 import type { MachineRef } from '../../model/machine/ref';
 import { blockedBy, type PollOptions } from '../../model/machine/wait';
 import type { OrphanDeletion } from '../../model/provider/schema';
+import type { Recheck } from '../../providers/runtime/call-limit';
 import type { Store } from '../../store';
 import { sleep } from '../runtime/sleep';
 import { isHeldUp, type Work } from './holds';
@@ -16,11 +17,42 @@ const POLL_MS = 1_000;
 /** For each activity attempt that a pause can hold up: how to find out whether it does. */
 const checks = new WeakMap<Context, () => Promise<boolean>>();
 
+/** For each attempt that is in {@link unlessPaused}. */
+const rechecks = new WeakMap<Context, () => Promise<void>>();
+
 /** Throws if a pause holds up the current activity. One that runs for long calls this before each thing that it does. */
 export async function assertNotPaused(): Promise<void> {
   const context = asyncLocalStorage.getStore();
   if (context && (await checks.get(context)?.())) throw new Paused();
 }
+
+/**
+ * Makes a change on a platform, unless a pause holds up the current activity. A call can wait for minutes at its
+ * provider's limit, so each call of the change asks again as it leaves that queue.
+ */
+export async function unlessPaused<Result>(change: () => Promise<Result>): Promise<Result> {
+  await assertNotPaused();
+  const context = asyncLocalStorage.getStore();
+  if (!context) return change();
+  let wasHeldUp = false;
+  rechecks.set(context, async () => {
+    wasHeldUp ||= Boolean(await checks.get(context)?.());
+    if (wasHeldUp) throw new Error(PAUSED);
+  });
+  try {
+    return await change();
+  } catch (error) {
+    // Providers wrap their errors, and may share a call with other work, for which this is only a passing error.
+    throw wasHeldUp ? new Paused() : error;
+  } finally {
+    rechecks.delete(context);
+  }
+}
+
+export const pauseRecheck: Recheck = () => {
+  const context = asyncLocalStorage.getStore();
+  return context && rechecks.get(context);
+};
 
 /** While the answer cannot be read, the work neither goes on nor meets an error that a timeout or `abandon` could act on. */
 async function patiently(store: Store, work: Work): Promise<boolean> {

@@ -5,6 +5,9 @@ import { Throttled } from '../../model/errors';
 import type { ProviderContext } from '../interface';
 import { whenDequeued } from '../queued';
 
+/** Returns what has to be asked again about the caller's work once its call has left the queue. That throws to drop the call. */
+export type Recheck = () => (() => Promise<void>) | undefined;
+
 /**
  * Allows at most `concurrency` calls at a time. Calls that create something have their own queue, and may use only
  * three quarters of the slots, so that creates never keep a delete or a list waiting.
@@ -13,15 +16,18 @@ export function callLimit(
   concurrency: number,
   currentSignal: ProviderContext['signal'],
   clock: Clock,
+  currentRecheck?: Recheck,
 ): ProviderContext['limited'] {
   const all = pLimit(concurrency);
   const creates = pLimit(Math.max(1, Math.floor(concurrency * 0.75)));
   const throttle = new Throttle(clock);
   return (kind, call) => {
-    if (kind === 'other') return all(() => throttle.passed().then(() => throttle.watch(call)));
+    const recheck = currentRecheck?.();
+    const passed = (): Promise<void> => throttle.passed().then(recheck);
+    if (kind === 'other') return all(() => passed().then(() => throttle.watch(call)));
     // A queued call is dropped if its machine is deleted. A call that has begun runs to its end.
     return whenDequeued(
-      (begin) => creates(() => all(() => throttle.passed().then(begin))),
+      (begin) => creates(() => all(() => passed().then(begin))),
       () => throttle.watch(call),
       currentSignal(),
     );

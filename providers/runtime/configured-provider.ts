@@ -5,10 +5,13 @@ import { NoLog } from '../../model/errors';
 import type { MachineRef } from '../../model/machine/ref';
 import { count, shortened, someOf } from '../../model/text';
 import type { Instance, ProviderContext, ProviderType } from '../interface';
+import type { Recheck } from './call-limit';
 import type { ProviderDefinition, ProviderDefinitions } from './definition';
 import { type GuardedDriver, withoutDestroy } from './destroy';
 import { type CallObserver, openDriver } from './driver';
 import { heldAddresses, isInert, mayHideAddress } from './states';
+
+type SharedContext = Omit<ProviderContext, 'name' | 'limited'> & { recheck?: Recheck };
 
 /** A provider's instances by machine UID. */
 export type Inventory = Map<string, Instance[]>;
@@ -186,13 +189,13 @@ export class Providers {
   private wanted: ProviderDefinitions = new Map();
 
   private constructor(
-    private readonly shared: Omit<ProviderContext, 'name' | 'limited'>,
+    private readonly shared: SharedContext,
     private readonly observerOf?: (name: string) => CallObserver,
   ) {}
 
   static async open(
     definitions: ProviderDefinitions,
-    shared: Omit<ProviderContext, 'name' | 'limited'>,
+    shared: SharedContext,
     observerOf?: (name: string) => CallObserver,
   ): Promise<Providers> {
     const providers = new Providers(shared, observerOf);

@@ -19,7 +19,7 @@ import {
   type ProviderContext,
 } from '../interface';
 import { boundedError, boundedInstance } from './bounded';
-import { callLimit } from './call-limit';
+import { callLimit, type Recheck } from './call-limit';
 import { failingProvider, type ProviderDefinition } from './definition';
 import { aFunction } from './plugin';
 
@@ -103,12 +103,12 @@ export async function openDriver(
     label,
     concurrency,
   }: Pick<ProviderDefinition, 'type' | 'options' | 'label' | 'concurrency'>,
-  context: Omit<ProviderContext, 'limited'>,
+  { recheck, ...context }: Omit<ProviderContext, 'limited'> & { recheck?: Recheck },
   observer: CallObserver = () => {},
   admit: () => void = () => {},
 ): Promise<Driver> {
   try {
-    const limited = callLimit(concurrency, () => context.signal(), context.clock);
+    const limited = callLimit(concurrency, () => context.signal(), context.clock, recheck);
     const provider = await withTimeout(
       type.open(options, { ...context, limited }),
       OPEN_TIMEOUT_MS,
