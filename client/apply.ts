@@ -29,6 +29,7 @@ export interface ApplyAllOptions {
   dryRun?: boolean;
   announce: (line: string) => void;
   warn?: (line: string) => void;
+  onApplied?: (result: Result) => void;
 }
 
 /** Machines and pools name the other kinds, so those are applied first. */
@@ -84,12 +85,15 @@ function previewLine({ source: { manifest, pool }, preview }: Checked): string {
 export async function applyChecked(
   tenure: Client,
   checked: Checked[],
-  { dryRun, announce, warn = announce }: ApplyAllOptions,
+  { dryRun, announce, warn = announce, onApplied }: ApplyAllOptions,
 ): Promise<Resource[]> {
   for (const each of checked.filter(({ preview }) => dryRun || !preview)) announce(previewLine(each));
   if (dryRun) return [];
   const sendAll = async (some: Checked[]): Promise<Resource[]> => {
-    const onResult = (result: Result): void => announce(`${labelOf(result.resource)} ${result.outcome}`);
+    const onResult = (result: Result): void => {
+      announce(`${labelOf(result.resource)} ${result.outcome}`);
+      onApplied?.(result);
+    };
     const bySource = new Map(some.map((each) => [each.source, each]));
     const results = await forEach(
       [...bySource.keys()],

@@ -30,6 +30,9 @@ export interface Call {
   headers?: Record<string, string | undefined>;
 }
 
+/** A function is asked before each request, for a token that is renewed. */
+export type Token = string | (() => Promise<string>);
+
 const TIMEOUT_MS = 30_000;
 /**
  * A stream that is silent for this long is dead. The service sends an event every five seconds, and needs up to eight
@@ -41,7 +44,8 @@ const SILENCE_MS = 15_000;
 export class Http {
   constructor(
     private readonly transport: Transport,
-    private readonly token: string,
+    private readonly token: Token,
+    private readonly beforeChange?: () => void,
   ) {}
 
   async send<Result>(method: string, path: string[], call: Call = {}): Promise<Result> {
@@ -95,12 +99,14 @@ export class Http {
     }
   }
 
-  private open(
+  private async open(
     method: string,
     path: string[],
     { query = {}, body, headers }: Call,
     signal: AbortSignal,
   ): ReturnType<Transport['exchange']> {
+    const token = typeof this.token === 'string' ? this.token : await this.token();
+    if (method !== 'GET' && !(query as { dryRun?: boolean }).dryRun) this.beforeChange?.();
     // The path is joined as text, because `URL` would resolve a name such as `..`.
     const search = new URLSearchParams(given(query)).toString();
     const contentType = body === undefined ? undefined : 'application/json';
@@ -109,7 +115,7 @@ export class Http {
         method,
         path: `v1/${path.map(encodeURIComponent).join('/')}${search && `?${search}`}`,
         headers: Object.fromEntries(
-          given({ ...headers, authorization: `Bearer ${this.token}`, 'content-type': contentType }),
+          given({ ...headers, authorization: `Bearer ${token}`, 'content-type': contentType }),
         ),
         body: JSON.stringify(body),
         signal,

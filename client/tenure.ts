@@ -2,12 +2,17 @@ import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { request as secureRequest } from 'node:https';
 import { TenureError } from '../model/problem';
 import { Client } from './client';
-import { Http, type Transport } from './http';
+import { Http, type Token, type Transport } from './http';
 
 export interface ClientOptions {
   /** Such as `http://127.0.0.1:7400`. */
   url: string;
-  token: string;
+  /** A token, or a function that is asked for the current one before each request. */
+  token: Token;
+  /** The certificates of the CAs to trust, in PEM form, in place of Node's own. */
+  ca?: string;
+  /** Called before each request that may change something. */
+  beforeChange?: () => void;
   /** The service's own certificate, in PEM form. It is then the only one that is trusted, under any host name. */
   certificate?: string;
 }
@@ -15,11 +20,11 @@ export interface ClientOptions {
 /** The typed client of a Tenure service. */
 export class Tenure extends Client {
   constructor(options: ClientOptions) {
-    super(new Http(transportTo(options), options.token));
+    super(new Http(transportTo(options), options.token, options.beforeChange));
   }
 }
 
-function transportTo({ url, certificate }: ClientOptions): Transport {
+function transportTo({ url, ca, certificate }: ClientOptions): Transport {
   if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
     throw new TenureError(400, `${url} is not a URL such as http://127.0.0.1:7400`);
   }
@@ -35,7 +40,7 @@ function transportTo({ url, certificate }: ClientOptions): Transport {
       const response = await new Promise<IncomingMessage>((resolve, reject) => {
         (base.protocol === 'https:' ? secureRequest : plainRequest)(
           base,
-          { ...request, ...pinned, path: base.pathname + path },
+          { ...request, ca, ...pinned, path: base.pathname + path },
           resolve,
         )
           .on('error', reject)

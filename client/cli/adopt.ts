@@ -4,6 +4,7 @@ import type { Tenure } from '../tenure';
 import { confirm } from './confirm';
 import { followMachines, type FollowOptions, runAll } from './follow';
 import { print, remark, Table } from './output';
+import { report, summarize } from './report';
 
 export interface AdoptOptions extends Omit<AdoptionRequest, 'labelSelector'>, FollowOptions {
   selector?: string;
@@ -19,6 +20,7 @@ export async function adopt(tenure: Tenure, options: AdoptOptions): Promise<void
       `The cluster ${request.cluster} has no Node${options.selector ? ' that the selector matches' : ''}.`,
     );
   }
+  summarize({ dryRun: Boolean(options.dryRun), nodes: plan });
   const rows = plan.map(
     ({ node, roles, instanceId = '-', matchedBy = '-', refusal = 'It can be adopted.' }) => [
       node,
@@ -41,6 +43,9 @@ export async function adopt(tenure: Tenure, options: AdoptOptions): Promise<void
 
   if (!options.yes) await confirm('Nothing was adopted. To adopt without being asked, add --yes.');
   const { machines, errors } = await tenure.adoptions.adopt(request, plan);
+  for (const { metadata } of machines) {
+    report({ kind: 'machine', name: metadata.name, uid: metadata.uid, outcome: 'adopted' });
+  }
   await runAll([
     () => followMachines(tenure, machines, 'Running', options),
     ...errors.map((error) => () => Promise.reject(new Error(error))),

@@ -1,6 +1,7 @@
 import type { Resource } from '../../model/kinds';
+import { wordOf } from '../../model/kinds/names';
 import { asNew, labelOf, type SourcedManifest } from '../../model/manifests';
-import { effectsSentence } from '../../model/manifests/preview';
+import { effectsSentence, NO_EFFECTS } from '../../model/manifests/preview';
 import { TenureError } from '../../model/problem';
 import { count } from '../../model/text';
 import { applyChecked, checkAgain, checkAll, type Checked, destroyedBy } from '../apply';
@@ -11,7 +12,9 @@ import { confirm, isAtTerminal, sayingThat } from './confirm';
 import { removeTargets } from './delete';
 import { followCluster, followMachines, type FollowOptions, followPool, runAll } from './follow';
 import { remarkOnInstallation } from './installation';
+import type { ReportItem } from './invocation';
 import { print, remark } from './output';
+import { report, summarize } from './report';
 
 export interface PruneOptions {
   prune?: boolean;
@@ -37,6 +40,8 @@ export async function applyManifests(
   let checked = await checkAll(tenure, manifests);
   const pruned = await planPrune(tenure, manifests, options);
   const checkPruned = (): Promise<Resource[]> => checkPrune(tenure, pruned.map(asChecked), manifests);
+  summarize({ dryRun: Boolean(dryRun), destroy: destroyedBy(checked) + destroyedWith(pruned) });
+  if (dryRun) reportPlan(checked, pruned);
   if (dryRun) await applyChecked(tenure, checked, { dryRun, announce: print });
   const destroyed = announceDestruction(checked, pruned, options);
   if (dryRun) return;
@@ -46,7 +51,14 @@ export async function applyManifests(
     checked = await checkAgain(tenure, checked);
     await sayingThat('Nothing was applied or deleted.', checkPruned());
   }
-  const applied = await applyChecked(tenure, checked, { announce: print, warn: remark });
+  const items = new Map(checked.map((each) => [labelOf(each.source.manifest), itemOf(each)]));
+  for (const each of checked) if (!each.preview) report(itemOf(each));
+  const applied = await applyChecked(tenure, checked, {
+    announce: print,
+    warn: remark,
+    onApplied: ({ resource, outcome }) =>
+      report({ ...items.get(labelOf(resource))!, uid: resource.metadata.uid, outcome }),
+  });
   if (pruned.length === 0) return wait ? untilReady(tenure, manifests, applied, options) : undefined;
 
   // What is pruned may be serving in place of what has just been applied, as after a rename.
@@ -62,7 +74,8 @@ export async function diff(
   options: PruneOptions,
 ): Promise<boolean> {
   let differs = false;
-  for (const { source, preview } of await checkAll(tenure, manifests)) {
+  const checked = await checkAll(tenure, manifests);
+  for (const { source, preview } of checked) {
     if (!preview || preview.outcome === 'unchanged') continue;
     differs = true;
     print(`${labelOf(source.manifest)} would be ${preview.outcome}: ${effectsSentence(preview)}`);
@@ -72,7 +85,29 @@ export async function diff(
       if (from === undefined && to === undefined) print(`  ~ ${path} changes, and is not shown`);
     }
   }
-  return (await planPrune(tenure, manifests, options)).length > 0 || differs;
+  const pruned = await planPrune(tenure, manifests, options);
+  differs ||= pruned.length > 0;
+  summarize({ dryRun: true, differs, destroy: destroyedBy(checked) + destroyedWith(pruned) });
+  reportPlan(checked, pruned);
+  return differs;
+}
+
+function itemOf({ source: { manifest }, uid, preview }: Checked): ReportItem {
+  const skipped = { outcome: 'skipped', changes: [], ...NO_EFFECTS };
+  return { kind: wordOf(manifest.kind), name: manifest.metadata.name, uid, ...(preview ?? skipped) };
+}
+
+function reportPlan(checked: Checked[], pruned: Resource[]): void {
+  for (const each of checked) report(itemOf(each));
+  for (const { kind, metadata, status } of pruned) {
+    report({
+      kind: wordOf(kind),
+      name: metadata.name,
+      uid: metadata.uid,
+      ...status.preview,
+      outcome: 'deleted',
+    });
+  }
 }
 
 /** Prints what a prune would delete, and returns it. Throws if the prune is refused. */

@@ -1,13 +1,21 @@
 import { TenureError } from '../../model/problem';
 import type { Tenure } from '..';
-import { print } from './output';
+import { print, printData } from './output';
+import { report } from './report';
 import { parseOne } from './resources';
 
 /** `words` are those after `get kubeconfig`. */
-export async function kubeconfig(tenure: Tenure, words: string[], { ttl }: { ttl?: string }): Promise<void> {
+export async function kubeconfig(
+  tenure: Tenure,
+  words: string[],
+  { ttl, output }: { ttl?: string; output?: string },
+): Promise<void> {
   const [name, ...others] = words.filter(Boolean);
   if (!name || others.length > 0) throw new TenureError(400, 'Name one cluster: tenure get kubeconfig NAME');
-  process.stdout.write((await tenure.clusters.kubeconfig(name, { ttl })).kubeconfig);
+  const issued = await tenure.clusters.kubeconfig(name, { ttl });
+  // A kubeconfig is YAML as it is.
+  if (output === 'json') return printData(output, (await import('yaml')).parse(issued.kubeconfig));
+  process.stdout.write(issued.kubeconfig);
 }
 
 export async function snapshot(
@@ -16,6 +24,7 @@ export async function snapshot(
   { timeout }: { timeout?: number },
 ): Promise<void> {
   const { name } = parseOne(words, ['cluster']);
-  const { file } = await tenure.clusters.snapshot(name, { timeoutMs: timeout });
-  print(`cluster/${name} snapshot saved as ${file}`);
+  const snapshot = await tenure.clusters.snapshot(name, { timeoutMs: timeout });
+  print(`cluster/${name} snapshot saved as ${snapshot.file}`);
+  report({ kind: 'cluster', name, outcome: 'snapshot saved', snapshot });
 }

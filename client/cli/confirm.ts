@@ -2,6 +2,7 @@ import { openSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { ReadStream } from 'node:tty';
 import { messageOf, TenureError } from '../../model/problem';
+import { nameInstallation } from './report';
 
 /** Whether a person can be asked. Standard input that has been read to its end has brought the manifests. */
 export const isAtTerminal = (): boolean =>
@@ -9,6 +10,7 @@ export const isAtTerminal = (): boolean =>
 
 /** Asks, and throws with this message unless the answer is yes. */
 export async function confirm(otherwise: string): Promise<void> {
+  nameInstallation();
   process.stderr.write('Go on? [y/N] ');
   const input = process.stdin.readableEnded ? terminal() : process.stdin;
   let answer = '';

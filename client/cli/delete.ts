@@ -1,4 +1,5 @@
 import { hasMachines, kindCalled, kindWords, type Resource } from '../../model/kinds';
+import { wordOf } from '../../model/kinds/names';
 import type { Machine } from '../../model/machine/schema';
 import { labelOf } from '../../model/manifests';
 import { TenureError } from '../../model/problem';
@@ -10,6 +11,7 @@ import { confirm, isAtTerminal, sayingThat } from './confirm';
 import { followMachines, linePrinter, runAll } from './follow';
 import { deleteOrphans } from './orphans';
 import { print } from './output';
+import { report } from './report';
 import { parseTarget } from './resources';
 
 export interface DeleteCommandOptions extends MachineDeleteOptions {
@@ -114,6 +116,8 @@ export async function removeTargets(
   const waits = [() => followMachines(tenure, machines, 'Deleted', options)];
   const request = async (target: Target): Promise<void> => {
     const deleted = await sendDelete(tenure, target, options);
+    const { name, uid } = deleted.metadata;
+    report({ kind: wordOf(deleted.kind), name, uid, outcome: 'deleted' });
     const show = linePrinter(labelOf(deleted));
     if (deleted.kind !== 'Machine' && !hasMachines(deleted)) return show('deleted');
     show(deleted.status.phase.toLowerCase());

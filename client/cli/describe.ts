@@ -4,7 +4,9 @@ import type { Machine } from '../../model/machine/schema';
 import { formatLabels } from '../../model/text';
 import type { Tenure } from '../tenure';
 import { get } from './get';
+import { invocation } from './invocation';
 import { age, print, Table } from './output';
+import { answer } from './report';
 import { parseOne } from './resources';
 
 export async function describe(tenure: Tenure, words: string[], options: { uid?: string }): Promise<void> {
@@ -13,9 +15,11 @@ export async function describe(tenure: Tenure, words: string[], options: { uid?:
     const holders = await tenure.machines.holders(name);
     // If no machine has the name now, describe the last one that had it.
     const machine = await tenure.machines.get(name, { uid: options.uid ?? holders[0]?.metadata.uid });
-    return print(...describeMachine(machine, holders));
+    return answer(machine, () => describeMachine(machine, holders));
   }
-  await get(tenure, [kind, name], { output: 'wide' });
+  const { format } = invocation();
+  await get(tenure, [kind, name], { output: format ?? 'wide' });
+  if (format) return;
   const resource = await tenure.resources(kindCalled(kind)!).get(name);
   const definition = definitionOf(resource.kind);
   const rows = definition.details?.(resource, Date.now()) ?? [];

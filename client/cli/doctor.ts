@@ -8,6 +8,7 @@ import { runningConfigFindings } from '../../workers/running-config';
 import { Tenure } from '../tenure';
 import { findService } from './discovery';
 import { print, remark, Table } from './output';
+import { summarize } from './report';
 
 const SERVICE_PATIENCE_MS = 5_000;
 
@@ -37,6 +38,7 @@ export async function doctor(options: { config?: string }): Promise<void> {
 }
 
 function report(findings: Finding[]): void {
+  summarize({ items: findings });
   if (findings.length === 0) return;
   print(
     ...new Table().format(

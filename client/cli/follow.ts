@@ -5,6 +5,7 @@ import type { Phase } from '../../model/machine/phases';
 import type { Machine } from '../../model/machine/schema';
 import { messageOf } from '../../model/problem';
 import type { Tenure } from '../tenure';
+import { invocation } from './invocation';
 import { print, Table } from './output';
 
 export interface FollowOptions {
@@ -21,7 +22,10 @@ export async function followMachines(
   tenure: Tenure,
   machines: Machine[],
   phase: Phase,
-  { timeout: timeoutMs = Infinity, plain = !process.stdout.isTTY }: FollowOptions,
+  {
+    timeout: timeoutMs = Infinity,
+    plain = !process.stdout.isTTY || invocation().format !== undefined,
+  }: FollowOptions,
 ): Promise<void> {
   const view = plain ? plainView() : liveView();
   const deadline = Date.now() + timeoutMs;

@@ -27,7 +27,7 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
   const ofEvents = { for: subject, by, action, outcome, since, until, limit, continue: position };
   const { output, watch, selector, ttl, ...rest } = others;
   const [, first] = /^kubeconfigs?(?:\/|$)(.*)/i.exec(words[0] ?? '') ?? [];
-  if (first !== undefined) return kubeconfig(tenure, [first, ...words.slice(1)], { ttl });
+  if (first !== undefined) return kubeconfig(tenure, [first, ...words.slice(1)], { ttl, output });
   if (ttl !== undefined) throw new TenureError(400, '--ttl applies only to a kubeconfig.');
   if (/^events?$/i.test(words[0] ?? '')) {
     if (words.length > 1 || watch || [selector, ...Object.values(rest)].some(Boolean)) {

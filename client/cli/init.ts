@@ -6,6 +6,7 @@ import { messageOf } from '../../model/problem';
 import { loadConfig } from '../../workers/config';
 import { writeEditorSchemas } from '../../workers/editor-schemas';
 import { print, remark } from './output';
+import { report } from './report';
 
 const PACKAGE = dirname(require.resolve('../../../package.json'));
 
@@ -26,11 +27,13 @@ export async function init(folder: string): Promise<void> {
     const path = join(folder, name);
     if (existsSync(path)) {
       print(`${path} exists, and is left as it is`);
+      report({ kind: 'file', name: path, outcome: 'unchanged' });
       continue;
     }
     const hint = `# yaml-language-server: $schema=schemas/${schema}.json\n`;
     await writeFile(path, hint + (await readFile(join(PACKAGE, source), 'utf8')), { flag: 'wx' });
     print(`${path} written`);
+    report({ kind: 'file', name: path, outcome: 'written' });
   }
   print('', `Next${folder === '.' ? '' : `, in ${folder}`}: tenure serve --apply machines.yaml`);
   if (which.sync('virsh', { nothrow: true })) {
@@ -53,7 +56,9 @@ async function ignoreSecrets(folder: string): Promise<void> {
   if (missing.length === 0) return;
   const heading = `${text && '\n'}# These hold Tenure's keys and credentials.`;
   await appendFile(file, `${[heading, ...missing].join('\n')}\n`);
-  print(`${file} ${text ? 'extended' : 'written'}`);
+  const outcome = text ? 'extended' : 'written';
+  print(`${file} ${outcome}`);
+  report({ kind: 'file', name: file, outcome });
 }
 
 /** A configuration that is there already says which providers and plug-ins the schemas should know. */

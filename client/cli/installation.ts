@@ -2,8 +2,9 @@ import { configurationProblems } from '../../model/installation/configuration';
 import { TenureError } from '../../model/problem';
 import { count } from '../../model/text';
 import { Tenure } from '../tenure';
-import { findService } from './discovery';
+import { chooseService } from './contexts/connection';
 import { print, printData, remark, Table } from './output';
+import { answer, report } from './report';
 
 export async function showInstallation(tenure: Tenure, output: string | undefined): Promise<void> {
   if (output === 'name') throw new TenureError(400, 'The installation has no name.');
@@ -23,23 +24,26 @@ export async function showInstallation(tenure: Tenure, output: string | undefine
 }
 
 export async function pause(tenure: Tenure, { restored }: { restored?: boolean }): Promise<void> {
-  await tenure.installation.pause({ restored });
+  const { tag } = await tenure.installation.pause({ restored });
+  report({ kind: 'installation', name: tag, outcome: 'paused' });
   print('Tenure is paused. It decides nothing by itself until tenure resume.');
   if (restored) print('Start the Temporal workers, and settle what tenure get installation lists.');
 }
 
 export async function resume(tenure: Tenure): Promise<void> {
-  const { paused, differences } = await tenure.installation.get();
+  const { tag, paused, differences } = await tenure.installation.get();
   await tenure.installation.resume();
+  report({ kind: 'installation', name: tag, outcome: paused ? 'resumed' : 'unchanged', differences });
   const left = differences.length > 0 ? `, with ${count(differences.length, 'difference')} unsettled` : '';
   print(paused ? `Tenure is resumed${left}.` : 'Tenure is not paused.');
 }
 
 export async function dashboard({ config }: { config?: string }): Promise<void> {
-  const service = await findService(config);
+  const service = await chooseService(config);
   const [tenure, url] = [new Tenure(service), service.url.replace(/\/+$/, '')];
-  print(`${url}/#code=${await tenure.signInCode()}`);
+  const link = `${url}/#code=${await tenure.signInCode()}`;
   const { codecPath } = await tenure.caller();
+  await answer({ url: link, codecUrl: codecPath && `${url}${codecPath}` }, () => [link]);
   if (codecPath) remark(`The codec endpoint for the Temporal UI, to keep secret: ${url}${codecPath}`);
 }
 

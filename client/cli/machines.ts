@@ -5,6 +5,7 @@ import { unless } from '../http';
 import type { Tenure } from '../tenure';
 import { followMachines, linePrinter } from './follow';
 import { print, remark } from './output';
+import { answer, report } from './report';
 import { parseOne, parseTarget } from './resources';
 
 interface Options {
@@ -22,12 +23,15 @@ export async function maintain(
   const show = linePrinter(`machine/${name}`);
   const accepted = await tenure.machines.maintain(name, action, { uid, force });
   show(accepted.status.maintenance!.state.toLowerCase());
+  const item = { kind: 'machine', name, uid: accepted.metadata.uid };
+  report({ ...item, outcome: accepted.status.maintenance!.state.toLowerCase() });
   if (!wait) return;
   await tenure.machines.waitForMaintenance(accepted, {
     timeoutMs: timeout,
     onProgress: ({ status }) => show(status.waitingFor),
   });
   show(MAINTENANCE[action].done);
+  report({ ...item, outcome: MAINTENANCE[action].done });
 }
 
 export async function wait(
@@ -49,6 +53,7 @@ export async function wait(
     }),
   );
   await followMachines(tenure, machines.flat(), options.for, options);
+  for (const name of names) report({ kind: 'machine', name, outcome: options.for });
 }
 
 export async function logs(
@@ -58,10 +63,13 @@ export async function logs(
 ): Promise<void> {
   const { name } = parseOne(words, ['machine']);
   if (follow) {
-    for await (const line of tenure.machines.followLogs(name, { uid })) print(line);
+    for await (const line of tenure.machines.followLogs(name, { uid })) {
+      await answer({ lines: [line] }, () => [line]);
+    }
     return;
   }
   const text = await tenure.machines.logs(name, { uid });
-  if (text) print(...text.replace(/\n$/, '').split('\n'));
-  else remark(`Machine ${name} has no output: its instance has printed nothing, or it has none.`);
+  const lines = text ? text.replace(/\n$/, '').split('\n') : [];
+  await answer({ lines }, () => lines);
+  if (!text) remark(`Machine ${name} has no output: its instance has printed nothing, or it has none.`);
 }

@@ -1,12 +1,14 @@
 import { Secrets } from '../../io/secrets';
 import { TenureError } from '../../model/problem';
-import { loadConfig } from '../../workers/config';
+import { type Config, loadConfig } from '../../workers/config';
 import { createLogger } from '../../workers/log';
 import { backUp, restore } from '../../workers/moving/backup';
 import { recordCommand, withStore } from '../../workers/moving/session';
 import { assertExists, exportInstallation, importInstallation } from '../../workers/moving/transfer';
 import { rotateGeneratedKey } from '../../workers/sealing';
+import { invocation } from './invocation';
 import { print } from './output';
+import { nameInstallation, report } from './report';
 
 const COMMANDS = { backup: backUp, restore, export: exportInstallation, import: importInstallation };
 
@@ -18,11 +20,23 @@ export async function move(
   const archive = { file, passphrase: await readPassphrase(options.passphraseFile) };
   print(
     await COMMANDS[command](
-      await loadConfig(options.config),
+      await namedConfig(options.config),
       archive,
       createLogger({ besideProgress: true }),
     ),
   );
+  report({ kind: 'file', name: file, outcome: ['backup', 'export'].includes(command) ? 'written' : 'read' });
+}
+
+async function namedConfig(file: string | undefined): Promise<Config> {
+  const config = await loadConfig(file);
+  // Without a file, the data folder is all that tells this installation from another.
+  invocation().installation = {
+    context: invocation().context?.name,
+    config: config.digest ? config.file : config.dataDir,
+  };
+  nameInstallation();
+  return config;
 }
 
 /** An empty passphrase is refused, because a script whose variable is unset would write an open file. */
@@ -35,7 +49,7 @@ async function readPassphrase(file: string | undefined): Promise<string | undefi
 }
 
 export async function rotateKey(options: { config?: string }): Promise<void> {
-  const config = await loadConfig(options.config);
+  const config = await namedConfig(options.config);
   await assertExists(config);
   print(
     await withStore(config, createLogger({ besideProgress: true }), async (store) => {
@@ -44,4 +58,5 @@ export async function rotateKey(options: { config?: string }): Promise<void> {
       return outcome;
     }),
   );
+  report({ kind: 'key', name: 'generated', outcome: 'replaced' });
 }

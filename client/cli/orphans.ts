@@ -4,7 +4,7 @@ import type { Orphan } from '../../model/provider/schema';
 import type { MachineDeleteOptions } from '../machines';
 import type { Tenure } from '../tenure';
 import { runAll } from './follow';
-import { print } from './output';
+import { done } from './report';
 
 /** Each name is `provider/instance`, or the instance's ID alone if only one provider has it. */
 export async function deleteOrphans(
@@ -21,14 +21,14 @@ export async function deleteOrphans(
   const waits: (() => Promise<void>)[] = [];
   async function request({ provider, instanceId, uid, name }: Orphan): Promise<void> {
     await tenure.orphans.delete(provider, instanceId, { uid, force, abandon });
-    print(`orphan/${name} deleting`);
+    done('orphan', name, 'deleting');
     const isListed = async (): Promise<boolean> =>
       matching(`${provider}/${instanceId}`, await tenure.orphans.list()).length > 0;
     waits.push(async () => {
       for (const deadline = Date.now() + timeout; await isListed(); await sleep(500)) {
         if (Date.now() > deadline) throw new Error(`The orphan ${name} has not gone yet.`);
       }
-      print(`orphan/${name} Deleted`);
+      done('orphan', name, 'Deleted');
     });
   }
   await runAll([...orphans.map((orphan) => () => request(orphan)), async () => wait && runAll(waits)]);

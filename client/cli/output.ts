@@ -1,8 +1,12 @@
 import { ageOf } from '../../model/duration';
 import { BEYOND_JSON, escaped, printable } from '../../model/text';
+import { invocation } from './invocation';
 
+/** Prints lines for people. With `-o json` they go to standard error, so that standard output can be parsed. */
 export function print(...lines: string[]): void {
-  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
+  (invocation().format ? process.stderr : process.stdout).write(
+    lines.map((line) => `${printable(line)}\n`).join(''),
+  );
 }
 
 /** Prints to standard error. It is for anything that is not the command's result. */
@@ -35,6 +39,7 @@ export class Table {
 export const age = (timestamp: string): string => ageOf(timestamp, Date.now());
 
 export async function printData(format: 'json' | 'yaml', data: unknown): Promise<void> {
+  invocation().hasPrintedData = true;
   const text =
     format === 'json'
       ? `${JSON.stringify(data, null, 2)}\n`

@@ -2,7 +2,8 @@ import { ROLLOUT, type RolloutAction } from '../../model/kinds/operations';
 import { TenureError } from '../../model/problem';
 import type { Tenure } from '../tenure';
 import { followPool } from './follow';
-import { print, remark, Table } from './output';
+import { remark, Table } from './output';
+import { answer, done, report } from './report';
 import { parseOne } from './resources';
 
 export interface PoolCommandOptions {
@@ -19,7 +20,7 @@ export async function scale(
   const { name } = parseOne(withKind(words), ['pool']);
   if (!/^-?\d+$/.test(options.replicas)) throw new TenureError(400, '--replicas must be a whole number.');
   const { status } = await tenure.pools.scale(name, Number(options.replicas), options);
-  print(`pool/${name} scaled`);
+  done('pool', name, 'scaled', { replicas: Number(options.replicas), warnings: status.warnings });
   for (const warning of status.warnings ?? []) remark(`warning: ${warning}`);
   if (options.wait) await followPool(tenure, name, options.timeout);
 }
@@ -33,20 +34,22 @@ export async function rollout(
   const { name } = parseOne(withKind(words), ['pool']);
   if (action !== 'status') {
     await tenure.pools.rollout(name, action, options);
-    print(`pool/${name} ${ROLLOUT[action].done}`);
+    done('pool', name, ROLLOUT[action].done);
   }
   if (action === 'status' || options.wait) await followPool(tenure, name, options.timeout);
+  if (action === 'status') report({ kind: 'pool', name, outcome: 'settled' });
 }
 
 export async function history(tenure: Tenure, words: string[]): Promise<void> {
   const { name } = parseOne(withKind(words), ['pool']);
-  const rows = (await tenure.pools.history(name)).map(({ number, current, time, by, change }) => [
+  const items = await tenure.pools.history(name);
+  const rows = items.map(({ number, current, time, by, change }) => [
     `${number}${current ? ' (current)' : ''}`,
     time,
     by,
     change,
   ]);
-  print(...new Table().format([['REVISION', 'TIME', 'BY', 'CHANGE'], ...rows]));
+  await answer({ items }, () => new Table().format([['REVISION', 'TIME', 'BY', 'CHANGE'], ...rows]));
 }
 
 export async function undo(
@@ -63,7 +66,7 @@ export async function undo(
     uid,
     toRevision: toRevision === undefined ? undefined : Number(toRevision),
   });
-  print(`pool/${name} rolled back`);
+  done('pool', name, 'rolled back');
   if (options.wait) await followPool(tenure, name, options.timeout);
 }
 

@@ -2,6 +2,7 @@ import { TenureError } from '../../model/problem';
 import type { Host } from '../../model/provider/host';
 import type { Tenure } from '../tenure';
 import { print } from './output';
+import { done, report } from './report';
 import { parseOne, parseTarget } from './resources';
 
 export interface ReleaseOptions {
@@ -24,9 +25,11 @@ export async function release(
   if (kind === 'machine' && hook && !address) {
     await tenure.machines.releaseHook(name, hook, { uid });
     print(`machine/${name} hook ${hook} released`);
+    report({ kind, name, outcome: 'released', hook });
   } else if (kind === 'addresspool' && address && !hook) {
     await tenure.addressPools.free(name, address, { uid });
     print(`addresspool/${name} address ${address} released`);
+    report({ kind, name, outcome: 'released', address });
   } else throw new TenureError(400, 'Give a machine with --hook, or an address pool with --address.');
 }
 
@@ -44,7 +47,7 @@ async function releaseHosts(tenure: Tenure, names: string[], uid: string | undef
   }
   for (const { provider, name, machine } of hosts) {
     await tenure.hosts.release(provider, name, { uid: uid ?? machine?.uid });
-    print(`host/${name} released`);
+    done('host', name, 'released', { provider });
   }
 }
 

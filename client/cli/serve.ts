@@ -8,6 +8,7 @@ import { Tenure } from '../tenure';
 import { applyManifests } from './apply';
 import { readManifests } from './manifests';
 import { print, printError } from './output';
+import { answer } from './report';
 
 export interface ServeOptions {
   config?: string;
@@ -31,7 +32,13 @@ export async function serve(role: Role, options: ServeOptions): Promise<never> {
   try {
     const starting = service.start(role).then(() => true);
     if (await Promise.race([starting, interrupted])) {
-      print(...describe(service));
+      const { serving, target } = service;
+      const addresses = {
+        url: serving?.client.url,
+        dashboardUrl: serving?.dashboardUrl,
+        temporalUiUrl: target.uiUrl,
+      };
+      await answer({ role, ...addresses }, () => describe(service));
       if (manifests) {
         applyManifests(new Tenure(service.serving!.client), manifests, { wait: true, plain: true })
           .catch((error: unknown) => printError(messageOf(error)))

@@ -3,6 +3,7 @@ import { writeWholeFile } from '../../io/whole-file';
 import { TenureError } from '../../model/problem';
 import type { Tenure } from '..';
 import { print, printData, remark, Table } from './output';
+import { report } from './report';
 
 export async function listSnapshots(
   tenure: Tenure,
@@ -55,4 +56,5 @@ async function savePlain(file: string, read: () => Bytes | Promise<Bytes>): Prom
   }
   await writeWholeFile(file, await read());
   print(`Saved the plain snapshot to ${file}. It holds every Secret of its cluster.`);
+  report({ kind: 'file', name: file, outcome: 'written' });
 }

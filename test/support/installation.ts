@@ -80,8 +80,10 @@ export class Installation {
     return program;
   }
 
-  cli(...args: string[]) {
-    return this.spawn(args).ended;
+  /** Runs a command. The line that names the installation, which every change prints, is left out of `stderr`. */
+  async cli(...args: string[]) {
+    const ended = await this.spawn(args).ended;
+    return { ...ended, stderr: ended.stderr.replace(/^Installation: .*\n/m, '') };
   }
 
   async start(role: 'serve' | 'api' | 'worker' = 'serve', ...args: string[]) {

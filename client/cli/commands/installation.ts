@@ -43,7 +43,7 @@ export function installationCommands(program: Command): void {
   program
     .command('dashboard')
     .description('print an address that signs one browser in to the dashboard')
-    .action(async () => (await import('../installation')).dashboard(configOf(program)));
+    .action(async () => (await import('../installation')).dashboard(program.opts()));
 
   program
     .command('init')

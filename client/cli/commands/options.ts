@@ -1,7 +1,11 @@
 // What the commands have in common.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DURATION_PATTERN, milliseconds } from '../../../model/duration';
+import { TenureError } from '../../../model/problem';
 import type { Tenure } from '../../tenure';
+import { readContext } from '../contexts/store';
+import { invocation } from '../invocation';
+import { nameInstallation } from '../report';
 
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
@@ -32,13 +36,63 @@ export const recursive = (): Option =>
   new Option('-R, --recursive', 'with a folder, take its subfolders too');
 export const uid = (): Option => new Option('--uid <uid>', "this machine, rather than the name's newest");
 
-export const configOf = (command: Command): { config?: string } => ({
-  config: command.optsWithGlobals<{ config?: string }>().config,
-});
+interface CommonOptions {
+  config?: string;
+  context?: string;
+  output?: string;
+}
 
+/** These options belong to the program, so that every command has them. */
+export function commonOptions(program: Command): void {
+  program
+    .option('--config <file>', 'the configuration (default: tenure.yaml, if there is one)')
+    .option('--context <name>', 'the installation, by its name in tenure context list')
+    .addOption(choice('-o, --output <format>', 'the format', ['json', 'yaml', 'wide', 'name']))
+    .hook('preAction', (_, command) => {
+      const { config, context, output } = program.opts<CommonOptions>();
+      // `get` has more formats than the others, and prints each itself.
+      if (command.name() === 'get') command.setOptionValue('output', output);
+      else if (output === 'json' || output === 'yaml') invocation().format = output;
+      else if (output) throw new TenureError(400, `Only tenure get has -o ${output}. Use json or yaml.`);
+
+      if (context !== undefined && config !== undefined) {
+        throw new TenureError(400, 'Give either --context or --config, not both.');
+      }
+      const name = context ?? (config === undefined ? contextInEnvironment(command) : undefined);
+      // A sign-in creates its context.
+      if (name !== undefined) {
+        invocation().context = command.name() === 'login' ? { name } : readContext(name);
+      }
+    });
+}
+
+function contextInEnvironment(command: Command): string | undefined {
+  const name = process.env.TENURE_CONTEXT?.trim();
+  if (!name || command.parent?.name() === 'context') return undefined;
+  if (!process.env.TENURE_URL?.trim()) return name;
+  throw new TenureError(400, 'TENURE_CONTEXT and TENURE_URL are both set. Unset one, or give --context.');
+}
+
+/** For a command that works on this computer's files. It must not take them for those of a service that is elsewhere. */
+export function configOf(command: Command): { config?: string } {
+  const { context } = invocation();
+  if (context?.url) {
+    throw new TenureError(
+      400,
+      `This command works with a configuration on this computer, and the context ${context.name} is the service at ${context.url}. Run it there, or give --config.`,
+    );
+  }
+  return { config: context?.config ?? command.optsWithGlobals<CommonOptions>().config };
+}
+
+/** The client of the installation that is meant. It names that installation before its first change. */
 export async function connect(command: Command): Promise<Tenure> {
-  const [{ Tenure }, { findService }] = [await import('../../tenure'), await import('../discovery')];
-  return new Tenure(await findService(configOf(command).config));
+  const [{ Tenure }, { chooseService }] = [
+    await import('../../tenure'),
+    await import('../contexts/connection'),
+  ];
+  const service = await chooseService(command.optsWithGlobals<CommonOptions>().config);
+  return new Tenure({ ...service, beforeChange: nameInstallation });
 }
 
 /** The action of a command that takes words and calls the service. `extra` is passed on after the options. */

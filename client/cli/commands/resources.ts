@@ -79,7 +79,6 @@ export function resourceCommands(program: Command): void {
     .option('--pool <name>', "only a pool's machines")
     .option('--cluster <name>', "only a cluster's machines or snapshots")
     .addOption(uid())
-    .addOption(choice('-o, --output <format>', 'the format', ['json', 'yaml', 'wide', 'name']))
     .option('-w, --watch', 'go on, and print each change')
     .option('--for <kind/name>', "only one object's events, such as pool/workers")
     .option('--by <name>', 'only the events of a token or a workflow, such as pool/workers')

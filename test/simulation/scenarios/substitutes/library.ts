@@ -1,9 +1,10 @@
 import { Client } from '../../../../client/client';
 import { Http } from '../../../../client/http';
+import type { ClientOptions } from '../../../../client/tenure';
 import { transportTo } from '../../deployment';
 
 export class Tenure extends Client {
-  constructor({ url, token }: { url: string; token: string }) {
-    super(new Http(transportTo(url), token));
+  constructor({ url, token, beforeChange }: ClientOptions) {
+    super(new Http(transportTo(url), token, beforeChange));
   }
 }
