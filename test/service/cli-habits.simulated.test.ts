@@ -10,13 +10,14 @@ import { onOne, servedWithOpenNebula } from '../support/with-opennebula';
 const world = servedWithOpenNebula();
 
 /** Runs a command as someone who has only their contexts, unless `env` says more. */
-function tenure(line: string | string[], env: object = {}, input = '') {
+async function tenure(line: string | string[], env: object = {}, input = '') {
   const { site } = world;
   const own = { XDG_CONFIG_HOME: join(site.dir, 'config'), TENURE_URL: '', ...env };
-  return site.spawn(
+  const program = site.spawn(
     [line].flat().flatMap((each) => each.split(' ')),
     { env: own, input },
-  ).ended;
+  );
+  return { ...(await program.ended), stderr: program.stderr };
 }
 const inLab = (line: string) => tenure(`${line} --context lab`);
 const json = async (line: string) => JSON.parse((await inLab(`${line} -o json`)).stdout);

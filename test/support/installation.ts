@@ -77,13 +77,16 @@ export class Installation {
       ...options,
     });
     this.programs.push(program);
-    return program;
+    // Every change prints the line that names the installation. Only the program's own `stderr` keeps it.
+    const ended = program.ended.then((all) => ({
+      ...all,
+      stderr: all.stderr.replace(/^Installation: .*\n/m, ''),
+    }));
+    return Object.assign(program, { ended });
   }
 
-  /** Runs a command. The line that names the installation, which every change prints, is left out of `stderr`. */
-  async cli(...args: string[]) {
-    const ended = await this.spawn(args).ended;
-    return { ...ended, stderr: ended.stderr.replace(/^Installation: .*\n/m, '') };
+  cli(...args: string[]) {
+    return this.spawn(args).ended;
   }
 
   async start(role: 'serve' | 'api' | 'worker' = 'serve', ...args: string[]) {
