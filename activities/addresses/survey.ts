@@ -9,6 +9,8 @@ import { heldAddresses, mayHideAddress, showsNoAddress } from '../../providers/r
 import type { Store } from '../../store';
 
 const OTHER_PROVIDER_MS = 10_000;
+/** A provider that has failed may be back since, and its last answer long out of date. So it still gets this long. */
+const FAILING_PROVIDER_MS = 2_000;
 
 export interface Survey {
   holders: AddressHolder[];
@@ -70,7 +72,11 @@ class ProviderSurvey {
         return sentenceOf(error);
       },
     );
-    const answer = (this.isFailing && (await this.remembered.next(0))) || (await reading);
+    const answer = this.isFailing
+      ? await withTimeout(reading, pauseMs + FAILING_PROVIDER_MS, this.store.clock).catch(
+          async () => (await this.remembered.next(0)) ?? reading,
+        )
+      : await reading;
     if (typeof answer !== 'string') return answer;
     const last = await this.remembered.next(0);
     if (last) return last;
@@ -129,12 +135,15 @@ class ProviderSurvey {
     return listed.map((instance) => ({ ...instance, owner: { uid: instance.uid, isOurs: true } }));
   }
 
-  /** A machine gives its address back when it finds its instance gone, which may only have lost its tags. */
+  /**
+   * A machine gives its address back when it finds its instance gone, which may only have lost its tags. One that adopts
+   * its instance has no lease at first, and gets none if its provider shows no address.
+   */
   private async mayLackLease(instances: DiscoveredInstance[]): Promise<DiscoveredInstance[]> {
     if (!instances.some(({ owner }) => owner?.isOurs)) return instances;
     const leasing = new Set(
       (await this.store.fleet.machines({ provider: this.provider.name }))
-        .filter(({ status }) => status.phase !== 'Failed' && status.phase !== 'Deleting')
+        .filter(({ spec, status }) => !spec.adopt && status.phase !== 'Failed' && status.phase !== 'Deleting')
         .map(({ metadata }) => metadata.uid),
     );
     return instances.filter(({ owner }) => !owner?.isOurs || !leasing.has(owner.uid));

@@ -43,6 +43,7 @@ function installation(instances: Instance[]) {
     report: undefined as ProviderReport | undefined,
   };
   const phases = new Map<string, string>();
+  const machines: object[] = [];
   const state = noAddresses();
   const send = async (request: AddressRequest) => {
     if (!changesNothing(state, request)) applyAddressRequest(state, request, new Date());
@@ -77,7 +78,7 @@ function installation(instances: Instance[]) {
       addresses: { poll: { next: async () => state }, send },
       clusters: { listSoon: async () => [] },
       pools: { list: async () => [] },
-      fleet: { machines: async () => [] },
+      fleet: { machines: async () => machines },
       pause: { current: async () => undefined },
       machines: {
         readByUid: async (uid: string) =>
@@ -93,13 +94,15 @@ function installation(instances: Instance[]) {
   return {
     far,
     phases,
+    machines,
+    services,
     async watch() {
       far.report = (await inActivity(() => watcherActivities(services()).watchProvider('far', far.report)))!;
     },
     /** Returns the address, or why the machine waits. */
-    async lease(uid: string) {
+    async lease(uid: string, activities = addressActivities(services())) {
       const poll = { known: '', quietMs: 0, limitMs: 0 };
-      const result = await inActivity(() => addressActivities(services()).leaseAddress(ref(uid), 'p', poll));
+      const result = await inActivity(() => activities.leaseAddress(ref(uid), 'p', poll));
       return result.kind === 'done' ? result.result.address : result.waitingFor;
     },
     claim: async (uid: string, address: string) =>
@@ -138,6 +141,24 @@ test.each([
   phases.set('deleted', 'Deleted');
   far.readsBack = '10.0.0.12';
   expect(await lease('new')).toBe('10.0.0.13');
+});
+
+test('the address that only a lookup shows is passed over while a machine adopts its instance', async () => {
+  const { far, phases, machines, lease } = installation([stopped('adopted')]);
+  phases.set('adopted', 'Provisioning');
+  machines.push({ metadata: { uid: 'adopted' }, spec: { adopt: 'vm' }, status: { phase: 'Provisioning' } });
+  far.readsBack = '10.0.0.12';
+  expect(await lease('new')).toBe('10.0.0.13');
+});
+
+test('another provider that is back counts by its new answer, and not by the one from before its outage', async () => {
+  const { far, watch, services, lease } = installation([]);
+  const activities = addressActivities(services());
+  await watch();
+  far.isDead = true;
+  expect(await lease('first', activities)).toBe('10.0.0.12');
+  Object.assign(far, { isDead: false, instances: [stopped('lost', '10.0.0.13')] });
+  expect(await lease('second', activities)).toContain('in use without a lease: 10.0.0.13');
 });
 
 describe('after a restart, while another provider is dead,', () => {
