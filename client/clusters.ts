@@ -1,5 +1,6 @@
-import type { IssuedKubeconfig, ListedSnapshot, Snapshot } from '../model/cluster/managed/schema';
+import type { IssuedKubeconfig } from '../model/cluster/managed/schema';
 import type { Cluster } from '../model/cluster/schema';
+import type { ListedSnapshot, Snapshot } from '../model/cluster/snapshots/schema';
 import { TenureError } from '../model/problem';
 import { type PollOptions, ResourceClient } from './resources';
 

@@ -10,8 +10,8 @@ import {
 } from '../../io/snapshot-files';
 import { type EtcdAccess, readSnapshot } from '../../kubernetes/managed/etcd-snapshot';
 import { type ClusterInventory, isLive } from '../../model/cluster/managed/inventory';
-import type { Snapshot } from '../../model/cluster/managed/schema';
 import { accessOf } from '../../model/cluster/managed/state';
+import type { Snapshot } from '../../model/cluster/snapshots/schema';
 import { runsEtcd } from '../../model/machine/roles';
 import { messageOf } from '../../model/problem';
 import type { Dependencies } from '../dependencies';

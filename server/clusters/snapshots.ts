@@ -8,7 +8,7 @@ import {
   snapshotsIn,
 } from '../../io/snapshot-files';
 import { isConfined } from '../../model/access/scope';
-import { snapshotList } from '../../model/cluster/managed/schema';
+import { snapshotList } from '../../model/cluster/snapshots/schema';
 import { messageOf, TenureError } from '../../model/problem';
 import type { Backend } from '../backend';
 import { found, refuseIf } from '../http/problems';

@@ -5,6 +5,8 @@ import { joinConfig } from '../../machine/join-settings';
 import type { DistributionName } from '../../machine/roles';
 import { duration, mapping, name, secretReference, timestamp } from '../../manifests/fields';
 import type { FieldError } from '../../problem';
+import { restoreStatus } from '../restore/schema';
+import { snapshotStatus } from '../snapshots/schema';
 import { isNetwork, type Network, networkErrors } from './network';
 import { minorOf } from './version';
 
@@ -134,23 +136,6 @@ export function managedErrors(
   return errors;
 }
 
-const snapshot = z.object({
-  file: z.string().describe('The path of its sealed file, on the Temporal worker that took it.'),
-  time: timestamp,
-  bytes: z.int(),
-});
-export type Snapshot = z.output<typeof snapshot>;
-
-const listedSnapshot = z.object({
-  id: z.string(),
-  time: timestamp,
-  version: z.string().describe("The control plane's version when it was taken."),
-  size: z.int().describe('The bytes of the plain snapshot.'),
-});
-export type ListedSnapshot = z.output<typeof listedSnapshot>;
-
-export const snapshotList = z.object({ items: z.array(listedSnapshot).describe('Oldest first.') });
-
 export const managedStatus = {
   foundedAt: timestamp.optional(),
   version: z.string().optional().describe('Set while every machine runs this one version.'),
@@ -160,12 +145,8 @@ export const managedStatus = {
     .describe('How many machines run each version, from the oldest to the newest.'),
   stalled: z.boolean().optional().describe('Whether what it is waiting for needs a person.'),
   warnings: z.array(z.string()).optional(),
-  snapshots: z
-    .array(snapshot)
-    .optional()
-    .describe('The etcd snapshots that are kept, from the oldest to the newest.'),
-  snapshotPending: z.boolean().optional().describe('Whether a requested snapshot is still being taken.'),
-  snapshotError: z.string().optional().describe('Why the last requested snapshot has failed.'),
+  ...snapshotStatus,
+  restore: restoreStatus.optional().describe('Its latest restore from a snapshot.'),
 };
 
 export const kubeconfigTtl = duration('1m', '24h').describe(
