@@ -1,3 +1,4 @@
+import type { ReceiverSettings } from '../model/notifications/schema';
 import type { Secrets } from '../io/secrets';
 import type { ClusterClients } from '../kubernetes/cluster-client';
 import type { ClusterCredentials } from '../kubernetes/managed/credentials';
@@ -15,6 +16,8 @@ export interface Dependencies {
   credentials: ClusterCredentials;
   /** The folder for the etcd snapshots of managed clusters. */
   snapshotsDir: string;
+  /** The receivers of notifications that are configured now, by name. */
+  receivers: () => Record<string, ReceiverSettings>;
   log: (message: string, fields: object) => void;
   /** How soon another Temporal worker takes over a watcher from one that has died. */
   watcherFailoverMs?: number;

@@ -1,3 +1,4 @@
+import { type NotificationActivities, notificationActivities } from './notifications';
 import { type AddressActivities, addressActivities } from './addresses';
 import { type AdoptionActivities, adoptionActivities } from './adoption';
 import { type ReleaseActivities, releaseActivities } from './adoption/release';
@@ -54,6 +55,7 @@ export interface Activities
     CascadeDeleteActivities,
     WatcherActivities,
     OrphanActivities,
+    NotificationActivities,
     PauseActivities,
     SagaActivities {}
 
@@ -82,6 +84,7 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...cascadeDeleteActivities(services),
     ...watcherActivities(services),
     ...orphanActivities(services),
+    ...notificationActivities(services),
     ...sagaActivities(services.store),
   };
   const gated = { ...withPauseGate(services.store, activities), ...pauseActivities(services) };

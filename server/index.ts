@@ -1,3 +1,4 @@
+import { receiverMetrics } from './metrics/receivers';
 import type { Logger } from 'pino';
 import type { ConfigurationStatus } from '../model/installation/configuration';
 import type { Access } from './access';
@@ -33,6 +34,8 @@ export interface ApiSetup {
   log: Logger;
   tls?: Tls;
   configuration: () => ConfigurationStatus;
+  /** The names of the receivers of notifications. */
+  receivers: () => string[];
   snapshotsDir: string;
 }
 
@@ -44,6 +47,7 @@ export async function createApi(setup: ApiSetup): Promise<Api> {
   metrics.sources.push(
     () => fleetMetrics(feed, backend.clock),
     () => pauseMetrics(backend),
+    () => receiverMetrics(backend, setup.receivers()),
   );
 
   auditRefusals(api, backend);
@@ -69,7 +73,7 @@ export async function createApi(setup: ApiSetup): Promise<Api> {
       auditRoutes(v1, backend);
       providerRoutes(v1, backend);
       hostRoutes(v1, backend);
-      installationRoutes(v1, backend, platforms, configuration);
+      installationRoutes(v1, backend, platforms, configuration, setup.receivers);
       eventRoutes(v1, feed, access, backend.clock);
       callerRoutes(v1, access, codec !== undefined);
     },

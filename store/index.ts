@@ -1,3 +1,4 @@
+import { NotificationStore } from './notifications';
 import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 import { type Clock, systemClock } from '../io/clock';
@@ -34,6 +35,7 @@ export class Store {
   readonly watchers: WatcherStore;
   readonly audit: AuditStore;
   readonly pause: PauseStore;
+  readonly notifications: NotificationStore;
   private readonly plainStores = new Map<string, OwnerStore<PlainRecord>>();
 
   constructor(
@@ -52,6 +54,7 @@ export class Store {
     this.adoptions = new AdoptionClaims(client, this.machines, clock);
     this.addresses = new AddressStore(client, this.audit.writer, clock);
     this.pause = new PauseStore(client, clock);
+    this.notifications = new NotificationStore(client, clock);
     this.watchers = new WatcherStore(client, clock);
   }
 

@@ -59,6 +59,7 @@ export async function readRecords(store: Store): Promise<Records> {
   return {
     installation: id,
     pause: await store.pause.read(),
+    outboxes: await store.notifications.exportAll(),
     names,
     deleted: await forEach(withLeftovers, (run) =>
       machines.readDeleted(undefined, run.workflowId.split('/')[1]!),
@@ -87,6 +88,7 @@ export async function writeRecords(store: Store, records: Records): Promise<void
   const { client } = store;
   const machines = records.names.flat();
   await store.audit.writer.write(records.audit ?? []);
+  await store.notifications.importAll(records.outboxes ?? []);
   if (records.addresses.pools.length > 0) await store.addresses.start(records.addresses);
   await forEach(Object.entries(records.keys), ([uid, keys]) => store.keys.putOnce(uid, keys));
   await forEach(records.plain ?? [], ([kind, record]) => store.plain(kind).start(record));

@@ -62,6 +62,7 @@ export async function openApi(
     log,
     tls: await readTls(config),
     configuration: () => live.status,
+    receivers: () => Object.keys(live.current.notifications),
     snapshotsDir: config.snapshotsDir,
   };
   return { ...setup, api: await createApi(setup) };

@@ -1,3 +1,4 @@
+import { receiverSettings } from '../model/notifications/schema';
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
@@ -100,6 +101,10 @@ export const configSchema = mapping({
   metricsToken: credential
     .optional()
     .describe('A token for Prometheus, which opens /metrics and nothing else.'),
+  notifications: z
+    .record(name, receiverSettings)
+    .default({})
+    .describe('The webhooks, by name, that are told when something needs a person. Each has a url, and can have a secret, a format, on and clusters.'),
   encryption: mapping({
     keys: z
       .array(credential)

@@ -1,3 +1,5 @@
+import type { ReceiverStatus } from '../model/notifications/schema';
+import { checkReceiver } from './receiver-checks';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { systemClock } from '../io/clock';
@@ -31,6 +33,7 @@ export async function diagnose(config: Config, announce: (message: string) => vo
   const target = await temporalTarget(config);
   let installation: string | undefined;
   let keys: Finding[] | undefined;
+  let receivers: ReceiverStatus[] = [];
 
   const temporal = await finding('temporal', async () => {
     const client = await connect(target).catch((error: unknown) => {
@@ -43,6 +46,7 @@ export async function diagnose(config: Config, announce: (message: string) => vo
       // This comes first, because it gives the codec the retired keys.
       keys = await keyFindings(config, (work) => work(new Store(client)));
       installation = (await readInstallation(client, systemClock)).id;
+      receivers = await new Store(client).notifications.statuses(Object.keys(config.notifications));
       const missing = (await missingSearchAttributes(client)).map(({ name }) => name);
       const lacks =
         missing.length > 0 ? `; Tenure will try to add the search attributes ${missing.join(', ')}` : '';
@@ -83,7 +87,19 @@ export async function diagnose(config: Config, announce: (message: string) => vo
     const message = own.ok && isKnown ? await provider.describeOtherInstallations().catch(messageOf) : '';
     return message ? [own, { subject, ok: true, warning: true, message }] : [own];
   });
+  checks.push(...receiverFindings(config, receivers));
   return [temporal, ...(await Promise.all(checks)).flat(), ...(keys ?? [])];
+}
+
+function receiverFindings({ notifications, secrets }: Config, statuses: ReceiverStatus[]): Promise<Finding[]>[] {
+  return Object.entries(notifications).map(async ([name, settings]) => {
+    const subject = `receiver ${name}`;
+    const status = statuses.find((each) => each.name === name);
+    const own = await finding(subject, () => checkReceiver(settings, secrets, status));
+    if (settings.secret ?? settings.format === 'slack') return [own];
+    const message = 'It has no secret, so its messages are not signed, and anybody could forge one.';
+    return [own, { subject, ok: true, warning: true, message }];
+  });
 }
 
 async function keyFindings(

@@ -12,11 +12,12 @@ const WARN_AFTER_MS = 60_000;
 /**
  * Restarts workflows that were terminated in Temporal, including watchers. Any request to a machine does that too. This
  * loop covers the machines that nobody asks for, before their histories expire. Also gives a new provider its
- * watcher, and copies the events that workflows have logged into the audit trail.
+ * watcher and a new receiver its outbox, and copies the events that workflows have logged into the audit trail.
  */
 export async function superviseWorkflows(
   store: Store,
   providers: () => string[],
+  receivers: () => string[],
   log: Logger,
   signal: AbortSignal,
 ): Promise<void> {
@@ -43,7 +44,7 @@ export async function superviseWorkflows(
   };
   await Promise.all([
     repeat(RESTART_EVERY_MS, 'look for terminated workflows', () =>
-      Promise.all([terminated.restartTerminated(), store.watchers.ensure(providers())]),
+      Promise.all([terminated.restartTerminated(), store.watchers.ensure(providers()), store.notifications.ensure(receivers())]),
     ),
     repeat(COLLECT_EVERY_MS, "collect the records' events", () => collector.collect()),
   ]);

@@ -28,7 +28,7 @@ export async function startWorker(
   parts: ProcessParts,
   overrides?: Partial<WorkerOptions>,
 ): Promise<RunningWorker> {
-  const { config, target, store, log, metrics } = parts;
+  const { config, live, target, store, log, metrics } = parts;
   const { credentials, secrets } = openCredentials(parts);
   metrics.sources.push(await installRuntime(log));
   const sinks: InjectedSinks<MetricSinks> = {
@@ -39,6 +39,7 @@ export async function startWorker(
   };
   const providers = await openProviders(parts, (await readInstallation(store.client, store.clock)).id);
   const providerNames = (): string[] => [...providers.byName.keys()];
+  const receiverNames = (): string[] => Object.keys(live.current.notifications);
   const laterWork = new LaterWorkCheck(store, providers);
   await checkAtStart(parts, providers, laterWork);
   const connection = await NativeConnection.connect({
@@ -61,6 +62,7 @@ export async function startWorker(
       snapshotsDir: config.snapshotsDir,
       store,
       laterWork,
+      receivers: () => live.current.notifications,
       log: (message, fields) => log.info(fields, message),
       watcherFailoverMs: target.watcherFailoverMs,
     }),
@@ -82,9 +84,10 @@ export async function startWorker(
     ...overrides,
   });
   await store.watchers.ensure(providerNames());
+  await store.notifications.ensure(receiverNames());
 
   const stopping = new AbortController();
-  const supervising = superviseWorkflows(store, providerNames, log, stopping.signal);
+  const supervising = superviseWorkflows(store, providerNames, receiverNames, log, stopping.signal);
   const ended = worker.run().finally(async () => {
     stopping.abort();
     await supervising;

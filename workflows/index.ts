@@ -11,6 +11,7 @@ export { keyring } from './keyring';
 export { machine } from './machine';
 export { maintainMachine } from './maintenance';
 export { deleteOrphan } from './provider/orphan';
+export { notificationBatch, notifier } from './notifier';
 export { pause } from './pause';
 export { pool } from './pool';
 export { resource } from './resource';

@@ -1,4 +1,4 @@
-import { configurationProblems } from '../../model/installation/configuration';
+import { warningsIn } from '../../model/installation/schema';
 import { TenureError } from '../../model/problem';
 import { count } from '../../model/text';
 import { Tenure } from '../tenure';
@@ -10,8 +10,7 @@ export async function showInstallation(tenure: Tenure, output: string | undefine
   if (output === 'name') throw new TenureError(400, 'The installation has no name.');
   const status = await tenure.installation.get();
   if (output === 'json' || output === 'yaml') return printData(output, status);
-  const { tag, paused, reason, differences, configuration } = status;
-  const warnings = [...(configuration ? configurationProblems(configuration) : []), ...status.warnings];
+  const { tag, paused, reason, differences, notifications } = status;
   print(
     ...new Table().format([
       ['TAG', 'STATE', 'DETAIL'],
@@ -20,7 +19,9 @@ export async function showInstallation(tenure: Tenure, output: string | undefine
   );
   const rows = differences.map(({ kind, name, message }) => [`${kind}/${name}`, message]);
   if (rows.length > 0) print('', ...new Table().format([['DIFFERENCE', 'WHAT TO DO'], ...rows]));
-  for (const warning of warnings) remark(`warning: ${warning}`);
+  const receivers = notifications?.map(({ name, state, waiting, deliveredAt = '-' }) => [name, state, String(waiting), deliveredAt]);
+  if (receivers) print('', ...new Table().format([['RECEIVER', 'STATE', 'WAITING', 'LAST DELIVERY'], ...receivers]));
+  for (const warning of warningsIn(status)) remark(`warning: ${warning}`);
 }
 
 export async function pause(tenure: Tenure, { restored }: { restored?: boolean }): Promise<void> {

@@ -1,8 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Caller } from '../../model/access/caller';
-import { configurationProblems } from '../../model/installation/configuration';
-import type { InstallationStatus } from '../../model/installation/schema';
+import { type InstallationStatus, warningsIn } from '../../model/installation/schema';
 import { count } from '../../model/text';
 import type { Client } from '../client';
 import { Dialog, Opens, usePage } from './dialog';
@@ -88,8 +87,7 @@ export function WaitsForResume(): VNode | null {
 /** Every page begins with these, because they change what everything on it means. */
 export function InstallationNotices({ status }: Props): VNode | null {
   if (!status) return null;
-  const { paused, reason, differences, configuration } = status;
-  const warnings = [...(configuration ? configurationProblems(configuration) : []), ...status.warnings];
+  const { paused, reason, differences } = status;
   return (
     <>
       {paused && (
@@ -119,9 +117,9 @@ export function InstallationNotices({ status }: Props): VNode | null {
           </div>
         </Panel>
       )}
-      {warnings.map((warning) => (
+      {warningsIn(status).map((warning) => (
         <div key={warning} class="callout warn" role="status">
-          <p>{warning}</p>
+          <p>{inLocalTime(warning)}</p>
         </div>
       ))}
     </>

@@ -1,5 +1,6 @@
 // The records by which an installation moves to another Temporal. Exported files outlive releases, so fields may be
 // added and never changed.
+import type { NotificationBatch, Outbox } from '../stored/notifications';
 import { interrupt } from '../machine/record';
 import type { AddressState } from '../stored/addresses';
 import type { AuditEntry } from '../stored/audit';
@@ -26,6 +27,13 @@ export interface Records {
   pause?: Pause;
   /** The audit trail. An export of an earlier release has only the events in its records. */
   audit?: AuditEntry[];
+  outboxes?: ExportedOutbox[];
+}
+
+export interface ExportedOutbox {
+  outbox: Outbox;
+  /** The batches that its receiver has not accepted, each with its number. */
+  batches: [number, NotificationBatch][];
 }
 
 /**
@@ -41,7 +49,7 @@ export function withoutSagas(given: MachineRecord, now: number): MachineRecord {
   if (status.step === 'createInstance' && !footprint.instance) footprint.unansweredAt = now;
   if (status.phase !== 'Provisioning') return record;
   // A create that was being rolled back must not go forward again.
-  if (status.steps.some(({ stage }) => stage === 'undo')) interrupt(record, `create/${record.metadata.uid}`);
+  if (status.steps.some(({ stage }) => stage === 'undo')) interrupt(record, `create/${record.metadata.uid}`, now);
   else Object.assign(status, { phase: 'Pending', step: undefined, waitingFor: '', steps: [] });
   return record;
 }

@@ -1,6 +1,7 @@
+import { receiverStatus, receiverWarnings } from '../notifications/schema';
 import { z } from 'zod';
 import type { Pause } from '../stored/installation';
-import { configurationStatus } from './configuration';
+import { configurationProblems, configurationStatus } from './configuration';
 
 export const recordDifference = z.object({
   kind: z.enum(['provider', 'pool', 'machine', 'orphan', 'host']),
@@ -19,6 +20,10 @@ export const installationStatus = z.object({
   warnings: z
     .array(z.string())
     .describe("While it has no machines: the providers whose instances have another installation's tag."),
+  notifications: z
+    .array(receiverStatus)
+    .optional()
+    .describe('The receivers of notifications, if there are any. A confined token does not get them.'),
   configuration: configurationStatus
     .optional()
     .describe(
@@ -26,6 +31,11 @@ export const installationStatus = z.object({
     ),
 });
 export type InstallationStatus = z.output<typeof installationStatus>;
+
+/** All that the CLI and the dashboard warn of. */
+export function warningsIn({ configuration, notifications, warnings }: InstallationStatus): string[] {
+  return [...(configuration ? configurationProblems(configuration) : []), ...receiverWarnings(notifications), ...warnings];
+}
 
 export function reasonFor({ requested, restore }: Pause, differences: Difference[]): string {
   const asked = requested ? `It was paused by ${requested.by} at ${requested.time}.` : '';

@@ -1,3 +1,4 @@
+import { noteFailure } from '../notifications/failures';
 import type { Metadata } from '../manifests/metadata';
 import { resourceVersionOf } from '../manifests/resource-version';
 import type { CreatedResources, MachineRecord, Progress, SagaKind } from '../stored/machine';
@@ -104,8 +105,9 @@ export const interruption = (workflowId: string): Failure => ({
   message: `The workflow ${workflowId} was terminated or reset, so Tenure stopped where it was. Delete the machine to tear down whatever it had made.`,
 });
 
-export function interrupt(record: MachineRecord, workflowId: string): void {
+export function interrupt(record: MachineRecord, workflowId: string, now: number): void {
   fail(record, interruption(workflowId));
+  noteFailure(record, interruption(workflowId), now);
 }
 
 export function toMachine(record: MachineRecord): Machine {

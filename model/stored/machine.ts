@@ -1,3 +1,4 @@
+import { pastFailures } from './notifications';
 import { z } from 'zod';
 import { addressPoolSpecFields } from '../addresses/schema';
 import { cluster } from '../cluster/schema';
@@ -87,6 +88,8 @@ export const machineRecord = eventLog.extend({
   footprint: createdResources,
   deletion: deletion.optional(),
   deletionReason: z.string().optional(),
+  /** Its latest failures, also those that a delete has ended. */
+  failures: pastFailures.optional(),
   /** Set if its pool has decided to replace it. */
   deletionCause: z.enum(['heal', 'roll']).optional(),
   /** How many times its manifest has changed. It is set at the first edit. */

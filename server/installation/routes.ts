@@ -24,6 +24,7 @@ export function installationRoutes(
   backend: Backend,
   platforms: Platforms,
   configuration: () => ConfigurationStatus,
+  receivers: () => string[],
 ): void {
   // The platforms are read for each request, so that a difference goes as soon as it is settled. Requests share a read.
   const sharedRead = <Result>(
@@ -42,8 +43,9 @@ export function installationRoutes(
   );
 
   async function statusFor(grant: Grant): Promise<InstallationStatus> {
-    const [{ id: tag }, pause] = await backend.useAtOnce((store) =>
-      Promise.all([readInstallation(store.client, store.clock), store.pause.read()]),
+    const names = isConfined(grant) ? [] : receivers();
+    const [{ id: tag }, pause, notifications] = await backend.useAtOnce((store) =>
+      Promise.all([readInstallation(store.client, store.clock), store.pause.read(), store.notifications.statuses(names)]),
     );
     const [found, warned] = await Promise.all([
       pause?.restore ? differences.next(0) : [],
@@ -55,6 +57,7 @@ export function installationRoutes(
       reason: pause ? reasonFor(pause, found) : '',
       differences: isConfined(grant) ? [] : found,
       warnings: warned,
+      notifications: names.length > 0 ? notifications : undefined,
       configuration: isConfined(grant) ? undefined : configuration(),
     };
   }

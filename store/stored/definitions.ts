@@ -1,5 +1,7 @@
 // Every workflow whose memo Tenure reads. What they store outlives releases: a field may be added, and any other change
 // needs a migration.
+import { failedMachine } from '../../model/stored/notifications';
+import { notifier } from './notifications';
 import { z } from 'zod';
 import { metadata } from '../../model/manifests/metadata';
 import { addressState } from '../../model/stored/addresses';
@@ -25,6 +27,8 @@ const sagaState = z.object({
   log: z.string().optional(),
   /** In a delete: the machine's events. */
   audit: resourceEvents.optional(),
+  /** In a delete: the failures that the machine has had before it. */
+  failed: failedMachine.optional(),
 });
 export type SagaState = z.output<typeof sagaState>;
 
@@ -234,4 +238,5 @@ export const KEPT_OPEN: Stored<unknown>[] = [
   addressPools,
   addressPoolLabels,
   host,
+  notifier,
 ];

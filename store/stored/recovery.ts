@@ -48,7 +48,7 @@ export async function recoverMachines(
     );
     if (sagas[0]) mergeTerminated(record, sagas[0], progress, clock.now());
     const lostSaga = sagas.some((saga) => saga !== 'maintenance');
-    if (index === 0 && (lostSaga || !wasReset)) interrupt(record, workflowId.machine(name));
+    if (index === 0 && (lostSaga || !wasReset)) interrupt(record, workflowId.machine(name), clock.now());
   }
   // If the run was terminated after its last machine was Deleted, there is nothing to start again.
   return machines.length > 0 ? machines : undefined;

@@ -13,10 +13,12 @@ test.each(Object.keys(workflows))('the workflow %s has recorded histories, open 
     .filter(({ file }) => file.startsWith(`${type}-`))
     .map(({ file }) => file.split('-')[1]);
   // An audit event's and a claim's workflow end in their first task, and the history of a cluster's keys is deleted
-  // when it ends. The installation's and the keyring's never end by themselves.
+  // when it ends. The installation's and the keyring's never end by themselves, and a notifier only after an hour.
   const only = {
     adoptionClaim: ['completed'],
     auditEvent: ['completed'],
+    notificationBatch: ['completed'],
+    notifier: ['running'],
     keys: ['running'],
     keyring: ['running'],
     installation: ['running'],

@@ -1,3 +1,4 @@
+import { Receiver } from './world/receiver';
 import { attendToControlPlanes } from './actions/control-plane-upkeep';
 import { addPeople } from './actions/people';
 import type { World } from './world';
@@ -12,6 +13,7 @@ export async function setUp(world: World) {
   addControlPlanes(world);
   addPeople(world);
   attendToControlPlanes(world);
+  if (!world.receiver && world.random.fork('notifications').chance(0.4)) new Receiver(world);
   await startTenure(world);
 }
 

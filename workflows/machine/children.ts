@@ -1,3 +1,4 @@
+import { failuresOf } from '../../model/notifications/failures';
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import {
   CancellationScope,
@@ -62,12 +63,13 @@ export class Children {
         return await CancellationScope.nonCancellable(() => waitForSaga(kind, uid));
       }
       const outlives = kind !== 'delete' && hasVersion(5);
+      const failed = kind === 'delete' ? failuresOf(machine) : undefined;
       const starting = startChild<(machine: MachineRecord) => Promise<SagaEnd>>(SAGAS[kind].type, {
         workflowId: workflowId[kind](uid),
         args: [machine],
-        memo: { version: LATEST_VERSION } satisfies Memo,
+        memo: { version: LATEST_VERSION, ...(failed && { failed }) } satisfies Memo,
         staticSummary: `${SAGAS[kind].verb} ${name}`,
-        typedSearchAttributes: sagaAttributes(machine),
+        typedSearchAttributes: sagaAttributes(machine, Boolean(failed)),
         // Terminating the machine's workflow stops a delete at once. Its other sagas are terminated when it is restarted.
         parentClosePolicy: outlives ? ParentClosePolicy.ABANDON : ParentClosePolicy.TERMINATE,
         workflowIdReusePolicy:

@@ -1,3 +1,4 @@
+import { noteFailure } from '../../model/notifications/failures';
 import { condition, sleep } from '@temporalio/workflow';
 import { cancelRefusal, isInControlPlane } from '../../model/kinds/protection';
 import { LIMITS } from '../../model/limits';
@@ -214,6 +215,7 @@ export class Lifecycle {
   private fail(failure: Failure): void {
     this.enter({ phase: 'Failed', create: createIn(this.state) });
     fail(this.record, failure);
+    if (hasVersion(9)) noteFailure(this.record, failure, Date.now());
     this.maintainer.stopIfFailed();
   }
 

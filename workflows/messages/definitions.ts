@@ -1,4 +1,5 @@
 // The Updates, signals and queries that workflows take. Open workflows depend on every name in here.
+import type { OutboxChange } from '../../model/notifications/outbox';
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
 import type { AddressAnswer, AddressRequest } from '../../model/addresses/leases';
 import type { FoundingRequest } from '../../model/cluster/managed/founding';
@@ -62,6 +63,9 @@ export const relabel = defineSignal<[uid: string, labels: Record<string, string>
 export const amend = defineSignal<[Amendment]>('amend');
 /** Sent to `delete/<uid>` when the create has ended, because a workflow cannot await its sibling. */
 export const createEnded = defineSignal<[SagaEnd]>('createEnded');
+
+/** Sent to `notifications/<receiver>` by its own activity. */
+export const outboxChanged = defineSignal<[outboxUid: string, change: OutboxChange]>('outboxChanged');
 
 /** Sent to `watch/<provider>`. Any answer shows that a Temporal worker is running. */
 export const ping = defineQuery<true>('ping');

@@ -1,3 +1,4 @@
+import type { Delivery, FailedMachine, NotificationBatch, Outbox } from '../../model/stored/notifications';
 import type { Metadata } from '../../model/manifests/metadata';
 import type { AuditEntry, ResourceEvents } from '../../model/stored/audit';
 import type { Installation, JsonPayload, Pause } from '../../model/stored/installation';
@@ -28,4 +29,11 @@ export type Memo = Partial<{
   restoredAt: string;
   entries: AuditEntry[];
   collectedAt: number;
+  failed: FailedMachine;
+  outbox: Omit<Outbox, 'delivery'>;
+  delivery: Delivery;
+  batch: NotificationBatch;
 }>;
+
+/** An outbox can be large, so its delivery is written apart from it. */
+export const outboxMemo = ({ delivery, ...outbox }: Outbox): Memo => ({ outbox, delivery });

@@ -1,3 +1,4 @@
+import { HAD_FAILED } from '../../model/notifications/failures';
 import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { changeKey, keysOf } from '../../model/machine/filter';
 import type { MachineRecord } from '../../model/stored/machine';
@@ -9,10 +10,11 @@ export const SEARCH_ATTRIBUTES = {
   keys: defineSearchAttributeKey('TenureKeys', 'KEYWORD_LIST'),
 };
 
-export function sagaAttributes({ metadata, spec }: MachineRecord): SearchAttributePair[] {
+export function sagaAttributes({ metadata, spec }: MachineRecord, hadFailed = false): SearchAttributePair[] {
   return [
     { key: SEARCH_ATTRIBUTES.name, value: metadata.name },
     { key: SEARCH_ATTRIBUTES.provider, value: spec.provider },
+    ...(hadFailed ? [{ key: SEARCH_ATTRIBUTES.keys, value: [HAD_FAILED] }] : []),
   ];
 }
 

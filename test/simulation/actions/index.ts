@@ -1,3 +1,4 @@
+import { receiverActions } from './receivers';
 import type { Actions } from './action';
 import { apiServerActions } from './api-servers';
 import { coincidences } from './coincidences';
@@ -19,6 +20,7 @@ export const ACTIONS: Actions = {
   ...outageActions,
   ...temporalUiActions,
   ...restoreActions,
+  ...receiverActions,
   ...consoleActions,
   ...strayActions,
   ...zoneActions,

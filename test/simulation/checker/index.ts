@@ -1,3 +1,4 @@
+import { checkNotifications } from './notifications';
 import type { World } from '../world';
 import { checkAcceptedRequests } from './accepted';
 import { checkConsent } from './consent';
@@ -34,6 +35,7 @@ export function startChecker(world: World) {
   checkProofs(ledger);
   checkNodes(ledger);
   checkEtcd(ledger);
+  checkNotifications(ledger);
   checkSecrets(ledger);
   checkSettling(ledger);
   checkForLoops(ledger);

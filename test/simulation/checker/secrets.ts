@@ -26,7 +26,7 @@ function textsIn(
   return (input || [completed?.result]).map((payload?: { json?: string }) => payload?.json ?? '');
 }
 
-/** No secret and no join token reaches a history, a log line or a reply. */
+/** No secret and no join token reaches a history, a log line, a reply or a notification. */
 export function checkSecrets({ world }: Ledger) {
   const { tenure } = world;
   /** Each secret, with what it is. One that has been replaced stays a secret. */
@@ -59,6 +59,7 @@ export function checkSecrets({ world }: Ledger) {
   );
   tenure.on('asked', readFiles);
   tenure.on('logged', (line) => search(line, 'A log line'));
+  world.on('notified', (event) => search(JSON.stringify(event), 'A notification'));
   tenure.on('answered', ({ method, path }, { body }) => {
     // A sign-in code is traded for the token of whoever has asked for it.
     if (typeof body === 'string' && path !== '/sign-in') search(body, `The answer to ${method} ${path}`);

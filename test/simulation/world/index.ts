@@ -1,4 +1,5 @@
 // Everything around Tenure, as it really is. Tenure learns of it only through the platforms' and the clusters' APIs.
+import type { CloudEvent, Receiver } from './receiver';
 import type { MachineRecord } from '../../../model/stored/machine';
 import type { PoolRecord } from '../../../model/stored/owners';
 import type { Proof } from '../../../providers/interface';
@@ -58,6 +59,8 @@ export interface WorldEvents {
   /** It has the record as it last was. */
   machineDeleted: [record: MachineRecord];
   poolChanged: [record: PoolRecord, before?: PoolRecord];
+  /** The receiver has accepted it, perhaps not for the first time. */
+  notified: [event: CloudEvent];
   /** The faults have ended, and Tenure has had the time to come to rest. Nobody has done anything since. */
   settled: [];
   /** Everything has been deleted, in the way that Tenure says. */
@@ -90,11 +93,14 @@ export class World extends Emitter<WorldEvents> {
   readonly config = {
     providers: {} as Record<string, object>,
     tokens: {} as Record<string, object>,
+    notifications: {} as Record<string, object>,
     encryption: { keys: [{ secret: 'encryption-key' }] },
   };
   readonly tenure = new Deployment('tenure', () => parseConfig(this.config, MEMORY));
   readonly supervisor = new Supervisor(this);
   readonly people = new People();
+  /** Only some worlds have one. */
+  receiver?: Receiver;
   private readonly faults = new Set<() => unknown>();
 
   /** `random` draws what this world is like. What happens in it is drawn by the kernel and by each action. */

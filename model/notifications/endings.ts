@@ -1,0 +1,54 @@
+// How far the work on pools and clusters has got, so that its end can be reported.
+import type { Subject } from '../stored/notifications';
+import type { ClusterRecord, PoolRecord } from '../stored/owners';
+import { count } from '../text';
+import { subjectOfCluster, subjectOfPool, type Surveyed } from './problems';
+import type { EndingType } from './types';
+
+/** It has ended if it is over, and its goal is another than the one that the resource had reached before. */
+export interface Work {
+  type: EndingType;
+  subject: Subject;
+  goal: string;
+  isOver: boolean;
+  /** What counts as reached if the resource is seen for the first time. It is the goal if there is nothing to report. */
+  from: string;
+  message: string;
+}
+
+/** Work that was over before the `horizon` is no news. */
+export function workIn({ pools, clusters }: Surveyed, horizon: number): Work[] {
+  return [...pools.flatMap((pool) => workOnPool(pool, horizon)), ...clusters.flatMap(workOnCluster)];
+}
+
+function workOnPool(record: PoolRecord, horizon: number): Work[] {
+  const { status, history } = record;
+  const revision = history?.at(-1);
+  const goal = String(revision?.number ?? 1);
+  const isNews = revision && (status.updated < status.machines || Date.parse(revision.time) >= horizon);
+  return [
+    {
+      type: 'tenure.pool.rolledout',
+      subject: subjectOfPool(record),
+      goal,
+      isOver: status.settled,
+      from: isNews && revision.number > 1 ? '' : goal,
+      message: `It has ${count(status.ready, 'machine')} of revision ${goal}. ${revision?.change ?? ''}`.trim(),
+    },
+  ];
+}
+
+function workOnCluster(record: ClusterRecord): Work[] {
+  const { spec, status, managed } = record;
+  if (!managed || !spec.version) return [];
+  return [
+    {
+      type: 'tenure.cluster.upgraded',
+      subject: subjectOfCluster(record),
+      goal: spec.version,
+      isOver: status.version === spec.version && managed.workerVersion === spec.version && !status.waitingFor,
+      from: status.versions?.[0]?.version ?? managed.workerVersion,
+      message: `All of its machines run ${spec.version}.`,
+    },
+  ];
+}

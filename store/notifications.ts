@@ -1,0 +1,102 @@
+import type { Client } from '@temporalio/client';
+import type { Clock } from '../io/clock';
+import type { ExportedOutbox } from '../model/installation/export';
+import { HAD_FAILED } from '../model/notifications/failures';
+import { type OutboxChange, receiverStatusOf } from '../model/notifications/outbox';
+import type { ReceiverStatus } from '../model/notifications/schema';
+import type { FailedMachine, NotificationBatch, Outbox } from '../model/stored/notifications';
+import { outboxChanged } from '../workflows/messages/definitions';
+import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
+import { sagas } from './stored/definitions';
+import { notificationBatch, notifier } from './stored/notifications';
+import { ONCE, REPLACE, StoredWorkflows } from './stored/workflows';
+import { allVisible } from './visibility';
+
+/** A new receiver gets its outbox within this time, and also hears of the failures in between. */
+const STARTED_WITHIN_MS = 5_000;
+
+/** Each receiver's outbox, and the batches of notifications that wait in it. */
+export class NotificationStore {
+  private readonly outboxes: StoredWorkflows<Outbox, [name: string]>;
+  private readonly batches: StoredWorkflows<NotificationBatch, [uid: string, number: number]>;
+
+  constructor(
+    private readonly client: Client,
+    private readonly clock: Clock,
+  ) {
+    this.outboxes = new StoredWorkflows(client, notifier, clock);
+    this.batches = new StoredWorkflows(client, notificationBatch, clock);
+  }
+
+  /** Starts an outbox for each of these receivers that has none. */
+  async ensure(names: string[]): Promise<void> {
+    for (const name of names) {
+      if (await this.read(name)) continue;
+      await this.outboxes.start([name], {
+        name,
+        uid: this.clock.chance.uuid(),
+        next: 0,
+        total: 0,
+        horizon: this.clock.now() - STARTED_WITHIN_MS,
+        delivery: { next: 0, total: 0 },
+        told: {},
+      });
+    }
+  }
+
+  read(name: string): Promise<Outbox | undefined> {
+    return this.outboxes.read(name);
+  }
+
+  statuses(names: string[]): Promise<ReceiverStatus[]> {
+    return Promise.all(names.map(async (name) => receiverStatusOf(name, await this.read(name))));
+  }
+
+  async change({ name, uid }: Outbox, change: OutboxChange): Promise<void> {
+    if (!(await this.outboxes.signal([name], outboxChanged, uid, change))) {
+      throw new Error(`The workflow ${notifier.id(name)} has ended.`);
+    }
+  }
+
+  /** Returns nothing if it has not been written, or if Temporal no longer retains it. */
+  async readBatch({ uid }: Outbox, number: number): Promise<NotificationBatch | undefined> {
+    return (await this.batches.latest(uid, number))?.state;
+  }
+
+  /** Returns false if an earlier attempt has written this number, whose batch then stays. */
+  writeBatch({ uid }: Outbox, number: number, batch: NotificationBatch): Promise<boolean> {
+    return this.batches.start([uid, number], batch, ONCE);
+  }
+
+  /** The machines that had failed, and whose deletes have begun since this time. It lags a moment. */
+  async failedAndDeleted(since: number): Promise<FailedMachine[]> {
+    const query = `WorkflowType = '${sagas.delete.type}' AND ${SEARCH_ATTRIBUTES.keys.name} = '${HAD_FAILED}' AND StartTime >= '${new Date(since).toISOString()}'`;
+    return (await allVisible(this.client, query)).flatMap((run) => sagas.delete.read(run).failed ?? []);
+  }
+
+  async exportAll(): Promise<ExportedOutbox[]> {
+    const exported: ExportedOutbox[] = [];
+    for (const listed of (await this.outboxes.list()).values()) {
+      const outbox = await this.read(listed.name);
+      if (!outbox) continue;
+      const batches: ExportedOutbox['batches'] = [];
+      // The outbox may not have heard of the last batches yet.
+      for (let number = outbox.delivery.next; ; number++) {
+        const batch = await this.readBatch(outbox, number);
+        if (batch) batches.push([number, batch]);
+        else if (number >= outbox.next) break;
+      }
+      const imported = [...(outbox.imported ?? []), ...(await this.failedAndDeleted(outbox.horizon))];
+      exported.push({ outbox: { ...outbox, imported }, batches });
+    }
+    return exported;
+  }
+
+  /** A Tenure that has run here without any records has made outboxes of its own, which this replaces. */
+  async importAll(exported: ExportedOutbox[]): Promise<void> {
+    for (const { outbox, batches } of exported) {
+      for (const [number, batch] of batches) await this.writeBatch(outbox, number, batch);
+      await this.outboxes.start([outbox.name], outbox, REPLACE);
+    }
+  }
+}
