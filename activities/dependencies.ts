@@ -1,7 +1,7 @@
-import type { ReceiverSettings } from '../model/notifications/schema';
 import type { Secrets } from '../io/secrets';
 import type { ClusterClients } from '../kubernetes/cluster-client';
 import type { ClusterCredentials } from '../kubernetes/managed/credentials';
+import type { ReceiverSettings } from '../model/notifications/schema';
 import type { Providers } from '../providers/runtime/configured-provider';
 import type { Store } from '../store';
 import type { LaterWorkCheck } from '../store/comparison/later-work';

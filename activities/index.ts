@@ -1,4 +1,3 @@
-import { type NotificationActivities, notificationActivities } from './notifications';
 import { type AddressActivities, addressActivities } from './addresses';
 import { type AdoptionActivities, adoptionActivities } from './adoption';
 import { type ReleaseActivities, releaseActivities } from './adoption/release';
@@ -18,6 +17,7 @@ import { type JoinActivities, joinActivities } from './nodes/join';
 import { type MaintenanceActivities, maintenanceActivities } from './nodes/maintenance';
 import { type RebootTurnActivities, rebootTurnActivities } from './nodes/reboot-turn';
 import { type NodeRemovalActivities, nodeRemovalActivities } from './nodes/removal';
+import { type NotificationActivities, notificationActivities } from './notifications';
 import { type PauseActivities, pauseActivities } from './pause';
 import { withPauseGate } from './pause/gate';
 import { type PoolActivities, poolActivities } from './pools';

@@ -73,6 +73,9 @@ export class Webhook {
     const { statusCode, headers } = response;
     if (statusCode < 300) return;
     const remedy = statusCode < 400 ? ' Tenure follows no redirect, so put the new address into url.' : '';
-    throw new Refused(`${host} answers with HTTP ${statusCode}.${remedy}`, Number(headers['retry-after']) * 1_000 || 0);
+    throw new Refused(
+      `${host} answers with HTTP ${statusCode}.${remedy}`,
+      Number(headers['retry-after']) * 1_000 || 0,
+    );
   }
 }

@@ -6,6 +6,7 @@ import { format, resolveConfig } from 'prettier';
 import { z } from 'zod';
 import { DURATION_PATTERN } from '../model/duration';
 import { MANIFESTS } from '../model/manifests';
+import { receiverSettings } from '../model/notifications/schema';
 import { SIZE_PATTERN } from '../model/size';
 import { PROVIDER_TYPES } from '../providers/registry';
 import type { JsonSchema } from '../providers/runtime/json-schema';
@@ -16,6 +17,7 @@ const DOCS = join(__dirname, '..', 'docs');
 
 const SCHEMAS: Record<string, z.ZodType | undefined> = {
   configuration: configSchema,
+  receiver: receiverSettings,
   'every provider': z.object(commonSettings),
   ...Object.fromEntries(Object.entries(MANIFESTS).map(([kind, { shape }]) => [kind, shape.spec])),
   ...Object.fromEntries(

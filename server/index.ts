@@ -1,4 +1,3 @@
-import { receiverMetrics } from './metrics/receivers';
 import type { Logger } from 'pino';
 import type { ConfigurationStatus } from '../model/installation/configuration';
 import type { Access } from './access';
@@ -22,6 +21,7 @@ import { KIND_ROUTES } from './kinds';
 import { withoutUserData } from './kinds/present';
 import { fleetMetrics } from './metrics/fleet';
 import { pauseMetrics } from './metrics/pause';
+import { receiverMetrics } from './metrics/receivers';
 import type { MetricsSource } from './metrics/source';
 import { hostRoutes } from './providers/hosts';
 import { providerRoutes } from './providers/routes';

@@ -1,4 +1,3 @@
-import { NotificationStore } from './notifications';
 import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 import { type Clock, systemClock } from '../io/clock';
@@ -14,6 +13,7 @@ import { Fleet } from './fleet';
 import { KeyStore, type Sealing } from './keys';
 import { MachineLists } from './machine-lists';
 import { MachineStore } from './machines';
+import { NotificationStore } from './notifications';
 import { type Overview, readOverview } from './overview';
 import { OwnerStore } from './owners';
 import { PauseStore } from './pause';

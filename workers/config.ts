@@ -1,4 +1,3 @@
-import { receiverSettings } from '../model/notifications/schema';
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
@@ -9,6 +8,7 @@ import { ACCESS_ROLES } from '../model/access/caller';
 import { check, errorsOf } from '../model/manifests/check';
 import { parseDocuments } from '../model/manifests/documents';
 import { credential, duration, mapping, name, oneOf } from '../model/manifests/fields';
+import { receiverSettings } from '../model/notifications/schema';
 import { describeFieldError, messageOf, TenureError } from '../model/problem';
 import { PROVIDER_TYPES } from '../providers/registry';
 import { parseSettings, PLUGIN, type ProviderSettings } from '../providers/runtime/settings';
@@ -104,7 +104,9 @@ export const configSchema = mapping({
   notifications: z
     .record(name, receiverSettings)
     .default({})
-    .describe('The webhooks, by name, that are told when something needs a person. Each has a url, and can have a secret, a format, on and clusters.'),
+    .describe(
+      'The webhooks, by name, that are told when something needs a person. Each has a url, and can have a secret, a format, on and clusters.',
+    ),
   encryption: mapping({
     keys: z
       .array(credential)

@@ -1,9 +1,8 @@
-import type { ReceiverStatus } from '../model/notifications/schema';
-import { checkReceiver } from './receiver-checks';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { systemClock } from '../io/clock';
 import { keyId } from '../io/key-id';
+import type { ReceiverStatus } from '../model/notifications/schema';
 import { messageOf } from '../model/problem';
 import { Providers } from '../providers/runtime/configured-provider';
 import { loadDefinitions } from '../providers/runtime/definition';
@@ -15,6 +14,7 @@ import { allOf, checkKeys, type Keys } from './keyring';
 import { createLogger } from './log';
 import { withStore } from './moving/session';
 import { hasTemporal } from './moving/transfer';
+import { checkReceiver } from './receiver-checks';
 import { describeRetired } from './sealing';
 import { describeForeignSnapshots } from './snapshot-keys';
 import { clientFor, connect, temporalTarget } from './temporal';
@@ -91,7 +91,10 @@ export async function diagnose(config: Config, announce: (message: string) => vo
   return [temporal, ...(await Promise.all(checks)).flat(), ...(keys ?? [])];
 }
 
-function receiverFindings({ notifications, secrets }: Config, statuses: ReceiverStatus[]): Promise<Finding[]>[] {
+function receiverFindings(
+  { notifications, secrets }: Config,
+  statuses: ReceiverStatus[],
+): Promise<Finding[]>[] {
   return Object.entries(notifications).map(async ([name, settings]) => {
     const subject = `receiver ${name}`;
     const status = statuses.find((each) => each.name === name);

@@ -26,6 +26,8 @@ export async function checkReceiver(
   } finally {
     socket.destroy();
   }
-  const last = status?.deliveredAt ? `last accepted a message at ${status.deliveredAt}` : 'has got no message yet';
+  const last = status?.deliveredAt
+    ? `last accepted a message at ${status.deliveredAt}`
+    : 'has got no message yet';
   return `${url.host} takes connections${status ? `, and ${last}` : ''}`;
 }

@@ -44,7 +44,11 @@ export async function superviseWorkflows(
   };
   await Promise.all([
     repeat(RESTART_EVERY_MS, 'look for terminated workflows', () =>
-      Promise.all([terminated.restartTerminated(), store.watchers.ensure(providers()), store.notifications.ensure(receivers())]),
+      Promise.all([
+        terminated.restartTerminated(),
+        store.watchers.ensure(providers()),
+        store.notifications.ensure(receivers()),
+      ]),
     ),
     repeat(COLLECT_EVERY_MS, "collect the records' events", () => collector.collect()),
   ]);

@@ -10,12 +10,12 @@ import { watchOptions } from './runtime/watch-options';
 
 /**
  * A Temporal worker with an older configuration, or a slip in an edit, must not cost a receiver what waits for it. So
- * its outbox goes only after this many rounds in a row without it, which is an hour.
+ * its outbox goes only after this long without it.
  */
-const ROUNDS_UNCONFIGURED = 120;
+const LONGEST_UNCONFIGURED_MS = 3_600_000;
 
 /** `notifications/<receiver>` holds a receiver's outbox, and keeps the activity running that fills and empties it. */
-export async function notifier(outbox: Outbox, roundsUnconfigured = 0): Promise<void> {
+export async function notifier(outbox: Outbox, unconfiguredSince?: number): Promise<void> {
   setHandler(outboxChanged, (uid, change) => {
     if (uid !== outbox.uid) return;
     applyToOutbox(outbox, change);
@@ -33,12 +33,12 @@ export async function notifier(outbox: Outbox, roundsUnconfigured = 0): Promise<
         });
         const round = await notifyReceiver(outbox.name);
         failoverMs = round.failoverMs;
-        roundsUnconfigured = round.wasConfigured ? 0 : roundsUnconfigured + 1;
-        if (roundsUnconfigured === ROUNDS_UNCONFIGURED) {
+        unconfiguredSince = round.wasConfigured ? undefined : (unconfiguredSince ?? Date.now());
+        if (unconfiguredSince && Date.now() - unconfiguredSince >= LONGEST_UNCONFIGURED_MS) {
           return log.info(`receiver ${outbox.name} has left the configuration`, { receiver: outbox.name });
         }
       }
-      await makeContinueAsNewFunc<typeof notifier>({ memo: outboxMemo(outbox) })(outbox, roundsUnconfigured);
+      await makeContinueAsNewFunc<typeof notifier>({ memo: outboxMemo(outbox) })(outbox, unconfiguredSince);
     },
   );
 }

@@ -96,7 +96,8 @@ export class Changes {
       type: resolutionOf(type),
       time: new Date(this.now).toISOString(),
       subject,
-      message: type === 'tenure.orphan.found' ? 'It is no longer an orphan.' : `It is no longer ${wordsFor(type)}.`,
+      message:
+        type === 'tenure.orphan.found' ? 'It is no longer an orphan.' : `It is no longer ${wordsFor(type)}.`,
       resolves: { id, type },
     };
   }

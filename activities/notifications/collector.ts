@@ -52,7 +52,10 @@ export class Collector {
     await this.append(settings, (changes) => {
       const { told, horizon } = this.outbox.state;
       const work = workIn(survey, horizon);
-      const present = new Set([...survey.problems.keys(), ...work.map((each) => keyOf(each.type, each.subject))]);
+      const present = new Set([
+        ...survey.problems.keys(),
+        ...work.map((each) => keyOf(each.type, each.subject)),
+      ]);
       const absent = Object.keys(told).filter((key) => told[key]!.type !== FAILED && !present.has(key));
       for (const key of this.longAbsent(absent)) changes.resolve(key);
       for (const { problem, since } of survey.problems.values()) changes.addProblem(problem, since);
@@ -86,7 +89,9 @@ export class Collector {
       doubtful.slice(0, CHECKS.aRound).map(([key, { subject, time }]) =>
         limit(async () => {
           const holders = await this.store.machines.holders(subject.name);
-          return failedSince(holders.find(({ metadata }) => metadata.uid === subject.uid)) === time ? [] : [key];
+          return failedSince(holders.find(({ metadata }) => metadata.uid === subject.uid)) === time
+            ? []
+            : [key];
         }),
       ),
     );

@@ -37,7 +37,10 @@ export function notificationActivities(dependencies: Dependencies): Notification
     const sender = new Sender(dependencies, outbox, (await readInstallation(store.client, clock)).id, signal);
 
     const repeat = async (round: (settings: ReceiverSettings) => Promise<void>): Promise<void> => {
-      for (let errors = 0, settings; !signal.aborted && !outbox.hasFilledRound && (settings = settingsOf(name));) {
+      for (
+        let errors = 0, settings;
+        !signal.aborted && !outbox.hasFilledRound && (settings = settingsOf(name));
+      ) {
         try {
           await round(settings);
           errors = 0;

@@ -79,13 +79,20 @@ export class Sender {
     this.retry = { at: this.now + Math.max(askedMs, this.backoff.next()), settings };
     const message = messageOf(error);
     if (message === delivery.failing?.message) return;
-    await this.outbox.noteDelivery({ ...delivery, failing: { since: delivery.failing?.since ?? this.now, message } });
+    await this.outbox.noteDelivery({
+      ...delivery,
+      failing: { since: delivery.failing?.since ?? this.now, message },
+    });
     this.dependencies.log(`receiver ${name} is Failing`, { receiver: name, cause: message });
   }
 
   private async pack({ format }: ReceiverSettings): Promise<Parcel> {
     const { state } = this.outbox;
-    const parcel = { next: state.delivery.next, total: state.delivery.total, unsent: new Set<Notification>() };
+    const parcel = {
+      next: state.delivery.next,
+      total: state.delivery.total,
+      unsent: new Set<Notification>(),
+    };
     let expired = 0;
     while (parcel.next < state.next && parcel.unsent.size < PARCEL_SIZE[format]) {
       const batch = await this.outbox.batch(parcel.next++);
@@ -95,10 +102,13 @@ export class Sender {
     }
     if (parcel.next === state.next) parcel.total = state.total;
     if (expired > 0) {
-      this.dependencies.log(`receiver ${state.name} has missed notifications that Temporal no longer retains`, {
-        receiver: state.name,
-        batches: expired,
-      });
+      this.dependencies.log(
+        `receiver ${state.name} has missed notifications that Temporal no longer retains`,
+        {
+          receiver: state.name,
+          batches: expired,
+        },
+      );
     }
     return parcel;
   }
@@ -118,7 +128,9 @@ export class Sender {
     }
 
     const bySubject = new Map<string, Notification[]>();
-    for (const each of unsent) bySubject.set(subjectOf(each), [...(bySubject.get(subjectOf(each)) ?? []), each]);
+    for (const each of unsent) {
+      bySubject.set(subjectOf(each), [...(bySubject.get(subjectOf(each)) ?? []), each]);
+    }
     const errors: unknown[] = [];
     const sendInOrder = async (notifications: Notification[]): Promise<void> => {
       for (const notification of notifications) {

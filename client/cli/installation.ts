@@ -19,8 +19,15 @@ export async function showInstallation(tenure: Tenure, output: string | undefine
   );
   const rows = differences.map(({ kind, name, message }) => [`${kind}/${name}`, message]);
   if (rows.length > 0) print('', ...new Table().format([['DIFFERENCE', 'WHAT TO DO'], ...rows]));
-  const receivers = notifications?.map(({ name, state, waiting, deliveredAt = '-' }) => [name, state, String(waiting), deliveredAt]);
-  if (receivers) print('', ...new Table().format([['RECEIVER', 'STATE', 'WAITING', 'LAST DELIVERY'], ...receivers]));
+  const receivers = notifications?.map(({ name, state, waiting, deliveredAt = '-' }) => [
+    name,
+    state,
+    String(waiting),
+    deliveredAt,
+  ]);
+  if (receivers) {
+    print('', ...new Table().format([['RECEIVER', 'STATE', 'WAITING', 'LAST DELIVERY'], ...receivers]));
+  }
   for (const warning of warningsIn(status)) remark(`warning: ${warning}`);
 }
 

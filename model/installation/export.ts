@@ -1,11 +1,11 @@
 // The records by which an installation moves to another Temporal. Exported files outlive releases, so fields may be
 // added and never changed.
-import type { NotificationBatch, Outbox } from '../stored/notifications';
 import { interrupt } from '../machine/record';
 import type { AddressState } from '../stored/addresses';
 import type { AuditEntry } from '../stored/audit';
 import type { Pause } from '../stored/installation';
 import type { MachineRecord } from '../stored/machine';
+import type { NotificationBatch, Outbox } from '../stored/notifications';
 import type { ClusterRecord, PlainRecord, PoolRecord } from '../stored/owners';
 import type { Claim } from '../stored/providers';
 
@@ -49,7 +49,8 @@ export function withoutSagas(given: MachineRecord, now: number): MachineRecord {
   if (status.step === 'createInstance' && !footprint.instance) footprint.unansweredAt = now;
   if (status.phase !== 'Provisioning') return record;
   // A create that was being rolled back must not go forward again.
-  if (status.steps.some(({ stage }) => stage === 'undo')) interrupt(record, `create/${record.metadata.uid}`, now);
-  else Object.assign(status, { phase: 'Pending', step: undefined, waitingFor: '', steps: [] });
+  if (status.steps.some(({ stage }) => stage === 'undo')) {
+    interrupt(record, `create/${record.metadata.uid}`, now);
+  } else Object.assign(status, { phase: 'Pending', step: undefined, waitingFor: '', steps: [] });
   return record;
 }

@@ -1,5 +1,5 @@
-import { receiverStatus, receiverWarnings } from '../notifications/schema';
 import { z } from 'zod';
+import { receiverStatus, receiverWarnings } from '../notifications/schema';
 import type { Pause } from '../stored/installation';
 import { configurationProblems, configurationStatus } from './configuration';
 
@@ -34,7 +34,11 @@ export type InstallationStatus = z.output<typeof installationStatus>;
 
 /** All that the CLI and the dashboard warn of. */
 export function warningsIn({ configuration, notifications, warnings }: InstallationStatus): string[] {
-  return [...(configuration ? configurationProblems(configuration) : []), ...receiverWarnings(notifications), ...warnings];
+  return [
+    ...(configuration ? configurationProblems(configuration) : []),
+    ...receiverWarnings(notifications),
+    ...warnings,
+  ];
 }
 
 export function reasonFor({ requested, restore }: Pause, differences: Difference[]): string {

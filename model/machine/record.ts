@@ -1,6 +1,6 @@
-import { noteFailure } from '../notifications/failures';
 import type { Metadata } from '../manifests/metadata';
 import { resourceVersionOf } from '../manifests/resource-version';
+import { noteFailure } from '../notifications/failures';
 import type { CreatedResources, MachineRecord, Progress, SagaKind } from '../stored/machine';
 import type { Failure, Machine, MachineSpec } from './schema';
 

@@ -33,7 +33,8 @@ function workOnPool(record: PoolRecord, horizon: number): Work[] {
       goal,
       isOver: status.settled,
       from: isNews && revision.number > 1 ? '' : goal,
-      message: `It has ${count(status.ready, 'machine')} of revision ${goal}. ${revision?.change ?? ''}`.trim(),
+      message:
+        `It has ${count(status.ready, 'machine')} of revision ${goal}. ${revision?.change ?? ''}`.trim(),
     },
   ];
 }

@@ -30,7 +30,9 @@ export function failuresOf(record: MachineRecord): FailedMachine | undefined {
   // An earlier release has not recorded when a machine failed.
   const failures =
     record.failures ??
-    (failure && [{ time: record.metadata.creationTimestamp, reason: failure.reason, message: failure.message }]);
+    (failure && [
+      { time: record.metadata.creationTimestamp, reason: failure.reason, message: failure.message },
+    ]);
   return failures && { subject: subjectOfMachine(record), failures };
 }
 

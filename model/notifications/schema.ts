@@ -4,7 +4,10 @@ import { credential, mapping, name, oneOf, timestamp } from '../manifests/fields
 import { count } from '../text';
 import { matchesType, NOTIFICATION_TYPES, PROBLEMS, resolutionOf } from './types';
 
-export const webhookUrl = z.url({ protocol: /^https?$/, error: 'must be a URL that starts with https:// or http://' });
+export const webhookUrl = z.url({
+  protocol: /^https?$/,
+  error: 'must be a URL that starts with https:// or http://',
+});
 
 const typePattern = z
   .string()

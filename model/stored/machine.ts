@@ -1,10 +1,10 @@
-import { pastFailures } from './notifications';
 import { z } from 'zod';
 import { addressPoolSpecFields } from '../addresses/schema';
 import { cluster } from '../cluster/schema';
 import { machine, specFields } from '../machine/schema';
 import { metadata } from '../manifests/metadata';
 import { eventLog } from './events';
+import { pastFailures } from './notifications';
 
 const nodeSettings = specFields.shape.node.unwrap().pick({ labels: true, taints: true, startupTaints: true });
 

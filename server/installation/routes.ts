@@ -45,7 +45,11 @@ export function installationRoutes(
   async function statusFor(grant: Grant): Promise<InstallationStatus> {
     const names = isConfined(grant) ? [] : receivers();
     const [{ id: tag }, pause, notifications] = await backend.useAtOnce((store) =>
-      Promise.all([readInstallation(store.client, store.clock), store.pause.read(), store.notifications.statuses(names)]),
+      Promise.all([
+        readInstallation(store.client, store.clock),
+        store.pause.read(),
+        store.notifications.statuses(names),
+      ]),
     );
     const [found, warned] = await Promise.all([
       pause?.restore ? differences.next(0) : [],

@@ -9,7 +9,10 @@ export async function receiverMetrics(backend: Backend, names: string[]): Promis
   const gauge = (name: string, help: string): Gauge =>
     new Gauge({ name, help, labelNames: ['receiver'], registers: [registry] });
   const up = gauge('tenure_receiver_up', 'Whether the receiver accepts its notifications.');
-  const backlog = gauge('tenure_notifications_waiting', 'The notifications that the receiver has not accepted.');
+  const backlog = gauge(
+    'tenure_notifications_waiting',
+    'The notifications that the receiver has not accepted.',
+  );
   for (const { name: receiver, state, waiting } of statuses) {
     up.set({ receiver }, Number(state === 'Ready'));
     backlog.set({ receiver }, waiting);

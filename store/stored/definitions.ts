@@ -1,13 +1,12 @@
 // Every workflow whose memo Tenure reads. What they store outlives releases: a field may be added, and any other change
 // needs a migration.
-import { failedMachine } from '../../model/stored/notifications';
-import { notifier } from './notifications';
 import { z } from 'zod';
 import { metadata } from '../../model/manifests/metadata';
 import { addressState } from '../../model/stored/addresses';
 import { auditEntry, resourceEvents } from '../../model/stored/audit';
 import * as records from '../../model/stored/installation';
 import { machineRecord, progress, type SagaKind } from '../../model/stored/machine';
+import { failedMachine } from '../../model/stored/notifications';
 import { clusterRecord, type PlainRecord, plainRecord, poolRecord } from '../../model/stored/owners';
 import { claim, providerReport } from '../../model/stored/providers';
 import { addressMemo, addressStateIn } from '../../workflows/messages/address-memo';
@@ -16,6 +15,7 @@ import { workflowId } from '../../workflows/messages/names';
 import { nameAttributes } from '../../workflows/messages/search-attributes';
 import { entriesOf } from '../audit/entries';
 import { define, type Definition, type Stored } from './definition';
+import { notifier } from './notifications';
 import { withLatestProgress } from './progress';
 import { recoverMachines } from './recovery';
 

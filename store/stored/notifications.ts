@@ -22,5 +22,9 @@ export const notificationBatch = define({
   schema: records.notificationBatch,
   stateIn: ({ batch }) => batch,
   // The input has what is too large for a memo.
-  start: (batch) => ({ args: [batch], memo: { batch }, staticSummary: 'Holds notifications for one receiver' }),
+  start: (batch) => ({
+    args: [batch],
+    memo: { batch },
+    staticSummary: 'Holds notifications for one receiver',
+  }),
 });

@@ -1,10 +1,10 @@
-import { Receiver } from './world/receiver';
 import { attendToControlPlanes } from './actions/control-plane-upkeep';
 import { addPeople } from './actions/people';
 import type { World } from './world';
 import { addClusters } from './world/kubernetes';
 import { addControlPlanes } from './world/kubernetes/control-plane';
 import { addPlatforms } from './world/platforms';
+import { Receiver } from './world/receiver';
 
 /** Draws what the world has, and starts Tenure in it. */
 export async function setUp(world: World) {

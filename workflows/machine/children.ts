@@ -1,4 +1,3 @@
-import { failuresOf } from '../../model/notifications/failures';
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import {
   CancellationScope,
@@ -9,6 +8,7 @@ import {
   WorkflowIdReusePolicy,
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
+import { failuresOf } from '../../model/notifications/failures';
 import type { MachineRecord, SagaKind } from '../../model/stored/machine';
 import type { Memo } from '../messages/memo';
 import { workflowId } from '../messages/names';

@@ -1,4 +1,3 @@
-import { noteFailure } from '../../model/notifications/failures';
 import { condition, sleep } from '@temporalio/workflow';
 import { cancelRefusal, isInControlPlane } from '../../model/kinds/protection';
 import { LIMITS } from '../../model/limits';
@@ -14,6 +13,7 @@ import {
 import type { Failure } from '../../model/machine/schema';
 import type { Settings } from '../../model/machine/settings';
 import { canonicalJson } from '../../model/manifests/difference';
+import { noteFailure } from '../../model/notifications/failures';
 import type { MachineRecord } from '../../model/stored/machine';
 import { amend, createEnded, timeoutsChanged } from '../messages/definitions';
 import { workflowId } from '../messages/names';

@@ -1,5 +1,4 @@
 // The Updates, signals and queries that workflows take. Open workflows depend on every name in here.
-import type { OutboxChange } from '../../model/notifications/outbox';
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
 import type { AddressAnswer, AddressRequest } from '../../model/addresses/leases';
 import type { FoundingRequest } from '../../model/cluster/managed/founding';
@@ -7,6 +6,7 @@ import type { OwnerChange } from '../../model/kinds/owner-changes';
 import type { EditRequest, MachineRequest, MaintenanceRequest } from '../../model/machine/changes';
 import type { MachineSpec, Maintenance } from '../../model/machine/schema';
 import type { Settings } from '../../model/machine/settings';
+import type { OutboxChange } from '../../model/notifications/outbox';
 import type { Member } from '../../model/pool/members';
 import type { ClaimChange } from '../../model/provider/claim';
 import type { MachineRecord } from '../../model/stored/machine';

@@ -1,8 +1,8 @@
-import type { Delivery, FailedMachine, NotificationBatch, Outbox } from '../../model/stored/notifications';
 import type { Metadata } from '../../model/manifests/metadata';
 import type { AuditEntry, ResourceEvents } from '../../model/stored/audit';
 import type { Installation, JsonPayload, Pause } from '../../model/stored/installation';
 import type { MachineRecord, Progress } from '../../model/stored/machine';
+import type { Delivery, FailedMachine, NotificationBatch, Outbox } from '../../model/stored/notifications';
 import type { OwnerRecord } from '../../model/stored/owners';
 import type { Claim, ProviderReport } from '../../model/stored/providers';
 import type { StoredAddresses } from './address-memo';

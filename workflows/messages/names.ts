@@ -39,7 +39,8 @@ export const workflowId = {
   pool: (name: string): string => `pool/${name}`,
   resource: (kind: string, name: string): string => fitted(`${kind}/${name}`),
   notifier: (receiver: string): string => fitted(`notifications/${receiver}`),
-  notificationBatch: (outboxUid: string, number: number): string => `notification-batch/${outboxUid}/${number}`,
+  notificationBatch: (outboxUid: string, number: number): string =>
+    `notification-batch/${outboxUid}/${number}`,
   installation: 'installation',
   pause: 'pause',
   addressPools: 'address-pools',

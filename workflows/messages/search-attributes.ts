@@ -1,6 +1,6 @@
-import { HAD_FAILED } from '../../model/notifications/failures';
 import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { changeKey, keysOf } from '../../model/machine/filter';
+import { HAD_FAILED } from '../../model/notifications/failures';
 import type { MachineRecord } from '../../model/stored/machine';
 
 export const SEARCH_ATTRIBUTES = {

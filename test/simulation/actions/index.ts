@@ -1,4 +1,3 @@
-import { receiverActions } from './receivers';
 import type { Actions } from './action';
 import { apiServerActions } from './api-servers';
 import { coincidences } from './coincidences';
@@ -10,6 +9,7 @@ import { managedClusterActions } from './managed-clusters';
 import { outageActions } from './outages';
 import { peopleActions } from './people';
 import { platformFaults } from './platform-faults';
+import { receiverActions } from './receivers';
 import { restoreActions } from './restores';
 import { strayActions } from './strays';
 import { temporalUiActions } from './temporal-ui';

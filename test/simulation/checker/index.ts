@@ -1,4 +1,3 @@
-import { checkNotifications } from './notifications';
 import type { World } from '../world';
 import { checkAcceptedRequests } from './accepted';
 import { checkConsent } from './consent';
@@ -12,6 +11,7 @@ import { Ledger } from './ledger';
 import { checkLeftovers } from './leftovers';
 import { checkForLoops } from './loops';
 import { checkNodes } from './nodes';
+import { checkNotifications } from './notifications';
 import { checkPoolDecisions } from './pool-decisions';
 import { checkPoolSizes } from './pool-sizes';
 import { checkProofs } from './proofs';

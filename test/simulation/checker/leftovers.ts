@@ -4,7 +4,16 @@ import { fieldIn, labelOf } from '../world/records';
 import type { Entry, Ledger } from './ledger';
 
 /** The workflows that belong to the installation, and to nothing that can be deleted. */
-const PERMANENT = ['installation', 'keyring', 'watch', 'addressPools', 'auditEvent', 'pause', 'host', 'notifier'];
+const PERMANENT = [
+  'installation',
+  'keyring',
+  'watch',
+  'addressPools',
+  'auditEvent',
+  'pause',
+  'host',
+  'notifier',
+];
 
 export const names = ({ record }: Entry, what: RegExp) =>
   record.status.leftovers.some((each) => what.test(each));

@@ -74,7 +74,11 @@ export function checkNotifications({ world }: Ledger) {
       const missing = [...reasons];
       for (const { data } of reported.get(uid) ?? []) if (data.reason === missing[0]) missing.shift();
       if (missing.length === 0) continue;
-      world.violate('every failure is reported', `${label} has failed as ${missing[0]}, and nobody was told.`, name);
+      world.violate(
+        'every failure is reported',
+        `${label} has failed as ${missing[0]}, and nobody was told.`,
+        name,
+      );
     }
     for (const { subject, data } of unresolved.values()) {
       if (world.records.machines.get(data.uid!)?.status.phase === 'Failed') continue;

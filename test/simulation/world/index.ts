@@ -1,5 +1,4 @@
 // Everything around Tenure, as it really is. Tenure learns of it only through the platforms' and the clusters' APIs.
-import type { CloudEvent, Receiver } from './receiver';
 import type { MachineRecord } from '../../../model/stored/machine';
 import type { PoolRecord } from '../../../model/stored/owners';
 import type { Proof } from '../../../providers/interface';
@@ -20,6 +19,7 @@ import type { Kubelet } from './kubernetes/kubelet';
 import type { Loss, RunningPod } from './kubernetes/pod';
 import { People } from './people';
 import type { Platform } from './platforms/platform';
+import type { CloudEvent, Receiver } from './receiver';
 import { Records } from './records';
 import { Story } from './story';
 import { Supervisor } from './supervisor';
