@@ -13,6 +13,7 @@ import { type LogActivities, logActivities } from './instances/logs';
 import { type RecallActivities, recallActivities } from './instances/recall';
 import { type ControlPlaneActivities, controlPlaneActivities } from './nodes/control-plane';
 import { type DrainActivities, drainActivities } from './nodes/drain';
+import { type HealingActivities, healingActivities } from './nodes/healing';
 import { type JoinActivities, joinActivities } from './nodes/join';
 import { type MaintenanceActivities, maintenanceActivities } from './nodes/maintenance';
 import { type RebootTurnActivities, rebootTurnActivities } from './nodes/reboot-turn';
@@ -45,6 +46,7 @@ export interface Activities
     ReleaseActivities,
     MaintenanceActivities,
     RebootTurnActivities,
+    HealingActivities,
     EtcdActivities,
     PoolActivities,
     ProtectionActivities,
@@ -74,6 +76,7 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...releaseActivities(services),
     ...maintenanceActivities(services),
     ...rebootTurnActivities(services.store),
+    ...healingActivities(services),
     ...etcdActivities(services),
     ...poolActivities(services),
     ...protectionActivities(services.store),

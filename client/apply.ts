@@ -9,6 +9,7 @@ import { canonicalJson } from '../model/manifests/difference';
 import { effectsSentence, NO_EFFECTS, type Preview } from '../model/manifests/preview';
 import { describeFieldError, firstLines, TenureError } from '../model/problem';
 import { someOf } from '../model/text';
+import { poolsWith, windowErrors, withClusterWindows } from './apply-windows';
 import type { Client } from './client';
 import { unless } from './http';
 import type { ApplyOptions, ApplyResult } from './resources';
@@ -41,11 +42,15 @@ export async function checkAll(tenure: Client, manifests: SourcedManifest[]): Pr
   if (clashes.length > 0) throw new TenureError(409, firstLines(clashes));
   const first = manifests.filter(goesFirst);
   return forEach([...first, ...manifests.filter((source) => !goesFirst(source))], async (source) => {
-    const result = await check(tenure, source, first);
+    const result = await check(tenure, source, manifests);
     if (!result) return { source };
     const { metadata, status } = result.resource;
     const preview = status.preview ?? { outcome: 'unchanged', changes: [], ...NO_EFFECTS };
-    return { source, preview, uid: preview.outcome === 'created' ? undefined : metadata.uid };
+    return {
+      source,
+      preview: withClusterWindows(preview, source.manifest, first),
+      uid: preview.outcome === 'created' ? undefined : metadata.uid,
+    };
   });
 }
 
@@ -127,7 +132,14 @@ async function sendAsChecked(tenure: Client, own: Checked, all: Checked[]): Prom
   return send(
     tenure,
     { ...manifest, metadata: { ...manifest.metadata, uid } },
-    { createOnly: !uid, maxDestroy: destroys ? destroyedBy([own, ...cluster]) : undefined },
+    {
+      createOnly: !uid,
+      maxDestroy: destroys ? destroyedBy([own, ...cluster]) : undefined,
+      assumePools: poolsWith(
+        manifest,
+        all.map(({ source }) => source),
+      ),
+    },
   );
 }
 
@@ -139,23 +151,24 @@ function send(tenure: Client, manifest: Manifest, options: ApplyOptions): Promis
 async function check(
   tenure: Client,
   source: SourcedManifest,
-  first: SourcedManifest[],
+  all: SourcedManifest[],
 ): Promise<Result | undefined> {
   const { manifest, pool, uid, asNew } = source;
   // A pool creates its own machines, so an exported one is only ever edited.
   if (pool && !uid) return undefined;
-  const options = { dryRun: true, createOnly: asNew };
+  const options = { dryRun: true, createOnly: asNew, assumePools: poolsWith(manifest, all) };
   if (manifest.kind !== 'Machine' && manifest.kind !== 'Pool') return send(tenure, manifest, options);
   const [spec, at] =
     manifest.kind === 'Pool' ? [manifest.spec.template, 'spec.template'] : [manifest.spec, 'spec'];
   const applied = (kind: string, name: string | undefined): Manifest | undefined =>
-    first.find((each) => each.manifest.kind === kind && each.manifest.metadata.name === name)?.manifest;
+    all.find((each) => each.manifest.kind === kind && each.manifest.metadata.name === name)?.manifest;
   const cluster = applied('Cluster', spec.cluster);
   const specs = machineSpecsOf(manifest);
   const errors =
     cluster?.kind === 'Cluster'
       ? [
           ...roleErrors(cluster.spec, spec, at),
+          ...windowErrors(manifest, cluster),
           ...specs.flatMap((each) => joinConfigErrors(cluster.spec, each, at)),
         ]
       : [];

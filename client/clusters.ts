@@ -45,11 +45,15 @@ export class Clusters extends ResourceClient<'Cluster'> {
     }
   }
 
-  /** Waits until it is founded and every machine runs its version. Throws if that needs a person, or if it is deleted. */
+  /**
+   * Waits until it is founded and every machine runs its version, or until it only waits for the window in
+   * `status.window`. Throws if that needs a person, or if it is deleted.
+   */
   async waitUntilCurrent(name: string, options: PollOptions<Cluster> = {}): Promise<Cluster> {
     await this.get(name);
     const isCurrent = ({ spec, status }: Cluster): boolean =>
-      status.phase === 'Running' && status.version === spec.version && !status.waitingFor;
+      status.phase === 'Running' &&
+      ((status.version === spec.version && !status.waitingFor) || Boolean(status.window?.isIdle));
     const cluster = await this.poll(name, options, 'is not at its version', (read) =>
       Boolean(!read || isCurrent(read) || read.status.stalled || read.status.phase === 'Deleting'),
     );

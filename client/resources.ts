@@ -14,6 +14,8 @@ export interface ApplyOptions {
   assumeCluster?: boolean;
   /** The same for its address pools. */
   assumeAddressPools?: boolean;
+  /** For a cluster: do not compare its windows with those of these pools, because theirs are about to change too. */
+  assumePools?: string[];
   /** Refuses with 409 to change a resource that exists. */
   createOnly?: boolean;
   /** Refuses with 409 if more machines than this would be destroyed. */
@@ -95,11 +97,18 @@ export class ResourceClient<
   /** Creates or updates it. */
   put(
     manifest: ManifestOf<Of>,
-    { dryRun, assumeCluster, assumeAddressPools, createOnly, maxDestroy }: ApplyOptions = {},
+    { dryRun, assumeCluster, assumeAddressPools, assumePools, createOnly, maxDestroy }: ApplyOptions = {},
   ): Promise<Resource> {
     return this.http.send('PUT', [this.path, manifest.metadata.name], {
       body: manifest,
-      query: { dryRun, assumeCluster, assumeAddressPools, createOnly, maxDestroy },
+      query: {
+        dryRun,
+        assumeCluster,
+        assumeAddressPools,
+        assumePools: assumePools?.join(),
+        createOnly,
+        maxDestroy,
+      },
     });
   }
 

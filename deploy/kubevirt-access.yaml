@@ -24,7 +24,7 @@ rules:
   - { apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, list, patch, delete] }
   - {
       apiGroups: [subresources.kubevirt.io],
-      resources: [virtualmachineinstances/softreboot],
+      resources: [virtualmachineinstances/softreboot, virtualmachines/start],
       verbs: [update],
     }
   # A guest's console is the log of a container in its pod.

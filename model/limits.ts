@@ -13,6 +13,7 @@ export const LIMITS = {
   replicas: 2_000,
   zones: 16,
   fallbacks: 8,
+  windows: 8,
   drainRules: 64,
   /** The address pools of an installation, the ranges of one, and the leases of all together. */
   addressPools: 200,

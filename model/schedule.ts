@@ -15,10 +15,14 @@ function cronOf({ schedule, timeZone = 'UTC' }: Schedule): Cron {
   return new Cron(schedule, { mode: '5-part', fixedTimeRule: 'no-wildcard', ...zone });
 }
 
-/** The first of the schedule's times that is after `now`. */
-export function nextTime(schedule: Schedule, now: number): number {
-  return cronOf(schedule).nextRun(new Date(now))?.getTime() ?? Infinity;
+/** Like {@link nextTime}, for many calls with one schedule. */
+export function timesOf(schedule: Schedule): (now: number) => number {
+  const cron = cronOf(schedule);
+  return (now) => cron.nextRun(new Date(now))?.getTime() ?? Infinity;
 }
+
+/** The first of the schedule's times that is after `now`. */
+export const nextTime = (schedule: Schedule, now: number): number => timesOf(schedule)(now);
 
 /** The last of the schedule's times that is not after `now`. */
 export function previousTime(schedule: Schedule, now: number): number {

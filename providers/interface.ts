@@ -150,6 +150,8 @@ export interface Provider<Fields = Record<string, unknown>> {
   notices?(instances: Instance[]): Promise<InstanceNotice[]>;
   /** Restarts a running instance, gracefully if the platform can. It need not wait for the boot. */
   reboot?(instance: Instance): Promise<void>;
+  /** Boots a `stopped` instance that is `poweredOff`, for a pool that heals by reboot. It need not wait for the boot. */
+  powerOn?(instance: Instance): Promise<void>;
   /** Returns every instance that is not gone, tagged or not, or only the one with this ID. It needs `adopt` and `release`. */
   discover?(id?: string): Promise<DiscoveredInstance[]>;
   /** Tags a running instance that has no owner, so that `get` and `list` return it. It must not disturb the instance, and can be repeated. */

@@ -1,4 +1,5 @@
 import { setHandler, workflowInfo } from '@temporalio/workflow';
+import { formatDuration } from '../model/duration';
 import type { Maintenance } from '../model/machine/schema';
 import { isBlocked } from '../model/machine/wait';
 import type { MachineRecord } from '../model/stored/machine';
@@ -9,7 +10,14 @@ import { Saga } from './runtime/saga';
 import type { Step } from './runtime/step';
 import { cordonNode, drainNode, waitForVolumes } from './steps/drain';
 import { waitForEtcdMember } from './steps/etcd';
-import { rebootInstance, uncordonNode, waitForPoolTurn, waitForRebootTurn } from './steps/maintenance';
+import {
+  rebootInstance,
+  restartInstance,
+  restartLimitMs,
+  uncordonNode,
+  waitForPoolTurn,
+  waitForRebootTurn,
+} from './steps/maintenance';
 
 const DRAIN = [cordonNode, drainNode, waitForVolumes];
 
@@ -18,13 +26,14 @@ export const MAINTENANCE_STEPS: Record<Maintenance['state'], Step[]> = {
   Drained: [],
   Rebooting: [waitForPoolTurn, ...DRAIN, waitForRebootTurn, rebootInstance, waitForEtcdMember, uncordonNode],
   Uncordoning: [uncordonNode],
+  Healing: [restartInstance],
 };
 
 /** `maintenance/<uid>` drains, reboots or uncordons a Running machine. It has nothing to undo. */
 export async function maintainMachine(machine: MachineRecord, checkpoint?: Checkpoint): Promise<SagaEnd> {
   const saga = new Saga(machine, checkpoint);
   const own = machine.status.maintenance!;
-  const all = MAINTENANCE_STEPS[own.state];
+  const all = MAINTENANCE_STEPS[own.state].filter((step) => !(step === uncordonNode && own.wasCordoned));
   const steps = checkpoint ? all.slice(all.findIndex(({ name }) => name === checkpoint.step)) : all;
   let stopped = false;
   const stop = (): void => void (stopped = true);
@@ -45,7 +54,9 @@ export async function maintainMachine(machine: MachineRecord, checkpoint?: Check
       if (stopped) return { ...saga.end(), cancelled: true };
       if (result?.outcome === 'failed') return saga.end(result.failure);
       if (!saga.timeout.expired) return saga.continueAsNew({ step: step.name });
-      const message = `It has not come back within ${machine.spec.timeouts.create}. ${saga.waitReason?.waitingFor ?? ''}`;
+      const limit =
+        own.state === 'Healing' ? formatDuration(restartLimitMs(machine)) : machine.spec.timeouts.create;
+      const message = `It has not come back within ${limit}. ${saga.waitReason?.waitingFor ?? ''}`;
       return saga.end({ reason: 'InstanceFailed', message: message.trim() });
     }
     return saga.end();

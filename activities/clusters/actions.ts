@@ -104,7 +104,10 @@ export async function perform(
       // The plan comes from a list, which may not show the last restart yet.
       const { name } = action.pool.metadata;
       const current = await store.pools.read(name);
-      if (current?.status.settled && current.restarts === action.pool.restarts) {
+      if (
+        (current?.status.settled || current?.status.window?.isIdle) &&
+        current.restarts === action.pool.restarts
+      ) {
         await store.pools.change(name, { action: 'restart', by: callingWorkflow() });
       }
       return undefined;

@@ -99,7 +99,9 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
         );
         if (result || !isUnchanged || !runsWithFailover(failoverMs)) return { managed, status, failoverMs };
         pauseMs =
-          status.waitingFor && !status.stalled && !errors.includes(PAUSED) ? PAUSE_MS.waiting : PAUSE_MS.idle;
+          status.waitingFor && !status.stalled && !status.window?.isIdle && !errors.includes(PAUSED)
+            ? PAUSE_MS.waiting
+            : PAUSE_MS.idle;
       }
     },
 

@@ -10,6 +10,7 @@ import type { MachineRecord } from '../../model/stored/machine';
 import type { Store } from '../../store';
 import { markPoolNodes } from '../nodes/pool-nodes';
 import { syncNodes } from '../nodes/sync';
+import { WaitingPools } from '../pools/windows';
 import { runsWithFailover } from '../runtime/context';
 import { sleep } from '../runtime/sleep';
 import type { Services } from '../services';
@@ -42,6 +43,7 @@ export function clusterWatchActivities({
     async watchNodes(name, spec, { state, message, machines: count, controlPlaneOwner }) {
       const client = clusters.get(spec);
       const owner = new ControlPlaneOwner(ownership, name, controlPlaneOwner, store.clock);
+      const waitingPools = new WaitingPools(store, name, spec.windows);
       const began = store.clock.now();
       let last = { fingerprint: '', at: 0 };
       // `sleep` throws when the activity is cancelled, which ends the loop.
@@ -60,7 +62,9 @@ export function clusterWatchActivities({
             const current = machines.filter((machine) => !hasRestoredSettings(pause, machine));
             const updates = await syncNodes({ store, providers, client, nodes }, current);
             if (machines.some((machine) => machine.owner)) {
-              await markPoolNodes(client, nodes, machines, await store.pools.listSoon());
+              const pools = await store.pools.listSoon();
+              await waitingPools.wakeIfMistaken(pools);
+              await markPoolNodes(client, nodes, machines, pools);
             }
             await owner.update(nodes, machines);
             refusal = updates.find(Boolean) ?? '';

@@ -29,10 +29,16 @@ export interface MaintenanceActivities {
 
 const POLL_MS = 1_000;
 
-const bootIdOf = (node: Node | undefined): string => node?.status?.nodeInfo?.bootID ?? '';
+export const bootIdOf = (node: Node | undefined): string => node?.status?.nodeInfo?.bootID ?? '';
 
 const isMember = ({ cluster, roles }: MachineRef): boolean =>
   Boolean(cluster && runsEtcd(cluster.spec, roles));
+
+/** Why etcd cannot do without the machine's member at this moment, if it has one. */
+export async function whyEtcdObjects(etcds: Services['etcds'], ref: MachineRef): Promise<string | undefined> {
+  const members = isMember(ref) ? await etcds.of(ref).memberList.next(0) : undefined;
+  return members && whyCannotReboot(members, ownMember(members, ref));
+}
 
 export function maintenanceActivities({
   providers,
@@ -98,9 +104,7 @@ export function maintenanceActivities({
         );
       }
       // This call may have been retried for long, while the Node was put back into service or another member has failed.
-      const members = isMember(ref) ? await etcds.of(ref).memberList.next(0) : undefined;
-      const objection =
-        (members && whyCannotReboot(members, ownMember(members, ref))) ?? (await whyNotDrained(ref));
+      const objection = (await whyEtcdObjects(etcds, ref)) ?? (await whyNotDrained(ref));
       if (objection) throw new Error(objection);
       await unlessPaused(() => provider.driver.reboot!(found));
     },

@@ -6,7 +6,14 @@ import type { MachineSpec } from '../../model/machine/schema';
 import type { Settings } from '../../model/machine/settings';
 import type { Metadata } from '../../model/manifests/metadata';
 import type { NodeCheck } from '../../model/pool/evidence';
-import { isMemberOf, type Member, memberOf, ownerLabels, POOL_LABEL } from '../../model/pool/members';
+import {
+  isMemberOf,
+  type KnownWindow,
+  type Member,
+  memberOf,
+  ownerLabels,
+  POOL_LABEL,
+} from '../../model/pool/members';
 import { placementFor, placementsByZone, type Templates } from '../../model/pool/placements';
 import { sentenceOf, TenureError } from '../../model/problem';
 import type { Deletion, MachineRecord } from '../../model/stored/machine';
@@ -17,6 +24,8 @@ import { isHeldUp } from '../pause/holds';
 import { callingWorkflow } from '../runtime/context';
 import { REQUESTS_AT_ONCE, sendPaced } from '../runtime/pacing';
 import { checkNodes } from './node-checks';
+import { type RebootAnswer, rebootMembers, type RebootOrder } from './reboots';
+import { readWindow, windowCheck, type WindowScope } from './windows';
 
 type Named = Pick<Member, 'name' | 'uid'>;
 
@@ -30,7 +39,7 @@ export interface Refusal {
 
 export interface DeleteAnswer {
   uid: string;
-  outcome: 'deleted' | 'refused' | 'paused';
+  outcome: 'deleted' | 'refused' | 'paused' | 'closed';
 }
 
 export interface PoolActivities {
@@ -41,11 +50,14 @@ export interface PoolActivities {
     version?: string,
     overrides?: Omit<Templates, 'template'>,
   ): Promise<Refusal[]>;
-  /** Answers for each machine that is already Deleted, and for each whose delete has not begun. */
+  /** Answers for each machine that is already Deleted, and for each whose delete has not begun. One with `inWindow` is deleted only in a window. */
   deleteMembers(
-    members: (Named & Pick<DeleteRequest, 'reason' | 'cause'>)[],
+    members: (Named & Pick<DeleteRequest, 'reason' | 'cause'> & { inWindow?: boolean })[],
     deletion: Partial<Deletion>,
+    scope?: WindowScope,
   ): Promise<DeleteAnswer[]>;
+  rebootMembers(orders: RebootOrder[], scope: WindowScope): Promise<RebootAnswer[]>;
+  readWindow(scope: WindowScope): Promise<KnownWindow>;
   /** A local activity that only takes time, in which the machines' signals gather. */
   gatherReports(): Promise<void>;
   /** Returns the UIDs of the machines that are Deleted. */
@@ -117,25 +129,40 @@ export function poolActivities(dependencies: Dependencies): PoolActivities {
       });
     },
 
-    deleteMembers: (members, deletion) =>
-      sendPaced<(typeof members)[number], DeleteAnswer>(store, members, async ({ name, ...request }) => {
-        const { uid } = request;
-        const by = callingWorkflow();
-        if (await isHeldUp(store, { kind: 'pool', name: by.slice('pool/'.length) })) {
-          // An earlier attempt may have begun the delete, and a machine does not tell its pool what that has asked for.
-          const known = activityInfo().attempt > 1 && (await store.machines.read(name, uid));
-          return known && known.status.phase === 'Deleting' ? {} : { answer: { uid, outcome: 'paused' } };
-        }
-        try {
-          const record = await store.machines.delete(name, { ...deletion, ...request, by });
-          return hasGone(record) ? { answer: { uid, outcome: 'deleted' } } : { saga: workflowId.delete(uid) };
-        } catch (error) {
-          if (error instanceof TenureError && error.status === 409) {
-            return { answer: { uid, outcome: 'refused' } };
+    deleteMembers(members, deletion, scope) {
+      const isWindowOpen = windowCheck(store, scope);
+      return sendPaced<(typeof members)[number], DeleteAnswer>(
+        store,
+        members,
+        async ({ name, inWindow, ...request }) => {
+          const { uid } = request;
+          const by = callingWorkflow();
+          const isPaused = await isHeldUp(store, { kind: 'pool', name: by.slice('pool/'.length) });
+          if (isPaused || (inWindow && !(await isWindowOpen()))) {
+            // An earlier attempt may have begun the delete, and a machine does not tell its pool what that has asked for.
+            const known = activityInfo().attempt > 1 && (await store.machines.read(name, uid));
+            return known && known.status.phase === 'Deleting'
+              ? {}
+              : { answer: { uid, outcome: isPaused ? 'paused' : 'closed' } };
           }
-          throw error;
-        }
-      }),
+          try {
+            const record = await store.machines.delete(name, { ...deletion, ...request, by });
+            return hasGone(record)
+              ? { answer: { uid, outcome: 'deleted' } }
+              : { saga: workflowId.delete(uid) };
+          } catch (error) {
+            if (error instanceof TenureError && error.status === 409) {
+              return { answer: { uid, outcome: 'refused' } };
+            }
+            throw error;
+          }
+        },
+      );
+    },
+
+    rebootMembers: (orders, scope) => rebootMembers(dependencies, orders, scope),
+
+    readWindow: (scope) => readWindow(store, scope),
 
     async gatherReports() {
       if (gathering >= GATHERING_AT_ONCE) return;

@@ -118,7 +118,7 @@ export async function followCluster(tenure: Tenure, name: string, timeoutMs?: nu
     timeoutMs,
     onProgress: ({ status }) => show(status.waitingFor),
   });
-  show(`runs ${status.version}`);
+  if (!status.window) show(`runs ${status.version}`);
 }
 
 /** Returns a function that prints a sentence, unless that is empty or is the same as the last one. */

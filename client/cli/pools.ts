@@ -8,6 +8,7 @@ import { parseOne } from './resources';
 
 export interface PoolCommandOptions {
   uid?: string;
+  now?: boolean;
   wait?: boolean;
   timeout?: number;
 }

@@ -1,10 +1,11 @@
 // The state of a pool or a cluster. Its phase says only whether it is being deleted.
-import type { VNode } from 'preact';
+import type { ComponentChildren, VNode } from 'preact';
 import type { Cluster } from '../../model/cluster/schema';
 import { ageOf } from '../../model/duration';
 import { describePlacement } from '../../model/pool/placements';
 import type { Pool } from '../../model/pool/schema';
 import { count } from '../../model/text';
+import type { Windows } from '../../model/windows';
 import { Link } from './address';
 import { Badge, FactList, inLocalTime, Panel } from './parts';
 
@@ -18,13 +19,15 @@ export function ReadyBadge({ pool: { status } }: { pool: Pool }): VNode {
 }
 
 export function PoolBadges({ pool }: { pool: Pool }): VNode {
-  const { phase, lastFailure, paused } = pool.status;
+  const { phase, lastFailure, paused, window, reboot } = pool.status;
   if (phase === 'Deleting') return <Badge state={phase} />;
   return (
     <>
       <ReadyBadge pool={pool} />
       {lastFailure && <Badge state="Failing" />}
       {paused && <Badge state="Paused" />}
+      {reboot?.stoppedAt && <Badge state="Stalled" />}
+      {window && <Badge state="Waits for a window" />}
     </>
   );
 }
@@ -33,6 +36,17 @@ export function ClusterBadge({ cluster: { spec, status } }: { cluster: Cluster }
   if (status.phase === 'Deleting') return <Badge state={status.phase} />;
   if (spec.endpoint && !status.foundedAt) return <Badge state={status.stalled ? 'Stalled' : 'Not founded'} />;
   return <Badge state={status.stalled && status.state !== 'Unreachable' ? 'Stalled' : status.state} />;
+}
+
+function windowFacts(windows: Windows, opensAt: string | undefined): Record<string, ComponentChildren> {
+  return {
+    Windows: windows?.map(({ schedule, duration, timeZone = 'UTC' }, index) => (
+      <div key={index}>
+        <code>{schedule}</code> in {timeZone}, for {duration}
+      </div>
+    )),
+    'Waits until': opensAt && inLocalTime(opensAt),
+  };
 }
 
 export function PoolFacts({ pool: { metadata, spec, status } }: { pool: Pool }): VNode {
@@ -46,6 +60,10 @@ export function PoolFacts({ pool: { metadata, spec, status } }: { pool: Pool }):
         Updated: String(status.updated),
         Failed: status.failed,
         Cluster: cluster && <Link to={{ show: 'cluster', cluster }}>{cluster}</Link>,
+        ...windowFacts(spec.windows, status.window?.opensAt),
+        'Maximum age': spec.maxAge,
+        Healing: spec.healing?.join(', then '),
+        'Left to reboot': status.reboot?.left,
         'No capacity': status.shortages?.map((shortage, index) => (
           <div key={index}>
             {inLocalTime(`For ${describePlacement(shortage)}, until ${shortage.until}. ${shortage.message}`)}
@@ -87,6 +105,7 @@ export function ClusterFacts({ cluster, now }: { cluster: Cluster; now: number }
         )),
         Founded: status.foundedAt && `${ageOf(status.foundedAt, now)} ago`,
         Snapshot: spec.endpoint && (snapshot ? `${ageOf(snapshot.time, now)} ago` : 'None yet'),
+        ...windowFacts(spec.windows, status.window?.opensAt),
         Warnings: [...(status.warnings ?? []), status.snapshotError].filter(Boolean).join(' '),
         UID: metadata.uid,
       }}

@@ -13,9 +13,9 @@ import { MachineTable } from './machine-table';
 import { SpecPanel } from './manifests';
 import { ClusterBadge, ClusterFacts, PoolBadges, PoolFacts, ReadyBadge, Zones } from './owner-status';
 import { Badge, Panel } from './parts';
-import { RolloutDialog, ScaleDialog, UndoDialog } from './pool-dialogs';
+import { IgnoreWindowsDialog, RolloutDialog, ScaleDialog, UndoDialog } from './pool-dialogs';
 
-const { scale, undo } = OPERATIONS.Pool;
+const { resume, scale, undo } = OPERATIONS.Pool;
 
 const main: KindView<unknown>['main'] = (_, fleet, view, now) => (
   <MachineTable fleet={fleet} view={view} now={now} />
@@ -46,6 +46,11 @@ export const poolView: KindView<Pool> = {
       {actionButtons(rolloutActions(), pool.status, (action) => (
         <RolloutDialog pool={pool} action={action} />
       ))}
+      {pool.status.window && (
+        <Opens role={resume.role} dialog={<IgnoreWindowsDialog pool={pool} />}>
+          Go on now…
+        </Opens>
+      )}
     </>
   ),
   main,

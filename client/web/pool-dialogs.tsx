@@ -82,8 +82,15 @@ function replacement(amount: number, isPaused: boolean): string {
   return isPaused ? `The pool is paused, so nothing is replaced until you resume it. Then ${fate}` : fate;
 }
 
-function noticeOf({ metadata: { name }, status }: Pool, amount: number, isTenurePaused = false): string {
+function noticeOf(
+  { metadata: { name }, spec, status }: Pool,
+  amount: number,
+  isTenurePaused = false,
+): string {
   const machines = count(amount, 'machine');
+  if (amount > 0 && !status.paused && (spec.windows?.length || status.window)) {
+    return `${name} replaces ${machines} within its maintenance windows.`;
+  }
   if (amount === 0) return `${name} has no machine to replace.`;
   if (status.paused) return `${name} is paused. Once resumed, it replaces ${machines}.`;
   return isTenurePaused
@@ -117,8 +124,35 @@ export function RolloutDialog({ pool: opened, action }: { pool: Pool; action: Ro
   return (
     <Dialog title={`${verb} pool ${name}?`} verb={verb} danger={amount > 0} act={isRead ? act : undefined}>
       <p>{effect(pool)}</p>
-      {amount > 0 && <WaitsForResume />}
+      {(amount > 0 || action === 'reboot') && <WaitsForResume />}
       {amount > 0 && <Protected pool={pool} />}
+    </Dialog>
+  );
+}
+
+export function IgnoreWindowsDialog({ pool: opened }: { pool: Pool }): VNode {
+  const { client } = usePage();
+  const [pool, isRead] = useCurrent(opened);
+  const { name } = pool.metadata;
+  const effect = (each: Pool): string =>
+    each.status.reboot
+      ? `${count(each.status.reboot.left, 'machine')} will be drained and rebooted or replaced.`
+      : replacement(outdatedIn(each), false);
+  const act = async (): Promise<string> => {
+    await actOnShown(
+      client,
+      pool,
+      (assumed) => client.pools.rollout(name, 'resume', { ...assumed, now: true }),
+      effect,
+    );
+    return `${name} goes on now.`;
+  };
+  return (
+    <Dialog title={`Let pool ${name} go on now?`} verb="Go on now" danger act={isRead ? act : undefined}>
+      <p>
+        {effect(pool)} The present rollout ignores the maintenance windows, and the next waits for them again.
+      </p>
+      <WaitsForResume />
     </Dialog>
   );
 }

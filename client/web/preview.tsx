@@ -5,6 +5,7 @@ import type { Effects } from '../../model/manifests/preview';
 import { count } from '../../model/text';
 import type { Checked } from '../apply';
 import { usePage } from './dialog';
+import { inLocalTime } from './parts';
 
 const valueOf = (value: unknown): string => (value === undefined ? 'unset' : JSON.stringify(value));
 
@@ -29,7 +30,7 @@ export function Changes({ changes }: { changes: FieldChange[] }): VNode {
 }
 
 export function totalOf(checked: Checked[]): Effects {
-  const sum = (effect: keyof Effects): number =>
+  const sum = (effect: 'create' | 'edit' | 'destroy'): number =>
     checked.reduce((total, { preview }) => total + (preview?.[effect] ?? 0), 0);
   return { create: sum('create'), edit: sum('edit'), destroy: sum('destroy') };
 }
@@ -75,6 +76,10 @@ export function ApplyPreview({ checked, note }: { checked: Checked[]; note?: str
               {preview?.outcome === 'configured' &&
                 isPaused(each) &&
                 ' It is paused, so a rollout begins only when it is resumed.'}
+              {preview?.waitsUntil &&
+                inLocalTime(
+                  ` Its machines are replaced in the maintenance window that opens at ${preview.waitsUntil}.`,
+                )}
             </p>
             {preview?.changes[0] && <Changes changes={preview.changes} />}
           </div>

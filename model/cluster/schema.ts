@@ -6,6 +6,7 @@ import { envelope, lastChange, metadata, protectedField } from '../manifests/met
 import { preview } from '../manifests/preview';
 import type { FieldError } from '../problem';
 import { count } from '../text';
+import { windows, windowWait } from '../windows';
 import { drainRules } from './drain-rules';
 import { defaultNetwork, managedErrors, managedFields, managedStatus } from './managed/schema';
 
@@ -23,6 +24,9 @@ const clusterFields = mapping({
     .describe('The kubeconfig of a cluster that exists. Leave it out to have Tenure found the cluster.'),
   ...managedFields,
   protected: protectedField,
+  windows: windows.describe(
+    'Maintenance windows for its upgrades and for all its pools. A pool that has its own needs one of each to be open.',
+  ),
   drain: drainRules
     .optional()
     .describe(
@@ -138,6 +142,7 @@ const clusterStatus = z.object({
     .enum(['tenure', 'others'])
     .optional()
     .describe("Whether all of its control plane was Tenure's machines when that could last be read."),
+  window: windowWait.optional(),
   lastChange: lastChange.optional(),
   preview: preview.optional(),
   ...managedStatus,

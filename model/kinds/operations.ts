@@ -86,12 +86,22 @@ export const ROLLOUT = {
     done: 'restarted',
     isOffered: () => true,
   },
+  reboot: {
+    role: 'operator',
+    summary: "Drain and reboot each of a pool's machines in turn, within maxUnavailable and its windows",
+    help: 'drain and reboot every machine in turn, within maxUnavailable and the windows',
+    done: 'rebooting',
+    effect:
+      'Each machine in turn is drained, rebooted and uncordoned, within maxUnavailable and the windows. It stops at a machine that does not come back.',
+    isOffered: () => true,
+  },
   pause: {
     role: 'operator',
     summary: "Stop a pool's rollout where it is",
-    help: 'stop replacing machines of an older template',
+    help: 'stop replacing machines that are outdated or old, and stop a rolling reboot',
     done: 'paused',
-    effect: 'It replaces no machine of an older template until you resume it. It still heals and scales.',
+    effect:
+      'It replaces no outdated or old machine, and its rolling reboot waits, until you resume it. It still heals and scales.',
     isOffered: ({ paused }) => !paused,
   },
   resume: {

@@ -36,7 +36,8 @@ export type OwnerChange = {
     | ({ action: 'delete'; uid?: string } & Partial<Deletion>)
     /** With `onlyUnfilled`, it is refused if it would delete a machine that has come up. */
     | { action: 'scale'; replicas: number; onlyUnfilled?: boolean }
-    | { action: RolloutAction }
+    /** With `now`, a resume lets the rollout ignore the windows, also in its cluster's upgrade to `clusterVersion`. */
+    | { action: RolloutAction; now?: boolean; clusterVersion?: string }
     | { action: 'undo'; toRevision?: number }
     /** A managed cluster gives this to its pools. */
     | { action: 'upgrade'; version: string }
@@ -44,7 +45,7 @@ export type OwnerChange = {
   );
 
 type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> &
-  Pick<PoolRecord, 'paused' | 'restarts' | 'version'> &
+  Pick<PoolRecord, 'paused' | 'restarts' | 'version' | 'reboot' | 'hurried'> &
   Pick<ClusterRecord, 'snapshotRequests'>;
 
 /** These fields never change, because the existing machines depend on them. */
@@ -137,6 +138,10 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
     case 'pause':
     case 'resume':
       record.paused = change.action === 'pause';
+      if (change.now) record.hurried = { at: now.getTime(), version: change.clusterVersion };
+      break;
+    case 'reboot':
+      record.reboot = { since: now.getTime(), by: change.by ?? 'temporal' };
       break;
     case 'restart':
       record.restarts = nextRestart(record as PoolRecord);
@@ -174,6 +179,14 @@ function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date
     (fixedDifferences((record.spec as PoolSpec).template, change.spec.template, '').length > 0 ||
       dropsPlacements(record.spec as PoolSpec, change.spec));
   if (['restart', 'upgrade', 'undo'].includes(action) || rolls) record.rolledBy = by;
+  // The leave to ignore the windows was for the rollout of that time.
+  const beginsAnother =
+    change.action === 'upgrade'
+      ? change.version !== record.hurried?.version
+      : ['restart', 'undo', 'reboot', 'pause'].includes(action) ||
+        rolls ||
+        changed.some((path) => /^spec\.(maxAge|windows)/.test(path));
+  if (beginsAnother && record.hurried) record.hurried = undefined;
 }
 
 function describeChange(record: AnyOwner, change: OwnerChange): string {
@@ -184,6 +197,8 @@ function describeChange(record: AnyOwner, change: OwnerChange): string {
       return `From ${(record.spec as PoolSpec).replicas} to ${change.replicas} replicas.`;
     case 'undo':
       return `Back to revision ${revisionToRestore(record as PoolRecord, change.toRevision)!.number}.`;
+    case 'resume':
+      return change.now ? 'The present rollout ignores the windows.' : '';
     case 'upgrade':
       return `To ${change.version}.`;
     case 'delete':

@@ -35,6 +35,23 @@ export interface MaintenanceRequest extends MachineRequest {
   force?: boolean;
   /** The same maintenance may be under way and held up by the pause, so the request counts even then. */
   duringPause?: boolean;
+  forPool?: PoolReboot;
+}
+
+/** A reboot that the machine's pool asks for. */
+export interface PoolReboot extends Pick<Maintenance, 'wasCordoned'> {
+  cause: NonNullable<Maintenance['cause']>;
+  reason: string;
+  /** A reboot for the same cause at this time or later has served the request, which may be a repeated one. */
+  unlessSince: number;
+  skipsDrain?: boolean;
+}
+
+export function hasServed(
+  { rebootedAt, healedAt }: MachineRecord,
+  { cause, unlessSince }: PoolReboot,
+): boolean {
+  return ((cause === 'heal' ? healedAt : rebootedAt) ?? 0) >= unlessSince;
 }
 
 export function logMachineEvent(
@@ -132,10 +149,16 @@ function replaceManifest(
 }
 
 export function maintenanceConflict(
-  { metadata, status, deletion }: MachineRecord,
+  record: MachineRecord,
   action: MaintenanceAction,
+  forPool?: PoolReboot,
 ): string | undefined {
+  const { metadata, status, deletion } = record;
   const { phase, maintenance } = status;
+  // A reboot ends with an uncordon, which would undo a person's drain.
+  if (forPool && maintenance && !hasServed(record, forPool)) {
+    return `The machine ${metadata.name} is in maintenance.`;
+  }
   // A machine that has failed in maintenance is not healed until that is ended.
   if (phase !== 'Running' && !(action === 'uncordon' && maintenance && !deletion)) {
     const possible = anyOf(maintenanceActions().map(([, { done }]) => done));

@@ -193,10 +193,18 @@ export type NodeHealth = z.output<typeof nodeHealth>;
 
 const maintenance = z
   .object({
-    state: z.enum([...Object.values(MAINTENANCE).map(({ state }) => state), 'Drained']),
+    state: z.enum([...Object.values(MAINTENANCE).map(({ state }) => state), 'Drained', 'Healing']),
     by: z.string(),
     since: timestamp,
     force: z.boolean().optional().describe('Set if it also evicts the pods that have no controller.'),
+    cause: z
+      .enum(['heal', 'roll'])
+      .optional()
+      .describe('Set if its pool reboots it: to heal it, or in a rolling reboot.'),
+    wasCordoned: z
+      .boolean()
+      .optional()
+      .describe("Set if its pool's reboot leaves the Node cordoned, as it was."),
     problem: z.string().optional().describe('Why the drain or the reboot has not gone as asked.'),
   })
   .describe('While this is set, its pool does not heal the machine.');

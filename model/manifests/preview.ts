@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { count } from '../text';
 import { manifestChanges } from './difference';
+import { timestamp } from './fields';
 
 export const preview = z
   .object({
@@ -12,11 +13,14 @@ export const preview = z
     create: z.int().describe('How many machines would be created.'),
     edit: z.int().describe('How many machines would be changed in place.'),
     destroy: z.int().describe('How many machines would be destroyed.'),
+    waitsUntil: timestamp
+      .optional()
+      .describe('Set if no machine would be replaced before the maintenance window that opens then.'),
   })
   .describe('Set only in the answer to a dry run.');
 export type Preview = z.output<typeof preview>;
 
-export type Effects = Pick<Preview, 'create' | 'edit' | 'destroy'>;
+export type Effects = Pick<Preview, 'create' | 'edit' | 'destroy' | 'waitsUntil'>;
 export const NO_EFFECTS: Effects = { create: 0, edit: 0, destroy: 0 };
 
 type Written = Parameters<typeof manifestChanges>[0];
@@ -38,6 +42,7 @@ export function deletePreview(machines: number, isKept = false): Preview {
   return { outcome: 'deleted', changes: [], ...NO_EFFECTS, [isKept ? 'edit' : 'destroy']: machines };
 }
 
-export function effectsSentence({ create, edit, destroy }: Effects): string {
-  return `${count(create, 'machine')} created, ${edit} changed in place, ${destroy} destroyed`;
+export function effectsSentence({ create, edit, destroy, waitsUntil }: Effects): string {
+  const wait = waitsUntil ? `; replacements wait for the maintenance window that opens at ${waitsUntil}` : '';
+  return `${count(create, 'machine')} created, ${edit} changed in place, ${destroy} destroyed${wait}`;
 }

@@ -1,5 +1,6 @@
 // What a pool does with its plan. Its workflow adds the requests and the waits.
 import type { Revision } from '../stored/owners';
+import { markAged } from './age';
 import { endBackoffIfFull } from './changes';
 import type { Member, PoolState } from './members';
 import type { Placement } from './placements';
@@ -15,6 +16,7 @@ export class Planner {
   /** Plans, and brings the state up to date with that plan. */
   decide(now: number, areNodesFresh: boolean): Plan {
     this.proven = rememberProven(this.pool, this.proven);
+    markAged(this.pool, now);
     endBackoffIfFull(this.pool, now);
     const next = plan(this.pool, now, areNodesFresh);
     notePlan(this.pool, next);

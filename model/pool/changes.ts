@@ -30,7 +30,7 @@ export function noteRemoval(pool: PoolState, member: Member, now: number): void 
 
 /** Why the pool deletes this machine, for the machine's record. */
 export function removalOf(pool: PoolState, member: Member): { reason: string; cause?: 'heal' | 'roll' } {
-  const { deletion, metadata, rolledBy, scaledBy } = pool.record;
+  const { deletion, metadata, spec, rolledBy, scaledBy } = pool.record;
   const by = (name: string | undefined): string => (name ? ` by ${name}` : '');
   if (deletion) return { reason: `Its pool was deleted${by(metadata.deletedBy)}.` };
   if (member.noCapacity) return { reason: 'Its platform had no room for it.', cause: 'heal' };
@@ -39,7 +39,10 @@ export function removalOf(pool: PoolState, member: Member): { reason: string; ca
   }
   if (member.fault) return { reason: FAULTS[member.fault], cause: 'heal' };
   const proof = proofAgainst(pool, member);
-  if (proof) return { reason: proof, cause: 'heal' };
+  if (proof) {
+    return { reason: `${proof}${member.healedAt ? ' A reboot had been tried.' : ''}`, cause: 'heal' };
+  }
+  if (member.aged) return { reason: `It was older than its pool's maxAge of ${spec.maxAge}.`, cause: 'roll' };
   return madeFrom(targetOf(pool))(member)
     ? { reason: `Its pool was scaled down${by(scaledBy)}.` }
     : { reason: `It was replaced in a rollout${by(rolledBy)}.`, cause: 'roll' };

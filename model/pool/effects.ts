@@ -1,6 +1,7 @@
 import type { Effects } from '../manifests/preview';
 import type { MachineRecord } from '../stored/machine';
 import type { PoolRecord } from '../stored/owners';
+import { agesAt } from './age';
 import { digestOfSettings, isMemberOf, type Member, poolSettingsOf } from './members';
 import { currentPlacements, placementFor } from './placements';
 import { currentRevision, madeFrom, targetOf } from './revisions';
@@ -10,8 +11,19 @@ export function unlistedIn({ metadata, status }: PoolRecord, listed: MachineReco
   return Math.max(0, status.machines - listed.filter((each) => isMemberOf(each, metadata.uid)).length);
 }
 
-/** Counts what a pool does to these machines from a change until it has settled, if nothing is paused or protected. */
-export function poolEffects(before: PoolRecord, after: PoolRecord, machines: MachineRecord[]): Effects {
+/**
+ * Counts what a pool does to these machines from a change until it has settled, if nothing is paused or protected. With
+ * `now`, that includes the machines which the change makes too old.
+ */
+export function poolEffects(
+  before: PoolRecord,
+  after: PoolRecord,
+  machines: MachineRecord[],
+  now = -Infinity,
+): Effects {
+  const isAged = ({ metadata, spec }: MachineRecord, pool: PoolRecord): boolean =>
+    agesAt(pool.spec, { createdAt: Date.parse(metadata.creationTimestamp), protected: spec.protected }) <=
+    now;
   const listed = machines.filter((each) => isMemberOf(each, before.metadata.uid) && !each.deletion);
   const members = [
     ...listed.map(({ owner }) => owner!),
@@ -19,7 +31,10 @@ export function poolEffects(before: PoolRecord, after: PoolRecord, machines: Mac
       targetOf({ record: before }),
     ),
   ];
-  const updated = members.filter(madeFrom(currentRevision(after)));
+  const aged = new Set<unknown>(
+    listed.filter((each) => isAged(each, after) && !isAged(each, before)).map(({ owner }) => owner),
+  );
+  const updated = members.filter(madeFrom(currentRevision(after))).filter((member) => !aged.has(member));
   const staying = Math.min(after.spec.replicas, updated.length);
   const [was, is] = [before, after].map((pool) => {
     const placements = currentPlacements(pool.spec);

@@ -1,4 +1,5 @@
 // Which of a pool's machines are broken, and which of those may be replaced now.
+import { isServer } from '../machine/roles';
 import { GONE_WINDOW_MS } from './changes';
 import { outageOf, proofAgainst, seenOf, SILENCE_SPREAD_MS } from './evidence';
 import { limitsOf } from './limits';
@@ -12,11 +13,14 @@ import {
   type PoolState,
   without,
 } from './members';
+import { remedyFor, startsAt } from './remedies';
 import type { PoolSpec } from './schema';
 
 export interface HealthAssessment {
   /** The machines to delete now, because they have failed or have been unhealthy for too long. */
   broken: Member[];
+  /** The machines to reboot or to start now, in the hope that this heals them. */
+  ailing: Member[];
   /** The machines that are unhealthy and may still be serving. */
   unhealthy: Member[];
   /** More machines are unhealthy than `maxUnhealthy` allows, so none of them is replaced, unless a zone's outage explains it. */
@@ -57,8 +61,8 @@ export function assessHealth(
       ? proofAgainst(pool, member) !== undefined
       : isUnhealthy(member) && dueAt.get(member)! <= now;
   const unhealthy = live.filter(isUnhealthy);
-  // A machine that is being deleted still counts, or the pool would replace all of them a few at a time.
-  const allUnhealthy = pool.members.filter(isUnhealthy);
+  // A machine that is being deleted or rebooted still counts, or the pool would get to all of them a few at a time.
+  const allUnhealthy = pool.members.filter((member) => isUnhealthy(member) || member.rebooting === 'heal');
   const tooManyUnhealthy = allUnhealthy.length > limit;
   // A zone that has no healthy machine left does not stop the healing of the others.
   const healthyZones = new Set(
@@ -77,7 +81,7 @@ export function assessHealth(
     inOutage.has(member) || (isOutOfReach(member.node) && !isSeenAlone(member));
   const { postponed, deadlines } = postponeGone(pool, live, limit, now);
 
-  const isBroken = (member: Member): boolean => {
+  const needsRemedy = (member: Member): boolean => {
     if (member.notice === 'interruption') return true;
     if (isHealingSuspended(member)) return false;
     if (member.fault === 'create') return !keepsFailed(member);
@@ -86,9 +90,27 @@ export function assessHealth(
     const isConfirmed = checked || member.fault === 'unknown' || (measures && Boolean(member.protected));
     return isOverdue(member) && isConfirmed && !isExcused(member);
   };
-  const broken = without(live, postponed).filter(isBroken);
+  const remedies = without(live, postponed)
+    .filter(needsRemedy)
+    .map((member) => ({ member, ...remedyFor(pool, member) }));
+  const dueFor = (wanted: 'reboot' | 'replace'): Member[] =>
+    remedies.flatMap(({ member, action, notBefore }) =>
+      action === wanted && notBefore <= now ? member : [],
+    );
+  const broken = dueFor('replace');
+  const stopped = live.filter(({ stoppedAt }) => stoppedAt !== undefined);
+  const ailing = [
+    ...(checked ? dueFor('reboot') : []),
+    ...stopped.filter((member) => startsAt(spec, member) <= now),
+  ];
+  const isHealing = live.some(({ rebooting }) => rebooting === 'heal');
+  deadlines.push(
+    ...remedies.map(({ notBefore }) => notBefore),
+    ...stopped.map((each) => startsAt(spec, each)),
+  );
   return {
     broken,
+    ailing: isServer(spec.template.roles) ? ailing.slice(0, isHealing ? 0 : 1) : ailing,
     unhealthy,
     tooManyUnhealthy,
     excused: unhealthy.filter(isExcused),

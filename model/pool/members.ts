@@ -33,6 +33,14 @@ export interface Member extends Placed {
   notice?: Notice['kind'];
   protected?: boolean;
   inMaintenance?: boolean;
+  /** Set while its pool is rebooting it, for the cause of that. `failed` has not come back from a rolling reboot. */
+  rebooting?: 'heal' | 'roll' | 'failed';
+  rebootedAt?: number;
+  healedAt?: number;
+  /** For a machine that is in no cluster: since when its instance is stopped. */
+  stoppedAt?: number;
+  /** The pool sets it while the machine is older than `maxAge`. */
+  aged?: boolean;
   /** With `minReady`: when the pool saw it become ready. */
   readySince?: number;
   /** The rest is set only in the machine's signal to the pool. The pool does not store it. */
@@ -74,6 +82,21 @@ export interface PoolState {
   evidence?: Evidence;
   /** During a rollout: how many machines each zone had when it began. */
   zoneSizes?: Record<string, number>;
+  /** It is known only while a disruption is due. */
+  window?: KnownWindow;
+  /** Its replicas before a scale-down that is under way, and how many machines it had beyond them. */
+  size?: { replicas: number; surge: number };
+}
+
+/** The present or next time in which the pool's windows and its cluster's are open together. */
+export interface KnownWindow {
+  opensAt: number;
+  /** It is missing if there are no windows. */
+  closesAt?: number;
+  /** The windows may have changed since. */
+  isStale?: boolean;
+  /** Why none was found. The times are then those of the next look. */
+  problem?: string;
 }
 
 /** What the pool has itself seen of its unhealthy Nodes. Both maps are by machine UID. */
@@ -159,6 +182,11 @@ export function memberOf(record: MachineRecord): Member {
     notice: status.notice?.kind,
     protected: spec.protected || undefined,
     inMaintenance: status.maintenance && true,
+    rebooting:
+      status.maintenance?.cause && (status.maintenance.problem ? 'failed' : status.maintenance.cause),
+    rebootedAt: record.rebootedAt,
+    healedAt: record.healedAt,
+    stoppedAt: state === 'running' ? record.stoppedAt : undefined,
     adjusts:
       spec.adopt || deletion?.shrink
         ? Number(Boolean(spec.adopt)) - Number(Boolean(deletion?.shrink))

@@ -1,7 +1,9 @@
 // Decides what a pool does next, as one pure function of its state.
 import { milliseconds } from '../duration';
 import { isServer } from '../machine/roles';
+import { nextAging } from './age';
 import { noteBreak } from './evidence';
+import { type Gate, gateOf, heldBy, noteGate, surgeLeftByScaleDown } from './gate';
 import { assessHealth, type HealthAssessment } from './health';
 import { limitsOf, type PoolLimits } from './limits';
 import {
@@ -15,8 +17,16 @@ import {
   without,
 } from './members';
 import { hasPlacements, type Placement } from './placements';
+import { type RollingReboot, rollingRebootOf } from './reboots';
 import { currentRevision, madeFrom, targetOf, updatedIn } from './revisions';
-import { type Changes, inDeletionOrder, oneAtATime, outdatedOf, surplusOf } from './rollout';
+import {
+  type Changes,
+  inDeletionOrder,
+  oneAtATime,
+  outdatedOf,
+  surplusBetweenWindows,
+  surplusOf,
+} from './rollout';
 import { slotsFor } from './slots';
 import { type Setback, Spread } from './spread';
 
@@ -39,6 +49,8 @@ export interface Plan extends Changes, Omit<HealthAssessment, 'broken' | 'deadli
   protected: Member[];
   /** The new machines that a rollout waits for, because they have not been ready for `minReady` yet. */
   unproven: Member[];
+  gate: Gate;
+  rollingReboot?: RollingReboot;
   /** When the plan changes just because time has passed. */
   wakeAt: number;
 }
@@ -76,7 +88,12 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     (member) =>
       !(isRollingOut && spread?.isStalled(member)) && !(isUpdated(member) && spread?.quotas.awaits(member)),
   );
-  const surplus = surplusOf(counted, spec.replicas, limits.surge, isWanted);
+  const gate = gateOf(pool, working, now);
+  const held = heldBy(gate);
+  const surplus =
+    held.size > 0
+      ? surplusBetweenWindows(counted, spec.replicas, surgeLeftByScaleDown(pool) ?? limits.surge, isUpdated)
+      : surplusOf(counted, spec.replicas, limits.surge, isWanted);
   const kept = without(working, surplus);
   const unavailable = record.paused ? 0 : allowedUnavailable(limits, backoff, backingOff);
   const provenAt = ({ readySince = 0 }: Member): number => readySince + milliseconds(spec.minReady ?? '0s');
@@ -85,12 +102,14 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     : kept.filter((member) => isUpdated(member) && isReady(member) && provenAt(member) > now);
   const spared = new Set(health.spared);
   const stays = (member: Member): boolean =>
-    isWanted(member) || spared.has(member) || Boolean(spread?.isInDownZone(member));
+    isWanted(member) || held.has(member) || spared.has(member) || Boolean(spread?.isInDownZone(member));
   const outdated = outdatedOf(kept, stays, spec.replicas - unavailable, unproven, record.paused);
   const staying = without(kept, outdated);
 
   // New machines fill the gap. The machines that are being deleted still have their VMs, so they count against the surge.
-  const remaining = record.paused ? staying : staying.filter(isUpdated);
+  const remaining = record.paused
+    ? staying
+    : staying.filter((member) => isUpdated(member) || held.has(member));
   const missing = Math.max(spec.replicas - remaining.length, spread?.quotas.owed(remaining) ?? 0);
   const room = spec.replicas + limits.surge - members.filter((member) => takesRoom(member, spread)).length;
   // A scale-down waits for a machine that is spared, or the pool would keep it in place of one that is known to serve.
@@ -123,6 +142,18 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const taken = new Set(members.map(({ name }) => name));
   const vacant = slots.filter((name) => !taken.has(name));
   const add = spec.naming === 'ordinal' ? Math.min(changes.add, vacant.length) : changes.add;
+  // A machine that is about to be replaced needs no reboot.
+  const mayReboot = (member: Member): boolean =>
+    remove.length + add === 0 &&
+    (gate.isOpen || !gate.bound.has(member)) &&
+    (isUpdated(member) || isProtected(member));
+  const rollingReboot = rollingRebootOf(pool, now, mayReboot);
+  // While the window is closed, one more machine that grows old changes nothing.
+  const upkeep = [
+    ...gate.deadlines,
+    ...(rollingReboot?.deadlines ?? []),
+    gate.isOpen ? nextAging(pool) : Infinity,
+  ];
   const setbacks = spread?.setbacks ?? [];
   const retries = [backoff, ...setbacks.map(({ streak }) => streak)].map((streak) => streak?.until ?? 0);
   return {
@@ -136,16 +167,22 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     slots,
     vacant,
     postponed: without(health.postponed, remove),
+    ailing: record.deletion ? [] : without(health.ailing, remove),
     needsCheck: health.needsCheck && !record.deletion,
     backoff,
     protected: guarded,
     unproven,
-    wakeAt: Math.min(...[...deadlines, ...unproven.map(provenAt), ...retries].filter((time) => time > now)),
+    gate,
+    rollingReboot,
+    wakeAt: Math.min(
+      ...[...deadlines, ...unproven.map(provenAt), ...retries, ...upkeep].filter((time) => time > now),
+    ),
   };
 }
 
 /** Keeps in the pool's state what its later plans need to know of this one. */
-export function notePlan(pool: PoolState, { slots, zoneSizes, excused, needsCheck }: Plan): void {
+export function notePlan(pool: PoolState, { slots, zoneSizes, excused, needsCheck, gate }: Plan): void {
+  noteGate(pool, gate);
   Object.assign(pool, { slots, zoneSizes });
   noteBreak(pool, excused);
   if (!needsCheck) pool.evidence = undefined;

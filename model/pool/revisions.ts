@@ -21,10 +21,10 @@ export function madeFrom(target: Revision): (machine: Pick<Member, 'revision' | 
   return ({ revision, placement }) => revision === target.revision && placements.has(placement);
 }
 
-/** Like {@link madeFrom}. A machine that its platform will stop for maintenance is replaced as an outdated one is. */
+/** Like {@link madeFrom}. A machine that its platform will stop for maintenance, or that has aged, is replaced as an outdated one is. */
 export function updatedIn(target: Revision): (member: Member) => boolean {
   const isMadeFrom = madeFrom(target);
-  return (member) => isMadeFrom(member) && member.notice !== 'maintenance';
+  return (member) => isMadeFrom(member) && member.notice !== 'maintenance' && !member.aged;
 }
 
 /**

@@ -12,8 +12,8 @@ export interface Changes {
 }
 
 /**
- * Sorts machines by how soon they should go. Among equals, one of the largest zone goes first, and then the highest
- * ordinal or the newest.
+ * Sorts machines by how soon they should go. Among equals, one of the largest zone goes first, then the oldest
+ * of those that have aged, and then the highest ordinal or the newest.
  */
 export function inDeletionOrder(members: Member[], isUpdated: IsUpdated, quotaOf: QuotaOf): Member[] {
   const rank = (member: Member): number => {
@@ -27,11 +27,14 @@ export function inDeletionOrder(members: Member[], isUpdated: IsUpdated, quotaOf
   const sorted = members.toSorted(
     (one, other) =>
       rank(one) - rank(other) ||
+      (one.aged || other.aged ? agedSince(one) - agedSince(other) : 0) ||
       ordinalOf(other.name) - ordinalOf(one.name) ||
       other.createdAt - one.createdAt,
   );
   return sorted.some(({ zone }) => zone) ? largestZoneFirst(sorted, rank, isUpdated, quotaOf) : sorted;
 }
+
+const agedSince = ({ aged, createdAt }: Member): number => (aged ? createdAt : Infinity);
 
 function largestZoneFirst(
   sorted: Member[],
@@ -85,6 +88,21 @@ export function surplusOf(
     if (replicas > 0 && remaining <= allowed) break;
     if (isUpdated(member)) updated--;
     surplus++;
+  }
+  return members.slice(0, surplus);
+}
+
+/** While no window is open, the pool keeps any surge that it has, also if that has become outdated itself. */
+export function surplusBetweenWindows(
+  members: Member[],
+  replicas: number,
+  surge: number,
+  isUpdated: IsUpdated,
+): Member[] {
+  let outdated = members.filter((member) => !isUpdated(member)).length;
+  let surplus = 0;
+  while (members.length - surplus > replicas + Math.min(replicas > 0 ? surge : 0, outdated)) {
+    if (!isUpdated(members[surplus++]!)) outdated--;
   }
   return members.slice(0, surplus);
 }

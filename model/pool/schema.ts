@@ -5,6 +5,7 @@ import { failure, machineSpec, specFields } from '../machine/schema';
 import { DNS_LABEL, duration, labelKey, mapping, oneOf, size, timestamp } from '../manifests/fields';
 import { envelope, lastChange, metadata, protectedField } from '../manifests/metadata';
 import { preview } from '../manifests/preview';
+import { windows, windowWait } from '../windows';
 
 const NOT_A_SHARE = 'must be a whole number, or a percentage such as 25%';
 const share = z.union(
@@ -122,6 +123,22 @@ export const poolFields = mapping({
     .describe(
       'How long each Node condition may be bad before the machine is replaced. Ready is bad unless it is True, and any other unless it is False. The default is 5m for Ready, which also holds for a Node that is missing.',
     ),
+  healing: z
+    .array(oneOf('reboot', 'replace'))
+    .refine(
+      (given) => ['replace', 'reboot', 'reboot,replace'].includes(given.join()),
+      'must be [replace], [reboot, replace] or [reboot]',
+    )
+    .optional()
+    .describe(
+      'What is done about an unhealthy machine, in order. With reboot, it is first rebooted, or started if it is off. The default is [replace].',
+    ),
+  maxAge: duration('1s', '3650d')
+    .optional()
+    .describe("A machine is replaced at this age, within the pool's limits and windows."),
+  windows: windows.describe(
+    "A rollout, an upgrade, a renewal or a rolling reboot begins its next disruption only while one of these is open, and one of the cluster's.",
+  ),
 });
 
 function checkSpec(
@@ -189,10 +206,12 @@ const poolStatus = z.object({
   desired: z.int(),
   machines: z.int().describe('All of them, also those that are being deleted.'),
   ready: z.int(),
-  updated: z.int().describe('Machines of the current template.'),
+  updated: z.int().describe('Machines of the current template that are younger than maxAge.'),
   failed: z.int(),
   paused: z.boolean(),
-  settled: z.boolean().describe('Whether it has exactly its replicas, and all are ready and updated.'),
+  settled: z
+    .boolean()
+    .describe('Whether it has exactly its replicas, and all are ready, updated and rebooted.'),
   message: z.string().describe('What it is doing or waiting for.'),
   lastFailure: failure.optional().describe('Why its machines fail to come up, while they do.'),
   zones: z.array(z.object({ name: z.string(), machines: z.int(), ready: z.int() })).optional(),
@@ -207,6 +226,18 @@ const poolStatus = z.object({
     )
     .optional()
     .describe('Where a platform has had no room, and until when the pool does not try there.'),
+  window: windowWait
+    .extend({ waiting: z.array(z.enum(['rollout', 'maxAge', 'reboot'])) })
+    .optional()
+    .describe(windowWait.description!),
+  reboot: z
+    .object({
+      since: timestamp,
+      left: z.int().describe('The machines that are being rebooted, or whose turn is still to come.'),
+      stoppedAt: z.string().optional().describe('A machine that has not come back.'),
+    })
+    .optional()
+    .describe('Set during a rolling reboot.'),
   lastChange: lastChange.optional(),
   preview: preview.optional(),
   warnings: z.array(z.string()).optional().describe('Set only in the answer to a change.'),

@@ -8,8 +8,9 @@ import type { Plan } from './plan';
 import { currentRevision, updatedIn } from './revisions';
 import type { PoolStatus } from './schema';
 import { isShortage } from './spread';
+import { names, rebootSentence, rebootStatusOf, windowSentence, windowWaitOf } from './upkeep-status';
 
-const names = (members: Member[]): string => someOf(members.map(({ name }) => name));
+const REMEDIES = { reboot: 'rebooted', replace: 'replaced' };
 
 /** What the pool's workflow has learned beside its state. */
 export interface Hindrances {
@@ -47,6 +48,7 @@ export function statusOf(pool: PoolState, plan: Plan, now: number, hindrances: H
     settled:
       !record.deletion &&
       !plan.zoneSizes &&
+      !plan.rollingReboot &&
       [members.length, ready, updated].every((amount) => amount === desired),
     lastFailure: desired > 0 && !(plan.setbacks.length > 0 && isFull) ? plan.backoff?.failure : undefined,
     zones: record.spec.zones?.map(({ name }) => {
@@ -54,8 +56,11 @@ export function statusOf(pool: PoolState, plan: Plan, now: number, hindrances: H
       return { name, machines: own.length, ready: own.filter(isReady).length };
     }),
     shortages: shortages.length > 0 ? shortages : undefined,
+    window: windowWaitOf(pool, plan),
+    reboot: rebootStatusOf(pool, plan),
   };
   const notes = record.deletion ? [] : placementNotes(pool, plan, counts);
+  if (counts.window) notes.unshift(windowSentence(pool, counts.window));
   return { ...counts, message: [sentence(pool, plan, counts, hindrances), ...notes].join(' ') };
 }
 
@@ -128,17 +133,25 @@ function sentence(
     return `The rollout is paused, with ${status.updated} of ${status.desired} updated.`;
   }
 
-  const rolling = outdated > 0 ? `Rolling out, with ${status.updated} of ${status.desired} updated. ` : '';
+  const rolling =
+    outdated > 0 && !status.window
+      ? `Rolling out, with ${status.updated} of ${status.desired} updated. `
+      : '';
   const because = cause ? ` ${cause}` : '';
   if (plan.remove.length > 0) return `${rolling}Deleting ${names(plan.remove)}.`;
   if (plan.add > 0) return `${rolling}Creating ${count(plan.add, 'machine')}.`;
   if (starting.length > 0) return `${rolling}Waiting for ${names(starting)} to come up.${because}`;
   if (leaving.length > 0) return `${rolling}Waiting for ${names(leaving)} to be deleted.${because}`;
-  if (plan.unproven.length > 0) {
+  const healed = [...plan.ailing, ...members.filter(({ rebooting }) => rebooting === 'heal')];
+  if (healed.length > 0) return `${rolling}Restarting ${names(healed)}, to heal it.${because}`;
+  const rebooting = plan.rollingReboot && rebootSentence(pool, plan.rollingReboot, plan.gate.isOpen, because);
+  if (rebooting) return rebooting;
+  if (plan.unproven.length > 0 && !status.window) {
     return `${rolling}Waiting for ${names(plan.unproven)} to stay healthy for ${record.spec.minReady}.`;
   }
   if (plan.unhealthy.length > 0) {
-    return `${rolling}${names(plan.unhealthy)} unhealthy, and replaced if that lasts beyond its timeout.`;
+    const remedies = (record.spec.healing ?? ['replace']).map((each) => REMEDIES[each]).join(' or ');
+    return `${rolling}${names(plan.unhealthy)} unhealthy, and ${remedies} if that lasts beyond its timeout.`;
   }
   const suspended = members.filter(isHealingSuspended);
   const isHeld = outdated > 0 || status.machines > status.desired;

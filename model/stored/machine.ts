@@ -92,6 +92,11 @@ export const machineRecord = eventLog.extend({
   failures: pastFailures.optional(),
   /** Set if its pool has decided to replace it. */
   deletionCause: z.enum(['heal', 'roll']).optional(),
+  /** In a pool: when its last reboot was asked for, and when its pool last restarted it to heal it. */
+  rebootedAt: z.number().optional(),
+  healedAt: z.number().optional(),
+  /** In a pool that has no cluster: since when its instance is stopped. */
+  stoppedAt: z.number().optional(),
   /** How many times its manifest has changed. It is set at the first edit. */
   generation: z.number().optional(),
   /** How many times its timeouts were changed during its create. */

@@ -102,6 +102,10 @@ export const poolRecord = ownerFields.extend({
   appliedReplicas: z.number().optional(),
   /** After an adoption: the replicas that a manifest can have if it was written without the adopted machines in mind. */
   beforeAdoption: z.array(z.number()).optional(),
+  /** The last request to reboot all its machines. */
+  reboot: z.object({ since: z.number(), by: z.string() }).optional(),
+  /** Set while the present rollout ignores the windows. `version` is the one that its cluster was to get at that time. */
+  hurried: z.object({ at: z.number(), version: z.string().optional() }).optional(),
   /** Those of its providers that do not answer. Only a pool with several providers is told. */
   unreachable: z.array(z.string()).optional(),
 });

@@ -11,6 +11,7 @@ import {
   ModifyInstanceAttributeCommand,
   RebootInstancesCommand,
   RunInstancesCommand,
+  StartInstancesCommand,
   TerminateInstancesCommand,
 } from '@aws-sdk/client-ec2';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
@@ -179,6 +180,12 @@ export class Ec2Provider implements Provider<Ec2Fields> {
   async reboot({ id }: Instance): Promise<void> {
     await this.call('other', (options) =>
       this.ec2.send(new RebootInstancesCommand({ InstanceIds: [id] }), options),
+    );
+  }
+
+  async powerOn({ id }: Instance): Promise<void> {
+    await this.call('create', (options) =>
+      this.ec2.send(new StartInstancesCommand({ InstanceIds: [id] }), options),
     );
   }
 

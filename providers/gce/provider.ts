@@ -209,6 +209,13 @@ export class GceProvider implements Provider<GceFields> {
     );
   }
 
+  async powerOn({ id }: Instance): Promise<void> {
+    const [zone = '', instance] = id.split('/');
+    await this.api.operate('create', zone, ({ instances }) =>
+      instances.start({ project: this.project, zone, instance }),
+    );
+  }
+
   /** It also takes `zone/name` as an ID. */
   async discover(id?: string): Promise<DiscoveredInstance[]> {
     const [, zone, reference] = /^([-\w]+)\/([-\w]+)$/.exec(id ?? '') ?? [];

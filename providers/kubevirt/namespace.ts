@@ -123,6 +123,11 @@ export class Namespace {
     return this.call('other', (api) => api.put(path, {}));
   }
 
+  start(vm: string): Promise<void> {
+    const path = `/apis/subresources.kubevirt.io/v1/namespaces/${this.name}/virtualmachines/${vm}/start`;
+    return this.call('create', (api) => api.put(path, {}));
+  }
+
   /** The object stays until all that it owns has gone: a VM, until its guest has stopped. */
   delete(resource: Resource, object: KubeObject): Promise<void> {
     const policy = resource === 'virtualmachines' ? 'Foreground' : undefined;

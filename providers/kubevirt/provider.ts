@@ -152,6 +152,14 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
     return this.namespace.softReboot(nameIn(id));
   }
 
+  async powerOn({ uid, id }: Instance): Promise<void> {
+    const vm = await this.findVm(uid, id);
+    if (!vm) return;
+    // KubeVirt's own `start` would give a halted VM the strategy Always.
+    if (vm.spec.runStrategy !== 'Halted') return this.namespace.start(vm.metadata.name);
+    await this.namespace.patch('virtualmachines', vm, { spec: { runStrategy: 'RerunOnFailure' } });
+  }
+
   /** It also takes a VM's name as an ID. */
   async discover(id?: string): Promise<DiscoveredInstance[]> {
     const describe = (vm: Vm, guest: Vmi | undefined): DiscoveredInstance => {

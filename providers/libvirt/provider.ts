@@ -233,6 +233,12 @@ export class LibvirtProvider implements Provider<LibvirtFields> {
     );
   }
 
+  powerOn({ id }: Instance): Promise<void> {
+    return failOnRefusal(
+      this.context.limited('create', async () => void (await this.virsh.run(['start', id]))[0].text()),
+    );
+  }
+
   /** It also takes a domain's name as an ID. */
   discover(id?: string): Promise<DiscoveredInstance[]> {
     return this.context.limited('other', async () => {

@@ -127,6 +127,10 @@ export class OpenNebulaProvider implements Provider<OpenNebulaFields> {
     return this.act('other', 'reboot', id);
   }
 
+  powerOn({ id }: Instance): Promise<void> {
+    return this.act('create', 'resume', id);
+  }
+
   async discover(id?: string): Promise<DiscoveredInstance[]> {
     const { installation } = this.context;
     if (id === undefined) {

@@ -81,6 +81,7 @@ const providerMethods = z
         'log',
         'notices',
         'reboot',
+        'powerOn',
         'discover',
         'adopt',
         'release',
@@ -188,6 +189,7 @@ function driverOf(
     destroy: (seen, proof) => call('destroy', ignored, () => provider.destroy(seen, proof)),
     log: provider.log && ((seen) => call('log', anyText, () => provider.log!(seen))),
     notices: provider.notices && ((seen) => call('notices', notices, () => provider.notices!(seen))),
+    powerOn: provider.powerOn && ((seen) => call('powerOn', ignored, () => provider.powerOn!(seen))),
     reboot: provider.reboot && ((seen) => call('reboot', ignored, () => provider.reboot!(seen))),
     discover:
       provider.discover &&

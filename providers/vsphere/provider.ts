@@ -151,6 +151,10 @@ export class VSphereProvider implements Provider<VSphereFields> {
     if (!asked) await this.inventory.task('ResetVM_Task', vmRef(id));
   }
 
+  async powerOn({ id }: Instance): Promise<void> {
+    await ignoringFaults(['InvalidPowerState'], this.inventory.task('PowerOnVM_Task', vmRef(id)));
+  }
+
   async discover(id?: string): Promise<DiscoveredInstance[]> {
     const vms = id === undefined ? await this.allVms() : [await unlessMissing(this.read(vmRef(id)))];
     return vms.flatMap((vm) => {

@@ -2,6 +2,7 @@ import type { Secrets } from '../../io/secrets';
 import { joinCa } from '../../kubernetes/join/address';
 import { parseKubeconfig } from '../../kubernetes/kubeconfig';
 import { parseAddon } from '../../kubernetes/managed/addons';
+import { serverPoolsOf } from '../../model/cluster/managed/inventory';
 import { dueForRenewal } from '../../model/cluster/managed/plan';
 import { isManaged } from '../../model/cluster/managed/state';
 import { type ClusterSpec, renamedSecretConflict, secretsOf } from '../../model/cluster/schema';
@@ -9,6 +10,7 @@ import type { Metadata } from '../../model/manifests/metadata';
 import type { Effects } from '../../model/manifests/preview';
 import { type FieldError, TenureError } from '../../model/problem';
 import type { ClusterRecord } from '../../model/stored/owners';
+import { closedUntil } from '../../model/windows';
 import type { Grant } from '../access';
 import type { Backend } from '../backend';
 import { refuseIf } from '../http/problems';
@@ -87,5 +89,11 @@ export async function effectsOfCluster(
     ({ status, owner }) =>
       renewed.has(owner!.uid) || (version !== before.spec.version && status.version !== version),
   ).length;
-  return { create: replaced, destroy: replaced };
+  if (replaced === 0) return {};
+  // The control plane goes first.
+  const pools = await backend.use((store) => store.pools.list());
+  const own = pools.filter(({ spec }) => spec.template.cluster === after.metadata.name);
+  const [first] = serverPoolsOf({ cluster: after, pools: own, machines });
+  const wait = closedUntil([after.spec.windows, first?.spec.windows], backend.clock.now());
+  return { create: replaced, destroy: replaced, waitsUntil: wait?.opensAt };
 }

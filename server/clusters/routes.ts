@@ -15,6 +15,7 @@ import { type Services, serving } from '../kinds/routes';
 import { admitCluster, effectsOfCluster } from './admission';
 import { snapshotRoutes } from './snapshots';
 import { withdrawIfEndpointIsTaken } from './virtual-ips';
+import { assertWindowsMeet } from './windows';
 
 export function clusterRoutes(services: Services): void {
   const { api, backend, log } = services;
@@ -28,7 +29,10 @@ export function clusterRoutes(services: Services): void {
       const all = await backend.resourcesFor(grant);
       return records.flatMap((each) => clusterIn(grant, all, clusters.present(each)) ?? []).slice(0, limit);
     },
-    admit: (given, existing, { grant }) => admitCluster(backend, given, existing, grant),
+    async admit(given, existing, { grant, assumePools }) {
+      if (existing) await assertWindowsMeet(backend, existing, given.spec.windows, assumePools);
+      return admitCluster(backend, given, existing, grant);
+    },
     effectsOf: (before, after) => effectsOfCluster(backend, before, after),
     onCreated: (record, grant) => withdrawIfEndpointIsTaken(backend, record, grant),
   });

@@ -64,6 +64,13 @@ export const dryRun = flag.describe(
   'Check everything, change nothing, and say in status.preview what would happen.',
 );
 
+export const assumePools = z
+  .string()
+  .optional()
+  .describe(
+    'For a cluster: the pools, with commas between them, whose windows are about to change too and are not checked.',
+  );
+
 export const dryRunOptions = {
   dryRun,
   assumeCluster: flag.describe('In a dry run: do not look for the cluster, which is about to be created.'),

@@ -25,6 +25,7 @@ import { assertProvidersCan } from '../backend/platforms';
 import { assertNamedAsPath, found, refuseIf } from '../http/problems';
 import type { Confinement } from '../http/route';
 import {
+  assumePools,
   createOnly,
   dryRun,
   dryRunOptions,
@@ -131,10 +132,10 @@ export function ownerRoutes<Of extends Kind, Owner extends AnyOwner, Spec>(
 
   serve('put', {
     touches: rules.touches.put,
-    query: writeQuery({ ...dryRunOptions, maxDestroy, createOnly }),
+    query: writeQuery({ ...dryRunOptions, maxDestroy, createOnly, assumePools }),
     body: rules.manifest,
     async handle({ params: { name }, body, grant, ownerUid, query }) {
-      const { dryRun, maxDestroy, createOnly, ...assumptions } = query;
+      const { dryRun, maxDestroy, createOnly, assumePools, ...assumptions } = query;
       assertNamedAsPath(body.metadata, name);
       const metadata = newMetadata(body.metadata, grant, backend.clock);
       const existing = await owners.use((store) => store.read(name));
@@ -148,7 +149,7 @@ export function ownerRoutes<Of extends Kind, Owner extends AnyOwner, Spec>(
         resourceVersion: resourceVersion ?? (isBounded && existing ? resourceVersionOf(existing) : undefined),
         ...rules.optionsFor?.(body.spec),
       };
-      const admitting = { grant, ...(dryRun && assumptions) };
+      const admitting = { grant, assumePools: assumePools?.split(','), ...(dryRun && assumptions) };
       const record = await rules.admit({ metadata, spec: body.spec }, existing, admitting);
       const change = { action: 'put', metadata, spec: record.spec, ...options } as Put;
       if (existing) await rules.checkChange?.(existing, change);

@@ -23,6 +23,8 @@ export interface AdmitOptions {
   assumeCluster?: boolean;
   /** For a dry run whose address pools the same apply may be about to create. */
   assumeAddressPools?: boolean;
+  /** For a cluster: the pools to which the same apply is about to give their windows. */
+  assumePools?: string[];
   /** For a pool that exists. Its protection may have to be removed while its cluster is being deleted. */
   allowDeletingCluster?: boolean;
 }

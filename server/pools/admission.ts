@@ -12,7 +12,9 @@ import { placementsByZone } from '../../model/pool/placements';
 import { plan } from '../../model/pool/plan';
 import type { poolManifest, PoolStatus } from '../../model/pool/schema';
 import { statusOf } from '../../model/pool/status';
+import { TenureError } from '../../model/problem';
 import type { ClusterRecord, PoolRecord } from '../../model/stored/owners';
+import { closedUntil, neverMeets, nextOpening } from '../../model/windows';
 import type { Backend } from '../backend';
 import { takenWithCluster } from '../clusters/protection';
 import { admitMachine, type AdmitOptions } from '../machines/admission';
@@ -31,6 +33,12 @@ export async function admitPool(
     const machine = { name: `${metadata.name}-xxxxx`, spec: check(machineSpec, spec, [at]) };
     const allowDeletingCluster = existing?.spec.protected;
     cluster = await admitMachine(backend, machine, at, { ...options, allowDeletingCluster });
+  }
+  const ofCluster = options.assumeCluster ? undefined : cluster?.spec.windows;
+  if (!nextOpening([given.windows, ofCluster], backend.clock.now())) {
+    throw TenureError.invalid([
+      { field: 'spec.windows', message: neverMeets(`the cluster ${given.template.cluster}`) },
+    ]);
   }
   // The workflow of a pool that exists works its replicas out itself, because an autoscaler may change them meanwhile.
   const replicas = (existing && given.replicas) ?? replicasAfterApply(existing, given, given.replicas);
@@ -51,7 +59,13 @@ export async function effectsOfPool(
     (was.spec.protected && !is.spec.protected) ||
     (was.spec.template.protected && !is.spec.template.protected);
   const destroy = endsProtection && (await takenWithCluster(backend, is.spec.template.cluster, { pool: is }));
-  return destroy ? { destroy } : poolEffects(was, is, await backend.use(({ fleet }) => fleet.machines()));
+  if (destroy) return { destroy };
+  const now = backend.clock.now();
+  const effects = poolEffects(was, is, await backend.use(({ fleet }) => fleet.machines()), now);
+  if (Math.min(effects.create, effects.destroy) === 0 || is.hurried) return effects;
+  const name = is.spec.template.cluster;
+  const cluster = name === undefined ? undefined : await backend.use(({ clusters }) => clusters.read(name));
+  return { ...effects, waitsUntil: closedUntil([is.spec.windows, cluster?.spec.windows], now)?.opensAt };
 }
 
 /** Returns the warnings about a pool that has just been changed. */

@@ -13,15 +13,16 @@ import type { PoolRecord } from '../../model/stored/owners';
 import { assertControlPlaneStays } from '../clusters/protection';
 import { found, refuseIf } from '../http/problems';
 import type { Request } from '../http/route';
-import { listOf, preconditions, resourceVersion, writeQuery } from '../http/routing';
+import { flag, listOf, preconditions, resourceVersion, writeQuery } from '../http/routing';
 import { ownerRoutes, Owners } from '../kinds/owners';
 import { type Services, serving } from '../kinds/routes';
 import { refuseIfClusterCloses } from '../machines/admission';
 import { admitPool, effectsOfPool, poolWarnings } from './admission';
+import { assertCanReboot, assertPoolCanReboot } from './reboots';
 import { withUserDataDrift } from './user-data-drift';
 
 export function poolRoutes(services: Services): void {
-  const { api, backend } = services;
+  const { api, backend, platforms } = services;
   const serve = serving(api, 'Pool', pool.meta({ id: 'Pool' }));
   const pools = new Owners(backend, 'Pool', (store) => store.pools);
   const machines = (): Promise<MachineRecord[]> => backend.use(({ fleet }) => fleet.machines());
@@ -36,7 +37,11 @@ export function poolRoutes(services: Services): void {
           .slice(0, limit)
           .map(async (each) => pools.present(await withUserDataDrift(each, machines, backend.secrets))),
       ),
-    admit: (given, existing, options) => admitPool(backend, given, existing, options),
+    async admit(given, existing, options) {
+      const record = await admitPool(backend, given, existing, options);
+      if (record.spec.healing?.includes('reboot')) await assertCanReboot(platforms, record);
+      return record;
+    },
     optionsFor: ({ replicas }) => ({ keepReplicas: replicas === undefined || undefined }),
     checkChange: (existing, change) => assertControlPlaneStays(backend, existing, change),
     apply: applyPoolChange,
@@ -63,16 +68,34 @@ export function poolRoutes(services: Services): void {
       ownerUid: ownerUid ?? record.metadata.uid,
     };
     await assertControlPlaneStays(backend, record, request);
+    if (asked.action === 'reboot') await assertPoolCanReboot(backend, platforms, record);
     return pools.change(name, request);
   }
 
-  for (const [action] of rolloutActions()) {
+  for (const [action] of rolloutActions().filter(([name]) => name !== 'resume')) {
     serve(action, {
       touches: 'poolChange',
       query,
       handle: async (request) => pools.present(await change(request, { action })),
     });
   }
+
+  serve('resume', {
+    touches: 'poolChange',
+    query: writeQuery({
+      ...preconditions,
+      now: flag.describe('The present rollout ignores the maintenance windows.'),
+    }),
+    async handle(request) {
+      const { now } = request.query;
+      const name =
+        now && (await pools.use((store) => store.read(request.params.name)))?.spec.template.cluster;
+      const cluster = name ? await backend.use(({ clusters }) => clusters.read(name)) : undefined;
+      return pools.present(
+        await change(request, { action: 'resume', now, clusterVersion: cluster?.spec.version }),
+      );
+    },
+  });
 
   serve('scale', {
     touches: 'poolChange',

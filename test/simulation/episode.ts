@@ -14,6 +14,7 @@ import { sshServers } from './substitutes/ssh-session';
 import { temporalServers } from './temporal';
 import { failRunningWorkflow } from './temporal/workflow';
 import { type Violation, World } from './world';
+import { liveAYear } from './year';
 
 export interface EpisodeOptions {
   seed: string;
@@ -22,6 +23,8 @@ export interface EpisodeOptions {
   /** The numbers of the only turns that are taken. */
   only?: number[];
   smallPools?: boolean;
+  /** In place of drawn actions, a cluster of this many nodes lives for a year. */
+  year?: number;
 }
 
 export interface Episode {
@@ -126,11 +129,12 @@ export async function runEpisode(options: EpisodeOptions): Promise<Episode> {
   const onRejection = (error: unknown) => failRunningWorkflow(error) || crash(error);
   process.on('unhandledRejection', onRejection);
   const play = async () => {
-    if (!options.smallPools) world.people.poolFactor = world.random.fork('fleet').pick([1, 1, 6, 16])!;
+    if (options.year) world.people.poolFactor = options.year;
+    else if (!options.smallPools) world.people.poolFactor = world.random.fork('fleet').pick([1, 1, 6, 16])!;
     startChecker(world);
     await setUp(world);
     kernel.mostEvents *= Math.sqrt(world.people.poolFactor);
-    await takeTurns(episode, options, random.fork('turns'));
+    await (options.year ? liveAYear(world, options.year) : takeTurns(episode, options, random.fork('turns')));
     await endEpisode(world);
   };
   const violated = new Promise<void>((resolve) =>

@@ -71,10 +71,11 @@ async function* inJobs(options: Options) {
   }
 }
 
-/** They go on until the caller stops, unless the seed is N.I, which names the episode I of the seed N. */
+/** They go on until the caller stops, unless it is a year, or the seed is N.I, which names the episode I of the seed N. */
 export async function* episodesOf(options: Options): AsyncGenerator<Summary> {
-  const { seed, jobs = 1, only, smallPools, story } = options;
-  if (seed.includes('.')) yield summarize({ seed, lifecycles: EPISODE, only, smallPools }, story);
+  const { seed, jobs = 1, only, smallPools, story, year } = options;
+  if (year) yield summarize({ seed, lifecycles: 15 * year + EPISODE, year }, story);
+  else if (seed.includes('.')) yield summarize({ seed, lifecycles: EPISODE, only, smallPools }, story);
   else yield* jobs > 1 ? inJobs(options) : inThisProcess(options);
 }
 

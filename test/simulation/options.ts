@@ -12,6 +12,7 @@ export interface Options {
   shrinks: boolean;
   keepGoing?: boolean;
   smallPools?: boolean;
+  year?: number;
   untilReached?: boolean;
   listUnreached?: boolean;
   stacks?: boolean;
@@ -61,6 +62,9 @@ export function parseOptions(args: string[], faults: string[]): Options {
     .option('--no-shrink', 'do not look for a shorter list of actions')
     .option('--keep-going', 'name each failing episode, and go on')
     .option('--small-pools', 'draw no large pools, which makes more actions in the same time')
+    .option('--year <nodes>', 'play one year of a cluster with a weekly window and a maximum age', (text) =>
+      Number(matching(/^[1-9]\d*$/, 'a number above 0')(text)),
+    )
     .option('--until-reached', 'stop when every route, step and wait is reached, but for the rare waits')
     .option('--list-unreached', 'name the routes, steps and waits that the run has not reached')
     .option('--stacks', 'give errors their stack traces, which takes time')

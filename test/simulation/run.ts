@@ -13,19 +13,20 @@ const MOST_VIOLATIONS = 30;
 
 function printFailure(
   { violation, world }: Episode,
-  { seed, only, smallPools }: EpisodeOptions,
+  { seed, only, smallPools, year }: EpisodeOptions,
   fault?: string,
 ) {
   const story = world.story.about(...violation!.subjects);
   const end = story.findIndex((line) => line.includes('VIOLATION')) + 1;
   console.log(story.slice(Math.max(0, end - STORY_LINES), end).join('\n'));
   console.log(
-    `\nTo repeat it: npm run simulate -- --seed ${seed}${smallPools ? ' --small-pools' : ''}${fault ? ` --fault ${fault}` : ''}${only ? ` --only ${only.join(',') || 0}` : ''}`,
+    `\nTo repeat it: npm run simulate -- --seed ${seed}${year ? ` --year ${year}` : ''}${smallPools ? ' --small-pools' : ''}${fault ? ` --fault ${fault}` : ''}${only ? ` --only ${only.join(',') || 0}` : ''}`,
   );
 }
 
 async function explain({ options, episode: known }: Summary, { shrinks, only, fault }: Options) {
   const episode = known ?? (await runEpisode(options));
+  if (options.year) return printFailure(episode, options, fault);
   const short = shrinks && !only ? await shrink(options, episode) : { episode, only };
   console.log(`\n${short.episode.turns.length} of its ${episode.turns.length} actions do so too:`);
   for (const { number, at, text } of short.episode.turns.slice(-STORY_LINES)) {

@@ -47,6 +47,25 @@ long(test)(
   HALF_AN_HOUR,
 );
 
+async function livesAYear(nodes: number) {
+  const { isClean, printed, valuesOf } = await simulate({ year: nodes });
+  expect(isClean || printed).toBe(true);
+  // A month's age and a weekly window give each place about ten machines.
+  expect(Number(valuesOf('lifecycles')[0])).toBeGreaterThan(10 * nodes);
+}
+
+long(test)(
+  'a small cluster keeps to its window and its maxAge for a year',
+  () => livesAYear(4),
+  HALF_AN_HOUR,
+);
+
+(EXHAUSTIVE ? test : test.skip)(
+  '500 nodes keep to their window and their maxAge for a year (exhaustive)',
+  () => livesAYear(500),
+  2 * HALF_AN_HOUR,
+);
+
 (EXHAUSTIVE ? test : test.skip)(
   'a new seed breaks no rule (exhaustive)',
   async () => {

@@ -70,7 +70,9 @@ export async function startFaultyWorker(
   const intercept: ActivityInterceptorsFactory = (context) => ({
     inbound: {
       async execute(input, next) {
-        const tamper = tampers.get((input.args[0] as { name?: string })?.name ?? '');
+        // An activity that takes nothing with a name goes by its workflow's ID.
+        const name = (input.args[0] as { name?: string })?.name ?? context.info.workflowExecution?.workflowId;
+        const tamper = tampers.get(name ?? '');
         if (!tamper) return next(input);
         if (context.info.isLocal) {
           if (!tamper.takesLocalCalls) return { deferred: 'A test tampers with it.' };

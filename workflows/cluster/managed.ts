@@ -38,6 +38,7 @@ export class ClusterReconciler {
   wake(): void {
     const { record } = this;
     record.status.stalled = false;
+    record.status.window = undefined;
     this.showPendingSnapshot();
     this.round?.cancel();
   }
@@ -62,8 +63,12 @@ export class ClusterReconciler {
       if (!result || record.deletion) continue;
       failoverMs = result.failoverMs;
       record.managed = result.managed;
-      // A field that is undefined does not survive the trip through JSON, so these two are cleared first.
-      Object.assign(record.status, { version: undefined, snapshotError: undefined }, result.status);
+      // A field that is undefined does not survive the trip through JSON, so these are cleared first.
+      Object.assign(
+        record.status,
+        { version: undefined, snapshotError: undefined, window: undefined },
+        result.status,
+      );
       this.showPendingSnapshot();
       upsertMemo({ record, status: record.status });
       showDetails([record.status.phase, record.status.waitingFor || record.status.message]);

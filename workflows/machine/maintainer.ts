@@ -1,6 +1,6 @@
 import { CancellationScope, condition, log, sleep } from '@temporalio/workflow';
 import { MAINTENANCE } from '../../model/kinds/operations';
-import { logMachineEvent, type MaintenanceRequest } from '../../model/machine/changes';
+import { hasServed, logMachineEvent, type MaintenanceRequest } from '../../model/machine/changes';
 import { optionsSentence } from '../../model/machine/deletion';
 import { mergeProgress } from '../../model/machine/record';
 import type { Maintenance } from '../../model/machine/schema';
@@ -34,7 +34,8 @@ export class Maintainer {
   }
 
   /** Whether the request asks for anything that is not already under way. */
-  changesAnything({ action, force, duringPause }: MaintenanceRequest): boolean {
+  changesAnything({ action, force, duringPause, forPool }: MaintenanceRequest): boolean {
+    if (forPool) return !hasServed(this.record, forPool);
     const { maintenance } = this.record.status;
     return (
       maintenance?.state !== MAINTENANCE[action].state ||
@@ -42,9 +43,9 @@ export class Maintainer {
     );
   }
 
-  request({ action, by = 'temporal', force, duringPause }: MaintenanceRequest): void {
+  request({ action, by = 'temporal', force, duringPause, forPool }: MaintenanceRequest): void {
     const { record } = this;
-    const state = MAINTENANCE[action].state;
+    const state = forPool?.skipsDrain ? 'Healing' : MAINTENANCE[action].state;
     const { maintenance } = record.status;
     if ((force || duringPause) && maintenance?.state === state) {
       // The saga that is under way need not start again. It reads the option from the record, and a pause the event.
@@ -53,7 +54,13 @@ export class Maintainer {
     } else {
       record.status.maintenance = { state, by, since: new Date().toISOString(), force: force || undefined };
     }
-    logMachineEvent(record, action, Date.now(), by, optionsSentence({ force }));
+    if (forPool) {
+      Object.assign(record.status.maintenance!, { cause: forPool.cause, wasCordoned: forPool.wasCordoned });
+    }
+    if (action === 'reboot' && record.owner && hasVersion(9)) {
+      record[forPool?.cause === 'heal' ? 'healedAt' : 'rebootedAt'] = Date.now();
+    }
+    logMachineEvent(record, action, Date.now(), by, forPool?.reason ?? optionsSentence({ force }));
     this.changed();
     void this.run();
   }
@@ -81,7 +88,7 @@ export class Maintainer {
     const { due } = this;
     if (status.phase !== 'Failed' || !due || due.state === 'Uncordoning' || !hasVersion(8)) return;
     const problem = `It was stopped, because the machine has failed as ${status.failure!.reason}. Pods may be left.`;
-    status.maintenance = { ...due, state: 'Drained', problem };
+    status.maintenance = due.cause === 'heal' ? undefined : { ...due, state: 'Drained', problem };
     this.changed();
   }
 
@@ -149,7 +156,16 @@ export class Maintainer {
       const { name, uid } = metadata;
       log.warn(`The maintenance of ${name} has not gone as asked`, { machine: name, uid, cause: problem });
     }
+    if (failure && asked.cause === 'heal') return this.giveUpHealing(asked, failure.message);
     status.maintenance =
       failure || asked.state === 'Draining' ? { ...asked, state: 'Drained', problem } : undefined;
+  }
+
+  /** The maintenance ends and leaves no cordon, because either would keep the pool from its next remedy. */
+  private giveUpHealing({ state, by, wasCordoned }: Maintenance, problem: string): void {
+    const { record } = this;
+    logMachineEvent(record, 'reboot', Date.now(), by, `The reboot has not healed it. ${problem}`);
+    record.status.maintenance = undefined;
+    if (state === 'Rebooting' && !wasCordoned) this.request({ action: 'uncordon', by });
   }
 }

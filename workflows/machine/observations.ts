@@ -4,6 +4,7 @@ import type { Failure, Notice } from '../../model/machine/schema';
 import type { MachineRecord } from '../../model/stored/machine';
 import { workflowId } from '../messages/names';
 import type { Observation } from '../messages/payloads';
+import { hasVersion } from '../runtime/version';
 import type { Maintainer } from './maintainer';
 
 /** Records what a watcher has seen of a Running machine. Returns a failure if its instance is gone. */
@@ -16,6 +17,10 @@ export function recordObservation(
   logHealth(record, { instanceState, node });
   if (instanceId) status.instanceId = footprint.instance!.id = instanceId;
   if (instanceState) Object.assign(status, { instanceState, instanceError, addresses });
+  if (instanceState && record.owner && !spec.cluster) {
+    record.stoppedAt =
+      instanceState === 'stopped' && hasVersion(9) ? (record.stoppedAt ?? Date.now()) : undefined;
+  }
   if (node) status.node = node;
   if (notice) onNotice(record, maintainer, notice);
   if (drainUndone) maintainer.onUndone(drainUndone);

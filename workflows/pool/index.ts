@@ -2,7 +2,7 @@ import { log, makeContinueAsNewFunc, setHandler } from '@temporalio/workflow';
 import { whyReplicasAreFilled } from '../../model/pool/autoscale';
 import type { PoolState } from '../../model/pool/members';
 import type { PoolRecord } from '../../model/stored/owners';
-import { memberChanged, providerChanged } from '../messages/definitions';
+import { memberChanged, providerChanged, windowsChanged } from '../messages/definitions';
 import { withCancelHandler } from '../runtime/cancellation';
 import { serveChanges } from '../runtime/owner';
 import { PoolReconciler } from './reconciler';
@@ -28,6 +28,7 @@ export async function pool(input: Partial<PoolState> & { record: PoolRecord }): 
     record.unreachable = answers ? others : [...others, provider];
     reconciler.wake();
   });
+  setHandler(windowsChanged, () => reconciler.wake());
 
   await withCancelHandler(onCancel, async () => {
     void reconciler.reports.run(shouldContinueAsNew);

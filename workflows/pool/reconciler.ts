@@ -20,9 +20,11 @@ import { activity, asDeleteAnswer } from './activity';
 import { randomSuffix, saltedUid } from './names';
 import { NodeChecks } from './node-checks';
 import { PoolPause } from './pause';
+import { PoolReboots } from './reboots';
 import { ReportBatches } from './report-batches';
 import { relabel, updateMembers } from './settings';
 import { WaitChecks } from './waits';
+import { PoolWindows } from './windows';
 
 /**
  * A pool creates and deletes machines by requests, this many at a time. They are not its children, so Temporal's limits
@@ -45,6 +47,8 @@ export class PoolReconciler {
   private readonly planner: Planner;
   private readonly nodes: NodeChecks;
   private readonly waits: WaitChecks;
+  private readonly windows: PoolWindows;
+  private readonly reboots: PoolReboots;
   /** The names that could not be used, each with the reason. */
   private readonly refused = new Map<string, { message: string; retryAt: number }>();
   private published = { status: '', adjusted: '' };
@@ -63,6 +67,8 @@ export class PoolReconciler {
     this.planner = new Planner(state);
     this.nodes = new NodeChecks(state);
     this.waits = new WaitChecks(state);
+    this.windows = new PoolWindows(state);
+    this.reboots = new PoolReboots(state, this.windows, this.pause);
   }
 
   wake(): void {
@@ -70,6 +76,7 @@ export class PoolReconciler {
     this.reports.hurry();
     // A shorter timeout must not make a machine overdue on the strength of an earlier check.
     if (currentVersion() >= 5) this.nodes.expire();
+    this.windows.expire();
     this.decide();
   }
 
@@ -102,6 +109,8 @@ export class PoolReconciler {
       if (departed.has(member.uid)) deprecatePatch('pool-remembers-departures');
       else this.onMemberUpdate(member);
     }
+    // Any plan that was made meanwhile has counted too few machines.
+    this.state.size = undefined;
   }
 
   async reconcile(): Promise<void> {
@@ -124,9 +133,12 @@ export class PoolReconciler {
       record.servedRequests = requests;
       return;
     }
+    if (next.gate.needsWindow) return this.windows.read();
     const urgent = addsFirst(next) ? this.namesFor(next).slice(0, BATCH) : [];
     if (urgent.length > 0) return this.add(urgent, next.placements);
-    if (next.remove.length > 0) return this.remove(next.remove.slice(0, BATCH));
+    if (next.remove.length > 0) return this.remove(next.remove.slice(0, BATCH), next.gate);
+    const reboots = this.reboots.ordersFor(next);
+    if (reboots.length > 0) return this.reboots.send(reboots);
     if (next.needsCheck && now >= this.nodes.dueAt) return this.nodes.run();
     if (
       this.state.version !== 1 &&
@@ -144,7 +156,14 @@ export class PoolReconciler {
 
     const retries = [...this.refused.values()].map(({ retryAt }) => retryAt).filter((time) => time > now);
     const checkAt = next.needsCheck ? this.nodes.dueAt : Infinity;
-    const wakeAt = Math.min(next.wakeAt, askAt, checkAt, this.waits.dueAt, ...retries);
+    const wakeAt = Math.min(
+      next.wakeAt,
+      askAt,
+      checkAt,
+      this.waits.dueAt,
+      ...retries,
+      ...this.reboots.retryTimes,
+    );
     const shouldWake = (): boolean => this.changed || workflowInfo().continueAsNewSuggested;
     if (wakeAt === Infinity) await condition(shouldWake);
     else await condition(shouldWake, wakeAt - now, { summary: record.status.message.slice(0, 100) });
@@ -160,7 +179,9 @@ export class PoolReconciler {
       if (next.add === 0 || (name && !next.vacant.includes(name))) this.refused.delete(name);
     }
     state.record.status = statusOf(state, next, Date.now(), {
-      problem: this.pause.isHeldUp ? PAUSED : (this.nodes.problem ?? [...this.refused.values()][0]?.message),
+      problem: this.pause.isHeldUp
+        ? PAUSED
+        : (this.nodes.problem ?? [...this.refused.values()][0]?.message ?? this.reboots.problem),
       cause: this.waits.cause,
     });
     return next;
@@ -221,13 +242,14 @@ export class PoolReconciler {
     }
   }
 
-  private async remove(toDelete: Member[]): Promise<void> {
+  private async remove(toDelete: Member[], gate?: Plan['gate']): Promise<void> {
     for (let start = 0; start < toDelete.length; start += BATCH) {
       const batch = toDelete.slice(start, start + BATCH);
       const named = batch.map((member) => ({
         name: member.name,
         uid: member.uid,
         ...removalOf(this.state, member),
+        inWindow: (gate?.isOpen && gate.bound.has(member)) || undefined,
       }));
       // Only a machine's first delete request can keep it.
       const deletion = { ...this.state.record.deletion, ...(batch.every(isLeaving) && { keep: undefined }) };
@@ -236,13 +258,16 @@ export class PoolReconciler {
         noteRemoval(this.state, member, Date.now());
       }
       const summary = `Delete ${batch.map(({ name }) => name).join(', ')}`;
-      const answers = (await activity(summary).deleteMembers(named, deletion)).map(asDeleteAnswer);
+      const answers = (await activity(summary).deleteMembers(named, deletion, this.windows.scope)).map(
+        asDeleteAnswer,
+      );
       this.forget(
         batch,
         answers.flatMap(({ uid, outcome }) => (outcome === 'deleted' ? uid : [])),
       );
       for (const { uid, outcome } of answers) {
         if (outcome === 'paused') this.pause.onRefused();
+        if (outcome === 'closed') this.windows.expire();
         if (outcome !== 'deleted') this.takeBack(uid);
       }
       this.unconfirmed.clear();

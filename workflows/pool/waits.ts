@@ -22,7 +22,9 @@ export class WaitChecks {
   choose(): void {
     const { members, record } = this.state;
     const slowest =
-      members.find(({ state }) => state === 'starting') ?? members.find(({ state }) => state === 'leaving');
+      members.find(({ state }) => state === 'starting') ??
+      members.find(({ state }) => state === 'leaving') ??
+      members.find(({ rebooting }) => rebooting && rebooting !== 'failed');
     if (!slowest || record.deletion || !follows(this.state, 5)) this.subject = undefined;
     else if (slowest.uid !== this.subject?.uid || slowest.state !== this.subject.state) {
       const { name, uid, state } = slowest;

@@ -1,4 +1,5 @@
 import { milliseconds } from '../../model/duration';
+import type { MachineFacts } from '../../model/machine/step-results';
 import type { Step } from '../runtime/step';
 import { hasVersion } from '../runtime/version';
 import { type Completion, drainNode } from './drain';
@@ -50,6 +51,31 @@ export const rebootInstance: Step<Completion> = {
     return drain;
   },
   record: (drain, machine) => drainNode.record!(drain, machine),
+};
+
+/** The pool's healing is suspended meanwhile, so a provider or an etcd that is in the way gets only so long. */
+export const restartLimitMs = ({ spec }: MachineFacts): number =>
+  Math.min(milliseconds('5m'), milliseconds(spec.timeouts.create));
+
+/** Whether the restart has helped is for the pool to see, which gives the Node its timeout again. */
+export const restartInstance: Step = {
+  name: 'restartInstance',
+  summary: 'Start the instance if it is off, and otherwise reboot it',
+  async run(saga, machine, outcomes) {
+    saga.timeout.start(restartLimitMs(machine), 'restart');
+    const wasOff = await saga.create((activities) => activities.powerOnInstance(saga.ref));
+    if (wasOff || !machine.footprint.cluster) return;
+    // Its etcd member can be healthy, and needed for the quorum, although its Node is not Ready.
+    if (isEtcdMember(machine)) await waitForRebootTurn.run(saga, machine, outcomes);
+    const bootId = await saga.call((activities) => activities.readBootId(saga.ref));
+    const isRebooted = await saga.create((activities) =>
+      activities.rebootUnhealthyInstance(saga.ref, bootId),
+    );
+    // The saga holds the etcd lock for as long as it runs.
+    if (isRebooted && isEtcdMember(machine)) {
+      await saga.wait((activities, poll) => activities.waitForReboot(saga.ref, bootId, poll));
+    }
+  },
 };
 
 export const uncordonNode: Step = {

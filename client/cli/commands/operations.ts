@@ -77,7 +77,11 @@ function poolCommands(program: Command): void {
     help: 'follow the pool until all its machines are ready and updated; fails if it cannot get there',
   };
   for (const [action, { help }] of [['status', status] as const, ...rolloutActions()]) {
-    followed(onPool(rollout, action, help)).action(calling(async () => (await pools()).rollout, action));
+    const command = followed(onPool(rollout, action, help));
+    if (action === 'resume') {
+      command.option('--now', 'let the present rollout ignore the maintenance windows');
+    }
+    command.action(calling(async () => (await pools()).rollout, action));
   }
   onPool(rollout, 'history', "list the pool's latest revisions").action(
     calling(async () => (await pools()).history),

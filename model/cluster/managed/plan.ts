@@ -1,5 +1,6 @@
 // Decides what a managed cluster does next, as a pure function of its inventory.
 import { milliseconds } from '../../duration';
+import { RENEWAL_IS_URGENT_AFTER_MS } from '../../pool/gate';
 import { revisionOf } from '../../pool/revisions';
 import type { MachineRecord } from '../../stored/machine';
 import type { PoolRecord } from '../../stored/owners';
@@ -15,6 +16,7 @@ import {
 } from './inventory';
 import { isFounded } from './state';
 import { compareVersions } from './version';
+import { closedFor } from './windows';
 
 export type ClusterAction =
   | { type: 'createKeys' | 'setUp' | 'applyAddons' | 'takeSnapshot' | 'admitWorkers' }
@@ -46,7 +48,7 @@ export function planCluster(
   if (!managed.controlPlaneComplete && isControlPlaneComplete(inventory)) {
     actions.push({ type: 'admitWorkers' });
   }
-  const upgrade = upgradeActions(inventory);
+  const upgrade = upgradeActions(inventory, now);
   return [...actions, ...(upgrade.length > 0 ? upgrade : renewalActions(inventory, now))];
 }
 
@@ -89,12 +91,16 @@ export function newerThanSpec({ cluster, machines }: ClusterInventory): MachineR
     .filter(({ status: { version } }) => version && compareVersions(version, cluster.spec.version!) > 0);
 }
 
-function upgradeActions(inventory: ClusterInventory): ClusterAction[] {
+function upgradeActions(inventory: ClusterInventory, now: number): ClusterAction[] {
   const { spec, managed } = inventory.cluster;
   const { controlPlaneVersion, workerVersion, controlPlaneComplete } = managed!;
   if (spec.version !== controlPlaneVersion) {
     const isTakenBack = compareVersions(spec.version!, controlPlaneVersion) < 0;
-    const mayBegin = isTakenBack || (controlPlaneComplete && unhealthyServers(inventory).length === 0);
+    const mayBegin =
+      isTakenBack ||
+      (controlPlaneComplete &&
+        unhealthyServers(inventory).length === 0 &&
+        !closedFor('beginUpgrade', inventory, now));
     if (mayBegin && newerThanSpec(inventory).length === 0) return [{ type: 'beginUpgrade' }];
   }
 
@@ -105,7 +111,9 @@ function upgradeActions(inventory: ClusterInventory): ClusterAction[] {
   );
   if (next) return [...setVersions([next], controlPlaneVersion), ...workers];
   const isUpgraded = notAt(controlPlaneVersion, serversOf(inventory)).length === 0;
-  return isUpgraded && workerVersion !== controlPlaneVersion ? [{ type: 'finishUpgrade' }] : workers;
+  return isUpgraded && workerVersion !== controlPlaneVersion && !closedFor('finishUpgrade', inventory, now)
+    ? [{ type: 'finishUpgrade' }]
+    : workers;
 }
 
 /** The control-plane machines that are old enough to be replaced for the sake of their certificates. */
@@ -119,8 +127,12 @@ export function dueForRenewal(inventory: ClusterInventory, now: number): Machine
 
 function renewalActions(inventory: ClusterInventory, now: number): ClusterAction[] {
   const pools = serverPoolsOf(inventory);
-  if (!pools.every(({ status }) => status.settled)) return [];
   const due = dueForRenewal(inventory, now);
+  // Other work that waits for a window must not let the certificates expire.
+  const isUrgent = due.some(
+    ({ metadata }) => Date.parse(metadata.creationTimestamp) + RENEWAL_IS_URGENT_AFTER_MS <= now,
+  );
+  if (!pools.every(({ status }) => status.settled || (isUrgent && status.window?.isIdle))) return [];
   // After a restart the pool has another revision, so its old machines do not cause a second one.
   const pool = pools.find((each) =>
     due.some(({ owner }) => owner?.uid === each.metadata.uid && owner.revision === revisionOf(each)),

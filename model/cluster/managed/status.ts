@@ -18,12 +18,13 @@ import {
 import { dueForRenewal, newerThanSpec, unhealthyServers } from './plan';
 import { isFounded } from './state';
 import { compareVersions } from './version';
+import { closedFor } from './windows';
 
 export type ManagedStatus = Pick<
   ClusterStatus,
-  'machines' | 'version' | 'versions' | 'waitingFor' | 'stalled' | 'warnings'
+  'machines' | 'version' | 'versions' | 'waitingFor' | 'stalled' | 'warnings' | 'window'
 >;
-type Wait = Pick<ClusterStatus, 'waitingFor' | 'stalled'>;
+type Wait = Pick<ClusterStatus, 'waitingFor' | 'stalled' | 'window'>;
 
 const names = (machines: MachineRecord[]): string =>
   someOf(machines.map(({ metadata }) => metadata.name).sort());
@@ -44,12 +45,13 @@ export function managedStatusOf(inventory: ClusterInventory, errors: string[], n
       const controlPlane = machines.filter(({ spec }) => isServer(spec.roles)).length;
       return { version, controlPlane, workers: machines.length - controlPlane };
     });
-  const wait = isFounded(inventory.cluster) ? waitOf(inventory) : foundingWait(inventory);
+  const wait = isFounded(inventory.cluster) ? waitOf(inventory, now) : foundingWait(inventory);
   return {
     machines: inventory.machines.length,
     version: versions.length === 1 ? versions[0]!.version : undefined,
     versions,
     stalled: wait.stalled,
+    window: wait.window && { ...wait.window, isIdle: wait.window.isIdle && errors.length === 0 },
     waitingFor: [...errors, wait.waitingFor].join(' ').trim(),
     warnings: warningsOf(inventory, now),
   };
@@ -69,7 +71,7 @@ function foundingWait(inventory: ClusterInventory): Wait {
 }
 
 /** The cases are in the order in which a founding and an upgrade pass through them. */
-function waitOf(inventory: ClusterInventory): Wait {
+function waitOf(inventory: ClusterInventory, now: number): Wait {
   const { spec, status, managed } = inventory.cluster;
   const { controlPlaneVersion, workerVersion, controlPlaneComplete } = managed!;
   if (isLost(inventory)) return stalled(CONTROL_PLANE_LOST);
@@ -91,11 +93,20 @@ function waitOf(inventory: ClusterInventory): Wait {
         `${names(newer)} already got ${controlPlaneVersion}, and Kubernetes has no downgrade. Set spec.version to that.`,
       );
     }
+    const closed = closedFor('beginUpgrade', inventory, now);
+    if (closed) return windowWait(`The upgrade to ${spec.version}`, closed);
     const cause = unhealthy.length > 0 ? `the Node of ${names(unhealthy)} to be Ready` : 'an etcd snapshot';
     return waiting(`The upgrade to ${spec.version} is waiting for ${cause}.`);
   }
   if (workerVersion !== controlPlaneVersion) {
     const outdated = notAt(controlPlaneVersion, serversOf(inventory));
+    const closed = !serverPool && outdated.length === 0 && closedFor('finishUpgrade', inventory, now);
+    if (closed) {
+      return windowWait(
+        `The upgrade of kube-proxy, DNS and the worker nodes to ${controlPlaneVersion}`,
+        closed,
+      );
+    }
     return rolloutWait(`Upgrading the control plane to ${controlPlaneVersion}.`, serverPool, outdated);
   }
   const ahead = serverPoolsOf(inventory).find(
@@ -109,17 +120,32 @@ function waitOf(inventory: ClusterInventory): Wait {
   const rolling = workerPoolsOf(inventory).filter((pool) => !pool.status.settled);
   return rolloutWait(
     `Upgrading the worker nodes to ${workerVersion}.`,
-    rolling.find(({ status }) => status.lastFailure) ?? rolling[0],
+    rolling.find(({ status }) => status.lastFailure) ??
+      rolling.find(({ status }) => !status.window?.isIdle) ??
+      rolling[0],
     outdated,
   );
 }
 
+function windowWait(subject: string, { opensAt }: { opensAt?: string }): Wait {
+  if (!opensAt) {
+    return stalled(
+      `${subject} waits, because the control plane's windows never meet the cluster's. Let them overlap.`,
+    );
+  }
+  return {
+    ...waiting(`${subject} waits for the maintenance window that opens at ${opensAt}.`),
+    window: { opensAt, isIdle: true },
+  };
+}
+
 function poolWait(stage: string, pool: PoolRecord | undefined): Wait {
   if (!pool) return waiting(stage);
-  const { lastFailure, paused, message } = pool.status;
+  const { lastFailure, paused, message, window } = pool.status;
   return {
     waitingFor: `${stage} Pool ${pool.metadata.name}: ${message}`,
     stalled: lastFailure !== undefined || paused,
+    window: window && { opensAt: window.opensAt, isIdle: window.isIdle },
   };
 }
 

@@ -18,6 +18,7 @@ import { checkProofs } from './proofs';
 import { checkSecrets } from './secrets';
 import { checkSettling } from './settling';
 import { checkUniqueness } from './uniqueness';
+import { checkWindows } from './windows';
 
 /** Has the world report each violation from now on. */
 export function startChecker(world: World) {
@@ -32,6 +33,7 @@ export function startChecker(world: World) {
   checkUniqueness(ledger);
   checkPoolSizes(ledger);
   checkPoolDecisions(ledger, judgeOfHealing(ledger));
+  checkWindows(ledger);
   checkProofs(ledger);
   checkNodes(ledger);
   checkEtcd(ledger);

@@ -1,5 +1,7 @@
 // A pool makes and deletes machines by itself. Each such decision is judged as the pool takes it, because its request can
 // be under way for as long as an outage lasts.
+import type { RebootOrder } from '../../../activities/pools/reboots';
+import { milliseconds } from '../../../model/duration';
 import { limitsOf } from '../../../model/pool/limits';
 import type { PoolRecord } from '../../../model/stored/owners';
 import type { DeleteRequest } from '../../../workflows/messages/payloads';
@@ -9,7 +11,7 @@ import type { PendingActivity } from '../temporal/runs';
 import { labelOf } from '../world/records';
 import { type Entry, type Ledger, RACE_MS } from './ledger';
 
-/** Is told of a Running machine that its pool has decided to replace as broken. */
+/** Is told of a Running machine that its pool has decided to replace or to reboot as broken. */
 export type HealingJudge = (entry: Entry, pool: PoolRecord) => void;
 
 /** All that a rollout can follow from. */
@@ -45,6 +47,7 @@ export function checkPoolDecisions(ledger: Ledger, judgeHealing: HealingJudge) {
       const { type, args } = activity;
       if (type === 'createMembers') judgeCreates(pool as PoolRecord, decode(args[2]).length);
       if (type === 'deleteMembers') for (const each of decode(args[0])) judgeDelete(pool as PoolRecord, each);
+      if (type === 'rebootMembers') for (const each of decode(args[0])) judgeReboot(pool as PoolRecord, each);
     }
   });
 
@@ -65,6 +68,18 @@ export function checkPoolDecisions(ledger: Ledger, judgeHealing: HealingJudge) {
     );
   }
 
+  function judgeReboot(pool: PoolRecord, { uid, cause }: RebootOrder) {
+    const entry = ledger.entries.get(uid);
+    if (cause !== 'heal' || entry?.state !== 'live' || entry.record.status.phase !== 'Running') return;
+    if (pool.spec.healing?.includes('reboot')) return judgeHealing(entry, pool);
+    violate(
+      pool,
+      'nothing is rebooted unasked',
+      `reboots ${labelOf(entry.record)}`,
+      entry.record.metadata.name,
+    );
+  }
+
   function judgeDelete(pool: PoolRecord, { uid, cause }: DeleteRequest) {
     const entry = ledger.entries.get(uid!);
     if (entry?.state !== 'live' || entry.record.deletion) return;
@@ -77,7 +92,8 @@ export function checkPoolDecisions(ledger: Ledger, judgeHealing: HealingJudge) {
     if (cause === 'roll') {
       const madeAt = Date.parse(record.metadata.creationTimestamp);
       const isOutdated = blueprints.get(pool.metadata.uid)!.changedAt > madeAt - RACE_MS;
-      return isOutdated || refuse('though nothing has changed that it was made from');
+      const isOld = pool.spec.maxAge && kernel.now - madeAt >= milliseconds(pool.spec.maxAge);
+      return isOutdated || isOld || refuse('though nothing has changed that it was made from');
     }
     // The pool may not have heard yet of a delete that has just begun.
     const known = membersOf(pool).filter(

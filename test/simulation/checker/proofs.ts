@@ -17,6 +17,12 @@ export function checkProofs(ledger: Ledger) {
   /** The clusters in whose control plane Tenure has had a machine. */
   const joined = new WeakSet<Cluster>();
 
+  /** By UID: when a machine was last being restarted for its health. Its pool's decision is judged as it is taken. */
+  const healingAt = new Map<string, number>();
+
+  world.on('machineChanged', ({ metadata }, before) => {
+    if (before?.status.maintenance?.state === 'Healing') healingAt.set(metadata.uid, kernel.played);
+  });
   world.on('podStarted', (pod) => startedAt.set(pod, kernel.played));
   world.on('hostCondemned', (host, by) => {
     const kubelet = world.kubelets.get(host);
@@ -29,10 +35,19 @@ export function checkProofs(ledger: Ledger) {
   world.on('hostCleaned', (host) => condemned.delete(host));
   world.on('podLost', (pod, _, loss, by) => {
     const words = { hostStopped: 'reboots', taint: 'taints', nodeDeleted: 'deletes the Node of' };
+    if (loss === 'hostStopped' && isBeingHealed(ledger.of(pod.kubelet.host))) return;
     if (by === 'tenure' && loss !== 'hostCleaned' && !condemned.has(pod.kubelet.host)) {
       judge(pod.kubelet, [pod], words[loss]);
     }
   });
+
+  function isBeingHealed(entry: Entry | undefined) {
+    const { metadata, status } = entry?.record ?? {};
+    return (
+      status?.maintenance?.state === 'Healing' ||
+      ledger.isInRace(healingAt.get(metadata?.uid ?? '') ?? -Infinity)
+    );
+  }
 
   function judge(kubelet: Kubelet, pods: RunningPod[], verb: string) {
     const { host, cluster } = kubelet;

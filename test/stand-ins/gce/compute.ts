@@ -144,6 +144,10 @@ export class Compute {
         return this.setLabels(find(this.disks, given.resource!), resource);
       case 'Instances.Reset':
         return this.operation(find(this.instances, given.instance!), async () => {});
+      case 'Instances.Start': {
+        const instance = find(this.instances, given.instance!);
+        return this.operation(instance, async () => void (instance.status = 'RUNNING'));
+      }
       case 'Instances.Delete':
         return this.delete(find(this.instances, given.instance!));
       case 'Disks.Delete': {

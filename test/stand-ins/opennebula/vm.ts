@@ -139,6 +139,11 @@ export class Vm {
         ? this.enter('PENDING')
         : refuse(`This action is not available for state ${state}`);
     }
+    if (action === 'resume') {
+      return state === 'POWEROFF'
+        ? this.enter('BOOT')
+        : refuse(`This action is not available for state ${state}`);
+    }
     if (action === 'reboot') {
       if (state !== 'RUNNING') refuse(`Could not reboot VM ${this.id}, wrong state ${state}.`);
       // The guest restarts, and the VM stays RUNNING.

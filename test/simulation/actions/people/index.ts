@@ -14,6 +14,7 @@ import { checkPreconditions } from './preconditions';
 import { readActions } from './reads';
 import { addTokens } from './tokens';
 import { repairFailingPools, upkeepActions } from './upkeep';
+import { endShortAges, windowActions } from './windows';
 
 export const peopleActions: Actions = {
   ...machineActions,
@@ -25,6 +26,7 @@ export const peopleActions: Actions = {
   ...installationActions,
   ...readActions,
   ...upkeepActions,
+  ...windowActions,
 };
 
 /** Call it once the platforms and the clusters are there, and before Tenure starts. */
@@ -33,6 +35,7 @@ export function addPeople(world: World) {
   writeUserDataSecret(world);
   followAddressPools(world);
   repairFailingPools(world);
+  endShortAges(world);
   checkPermissions(world);
   checkPreconditions(world);
 }

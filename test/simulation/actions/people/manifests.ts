@@ -137,6 +137,7 @@ export function drawLimits({ world, random }: Turn, naming: string | undefined) 
     maxSurge: naming === 'ordinal' ? undefined : limit(0.5, 0, 2 * poolFactor, 3 * poolFactor, '50%'),
     maxUnavailable: limit(0.4, poolFactor, 2 * poolFactor, '100%'),
     maxUnhealthy: maybe<number | string>(random, 0.4, 1, '50%', '100%'),
+    healing: maybe(random, 0.35, ['reboot', 'replace']),
     minReady: maybe(random, 0.15, '1s', '10s', '2m'),
     unhealthyAfter: maybe<object>(
       random,

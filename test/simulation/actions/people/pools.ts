@@ -114,6 +114,7 @@ export const poolActions: Actions = {
   },
 
   restartPool: { weight: 1, run: (turn) => steer(turn, 'restart') },
+  rebootPool: { weight: 0.6, run: (turn) => steer(turn, 'reboot') },
   pauseRollout: { weight: 0.5, run: (turn) => steer(turn, 'pause') },
   resumeRollout: { weight: 0.5, run: (turn) => steer(turn, 'resume') },
 

@@ -107,6 +107,10 @@ class CloudProvider implements Provider<VmFields> {
     return this.call('reboot', seen.uid, () => this.existing(seen).reboot('tenure'));
   }
 
+  powerOn(seen: Instance) {
+    return this.call('powerOn', seen.uid, () => this.existing(seen).start('tenure'));
+  }
+
   discover(id?: string) {
     return this.call('discover', undefined, () =>
       this.visible()
