@@ -6,6 +6,7 @@ import { LIMITS } from '../../model/limits';
 import { manifestsIn, type SourcedManifest } from '../../model/manifests';
 import { parseDocuments, type SourceDocument } from '../../model/manifests/documents';
 import { codeOf, messageOf, TenureError } from '../../model/problem';
+import { isKustomization, withoutKustomization } from './kustomization';
 import { remark } from './output';
 
 const isManifest = (file: string): boolean => /^[^.].*\.(ya?ml|json)$/i.test(file);
@@ -51,7 +52,7 @@ async function filesAt(path: string, options: ReadOptions): Promise<string[]> {
     // A link that leads nowhere may have led to manifests, which matters to a prune.
     const isLink = entry.isSymbolicLink() && (options.prune || existsSync(inner));
     if (!(isLink ? await reading(inner, () => stat(inner)) : entry).isDirectory()) {
-      if (isManifest(entry.name)) files.push(inner);
+      if (isManifest(entry.name) || isKustomization(inner)) files.push(inner);
     } else if (options.recursive) files.push(...(await filesAt(inner, options)));
     else if (options.prune && (await filesAt(inner, { recursive: true })).length > 0) {
       throw new TenureError(
@@ -60,7 +61,10 @@ async function filesAt(path: string, options: ReadOptions): Promise<string[]> {
       );
     } else remark(`The subfolder ${inner} is skipped. To take it too, add -R.`);
   }
-  return files;
+  const kustomization = files.find(isKustomization);
+  if (!kustomization) return files;
+  const bytes = await reading(kustomization, () => bytesOf(createReadStream(kustomization)));
+  return withoutKustomization(files, kustomization, parseDocuments(bytes, kustomization)[0]?.value, options);
 }
 
 async function reading<Result>(path: string, read: () => Promise<Result>): Promise<Result> {

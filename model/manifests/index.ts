@@ -11,6 +11,7 @@ import { uidIn } from './assumptions';
 import { check, errorsOf } from './check';
 import type { SourceDocument } from './documents';
 import { oneOf } from './fields';
+import { asManifest } from './objects';
 
 export const MANIFESTS = {
   Machine: machineManifest,
@@ -59,7 +60,8 @@ export async function manifestsIn(given: SourceDocument[], source: string): Prom
 
   const byLabel = new Map<string, SourcedManifest>();
   const faults: string[] = [];
-  for (const { origin, value } of documents) {
+  for (const { origin, value: written } of documents) {
+    const value = asManifest(written);
     const errors = await errorsOf(() => {
       const { kind } = check(anyKind, value);
       const { document, pool } =
