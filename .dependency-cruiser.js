@@ -11,7 +11,7 @@ const MAY_IMPORT = {
   activities: ['model', 'io', 'kubernetes', 'providers', 'workflows', 'store'],
   server: ['model', 'io', 'kubernetes', 'providers', 'workflows', 'store'],
   workers: ['model', 'io', 'kubernetes', 'providers', 'workflows', 'store', 'activities', 'server'],
-  client: ['model', 'io', 'workers'],
+  client: ['model', 'io', 'kubernetes', 'workers'],
 };
 const OURS = `^(${Object.keys(MAY_IMPORT).join('|')}|test|bench)/`;
 const TEMPORAL = 'node_modules/@temporalio/';
@@ -53,8 +53,13 @@ module.exports = {
     ),
     rule(
       'the-library-and-the-dashboard-speak-only-http',
-      { path: '^client/(?!cli/)' },
-      { path: '^(io|workers|client/cli)/' },
+      { path: '^client/(?!cli/|controller/)' },
+      { path: '^(io|kubernetes|workers|client/cli|client/controller)/' },
+    ),
+    rule(
+      'the-controller-uses-only-the-public-api',
+      { path: '^client/controller/' },
+      { path: '^(workers|client/cli)/' },
     ),
     rule(
       'built-in-providers-use-the-public-interface',

@@ -8,6 +8,8 @@ export interface InformerOptions<Item> {
   slim?: (item: Item) => Item;
   /** Asks for nothing but the objects' metadata. */
   metadataOnly?: boolean;
+  /** Hears of each event of the watch, with the key of its object. A new list shows as a new `items`. */
+  onEvent?: (key: string, item: Item | undefined) => void;
 }
 
 /** The objects by `namespace/name`, and the API from which they came. */
@@ -93,6 +95,9 @@ export class Informer<Item extends KubeObject> {
         if (type === 'DELETED') items.delete(keyOf(object));
         else if (type !== 'BOOKMARK') items.set(keyOf(object), this.slim(object));
         this.changes.get(keyOf(object))?.();
+        if (type !== 'BOOKMARK' && this.copy?.api === api) {
+          this.options.onEvent?.(keyOf(object), items.get(keyOf(object)));
+        }
       }
       await api.clock.sleep(100);
     }

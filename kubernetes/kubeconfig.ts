@@ -68,7 +68,11 @@ const user = z.object({
 });
 
 /** Reads the current context of a kubeconfig. Its errors never quote the file. */
-export function parseKubeconfig(text: string, source: Credential, plugins: string[] = []): Kubeconfig {
+export function parseKubeconfig(
+  text: string,
+  source: Credential,
+  plugins: string[] | 'any' = [],
+): Kubeconfig {
   try {
     const config = check(file, parseDocuments(Buffer.from(text), 'it')[0]?.value ?? null);
     const named = (list: 'contexts' | 'clusters' | 'users', name: string | undefined): unknown => {
@@ -94,7 +98,7 @@ export function parseKubeconfig(text: string, source: Credential, plugins: strin
       cert: who['client-certificate-data'],
       key: who['client-key-data'],
     };
-    if (who.exec && !plugins.includes(who.exec.command)) {
+    if (who.exec && plugins !== 'any' && !plugins.includes(who.exec.command)) {
       throw new Error(
         `user.exec: it runs ${who.exec.command}, which kubeconfigPlugins in the configuration does not list; add it there, or use a service account's token or a client certificate`,
       );

@@ -5,6 +5,7 @@ import { newRecord } from '../../model/machine/record';
 import type { MachineSpec } from '../../model/machine/schema';
 import type { Settings } from '../../model/machine/settings';
 import type { Metadata } from '../../model/manifests/metadata';
+import { inheritedAnnotations } from '../../model/manifests/objects';
 import type { NodeCheck } from '../../model/pool/evidence';
 import {
   isMemberOf,
@@ -108,7 +109,7 @@ export function poolActivities(dependencies: Dependencies): PoolActivities {
             name,
             uid,
             labels: labelsFrom(pool, zone),
-            annotations: pool.annotations,
+            annotations: inheritedAnnotations(pool.annotations),
             creationTimestamp: new Date(createdAt).toISOString(),
             createdBy: callingWorkflow(),
           },

@@ -4,6 +4,7 @@ import { isBeingAdopted } from '../machine/record';
 import type { Failure, NodeHealth, Notice } from '../machine/schema';
 import { type Settings, settingsOf } from '../machine/settings';
 import { canonicalJson } from '../manifests/difference';
+import { inheritedAnnotations } from '../manifests/objects';
 import type { MachineRecord } from '../stored/machine';
 import type { PoolRecord } from '../stored/owners';
 import { currentPlacements, hasPlacements, type Placed, type Placement, ZONE_LABEL } from './placements';
@@ -131,7 +132,7 @@ export function poolSettingsOf(
   { zone, spec }: Placement = { spec: template },
 ): Settings {
   const labels = { ...metadata.labels, ...ownerLabels({ name: metadata.name, zone }) };
-  return settingsOf({ metadata: { ...metadata, labels }, spec });
+  return settingsOf({ metadata: { labels, annotations: inheritedAnnotations(metadata.annotations) }, spec });
 }
 
 export const digestOfSettings = (settings: Settings | Settings[]): string =>

@@ -18,6 +18,20 @@ export function serviceCommands(program: Command): void {
       .description(`run only ${role === 'api' ? 'the API' : 'a Temporal worker'}, against a Temporal cluster`)
       .action(async () => (await import('../serve')).serve(role, configOf(program)));
   }
+
+  program
+    .command('controller')
+    .description(
+      "serve Tenure's kinds as custom resources, in the cluster of KUBECONFIG or the one it runs in",
+    )
+    .option('-n, --namespace <name>', 'serve only this namespace; it can be repeated', collect)
+    .option('--print-crds', 'print the definitions of the custom resources, and exit')
+    .allowExcessArguments(false)
+    .action(async ({ namespace, printCrds }: { namespace?: string[]; printCrds?: boolean }) =>
+      printCrds
+        ? (await import('../controller')).printDefinitions()
+        : (await import('../controller')).runController(await connect(program), namespace),
+    );
 }
 
 /** The commands that concern the whole installation. */
