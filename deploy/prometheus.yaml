@@ -1,4 +1,4 @@
-# Scrapes the pods of kubernetes.yaml. Give Prometheus the metrics token, and the CA of Tenure's certificate.
+# Scrapes the pods of the Helm chart. Give Prometheus the metrics token, and the CA of Tenure's certificate.
 rule_files: [alerts.yaml]
 scrape_configs:
   - job_name: tenure

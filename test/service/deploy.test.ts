@@ -15,8 +15,19 @@ import { Authority } from '../support/pki';
 import { freePort } from '../support/ports';
 import { Program } from '../support/program';
 import { documents, project, read } from '../support/shipped';
+import { helmTemplate, objectsIn } from '../support/templating';
 import { eventually, until } from '../support/waiting';
 import { onOne, withOpenNebula } from '../support/with-opennebula';
+
+const VALUES = {
+  image: { repository: 'registry.example/tenure' },
+  config: {
+    providers: {
+      one: { type: 'opennebula', endpoint: 'https://one.example:2633/RPC2', auth: { secret: 'one-auth' } },
+    },
+  },
+  controller: { enabled: true },
+};
 
 const validator = (file: string) => new Ajv({ strict: false, logger: false }).compile(jsonSchemas()[file]!);
 
@@ -25,7 +36,7 @@ test('every configuration that is shipped is right, also with its comments switc
     read('deploy/tenure.yaml'),
     read('deploy/tenure.yaml').replace(/^( *)# ( *\w+:( [{\w].*)?)$/gm, '$1$2'),
     read('deploy/compose/config/tenure.yaml'),
-    documents('deploy/kubernetes.yaml').find(({ kind }) => kind === 'ConfigMap').data['tenure.yaml'],
+    stringify({ ...parse(read('deploy/chart/values.yaml')).config, providers: VALUES.config.providers }),
   ].map((text) => parse(text));
   const valid = validator('config.json');
   expect(Object.keys(configs[1].providers)).toHaveLength(7);
@@ -69,7 +80,8 @@ describeUnlessMissing(!process.env.TENURE_TEST_PROMTOOL && 'promtool', 'the exam
 });
 
 describeUnlessMissing(KUBERNETES_MISSING, 'the deployments', () => {
-  const manifests = documents('deploy/kubernetes.yaml');
+  const rendered = objectsIn(helmTemplate('tenure', 'deploy/chart', VALUES));
+  const manifests = rendered.filter(({ metadata }) => !metadata.name.startsWith('tenure-controller'));
   const shipped = manifests.find(({ kind }) => kind === 'ConfigMap').data['tenure.yaml'];
   const within = (folder: string, path: string) => `${path}/`.startsWith(`${folder}/`);
 
@@ -243,9 +255,17 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the deployments', () => {
   test('Kubernetes takes the manifests, and their pods under its restricted policy', async () => {
     const cluster = await Kubernetes.start();
     try {
-      const files = ['deploy/kubernetes.yaml', 'deploy/autoscaler.yaml'];
-      for (const file of files) await cluster.kubectl(`apply --validate=strict -f ${join(ROOT, file)}`);
-      for (const { metadata, spec } of files.flatMap(documents).filter(({ kind }) => kind === 'Deployment')) {
+      for (const [name, level] of [
+        ['tenure', 'restricted'],
+        ['tenure-temporal', 'baseline'],
+      ]) {
+        await cluster.create('/api/v1/namespaces', {
+          metadata: { name, labels: { 'pod-security.kubernetes.io/enforce': level } },
+        });
+      }
+      const items = [...rendered, ...documents('deploy/autoscaler.yaml')];
+      await cluster.kubectl('apply --validate=strict -f -', { apiVersion: 'v1', kind: 'List', items });
+      for (const { metadata, spec } of items.filter(({ kind }) => kind === 'Deployment')) {
         const pod = await eventually(() =>
           cluster.create('/api/v1/namespaces/tenure/pods', {
             metadata: { name: metadata.name },

@@ -56,7 +56,33 @@ export class Kubernetes extends ClusterAdmin {
     });
   }
 
-  async kubectl(args: string, input?: object) {
+  /** Adds CustomResourceDefinitions, and waits until they are served. */
+  async define(definitions: Json[]) {
+    for (const each of definitions) {
+      await this.admin.apply(
+        `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/${each.metadata.name}`,
+        each,
+      );
+    }
+    for (const { spec } of definitions) {
+      await eventually(() =>
+        this.admin.list(`/apis/${spec.group}/${spec.versions[0].name}/${spec.names.plural}`),
+      );
+    }
+  }
+
+  /** Kills the API server, does what is given, and starts it again. */
+  async crash(meanwhile: () => unknown) {
+    const server = this.programs.findLast(({ child }) => child.spawnfile.endsWith('kube-apiserver'))!;
+    await server.stop('SIGKILL');
+    await meanwhile();
+    this.programs.push(
+      new Program(server.child.spawnfile, server.child.spawnargs.slice(1), { env: { GOGC: '400' } }),
+    );
+    await eventually(() => this.admin.text('/readyz', {}));
+  }
+
+  async kubectl(args: string, input?: object | string) {
     const all = [
       '--kubeconfig',
       join(this.dir, 'admin'),
@@ -65,7 +91,7 @@ export class Kubernetes extends ClusterAdmin {
       ...args.split(' '),
     ];
     const { status, stdout, stderr } = await new Program(kubernetesProgram('kubectl'), all, {
-      input: JSON.stringify(input),
+      input: typeof input === 'string' ? input : JSON.stringify(input),
     }).ended;
     if (status !== 0) throw new Error(stderr);
     return stdout;

@@ -22,6 +22,11 @@ export default async function installPrograms() {
   if (process.env.TENURE_TEST_ALL || process.env.TENURE_TEST_GUESTS) installForUpgrades();
   process.env.TENURE_TEST_MOTO = fromCondaForge('moto-5', ['moto=5', 'flask', 'flask-cors']);
   process.env.TENURE_TEST_TOOLS = fromCondaForge('tools-1', ['prometheus', 'docker-compose']);
+  process.env.TENURE_TEST_TEMPLATING = fromCondaForge('templating-1', [
+    'kubernetes-helm=4.2',
+    'kustomize=5.8',
+    'lua',
+  ]);
   process.env.TENURE_TEST_PROMTOOL = unpackPromtool();
   process.env.TENURE_TEST_VCENTER = buildVCenter();
   if (process.env.TENURE_TEST_POSTGRES) process.env.TENURE_TEST_TEMPORAL_SERVER = buildTemporalServer();

@@ -24,7 +24,10 @@ const blocks = [
       ([, block, piped], index) => [`${page}, block ${index + 1}`, (block ?? piped)!],
     ),
   ),
-  ...filesIn('examples', '.yaml').map((file) => [file, read(file)]),
+  // Helm and kustomize read the others, in test/gitops.
+  ...filesIn('examples', '.yaml')
+    .filter((file) => !/\/chart\/|kustomization/.test(file))
+    .map((file) => [file, read(file)]),
 ] as [string, string][];
 
 /** The type of each provider that the docs name. */
