@@ -8,6 +8,7 @@ const ON_BOTH = [
   'fleet/consent',
   'fleet/edits',
   'fleet/maintenance',
+  'gitops/controller',
   'machines/abandon',
   'machines/instances',
   'machines/outages',

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ClusterAdmin } from '../../../support/cluster-admin';
+import { ClusterAdmin, type Json } from '../../../support/cluster-admin';
 import { ROOT } from '../../../support/installation';
 import { kernel, SECOND } from '../../kernel';
 import { ApiServer, TENURE_USER } from '../../world/kubernetes/api';
@@ -55,6 +55,21 @@ export class Kubernetes extends ClusterAdmin {
 
   control(names: string) {
     for (const name of names.split(',')) CONTROLLERS[name]!(this.simulated.objects);
+  }
+
+  /** The simulated server checks no schema. */
+  async define(definitions: Json[]) {
+    for (const { spec } of definitions) {
+      const [{ plural: name, kind }, apiVersion] = [spec.names, `${spec.group}/${spec.versions[0].name}`];
+      this.simulated.objects.define({
+        name,
+        kind,
+        apiVersion,
+        namespaced: true,
+        hasStatus: true,
+        hasGeneration: true,
+      });
+    }
   }
 
   async kubectl(args: string) {

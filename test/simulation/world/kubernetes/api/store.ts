@@ -150,7 +150,12 @@ export class ObjectStore {
     const before: Json = this.get(resource, key);
     if (!before) return undefined;
     checkPreconditions(resource, before, options);
-    const { deletionTimestamp, deletionGracePeriodSeconds: earlier = 0, finalizers } = before.metadata;
+    const {
+      deletionTimestamp,
+      deletionGracePeriodSeconds: earlier = 0,
+      finalizers,
+      generation,
+    } = before.metadata;
     const asked = resource === 'pods' ? gracePeriodOf(before, options) : 0;
     const seconds = deletionTimestamp ? Math.min(earlier, asked) : asked;
     const isOver = seconds === 0 && !finalizers?.length;
@@ -161,6 +166,7 @@ export class ObjectStore {
       ...before.metadata,
       deletionTimestamp: timestamp(askedAt + seconds * SECOND),
       deletionGracePeriodSeconds: seconds,
+      ...(generation && !deletionTimestamp && { generation: generation + 1 }),
     };
     return this.commit(isOver ? 'DELETED' : 'MODIFIED', resource, { ...before, metadata }, before);
   }
