@@ -1,8 +1,9 @@
-import { readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { PermanentError } from '../model/errors';
 import type { Credential } from '../model/manifests/fields';
 import { codeOf } from '../model/problem';
+import { type Clock, systemClock } from './clock';
+import { FileCache } from './file-cache';
 
 /** Names a credential in a form that can begin a sentence. */
 export function nameOf(reference: Credential): string {
@@ -21,19 +22,24 @@ export function textOf(bytes: Uint8Array, reference: Credential): string {
 /** Returns the content of a generated secret, or nothing if the name is not that of one. */
 type GeneratedSecrets = (name: string) => Promise<string> | undefined;
 
-/** Reads secrets anew at each use, so that they can be rotated. */
+/** Looks at a secret anew at each use, so that it can be rotated. */
 export class Secrets {
+  private readonly files: FileCache;
+
   constructor(
     private readonly secretsDir: string,
     private readonly baseDir: string,
     /** The commands that a kubeconfig may run to get its credentials. */
     readonly kubeconfigPlugins: string[] = [],
     private readonly generated?: GeneratedSecrets,
-  ) {}
+    private readonly clock: Clock = systemClock,
+  ) {
+    this.files = new FileCache(clock);
+  }
 
   /** Returns a copy that also has the secrets which Tenure generates itself. */
   including(generated: GeneratedSecrets): Secrets {
-    return new Secrets(this.secretsDir, this.baseDir, this.kubeconfigPlugins, generated);
+    return new Secrets(this.secretsDir, this.baseDir, this.kubeconfigPlugins, generated, this.clock);
   }
 
   async bytes(reference: Credential): Promise<Buffer> {
@@ -48,7 +54,7 @@ export class Secrets {
     if (generated !== undefined) return Buffer.from(generated);
     const path =
       'file' in reference ? resolve(this.baseDir, reference.file) : join(this.secretsDir, reference.secret);
-    return readFile(path).catch((error: unknown) => {
+    return this.files.read(path).catch((error: unknown) => {
       const cause =
         codeOf(error) === 'ENOENT' ? 'does not exist' : `cannot be read: ${String(codeOf(error))}`;
       throw new PermanentError('ProviderRejected', `${nameOf(reference)} ${cause} (${path}).`);

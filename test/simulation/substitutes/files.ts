@@ -6,12 +6,19 @@ export const MEMORY = '/simulated';
 
 export const filesInMemory = new Map<string, string>();
 
-export async function readFile(path: string, encoding?: BufferEncoding) {
-  if (!path.startsWith(MEMORY)) return fs.readFileSync(path, encoding);
+const contents = new Map<string, { text: string; ino: number }>();
+
+function textIn(path: string) {
   const text = filesInMemory.get(path);
   if (text === undefined) {
     throw Object.assign(new Error(`ENOENT: no such file, open '${path}'`), { code: 'ENOENT' });
   }
+  return text;
+}
+
+export async function readFile(path: string, encoding?: BufferEncoding) {
+  if (!path.startsWith(MEMORY)) return fs.readFileSync(path, encoding);
+  const text = textIn(path);
   return encoding ? text : Buffer.from(text);
 }
 
@@ -34,6 +41,15 @@ function namesIn(folder: string) {
   return [...new Set(below.map((path) => path.slice(folder.length + 1).split('/')[0]))];
 }
 
+/** A file in memory has no times. Each content that it is given counts as a file of its own instead. */
+function statInMemory(path: string) {
+  const text = textIn(path);
+  const known = contents.get(path);
+  const ino = (known?.ino ?? 0) + (known?.text === text ? 0 : 1);
+  contents.set(path, { text, ino });
+  return { ino, size: text.length };
+}
+
 /** It is only for reading, and has the whole file at the first read. */
 export async function open(path: string) {
   const isFolder = !path.startsWith(MEMORY) && fs.statSync(path).isDirectory();
@@ -54,6 +70,6 @@ export const mkdtemp = atOnce(fs.mkdtempSync);
 export const readdir = orInMemory(fs.readdirSync, namesIn);
 export const rename = atOnce(fs.renameSync);
 export const rm = orInMemory(fs.rmSync, (path) => filesInMemory.delete(path));
-export const stat = atOnce(fs.statSync);
+export const stat = orInMemory(fs.statSync, statInMemory);
 export const statfs = atOnce(fs.statfsSync);
 export const writeFile = atOnce(fs.writeFileSync);
