@@ -75,6 +75,11 @@ describe("in Temporal's UI", () => {
 
   it('the Call Stack shows where a workflow waits', async () => {
     await world.site.running('traced', onOne());
-    expect(await workflow('machine/traced').query('__stack_trace')).toContain('workflows/machine');
+    const stacks = await workflow('machine/traced').query<string>('__stack_trace');
+    expect(stacks).toContain('workflows/machine/lifecycle');
+    expect(stacks).not.toContain('call-stacks');
+    expect(JSON.stringify(await workflow('machine/traced').query('__enhanced_stack_trace'))).toContain(
+      'workflows/machine/lifecycle',
+    );
   });
 });

@@ -4,8 +4,9 @@ import { ROOT } from '../support/installation';
 
 /**
  * Tenure uses some of the SDK's internals, which any release may change. test/service/temporal-faults.test.ts shows the
- * fault that each use works around. Before you raise this version, see the test of each use pass on it:
+ * fault that a use works around. Before you raise this version, see the test of each use pass on it:
  * - workers/untimed-worker.ts, in that file
+ * - workers/workflow-thread.ts and workers/call-stacks.ts, which only save time, in test/machines/end-to-end.test.ts
  * - workflows/interceptors/resets.ts, in test/machines/end-to-end.test.ts
  * - workflows/interceptors/silent-tasks.ts, in test/machines/cold-worker.test.ts
  */

@@ -19,4 +19,5 @@ module.exports = {
   'test/support/listener': 'listener',
   'workers/metrics': 'metrics',
   'workers/sdk-runtime': 'sdk-runtime',
+  'workers/untimed-worker': 'untimed-worker',
 };

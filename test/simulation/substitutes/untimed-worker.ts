@@ -1,0 +1,1 @@
+export { Worker as UntimedWorker } from '../temporal/worker';
