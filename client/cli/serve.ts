@@ -17,8 +17,13 @@ export interface ServeOptions {
 
 /** Runs until Ctrl-C or SIGTERM, which stops the processes that it started. Machines keep running. */
 export async function serve(role: Role, options: ServeOptions): Promise<never> {
-  // With plenty of memory, V8 would let the heap grow to four times its live data.
-  setFlagsFromString('--heap-growing-percent=20');
+  // With plenty of memory, V8 would let the heap grow to four times its live data. A lower limit than this
+  // would have it collect all the time.
+  setFlagsFromString('--heap-growing-percent=50');
+  // Those collections would make it forget the code of a step that has not run for a few seconds, and compile it again.
+  setFlagsFromString('--no-flush-bytecode');
+  // The new objects are few, so it costs more to share them out among threads than to copy them.
+  setFlagsFromString('--no-parallel-scavenge');
   // Optimising the HTTP client's parser, which is WebAssembly, takes 40 MB that the allocator does not give back.
   setFlagsFromString('--liftoff-only');
   // This reaches only the threads that start later. That of the workflows would keep 32 MB for new objects.
