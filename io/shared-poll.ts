@@ -17,6 +17,8 @@ export class SharedPoll<Value> {
   constructor(
     private readonly read: () => Promise<Value>,
     private readonly clock: Clock = systemClock,
+    /** The least pause after a read with this result. */
+    private readonly restAfter?: (value: Value) => number,
   ) {}
 
   /** Returns the result of a read that begins after this call, and at most about `pauseMs` after the previous read. */
@@ -45,7 +47,10 @@ export class SharedPoll<Value> {
       const value = await this.read();
       this.backoff.reset();
       // A slow server gets a pause that is as long as the read took.
-      this.leastPauseMs = Math.min(LONGEST_PAUSE_MS, this.clock.now() - began);
+      this.leastPauseMs = Math.min(
+        LONGEST_PAUSE_MS,
+        Math.max(this.clock.now() - began, this.restAfter?.(value) ?? 0),
+      );
       for (const { resolve } of served) resolve(value);
     } catch (error) {
       this.leastPauseMs = jittered(this.backoff.next(), this.clock.chance.fraction());
@@ -55,4 +60,18 @@ export class SharedPoll<Value> {
     this.lastEnd = this.clock.now();
     this.schedule();
   }
+}
+
+/**
+ * Like a {@link SharedPoll} that never pauses. Each caller gets the result of a read that begins after its call, and all
+ * who call during one read share the next.
+ */
+export function sharedRead<Value>(read: () => Promise<Value>): () => Promise<Value> {
+  let current: Promise<Value> | undefined;
+  let next: Promise<Value> | undefined;
+  const begin = (): Promise<Value> => {
+    next = undefined;
+    return (current = read().finally(() => (current = undefined)));
+  };
+  return () => next ?? (current ? (next = current.then(begin, begin)) : begin());
 }

@@ -54,6 +54,8 @@ interface Call {
 }
 
 const TIMEOUT_MS = 10_000;
+/** A connection is kept for this long, which is less than the usual load balancers allow. */
+const IDLE_MS = 15_000;
 /** Each watch is short, so that a dead connection or an expired credential is noticed soon. */
 const WATCH_SECONDS = 20;
 
@@ -68,7 +70,7 @@ export class KubeApi {
   ) {
     const { tls, proxy, exec } = kubeconfig;
     // A watch that is cut off at the limit is begun again, like one that has ended.
-    const limits = { connections: 32, maxResponseSize: LIMITS.replyBytes };
+    const limits = { connections: 32, keepAliveTimeout: IDLE_MS, maxResponseSize: LIMITS.replyBytes };
     this.agent = proxy
       ? new ProxyAgent({ uri: proxy, requestTls: tls, ...limits })
       : new Agent({ connect: tls, ...limits });
@@ -201,6 +203,8 @@ export class KubeApi {
       },
       body: typeof body === 'string' ? body : JSON.stringify(body),
       dispatcher: this.agent,
+      // Undici would close the connection after a DELETE with a body, and the next call would need a TLS handshake.
+      reset: false,
       signal,
     }).catch((error: unknown) => {
       throw new Unreachable(`Cannot reach the cluster at ${server}: ${messageOf(error)}`, {

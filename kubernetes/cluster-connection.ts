@@ -1,5 +1,6 @@
 import type { Clock } from '../io/clock';
 import type { Secrets } from '../io/secrets';
+import { sharedRead } from '../io/shared-poll';
 import { parseGeneratedSecret } from '../model/cluster/managed/state';
 import type { KubeApi } from './api';
 import { connectionTo } from './connection';
@@ -20,6 +21,7 @@ export class ClusterConnection {
   private readonly managedId?: string;
   /** The last answer through each content of the secret. */
   private readonly ids = new WeakMap<KubeApi, string>();
+  private readonly questions = new WeakMap<KubeApi, () => Promise<string>>();
 
   constructor(
     secrets: Secrets,
@@ -50,7 +52,17 @@ export class ClusterConnection {
   }
 
   /** A cluster has no ID of its own. The UID of its `kube-system` namespace serves as one. */
-  async askForId(api: KubeApi): Promise<string> {
+  askForId(api: KubeApi): Promise<string> {
+    if (!this.questions.has(api)) {
+      this.questions.set(
+        api,
+        sharedRead(() => this.readId(api)),
+      );
+    }
+    return this.questions.get(api)!();
+  }
+
+  private async readId(api: KubeApi): Promise<string> {
     const { metadata } = await api.call<KubeObject>('GET', '/api/v1/namespaces/kube-system');
     this.ids.set(api, metadata.uid);
     return this.managedId ?? metadata.uid;

@@ -14,7 +14,7 @@ import { evictablePods, hasFinished, isStranded, isUnmanaged, NOT_READY_GRACE_MS
 export interface DrainOptions {
   /** It is the same for all calls of one drain, and differs from that of every other drain. */
   id: string;
-  /** Returns the cluster's current rules, so that a change reaches a drain that is under way. */
+  /** Returns the cluster's current rules, so that a change reaches a drain that is under way. A Node without pods needs none. */
   rules(): Promise<DrainRule[]>;
   /** Whether a pod may be evicted although nothing would make it again. */
   evictsUnmanaged(): Promise<boolean>;
@@ -45,8 +45,7 @@ export class Drain {
 
   /** Takes the drain one step further. It is done only when a direct read shows no pod that has to leave. */
   async poll(): Promise<PollResult> {
-    const rules = await this.options.rules();
-    const survey = (await this.fromInformers(rules)) ?? (await this.survey(rules));
+    const survey = (await this.fromInformers()) ?? (await this.survey());
     this.last = undefined;
     if (!survey) return done(null);
     if ('kind' in survey) {
@@ -54,16 +53,21 @@ export class Drain {
       return survey;
     }
     this.last = survey;
-    return survey.leaving.length > 0 ? this.evictLowestOrder(survey, rules) : this.evictOnceMore(survey.back);
+    if (survey.leaving.length === 0) return this.evictOnceMore(survey.back);
+    return this.evictLowestOrder(survey, await this.options.rules());
   }
 
   /** Cordons the machine's Nodes, and returns the first that has pods left. It returns a reason if it cannot tell. */
-  async survey(rules: DrainRule[]): Promise<Survey | WaitReason | undefined> {
+  async survey(): Promise<Survey | WaitReason | undefined> {
     const { client, ref } = this;
     const { own, namesake } = await client.nodesOf(ref);
     const api = await client.api();
-    const podsOf = async (name: string, node?: Node): Promise<Pod[]> =>
-      (await evictablePods(api, name)).filter((pod) => holdsUpDrain(pod, node, rules, client.clock));
+    let rules: DrainRule[] = [];
+    const podsOf = async (name: string, node?: Node): Promise<Pod[]> => {
+      const pods = await evictablePods(api, name);
+      if (pods.length > 0) rules = await this.options.rules();
+      return pods.filter((pod) => holdsUpDrain(pod, node, rules, client.clock));
+    };
 
     const surveys: Survey[] = [];
     for (const found of own) {
@@ -94,8 +98,9 @@ export class Drain {
   }
 
   /** While the same pods hold the drain up, the informers set the pace, and the API server is not asked. */
-  private async fromInformers(rules: DrainRule[]): Promise<Survey | undefined> {
+  private async fromInformers(): Promise<Survey | undefined> {
     if (!this.last) return undefined;
+    const rules = await this.options.rules();
     const { node: before, leaving, back } = this.last;
     const [nodes, pods] = await Promise.all([this.client.nodes.next(), this.client.pods.next()]);
     const node = nodes.get(before?.metadata.name ?? this.ref.name);

@@ -25,7 +25,7 @@ import type { AuditWriter } from './audit/writer';
 import { describe, isOpen, isStuck, wasTerminated } from './executions';
 import * as definitions from './stored/definitions';
 import { stopSagas } from './stored/recovery';
-import { type StoredRun, StoredWorkflows } from './stored/workflows';
+import { ONCE, type StoredRun, StoredWorkflows } from './stored/workflows';
 import { Updates } from './updates';
 import { visiblePage } from './visibility';
 
@@ -56,6 +56,8 @@ export class MachineStore {
 
   private async takeName(record: MachineRecord): Promise<MachineRecord> {
     const { name } = record.metadata;
+    // Most of a pool's names have never had a workflow, so there is nothing to read first.
+    if (record.owner && (await this.names.start([name], [record], ONCE))) return record;
     // The loop repeats only if the name's workflow starts or ends during the request.
     for (;;) {
       if (!(await this.names.read(name))) {

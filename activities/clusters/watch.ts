@@ -30,7 +30,7 @@ const POLL_MS = 500;
 /** The machines are compared with their Nodes whenever a Node changes, and otherwise this often. */
 const ROUND_MS = 5_000;
 /** A round takes time for each machine, so a large cluster whose Nodes keep changing has fewer rounds. */
-const REST = { eachMs: 2, longestMs: 2_000 };
+const REST = { eachMs: 6, longestMs: 2_000 };
 
 export function clusterWatchActivities({
   store,

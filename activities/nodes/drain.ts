@@ -47,8 +47,7 @@ export function drainActivities({ clusters, store }: Dependencies): DrainActivit
     },
 
     async listPodsToEvict(ref) {
-      const options = drainOptions(store, ref);
-      const survey = await new Drain(clusters.of(ref), ref, options).survey(await options.rules());
+      const survey = await new Drain(clusters.of(ref), ref, drainOptions(store, ref)).survey();
       // A drain that cannot tell is held up by the Node itself.
       if (survey && 'kind' in survey) return [ref.uid];
       return [...(survey?.leaving ?? []), ...(survey?.back ?? [])].map(({ metadata }) => metadata.uid);

@@ -29,6 +29,8 @@ export function isGone(found: Lookup): boolean {
 }
 
 const QUICK_SECONDS = 0.5;
+/** A list takes time for each instance, so a large fleet has fewer. Otherwise its waits would keep a core busy. */
+const LIST_REST = { eachMs: 1, longestMs: 2_000 };
 const MISSING_PAUSE_MS = 1_000;
 /**
  * A provider may skip an instance in three lists. One more may go to another account unnoticed, if the credentials are
@@ -59,13 +61,17 @@ export class ConfiguredProvider {
     this.name = definition.name;
     this.type = definition.type;
     this.accountIds = new SharedPoll(async () => (this.lastAccountId = await driver.accountId()), clock);
-    this.inventory = new SharedPoll(async () => {
-      const inventory: Inventory = new Map();
-      for (const instance of await driver.list()) {
-        inventory.set(instance.uid, [...(inventory.get(instance.uid) ?? []), instance]);
-      }
-      return inventory;
-    }, clock);
+    this.inventory = new SharedPoll(
+      async () => {
+        const inventory: Inventory = new Map();
+        for (const instance of await driver.list()) {
+          inventory.set(instance.uid, [...(inventory.get(instance.uid) ?? []), instance]);
+        }
+        return inventory;
+      },
+      clock,
+      ({ size }) => Math.min(LIST_REST.longestMs, LIST_REST.eachMs * size),
+    );
   }
 
   /** Whether this process has called each of these operations, and the latest call of each was quick. */
