@@ -16,7 +16,7 @@ import type { Store } from '../../store';
 import { sagas } from '../../store/stored/definitions';
 import type { Dependencies } from '../dependencies';
 import { bootingInstance, BootWatch } from '../instances/boot-watch';
-import { callingWorkflow } from '../runtime/context';
+import { attemptSignal, callingWorkflow } from '../runtime/context';
 import { pollUntil } from '../runtime/poll';
 import { sleep } from '../runtime/sleep';
 import { type ClusterCopy, copyCluster } from './cluster-copy';
@@ -40,11 +40,7 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
     async checkCluster(ref, name) {
       // All machines share one read of the visibility store, which allows few calls a second.
       const backoff = new Backoff({ firstMs: 100, longestMs: 5_000 });
-      while (!(await store.fleet.has(ref))) {
-        await sleep(backoff.next(), store.clock);
-        // Nothing cancels a shared call that has been left behind, and a machine that is deleted is never listed.
-        if (ref.sharing && !(await store.isOpen(callingWorkflow()))) throw new Error('Its create has ended.');
-      }
+      while (!(await store.fleet.has(ref))) await sleep(backoff.next(), store.clock);
       return copyCluster(dependencies, ref, name);
     },
 
@@ -131,7 +127,10 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
       // The ID can be set only once, and a cloud controller may have set it already.
       const providerID = node.spec?.providerID ? undefined : await providerIdOf(providers, ref);
       const change = { metadata: { labels }, spec: { providerID } };
-      await failOnRefusal((await client.api()).patch(node, nodePath(ref.name), change));
+      const api = await client.api();
+      // The reads may have taken so long that Tenure has let go of the Node.
+      attemptSignal()?.throwIfAborted();
+      await failOnRefusal(api.patch(node, nodePath(ref.name), change));
     },
 
     revokeJoinToken: (ref) =>

@@ -1,7 +1,6 @@
 // The activity of a worker node's step goes on to the calls of the steps after it, for as long as each is done at once.
 // At the first that fails or has to wait it returns what it has, and that step then makes its call by itself.
 import { activityInfo } from '@temporalio/activity';
-import type { Clock } from '../../io/clock';
 import { isManaged } from '../../model/cluster/managed/state';
 import type { MachineRef } from '../../model/machine/ref';
 import type { PollOptions } from '../../model/machine/wait';
@@ -15,7 +14,7 @@ import type { InstanceDestroyActivities } from '../instances/destroy';
 import type { DrainActivities } from '../nodes/drain';
 import type { JoinActivities } from '../nodes/join';
 import type { NodeRemovalActivities } from '../nodes/removal';
-import { callingWorkflow } from './context';
+import { attemptSignal, callingWorkflow, withinLimit } from './context';
 
 type StepActivities = InstanceCreateActivities &
   InstanceDestroyActivities &
@@ -31,8 +30,13 @@ type Activity = (ref: MachineRef, ...args: unknown[]) => Promise<unknown>;
 
 /** A wait that follows another call ends within a second, or is left to its own step. */
 const BRIEFLY: PollOptions = { known: '', quietMs: 1_000, limitMs: 1_000 };
-/** A call that takes longer runs on unobserved, like any attempt that has timed out. */
+/** A call that takes longer is cancelled, and left to its own step. */
 const LIMIT_MS = 3_000;
+/**
+ * A saga that runs out of time blames the step whose activity is running. So no call follows another unless the answer
+ * can be back this long before then.
+ */
+const SPARE_MS = 2_000;
 
 /** Says from an activity's result which call the saga will make next. The saga takes no answer to any other. */
 const NEXT: {
@@ -88,12 +92,15 @@ export function withSharedCalls<All extends StepActivities>(store: Store, activi
       const result = await byName[first](ref, ...args);
       if (!ref.sharing) return result;
       const following: Answer[] = [];
-      for (let call = callAfter(first, ref, result); call;) {
-        const began = clock.now();
-        const made = await inTime(make(call), clock);
-        if (!made || isStillWaiting(made.result)) break;
-        following.push({ activity: call[0], result: made.result, tookMs: Math.max(0, clock.now() - began) });
-        call = callAfter(call[0], call[1], made.result);
+      const { timeoutAt = Infinity } = ref.sharing;
+      const hasTime = (): boolean =>
+        clock.now() + LIMIT_MS + SPARE_MS < timeoutAt && !attemptSignal()?.aborted;
+      for (let call = callAfter(first, ref, result); call && hasTime();) {
+        const [began, current] = [clock.now(), call];
+        const [made] = await Promise.allSettled([withinLimit(LIMIT_MS, clock, () => make(current))]);
+        if (made.status === 'rejected' || isStillWaiting(made.value)) break;
+        following.push({ activity: call[0], result: made.value, tookMs: Math.max(0, clock.now() - began) });
+        call = callAfter(call[0], call[1], made.value);
       }
       return following.length > 0 ? ({ result, following } satisfies SharedOutcome) : result;
     };
@@ -106,16 +113,3 @@ function callAfter(name: MayFollow, ref: MachineRef, result: unknown): Call | un
 }
 
 const isStillWaiting = (result: unknown): boolean => isMapping(result) && 'waitingFor' in result;
-
-/** Returns nothing if the call fails or takes too long. */
-function inTime(call: Promise<unknown>, clock: Clock): Promise<{ result: unknown } | undefined> {
-  return new Promise((resolve) => {
-    const timer = clock.after(LIMIT_MS, () => resolve(undefined));
-    void call
-      .then(
-        (result) => resolve({ result }),
-        () => resolve(undefined),
-      )
-      .finally(() => timer.close());
-  });
-}

@@ -23,7 +23,7 @@ export interface MachineRef extends CreatedResources {
   /** Set if a rollout is deleting it. */
   isRolled?: boolean;
   /** Set if the activity may go on to the calls of the following steps. It has what those need. */
-  sharing?: { nodeLabels: Record<string, string> };
+  sharing?: { nodeLabels: Record<string, string>; timeoutAt?: number };
   /** Set if the saga's memo is behind. Only the store reads it, from the history. */
   status?: MachineRecord['status'];
 }

@@ -78,6 +78,22 @@ test.each(['issueJoinToken', 'startInstance'])(
   },
 );
 
+test('a create that runs out of time just after its instance has got an address is JoinFailed', async () => {
+  const { site, conducts } = world;
+  conducts.set('last-moment', { joinsAfter: gate().opened });
+  const timeoutAt = Date.now() + 8_000;
+  tamperWith('last-moment', async (_, run, call) => {
+    if (call!.activityType === 'waitForAddress') await sleep(timeoutAt - 500 - Date.now());
+    return run();
+  });
+  const machine = await site.create('last-moment', { ...asNode(), timeouts: { create: '8s' } });
+
+  expect((await site.reaches(machine, 'Failed')).status.failure).toEqual({
+    reason: 'JoinFailed',
+    message: expect.stringContaining('in the step waitForNode'),
+  });
+});
+
 test('a wait that has been dropped does not go on to label a Node that Tenure has let go of', async () => {
   const { site, cluster } = world;
   let waits = 0;
@@ -101,7 +117,7 @@ test('a wait that has been dropped does not go on to label a Node that Tenure ha
   expect(Object.keys(labels)).not.toContain('node-role.kubernetes.io/worker');
 });
 
-test('a call that runs on unobserved stops looking for a machine that was deleted before lists showed it', async () => {
+test('a call that was left behind stops looking for a machine that was deleted before lists showed it', async () => {
   const { site } = world;
   const { visibility } = (site.temporal.connection as unknown as Connection).temporal;
   const put = visibility.put.bind(visibility);

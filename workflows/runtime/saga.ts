@@ -47,7 +47,7 @@ export class Saga implements StepContext, RunningSaga {
     readonly machine: MachineRecord,
     checkpoint?: Checkpoint,
   ) {
-    this.sharedCalls = new SharedCalls(machine);
+    this.sharedCalls = new SharedCalls(machine, this.timeout);
     if (!checkpoint) return;
     this.resumedStep = checkpoint.step;
     // An earlier release has kept the outcomes only in the log.

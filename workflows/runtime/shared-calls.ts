@@ -4,6 +4,7 @@ import { isServer } from '../../model/machine/roles';
 import type { StepRun } from '../../model/machine/schema';
 import type { MachineRecord } from '../../model/stored/machine';
 import { type Answer, isShared } from '../messages/shared-calls';
+import type { ExtendableTimeout } from './timeout';
 import { hasVersion } from './version';
 
 type Activity = (ref: MachineRef, ...args: unknown[]) => Promise<unknown>;
@@ -17,7 +18,10 @@ export class SharedCalls {
   hasStopped = false;
   private answers: Answer[] = [];
 
-  constructor(private readonly machine: MachineRecord) {}
+  constructor(
+    private readonly machine: MachineRecord,
+    private readonly timeout: ExtendableTimeout,
+  ) {}
 
   /** How long the calls have taken whose steps have not begun yet. */
   get aheadMs(): number {
@@ -41,7 +45,11 @@ export class SharedCalls {
             this.answers = later;
             return answer.result;
           }
-          const sharing = { nodeLabels: this.machine.spec.node?.labels ?? {} };
+          const { machine, timeout } = this;
+          const sharing = {
+            nodeLabels: machine.spec.node?.labels ?? {},
+            timeoutAt: timeout.running ? Date.now() + timeout.remainingMs : undefined,
+          };
           const outcome = await (Reflect.get(activities, name) as Activity)({ ...ref, sharing }, ...args);
           if (!isShared(outcome)) return outcome;
           if (!this.hasStopped) this.answers = outcome.following;
