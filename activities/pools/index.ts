@@ -59,8 +59,8 @@ export interface PoolActivities {
   ): Promise<DeleteAnswer[]>;
   rebootMembers(orders: RebootOrder[], scope: WindowScope): Promise<RebootAnswer[]>;
   readWindow(scope: WindowScope): Promise<KnownWindow>;
-  /** A local activity that only takes time, in which the machines' signals gather. */
-  gatherReports(): Promise<void>;
+  /** A local activity that only takes time, in which the machines' signals gather. A request waits as long. */
+  gatherReports(ms: number): Promise<void>;
   /** Returns the UIDs of the machines that are Deleted. */
   findDeleted(members: Named[]): Promise<string[]>;
   /** Only a pool that has not been applied since format version 1 calls this. */
@@ -71,9 +71,7 @@ export interface PoolActivities {
   readWaitingFor(name: string, uid: string): Promise<string>;
 }
 
-/** A request to a pool that is gathering reports waits for up to this long. */
-const GATHER_MS = 500;
-/** Each such pool keeps one of the Temporal worker's slots for workflow tasks, of which most must stay free. */
+/** Each pool that is gathering reports keeps one of the Temporal worker's slots for workflow tasks, of which most must stay free. */
 const GATHERING_AT_ONCE = 8;
 
 const labelsFrom = ({ name, labels }: Metadata, zone?: string): Metadata['labels'] => ({
@@ -165,10 +163,10 @@ export function poolActivities(dependencies: Dependencies): PoolActivities {
 
     readWindow: (scope) => readWindow(store, scope),
 
-    async gatherReports() {
+    async gatherReports(ms) {
       if (gathering >= GATHERING_AT_ONCE) return;
       gathering++;
-      await store.clock.sleep(GATHER_MS);
+      await store.clock.sleep(ms);
       gathering--;
     },
 

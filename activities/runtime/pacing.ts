@@ -7,13 +7,16 @@ import { sleep } from './sleep';
 
 export const REQUESTS_AT_ONCE = 4;
 
-/** A saga that takes longer than this to begin has queued behind other tasks, as any other request would. */
-const GOOD_LAG_MS = 200;
+/**
+ * A saga that takes longer than this to begin has queued for too long, as any other request would. With a much shorter
+ * queue the processes would keep waiting for each other.
+ */
+const GOOD_LAG_MS = 450;
 /** The pause for each millisecond of lag beyond that. */
 const PAUSE_FOR_LAG = 3;
 /** The next requests are sent after this time in any case, so that one stuck machine holds no other up. */
 const LONGEST_TURN_MS = 1_500;
-const LOOK_MS = 40;
+const LOOK_MS = 80;
 
 export interface Sent<Answer> {
   answer?: Answer;
@@ -53,7 +56,7 @@ async function waitForTurn(
     sagas !== undefined &&
     (sagas.length === 0 || (await describe(client, sagas.at(-1)!, clock).then(Boolean, () => false)));
 
-  do await sleep(Math.max(LOOK_MS, lagMs() / 4), clock);
+  do await sleep(Math.max(LOOK_MS, lagMs() / 3), clock);
   while (lagMs() < LONGEST_TURN_MS && !(await hasBegun()));
   const pauseMs = Math.min(PAUSE_FOR_LAG * (lagMs() - GOOD_LAG_MS), LONGEST_TURN_MS - lagMs());
   if (pauseMs > 0) await sleep(pauseMs, clock);

@@ -2,8 +2,11 @@ import { asyncLocalStorage } from '@temporalio/activity';
 import { sendPaced } from '../../activities/runtime/pacing';
 import { systemClock } from '../../io/clock';
 import { PAUSED } from '../../model/installation/pause';
+import { memberOf } from '../../model/pool/members';
+import { memberChanged } from '../../workflows/messages/definitions';
 import { kernel, MINUTE, SECOND } from '../simulation/kernel';
 import { inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { encode } from '../simulation/temporal/payloads';
 import { Cluster } from '../simulation/world/kubernetes/cluster';
 import { gate, until } from '../support/waiting';
 
@@ -54,6 +57,24 @@ describe('a pool that makes or deletes many worker nodes', () => {
     expect(pool.writes).toBeLessThan(50);
     expect(pool.activities).toBeLessThan(15);
     expect(cluster.tasks).toBeLessThan(20);
+  });
+
+  test('never lets more reports gather than the 100 that Temporal keeps back during a task', async () => {
+    const lab = current();
+    lab.cloud.link.set('silent');
+    await lab.applyPool('apps', 'worker', 85);
+    await until(() => lab.machinesOf('apps').length === 85, MINUTE);
+    const pool = temporal().find('pool/apps')!;
+    let most = 0;
+    for (const machine of [...lab.machinesOf('apps'), ...lab.machinesOf('apps')]) {
+      const args = [machine.owner!.uid, memberOf(machine)];
+      temporal().signal(pool, memberChanged.name, args.map(encode));
+      most = Math.max(most, pool.unseen.length);
+      await systemClock.sleep(3);
+    }
+
+    expect(most).toBeGreaterThan(10);
+    expect(most).toBeLessThanOrEqual(100);
   });
 
   test('acts on each report at once while only a few are under way', async () => {

@@ -87,6 +87,7 @@ export class PoolReconciler {
     this.state.version = currentVersion();
     const { record } = this.state;
     const { replicas } = record.spec;
+    this.reports.expectMore(member);
     onMemberUpdate(this.state, member, Date.now());
     // A machine that is on its way out may not be there to tell a later run, so this cannot wait for the next plan.
     if (record.spec.replicas !== replicas && member.state !== 'running' && follows(this.state, 5)) {
