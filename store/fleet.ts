@@ -4,12 +4,20 @@ import type { Client } from '@temporalio/client';
 import type { Clock } from '../io/clock';
 import { expiringMap } from '../io/expiring-map';
 import { SharedPoll } from '../io/shared-poll';
-import { changeKeysBetween, type MachineFilter, matches } from '../model/machine/filter';
+import {
+  changeKeysBetween,
+  changeTimeIn,
+  keysFor,
+  type MachineFilter,
+  matches,
+} from '../model/machine/filter';
+import { TenureError } from '../model/problem';
 import type { MachineRecord } from '../model/stored/machine';
 import { RESET_MEMO, workflowId } from '../workflows/messages/names';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import { wasMadeByReset } from './executions';
 import { grpcCodeOf } from './grpc';
+import { LateChanges } from './late-changes';
 import { machine } from './stored/definitions';
 import {
   allVisible,
@@ -25,7 +33,7 @@ import {
 
 /**
  * A change can reach the visibility store late, or carry the time of another clock. Reads therefore overlap, and every
- * so often one overlaps by much more.
+ * so often one overlaps by much more. `late-changes.ts` says when else they look further back.
  */
 const OVERLAP_MS = 5_000;
 const WIDE = { overlapMs: 120_000, everyMs: 30_000 };
@@ -34,7 +42,7 @@ const WHOLE_EVERY_MS = 600_000;
 /** A read that may be long. Each refresh takes it one page further, so that no caller waits for all of it. */
 interface Sweep {
   query: string;
-  isWhole: boolean;
+  kind: 'whole' | 'wide' | 'backlog';
   beganAt: number;
   token: string;
   /** The workflows that have been read since it began, by it or by a refresh. */
@@ -52,6 +60,11 @@ export interface SortedMachine {
  */
 export class Fleet {
   private readonly byWorkflow = new Map<string, MachineRecord[]>();
+  /** The workflows whose memos cannot be read. Only their keywords say anything about their machines. */
+  private readonly unreadable = new Map<string, { error: TenureError; keywords: string[] }>();
+  private readonly late = new LateChanges();
+  /** Set if a user waits for the next refresh. */
+  private hasReader = false;
   private sorted?: SortedMachine[];
   /** When the last read of each kind began. */
   private readonly readAt = { last: 0, wide: 0, whole: 0 };
@@ -78,11 +91,18 @@ export class Fleet {
     this.poll.next(LOOP_PAUSE_MS).catch(() => {});
   }
 
-  /** Every machine, newest first, as of a read that began less than `maxAgeMs` before this call. */
+  /**
+   * Every machine that can be read, newest first, as of a read that began less than `maxAgeMs` before this call. It is
+   * for showing. Nothing may be decided from it, because a machine that it lacks may exist.
+   */
   async newestFirst(maxAgeMs: number): Promise<readonly SortedMachine[]> {
     const age = this.clock.now() - this.readAt.last;
-    if (age < 0 || age >= maxAgeMs) await this.poll.next(READER_PAUSE_MS);
-    return (this.sorted ??= this.cached({})
+    if (age < 0 || age >= maxAgeMs) {
+      this.hasReader = true;
+      await this.poll.next(READER_PAUSE_MS);
+    }
+    return (this.sorted ??= [...this.byWorkflow.values()]
+      .flat()
       .map((record) => ({
         key: `${Date.parse(record.metadata.creationTimestamp)}-${record.metadata.uid}`,
         record,
@@ -92,7 +112,7 @@ export class Fleet {
 
   /**
    * Returns the machines as of a read that begins after this call. Unchanged records are shared between calls, so do
-   * not modify them.
+   * not modify them. It throws if a machine that cannot be read may pass the filter.
    */
   async machines(filter: MachineFilter = {}): Promise<MachineRecord[]> {
     await this.poll.next(0);
@@ -118,15 +138,20 @@ export class Fleet {
   }
 
   private cached(filter: MachineFilter): MachineRecord[] {
+    for (const { error, keywords } of this.unreadable.values()) {
+      if (keywords.length === 0 || keysFor(filter).every((key) => keywords.includes(key))) throw error;
+    }
     return [...this.byWorkflow.values()].flat().filter((record) => matches(filter, record));
   }
 
   private async refresh(): Promise<void> {
     const { readAt } = this;
     const now = this.clock.now();
+    const since = Math.min(readAt.last - OVERLAP_MS, this.hasReader ? this.late.quietSince(now) : now);
+    this.hasReader = false;
     try {
       if (this.isWarm) {
-        await this.readChanges(now);
+        await this.readChanges(since, now);
       } else {
         this.sweep = undefined;
         const seen = await this.take(eachVisible(this.client, openOfType('machine')));
@@ -141,8 +166,8 @@ export class Fleet {
     readAt.last = now;
   }
 
-  private async readChanges(now: number): Promise<void> {
-    const query = changedBetween(this.readAt.last - OVERLAP_MS, now + OVERLAP_MS);
+  private async readChanges(since: number, now: number): Promise<void> {
+    const query = changedBetween(since, now + OVERLAP_MS);
     const changed = await this.take(eachVisible(this.client, query));
     const sweep = (this.sweep ??= this.dueSweep(now));
     if (!sweep) return;
@@ -157,9 +182,11 @@ export class Fleet {
     sweep.token = token;
     if (token) return this.warm();
     this.sweep = undefined;
+    if (sweep.kind === 'backlog') return;
+    this.late.forget(now);
     await this.forgetResetRuns(this.readAt.wide - WIDE.overlapMs);
     this.readAt.wide = sweep.beganAt;
-    if (!sweep.isWhole) return;
+    if (sweep.kind === 'wide') return;
     this.readAt.whole = sweep.beganAt;
     this.keepOnly(sweep.seen);
   }
@@ -167,9 +194,14 @@ export class Fleet {
   private dueSweep(now: number): Sweep | undefined {
     const { whole, wide } = this.readAt;
     const start = { beganAt: now, token: '', seen: new Set<string>() };
-    if (now - whole > WHOLE_EVERY_MS) return { ...start, isWhole: true, query: openOfType('machine') };
-    if (now - wide <= WIDE.everyMs) return undefined;
-    return { ...start, isWhole: false, query: changedBetween(wide - WIDE.overlapMs, now + WIDE.overlapMs) };
+    if (now - whole > WHOLE_EVERY_MS) return { ...start, kind: 'whole', query: openOfType('machine') };
+    if (now - wide > WIDE.everyMs) {
+      return { ...start, kind: 'wide', query: changedBetween(wide - WIDE.overlapMs, now + WIDE.overlapMs) };
+    }
+    const since = this.late.backlogSince(now);
+    return since === undefined
+      ? undefined
+      : { ...start, kind: 'backlog', query: changedBetween(since, now - OVERLAP_MS) };
   }
 
   /**
@@ -180,7 +212,7 @@ export class Fleet {
     const query = `WorkflowType = 'machine' AND ExecutionStatus IN ('Terminated', 'Failed') AND CloseTime > '${new Date(since).toISOString()}'`;
     for (const run of await allVisible(this.client, query)) {
       const { workflowId: id } = run;
-      if (!this.byWorkflow.has(id) || !(await this.isFromReset(run))) continue;
+      if (!(this.byWorkflow.has(id) || this.unreadable.has(id)) || !(await this.isFromReset(run))) continue;
       const found = await this.take(
         eachVisible(this.client, `WorkflowId = '${id}' AND ExecutionStatus != 'ContinuedAsNew'`),
       );
@@ -190,7 +222,7 @@ export class Fleet {
 
   private async isFromReset({ workflowId: id, runId, closedAt, memo }: ListedRun): Promise<boolean> {
     if (memo[RESET_MEMO]) return true;
-    if (!closedAt || machine.read({ workflowId: id, memo }).length === 0) return false;
+    if (!closedAt || isDeepStrictEqual(memo.machines ?? [], [])) return false;
     const isReset = this.resets.get(runId) ?? (await wasMadeByReset(this.client, id, runId));
     this.resets.set(runId, isReset);
     return isReset;
@@ -208,20 +240,44 @@ export class Fleet {
       if (seen.has(run.workflowId) || (await this.isFromReset(run))) continue;
       // Most have been read before, and to compare costs less than to check.
       const isKnown = isDeepStrictEqual(this.byWorkflow.get(run.workflowId) ?? [], run.memo.machines ?? []);
-      if (!isKnown) this.put(run.workflowId, machine.read(run));
+      if (!isKnown || this.unreadable.has(run.workflowId)) this.read(run);
+      const missingAt =
+        !isKnown && this.isWarm && !this.unreadable.has(run.workflowId) ? this.readAt.last : undefined;
+      this.late.note(run.workflowId, changeTimeIn(run.keywords()), this.clock.now(), missingAt);
       seen.add(run.workflowId);
     }
     return seen;
   }
 
+  private read(run: ListedRun): void {
+    const found = recordsOrError(run);
+    this.put(run.workflowId, found instanceof TenureError ? [] : found);
+    if (found instanceof TenureError) {
+      this.unreadable.set(run.workflowId, { error: found, keywords: run.keywords() });
+    }
+  }
+
   private keepOnly(ids: Set<string>): void {
-    for (const id of this.byWorkflow.keys()) if (!ids.has(id)) this.put(id, []);
+    for (const id of [...this.byWorkflow.keys(), ...this.unreadable.keys()]) {
+      if (!ids.has(id)) this.put(id, []);
+    }
   }
 
   private put(id: string, records: MachineRecord[]): void {
     if (records.length > 0) this.byWorkflow.set(id, records);
     else this.byWorkflow.delete(id);
+    this.unreadable.delete(id);
     this.sorted = undefined;
+  }
+}
+
+/** One memo that cannot be read must not keep the others from being listed. */
+export function recordsOrError(run: ListedRun): MachineRecord[] | TenureError {
+  try {
+    return machine.read(run);
+  } catch (error) {
+    if (error instanceof TenureError) return error;
+    throw error;
   }
 }
 

@@ -7,7 +7,7 @@ import { mergeSagas } from '../model/machine/record';
 import { TenureError } from '../model/problem';
 import type { CurrentMachine, MachineRecord } from '../model/stored/machine';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
-import type { Fleet } from './fleet';
+import { type Fleet, recordsOrError } from './fleet';
 import type { MachineStore } from './machines';
 import { machine, sagas } from './stored/definitions';
 import {
@@ -105,7 +105,7 @@ export class MachineLists {
     const deleted = filter.phase === 'Deleted';
     do {
       const page = await visiblePage(this.client, deleted ? DELETED : queryFor(filter), STORE_PAGE, token);
-      const found = deleted ? await this.deletedIn(page.runs, filter) : recordsIn(page.runs, filter);
+      const found = deleted ? await this.deletedIn(page.runs, filter) : readableIn(page.runs, filter);
       // If the last machine of the previous page has gone, some are listed twice rather than skipped.
       const rest = found.slice(found.findIndex(({ metadata }) => metadata.uid === after) + 1);
       const taken = rest.slice(0, limit - records.length);
@@ -177,6 +177,13 @@ function queryFor(filter: MachineFilter): string {
 function recordsIn(runs: ListedRun[], filter: MachineFilter): MachineRecord[] {
   return newestRuns(runs)
     .flatMap((run) => machine.read(run))
+    .filter((record) => matches(filter, record));
+}
+
+function readableIn(runs: ListedRun[], filter: MachineFilter): MachineRecord[] {
+  return newestRuns(runs)
+    .map(recordsOrError)
+    .flatMap((found) => (found instanceof TenureError ? [] : found))
     .filter((record) => matches(filter, record));
 }
 

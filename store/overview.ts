@@ -20,11 +20,14 @@ const OTHERS = `WorkflowType IN ('createMachine', 'deleteMachine', 'maintainMach
 
 /** Everything that exists, in two queries. It lags a moment behind single reads. */
 export async function readOverview(client: Client, fleet: Fleet): Promise<Overview> {
-  const [records, runs] = await Promise.all([fleet.machines(), allVisible(client, OTHERS).then(newestRuns)]);
+  const [sorted, runs] = await Promise.all([
+    fleet.newestFirst(0),
+    allVisible(client, OTHERS).then(newestRuns),
+  ]);
   const all = <State>(definition: Stored<State>): State[] =>
     runs.filter(({ type }) => type === definition.type).map((run) => definition.read(run));
   return {
-    machines: records.map(progressIn(runs)),
+    machines: sorted.map(({ record }) => record).map(progressIn(runs)),
     pools: all(pool),
     clusters: all(cluster),
     claims: all(host),

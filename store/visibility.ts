@@ -7,6 +7,7 @@ import type { Payload } from '@temporalio/common';
 import pLimit from 'p-limit';
 import type { Clock } from '../io/clock';
 import { isPacked } from '../workflows/messages/large-memos';
+import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import { grpcCodeOf } from './grpc';
 import { unpackMemo } from './large-memos';
 import { decodePayloads } from './payloads';
@@ -39,6 +40,8 @@ export interface ListedRun {
   type: string;
   closedAt?: string;
   memo: Record<string, unknown>;
+  /** Its search attribute `TenureKeys`. */
+  keywords(): string[];
 }
 
 /** One page of the visibility store, which lags a moment behind {@link describe}. */
@@ -55,12 +58,13 @@ export async function visiblePage(
     nextPageToken: Buffer.from(pageToken, 'base64url'),
   });
   const listed = await Promise.all(
-    executions.map(async ({ execution, type, memo, closeTime }): Promise<ListedRun> => ({
+    executions.map(async ({ execution, type, memo, closeTime, searchAttributes }): Promise<ListedRun> => ({
       workflowId: execution!.workflowId!,
       runId: execution!.runId!,
       type: type!.name!,
       closedAt: closeTime ? new Date(Number(closeTime.seconds) * 1_000).toISOString() : undefined,
       memo: await decoded(client, memo?.fields ?? {}),
+      keywords: () => keywordsIn(client, searchAttributes?.indexedFields?.[SEARCH_ATTRIBUTES.keys.name]),
     })),
   );
   // Few memos are so large that a part of them has to be read from the history.
@@ -69,6 +73,12 @@ export async function visiblePage(
     runs: isWhole ? listed : await unpacked(client, listed),
     nextPageToken: Buffer.from(nextPageToken).toString('base64url'),
   };
+}
+
+function keywordsIn({ options }: Client, attribute: Payload | undefined): string[] {
+  return [
+    attribute ? options.loadedDataConverter.payloadConverter.fromPayload<string[]>(attribute) : [],
+  ].flat();
 }
 
 async function unpacked(client: Client, listed: ListedRun[]): Promise<ListedRun[]> {

@@ -46,10 +46,15 @@ export function keysFor({ labels = [], phase, provider, cluster }: MachineFilter
   ].map(shortHash);
 }
 
-const CHANGE_SLOT_MS = 5_000;
+export const CHANGE_SLOT_MS = 5_000;
 
 /** The keyword by which the visibility store finds the machines that were last changed at about this time. */
 export const changeKey = (time: number): string => `t${Math.floor(time / CHANGE_SLOT_MS)}`;
+
+/** The earliest time that a workflow's keywords allow for its last change. That keyword is the last. */
+export function changeTimeIn(keywords: string[]): number {
+  return Number(/^t(\d+)$/.exec(keywords.at(-1) ?? '')?.[1] ?? 0) * CHANGE_SLOT_MS;
+}
 
 export function changeKeysBetween(from: number, to: number): string[] {
   const keys: string[] = [];

@@ -1,6 +1,6 @@
 import { status as Status } from '@grpc/grpc-js';
 import { defaultPayloadConverter as payloadConverter } from '@temporalio/common';
-import { changeKey } from '../../model/machine/filter';
+import { changeKey, keysFor } from '../../model/machine/filter';
 import { newRecord } from '../../model/machine/record';
 import { machineSpec } from '../../model/machine/schema';
 import type { MachineRecord } from '../../model/stored/machine';
@@ -43,10 +43,13 @@ function listed(count: number) {
     );
     const from = Number(nextPageToken.toString());
     return {
-      executions: found.slice(from, from + pageSize).map(([workflowId, { machines }]) => ({
+      executions: found.slice(from, from + pageSize).map(([workflowId, { machines, key }]) => ({
         execution: { workflowId, runId: workflowId },
         type: { name: 'machine' },
         memo: { fields: { machines: payloadConverter.toPayload(machines) } },
+        searchAttributes: {
+          indexedFields: { TenureKeys: payloadConverter.toPayload([...keysFor({ provider: 'one' }), key]) },
+        },
       })),
       nextPageToken: Buffer.from(from + pageSize < found.length ? String(from + pageSize) : ''),
     };
@@ -83,7 +86,7 @@ function listed(count: number) {
   const refresh = () => settled(fleet.machines());
 
   for (let index = 0; index < count; index++) put(`m-${index}`, clock.now() - 60 * MINUTE + index);
-  return { clock, rows, temporal, lists, put, end, settled, page, walk, refresh };
+  return { clock, rows, temporal, fleet, lists, put, end, settled, page, walk, refresh };
 }
 
 const newestFirst = (count: number) => Array.from({ length: count }, (_, index) => `m-${count - 1 - index}`);
@@ -153,4 +156,65 @@ test('the read of all records holds up no reader for more than a page, and still
   await clock.advance(5_000);
   const names = (await refresh()).map(({ metadata }) => metadata.name);
   expect(names.sort()).toEqual([...newestFirst(900).slice(0, -1), 'very-late'].sort());
+});
+
+describe('a machine whose memo cannot be read', () => {
+  const damage = { footprint: 'of a later release' } as never;
+
+  test('is left out of the lists, before and after the cache is filled, and is back when it can be read', async () => {
+    const { clock, put, page } = listed(2);
+    put('damaged', clock.now(), damage);
+    expect((await page()).names.sort()).toEqual(['m-0', 'm-1']);
+    await clock.advance(1_000);
+    put('new');
+    expect((await page()).names).toEqual(['new', 'm-1', 'm-0']);
+
+    await clock.advance(1_000);
+    put('damaged');
+    expect((await page()).names).toContain('damaged');
+  });
+
+  test('is not taken for gone by anything that decides, and stops only what may concern it', async () => {
+    const { clock, fleet, put, end, settled, refresh } = listed(2);
+    await refresh();
+    put('m-0', clock.now(), damage);
+    for (const filter of [{}, { provider: 'one' }]) {
+      await expect(settled(fleet.machines(filter))).rejects.toThrow('the workflow machine/m-0');
+    }
+    expect(await settled(fleet.machines({ provider: 'two' }))).toEqual([]);
+
+    end('m-0');
+    expect(await refresh()).toHaveLength(1);
+  });
+});
+
+describe('a change that Temporal lists late', () => {
+  test.each([20_000, 5 * MINUTE])('is in the next list, after %d ms', async (lateMs) => {
+    const { clock, put, page, refresh } = listed(3);
+    await refresh();
+    put('late', clock.now() - lateMs);
+    expect((await page()).names).toContain('late');
+  });
+
+  test('is in the next list after Temporal has stalled in a burst, which is not read again', async () => {
+    const { clock, temporal, put, page, refresh } = listed(0);
+    for (let index = 0; index < 450; index++) put(`burst-${index}`, clock.now() - 5 * MINUTE);
+    await refresh();
+    put('late', clock.now() - 4 * MINUTE);
+    temporal.queries = [];
+    expect((await page()).names).toContain('late');
+    expect(temporal.queries.filter((query) => query.includes(changeKey(clock.now() - 5 * MINUTE)))).toEqual(
+      [],
+    );
+  });
+
+  test('makes the cache look for the rest of the backlog at each refresh', async () => {
+    const { clock, put, refresh } = listed(0);
+    await refresh();
+    put('first', clock.now() - 100_000);
+    await clock.advance(31_000);
+    await refresh();
+    put('second', clock.now() - 125_000);
+    expect((await refresh()).map(({ metadata }) => metadata.name)).toEqual(['first', 'second']);
+  });
 });

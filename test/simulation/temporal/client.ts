@@ -145,6 +145,7 @@ export class Client {
           execution: { workflowId: fields.WorkflowId, runId },
           type: { name: fields.WorkflowType },
           memo: { fields: memo },
+          searchAttributes: { indexedFields: { TenureKeys: fields.TenureKeys && encode(fields.TenureKeys) } },
           closeTime: fields.ExecutionStatus === 'Running' ? undefined : frontend.timestamp(fields.CloseTime),
         }));
         return { executions, nextPageToken: Buffer.from(token) };
