@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import memoizeOne from 'memoize-one';
 import type { Installation } from '../test/support/installation';
 import { median, perSecond, report, samples, timed, WARM_UP } from './figures';
 import { countCoreTime, type Running } from './usage';
@@ -10,9 +11,11 @@ export interface Floor {
   rate: number;
 }
 
+const installRuntime = memoizeOne(() => Runtime.install({ logger: new DefaultLogger('ERROR') }));
+
 /** What a bare workflow of five empty activities does on the installation's server. Its worker is in this process. */
 export async function measureFloor(site: Installation, temporal: Running): Promise<Floor> {
-  Runtime.install({ logger: new DefaultLogger('ERROR') });
+  installRuntime();
   const connection = await NativeConnection.connect({ address: site.env.TEMPORAL_ADDRESS });
   const worker = await Worker.create({
     connection,

@@ -29,6 +29,7 @@ async function main(): Promise<void> {
     'audit',
     'bulk-pool',
     'bulk-list',
+    'bulk-plain',
     'bulk-large',
     'capacity',
     'clusters',

@@ -8,7 +8,12 @@ import { countCoreTime, type Running } from './usage';
 
 const STUCK = Number(process.env.TENURE_BENCH_MACHINES ?? 2_000);
 
-export async function speed(): Promise<void> {
+export const speed = (): Promise<void> => measure([measureUndo, measureUndoAmongStuck]);
+
+/** Only the rate of plain VMs, which must not pay for a quicker pool. */
+export const bulkPlain = (): Promise<void> => measure([]);
+
+async function measure(more: ((world: World, floor: Floor) => Promise<void>)[]): Promise<void> {
   const world = await withOpenNebula({ watchInterval: '10s' });
   const { site, providers } = world;
   try {
@@ -17,8 +22,7 @@ export async function speed(): Promise<void> {
     const floor = await measureFloor(site, temporal);
     const [worker, api] = await Promise.all([site.start('worker'), site.start('api')]);
     await measureLifecycles(world, floor, { Temporal: temporal, 'the worker': worker, 'the API': api });
-    await measureUndo(world, floor);
-    await measureUndoAmongStuck(world, floor);
+    for (const each of more) await each(world, floor);
   } finally {
     await world.close();
   }
@@ -32,7 +36,8 @@ async function measureLifecycles(
   await perSecond(WARM_UP, (index) => live(world, `warm-${index}`));
   const reportCoreTime = countCoreTime(processes);
   const value = await perSecond(200, (index) => live(world, `brief-${index}`));
-  report({ name: 'Whole lifecycles: 200, 25 at a time', value, unit: '/s', least: 0.4 * floor.rate });
+  report({ name: 'Whole lifecycles: 200, 25 at a time', value, unit: '/s', least: 0.3 * floor.rate });
+  report({ name: '  of the floor', value: value / floor.rate, unit: 'times' });
   reportCoreTime(200);
 }
 

@@ -1,4 +1,5 @@
 import { KUBERNETES_MISSING } from '../../test/support/kubernetes';
+import { bulkPlain } from '../speed';
 import { bulkList } from './list';
 import { bulkLarge, bulkPool } from './pool';
 
@@ -7,5 +8,6 @@ const skip = async (): Promise<void> => console.log(`Skipping the pools: they ne
 export const sections = {
   'bulk-pool': KUBERNETES_MISSING ? skip : bulkPool,
   'bulk-list': bulkList,
+  'bulk-plain': bulkPlain,
   'bulk-large': KUBERNETES_MISSING ? skip : bulkLarge,
 };
