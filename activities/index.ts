@@ -4,6 +4,7 @@ import { type ReleaseActivities, releaseActivities } from './adoption/release';
 import { type CascadeDeleteActivities, cascadeDeleteActivities } from './clusters/cascade-delete';
 import { type FoundingActivities, foundingActivities } from './clusters/founding';
 import { type ReconcileActivities, reconcileActivities } from './clusters/reconcile';
+import { type TakeoverActivities, takeoverActivities } from './clusters/takeover';
 import { type ClusterWatchActivities, clusterWatchActivities } from './clusters/watch';
 import type { Dependencies } from './dependencies';
 import { type EtcdActivities, etcdActivities } from './etcd';
@@ -18,6 +19,7 @@ import { type JoinActivities, joinActivities } from './nodes/join';
 import { type MaintenanceActivities, maintenanceActivities } from './nodes/maintenance';
 import { type RebootTurnActivities, rebootTurnActivities } from './nodes/reboot-turn';
 import { type NodeRemovalActivities, nodeRemovalActivities } from './nodes/removal';
+import { type UpgradeActivities, upgradeActivities } from './nodes/upgrade';
 import { type NotificationActivities, notificationActivities } from './notifications';
 import { type PauseActivities, pauseActivities } from './pause';
 import { withPauseGate } from './pause/gate';
@@ -47,6 +49,8 @@ export interface Activities
     MaintenanceActivities,
     RebootTurnActivities,
     HealingActivities,
+    UpgradeActivities,
+    TakeoverActivities,
     EtcdActivities,
     PoolActivities,
     ProtectionActivities,
@@ -77,6 +81,8 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...maintenanceActivities(services),
     ...rebootTurnActivities(services.store),
     ...healingActivities(services),
+    ...upgradeActivities(services),
+    ...takeoverActivities(services),
     ...etcdActivities(services),
     ...poolActivities(services),
     ...protectionActivities(services.store),

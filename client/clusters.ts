@@ -4,7 +4,7 @@ import type { ListedSnapshot, Snapshot } from '../model/cluster/snapshots/schema
 import { TenureError } from '../model/problem';
 import { type PollOptions, ResourceClient } from './resources';
 
-/** The methods that are not inherited work only for a cluster that Tenure has founded. */
+/** The methods that are not inherited work only for a cluster that Tenure has founded or taken over. */
 export class Clusters extends ResourceClient<'Cluster'> {
   /** Issues an administrator's kubeconfig. `ttl` is a duration such as `8h`, and is an hour by default. */
   kubeconfig(name: string, { ttl }: { ttl?: string } = {}): Promise<IssuedKubeconfig> {
@@ -46,14 +46,15 @@ export class Clusters extends ResourceClient<'Cluster'> {
   }
 
   /**
-   * Waits until it is founded and every machine runs its version, or until it only waits for the window in
+   * Waits until it is founded or taken over and runs its version, or until it only waits for the window in
    * `status.window`. Throws if that needs a person, or if it is deleted.
    */
   async waitUntilCurrent(name: string, options: PollOptions<Cluster> = {}): Promise<Cluster> {
     await this.get(name);
     const isCurrent = ({ spec, status }: Cluster): boolean =>
       status.phase === 'Running' &&
-      ((status.version === spec.version && !status.waitingFor) || Boolean(status.window?.isIdle));
+      (((status.version ?? status.versions?.at(-1)?.version) === spec.version && !status.waitingFor) ||
+        Boolean(status.window?.isIdle));
     const cluster = await this.poll(name, options, 'is not at its version', (read) =>
       Boolean(!read || isCurrent(read) || read.status.stalled || read.status.phase === 'Deleting'),
     );

@@ -170,7 +170,7 @@ export class Machines extends KindClient<'Machine'> {
       options.onProgress?.(machine);
       const { phase, maintenance, waitingFor } = machine.status;
       const fail = (why: string): WaitError => new WaitError(`Machine ${name} ${why}`.trim(), machine);
-      if (maintenance?.problem) throw fail(`is cordoned. ${maintenance.problem}`);
+      if (maintenance?.problem) throw fail(`is cordoned. ${maintenance.problem}\n${maintenance.log ?? ''}`);
       if (phase !== accepted.status.phase) throw fail(`is ${phase}.`);
       if (maintenance?.state === (asked.state === 'Draining' ? 'Drained' : undefined)) return machine;
       if (maintenance?.since !== asked.since) {

@@ -39,6 +39,7 @@ export class Pools extends ResourceClient<'Pool'> {
     const isDone = ({ status }: Pool): boolean => status.settled || Boolean(status.window?.isIdle);
     const halted = ({ status }: Pool): boolean =>
       status.lastFailure !== undefined ||
+      status.failedUpgrade !== undefined ||
       status.phase === 'Deleting' ||
       status.reboot?.stoppedAt !== undefined ||
       (status.window !== undefined && !status.window.opensAt) ||

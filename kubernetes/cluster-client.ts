@@ -63,13 +63,13 @@ export class ClusterClient {
   }
 
   private async confirm(api: KubeApi, id: string): Promise<KubeApi> {
-    if ((await this.connection.askForId(api)) === id) return api;
+    if ((await this.connection.askForId(api)) === id || this.connection.isKnownAs(api, id)) return api;
     throw ledAway(this.connection.secret, 'the machine');
   }
 
   private async check(api: KubeApi): Promise<KubeApi> {
     const { joinedId } = this;
-    return joinedId === undefined || joinedId === this.connection.knownId(api)
+    return joinedId === undefined || this.connection.isKnownAs(api, joinedId)
       ? api
       : this.confirm(api, joinedId);
   }

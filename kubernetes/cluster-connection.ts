@@ -68,7 +68,8 @@ export class ClusterConnection {
     return this.managedId ?? metadata.uid;
   }
 
-  knownId(api: KubeApi): string | undefined {
-    return this.managedId ?? this.ids.get(api);
+  /** Whether the last answer through this client came from the cluster with this ID. One that was taken over has two. */
+  isKnownAs(api: KubeApi, id: string): boolean {
+    return id === this.managedId || id === this.ids.get(api);
   }
 }

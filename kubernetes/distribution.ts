@@ -1,10 +1,36 @@
 import type { Secrets } from '../io/secrets';
+import type { Takeover } from '../model/cluster/managed/takeover';
 import type { ClusterSpec } from '../model/cluster/schema';
+import type { Role } from '../model/machine/roles';
 import type { KubeApi } from './api';
 import type { ClusterClient } from './cluster-client';
 import type { EtcdMembership } from './etcd-membership';
 import type { Join, JoinRequest, KeySource } from './join/request';
 import type { ClusterKeys } from './managed/keys';
+import type { Node, Pod } from './objects';
+
+/** What a host is to get in place. */
+export interface HostUpgrade {
+  /** It differs for each attempt. */
+  id: string;
+  cluster: ClusterSpec;
+  roles: Role[];
+  version: string;
+  install: string;
+  /** The host has the version already, and gets only new certificates. */
+  onlyRenews: boolean;
+  /** No other control-plane host has the version yet. */
+  isFirst: boolean;
+  joinConfig?: object;
+}
+
+/** What a cluster that Tenure is to take over says about itself, and what of that stands in the way. */
+export interface FoundSettings {
+  obstacles: string[];
+  found?: Pick<Takeover, 'endpoint' | 'network' | 'config' | 'warnings'>;
+}
+
+export type FoundKeys = Omit<ClusterKeys, 'server' | 'handoverSeed'>;
 
 /** Everything in which one Kubernetes distribution differs from another. */
 export interface Distribution {
@@ -18,7 +44,22 @@ export interface Distribution {
   found(request: JoinRequest): Promise<Join>;
   /** The secret files that a control-plane host needs before it joins a cluster that Tenure has not founded. */
   givenKeyFiles(source: KeySource): Promise<Join['files']>;
-  etcdMembership(client: ClusterClient, secrets: Secrets, spec: ClusterSpec): EtcdMembership;
+  /** `latest` gives the Cluster as it is now, for a machine that was adopted while it had no key for etcd. */
+  etcdMembership(
+    client: ClusterClient,
+    secrets: Secrets,
+    spec: ClusterSpec,
+    latest?: () => Promise<ClusterSpec | undefined>,
+  ): EtcdMembership;
+
+  // These take a cluster over.
+
+  /** `servers` are its control-plane and etcd Nodes, from the oldest to the newest. */
+  readSettings(api: KubeApi, spec: ClusterSpec, servers: Node[]): Promise<FoundSettings>;
+  /** The files that have to be fetched from a control-plane host, because the Cluster's secrets are not enough. */
+  filesToFetch(spec: ClusterSpec): string[];
+  /** `fetched` has the contents of those files. */
+  readKeys(api: KubeApi, spec: ClusterSpec, secrets: Secrets, fetched: string[]): Promise<FoundKeys>;
 
   // The rest is used only for managed clusters.
 
@@ -34,4 +75,12 @@ export interface Distribution {
   configure?(api: KubeApi, spec: ClusterSpec, version: string): Promise<void>;
   /** Upgrades the components that run as workloads, once the whole control plane has this version. */
   upgradeComponents?(api: KubeApi, spec: ClusterSpec, version: string): Promise<void>;
+  /** The shell lines that upgrade a host whose programs have just been installed. */
+  upgradeHost(upgrade: HostUpgrade): string[];
+  /** Whether those also renew a control-plane host's certificates. */
+  renewsInUpgrade: boolean;
+  /** The shell lines that renew a control-plane host's certificates, and restart what uses them. */
+  renewHost(upgrade: HostUpgrade): string[];
+  /** Whether a static pod has been restarted by the renewal with this ID, if the script does not wait for that. */
+  isRenewed?(pod: Pod, id: string): boolean;
 }

@@ -62,3 +62,13 @@ export function tolerates({ spec }: Pod, taint: Taint): boolean {
       (operator === 'Exists' || value === (taint.value ?? '')),
   );
 }
+
+/** Those of these static pods, by their label `component`, that are not among a Node's ready pods. */
+export function componentsNotReady(components: string[], pods: Pod[]): string[] {
+  const ready = pods.filter(({ status }) =>
+    status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status === 'True'),
+  );
+  return components.filter(
+    (component) => !ready.some(({ metadata }) => metadata.labels?.component === component),
+  );
+}

@@ -19,6 +19,10 @@ export const LIMITS = {
   addressPools: 200,
   addressRanges: 32,
   leases: 8_000,
+  /** A pool's `inPlace.install`. */
+  installLength: 8_192,
+  /** A host can be this many upgrades and renewals behind its pool, and still be upgraded in place. */
+  editions: 50,
   /** The revisions in a pool's history, and their size together. */
   revisions: 10,
   revisionBytes: 192 * 1024,

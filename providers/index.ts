@@ -31,6 +31,7 @@ export {
   type ProviderContext,
   type ProviderState,
   type ProviderType,
+  type ScriptState,
 } from './interface';
 
 // Schemas for options and instance fields, with the error messages that Tenure's own fields have.

@@ -85,6 +85,13 @@ export interface DiscoveredInstance extends Omit<Instance, 'uid' | 'name' | 'scr
   unreachable?: boolean;
 }
 
+/** How far a script of `startScript` has got. It is also `running` while an earlier one is. */
+export interface ScriptState {
+  state: 'notStarted' | 'running' | 'done' | 'failed';
+  /** How it has failed. Its output belongs at the end of the instance's `log`. */
+  detail: string;
+}
+
 /** The machine that takes over an instance. */
 export interface AdoptRequest {
   id: string;
@@ -152,6 +159,11 @@ export interface Provider<Fields = Record<string, unknown>> {
   reboot?(instance: Instance): Promise<void>;
   /** Boots a `stopped` instance that is `poweredOff`, for a pool that heals by reboot. It need not wait for the boot. */
   powerOn?(instance: Instance): Promise<void>;
+  /** Starts a shell script as root on a running instance, at most once for each ID. An upgrade in place needs it, and `scriptState`. */
+  startScript?(instance: Instance, id: string, script: string): Promise<void>;
+  scriptState?(instance: Instance, id: string): Promise<ScriptState>;
+  /** Returns the contents of these files of a running instance, in their order. They are keys, which no error may quote. */
+  readFiles?(instance: Instance, paths: string[]): Promise<string[]>;
   /** Returns every instance that is not gone, tagged or not, or only the one with this ID. It needs `adopt` and `release`. */
   discover?(id?: string): Promise<DiscoveredInstance[]>;
   /** Tags a running instance that has no owner, so that `get` and `list` return it. It must not disturb the instance, and can be repeated. */

@@ -15,7 +15,7 @@ import type { Step, TeardownStep } from './runtime/step';
 import { tearDown } from './runtime/teardown';
 import { hasVersion } from './runtime/version';
 import { claimAddress, leaseAddress, releaseAddress } from './steps/address';
-import { adoptInstance, adoptNode, releaseInstance, releaseNode } from './steps/adoption';
+import { adoptInstance, adoptNode, findEtcdMember, releaseInstance, releaseNode } from './steps/adoption';
 import {
   finishFounding,
   handOverKeys,
@@ -87,7 +87,7 @@ export const CREATE_STEPS: { step: Step; undo?: TeardownStep[] }[] = [
 export const ADOPT_STEPS: typeof CREATE_STEPS = [
   { step: adoptInstance, undo: [releaseInstance] },
   { step: adoptNode, undo: [releaseNode] },
-  { step: waitForEtcdMember },
+  { step: findEtcdMember },
   { step: claimAddress },
 ];
 

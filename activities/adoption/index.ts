@@ -101,7 +101,9 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
       const rival = await store.adoptions.take(`${account}\n${id}`, ref);
       refuse(rival && claimedBy(rival, id));
       while (!(await store.fleet.has(ref))) await sleep(POLL_MS, store.clock);
-      const cluster = ref.clusterName ? await copyCluster(dependencies, ref, ref.clusterName) : undefined;
+      const cluster = ref.clusterName
+        ? await copyCluster(dependencies, ref, ref.clusterName, false)
+        : undefined;
       if (cluster === null) return null;
       // The claim's last holder may have tagged the instance since the first look.
       const found = await admissibleInstance(ref, id);

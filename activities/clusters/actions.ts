@@ -9,11 +9,14 @@ import type { ClusterAction } from '../../model/cluster/managed/plan';
 import { accessOf } from '../../model/cluster/managed/state';
 import { compareVersions } from '../../model/cluster/managed/version';
 import type { ClusterStatus } from '../../model/cluster/schema';
+import { revisionOf } from '../../model/pool/revisions';
 import { sentenceOf } from '../../model/problem';
 import type { ManagedState } from '../../model/stored/owners';
 import type { Dependencies } from '../dependencies';
 import { takeSnapshot } from '../etcd/snapshots';
 import { callingWorkflow } from '../runtime/context';
+import { assertNoKubeletIsTooOld, enrolMachines } from './enrolment';
+import { storeKeys } from './store-keys';
 
 /** What an action changes in the cluster's record. */
 export interface ActionResult {
@@ -24,6 +27,7 @@ export interface ActionResult {
 /** Each completes the words "Tenure cannot …". */
 export const ACTION_NAMES: Record<ClusterAction['type'], string> = {
   createKeys: "make the cluster's keys",
+  enrolMachines: 'give its machines their versions',
   setUp: 'set up its access and its fence',
   applyAddons: 'apply the add-ons',
   takeSnapshot: 'take a snapshot',
@@ -32,7 +36,7 @@ export const ACTION_NAMES: Record<ClusterAction['type'], string> = {
   beginUpgrade: 'begin the upgrade',
   finishUpgrade: 'upgrade kube-proxy and DNS',
   setPoolVersion: 'give a pool its version',
-  renewPool: 'replace the control-plane machines',
+  renewPool: "renew the control plane's certificates",
 };
 
 /** Returns nothing for an action that changes only a pool. */
@@ -44,23 +48,20 @@ export async function perform(
 ): Promise<ActionResult | undefined> {
   const { store, clusters } = dependencies;
   const { cluster } = inventory;
-  const { metadata, spec } = cluster;
+  const [{ metadata }, spec] = [cluster, accessOf(cluster)];
   const [wanted, { controlPlaneVersion }] = [spec.version!, cluster.managed!];
   const distribution = distributionOf(spec);
-  const api = (): Promise<KubeApi> => clusters.get(accessOf(cluster)).api();
+  const api = (): Promise<KubeApi> => clusters.get(spec).api();
 
   switch (action.type) {
     case 'createKeys': {
-      await store.keys.putOnce(
-        metadata.uid,
-        await generateKeys(spec.endpoint!, distribution.separateAuthorities, store.clock),
-      );
-      // An attempt that was cancelled can still run after the cluster's delete has removed the keys.
-      if ((await store.clusters.read(metadata.name))?.metadata.uid !== metadata.uid) {
-        await store.keys.remove(metadata.uid);
-      }
+      const keys = await generateKeys(spec.endpoint!, distribution.separateAuthorities, store.clock);
+      await storeKeys(store, metadata, keys);
       return { managed: { hasKeys: true } };
     }
+    case 'enrolMachines':
+      await enrolMachines(cluster, action.machines, dependencies);
+      return undefined;
     case 'setUp':
       await setUpCluster(await api());
       return { managed: { isSetUp: true } };
@@ -81,6 +82,7 @@ export async function perform(
       return { managed: { controlPlaneVersion: wanted, workerVersion: wanted } };
     case 'beginUpgrade': {
       if (compareVersions(wanted, controlPlaneVersion) > 0) {
+        if (spec.takeover) await assertNoKubeletIsTooOld(cluster, dependencies);
         return {
           managed: { controlPlaneVersion: wanted },
           status: { snapshots: await takeSnapshot(inventory, dependencies) },
@@ -97,6 +99,7 @@ export async function perform(
       await store.pools.change(action.pool.metadata.name, {
         action: 'upgrade',
         version: action.version,
+        isTakeover: action.isTakeover,
         by: callingWorkflow(),
       });
       return undefined;
@@ -106,9 +109,12 @@ export async function perform(
       const current = await store.pools.read(name);
       if (
         (current?.status.settled || current?.status.window?.isIdle) &&
-        current.restarts === action.pool.restarts
+        revisionOf(current) === revisionOf(action.pool)
       ) {
-        await store.pools.change(name, { action: 'restart', by: callingWorkflow() });
+        await store.pools.change(name, {
+          action: current.spec.inPlace ? 'renew' : 'restart',
+          by: callingWorkflow(),
+        });
       }
       return undefined;
     }

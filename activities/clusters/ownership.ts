@@ -5,9 +5,10 @@ import { identityOf, isNodeOf, machineUidOf, ownMember } from '../../kubernetes/
 import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects';
 import { isManaged } from '../../model/cluster/managed/state';
 import type { EtcdMember } from '../../model/cluster/quorum';
+import type { ClusterSpec } from '../../model/cluster/schema';
 import { isKept } from '../../model/machine/record';
 import type { MachineRef } from '../../model/machine/ref';
-import { isServer, runsEtcd } from '../../model/machine/roles';
+import { canAskEtcd, isServer, runsEtcd } from '../../model/machine/roles';
 import type { Deletion, MachineRecord } from '../../model/stored/machine';
 import type { Dependencies } from '../dependencies';
 import type { EtcdClusters } from '../etcd/cluster';
@@ -59,7 +60,7 @@ export class ClusterOwnership {
     const machines = await store.fleet.machines({ cluster: ref.clusterName });
     const isLetGo = (machine: MachineRecord): boolean => isKept(machine) && machine.status.phase !== 'Failed';
     if (machines.some((machine) => isServer(machine.spec.roles) && isLetGo(machine))) return false;
-    const isFounded = isManaged(ref.cluster!.spec);
+    const isFounded = wasFoundedByTenure(ref.cluster!.spec);
     try {
       const answer = this.serverNodes(ref).then((nodes) => this.isAllTenures(ref, nodes, machines));
       return await (isFounded ? withTimeout(answer, FOUNDED_ANSWERS_WITHIN_MS, store.clock) : answer);
@@ -77,11 +78,14 @@ export class ClusterOwnership {
   async isAllTenures(ref: ClusterRef, nodes: Node[], machines: MachineRecord[]): Promise<boolean> {
     const servers = machines.filter(({ spec }) => isServer(spec.roles));
     // In a cluster that Tenure has founded, a Node is someone else's only if it was let go or added by hand.
-    if (isManaged(ref.cluster!.spec)) {
+    if (wasFoundedByTenure(ref.cluster!.spec)) {
       return nodes.every((node) => machineUidOf(node) || hasMachine(node, servers));
     }
     // If Tenure has etcd members, only the other members decide, because nothing works without etcd.
-    if (servers.some(({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles))) {
+    if (
+      canAskEtcd(ref.cluster!.spec) &&
+      servers.some(({ spec }) => runsEtcd(ref.cluster!.spec, spec.roles))
+    ) {
       const members = await this.services.etcds.of(ref).memberList.next(0);
       const own = servers.map((machine) => {
         const identity = { ...identityOf(machine), etcd: machine.footprint.etcd };
@@ -106,6 +110,8 @@ export class ClusterOwnership {
     return (await api.list<Node>('/api/v1/nodes')).items.filter(isServerNode);
   }
 }
+
+const wasFoundedByTenure = (spec: ClusterSpec): boolean => isManaged(spec) && !spec.takeover;
 
 const hasMachine = (node: Node, machines: MachineRecord[]): boolean =>
   machines.some((machine) => isNodeOf(node, identityOf(machine)));

@@ -4,6 +4,7 @@ import { distributionOf } from '../../kubernetes/distributions';
 import type { EtcdMembership } from '../../kubernetes/etcd-membership';
 import { type MemberIdentity, ownMember } from '../../kubernetes/identity';
 import { moveVirtualIpFrom } from '../../kubernetes/managed/endpoint';
+import { accessOf } from '../../model/cluster/managed/state';
 import { type EtcdMember, isVital, labelOf, whyCannotRemove } from '../../model/cluster/quorum';
 import { addressed } from '../../model/machine/names';
 import type { MachineRef } from '../../model/machine/ref';
@@ -22,6 +23,8 @@ import { EtcdLock } from './lock';
 
 type MemberRef = MachineRef & MemberIdentity;
 
+type ClusterRef = Pick<MachineRef, 'cluster' | 'clusterName'>;
+
 type Needs = Pick<Dependencies, 'clusters' | 'secrets' | 'store'>;
 
 /** Whether the machine has had its turn to join etcd, and its member has not been seen to vote. */
@@ -38,11 +41,14 @@ export class EtcdCluster {
   private readonly client: ClusterClient;
   private readonly store: Needs['store'];
 
-  constructor({ clusters, secrets, store }: Needs, ref: Pick<MachineRef, 'cluster'>) {
+  constructor({ clusters, secrets, store }: Needs, ref: ClusterRef) {
     const { spec } = ref.cluster!;
     const client = (this.client = clusters.of(ref));
     this.store = store;
-    this.membership = distributionOf(spec).etcdMembership(client, secrets, spec);
+    this.membership = distributionOf(spec).etcdMembership(client, secrets, spec, async () => {
+      const record = ref.clusterName ? await store.clusters.read(ref.clusterName) : undefined;
+      return record && accessOf(record);
+    });
     this.memberList = new SharedPoll(
       () => client.apiFor(ref).then(() => this.membership.members()),
       store.clock,
@@ -145,7 +151,7 @@ export class EtcdClusters {
 
   constructor(private readonly needs: Needs) {}
 
-  of(ref: Pick<MachineRef, 'cluster'>): EtcdCluster {
+  of(ref: ClusterRef): EtcdCluster {
     const key = JSON.stringify(ref.cluster);
     if (!this.byCluster.has(key)) this.byCluster.set(key, new EtcdCluster(this.needs, ref));
     return this.byCluster.get(key)!;

@@ -35,7 +35,7 @@ export class EtcdLock {
       const holder = lease?.spec.holderIdentity;
       if (holder === callingWorkflow()) return undefined;
       if (holder && (await this.store.isOpen(holder))) {
-        const work = holder.startsWith('maintenance/') ? 'rebooting' : 'joining or leaving';
+        const work = holder.startsWith('maintenance/') ? 'rebooting or upgrading' : 'joining or leaving';
         return `Waiting for the etcd member ${lease.metadata.annotations?.[MACHINE]} to finish ${work}: members change one at a time.`;
       }
       if (lease) await api.delete(lease, `${LEASES}/${NAME}`);

@@ -1,4 +1,5 @@
 import { failOnRefusal } from '../../kubernetes/cluster-client';
+import { awaitsTakeover } from '../../model/cluster/managed/state';
 import { PermanentError } from '../../model/errors';
 import { roleErrors } from '../../model/machine/join-errors';
 import type { MachineRef } from '../../model/machine/ref';
@@ -17,11 +18,14 @@ export async function copyCluster(
   { store, clusters }: Dependencies,
   { roles, cluster: earlier }: MachineRef,
   name: string,
+  joins = true,
 ): Promise<ClusterCopy | null> {
   const cluster = await store.clusters.read(name);
   if (!cluster || cluster.deletion) return null;
 
-  const [refusal] = roleErrors(cluster.spec, { roles, cluster: name }, 'spec');
+  // A cluster that Tenure has yet to take over has only the keys that its manifest names.
+  const spec = awaitsTakeover(cluster) ? { ...cluster.spec, version: undefined } : cluster.spec;
+  const [refusal] = roleErrors(spec, { roles, cluster: name }, 'spec', joins);
   if (refusal) throw new PermanentError('InvalidSpec', `${refusal.field}: ${refusal.message}`);
   // A create that has been moved from another Temporal may have joined already, wherever the secret leads now.
   return earlier ?? failOnRefusal(clusters.identify(cluster, store.fleet));

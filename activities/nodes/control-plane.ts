@@ -5,8 +5,8 @@ import { distributionOf } from '../../kubernetes/distributions';
 import { isNodeOf } from '../../kubernetes/identity';
 import { handoverOf, needsHandover } from '../../kubernetes/join/prepare';
 import { type Handover, HANDOVER_PORT, offerKeys } from '../../kubernetes/managed/handover';
-import type { Node, Pod } from '../../kubernetes/objects';
-import { podsOn } from '../../kubernetes/pods';
+import type { Node } from '../../kubernetes/objects';
+import { componentsNotReady, podsOn } from '../../kubernetes/pods';
 import type { MachineRef } from '../../model/machine/ref';
 import {
   done,
@@ -31,9 +31,6 @@ export interface ControlPlaneActivities {
 const POLL_MS = 500;
 /** A host that has not got all of its keys listens again within this time. */
 const LISTENS_AGAIN_MS = 2_000;
-
-const isPodReady = ({ status }: Pod): boolean =>
-  Boolean(status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True'));
 
 const lacksAddress = ({ instance }: MachineRef): WaitReason =>
   inProgress(
@@ -146,9 +143,9 @@ export function controlPlaneActivities(dependencies: Dependencies): ControlPlane
         async () => {
           await clock.sleep(polls++ && POLL_MS);
           await boot.check();
-          const ready = (await podsOn(await clusters.of(ref).api(), ref.name)).filter(isPodReady);
-          const missing = controlPlanePods.filter(
-            (component) => !ready.some(({ metadata }) => metadata.labels?.component === component),
+          const missing = componentsNotReady(
+            controlPlanePods,
+            await podsOn(await clusters.of(ref).api(), ref.name),
           );
           return missing.length === 0
             ? done(null)

@@ -3,7 +3,7 @@ import { Drain } from '../../kubernetes/drain';
 import { notReadyCause } from '../../kubernetes/health';
 import { nodeIn, ownMember } from '../../kubernetes/identity';
 import { isReady, type Node } from '../../kubernetes/objects';
-import { whyCannotReboot } from '../../model/cluster/quorum';
+import { whyCannotReboot, whyCannotUpgrade } from '../../model/cluster/quorum';
 import { PermanentError } from '../../model/errors';
 import type { MachineRef } from '../../model/machine/ref';
 import { runsEtcd } from '../../model/machine/roles';
@@ -17,6 +17,8 @@ import { drainOptions } from './drain-options';
 export interface MaintenanceActivities {
   /** Takes the cluster's etcd lock, once etcd can do without the machine's member. */
   waitForRebootTurn(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
+  /** Takes that lock once every other member is healthy. */
+  waitForUpgradeTurn(ref: MachineRef, poll: PollOptions): Promise<PollResult>;
   /** If the Node needs another drain, this gives the etcd lock back, because that drain can take any time. */
   isStillDrained(ref: MachineRef): Promise<boolean>;
   /** Returns the boot ID that the machine's Node reports, or an empty one. */
@@ -63,25 +65,31 @@ export function maintenanceActivities({
     return leaving && `Waiting for the etcd machine ${leaving.metadata.name} to be deleted first.`;
   }
 
+  function waitForTurn(
+    ref: MachineRef,
+    poll: PollOptions,
+    whyNot: typeof whyCannotReboot,
+  ): Promise<PollResult> {
+    const { memberList, lock } = etcds.of(ref);
+    const reasonToWait = async (pauseMs: number): Promise<string | undefined> => {
+      const members = await memberList.next(pauseMs);
+      const reason = whyNot(members, ownMember(members, ref)) ?? (await whyMemberMayStop(ref));
+      if (reason) await lock.release();
+      return reason;
+    };
+    return pollUntil(
+      poll,
+      async () => {
+        const reason = (await reasonToWait(POLL_MS)) ?? (await lock.acquire(ref)) ?? (await reasonToWait(0));
+        return reason ? blockedBy(reason) : done(null);
+      },
+      store.clock,
+    );
+  }
+
   return {
-    waitForRebootTurn(ref, poll) {
-      const { memberList, lock } = etcds.of(ref);
-      const reasonToWait = async (pauseMs: number): Promise<string | undefined> => {
-        const members = await memberList.next(pauseMs);
-        const reason = whyCannotReboot(members, ownMember(members, ref)) ?? (await whyMemberMayStop(ref));
-        if (reason) await lock.release();
-        return reason;
-      };
-      return pollUntil(
-        poll,
-        async () => {
-          const reason =
-            (await reasonToWait(POLL_MS)) ?? (await lock.acquire(ref)) ?? (await reasonToWait(0));
-          return reason ? blockedBy(reason) : done(null);
-        },
-        store.clock,
-      );
-    },
+    waitForRebootTurn: (ref, poll) => waitForTurn(ref, poll, whyCannotReboot),
+    waitForUpgradeTurn: (ref, poll) => waitForTurn(ref, poll, whyCannotUpgrade),
 
     async isStillDrained(ref) {
       if (!(await whyNotDrained(ref))) return true;

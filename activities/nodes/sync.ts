@@ -108,7 +108,8 @@ async function restore(
 function shouldBeCordoned({ maintenance, step = '' }: MachineRecord['status']): boolean {
   if (!maintenance || maintenance.state === 'Uncordoning') return false;
   if (maintenance.state === 'Draining' || maintenance.state === 'Drained') return true;
-  return ['cordonNode', 'drainNode', 'waitForVolumes', 'waitForRebootTurn'].includes(step);
+  const steps = ['cordonNode', 'drainNode', 'waitForVolumes', 'waitForRebootTurn'];
+  return [...steps, 'waitForUpgradeTurn', 'upgradeHost'].includes(step);
 }
 
 /** An uncordon in Kubernetes ends a maintenance. A machine is Drained only for as long as no pod would have to leave its Node. */

@@ -2,7 +2,7 @@ import { activityInfo } from '@temporalio/activity';
 import pLimit from 'p-limit';
 import { PAUSED } from '../../model/installation/pause';
 import { newRecord } from '../../model/machine/record';
-import type { MachineSpec } from '../../model/machine/schema';
+import type { MachineSpec, Upgrade } from '../../model/machine/schema';
 import type { Settings } from '../../model/machine/settings';
 import type { Metadata } from '../../model/manifests/metadata';
 import { inheritedAnnotations } from '../../model/manifests/objects';
@@ -66,6 +66,8 @@ export interface PoolActivities {
   /** Only a pool that has not been applied since format version 1 calls this. */
   relabelMembers(pool: Metadata, members: Named[]): Promise<void>;
   updateMembers(settings: Settings, members: Named[]): Promise<void>;
+  /** Returns what holds it up, if anything does. A machine that refuses has changed, and its report of that is on its way. */
+  upgradeMember(member: Named, upgrade: Upgrade, inWindow?: WindowScope): Promise<'paused' | 'closed' | null>;
   listMembers(pool: Metadata): Promise<Member[]>;
   checkNodes(members: Named[]): Promise<NodeCheck | { error: string }>;
   readWaitingFor(name: string, uid: string): Promise<string>;
@@ -185,6 +187,17 @@ export function poolActivities(dependencies: Dependencies): PoolActivities {
       await forEach(members, ({ name, uid }) =>
         store.machines.inherit(name, uid, settings, decidedAt).then(() => []),
       );
+    },
+
+    async upgradeMember({ name, uid }, upgrade, inWindow) {
+      if (await store.pause.current()) return 'paused';
+      if (inWindow && !(await windowCheck(store, inWindow)())) return 'closed';
+      await store.machines
+        .maintain(name, { action: 'upgrade', uid, upgrade, by: callingWorkflow() })
+        .catch((error: unknown) => {
+          if (!(error instanceof TenureError && error.status === 409)) throw error;
+        });
+      return null;
     },
 
     async listMembers(pool) {

@@ -158,10 +158,12 @@ async function untilReady(
     ...pools.map(({ spec }) => spec.template.cluster),
   ];
   const followManaged = async (name: string): Promise<void> => {
-    const { status } = await tenure.clusters.get(name);
-    if (status.foundedAt || clusterNames.includes(name)) await followCluster(tenure, name, options.timeout);
+    const { spec, status } = await tenure.clusters.get(name);
+    if (spec.kubeconfig || status.foundedAt || clusterNames.includes(name)) {
+      await followCluster(tenure, name, options.timeout);
+    }
   };
-  const managed = manifests.filter(({ manifest }) => manifest.kind === 'Cluster' && manifest.spec.endpoint);
+  const managed = manifests.filter(({ manifest }) => manifest.kind === 'Cluster' && manifest.spec.version);
   // Its pools wait for it, so they are followed only if it has got there.
   await runAll(
     managed.map(

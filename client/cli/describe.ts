@@ -70,6 +70,7 @@ function describeMachine(machine: Machine, holders: Machine[]): string[] {
   const rows = Object.entries(facts).flatMap(([label, fact]) =>
     [fact || []].flat().map((line, index) => [index === 0 ? `${label}:` : '', line]),
   );
+  const output = status.failure?.log ?? status.maintenance?.log;
   const steps = [
     ['STAGE', 'STEP', 'STARTED', 'TOOK', 'RETRIES', 'OUTCOME'],
     ...timelineOf(machine, Date.now()).map((step) => [
@@ -86,11 +87,11 @@ function describeMachine(machine: Machine, holders: Machine[]): string[] {
     ...(status.steps.length > 0
       ? ['', 'Steps:', ...new Table().format(steps).map((line) => `  ${line}`)]
       : []),
-    ...(status.failure?.log
+    ...(output
       ? [
           '',
           'Last output:',
-          ...status.failure.log
+          ...output
             .trimEnd()
             .split('\n')
             .map((line) => `  ${line}`),

@@ -114,11 +114,11 @@ export async function followPool(tenure: Tenure, name: string, timeoutMs?: numbe
 /** Prints what a managed cluster is waiting for until all its machines run its version, or until it cannot get there. */
 export async function followCluster(tenure: Tenure, name: string, timeoutMs?: number): Promise<void> {
   const show = linePrinter(`cluster/${name}`);
-  const { status } = await tenure.clusters.waitUntilCurrent(name, {
+  const { spec, status } = await tenure.clusters.waitUntilCurrent(name, {
     timeoutMs,
     onProgress: ({ status }) => show(status.waitingFor),
   });
-  if (!status.window) show(`runs ${status.version}`);
+  if (!status.window) show(`runs ${spec.version}`);
 }
 
 /** Returns a function that prints a sentence, unless that is empty or is the same as the last one. */

@@ -19,12 +19,12 @@ export function ReadyBadge({ pool: { status } }: { pool: Pool }): VNode {
 }
 
 export function PoolBadges({ pool }: { pool: Pool }): VNode {
-  const { phase, lastFailure, paused, window, reboot } = pool.status;
+  const { phase, lastFailure, failedUpgrade, paused, window, reboot } = pool.status;
   if (phase === 'Deleting') return <Badge state={phase} />;
   return (
     <>
       <ReadyBadge pool={pool} />
-      {lastFailure && <Badge state="Failing" />}
+      {(lastFailure ?? failedUpgrade) && <Badge state="Failing" />}
       {paused && <Badge state="Paused" />}
       {reboot?.stoppedAt && <Badge state="Stalled" />}
       {window && <Badge state="Waits for a window" />}
@@ -59,6 +59,7 @@ export function PoolFacts({ pool: { metadata, spec, status } }: { pool: Pool }):
         Ready: String(status.ready),
         Updated: String(status.updated),
         Failed: status.failed,
+        Upgrades: spec.inPlace && 'In place',
         Cluster: cluster && <Link to={{ show: 'cluster', cluster }}>{cluster}</Link>,
         ...windowFacts(spec.windows, status.window?.opensAt),
         'Maximum age': spec.maxAge,
@@ -104,7 +105,9 @@ export function ClusterFacts({ cluster, now }: { cluster: Cluster; now: number }
           </div>
         )),
         Founded: status.foundedAt && `${ageOf(status.foundedAt, now)} ago`,
-        Snapshot: spec.endpoint && (snapshot ? `${ageOf(snapshot.time, now)} ago` : 'None yet'),
+        'Taken over':
+          status.takeover && `${ageOf(status.takeover.time, now)} ago, at ${status.takeover.endpoint}`,
+        Snapshot: spec.version && (snapshot ? `${ageOf(snapshot.time, now)} ago` : 'None yet'),
         ...windowFacts(spec.windows, status.window?.opensAt),
         Warnings: [...(status.warnings ?? []), status.snapshotError].filter(Boolean).join(' '),
         UID: metadata.uid,

@@ -1,5 +1,6 @@
 // Where a new node reaches its cluster, and which certificate authority it expects there.
 import type { Secrets } from '../../io/secrets';
+import type { Endpoint } from '../../model/cluster/managed/schema';
 import type { ClusterSpec } from '../../model/cluster/schema';
 import { PermanentError } from '../../model/errors';
 import type { Kubeconfig } from '../kubeconfig';
@@ -36,4 +37,10 @@ export async function joinCa(
       ? `The secret ${ca.secret} holds no certificate.`
       : "The kubeconfig has no CA, so the Cluster must give the cluster's as spec.ca.",
   );
+}
+
+/** Reads `host` or `host:port` as the endpoint of a cluster. */
+export function endpointAt(address: string): Endpoint {
+  const [, host, port = '6443'] = /^(\[.*\]|[^:]+|.*)(?::(\d+))?$/.exec(address)!;
+  return { host: host!.replace(/[[\]]/g, '').toLowerCase(), port: Number(port), virtualIp: false };
 }

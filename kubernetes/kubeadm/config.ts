@@ -1,8 +1,10 @@
 // The parts of kubeadm's configuration that a join, a founding and an upgrade share.
+import { parse } from 'yaml';
 import { isManaged } from '../../model/cluster/managed/state';
 import { minorOf } from '../../model/cluster/managed/version';
 import type { ClusterSpec } from '../../model/cluster/schema';
 import { isServer } from '../../model/machine/roles';
+import type { KubeApi } from '../api';
 import { type JoinRequest, kubeletArguments, kubeletLabels, overlaid, taintsOf } from '../join/request';
 import { hostAndPort } from '../managed/keys';
 
@@ -41,12 +43,21 @@ function defaultsFor(version: string): object {
   return minorOf(version) < 33 ? { featureGates: { ControlPlaneKubeletLocalMode: true } } : {};
 }
 
+export const KUBEADM_CONFIG = '/api/v1/namespaces/kube-system/configmaps/kubeadm-config';
+
+/** The ClusterConfiguration that the cluster has now. */
+export async function readClusterConfiguration(api: KubeApi): Promise<Record<string, unknown> | undefined> {
+  const text = (await api.find<{ data?: Record<string, string> }>(KUBEADM_CONFIG))?.data
+    ?.ClusterConfiguration;
+  return text ? (parse(text) as Record<string, unknown>) : undefined;
+}
+
 /** The ClusterConfiguration of a managed cluster at this version. */
 export function clusterConfiguration(
-  { clusterConfig, endpoint, network }: ClusterSpec,
+  { clusterConfig, endpoint, network, takeover }: ClusterSpec,
   version: string,
 ): object {
-  return overlaid(overlaid(defaultsFor(version), clusterConfig), {
+  return overlaid(overlaid(takeover?.config ?? defaultsFor(version), clusterConfig), {
     apiVersion: apiVersionFor(version),
     kind: 'ClusterConfiguration',
     kubernetesVersion: version,

@@ -32,8 +32,16 @@ export class MembershipByApi implements EtcdMembership {
   constructor(
     private readonly client: ClusterClient,
     private readonly secrets: Secrets,
-    private readonly etcd: NonNullable<ClusterSpec['etcd']>,
+    private readonly findAccess: () => Promise<ClusterSpec['etcd']>,
   ) {}
+
+  private async access(): Promise<NonNullable<ClusterSpec['etcd']>> {
+    const etcd = await this.findAccess();
+    if (etcd) return etcd;
+    throw new Error(
+      'Tenure has no key for etcd. Give the Cluster spec.etcd, or a version to have it taken over.',
+    );
+  }
 
   async members(): Promise<EtcdMember[]> {
     const nodes = await this.client.nodes.next(0);
@@ -66,7 +74,8 @@ export class MembershipByApi implements EtcdMembership {
   }
 
   private async probeAll(nodes: Iterable<Node>): Promise<{ members: ListedMember[]; healthy: Healthy[] }> {
-    const known = this.etcd.endpoints?.map((url) => url.replace(/\/+$/, '')) ?? controlPlaneEndpoints(nodes);
+    const { endpoints } = await this.access();
+    const known = endpoints?.map((url) => url.replace(/\/+$/, '')) ?? controlPlaneEndpoints(nodes);
     const first = await Promise.allSettled(known.map((endpoint) => this.probe(endpoint)));
     const healthy = fulfilled(first);
     if (!healthy[0]) {
@@ -122,7 +131,7 @@ export class MembershipByApi implements EtcdMembership {
   }
 
   private async agent(): Promise<Agent> {
-    const { secrets, etcd } = this;
+    const [{ secrets }, etcd] = [this, await this.access()];
     return this.agentFor(
       await secrets.text(etcd.ca),
       await secrets.text(etcd.cert),

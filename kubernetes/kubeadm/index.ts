@@ -1,8 +1,10 @@
 import type { Distribution } from '../distribution';
 import { MembershipByApi } from './etcd';
 import { isInitialized, kubeadmInit } from './found';
+import { isRenewed, renewHost, upgradeHost } from './in-place';
 import { kubeadmJoin } from './join';
 import { pkiFiles, readSharedKeys } from './pki';
+import { filesToFetch, readKeys, readSettings } from './takeover';
 import { configure, upgradeComponents } from './upgrade';
 
 export const kubeadm: Distribution = {
@@ -10,11 +12,19 @@ export const kubeadm: Distribution = {
   join: kubeadmJoin,
   found: kubeadmInit,
   givenKeyFiles: async (source) => pkiFiles(await readSharedKeys(source)),
-  etcdMembership: (client, secrets, spec) => new MembershipByApi(client, secrets, spec.etcd!),
+  etcdMembership: (client, secrets, spec, latest) =>
+    new MembershipByApi(client, secrets, async () => spec.etcd ?? (await latest?.())?.etcd),
+  readSettings,
+  filesToFetch,
+  readKeys,
   separateAuthorities: false,
   keyFiles: pkiFiles,
   controlPlanePods: ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'],
   isInitialized,
   configure,
   upgradeComponents,
+  upgradeHost,
+  renewsInUpgrade: true,
+  renewHost,
+  isRenewed,
 };

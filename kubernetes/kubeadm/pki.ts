@@ -2,6 +2,8 @@ import type { Join, KeySource } from '../join/request';
 import { publicKeyOf } from '../managed/certificates';
 import type { ClusterKeys } from '../managed/keys';
 
+export const PKI = '/etc/kubernetes/pki';
+
 type SharedKeys = Pick<ClusterKeys, 'serverCa' | 'frontProxyCa' | 'etcdCa' | 'serviceAccountKey'>;
 
 /** The certificate authorities and keys that all control-plane nodes share. kubeadm signs the other certificates with them. */
@@ -17,7 +19,7 @@ export function pkiFiles({ serverCa, frontProxyCa, etcdCa, serviceAccountKey }: 
     'sa.pub': publicKeyOf(serviceAccountKey),
   };
   return Object.entries(contents).map(([file, content]) => ({
-    path: `/etc/kubernetes/pki/${file}`,
+    path: `${PKI}/${file}`,
     content,
   }));
 }

@@ -28,7 +28,7 @@ export function kubeadmScript(command: 'init' | 'join', { cluster, roles, versio
 }
 
 /** Fails before the host has touched the cluster. Tenure also checks the version that the Node reports. */
-function requireVersion(version: string): string[] {
+export function requireVersion(version: string): string[] {
   const wanted = quote(version);
   return [
     `require() { case $2 in ${wanted} | ${wanted}[-+]*) ;; *) echo "error: the host has $1 \${2:-in no version}, but the machine must run" ${wanted}; exit 1 ;; esac; }`,

@@ -1,37 +1,47 @@
-// What `kubeadm upgrade apply` changes in the cluster itself. The hosts are replaced, and not upgraded.
+// What `kubeadm upgrade apply` changes in the cluster itself. Tenure does that where it replaces the hosts.
 import { compareVersions, isVersion } from '../../model/cluster/managed/version';
 import type { ClusterSpec } from '../../model/cluster/schema';
 import type { KubeApi } from '../api';
-import { toYaml } from '../join/request';
+import { overlaid, toYaml } from '../join/request';
 import type { Node, Workload } from '../objects';
-import { clusterConfiguration, DNS_VERSION_LABEL } from './config';
+import { clusterConfiguration, DNS_VERSION_LABEL, KUBEADM_CONFIG, readClusterConfiguration } from './config';
 
 interface ComponentSettings {
   dns?: { disabled?: boolean; imageTag?: string };
   proxy?: { disabled?: boolean };
 }
 
+const settingsOf = ({ takeover, clusterConfig }: ClusterSpec): ComponentSettings =>
+  overlaid(takeover?.config, clusterConfig) ?? {};
+
 /** The paths of the workloads that kubeadm installs, by the name of their container. */
-export function componentsOf({ clusterConfig }: ClusterSpec): { coredns?: string; 'kube-proxy'?: string } {
-  const { dns, proxy }: ComponentSettings = clusterConfig ?? {};
+export function componentsOf(spec: ClusterSpec): { coredns?: string; 'kube-proxy'?: string } {
+  const { dns, proxy } = settingsOf(spec);
   return {
     ...(!dns?.disabled && { coredns: '/apis/apps/v1/namespaces/kube-system/deployments/coredns' }),
     ...(!proxy?.disabled && { 'kube-proxy': '/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy' }),
   };
 }
 
-/** A joining control-plane host takes its components' versions and settings from this ConfigMap. */
+/**
+ * A joining control-plane host takes its components' versions and settings from this ConfigMap. A cluster that
+ * Tenure has taken over keeps whatever it has there, apart from the version and what `clusterConfig` sets.
+ */
 export async function configure(api: KubeApi, spec: ClusterSpec, version: string): Promise<void> {
-  await api.apply('/api/v1/namespaces/kube-system/configmaps/kubeadm-config', {
+  const own = spec.takeover && (await readClusterConfiguration(api));
+  const config = own
+    ? overlaid(overlaid(own, spec.clusterConfig), { kubernetesVersion: version })
+    : clusterConfiguration(spec, version);
+  await api.apply(KUBEADM_CONFIG, {
     apiVersion: 'v1',
     kind: 'ConfigMap',
     metadata: { name: 'kubeadm-config' },
-    data: { ClusterConfiguration: toYaml(clusterConfiguration(spec, version)) },
+    data: { ClusterConfiguration: toYaml(config) },
   });
 }
 
 export async function upgradeComponents(api: KubeApi, spec: ClusterSpec, version: string): Promise<void> {
-  const { dns }: ComponentSettings = spec.clusterConfig ?? {};
+  const { dns } = settingsOf(spec);
   const tags = { 'kube-proxy': version, coredns: dns?.imageTag ?? (await dnsTagFor(api, version)) };
   for (const [name, path] of Object.entries(componentsOf(spec))) {
     const tag = tags[name as keyof typeof tags];

@@ -1,5 +1,12 @@
 // Issues X.509 certificates. Keys and certificates are always in PEM form.
-import { createPrivateKey, createPublicKey, generateKeyPair, webcrypto } from 'node:crypto';
+import {
+  createPrivateKey,
+  createPublicKey,
+  generateKeyPair,
+  type KeyObject,
+  webcrypto,
+  X509Certificate,
+} from 'node:crypto';
 import { promisify } from 'node:util';
 import type { Clock } from '../../io/clock';
 
@@ -13,7 +20,7 @@ export interface Subject {
   group?: string;
 }
 
-const ALGORITHM = { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
+const CURVES: Record<string, string> = { prime256v1: 'P-256', secp384r1: 'P-384', secp521r1: 'P-521' };
 const AUTHORITY_LIFE_MS = 10 * 365 * 86_400_000;
 /** A certificate is valid from this long ago, because a host's clock may be behind. */
 const BACKDATE_MS = 300_000;
@@ -42,6 +49,35 @@ export function issueClientCertificate(
   return sign(subject, key, notAfter, clock, authority);
 }
 
+/** Whether the certificate is for this key. Anything that cannot be read is not. */
+export function isPair({ cert, key }: KeyPair): boolean {
+  try {
+    return new X509Certificate(cert).checkPrivateKey(createPrivateKey(key));
+  } catch {
+    return false;
+  }
+}
+
+/** Whether a JSON Web Key Set has the public half of this key. */
+export function isInKeySet(key: string, { keys }: { keys: Record<string, unknown>[] }): boolean {
+  try {
+    const own = Object.entries(createPublicKey(key).export({ format: 'jwk' }));
+    return keys.some((listed) => own.every(([field, value]) => listed[field] === value));
+  } catch {
+    return false;
+  }
+}
+
+/** Tenure's own keys are RSA. The authorities that RKE2 and k3s make are ECDSA. */
+function algorithmOf({ asymmetricKeyDetails }: KeyObject): {
+  name: string;
+  hash: string;
+  namedCurve?: string;
+} {
+  const namedCurve = CURVES[asymmetricKeyDetails?.namedCurve ?? ''];
+  return { ...(namedCurve ? { name: 'ECDSA', namedCurve } : { name: 'RSASSA-PKCS1-v1_5' }), hash: 'SHA-256' };
+}
+
 /** Without an issuer, it makes the self-signed certificate of an authority. */
 async function sign(
   { user, group }: Subject,
@@ -54,7 +90,8 @@ async function sign(
   const x509 = await import('@peculiar/x509');
   const { keyCertSign, digitalSignature, keyEncipherment } = x509.KeyUsageFlags;
   const publicKey = new x509.PublicKey(publicKeyOf(key));
-  const signer = createPrivateKey(issuer?.key ?? key).export({ type: 'pkcs8', format: 'der' });
+  const signer = createPrivateKey(issuer?.key ?? key);
+  const [algorithm, der] = [algorithmOf(signer), signer.export({ type: 'pkcs8', format: 'der' })];
   const subject = new x509.Name([
     ...(group ? [{ O: [{ utf8String: group }] }] : []),
     { CN: [{ utf8String: user }] },
@@ -65,8 +102,8 @@ async function sign(
     notBefore: new Date(clock.now() - BACKDATE_MS),
     notAfter,
     publicKey,
-    signingKey: await webcrypto.subtle.importKey('pkcs8', signer, ALGORITHM, false, ['sign']),
-    signingAlgorithm: ALGORITHM,
+    signingKey: await webcrypto.subtle.importKey('pkcs8', der, algorithm, false, ['sign']),
+    signingAlgorithm: algorithm,
     extensions: [
       new x509.BasicConstraintsExtension(!issuer, undefined, true),
       new x509.KeyUsagesExtension(digitalSignature | keyEncipherment | (issuer ? 0 : keyCertSign), true),

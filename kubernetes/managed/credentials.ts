@@ -10,7 +10,7 @@ import type { ClusterKeys } from './keys';
 export const ADMIN_GROUP = 'tenure:admins';
 
 /** Tenure needs no role binding, so it cannot be locked out. This credential never leaves the process that issued it. */
-const TENURE = { user: 'tenure', group: 'system:masters' };
+export const TENURE = { user: 'tenure', group: 'system:masters' };
 const LIFE_MS = 24 * 3_600_000;
 /** Tenure issues its own certificates again after this long. */
 const RENEW_AFTER_MS = LIFE_MS / 2;

@@ -39,8 +39,8 @@ export function virtualIpFiles({ name, cluster, roles }: JoinRequest, paths: Sta
     address: endpoint.host,
     port: endpoint.port,
     cp_enable: true,
-    cp_namespace: 'kube-system',
-    vip_leasename: LEASE_NAME,
+    // In a cluster that Tenure has taken over, it shares the Lease of the instances that are there.
+    ...(!cluster.takeover && { cp_namespace: 'kube-system', vip_leasename: LEASE_NAME }),
     vip_nodename: name,
   };
   const pod = {

@@ -132,7 +132,10 @@ export class MembershipByAnnotation implements EtcdMembership {
         connect: { ca: await joinCa(cluster, kubeconfig, secrets) },
         maxResponseSize: LIMITS.replyBytes,
       });
-      const password = (await secrets.line(cluster.serverToken!)).replace(/^K10[0-9a-f]*::[^:]*:/, '');
+      if (!cluster.serverToken) {
+        throw new Error('the Cluster had no serverToken when the machine was adopted');
+      }
+      const password = (await secrets.line(cluster.serverToken)).replace(/^K10[0-9a-f]*::[^:]*:/, '');
       const headers = { authorization: `Basic ${Buffer.from(`server:${password}`).toString('base64')}` };
       const { statusCode, body } = await request(url, {
         dispatcher,

@@ -1,9 +1,11 @@
 // RKE2 is built on k3s, so the two differ in little but their names.
 import type { Distribution } from '../distribution';
 import { MembershipByAnnotation } from './etcd';
+import { renewHost, upgradeHost } from './in-place';
 import { rancherJoin } from './join';
 import { givenTokenFiles, rancherKeyFiles } from './pki';
 import { inheritedSettings, inheritsSettings } from './server-settings';
+import { filesToFetch, readKeys, readSettings } from './takeover';
 
 function rancherDistribution(name: 'rke2' | 'k3s'): Distribution {
   return {
@@ -17,6 +19,12 @@ function rancherDistribution(name: 'rke2' | 'k3s'): Distribution {
     found: (request) => rancherJoin(request, true),
     givenKeyFiles: givenTokenFiles,
     etcdMembership: (client, secrets, spec) => new MembershipByAnnotation(client, secrets, spec),
+    readSettings,
+    filesToFetch,
+    readKeys,
+    upgradeHost,
+    renewsInUpgrade: false,
+    renewHost,
     // Both upgrade kube-proxy, DNS and their other components themselves, when a server of a new version starts.
     separateAuthorities: true,
     keyFiles: (keys, founds) => rancherKeyFiles(name, keys, founds),

@@ -1,7 +1,7 @@
 // Renders the join for RKE2 and k3s, which have the same configuration and the same kind of token.
 import { quote } from '../../io/shell';
 import { isManaged } from '../../model/cluster/managed/state';
-import { isServer } from '../../model/machine/roles';
+import { isServer, type Role } from '../../model/machine/roles';
 import {
   type Join,
   type JoinRequest,
@@ -15,6 +15,18 @@ import { forgetCrashes, waitWhile } from '../join/systemd';
 import { virtualIpFiles } from '../managed/endpoint';
 import { serverConfigLabels } from './server-settings';
 import { longToken, passwordOf } from './token';
+
+export function unitOf(distribution: string, roles: Role[]): string {
+  if (!isServer(roles)) return `${distribution}-agent`;
+  return distribution === 'k3s' ? 'k3s' : 'rke2-server';
+}
+
+/** Where the installers of RKE2 and k3s put their programs. */
+export const WITH_PROGRAMS = 'PATH="$PATH:/usr/local/bin:/opt/rke2/bin:/opt/bin"';
+
+/** Defines the shell function `installed`, which prints the program's version. */
+export const defineInstalled = (program: string): string =>
+  `installed() { ${WITH_PROGRAMS} ${program} --version 2>/dev/null | awk 'NR == 1 { print $3 }'; }`;
 
 export async function rancherJoin(request: JoinRequest, founds = false): Promise<Join> {
   const { name, roles, cluster, address, ca, version } = request;
@@ -61,7 +73,7 @@ export async function rancherJoin(request: JoinRequest, founds = false): Promise
     ...request.node?.joinConfig,
   });
 
-  const unit = distribution === 'rke2' ? `rke2-${type}` : type === 'server' ? 'k3s' : 'k3s-agent';
+  const unit = unitOf(distribution, roles);
   const install =
     distribution === 'rke2'
       ? `curl -fsSL https://get.rke2.io | INSTALL_RKE2_VERSION=${quote(version)} INSTALL_RKE2_TYPE=${type} sh -`
@@ -104,7 +116,7 @@ async function withoutServerToken(
 function ensureVersion(program: string, version: string, hasUnit: string, install: string): string[] {
   const minor = /^v\d+\.\d+\./.exec(version)?.[0] ?? version;
   return [
-    `installed() { PATH="$PATH:/usr/local/bin:/opt/rke2/bin:/opt/bin" ${program} --version 2>/dev/null | awk 'NR == 1 { print $3 }'; }`,
+    defineInstalled(program),
     `if ! ${hasUnit}; then ${install}`,
     `elif [ -n "$(installed)" ] && [ "$(installed)" != ${quote(version)} ]; then ${install} || true`,
     'fi',

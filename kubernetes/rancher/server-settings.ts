@@ -31,7 +31,7 @@ const SWITCHES = [
 
 const labelFor = (setting: string): string => `server-config.tenure/${setting}`;
 
-/** A managed cluster has no settings but those of its manifests. */
+/** A managed cluster has no settings but those of its manifests, and those that Tenure has read when it took it over. */
 export const inheritsSettings = (cluster: ClusterSpec, roles: Role[] | undefined): boolean =>
   isServer(roles) && !isManaged(cluster);
 

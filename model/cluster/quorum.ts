@@ -61,11 +61,24 @@ export function isVital(members: EtcdMember[], member: EtcdMember): boolean {
   );
 }
 
+const otherUnsettled = (members: EtcdMember[], own: EtcdMember | undefined): EtcdMember | undefined =>
+  members.find((member) => member !== own && (!member.healthy || member.learner || member.leaving));
+
+/**
+ * Why the member `own` must not be upgraded now, if it must not. With one or two members, etcd stops for a moment, and
+ * there is no other way to upgrade them in place.
+ */
+export function whyCannotUpgrade(members: EtcdMember[], own: EtcdMember | undefined): string | undefined {
+  const unsettled = otherUnsettled(members, own);
+  return (
+    unsettled &&
+    `Waiting for the etcd member ${labelOf(unsettled)} to be healthy or gone, before another is upgraded.`
+  );
+}
+
 /** Why the host of the member `own` must not be rebooted now, if it must not. */
 export function whyCannotReboot(members: EtcdMember[], own: EtcdMember | undefined): string | undefined {
-  const unsettled = members.find(
-    (member) => member !== own && (!member.healthy || member.learner || member.leaving),
-  );
+  const unsettled = otherUnsettled(members, own);
   if (unsettled) {
     return `Waiting for the etcd member ${labelOf(unsettled)} to be healthy or gone, before another reboots.`;
   }

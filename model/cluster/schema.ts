@@ -8,7 +8,8 @@ import type { FieldError } from '../problem';
 import { count } from '../text';
 import { windows, windowWait } from '../windows';
 import { drainRules } from './drain-rules';
-import { defaultNetwork, managedErrors, managedFields, managedStatus } from './managed/schema';
+import { defaultNetwork, managedErrors, managedFields, managedStatus, versionErrors } from './managed/schema';
+import type { Takeover } from './managed/takeover';
 
 const joinAddress = z
   .string()
@@ -86,10 +87,11 @@ type Fields = z.output<typeof clusterFields>;
 const ONLY_KUBEADM = ['certificates', 'etcd', 'clusterConfig'] as const;
 const ONLY_RANCHER = ['serverToken', 'serverConfig'] as const;
 const ONLY_MANAGED = Object.keys(managedFields) as (keyof typeof managedFields)[];
+const ONLY_FOUNDED = ['endpoint', 'network', 'kubeVip'] as const;
 const NEVER_MANAGED = ['joinAddress', 'ca', 'serverToken', 'certificates', 'etcd'] as const;
 
 function specErrors(spec: Fields): FieldError[] {
-  const { distribution, kubeconfig, endpoint } = spec;
+  const { distribution, kubeconfig, endpoint, version } = spec;
   const refuse = (fields: readonly (keyof Fields)[], message: string): FieldError[] =>
     fields.filter((field) => spec[field] !== undefined).map((field) => ({ field, message }));
   const errors = [
@@ -99,7 +101,13 @@ function specErrors(spec: Fields): FieldError[] {
   if (kubeconfig) {
     return [
       ...errors,
-      ...refuse(ONLY_MANAGED, 'is only for a cluster that Tenure founds, which has no kubeconfig'),
+      ...refuse(ONLY_FOUNDED, 'is only for a cluster that Tenure founds, which has no kubeconfig'),
+      ...(version
+        ? versionErrors(distribution, version)
+        : refuse(
+            ONLY_MANAGED.filter((field) => !ONLY_FOUNDED.some((each) => each === field)),
+            'is only for a cluster that Tenure founds or takes over, which has a version',
+          )),
     ];
   }
   if (endpoint) {
@@ -111,7 +119,7 @@ function specErrors(spec: Fields): FieldError[] {
   }
   return [
     ...errors,
-    spec.version
+    version
       ? { field: 'endpoint', message: 'is required for a cluster that Tenure founds' }
       : {
           field: 'kubeconfig',
@@ -127,7 +135,10 @@ const clusterSpec = clusterFields
     }
   })
   .overwrite((spec) => (spec.endpoint ? { ...spec, network: spec.network ?? defaultNetwork() } : spec));
-export type ClusterSpec = z.output<typeof clusterSpec>;
+export type ClusterSpec = z.output<typeof clusterSpec> & {
+  /** Only `accessOf` sets it, for a cluster that Tenure has taken over. */
+  takeover?: Pick<Takeover, 'id'> & Partial<Pick<Takeover, 'config'>>;
+};
 
 export const clusterManifest = mapping({ ...envelope, kind: oneOf('Cluster'), spec: clusterSpec });
 export type ClusterManifest = z.input<typeof clusterManifest>;

@@ -58,13 +58,15 @@ export function hasRestoredSettings(pause: Pause | undefined, { events = [] }: M
 const SETS_UP: ClusterAction['type'][] = [
   'createKeys',
   'changeFirstVersion',
+  'enrolMachines',
   'setUp',
   'applyAddons',
   'admitWorkers',
 ];
 
 /** Whether a managed cluster has to leave this undone. After a restore, its manifest may be out of date too. */
-export function holdsUpAction(pause: Pause | undefined, { type }: ClusterAction): boolean {
-  if (!pause || type === 'takeSnapshot') return false;
-  return pause.restore !== undefined || !SETS_UP.includes(type);
+export function holdsUpAction(pause: Pause | undefined, action: ClusterAction): boolean {
+  if (!pause || action.type === 'takeSnapshot') return false;
+  const isTakeover = action.type === 'setPoolVersion' && action.isTakeover;
+  return pause.restore !== undefined || !(isTakeover || SETS_UP.includes(action.type));
 }

@@ -23,7 +23,10 @@ export interface Action<Status> extends Operation {
   isOffered: (status: Status) => boolean;
 }
 
-export interface MaintenanceDefinition extends Action<{ phase: string; maintenance?: { state: string } }> {
+export interface MaintenanceDefinition extends Action<{
+  phase: string;
+  maintenance?: { state: string; upgrade?: object };
+}> {
   /** The machine's `status.maintenance.state` meanwhile. `MAINTENANCE_STEPS` has the steps of each state. */
   state: string;
   /** It evicts pods, and so takes `force`. */
@@ -64,7 +67,17 @@ export const MAINTENANCE = {
     help: 'drain a machine, reboot it, and uncordon it once it is Ready again',
     done: 'rebooted',
     effect: 'It is drained, rebooted through its provider, and uncordoned once it is Ready again.',
-    isOffered: ({ phase }) => phase === 'Running',
+    isOffered: ({ phase, maintenance }) => phase === 'Running' && maintenance?.state !== 'Upgrading',
+  },
+  upgrade: {
+    state: 'Upgrading',
+    role: 'operator',
+    drains: true,
+    summary: "Try a machine's upgrade in place again, which its pool has begun",
+    help: "try a machine's upgrade in place again, which its pool has begun",
+    done: 'upgraded',
+    effect: "Its pool's install command and the upgrade run on it again. It is uncordoned if they succeed.",
+    isOffered: ({ phase, maintenance }) => phase === 'Running' && maintenance?.upgrade !== undefined,
   },
 } as const satisfies Record<string, MaintenanceDefinition>;
 export type MaintenanceAction = keyof typeof MAINTENANCE;

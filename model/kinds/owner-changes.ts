@@ -10,6 +10,7 @@ import type { Metadata } from '../manifests/metadata';
 import { resourceVersionOf } from '../manifests/resource-version';
 import { scaleConflict } from '../pool/autoscale';
 import { historyOf, nextRestart, noteRevision, restoreRevision, revisionToRestore } from '../pool/history';
+import { beginEdition } from '../pool/in-place';
 import { dropsPlacements } from '../pool/placements';
 import { afterApply, afterEarlierApply, type Put } from '../pool/replicas';
 import type { PoolSpec } from '../pool/schema';
@@ -39,8 +40,9 @@ export type OwnerChange = {
     /** With `now`, a resume lets the rollout ignore the windows, also in its cluster's upgrade to `clusterVersion`. */
     | { action: RolloutAction; now?: boolean; clusterVersion?: string }
     | { action: 'undo'; toRevision?: number }
-    /** A managed cluster gives this to its pools. */
-    | { action: 'upgrade'; version: string }
+    /** A managed cluster gives these to its pools. The version of a takeover is one that their machines have already. */
+    | { action: 'upgrade'; version: string; isTakeover?: boolean }
+    | { action: 'renew' }
     | { action: 'snapshot' }
   );
 
@@ -76,8 +78,8 @@ export function changeConflict(kind: string, record: AnyOwner, change: OwnerChan
     differences(valueAt(record, path), valueAt(change, path), path),
   )[0];
   if (fixed) return `A ${kind}'s ${fixed} never changes. Make a new ${kind} instead.`;
-  const version = kind === 'cluster' && 'version' in change.spec && change.spec.version;
-  const refusal = version && whyVersionIsRefused(record as ClusterRecord, version);
+  if (kind !== 'cluster' || !(record as ClusterRecord).managed) return undefined;
+  const refusal = whyVersionIsRefused(record as ClusterRecord, (change.spec as ClusterSpec).version);
   return refusal ? `spec.version: ${refusal}` : undefined;
 }
 
@@ -150,7 +152,8 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
       restoreRevision(record as PoolRecord, revisionToRestore(record as PoolRecord, change.toRevision)!);
       break;
     case 'upgrade':
-      record.version = change.version;
+    case 'renew':
+      beginEdition(record as PoolRecord, change);
       break;
     case 'snapshot':
       record.snapshotRequests = (record.snapshotRequests ?? 0) + 1;
@@ -178,12 +181,12 @@ function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date
     isPoolSpec(change.spec) &&
     (fixedDifferences((record.spec as PoolSpec).template, change.spec.template, '').length > 0 ||
       dropsPlacements(record.spec as PoolSpec, change.spec));
-  if (['restart', 'upgrade', 'undo'].includes(action) || rolls) record.rolledBy = by;
+  if (['restart', 'upgrade', 'renew', 'undo'].includes(action) || rolls) record.rolledBy = by;
   // The leave to ignore the windows was for the rollout of that time.
   const beginsAnother =
     change.action === 'upgrade'
       ? change.version !== record.hurried?.version
-      : ['restart', 'undo', 'reboot', 'pause'].includes(action) ||
+      : ['restart', 'renew', 'undo', 'reboot', 'pause'].includes(action) ||
         rolls ||
         changed.some((path) => /^spec\.(maxAge|windows)/.test(path));
   if (beginsAnother && record.hurried) record.hurried = undefined;

@@ -1,5 +1,6 @@
 // The requests that change a machine in place, and the rules by which it refuses a request.
 import { logEvent } from '../audit/event-log';
+import { compareVersions } from '../cluster/managed/version';
 import { MAINTENANCE, type MaintenanceAction, maintenanceActions } from '../kinds/operations';
 import { LIMITS } from '../limits';
 import { differences, manifestDifferences } from '../manifests/difference';
@@ -10,7 +11,7 @@ import type { Deletion, MachineRecord } from '../stored/machine';
 import { anyOf, someOf } from '../text';
 import { deleteConflict } from './deletion';
 import { hooksOf } from './record';
-import type { MachineSpec, Maintenance } from './schema';
+import type { MachineSpec, Maintenance, Upgrade } from './schema';
 import { fixedDifferences, type Settings, settingsOf, threeWayMerge, withSettings } from './settings';
 
 /** A request about the machine with this UID, or else about the newest of its name. */
@@ -35,6 +36,8 @@ export interface MaintenanceRequest extends MachineRequest {
   force?: boolean;
   /** The same maintenance may be under way and held up by the pause, so the request counts even then. */
   duringPause?: boolean;
+  /** Only the machine's pool gives it. A person's request repeats the upgrade that the machine has. */
+  upgrade?: Upgrade;
   forPool?: PoolReboot;
 }
 
@@ -151,7 +154,7 @@ function replaceManifest(
 export function maintenanceConflict(
   record: MachineRecord,
   action: MaintenanceAction,
-  forPool?: PoolReboot,
+  { forPool, upgrade }: Pick<MaintenanceRequest, 'forPool' | 'upgrade'> = {},
 ): string | undefined {
   const { metadata, status, deletion } = record;
   const { phase, maintenance } = status;
@@ -164,9 +167,31 @@ export function maintenanceConflict(
     const possible = anyOf(maintenanceActions().map(([, { done }]) => done));
     return `The machine ${metadata.name} is ${phase}. Only a Running one can be ${possible}.`;
   }
+  if (action === 'upgrade') return upgradeConflict(record, upgrade);
   const current = maintenance && maintenanceActionOf(maintenance);
+  if (current === 'upgrade' && action !== 'uncordon') {
+    return `The machine ${metadata.name} is being upgraded, and is uncordoned afterwards. Ask again then.`;
+  }
   return action === 'drain' && current && current !== 'drain' && current !== 'uncordon'
     ? `The machine ${metadata.name} is being ${MAINTENANCE[current].done}, and is uncordoned afterwards. Drain it then.`
+    : undefined;
+}
+
+function upgradeConflict({ metadata, status, owner }: MachineRecord, upgrade?: Upgrade): string | undefined {
+  const { maintenance, version } = status;
+  const machine = `The machine ${metadata.name}`;
+  if (!upgrade) {
+    return maintenance?.upgrade
+      ? undefined
+      : `${machine} has no upgrade to try again. A pool with inPlace begins one when its cluster gets a new version.`;
+  }
+  if (maintenance && !maintenance.upgrade) return `${machine} is in another maintenance.`;
+  if (owner?.revision === upgrade.revision) return `${machine} has been upgraded already.`;
+  if (maintenance?.state === 'Drained' && maintenance.upgrade!.digest === upgrade.digest) {
+    return `${machine} has failed in this upgrade already.`;
+  }
+  return version && compareVersions(version, upgrade.version) > 0
+    ? `${machine} runs ${version}, and Kubernetes has no downgrade to ${upgrade.version}.`
     : undefined;
 }
 

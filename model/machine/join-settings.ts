@@ -110,10 +110,10 @@ export function ownFieldErrors(distribution: string, config: unknown, forServer:
 export function ownClusterFieldErrors(spec: {
   serverConfig?: unknown;
   clusterConfig?: unknown;
-  endpoint?: unknown;
+  version?: unknown;
 }): FieldError[] {
   const own = {
-    serverConfig: [...OWN_RANCHER_FIELDS, ...(spec.endpoint ? OWN_MANAGED_SERVER_FIELDS : [])],
+    serverConfig: [...OWN_RANCHER_FIELDS, ...(spec.version ? OWN_MANAGED_SERVER_FIELDS : [])],
     clusterConfig: OWN_CLUSTER_CONFIG_FIELDS,
   };
   return (['serverConfig', 'clusterConfig'] as const).flatMap((at) =>

@@ -2,7 +2,7 @@ import type { Metadata } from '../manifests/metadata';
 import { resourceVersionOf } from '../manifests/resource-version';
 import { noteFailure } from '../notifications/failures';
 import type { CreatedResources, MachineRecord, Progress, SagaKind } from '../stored/machine';
-import type { Failure, Machine, MachineSpec } from './schema';
+import type { Failure, Machine, MachineSpec, Upgrade } from './schema';
 
 export function hooksOf({ hooks }: MachineSpec): string[] | undefined {
   return hooks && Object.values(hooks).flat();
@@ -91,6 +91,14 @@ export function mergeSagas(
   const [first, second] = record.sagas.map(stateOf);
   mergeProgress(record, first?.progress, record.sagas[0]);
   if (second?.createStuck) record.status = { ...record.status, waitingFor: second.createStuck };
+}
+
+/** Gives a machine the version and the revision of its upgrade in place, if its saga has got that far. */
+export function recordUpgrade(record: MachineRecord, upgrade: Upgrade, progress: Progress | undefined): void {
+  if (!progress?.footprint.upgraded) return;
+  record.status.version = upgrade.version;
+  record.footprint.certifiedAt = progress.footprint.certifiedAt;
+  record.owner &&= { ...record.owner, revision: upgrade.revision };
 }
 
 export function fail(record: MachineRecord, failure: Failure): void {

@@ -1,3 +1,4 @@
+import type { ClusterSpec } from '../cluster/schema';
 import type { CreatedResources, Deletion, MachineRecord } from '../stored/machine';
 import type { Tenant } from '../stored/providers';
 import { isKept } from './record';
@@ -28,10 +29,13 @@ export interface MachineRef extends CreatedResources {
   status?: MachineRecord['status'];
 }
 
-export const tenantOf = ({ clusterName, cluster }: MachineRef): Tenant => ({
-  // A machine that has no copy of its Cluster must not pass for one without a cluster.
-  cluster: clusterName ? { name: clusterName, id: cluster?.id ?? '' } : undefined,
-});
+export function tenantOf({ clusterName, cluster }: MachineRef): Tenant {
+  const spec: ClusterSpec | undefined = cluster?.spec;
+  // A takeover keeps the hosts that are reserved for the cluster. A machine that has no copy of its Cluster must not pass
+  // for one without a cluster.
+  const id = spec?.takeover?.id ?? cluster?.id ?? '';
+  return { cluster: clusterName ? { name: clusterName, id } : undefined };
+}
 
 /** Returns the small part of a record that activities need. */
 export function refOf(record: MachineRecord): MachineRef {

@@ -22,6 +22,17 @@ export function runsEtcd(
   return distribution === 'kubeadm' ? isServer(roles) : roles.includes('etcd');
 }
 
+/** RKE2 and k3s show their members on their Nodes. With kubeadm, Tenure needs a key for etcd itself. */
+export function canAskEtcd({
+  distribution,
+  etcd,
+}: {
+  distribution: DistributionName;
+  etcd?: object;
+}): boolean {
+  return distribution !== 'kubeadm' || etcd !== undefined;
+}
+
 /** In RKE2 and k3s, only agents can join with a bootstrap token. Servers need the server token. */
 export function usesJoinToken(
   { distribution }: { distribution: DistributionName },

@@ -191,6 +191,14 @@ const nodeHealth = z.object({
 });
 export type NodeHealth = z.output<typeof nodeHealth>;
 
+const upgrade = z.object({
+  version: z.string(),
+  revision: z.string().describe('The revision of its pool that it has afterwards.'),
+  digest: z.string().describe("It changes with the pool's revision and its install command."),
+  isRetry: z.boolean().optional().describe('Set if the attempt before this one has failed.'),
+});
+export type Upgrade = z.output<typeof upgrade>;
+
 const maintenance = z
   .object({
     state: z.enum([...Object.values(MAINTENANCE).map(({ state }) => state), 'Drained', 'Healing']),
@@ -205,7 +213,9 @@ const maintenance = z
       .boolean()
       .optional()
       .describe("Set if its pool's reboot leaves the Node cordoned, as it was."),
-    problem: z.string().optional().describe('Why the drain or the reboot has not gone as asked.'),
+    upgrade: upgrade.optional().describe('The upgrade in place that is under way, or has failed.'),
+    problem: z.string().optional().describe('Why it has not gone as asked.'),
+    log: z.string().optional().describe('The last lines of the output of an upgrade that has failed.'),
   })
   .describe('While this is set, its pool does not heal the machine.');
 export type Maintenance = z.output<typeof maintenance>;
@@ -220,10 +230,7 @@ const machineStatus = z.object({
   step: z.string().optional().describe('The step under way, or the one that failed.'),
   waitingFor: z.string().describe('A sentence, while the machine is waiting for something.'),
   failure: failure.optional(),
-  version: z
-    .string()
-    .optional()
-    .describe('In a cluster that Tenure has founded: the version of Kubernetes that it runs.'),
+  version: z.string().optional().describe('In a managed cluster: the version of Kubernetes that it runs.'),
   instanceId: z.string().optional(),
   instanceState: z.enum(INSTANCE_STATES).optional(),
   instanceError: z

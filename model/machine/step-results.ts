@@ -8,7 +8,7 @@ export interface MachineFacts extends Readonly<
   Pick<MachineRecord, 'metadata' | 'spec' | 'owner' | 'deletion'>
 > {
   readonly footprint: Readonly<CreatedResources>;
-  readonly status: Readonly<Pick<MachineStatus, 'instanceState' | 'version'>>;
+  readonly status: Readonly<Pick<MachineStatus, 'instanceState' | 'version' | 'maintenance'>>;
 }
 
 /** What one step's result adds to those facts. */

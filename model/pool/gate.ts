@@ -4,6 +4,7 @@ import { milliseconds } from '../duration';
 import { isServer } from '../machine/roles';
 import type { PoolRecord } from '../stored/owners';
 import { agesAt } from './age';
+import { toUpgrade } from './in-place';
 import { follows, isLeaving, type Member, type PoolState } from './members';
 import { isDueForReboot } from './reboots';
 import { madeFrom, targetOf } from './revisions';
@@ -35,7 +36,8 @@ export function gateOf(pool: PoolState, live: Member[], now: number): Gate {
   const bound = new Map<Member, Disruption>();
   const deadlines: number[] = [];
   const mayHaveWindows = record.spec.windows?.length || record.spec.template.cluster;
-  const isCurrent = madeFrom(targetOf(pool));
+  const [isMadeFrom, inPlace] = [madeFrom(targetOf(pool)), new Set(toUpgrade(pool))];
+  const isCurrent = (member: Member): boolean => isMadeFrom(member) && !inPlace.has(member);
   for (const member of mayHaveWindows && follows(pool, 9) && !record.deletion ? live : []) {
     // A platform that has announced its own maintenance does not wait either.
     if (member.state !== 'running' || member.notice) continue;
@@ -67,8 +69,11 @@ function isHurried({ hurried, spec }: PoolRecord, member: Member, disruption: Di
   return hurried !== undefined && (disruption !== 'maxAge' || agesAt(spec, member) <= hurried.at);
 }
 
-function renewalIsUrgentAt({ spec, version }: PoolRecord, { createdAt }: Member): number {
-  return version && isServer(spec.template.roles) ? createdAt + RENEWAL_IS_URGENT_AFTER_MS : Infinity;
+function renewalIsUrgentAt(
+  { spec, version }: PoolRecord,
+  { createdAt, certifiedAt = createdAt }: Member,
+): number {
+  return version && isServer(spec.template.roles) ? certifiedAt + RENEWAL_IS_URGENT_AFTER_MS : Infinity;
 }
 
 /** The machines whose replacement waits for a window. */

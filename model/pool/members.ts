@@ -1,12 +1,13 @@
 import { milliseconds } from '../duration';
 import { shortHash } from '../hash';
 import { isBeingAdopted } from '../machine/record';
-import type { Failure, NodeHealth, Notice } from '../machine/schema';
+import type { Failure, Maintenance, NodeHealth, Notice } from '../machine/schema';
 import { type Settings, settingsOf } from '../machine/settings';
 import { canonicalJson } from '../manifests/difference';
 import { inheritedAnnotations } from '../manifests/objects';
 import type { MachineRecord } from '../stored/machine';
 import type { PoolRecord } from '../stored/owners';
+import { shortened } from '../text';
 import { currentPlacements, hasPlacements, type Placed, type Placement, ZONE_LABEL } from './placements';
 import type { PoolSpec } from './schema';
 
@@ -37,11 +38,14 @@ export interface Member extends Placed {
   /** Set while its pool is rebooting it, for the cause of that. `failed` has not come back from a rolling reboot. */
   rebooting?: 'heal' | 'roll' | 'failed';
   rebootedAt?: number;
+  certifiedAt?: number;
   healedAt?: number;
   /** For a machine that is in no cluster: since when its instance is stopped. */
   stoppedAt?: number;
   /** The pool sets it while the machine is older than `maxAge`. */
   aged?: boolean;
+  /** Set while it is upgraded in place, and after that has failed, with the cause. */
+  upgrade?: { digest: string; failed?: string };
   /** With `minReady`: when the pool saw it become ready. */
   readySince?: number;
   /** The rest is set only in the machine's signal to the pool. The pool does not store it. */
@@ -186,14 +190,26 @@ export function memberOf(record: MachineRecord): Member {
     rebooting:
       status.maintenance?.cause && (status.maintenance.problem ? 'failed' : status.maintenance.cause),
     rebootedAt: record.rebootedAt,
+    certifiedAt: footprint.certifiedAt,
     healedAt: record.healedAt,
     stoppedAt: state === 'running' ? record.stoppedAt : undefined,
+    upgrade: status.maintenance?.upgrade && {
+      digest: status.maintenance.upgrade.digest,
+      failed: status.maintenance.state === 'Drained' ? causeOf(status.maintenance) : undefined,
+    },
     adjusts:
       spec.adopt || deletion?.shrink
         ? Number(Boolean(spec.adopt)) - Number(Boolean(deletion?.shrink))
         : undefined,
     settings: spec.adopt && digestOfSettings(record.inherited ?? settingsOf(record)),
   };
+}
+
+function causeOf({ problem = 'Its upgrade has failed.', log }: Maintenance): string {
+  return (
+    shortened(problem, 300) +
+    (log ? ` Its last line is "${shortened(log.trimEnd().split('\n').at(-1)!, 200)}".` : '')
+  );
 }
 
 /** A Node that still waits for the cluster's first network plug-in is not ready, but replacing it would not help. */

@@ -5,6 +5,7 @@ import { nextAging } from './age';
 import { noteBreak } from './evidence';
 import { type Gate, gateOf, heldBy, noteGate, surgeLeftByScaleDown } from './gate';
 import { assessHealth, type HealthAssessment } from './health';
+import { planUpgrade, type UpgradePlan } from './in-place';
 import { limitsOf, type PoolLimits } from './limits';
 import {
   type FailureStreak,
@@ -51,6 +52,7 @@ export interface Plan extends Changes, Omit<HealthAssessment, 'broken' | 'deadli
   unproven: Member[];
   gate: Gate;
   rollingReboot?: RollingReboot;
+  upgrade: UpgradePlan;
   /** When the plan changes just because time has passed. */
   wakeAt: number;
 }
@@ -142,15 +144,18 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const taken = new Set(members.map(({ name }) => name));
   const vacant = slots.filter((name) => !taken.has(name));
   const add = spec.naming === 'ordinal' ? Math.min(changes.add, vacant.length) : changes.add;
+  const upgrade = planUpgrade(pool, now, (member) => gate.isOpen || !gate.bound.has(member));
   // A machine that is about to be replaced needs no reboot.
   const mayReboot = (member: Member): boolean =>
     remove.length + add === 0 &&
+    !upgrade.next &&
     (gate.isOpen || !gate.bound.has(member)) &&
     (isUpdated(member) || isProtected(member));
   const rollingReboot = rollingRebootOf(pool, now, mayReboot);
   // While the window is closed, one more machine that grows old changes nothing.
   const upkeep = [
     ...gate.deadlines,
+    upgrade.wakeAt ?? Infinity,
     ...(rollingReboot?.deadlines ?? []),
     gate.isOpen ? nextAging(pool) : Infinity,
   ];
@@ -174,6 +179,7 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     unproven,
     gate,
     rollingReboot,
+    upgrade,
     wakeAt: Math.min(
       ...[...deadlines, ...unproven.map(provenAt), ...retries, ...upkeep].filter((time) => time > now),
     ),

@@ -6,19 +6,39 @@ import type { Member, PoolState } from './members';
 import { currentPlacements, dropsPlacements, templatesOf } from './placements';
 
 /** The same template always has the same revision, so applying an old one again is a rollback. Settings do not count. */
-export function revisionOf({ spec, restarts = 0, version, hashed }: PoolRecord): string {
-  const template = hashed ? withSettings(spec.template, hashed) : spec.template;
-  return shortHash(`${restarts} ${canonicalJson(template)}${version ?? ''}`);
+export function revisionOf(record: PoolRecord): string {
+  return shortHash(hashedTemplateOf(record) + editionOf(record));
+}
+
+function hashedTemplateOf({ spec, restarts = 0, hashed }: PoolRecord): string {
+  return `${restarts} ${canonicalJson(hashed ? withSettings(spec.template, hashed) : spec.template)}`;
+}
+
+/** The part of a revision that a machine can get in place: its version, and new certificates. */
+export function editionOf({ version = '', takeoverVersion, renewals }: PoolRecord): string {
+  return (version === takeoverVersion ? '' : version) + (renewals ? `#${renewals}` : '');
+}
+
+function upgradableTo(record: PoolRecord): string[] | undefined {
+  if (!record.spec.inPlace) return undefined;
+  const [template, current] = [hashedTemplateOf(record), editionOf(record)];
+  return record.pastEditions?.filter((past) => past !== current).map((past) => shortHash(template + past));
 }
 
 export function currentRevision(record: PoolRecord): Revision {
-  return { revision: revisionOf(record), ...templatesOf(record.spec), version: record.version };
+  return {
+    revision: revisionOf(record),
+    ...templatesOf(record.spec),
+    version: record.version,
+    upgradable: upgradableTo(record),
+  };
 }
 
-/** Returns a test of whether a machine is one that the pool could make from this revision. */
+/** Returns a test of whether a machine is one that the pool could make from this revision, or upgrade to it. */
 export function madeFrom(target: Revision): (machine: Pick<Member, 'revision' | 'placement'>) => boolean {
   const placements = new Set(currentPlacements(target).map(({ placement }) => placement));
-  return ({ revision, placement }) => revision === target.revision && placements.has(placement);
+  const revisions = [target.revision, ...(target.upgradable ?? [])];
+  return ({ revision, placement }) => revisions.includes(revision) && placements.has(placement);
 }
 
 /** Like {@link madeFrom}. A machine that its platform will stop for maintenance, or that has aged, is replaced as an outdated one is. */

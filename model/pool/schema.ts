@@ -95,6 +95,17 @@ export const poolFields = mapping({
   protected: protectedField.describe(
     'While it is true, the pool cannot be deleted. To protect its machines, set the field in the template.',
   ),
+  inPlace: mapping({
+    install: z
+      .string()
+      .regex(/^[^\0]*[^\s\0][^\0]*$/, 'must be a shell command')
+      .max(LIMITS.installLength, `must be at most ${LIMITS.installLength} characters long`)
+      .describe(
+        'Shell commands that install the programs of {{version}} on a host, as root. Anyone who can read the pool can read them.',
+      ),
+  })
+    .optional()
+    .describe('For ssh hosts: a new version of their cluster upgrades them where they stand, one at a time.'),
   minReady: duration('0s', '24h')
     .optional()
     .describe('How long a new machine must stay healthy before a rollout deletes the next old one.'),
@@ -150,6 +161,7 @@ function checkSpec(
     zones = [],
     fallbacks = [],
     autoscale,
+    inPlace,
   }: Omit<PoolSpec, 'replicas'>,
   context: z.RefinementCtx,
 ): void {
@@ -166,6 +178,7 @@ function checkSpec(
       refuse(field, 'can set node only with a cluster');
     }
   }
+  if (inPlace && !template.cluster) refuse('inPlace', 'needs a template with a cluster');
   if (autoscale && (!template.cluster || isServer(template.roles))) {
     refuse('autoscale', "needs a template for a cluster's worker nodes");
   }
@@ -213,6 +226,10 @@ const poolStatus = z.object({
     .boolean()
     .describe('Whether it has exactly its replicas, and all are ready, updated and rebooted.'),
   message: z.string().describe('What it is doing or waiting for.'),
+  failedUpgrade: z
+    .string()
+    .optional()
+    .describe('The machine whose upgrade in place has failed, and has stopped the rollout.'),
   lastFailure: failure.optional().describe('Why its machines fail to come up, while they do.'),
   zones: z.array(z.object({ name: z.string(), machines: z.int(), ready: z.int() })).optional(),
   shortages: z

@@ -1,6 +1,7 @@
 import { PAUSED } from '../installation/pause';
 import { count, shortened, someOf } from '../text';
 import { outageOf } from './evidence';
+import { toUpgrade } from './in-place';
 import { limitsOf } from './limits';
 import { isHealingSuspended, isLeaving, isReady, type Member, type PoolState } from './members';
 import { describePlacement } from './placements';
@@ -25,7 +26,7 @@ export function statusOf(pool: PoolState, plan: Plan, now: number, hindrances: H
   const live = members.filter((member) => !isLeaving(member));
   const desired = record.deletion ? 0 : record.spec.replicas;
   const ready = live.filter(isReady).length;
-  const updated = live.filter(updatedIn(currentRevision(record))).length;
+  const updated = live.filter(updatedIn(currentRevision(record))).length - toUpgrade(pool).length;
   const isFull = ready >= desired && updated >= desired;
   const shortages = [
     ...plan.setbacks,
@@ -51,6 +52,7 @@ export function statusOf(pool: PoolState, plan: Plan, now: number, hindrances: H
       !plan.rollingReboot &&
       [members.length, ready, updated].every((amount) => amount === desired),
     lastFailure: desired > 0 && !(plan.setbacks.length > 0 && isFull) ? plan.backoff?.failure : undefined,
+    failedUpgrade: plan.upgrade.failed?.name,
     zones: record.spec.zones?.map(({ name }) => {
       const own = live.filter(({ zone }) => zone === name);
       return { name, machines: own.length, ready: own.filter(isReady).length };
@@ -111,6 +113,7 @@ function sentence(
       ? `Waiting for ${names([...leaving, ...members.filter((member) => !isLeaving(member))])} to be deleted.`
       : 'Deleted.';
   }
+  if (plan.upgrade.failed) return plan.upgrade.message!;
   if (problem) return problem;
   const inOutage = plan.unhealthy.filter((member) => outageOf(pool, member));
   if (inOutage.length > 0) {
@@ -144,6 +147,7 @@ function sentence(
   if (leaving.length > 0) return `${rolling}Waiting for ${names(leaving)} to be deleted.${because}`;
   const healed = [...plan.ailing, ...members.filter(({ rebooting }) => rebooting === 'heal')];
   if (healed.length > 0) return `${rolling}Restarting ${names(healed)}, to heal it.${because}`;
+  if (plan.upgrade.message) return `${rolling}${plan.upgrade.message}${because}`;
   const rebooting = plan.rollingReboot && rebootSentence(pool, plan.rollingReboot, plan.gate.isOpen, because);
   if (rebooting) return rebooting;
   if (plan.unproven.length > 0 && !status.window) {

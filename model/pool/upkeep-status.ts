@@ -21,7 +21,8 @@ export function windowWaitOf(pool: PoolState, plan: Plan): PoolStatus['window'] 
   if (isOpen || needsWindow || record.paused) return undefined;
   const hasOtherWork =
     plan.add + plan.remove.length + (plan.rollingReboot?.next.length ?? 0) > 0 ||
-    members.some(({ state, rebooting }) => state !== 'running' || rebooting);
+    plan.upgrade.next !== undefined ||
+    members.some(({ state, rebooting, upgrade }) => state !== 'running' || rebooting || upgrade);
   const kinds = new Set(bound.values());
   return {
     waiting: (Object.keys(WORDS) as Disruption[]).filter((kind) => kinds.has(kind)),

@@ -73,6 +73,12 @@ const createdResources = z.object({
   drainTimedOut: z.boolean().optional(),
   /** In a reboot: set once the machine has taken its turn in its pool. */
   poolTurn: z.boolean().optional(),
+  /** When the certificates of its control plane were issued, if that was not at its creation. */
+  certifiedAt: z.number().optional(),
+  /** In an upgrade in place: why its Node is not drained, if it is not. */
+  undrained: z.enum(['onlyNode', 'clusterDown']).optional(),
+  /** In an upgrade in place: set once its Node is Ready with the new version. */
+  upgraded: z.boolean().optional(),
   /** Set once its adoption is complete. Until then, nothing may destroy its instance. */
   adopted: z.boolean().optional(),
   /** Set if it adopts an instance that had its UID already, such as one that a restored backup had forgotten. */

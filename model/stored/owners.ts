@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { takeover } from '../cluster/managed/takeover';
 import { cluster } from '../cluster/schema';
 import { lastChange, metadata } from '../manifests/metadata';
 import { pool, poolFields } from '../pool/schema';
@@ -28,6 +29,7 @@ export type PlainRecord = OwnerRecord<object, object>;
 /** How far the cluster's workflow has brought a managed cluster. */
 const managedState = z.object({
   hasKeys: z.boolean().optional(),
+  takeover: takeover.optional(),
   /** The cluster has the role binding for issued kubeconfigs, and the fence's policy. */
   isSetUp: z.boolean().optional(),
   /** A digest of the add-ons that were applied last. */
@@ -57,6 +59,8 @@ export const clusterRecord = ownerFields.extend({
   /** Only a managed cluster has these. */
   managed: managedState.optional(),
   founding: founding.optional(),
+  /** Set once a takeover has been tried, which may have stored keys. */
+  triedTakeover: z.boolean().optional(),
   /** The number of snapshots that have been requested so far. */
   snapshotRequests: z.number().optional(),
 });
@@ -77,6 +81,8 @@ export type PastRevision = z.output<typeof pastRevision>;
 const revision = templates.extend({
   revision: z.string(),
   version: z.string().optional(),
+  /** The revisions whose machines are upgraded in place to this one, and not replaced. */
+  upgradable: z.array(z.string()).optional(),
 });
 export type Revision = z.output<typeof revision>;
 
@@ -87,6 +93,12 @@ export const poolRecord = ownerFields.extend({
   restarts: z.number().optional(),
   /** In a managed cluster: the version of Kubernetes that its machines are to run. */
   version: z.string().optional(),
+  /** The version that it got when its cluster was taken over. That one is in no hash, so that its machines stay. */
+  takeoverVersion: z.string().optional(),
+  /** How many times its machines' certificates have been renewed in place. */
+  renewals: z.number().optional(),
+  /** What its hash has had in the place of its version, before each of its latest upgrades and renewals. */
+  pastEditions: z.array(z.string()).optional(),
   /** The last template of which a machine has run. It is set only while no machine of the current template runs. */
   proven: revision.optional(),
   /**

@@ -68,6 +68,11 @@ const discovered = z.array(
   }),
 );
 
+const scriptState = z.object({
+  state: z.enum(['notStarted', 'running', 'done', 'failed']),
+  detail: z.string().overwrite((given) => shortened(given, 300)),
+});
+
 const providerMethods = z
   .object({
     readLagMs: z.number().min(0),
@@ -82,6 +87,9 @@ const providerMethods = z
         'notices',
         'reboot',
         'powerOn',
+        'startScript',
+        'scriptState',
+        'readFiles',
         'discover',
         'adopt',
         'release',
@@ -191,6 +199,14 @@ function driverOf(
     notices: provider.notices && ((seen) => call('notices', notices, () => provider.notices!(seen))),
     powerOn: provider.powerOn && ((seen) => call('powerOn', ignored, () => provider.powerOn!(seen))),
     reboot: provider.reboot && ((seen) => call('reboot', ignored, () => provider.reboot!(seen))),
+    startScript:
+      provider.startScript &&
+      ((...given) => call('startScript', ignored, () => provider.startScript!(...given))),
+    scriptState:
+      provider.scriptState &&
+      ((...given) => call('scriptState', scriptState, () => provider.scriptState!(...given))),
+    readFiles:
+      provider.readFiles && ((...given) => call('readFiles', tags, () => provider.readFiles!(...given))),
     discover:
       provider.discover &&
       ((id) =>

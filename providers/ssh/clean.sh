@@ -90,7 +90,7 @@ each_part() {
 remove_part() { rm -rf -- "$1"; }
 
 remove_node() {
-  pid=$(runner) && kill -KILL $(with_descendants "$pid") 2>/dev/null
+  for pid in $(runner) $(runner "$state/job"); do kill -KILL $(with_descendants "$pid") 2>/dev/null; done
   for unit in $units; do
     systemctl disable "$unit"
     systemctl stop "$unit"

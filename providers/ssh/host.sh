@@ -1,5 +1,6 @@
 # What Tenure does on a host, as root. Each action is a function, and says its result with `say`.
-# The caller sets `uid`, `script` for `prepare`, `note` for `clean` and `release`, and `bytes` for `output`.
+# The caller sets `uid`, `script` for `prepare` and `start_job`, `job` for that and `job_progress`, `note` for `clean` and
+# `release`, `bytes` for `output`, and `paths` for `read_files`.
 
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 state=/var/lib/tenure
@@ -10,6 +11,12 @@ boot=$(cat /proc/sys/kernel/random/boot_id)
 say() { printf 'tenure: %s\n' "$*"; }
 
 carries_uid() { [ "$(readlink "$state/uid" 2>/dev/null)" = "$uid" ]; }
+
+require_uid() {
+  carries_uid && return
+  echo "the host does not carry this machine's UID" >&2
+  return 1
+}
 
 # Says why the host cannot be given to this machine, if it cannot.
 inspect() {
@@ -53,13 +60,9 @@ prepare() {
   printf %s "$script" >"$state/script.$$" && mv "$state/script.$$" "$state/script"
 }
 
-# Runs the script once, apart from this connection, so that it survives the connection's end.
+# Runs the script in a folder once, apart from this connection, so that it survives the connection's end.
 start() {
-  if ! carries_uid; then
-    echo "the host does not carry this machine's UID" >&2
-    return 1
-  fi
-  cd "$state" || return
+  require_uid && cd "${1:-$state}" || return
   # The runner itself decides whether it is the first, so no moment exists at which a lost connection loses the start.
   setsid sh -c 'ln -s "$1 $$" started 2>/dev/null || exit
     sh script >log 2>&1
@@ -71,31 +74,64 @@ start() {
   return 1
 }
 
-# Prints the ID of the script's runner while that lives. After a reboot the ID means nothing.
+# Prints the ID of the runner in a folder while that lives. After a reboot the ID means nothing.
 runner() {
-  set -- $(readlink "$state/started" 2>/dev/null)
+  set -- $(readlink "${1:-$state}/started" 2>/dev/null)
   [ "${1:-}" = "$boot" ] && grep -qs tenure-join "/proc/$2/cmdline" && echo "$2"
 }
 
 # Says `running`, `done`, or how the script failed.
 progress() {
+  folder=${1:-$state}
   if ! carries_uid; then
     say "the host no longer carries this machine's UID"
-  elif [ -n "$(runner)" ]; then
+  elif [ -n "$(runner "$folder")" ]; then
     say running
-  elif [ ! -e "$state/status" ]; then
-    say "$(cat "$state/stage" 2>/dev/null || echo 'the script') was cut short, perhaps by a reboot"
-  elif [ "$(cat "$state/status")" = 0 ]; then
+  elif [ ! -e "$folder/status" ]; then
+    say "$(cat "$folder/stage" 2>/dev/null || echo 'the script') was cut short, perhaps by a reboot"
+  elif [ "$(cat "$folder/status")" = 0 ]; then
     say done
   else
-    say "$(cat "$state/stage" 2>/dev/null || echo 'the script') ended with status $(cat "$state/status")"
+    say "$(cat "$folder/stage" 2>/dev/null || echo 'the script') ended with status $(cat "$folder/status")"
   fi
 }
 
-# Says the last `bytes` of the script's output, in base64, so that nothing in it can pass for a result.
+# A job is a later script, with a folder of its own. The link `job` leads to the latest, and none starts while that runs.
+start_job() {
+  require_uid || return
+  own=$state/jobs/$job
+  [ -L "$own/started" ] || [ -n "$(runner "$state/job")" ] && return
+  (umask 077 && mkdir -p "$own" && printf %s "$script" >"$own/script.$$") && mv "$own/script.$$" "$own/script" || return
+  ln -sfn "jobs/$job" "$state/job" && start "$own"
+}
+
+# Says `notStarted`, or what `progress` says.
+job_progress() {
+  if [ -L "$state/jobs/$job/started" ] || ! carries_uid; then
+    progress "$state/jobs/$job"
+  elif [ -n "$(runner "$state/job")" ]; then
+    say running
+  else
+    say notStarted
+  fi
+}
+
+# Says the content of each file, in base64.
+read_files() {
+  require_uid || return
+  for path in $paths; do
+    if [ ! -s "$path" ]; then
+      echo "it has no $path" >&2
+      return 1
+    fi
+    say "$(base64 <"$path" | tr -d '\n')"
+  done
+}
+
+# Says the last `bytes` of the scripts' output, in base64, so that nothing in it can pass for a result.
 output() {
-  carries_uid && [ -e "$state/log" ] || return 0
-  say "$(tail -c "$bytes" "$state/log" | base64 | tr -d '\n')"
+  carries_uid || return 0
+  say "$(tail -q -c "$bytes" "$state/log" "$state/job/log" 2>/dev/null | tail -c "$bytes" | base64 | tr -d '\n')"
 }
 
 # Says the host's name, its hardware ID, the UID that it carries, and its addresses, a line each.
@@ -126,9 +162,6 @@ release() {
 
 # Reboots a moment later, so that this connection can end first.
 restart() {
-  if ! carries_uid; then
-    echo "the host does not carry this machine's UID" >&2
-    return 1
-  fi
+  require_uid || return
   setsid sh -c 'sleep 1; systemctl reboot' </dev/null >/dev/null 2>&1 &
 }

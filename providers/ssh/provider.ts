@@ -15,6 +15,7 @@ import {
   type Provider,
   type ProviderContext,
   type ProviderState,
+  type ScriptState,
 } from '..';
 import { Allocator } from './allocator';
 import { noteOf, Reservations } from './reservations';
@@ -145,6 +146,22 @@ export class SshProvider implements Provider<SshFields> {
     await this.run('other', this.host(id), 'restart', { uid });
   }
 
+  async startScript({ uid, id }: Instance, job: string, script: string): Promise<void> {
+    await this.run('create', this.host(id), 'start_job', { uid, job, script });
+  }
+
+  async scriptState({ uid, id }: Instance, job: string): Promise<ScriptState> {
+    const [word = 'running'] = await this.run('other', this.host(id), 'job_progress', { uid, job });
+    return word === 'notStarted' || word === 'running' || word === 'done'
+      ? { state: word, detail: '' }
+      : { state: 'failed', detail: word };
+  }
+
+  async readFiles({ uid, id }: Instance, paths: string[]): Promise<string[]> {
+    const files = await this.run('other', this.host(id), 'read_files', { uid, paths: paths.join('\n') });
+    return files.map((base64) => Buffer.from(base64, 'base64').toString());
+  }
+
   discover(id?: string): Promise<DiscoveredInstance[]> {
     const hosts = this.settings.hosts.filter(({ name }) => name === (id ?? name));
     return Promise.all(hosts.map((host) => this.identify(host)));
@@ -194,7 +211,7 @@ export class SshProvider implements Provider<SshFields> {
     }
   }
 
-  /** A host has no console that Tenure can read, so this is the output of its user data and its join. */
+  /** A host has no console that Tenure can read, so this is the output of its user data, its join and its last upgrade. */
   async log({ uid, id }: Instance): Promise<string> {
     const [base64 = ''] = await this.run('other', this.host(id), 'output', {
       uid,

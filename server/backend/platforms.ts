@@ -15,9 +15,10 @@ const ABILITIES = {
   adopt: 'adopt instances',
   release: 'let go of an instance',
   reboot: 'reboot an instance',
+  startScript: 'upgrade a host in place, as inPlace asks. An ssh provider can',
 };
 
-/** Refuses a request that one of these providers has no method for. Only a plug-in can lack one. */
+/** Refuses a request that one of these providers has no method for. */
 export async function assertProvidersCan(
   platforms: Platforms,
   names: string[],

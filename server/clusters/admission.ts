@@ -67,13 +67,14 @@ async function assertSecretsStay(
   refuseIf(renamedSecretConflict(existing.spec, spec, copies));
 }
 
-/** Counts the machines that a cluster's pools replace for a new version, or because `renewAfter` has been shortened. */
+/** Counts the machines that a cluster's pools replace or upgrade for a new version, or because `renewAfter` has been shortened. */
 export async function effectsOfCluster(
   backend: Backend,
   before: ClusterRecord | undefined,
   after: ClusterRecord,
 ): Promise<Partial<Effects>> {
-  if (!before) return {};
+  // A takeover replaces nothing.
+  if (!before?.managed) return {};
   const all = await backend.use(({ fleet }) => fleet.machines());
   const { version, renewAfter } = after.spec;
   const machines = all.filter(
@@ -85,15 +86,17 @@ export async function effectsOfCluster(
       : dueForRenewal({ cluster: after, pools: [], machines }, backend.clock.now());
   // A renewal restarts the whole pool.
   const renewed = new Set(due.map(({ owner }) => owner!.uid));
-  const replaced = machines.filter(
+  const changed = machines.filter(
     ({ status, owner }) =>
       renewed.has(owner!.uid) || (version !== before.spec.version && status.version !== version),
-  ).length;
-  if (replaced === 0) return {};
+  );
+  if (changed.length === 0) return {};
   // The control plane goes first.
   const pools = await backend.use((store) => store.pools.list());
   const own = pools.filter(({ spec }) => spec.template.cluster === after.metadata.name);
   const [first] = serverPoolsOf({ cluster: after, pools: own, machines });
   const wait = closedUntil([after.spec.windows, first?.spec.windows], backend.clock.now());
-  return { create: replaced, destroy: replaced, waitsUntil: wait?.opensAt };
+  const inPlace = new Set(own.filter(({ spec }) => spec.inPlace).map(({ metadata }) => metadata.uid));
+  const edit = changed.filter(({ owner }) => inPlace.has(owner!.uid)).length;
+  return { create: changed.length - edit, edit, destroy: changed.length - edit, waitsUntil: wait?.opensAt };
 }

@@ -14,6 +14,7 @@ import { ownerRoutes, Owners } from '../kinds/owners';
 import { type Services, serving } from '../kinds/routes';
 import { admitCluster, effectsOfCluster } from './admission';
 import { snapshotRoutes } from './snapshots';
+import { admitTakeover } from './takeover';
 import { withdrawIfEndpointIsTaken } from './virtual-ips';
 import { assertWindowsMeet } from './windows';
 
@@ -31,13 +32,15 @@ export function clusterRoutes(services: Services): void {
     },
     async admit(given, existing, { grant, assumePools }) {
       if (existing) await assertWindowsMeet(backend, existing, given.spec.windows, assumePools);
-      return admitCluster(backend, given, existing, grant);
+      const record = await admitCluster(backend, given, existing, grant);
+      await admitTakeover(services, record, existing, grant);
+      return record;
     },
     effectsOf: (before, after) => effectsOfCluster(backend, before, after),
     onCreated: (record, grant) => withdrawIfEndpointIsTaken(backend, record, grant),
   });
 
-  /** Refuses the request unless Tenure has founded its cluster. */
+  /** Refuses the request unless Tenure has founded its cluster, or has taken it over. */
   async function founded(request: Request<{ name: string }, { uid?: string }>): Promise<Metadata> {
     const [{ name }, { uid }, checkedUid] = [request.params, request.query, request.ownerUid];
     const current = await clusters.use((store) => store.read(name));
@@ -46,7 +49,10 @@ export function clusterRoutes(services: Services): void {
       checkedUid && checkedUid !== current?.metadata.uid ? undefined : current,
       `cluster ${name}`,
     );
-    refuseIf(!managed && `Tenure has not founded the cluster ${name}, so it does not have its keys.`);
+    refuseIf(
+      !managed &&
+        `Tenure has not founded the cluster ${name}, so it does not have its keys. To take it over, give it a version.`,
+    );
     refuseIf(deletion && `The cluster ${name} is being deleted.`);
     refuseIf(!managed!.isSetUp && `The cluster ${name} is not founded yet. ${status.waitingFor}`.trim());
     return metadata;

@@ -27,6 +27,8 @@ export interface AdmitOptions {
   assumePools?: string[];
   /** For a pool that exists. Its protection may have to be removed while its cluster is being deleted. */
   allowDeletingCluster?: boolean;
+  /** It is false for a machine that is adopted, and for a pool that has only such machines. */
+  joins?: boolean;
 }
 
 /**
@@ -37,14 +39,14 @@ export async function admitMachine(
   backend: Backend,
   { name: machineName, spec }: { name: string; spec: MachineSpec },
   at: string,
-  { grant, assumeCluster, assumeAddressPools, allowDeletingCluster }: AdmitOptions,
+  { grant, assumeCluster, assumeAddressPools, allowDeletingCluster, joins = !spec.adopt }: AdmitOptions,
 ): Promise<ClusterRecord | undefined> {
   const name = assumeCluster ? undefined : spec.cluster;
   const cluster = name ? await backend.use(({ clusters }) => clusters.read(name)) : undefined;
   const version = assumeCluster ? ANY_VERSION : cluster?.spec.version;
   const errors = await providerErrors(backend, withVersion(spec, version), at, machineName, grant);
   if (cluster) {
-    errors.push(...roleErrors(cluster.spec, spec, at), ...joinConfigErrors(cluster.spec, spec, at));
+    errors.push(...roleErrors(cluster.spec, spec, at, joins), ...joinConfigErrors(cluster.spec, spec, at));
   } else if (name) errors.push({ field: `${at}.cluster`, message: `there is no cluster "${name}"` });
   const { addressPool } = spec;
   if (

@@ -110,7 +110,7 @@ export function adoptionRoutes(api: Api, backend: Backend, platforms: Platforms)
             : await backend.use((store) => whyNodeIsRefused(node, store.machines))) ??
           (holder && `A machine that is ${holder.status.phase} has its name. Delete that first.`) ??
           (pool && poolAdoptionConflict(pool, spec)) ??
-          roleErrors(cluster.spec, spec, 'spec')[0]?.message;
+          roleErrors(cluster.spec, spec, 'spec', false)[0]?.message;
         return {
           ...facts,
           instanceId: match.instance.id,

@@ -27,12 +27,14 @@ export async function admitPool(
   options: AdmitOptions,
 ): Promise<PoolRecord> {
   let cluster: ClusterRecord | undefined;
+  // A control plane is adopted into its pool before its cluster is taken over, and has given Tenure its keys.
+  const joins = replicasAfterApply(existing, given, given.replicas) > (existing?.spec.replicas ?? 0);
   for (const { zone, fallback, spec } of placementsByZone(given).flat()) {
     const inZone = zone && `spec.zones[${given.zones!.findIndex((each) => each.name === zone)}]`;
     const at = fallback === undefined ? (inZone ?? 'spec.template') : `spec.fallbacks[${fallback}]`;
     const machine = { name: `${metadata.name}-xxxxx`, spec: check(machineSpec, spec, [at]) };
     const allowDeletingCluster = existing?.spec.protected;
-    cluster = await admitMachine(backend, machine, at, { ...options, allowDeletingCluster });
+    cluster = await admitMachine(backend, machine, at, { ...options, allowDeletingCluster, joins });
   }
   const ofCluster = options.assumeCluster ? undefined : cluster?.spec.windows;
   if (!nextOpening([given.windows, ofCluster], backend.clock.now())) {

@@ -5,11 +5,12 @@ import { applyPoolChange, type OwnerChange } from '../../model/kinds/owner-chang
 import { madeAgain } from '../../model/manifests/assumptions';
 import { mapping } from '../../model/manifests/fields';
 import { historyOf } from '../../model/pool/history';
-import { templatesOf } from '../../model/pool/placements';
+import { providersOf, templatesOf } from '../../model/pool/placements';
 import { outdatedUnder } from '../../model/pool/rollback';
 import { type Pool, pool, poolManifest, poolRevision, replicas } from '../../model/pool/schema';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { PoolRecord } from '../../model/stored/owners';
+import { assertProvidersCan } from '../backend/platforms';
 import { assertControlPlaneStays } from '../clusters/protection';
 import { found, refuseIf } from '../http/problems';
 import type { Request } from '../http/route';
@@ -40,6 +41,7 @@ export function poolRoutes(services: Services): void {
     async admit(given, existing, options) {
       const record = await admitPool(backend, given, existing, options);
       if (record.spec.healing?.includes('reboot')) await assertCanReboot(platforms, record);
+      if (record.spec.inPlace) await assertProvidersCan(platforms, providersOf(record.spec), 'startScript');
       return record;
     },
     optionsFor: ({ replicas }) => ({ keepReplicas: replicas === undefined || undefined }),

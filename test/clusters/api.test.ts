@@ -68,7 +68,7 @@ test.each([
   [
     'a kubeconfig too',
     { kubeconfig: { secret: 'reader' } },
-    'spec.version: is only for a cluster that Tenure founds',
+    'spec.endpoint: is only for a cluster that Tenure founds',
   ],
   [
     'a setting that Tenure makes',

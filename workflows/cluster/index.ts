@@ -14,6 +14,7 @@ import { upsertMemo } from '../runtime/memo';
 import { serveChanges } from '../runtime/owner';
 import { watchOptions } from '../runtime/watch-options';
 import { ClusterReconciler } from './managed';
+import { PendingTakeover } from './takeover';
 
 const { dismantleCluster } = proxyActivities<Activities>({
   ...watchOptions(),
@@ -26,7 +27,7 @@ const { removeClusterKeys } = proxyActivities<Activities>({
 });
 
 /**
- * `cluster/<name>` holds a Cluster and watches its Nodes. It also founds and upgrades a managed one. On a delete, it ends
+ * `cluster/<name>` holds a Cluster and watches its Nodes. It also founds or takes over a managed one, and upgrades it. On a delete, it ends
  * after all its pools and machines.
  */
 export async function cluster({ record }: { record: ClusterRecord }): Promise<void> {
@@ -34,13 +35,24 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
   let round: CancellationScope | undefined;
   let failoverMs: number | undefined;
 
-  const reconciler =
-    record.managed && new ClusterReconciler(record, () => record.deletion ?? round?.cancel());
+  const lookAgain = (): unknown => record.deletion ?? round?.cancel();
+  let reconciler = record.managed && new ClusterReconciler(record, lookAgain);
+  const takeover = new PendingTakeover(record);
   const { onCancel, shouldContinueAsNew } = serveChanges('cluster', record, () => {
     if (record.deletion) record.status.phase = 'Deleting';
+    takeover.wake();
     reconciler?.wake();
     round?.cancel();
   });
+
+  async function manage(): Promise<void> {
+    if (!reconciler) {
+      await takeover.run(shouldContinueAsNew);
+      reconciler = record.managed && new ClusterReconciler(record, lookAgain);
+      lookAgain();
+    }
+    await reconciler?.run(shouldContinueAsNew);
+  }
 
   /** Returns true when the cluster has nothing left. */
   async function act(): Promise<boolean> {
@@ -73,7 +85,7 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
   }
 
   await withCancelHandler(onCancel, async () => {
-    void reconciler?.run(shouldContinueAsNew);
+    void manage();
     while (!shouldContinueAsNew()) {
       showDetails([record.status.phase, record.status.waitingFor || record.status.message]);
       const scope = (round = new CancellationScope());
@@ -81,7 +93,7 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
         if (!scope.consideredCancelled) throw error;
       });
       if (over) {
-        if (record.managed) await removeClusterKeys(record.metadata.uid);
+        if (record.managed || record.triedTakeover) await removeClusterKeys(record.metadata.uid);
         return log.info(`cluster ${name} is deleted`, { cluster: name });
       }
       upsertMemo({ status: record.status });

@@ -2,7 +2,7 @@ import { CancellationScope, condition, log, sleep } from '@temporalio/workflow';
 import { MAINTENANCE } from '../../model/kinds/operations';
 import { hasServed, logMachineEvent, type MaintenanceRequest } from '../../model/machine/changes';
 import { optionsSentence } from '../../model/machine/deletion';
-import { mergeProgress } from '../../model/machine/record';
+import { mergeProgress, recordUpgrade } from '../../model/machine/record';
 import type { Maintenance } from '../../model/machine/schema';
 import type { MachineRecord } from '../../model/stored/machine';
 import { stopMaintenance } from '../messages/definitions';
@@ -43,7 +43,7 @@ export class Maintainer {
     );
   }
 
-  request({ action, by = 'temporal', force, duringPause, forPool }: MaintenanceRequest): void {
+  request({ action, by = 'temporal', force, duringPause, forPool, upgrade }: MaintenanceRequest): void {
     const { record } = this;
     const state = forPool?.skipsDrain ? 'Healing' : MAINTENANCE[action].state;
     const { maintenance } = record.status;
@@ -53,6 +53,12 @@ export class Maintainer {
       if (duringPause) maintenance.by = by;
     } else {
       record.status.maintenance = { state, by, since: new Date().toISOString(), force: force || undefined };
+      if (action === 'upgrade') {
+        record.status.maintenance.upgrade = {
+          ...(upgrade ?? maintenance!.upgrade!),
+          isRetry: maintenance && true,
+        };
+      }
     }
     if (forPool) {
       Object.assign(record.status.maintenance!, { cause: forPool.cause, wasCordoned: forPool.wasCordoned });
@@ -136,6 +142,7 @@ export class Maintainer {
     if (record.deletion) return;
 
     mergeProgress(record, end.progress, 'maintenance');
+    if (asked.upgrade) recordUpgrade(record, asked.upgrade, end.progress);
     Object.assign(record.status, { step: undefined, waitingFor: '' });
     // A saga that was terminated is started again.
     if (end.terminated || end.duplicate) {
@@ -158,7 +165,9 @@ export class Maintainer {
     }
     if (failure && asked.cause === 'heal') return this.giveUpHealing(asked, failure.message);
     status.maintenance =
-      failure || asked.state === 'Draining' ? { ...asked, state: 'Drained', problem } : undefined;
+      failure || asked.state === 'Draining'
+        ? { ...asked, state: 'Drained', problem, log: failure?.log }
+        : undefined;
   }
 
   /** The maintenance ends and leaves no cordon, because either would keep the pool from its next remedy. */

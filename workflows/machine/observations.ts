@@ -11,7 +11,7 @@ import type { Maintainer } from './maintainer';
 export function recordObservation(
   record: MachineRecord,
   maintainer: Maintainer,
-  { instanceId, instanceState, instanceError, addresses, node, notice, drainUndone }: Observation,
+  { instanceId, instanceState, instanceError, addresses, node, notice, drainUndone, enrolment }: Observation,
 ): Failure | undefined {
   const { status, spec, footprint } = record;
   logHealth(record, { instanceState, node });
@@ -24,6 +24,15 @@ export function recordObservation(
   if (node) status.node = node;
   if (notice) onNotice(record, maintainer, notice);
   if (drainUndone) maintainer.onUndone(drainUndone);
+  if (enrolment) {
+    Object.assign(footprint, {
+      cluster: enrolment.cluster,
+      etcd: enrolment.etcd ?? footprint.etcd,
+      founds: false,
+    });
+    footprint.certifiedAt ??= enrolment.certifiedAt;
+    status.version ??= enrolment.version;
+  }
   if (node?.healthy) footprint.neverReady = undefined;
   if (instanceState !== 'gone' && instanceState !== 'remnant') return undefined;
   return {

@@ -84,7 +84,7 @@ export function serveRequests(lifecycleOf: (uid: string | undefined) => Lifecycl
     apply: (lifecycle, request) => lifecycle.edit(whole(lifecycle.record, request)),
   });
   serve(maintenanceRequest, {
-    conflict: (record, { action, forPool }) => maintenanceConflict(record, action, forPool),
+    conflict: (record, request) => maintenanceConflict(record, request.action, request),
     changesAnything: ({ maintainer }, request) => maintainer.changesAnything(request),
     apply: ({ maintainer }, request) => maintainer.request(request),
   });

@@ -64,6 +64,8 @@ export interface Observation extends Partial<
   uid: string;
   /** Set if the drain that was asked for at this time no longer holds. It `goesOn` if the Node is still cordoned. */
   drainUndone?: { since: string; reason: string; goesOn: boolean };
+  /** Its cluster has been taken over. It gets the managed cluster's copy, and what a managed cluster knows of a machine. */
+  enrolment?: Pick<Progress['footprint'], 'cluster' | 'etcd' | 'certifiedAt'> & { version: string };
 }
 
 /** What can change about a delete that is under way. */

@@ -23,6 +23,7 @@ import { PoolPause } from './pause';
 import { PoolReboots } from './reboots';
 import { ReportBatches } from './report-batches';
 import { relabel, updateMembers } from './settings';
+import { HostUpgrades } from './upgrades';
 import { WaitChecks } from './waits';
 import { PoolWindows } from './windows';
 
@@ -49,6 +50,7 @@ export class PoolReconciler {
   private readonly waits: WaitChecks;
   private readonly windows: PoolWindows;
   private readonly reboots: PoolReboots;
+  private readonly upgrades: HostUpgrades;
   /** The names that could not be used, each with the reason. */
   private readonly refused = new Map<string, { message: string; retryAt: number }>();
   private published = { status: '', adjusted: '' };
@@ -69,6 +71,7 @@ export class PoolReconciler {
     this.waits = new WaitChecks(state);
     this.windows = new PoolWindows(state);
     this.reboots = new PoolReboots(state, this.windows, this.pause);
+    this.upgrades = new HostUpgrades(state, this.windows, this.pause);
   }
 
   wake(): void {
@@ -82,6 +85,7 @@ export class PoolReconciler {
 
   onMemberUpdate(member: Member): void {
     if (member.node) this.nodes.expire();
+    this.upgrades.onReport(member);
     if (member.state === 'deleted') this.departed?.add(member.uid);
     if (this.unconfirmed.has(member.uid)) this.unconfirmed.set(member.uid, member);
     this.state.version = currentVersion();
@@ -151,6 +155,9 @@ export class PoolReconciler {
     const names = this.namesFor(next).slice(0, BATCH);
     if (names.length > 0) return this.add(names, next.placements);
 
+    const upgradeAt = this.upgrades.dueAt(next);
+    if (now >= upgradeAt) return this.upgrades.begin(next);
+
     const askAt = this.nextLeavingCheck();
     if (now >= askAt) return this.checkLeaving();
     if (now >= this.waits.dueAt) return this.waits.run();
@@ -161,6 +168,7 @@ export class PoolReconciler {
       next.wakeAt,
       askAt,
       checkAt,
+      upgradeAt,
       this.waits.dueAt,
       ...retries,
       ...this.reboots.retryTimes,

@@ -24,6 +24,7 @@ export class WaitChecks {
     const slowest =
       members.find(({ state }) => state === 'starting') ??
       members.find(({ state }) => state === 'leaving') ??
+      members.find(({ upgrade }) => upgrade && !upgrade.failed) ??
       members.find(({ rebooting }) => rebooting && rebooting !== 'failed');
     if (!slowest || record.deletion || !follows(this.state, 5)) this.subject = undefined;
     else if (slowest.uid !== this.subject?.uid || slowest.state !== this.subject.state) {

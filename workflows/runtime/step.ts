@@ -47,6 +47,8 @@ export interface Step<Result = unknown> {
   untimed?: boolean;
   /** Its call can take minutes and gives no reason meanwhile, so its start is written for lists to show. */
   isListed?: boolean;
+  /** An uncordon waits for it, because its work goes on whether or not the saga does. */
+  runsToEnd?: boolean;
   /** A delete with `force` leaves this step out, which its waits then say. */
   skippedByForce?: boolean;
   /** The failure reason if the create times out in this step. The default is `CreateTimeout`. */

@@ -1,7 +1,8 @@
 import type { AdoptedInstance, AdoptedNode } from '../../activities/adoption';
 import { isManaged } from '../../model/cluster/managed/state';
-import { runsEtcd } from '../../model/machine/roles';
+import { canAskEtcd, runsEtcd } from '../../model/machine/roles';
 import { type Step, teardownStep } from '../runtime/step';
+import { isEtcdMember, waitForEtcdMember } from './etcd';
 import { DELETE_WITH_CLUSTER } from './node';
 
 export const adoptInstance: Step<(AdoptedInstance & { id: string; createdAt: number }) | null> = {
@@ -37,6 +38,12 @@ export const adoptNode: Step<AdoptedNode> = {
       ...(warnings.length > 0 && { warnings }),
     },
   }),
+};
+
+/** Without a key for etcd, the member is found when its cluster is taken over. */
+export const findEtcdMember: typeof waitForEtcdMember = {
+  ...waitForEtcdMember,
+  applies: (machine) => isEtcdMember(machine) && canAskEtcd(machine.footprint.cluster!.spec),
 };
 
 export const releaseNode = teardownStep({

@@ -7,6 +7,7 @@ import {
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
 import { FAILURE_REASONS } from '../../model/machine/phases';
+import { isBeingAdopted } from '../../model/machine/record';
 import type { Failure } from '../../model/machine/schema';
 import type { Memo } from '../messages/memo';
 import type { Saga } from '../runtime/saga';
@@ -23,7 +24,10 @@ const { readLastLines } = proxyActivities<Activities>({
 /** Adds the end of the instance's output to a failure, before the rollback destroys it. A delete does not wait for that. */
 export async function withLastLines(saga: Saga, failure: Failure): Promise<Failure> {
   const { machine } = saga;
-  if (!machine.footprint.instance || machine.deletion || machine.spec.adopt || !hasVersion(2)) return failure;
+  // An adoption runs nothing on its instance.
+  if (!machine.footprint.instance || machine.deletion || isBeingAdopted(machine) || !hasVersion(2)) {
+    return failure;
+  }
   const scope = new CancellationScope();
   let over = false;
   void condition(() => over || machine.deletion !== undefined).then(() => over || scope.cancel());

@@ -2,6 +2,7 @@
 import { isServer, runsEtcd } from '../../machine/roles';
 import type { MachineRecord } from '../../stored/machine';
 import type { ClusterRecord, PoolRecord } from '../../stored/owners';
+import { isManaged } from './state';
 
 export interface ClusterInventory {
   cluster: ClusterRecord;
@@ -41,6 +42,16 @@ export const isStarting = ({ status }: MachineRecord): boolean =>
 export function notAt(version: string, machines: MachineRecord[]): MachineRecord[] {
   return machines.filter(
     (machine) => (isLive(machine) || isStarting(machine)) && machine.status.version !== version,
+  );
+}
+
+/** In a cluster that Tenure has taken over: the machines that have yet to learn of that, or of their certificates' age. */
+export function toEnrol({ cluster, machines }: ClusterInventory): MachineRecord[] {
+  if (!cluster.managed?.takeover) return [];
+  return machines.filter(
+    ({ spec, status, footprint }) =>
+      status.phase === 'Running' &&
+      (!isManaged(footprint.cluster!.spec) || (spec.adopt && isServer(spec.roles) && !footprint.certifiedAt)),
   );
 }
 

@@ -3,7 +3,7 @@ import { milliseconds } from '../../duration';
 import { RENEWAL_IS_URGENT_AFTER_MS } from '../../pool/gate';
 import { revisionOf } from '../../pool/revisions';
 import type { MachineRecord } from '../../stored/machine';
-import type { PoolRecord } from '../../stored/owners';
+import type { ClusterRecord, PoolRecord } from '../../stored/owners';
 import {
   type ClusterInventory,
   isLive,
@@ -12,6 +12,7 @@ import {
   notAt,
   serverPoolsOf,
   serversOf,
+  toEnrol,
   workerPoolsOf,
 } from './inventory';
 import { isFounded } from './state';
@@ -26,7 +27,8 @@ export type ClusterAction =
   | { type: 'beginUpgrade' }
   /** Upgrades kube-proxy and DNS, and makes the control plane's version the one for new worker nodes. */
   | { type: 'finishUpgrade' }
-  | { type: 'setPoolVersion'; pool: PoolRecord; version: string }
+  | { type: 'enrolMachines'; machines: MachineRecord[] }
+  | { type: 'setPoolVersion'; pool: PoolRecord; version: string; isTakeover?: boolean }
   | { type: 'renewPool'; pool: PoolRecord };
 
 /** The actions are independent of each other, so one that keeps failing does not block the rest. The digest is missing if the add-ons cannot be read. */
@@ -48,6 +50,8 @@ export function planCluster(
   if (!managed.controlPlaneComplete && isControlPlaneComplete(inventory)) {
     actions.push({ type: 'admitWorkers' });
   }
+  const enrolment = enrolmentActions(inventory);
+  if (enrolment.length > 0) return [...actions, ...enrolment];
   const upgrade = upgradeActions(inventory, now);
   return [...actions, ...(upgrade.length > 0 ? upgrade : renewalActions(inventory, now))];
 }
@@ -61,6 +65,19 @@ function beforeFounding(inventory: ClusterInventory): ClusterAction[] {
   );
   if (version !== cluster.spec.version && !isFounding) return [{ type: 'changeFirstVersion' }];
   return setVersions(pools, version);
+}
+
+/** What is left of a takeover. No upgrade begins before it is done. */
+export function enrolmentActions(inventory: ClusterInventory): ClusterAction[] {
+  const version = inventory.cluster.managed!.takeover?.version;
+  if (!version) return [];
+  const machines = toEnrol(inventory);
+  return [
+    ...(machines.length > 0 ? [{ type: 'enrolMachines', machines } as const] : []),
+    ...inventory.pools
+      .filter((pool) => !pool.version && !pool.deletion)
+      .map((pool) => ({ type: 'setPoolVersion', pool, version, isTakeover: true }) as const),
+  ];
 }
 
 function isControlPlaneComplete(inventory: ClusterInventory): boolean {
@@ -86,9 +103,10 @@ export function unhealthyServers(inventory: ClusterInventory): MachineRecord[] {
 
 /** The machines that run a newer version than the spec's. The API refuses a downgrade, but from a status that can lag. */
 export function newerThanSpec({ cluster, machines }: ClusterInventory): MachineRecord[] {
-  return machines
-    .filter(isLive)
-    .filter(({ status: { version } }) => version && compareVersions(version, cluster.spec.version!) > 0);
+  return machines.filter(isLive).filter(({ status: { version: own, maintenance } }) => {
+    const version = maintenance?.state === 'Upgrading' ? maintenance.upgrade?.version : own;
+    return version && compareVersions(version, cluster.spec.version!) > 0;
+  });
 }
 
 function upgradeActions(inventory: ClusterInventory, now: number): ClusterAction[] {
@@ -116,22 +134,33 @@ function upgradeActions(inventory: ClusterInventory, now: number): ClusterAction
     : workers;
 }
 
-/** The control-plane machines that are old enough to be replaced for the sake of their certificates. */
+export const CERTIFICATE_LIFE_MS = milliseconds('365d');
+/** A takeover replaces and restarts nothing, so certificates that are old already are renewed only after this long. */
+const TAKEOVER_GRACE = '7d';
+
+export const certifiedAt = ({ metadata, footprint }: MachineRecord): number =>
+  footprint.certifiedAt ?? Date.parse(metadata.creationTimestamp);
+
+/** The earliest time at which a renewal may begin. */
+export function firstRenewalAt({ spec, managed }: ClusterRecord): number {
+  const graceMs = Math.min(milliseconds(TAKEOVER_GRACE), milliseconds(spec.renewAfter ?? TAKEOVER_GRACE));
+  return managed?.takeover ? Date.parse(managed.takeover.time) + graceMs : 0;
+}
+
+/** The control-plane machines whose certificates are old enough to be renewed. */
 export function dueForRenewal(inventory: ClusterInventory, now: number): MachineRecord[] {
   const createdBefore = now - milliseconds(inventory.cluster.spec.renewAfter ?? '270d');
   return serversOf(inventory).filter(
-    ({ metadata, status }) =>
-      status.phase === 'Running' && Date.parse(metadata.creationTimestamp) < createdBefore,
+    (machine) => machine.status.phase === 'Running' && certifiedAt(machine) < createdBefore,
   );
 }
 
 function renewalActions(inventory: ClusterInventory, now: number): ClusterAction[] {
   const pools = serverPoolsOf(inventory);
+  if (now < firstRenewalAt(inventory.cluster)) return [];
   const due = dueForRenewal(inventory, now);
   // Other work that waits for a window must not let the certificates expire.
-  const isUrgent = due.some(
-    ({ metadata }) => Date.parse(metadata.creationTimestamp) + RENEWAL_IS_URGENT_AFTER_MS <= now,
-  );
+  const isUrgent = due.some((machine) => certifiedAt(machine) + RENEWAL_IS_URGENT_AFTER_MS <= now);
   if (!pools.every(({ status }) => status.settled || (isUrgent && status.window?.isIdle))) return [];
   // After a restart the pool has another revision, so its old machines do not cause a second one.
   const pool = pools.find((each) =>

@@ -1,4 +1,4 @@
-// The fields of a managed cluster, which is one that Tenure founds and upgrades itself.
+// The fields of a managed cluster, which is one that Tenure has founded or taken over, and upgrades itself.
 import { z } from 'zod';
 import { LIMITS } from '../../limits';
 import { joinConfig } from '../../machine/join-settings';
@@ -8,6 +8,7 @@ import type { FieldError } from '../../problem';
 import { restoreStatus } from '../restore/schema';
 import { snapshotStatus } from '../snapshots/schema';
 import { isNetwork, type Network, networkErrors } from './network';
+import { takeoverStatus } from './takeover';
 import { minorOf } from './version';
 
 const API_PORT = 6443;
@@ -47,7 +48,7 @@ export const managedFields = {
   version: version
     .optional()
     .describe(
-      'The version of Kubernetes, such as v1.34.3 or v1.34.3+rke2r1. Changing it upgrades the cluster.',
+      'The version of Kubernetes, such as v1.34.3 or v1.34.3+rke2r1. Changing it upgrades the cluster. Beside a kubeconfig, it has Tenure take the cluster over.',
     ),
   endpoint: mapping({
     host: host.describe('An IP address or a DNS name.'),
@@ -103,7 +104,7 @@ export const managedFields = {
   renewAfter: duration('10s', '330d')
     .optional()
     .describe(
-      'Control-plane machines are replaced at this age, because their certificates last a year. The default is 270d.',
+      'Control-plane machines are replaced, or renewed in place, when their certificates have this age. Those last a year. The default is 270d.',
     ),
 };
 
@@ -114,6 +115,12 @@ export const defaultNetwork = (): Network => managedFields.network.unwrap().pars
 
 const SUFFIXES: Record<DistributionName, string> = { kubeadm: '', rke2: '+rke2r', k3s: '+k3s' };
 
+export function versionErrors(distribution: DistributionName, version: string): FieldError[] {
+  const suffix = SUFFIXES[distribution];
+  const message = `must be a version of ${distribution}, such as v1.34.3${suffix && `${suffix}1`}`;
+  return (/\+(rke2r|k3s)/.exec(version)?.[0] ?? '') === suffix ? [] : [{ field: 'version', message }];
+}
+
 /** The errors that involve several fields of a Cluster that has an endpoint. */
 export function managedErrors(
   spec: ManagedFields & { distribution: DistributionName; endpoint: Endpoint },
@@ -122,11 +129,8 @@ export function managedErrors(
   const errors = networkErrors(spec.network ?? defaultNetwork(), endpoint.host);
   const refuse = (field: string, message: string): void => void errors.push({ field, message });
 
-  const suffix = SUFFIXES[distribution];
-  if (!version) refuse('version', 'is required for a cluster that Tenure founds');
-  else if ((/\+(rke2r|k3s)/.exec(version)?.[0] ?? '') !== suffix) {
-    refuse('version', `must be a version of ${distribution}, such as v1.34.3${suffix && `${suffix}1`}`);
-  }
+  if (version) errors.push(...versionErrors(distribution, version));
+  else refuse('version', 'is required for a cluster that Tenure founds');
   if (!endpoint.virtualIp) {
     if (spec.kubeVip) refuse('kubeVip', 'is used only with endpoint.virtualIp');
     return errors;
@@ -138,6 +142,7 @@ export function managedErrors(
 
 export const managedStatus = {
   foundedAt: timestamp.optional(),
+  takeover: takeoverStatus.optional(),
   version: z.string().optional().describe('Set while every machine runs this one version.'),
   versions: z
     .array(z.object({ version: z.string(), controlPlane: z.int(), workers: z.int() }))

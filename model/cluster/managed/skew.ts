@@ -2,13 +2,19 @@ import type { ClusterRecord } from '../../stored/owners';
 import { compareVersions, minorOf } from './version';
 
 /** Kubernetes allows a kubelet to be this many minor versions older than the API server. */
-const KUBELET_SKEW = 3;
+export const KUBELET_SKEW = 3;
 
 /**
  * Says why a managed cluster cannot change to this version, if it cannot. It goes by the versions that its machines run,
  * so an upgrade can be taken back until the first machine runs the new version.
  */
-export function whyVersionIsRefused({ spec, status }: ClusterRecord, wanted: string): string | undefined {
+export function whyVersionIsRefused(
+  { spec, status }: ClusterRecord,
+  wanted: string | undefined,
+): string | undefined {
+  if (!wanted) {
+    return `It cannot be removed, because Tenure has taken the cluster over, at present with ${spec.version}. To let the cluster go, delete it with --keep.`;
+  }
   if (wanted === spec.version) return undefined;
   const running = status.versions ?? [];
   const controlPlane = running.filter((each) => each.controlPlane > 0).map(({ version }) => version);

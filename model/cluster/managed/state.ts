@@ -2,9 +2,17 @@
 import { isServer, type Role } from '../../machine/roles';
 import type { ClusterRecord } from '../../stored/owners';
 import type { ClusterSpec } from '../schema';
+import type { Takeover } from './takeover';
 
-/** Whether Tenure founds the cluster and holds its keys. Any other cluster is reached through its user's kubeconfig. */
+/**
+ * Whether Tenure holds the cluster's keys. Any other cluster is reached through its user's kubeconfig. The manifest of a
+ * cluster that Tenure has taken over does not show that, so ask with the result of {@link accessOf}.
+ */
 export const isManaged = (spec: ClusterSpec): boolean => spec.endpoint !== undefined;
+
+/** Whether the Cluster has a version, and Tenure has yet to take the cluster over. */
+export const awaitsTakeover = ({ spec, managed }: Pick<ClusterRecord, 'spec' | 'managed'>): boolean =>
+  Boolean(spec.kubeconfig && spec.version && !managed);
 
 /** The version that a new machine with these roles gets. Returns nothing unless the cluster is managed. */
 export function versionFor(
@@ -25,7 +33,8 @@ export type GeneratedSecret = 'kubeconfig' | 'server-token' | 'etcd-ca' | 'etcd-
  * Returns the spec by which Tenure reaches the cluster. For a managed cluster, it names generated secrets where another
  * cluster names its user's. Their names have a slash, which no manifest can write.
  */
-export function accessOf({ metadata, spec }: ClusterRecord): ClusterSpec {
+export function accessOf({ metadata, spec: given, managed }: ClusterRecord): ClusterSpec {
+  const spec = managed?.takeover ? asTakenOver(given, managed.takeover) : given;
   if (!isManaged(spec)) return spec;
   const named = (secret: GeneratedSecret): { secret: string } => ({ secret: `${metadata.uid}/${secret}` });
   return {
@@ -34,6 +43,18 @@ export function accessOf({ metadata, spec }: ClusterRecord): ClusterSpec {
     etcd: { ca: named('etcd-ca'), cert: named('etcd-cert'), key: named('etcd-key') },
     serverToken: spec.distribution === 'kubeadm' ? undefined : named('server-token'),
   };
+}
+
+/** Fills in what Tenure has read from the cluster, and leaves out the secrets that its own keys have replaced. */
+function asTakenOver(spec: ClusterSpec, { id, endpoint, network, config, kubeVip }: Takeover): ClusterSpec {
+  const filled = { ...spec, endpoint, network, kubeVip, ca: undefined, certificates: undefined };
+  return spec.distribution === 'kubeadm'
+    ? { ...filled, takeover: { id, config } }
+    : {
+        ...filled,
+        takeover: { id },
+        serverConfig: { ...config, ...spec.serverConfig } as ClusterSpec['serverConfig'],
+      };
 }
 
 /** Splits the name of a generated secret. Returns nothing for a user's secret. */

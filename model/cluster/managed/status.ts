@@ -15,7 +15,15 @@ import {
   serversOf,
   workerPoolsOf,
 } from './inventory';
-import { dueForRenewal, newerThanSpec, unhealthyServers } from './plan';
+import {
+  CERTIFICATE_LIFE_MS,
+  certifiedAt,
+  dueForRenewal,
+  enrolmentActions,
+  firstRenewalAt,
+  newerThanSpec,
+  unhealthyServers,
+} from './plan';
 import { isFounded } from './state';
 import { compareVersions } from './version';
 import { closedFor } from './windows';
@@ -80,7 +88,7 @@ function waitOf(inventory: ClusterInventory, now: number): Wait {
       'The control plane does not answer. If etcd has lost its quorum for good, restore a snapshot on a control-plane host.',
     );
   }
-  if (!managed!.isSetUp) return waiting('Setting the cluster up.');
+  if (!managed!.isSetUp || enrolmentActions(inventory).length > 0) return waiting('Setting the cluster up.');
   const serverPool = serverPoolsOf(inventory).find((pool) => !pool.status.settled);
   if (!controlPlaneComplete) {
     return poolWait('The control-plane machines are joining, one at a time.', serverPool);
@@ -116,11 +124,12 @@ function waitOf(inventory: ClusterInventory, now: number): Wait {
   const outdated = notAt(workerVersion, inventory.machines).filter(
     (machine) => machine.owner || isLive(machine),
   );
-  if (outdated.length === 0) return waiting('');
+  // A takeover upgrades nothing, so worker nodes that were behind then wait for the next upgrade.
+  if (outdated.length === 0 || workerVersion === managed!.takeover?.version) return waiting('');
   const rolling = workerPoolsOf(inventory).filter((pool) => !pool.status.settled);
   return rolloutWait(
     `Upgrading the worker nodes to ${workerVersion}.`,
-    rolling.find(({ status }) => status.lastFailure) ??
+    rolling.find(({ status }) => status.lastFailure ?? status.failedUpgrade) ??
       rolling.find(({ status }) => !status.window?.isIdle) ??
       rolling[0],
     outdated,
@@ -141,10 +150,10 @@ function windowWait(subject: string, { opensAt }: { opensAt?: string }): Wait {
 
 function poolWait(stage: string, pool: PoolRecord | undefined): Wait {
   if (!pool) return waiting(stage);
-  const { lastFailure, paused, message, window } = pool.status;
+  const { lastFailure, failedUpgrade, paused, message, window } = pool.status;
   return {
     waitingFor: `${stage} Pool ${pool.metadata.name}: ${message}`,
-    stalled: lastFailure !== undefined || paused,
+    stalled: Boolean(lastFailure ?? failedUpgrade) || paused,
     window: window && { opensAt: window.opensAt, isIdle: window.isIdle },
   };
 }
@@ -152,6 +161,13 @@ function poolWait(stage: string, pool: PoolRecord | undefined): Wait {
 function rolloutWait(stage: string, pool: PoolRecord | undefined, outdated: MachineRecord[]): Wait {
   if (pool || outdated.length === 0 || outdated.some(({ owner }) => owner)) return poolWait(stage, pool);
   return stalled(`${stage} No pool replaces ${names(outdated)}, so delete and create each of them yourself.`);
+}
+
+function renewalWarning(due: MachineRecord[], notBefore: number, now: number): string {
+  const dayOf = (time: number): string => new Date(time).toISOString().slice(0, 10);
+  const expiry = dayOf(Math.min(...due.map(certifiedAt)) + CERTIFICATE_LIFE_MS);
+  const when = now < notBefore ? `on ${dayOf(notBefore)}` : 'when the control plane is healthy';
+  return `The certificates of ${names(due)} expire on ${expiry}. Its pool replaces it, or renews them in place, ${when}. If it is in no pool, replace it yourself.`;
 }
 
 function warningsOf(inventory: ClusterInventory, now: number): string[] {
@@ -162,8 +178,8 @@ function warningsOf(inventory: ClusterInventory, now: number): string[] {
   );
   return [
     evenEtcdWarning(inventory),
-    due.length > 0 &&
-      `The certificates of ${names(due)} expire a year after the machine's creation. Its pool replaces it when the control plane is healthy. If it is in no pool, replace it yourself.`,
+    due.length > 0 && renewalWarning(due, firstRenewalAt(cluster), now),
+    ...(cluster.managed!.takeover?.warnings ?? []),
     withoutNetwork.length > 0 &&
       !cluster.spec.addons?.length &&
       `The Node of ${names(withoutNetwork)} has never been Ready, and the cluster has no add-ons. It may need a network plug-in.`,

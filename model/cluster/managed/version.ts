@@ -29,10 +29,13 @@ export const ANY_VERSION = 'v1.34.0';
 
 type Versioned = Pick<MachineSpec, 'instance' | 'userData'>;
 
+export const withVersionIn = (text: string, version: string): string =>
+  text.replace(/\{\{ *version *\}\}/gi, version);
+
 /** Replaces `{{version}}` in `instance` and in inline `userData`. Without a version, it changes nothing. */
 export function withVersion<Spec extends Versioned>(spec: Spec, version: string | undefined): Spec {
   if (version === undefined) return spec;
-  const filled = (text: string): string => text.replace(/\{\{ *version *\}\}/gi, version);
+  const filled = (text: string): string => withVersionIn(text, version);
   return {
     ...spec,
     instance: JSON.parse(filled(JSON.stringify(spec.instance))) as Spec['instance'],

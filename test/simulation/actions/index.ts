@@ -12,6 +12,7 @@ import { platformFaults } from './platform-faults';
 import { receiverActions } from './receivers';
 import { restoreActions } from './restores';
 import { strayActions } from './strays';
+import { takeoverActions } from './takeovers';
 import { temporalUiActions } from './temporal-ui';
 import { workloadActions } from './workloads';
 import { zoneActions } from './zones';
@@ -30,6 +31,7 @@ export const ACTIONS: Actions = {
   ...apiServerActions,
   ...controlPlaneActions,
   ...managedClusterActions,
+  ...takeoverActions,
   ...platformFaults,
   ...peopleActions,
   ...coincidences,

@@ -18,6 +18,7 @@ import { checkProofs } from './proofs';
 import { checkSecrets } from './secrets';
 import { checkSettling } from './settling';
 import { checkUniqueness } from './uniqueness';
+import { checkUpgrades } from './upgrades';
 import { checkWindows } from './windows';
 
 /** Has the world report each violation from now on. */
@@ -38,6 +39,7 @@ export function startChecker(world: World) {
   checkNodes(ledger);
   checkEtcd(ledger);
   checkNotifications(ledger);
+  checkUpgrades(ledger);
   checkSecrets(ledger);
   checkSettling(ledger);
   checkForLoops(ledger);

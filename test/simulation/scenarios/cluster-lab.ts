@@ -13,6 +13,7 @@ import { type Violation, World } from '../world';
 import { runKubelets } from '../world/kubernetes';
 import type { Distribution } from '../world/kubernetes/cluster';
 import { NETWORK_PLUG_IN } from '../world/kubernetes/control-plane/founding';
+import { BareMetal } from '../world/platforms/bare-metal';
 import { Cloud } from '../world/platforms/cloud';
 import { Network } from '../world/platforms/network';
 
@@ -25,15 +26,17 @@ export const NETWORK = JSON.stringify({
 
 const NAME = 'prod';
 const SUFFIXES = { kubeadm: '', rke2: '+rke2r1', k3s: '+k3s1' };
-const PATIENCE = { timeoutMs: 10 * MINUTE };
+export const PATIENCE = { timeoutMs: 10 * MINUTE };
 
-const manifest = (kind: string, name: string, spec: object) =>
+export const manifest = (kind: string, name: string, spec: object) =>
   ({ apiVersion: 'tenure/v1', kind, metadata: { name }, spec }) as never;
 
 export class ClusterLab {
   readonly world = new World(kernel.random.fork(kernel.random.uuid()));
   readonly tenure = this.world.tenure.admin;
   readonly cloud = new Cloud(this.world, 'cloud', new Network('10.1', false), this.world.random);
+  /** Only a lab that is asked for them has these nine hosts. */
+  racks?: BareMetal;
   readonly violations: Violation[] = [];
   distribution: Distribution = 'kubeadm';
   /** How many hosts have founded a cluster. */
@@ -165,7 +168,7 @@ export class ClusterLab {
 }
 
 /** Returns the function that gives the current test's lab. A test also fails if the checker objects to anything. */
-export function inClusterLab(distribution: Distribution = 'kubeadm') {
+export function inClusterLab(distribution: Distribution = 'kubeadm', { withRacks = false } = {}) {
   let lab: ClusterLab;
   // The rare boot or join that takes minutes would outlast the tests' waits and their machines' timeouts.
   kernel.random.spread = (least, most) =>
@@ -173,6 +176,9 @@ export function inClusterLab(distribution: Distribution = 'kubeadm') {
   beforeEach(() => {
     for (const registry of [filesInMemory, httpServers]) registry.clear();
     lab = Object.assign(new ClusterLab(), { distribution });
+    if (withRacks) {
+      lab.racks = new BareMetal(lab.world, 'racks', new Network('10.2', false), lab.world.random, 9);
+    }
     return lab.start();
   });
   afterEach(async () => {

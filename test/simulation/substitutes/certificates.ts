@@ -1,7 +1,7 @@
 import type { Clock } from '../../../io/clock';
 import type { KeyPair, Subject } from '../../../kubernetes/managed/certificates';
 import { DAY, kernel, MINUTE } from '../kernel';
-import { type Certificate, idOfKey, toPem } from './x509';
+import { type Certificate, fromPem, idOfKey, toPem } from './x509';
 
 const AUTHORITY_LIFE_MS = 3_650 * DAY;
 const BACKDATE_MS = 5 * MINUTE;
@@ -23,6 +23,11 @@ export function makeAuthority(name: string, now = kernel.now): KeyPair {
 export const newKey = async () => makeKey();
 
 export const publicKeyOf = (key: string) => toPem('PUBLIC KEY', { of: idOfKey(key) });
+
+export const isPair = ({ cert, key }: KeyPair) => fromPem(cert)?.key === idOfKey(key);
+
+export const isInKeySet = (key: string, { keys }: { keys: { kid?: string }[] }) =>
+  keys.some(({ kid }) => kid === idOfKey(key));
 
 export const newAuthority = async (name: string, clock: Clock) => makeAuthority(name, clock.now());
 

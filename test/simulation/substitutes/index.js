@@ -14,6 +14,7 @@ module.exports = {
   'io/snapshot-files': 'snapshot-files',
   'kubernetes/managed/certificates': 'certificates',
   'kubernetes/managed/etcd-snapshot': 'etcd-snapshot',
+  'kubernetes/takeover/probe': 'probe',
   'providers/ssh/session': 'ssh-session',
   'store/stored/definition': 'stored-definition',
   'test/support/listener': 'listener',

@@ -47,6 +47,9 @@ export interface WorldEvents {
   /** etcd is about to remove it, unless there is a refusal. */
   memberRemoving: [plane: ControlPlane, member: Member, by: Agent, refusal?: string];
   certificatesExpired: [server: Server];
+  /** The script of an upgrade in place has begun. That of a renewal has no version. */
+  hostUpgrading: [host: Host, version?: string];
+  hostUpgradeEnded: [host: Host];
   /** The host has its credentials. */
   nodeJoined: [kubelet: Kubelet];
   /** The kubelet has created its Node, for the first time or again. */

@@ -65,7 +65,7 @@ export abstract class Platform {
   private readonly skippedAt = new WeakMap<object, number[]>();
 
   constructor(
-    protected readonly world: World,
+    readonly world: World,
     /** The name of its provider in Tenure's configuration. */
     readonly name: string,
     readonly network: Network,

@@ -13,6 +13,8 @@ export interface Keys {
   etcdCa: string;
   /** For RKE2 and k3s. */
   serverToken?: string;
+  /** What each server that was made by hand has on its disk, by path. */
+  files?: Record<string, string>;
 }
 
 /** The servers of one cluster. Its API answers for as long as they and their etcd really can. */

@@ -1,5 +1,5 @@
 // The calls that Tenure makes to an etcd member: those of the JSON gateway, and the two of a snapshot.
-import { kernel } from '../../../kernel';
+import { DAY, kernel } from '../../../kernel';
 import type { HttpRequest, HttpResponse } from '../../../substitutes/http';
 import { whyUntrusted } from '../../../substitutes/x509';
 import type { ControlPlane } from './control-plane';
@@ -23,6 +23,9 @@ export function serveEtcd(
   const { etcd, keys } = plane;
   const alert = whyUntrusted(tls, keys.etcdCa, kernel.now);
   if (alert) throw new Error(`remote error: tls: ${alert}`);
+  if (path === '/certificate') {
+    return json({ notAfter: plane.world.controlPlanes.servers.get(own.host)!.certifiedAt + 365 * DAY });
+  }
   // RKE2 and k3s serve the gateway only on loopback.
   if (path.startsWith('/v3/') && plane.cluster.distribution !== 'kubeadm') return json({}, 415);
   if (path === '/v3/maintenance/status') {

@@ -1,4 +1,5 @@
 // The control plane of a cluster that somebody has built without Tenure.
+import { pkiFiles } from '../../../../../kubernetes/kubeadm/pki';
 import { DAY, kernel } from '../../../kernel';
 import { makeAuthority, makeKey, sign } from '../../../substitutes/certificates';
 import type { Platform } from '../../platforms/platform';
@@ -13,13 +14,16 @@ function shareKeys({ world, name, distribution, ca, manifest }: Cluster) {
     world.writeSecret(`${name}-${what}`, content);
     return { secret: `${name}-${what}` };
   };
-  const etcdCa = makeAuthority('etcd-ca');
+  const [etcdCa, frontProxy, key] = [makeAuthority('etcd-ca'), makeAuthority('front-proxy-ca'), makeKey()];
+  const serviceAccountKey = makeKey();
+  const pki = pkiFiles({ serverCa: ca, frontProxyCa: frontProxy, etcdCa, serviceAccountKey });
+  const files = Object.fromEntries(pki.map(({ path, content }) => [path, content]));
   if (distribution !== 'kubeadm') {
     const serverToken = kernel.random.bytes(16).toString('hex');
     manifest.spec.serverToken = secret('server-token', serverToken);
-    return { etcdCa: etcdCa.cert, serverToken };
+    files[`/var/lib/rancher/${distribution}/server/token`] = `${serverToken}\n`;
+    return { etcdCa: etcdCa.cert, serverToken, files };
   }
-  const [frontProxy, key] = [makeAuthority('front-proxy-ca'), makeKey()];
   const cert = sign({ user: 'tenure' }, key, etcdCa.key, kernel.now, kernel.now + 36_500 * DAY);
   manifest.spec.etcd = {
     ca: secret('etcd-ca', etcdCa.cert),
@@ -31,9 +35,9 @@ function shareKeys({ world, name, distribution, ca, manifest }: Cluster) {
     frontProxyCa: secret('front-proxy-ca', frontProxy.cert),
     frontProxyCaKey: secret('front-proxy-ca-key', frontProxy.key),
     etcdCaKey: secret('etcd-ca-key', etcdCa.key),
-    serviceAccountKey: secret('sa-key', makeKey()),
+    serviceAccountKey: secret('sa-key', serviceAccountKey),
   };
-  return { etcdCa: etcdCa.cert };
+  return { etcdCa: etcdCa.cert, files };
 }
 
 /** Its servers are outside Tenure's platforms, unless one is given, where Tenure can adopt them. */
@@ -49,7 +53,7 @@ export function addForeignControlPlane(cluster: Cluster, servers: 1 | 3, platfor
     const nodeName = `${name}-server-${number}`;
     const host = platform?.makeForeignHost({ name: nodeName });
     const kubelet = host
-      ? cluster.joinByHand(host, options)
+      ? cluster.joinByHand(host, { ...options, nodeName })
       : cluster.addOutsideNode(nodeName, `203.0.113.${world.controlPlanes.servers.size + 1}`, options);
     const server = new Server(kubelet.host, nodeName, { runsApiServer: true, runsEtcd: true });
     plane.addVoter(Object.assign(server, { kubelet, hasStarted: true }));

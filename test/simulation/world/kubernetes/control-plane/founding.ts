@@ -64,7 +64,7 @@ export function found(founder: ServerJoin) {
 }
 
 /** The last phases of `kubeadm init`. */
-function installComponents({ api: { objects, version } }: Cluster, config: string) {
+export function installComponents({ api: { objects, version } }: Cluster, config: string) {
   const workload = (name: string, image: string) => ({
     metadata: { name, namespace: 'kube-system' },
     spec: { template: { spec: { containers: [{ name, image: `registry.k8s.io/${image}` }] } } },
@@ -91,7 +91,7 @@ function awaitNetworkPlugIn(cluster: Cluster) {
 }
 
 /** The kubelet makes a mirror pod for each, as soon as it has a Node. */
-function runStaticPods({ cluster, servers }: ControlPlane) {
+export function runStaticPods({ cluster, servers }: ControlPlane) {
   const { objects } = cluster.api;
   function mirror(node: Node) {
     const nodeName = node.metadata.name;

@@ -75,6 +75,8 @@ export class ControlPlanes {
   private expire(server: Server) {
     const { host, plane, isLost } = server;
     if (isLost || !host.tags || !plane?.isManaged || plane.isGone) return;
+    const leftMs = server.certifiedAt + CERTIFICATE_LIFE_MS - kernel.now;
+    if (leftMs > 0) return void kernel.after(leftMs, () => this.expire(server), NO_FRAME);
     this.world.tell(`the certificates of ${host} expire`, plane.cluster.name, server.nodeName);
     this.world.emit('certificatesExpired', server);
     this.lose(host);

@@ -14,17 +14,37 @@ export const CONTROL_PLANE_ROLE = 'node-role.kubernetes.io/control-plane';
 /** A learner that makes no progress for this long is removed. */
 const LONGEST_STALL_MS = 5 * MINUTE;
 
+/** The supervisor gives a server the same keys that kubeadm keeps in these files. */
+function bootstrapData(files: Record<string, string>) {
+  const authorities = {
+    Server: 'ca',
+    Client: 'ca',
+    RequestHeader: 'front-proxy-ca',
+    ETCDServer: 'etcd/ca',
+    ETCDPeer: 'etcd/ca',
+  };
+  const entry = (file: string) => ({ Content: btoa(files[`/etc/kubernetes/pki/${file}`] ?? '') });
+  const pairs = Object.entries(authorities).flatMap(([name, file]) => [
+    [`${name}CA`, entry(`${file}.crt`)],
+    [`${name}CAKey`, entry(`${file}.key`)],
+  ]);
+  return { ...Object.fromEntries(pairs), ServiceKey: entry('sa.key') };
+}
+
 /** Starts the supervisor, and returns what answers at the API's port. In k3s that is the supervisor too. */
 export function withSupervisor(plane: ControlPlane): HttpServer {
   const { api, distribution, joinAddress } = plane.cluster;
-  function info({ headers }: HttpRequest) {
+  const bootstrapPath = `/v1-${distribution}/server-bootstrap`;
+  function info({ headers, path }: HttpRequest) {
     if (headers.authorization !== `Basic ${btoa(`server:${plane.keys.serverToken}`)}`) return json({}, 401);
+    if (path === bootstrapPath) return json(bootstrapData(plane.keys.files ?? {}));
     return json({ members: api.hasQuorum ? plane.etcd.members.map(listed) : [{ name: 'self' }] });
   }
   if (distribution === 'k3s') {
     return {
       link: api.link,
-      serve: (request) => (request.path === '/db/info' ? info(request) : api.serve(request)),
+      serve: (request) =>
+        ['/db/info', bootstrapPath].includes(request.path) ? info(request) : api.serve(request),
     };
   }
   httpServers.set(`https://${joinAddress}`, { link: plane.supervisorLink, serve: info });

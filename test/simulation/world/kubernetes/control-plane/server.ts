@@ -28,6 +28,7 @@ export class Server implements TlsServer {
   hasStarted = false;
   /** Its host has been destroyed or cleaned, or its certificates have expired. */
   isLost = false;
+  certifiedAt = kernel.now;
   private handover?: { secret: string; digest: string; next(script: string): void };
 
   constructor(

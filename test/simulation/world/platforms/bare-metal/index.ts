@@ -38,9 +38,9 @@ export class BareMetal extends Platform {
     },
   };
 
-  constructor(world: World, name: string, network: Network, random: Random) {
+  constructor(world: World, name: string, network: Network, random: Random, size?: number) {
     super(world, name, network);
-    this.capacity = random.pick([3, 6, 9])!;
+    this.capacity = size ?? random.pick([3, 6, 9])!;
     for (let index = 0; index < this.capacity; index++) {
       const id = `${name}-${index + 1}`;
       const host = new Host(world, name, id, id, this.zones[index % this.zones.length]!, 'person');

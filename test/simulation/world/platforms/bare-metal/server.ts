@@ -4,6 +4,7 @@ import type { SshServer } from '../../../substitutes/ssh-session';
 import type { Agent, Host } from '../../host';
 import { transitionMs } from '../platform';
 import type { BareMetal } from '.';
+import { Jobs } from './jobs';
 
 type Variables = Record<string, string>;
 
@@ -18,11 +19,14 @@ export class Server implements SshServer {
   /** It has a kubelet's credentials, whoever has joined it. */
   isNode = false;
   private script = '';
+  private readonly jobs;
 
   constructor(
     private readonly racks: BareMetal,
     readonly host: Host,
-  ) {}
+  ) {
+    this.jobs = new Jobs(racks.world, host);
+  }
 
   get link() {
     return this.racks.link;
@@ -49,6 +53,13 @@ export class Server implements SshServer {
     adopt: ({ uid }) => this.mark(uid!),
     release: ({ uid, note }) => this.release(uid!, note!),
     restart: ({ uid }) => this.restart(uid!),
+    start_job: ({ uid, job, script }) => {
+      this.assertCarries(uid!, 'start_job');
+      this.jobs.start(job!, script!);
+      return [];
+    },
+    job_progress: ({ uid, job }) => [this.uid === uid ? this.jobs.progress(job!) : this.progress(uid!)],
+    read_files: ({ uid, paths }) => paths!.split('\n').map((path) => this.readFile(uid!, path)),
     clean: ({ uid, note }) => this.clean(uid!, note!),
   };
 
@@ -131,6 +142,13 @@ export class Server implements SshServer {
     if (this.uid === uid) Object.assign(this, { uid: undefined, note });
     if (!this.isReachable) throw lostConnection();
     return [];
+  }
+
+  private readFile(uid: string, path: string) {
+    this.assertCarries(uid, 'read_files');
+    const content = this.racks.world.controlPlanes.servers.get(this.host)?.plane?.keys.files?.[path];
+    if (!content) throw this.failure('read_files', `it has no ${path}`);
+    return btoa(content);
   }
 
   private assertCarries(uid: string, action: string) {

@@ -1,0 +1,86 @@
+// Reads the settings and the keys of a cluster that kubeadm has made.
+import type { Secrets } from '../../io/secrets';
+import type { ClusterSpec } from '../../model/cluster/schema';
+import { someOf } from '../../model/text';
+import type { KubeApi } from '../api';
+import type { FoundKeys, FoundSettings } from '../distribution';
+import { endpointAt, joinAddress, joinCa } from '../join/address';
+import { apiVersionFor, readClusterConfiguration } from './config';
+import { PKI, readSharedKeys } from './pki';
+
+interface ClusterConfiguration {
+  apiVersion?: string;
+  controlPlaneEndpoint?: string;
+  certificatesDir?: string;
+  networking?: { podSubnet?: string; serviceSubnet?: string };
+  etcd?: { external?: object };
+  apiServer?: Component;
+  controllerManager?: Component;
+  scheduler?: Component;
+}
+type Component = { extraVolumes?: { hostPath: string }[] };
+
+const NO_ENDPOINT =
+  'kubeadm-config has no controlPlaneEndpoint, so no other control-plane machine can join. Upgrade the one that it has in place.';
+
+export async function readSettings(api: KubeApi, spec: ClusterSpec): Promise<FoundSettings> {
+  const config = await readClusterConfiguration(api);
+  if (!config) {
+    return {
+      obstacles: ['The cluster has no ConfigMap kube-system/kubeadm-config, so kubeadm has not made it.'],
+    };
+  }
+  const known: ClusterConfiguration = config;
+  const { apiVersion, controlPlaneEndpoint, certificatesDir = PKI, networking, etcd } = known;
+  const volumes = [known.apiServer, known.controllerManager, known.scheduler].flatMap(
+    (component) => component?.extraVolumes?.map(({ hostPath }) => hostPath) ?? [],
+  );
+  const obstacles = [
+    etcd?.external && 'Its etcd is external. Tenure can look after etcd only on the control-plane nodes.',
+    certificatesDir !== PKI && `Its certificatesDir is ${certificatesDir}, and Tenure supports only ${PKI}.`,
+    apiVersion !== apiVersionFor(spec.version!) &&
+      `Its kubeadm-config is ${apiVersion}. Convert it with kubeadm config migrate, and upload it again.`,
+  ];
+  const warnings = [
+    !controlPlaneEndpoint && NO_ENDPOINT,
+    volumes.length > 0 &&
+      `The control plane mounts ${someOf(volumes)} from its hosts. A new control-plane machine, also that of a restore, needs those from its image or its user data.`,
+  ];
+  return {
+    obstacles: obstacles.filter((each) => typeof each === 'string'),
+    found: {
+      endpoint: endpointAt(controlPlaneEndpoint || joinAddress(spec, api.kubeconfig)),
+      network: { pods: networking?.podSubnet ?? '', services: networking?.serviceSubnet ?? '10.96.0.0/12' },
+      config,
+      warnings: warnings.filter((each) => typeof each === 'string'),
+    },
+  };
+}
+
+const AUTHORITIES = ['ca', 'front-proxy-ca', 'etcd/ca'];
+
+export function filesToFetch({ certificates, etcd }: ClusterSpec): string[] {
+  const files = [...AUTHORITIES.flatMap((name) => [`${name}.crt`, `${name}.key`]), 'sa.key'];
+  return certificates && etcd ? [] : files.map((file) => `${PKI}/${file}`);
+}
+
+export async function readKeys(
+  api: KubeApi,
+  cluster: ClusterSpec,
+  secrets: Secrets,
+  fetched: string[],
+): Promise<FoundKeys> {
+  const pair = (index: number): FoundKeys['serverCa'] => ({
+    cert: fetched[2 * index]!,
+    key: fetched[2 * index + 1]!,
+  });
+  const shared =
+    fetched.length > 0
+      ? { serverCa: pair(0), frontProxyCa: pair(1), etcdCa: pair(2), serviceAccountKey: fetched.at(-1)! }
+      : await readSharedKeys({
+          cluster,
+          ca: await joinCa(cluster, api.kubeconfig, secrets),
+          secret: (reference) => secrets.lines(reference),
+        });
+  return { ...shared, clientCa: shared.serverCa, etcdPeerCa: shared.etcdCa, serverToken: '' };
+}

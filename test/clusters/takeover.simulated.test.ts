@@ -1,0 +1,136 @@
+// Taking over a cluster that Tenure has not founded.
+import { DAY, kernel, MINUTE } from '../simulation/kernel';
+import { DISTRIBUTIONS, inClusterLab, PATIENCE } from '../simulation/scenarios/cluster-lab';
+import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
+import { makeAuthority, makeKey } from '../simulation/substitutes/certificates';
+import { OWN_SETTING } from '../simulation/world/kubernetes/control-plane/hand-made';
+import { eventually, until } from '../support/waiting';
+
+const KUBEADM_CONFIG = 'kube-system/kubeadm-config';
+
+describe.each(DISTRIBUTIONS)('a cluster of %s that names its keys', (distribution) => {
+  const current = inClusterLab(distribution);
+
+  test('is taken over with no node replaced, and keeps its own settings through an upgrade', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 1 });
+    await prod.adopt();
+    const adopted = prod.uids;
+    const { status } = await prod.apply({ version: prod.version }, { dryRun: true });
+    expect(status.preview).toMatchObject({ outcome: 'configured', create: 0, destroy: 0 });
+    await prod.upgradeTo(prod.version);
+    await kernel.sleep(MINUTE);
+
+    expect(prod.uids).toEqual(adopted);
+    expect([...lab.world.hosts].map(({ boots }) => boots)).toEqual([1, 1, 1, 1]);
+    expect(await lab.status()).toMatchObject({
+      state: 'Ready',
+      versions: [{ version: prod.version, controlPlane: 3, workers: 1 }],
+      takeover: { endpoint: 'prod.example:6443', pods: '10.200.0.0/16', services: '10.201.0.0/16' },
+    });
+    expect((await lab.tenure.clusters.kubeconfig('prod')).kubeconfig).toContain('https://prod.example:6443');
+    await lab.tenure.clusters.snapshot('prod');
+
+    // From now on, the cluster is reached with its own keys.
+    lab.cluster.api.users.clear();
+    const scripts: string[] = [];
+    lab.world.on('serverJoining', ({ config }) => scripts.push(config));
+    await prod.upgradeTo(prod.next);
+    await eventually(() => expect(prod.kubeletVersions).toEqual(Array(4).fill(prod.next)));
+    expect(prod.uids.filter((uid) => adopted.includes(uid))).toEqual([]);
+    const configMap = lab.cluster.api.objects.get('configmaps', KUBEADM_CONFIG);
+    const settings = distribution === 'kubeadm' ? configMap!.data.ClusterConfiguration : scripts[2];
+    expect([settings, settings]).toEqual([
+      expect.stringContaining(OWN_SETTING),
+      expect.stringContaining('10.200.0.0/16'),
+    ]);
+  });
+});
+
+describe('a takeover', () => {
+  const current = inClusterLab();
+
+  test('is refused with all that stands in the way, also in a dry run', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
+    const { objects } = lab.cluster.api;
+    await until(() => objects.list('nodes').length === 3);
+    const config = objects.get('configmaps', KUBEADM_CONFIG)!.data.ClusterConfiguration;
+    const data = { ClusterConfiguration: `${config}etcd: { external: { endpoints: [] } }\n` };
+    objects.patch('configmaps', KUBEADM_CONFIG, { data });
+    objects.patch('nodes', 'prod-server-2', {
+      metadata: { annotations: { 'cluster.x-k8s.io/machine': 'a' } },
+    });
+    lab.world.writeSecret('prod-sa-key', makeKey());
+
+    for (const dryRun of [true, false]) {
+      const refusal = await prod
+        .apply({ version: prod.next }, { dryRun })
+        .catch((error: Error) => error.message);
+      for (const words of [
+        'prod-server-1, prod-server-2, prod-server-3 is not a Running machine',
+        'etcd is external',
+        'Cluster API',
+        `runs ${prod.version}, and not ${prod.next}`,
+        'The service account key is not one',
+      ]) {
+        expect(refusal).toContain(words);
+      }
+    }
+    expect(await lab.tenure.clusters.list()).toEqual([]);
+  });
+
+  test('seals no keys that etcd refuses, says so, and goes on when they are corrected', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 1, workers: 0 });
+    await prod.adopt();
+    const writeEtcdCa = ({ cert, key }: { cert: string; key: string }) => {
+      lab.world.writeSecret('prod-etcd-ca', cert);
+      lab.world.writeSecret('prod-etcd-ca-key', key);
+    };
+    writeEtcdCa(makeAuthority('another'));
+    await expect(prod.upgradeTo(prod.version)).rejects.toThrow("with a certificate from etcd's CA");
+    await expect(lab.tenure.clusters.kubeconfig('prod')).rejects.toThrow('does not have its keys');
+
+    const files = lab.plane.keys.files!;
+    writeEtcdCa({
+      cert: files['/etc/kubernetes/pki/etcd/ca.crt']!,
+      key: files['/etc/kubernetes/pki/etcd/ca.key']!,
+    });
+    await until(async () => (await lab.status()).version === prod.version, PATIENCE.timeoutMs);
+    await lab.tenure.clusters.snapshot('prod');
+  });
+
+  test('is not undone by a file without the version, and a delete with keep lets go', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 1 });
+    await prod.takeOver();
+    await expect(prod.apply()).rejects.toThrow(
+      'cannot be removed, because Tenure has taken the cluster over',
+    );
+
+    const deleted = await lab.tenure.clusters.delete('prod', { keep: true });
+    await lab.tenure.clusters.waitUntilDeleted(deleted, PATIENCE);
+    expect([...lab.world.hosts].map(({ isOn, tags }) => [isOn, tags])).toEqual(
+      Array(4).fill([true, undefined]),
+    );
+    expect([lab.plane.etcd.voters.length, prod.kubeletVersions.length]).toEqual([3, 4]);
+    expect(lab.world.tenure.temporal.find(`keys/${deleted.metadata.uid}`)?.status).not.toBe('Running');
+  });
+
+  test("goes by the certificates' real age, and renews old ones only after a week's warning", async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
+    for (const server of lab.plane.servers) server.certifiedAt -= 300 * DAY;
+    await prod.takeOver();
+    const adopted = prod.uids;
+    expect((await lab.status()).warnings).toEqual([
+      expect.stringMatching(/certificates of prod-server-1.* expire on/),
+    ]);
+    kernel.skipsQuietTime = true;
+    await kernel.sleep(6 * DAY);
+    expect(prod.uids).toEqual(adopted);
+    await kernel.sleep(8 * DAY);
+    expect(prod.uids.filter((uid) => !adopted.includes(uid))).toHaveLength(3);
+  });
+});

@@ -1,0 +1,178 @@
+// The parts of a takeover and of an upgrade in place that real programs can check without a cluster.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { X509Certificate } from 'node:crypto';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { systemClock } from '../../io/clock';
+import type { KubeApi } from '../../kubernetes/api';
+import { upgradeScript } from '../../kubernetes/in-place';
+import { isPair, issueClientCertificate, newKey, publicKeyOf } from '../../kubernetes/managed/certificates';
+import type { Node } from '../../kubernetes/objects';
+import { readSettings } from '../../kubernetes/rancher/takeover';
+import { openFiles, SEAL_FILES } from '../../kubernetes/takeover/key-pod';
+import { readStaticPods } from '../../kubernetes/takeover/static-pods';
+
+const folder = mkdtempSync(join(tmpdir(), 'tenure-takeover-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+function write(name: string, content: string) {
+  writeFileSync(join(folder, name), content, { mode: 0o700 });
+  return join(folder, name);
+}
+
+test("the pod that fetches keys prints nothing that can be read without Tenure's key", async () => {
+  const [key, contents] = [await newKey(), [await newKey(), 'K10abc::server:secret\n']];
+  const files = contents.map((content, index) => write(`file-${index}`, content));
+  const env = { PUBLIC_KEY: publicKeyOf(key), PATH: '/usr/bin:/bin', OPENSSL_CONF: '/dev/null' };
+  const run = (...paths: string[]) =>
+    spawnSync('/bin/sh', ['-c', SEAL_FILES, 'sh', ...paths], { env, encoding: 'utf8' });
+
+  const { stdout } = run(...files);
+  expect(openFiles(stdout, key)).toEqual(contents);
+  expect(() => openFiles(stdout, contents[0]!)).toThrow();
+  expect(run(files[0]!, '/no/ca.key')).toMatchObject({ status: 1, stdout: 'the host has no /no/ca.key\n' });
+});
+
+test('an ECDSA authority, as RKE2 and k3s make them, signs a client certificate', async () => {
+  const [keyFile, certFile] = [join(folder, 'ca.key'), join(folder, 'ca.crt')];
+  execFileSync('openssl', ['ecparam', '-name', 'prime256v1', '-genkey', '-noout', '-out', keyFile]);
+  execFileSync('openssl', [
+    'req',
+    '-x509',
+    '-key',
+    keyFile,
+    '-subj',
+    '/CN=k3s-client-ca@1',
+    '-out',
+    certFile,
+  ]);
+  const [authority, key] = [
+    { cert: readFileSync(certFile, 'utf8'), key: readFileSync(keyFile, 'utf8') },
+    await newKey(),
+  ];
+  const cert = await issueClientCertificate(
+    authority,
+    { user: 'a' },
+    key,
+    new Date(Date.now() + 60_000),
+    systemClock,
+  );
+
+  expect(new X509Certificate(cert).verify(new X509Certificate(authority.cert).publicKey)).toBe(true);
+  expect([authority, { ...authority, key }, { cert, key: 'no key' }].map(isPair)).toEqual([
+    true,
+    false,
+    false,
+  ]);
+});
+
+describe("an RKE2 cluster's settings", () => {
+  function settingsOf(args: string, roles = ['control-plane', 'etcd']) {
+    const labels = Object.fromEntries(roles.map((role) => [`node-role.kubernetes.io/${role}`, 'true']));
+    const annotations = { 'rke2.io/node-args': JSON.stringify(`server ${args}`.split(' ')) };
+    const api = { kubeconfig: { server: 'https://api.example:6443' } } as KubeApi;
+    return readSettings(api, { distribution: 'rke2' }, [
+      { metadata: { labels, annotations } } as unknown as Node,
+    ]);
+  }
+
+  test('are all kept, but for secrets and what describes one server', async () => {
+    const { obstacles, found } = await settingsOf(
+      '--token ******** --agent-token ******** --node-ip 10.0.0.1 --server https://a:9345 --cni multus --cni cilium ' +
+        '--selinux --kubelet-arg --max-pods=250 --kubelet-arg provider-id=x --profile cis --cluster-cidr 10.1.0.0/16',
+    );
+    expect([obstacles, found!.endpoint, found!.network]).toEqual([
+      [],
+      { host: 'api.example', port: 6443, virtualIp: false },
+      { pods: '10.1.0.0/16', services: '10.43.0.0/16' },
+    ]);
+    expect(found!.config).toEqual({
+      cni: ['multus', 'cilium'],
+      selinux: true,
+      'kubelet-arg': '--max-pods=250',
+      profile: 'cis',
+      'cluster-cidr': '10.1.0.0/16',
+    });
+    expect(found!.warnings).toEqual([expect.stringContaining('agent-token')]);
+  });
+
+  test.each([
+    ['--datastore-endpoint ********', 'datastore is external'],
+    ['--debug', 'SQLite'],
+    ['--data-dir /data', 'data-dir is /data'],
+  ])('stand in the way with %s and no etcd', async (args, words) => {
+    expect((await settingsOf(args, ['control-plane'])).obstacles.join()).toContain(words);
+  });
+});
+
+test("kube-vip is carried on with the Lease that it has, and a control plane's other static pods are named", async () => {
+  const mirror = (name: string, env: object = {}) => ({
+    metadata: { name: `${name}-one`, annotations: { 'kubernetes.io/config.mirror': 'x' } },
+    spec: {
+      nodeName: 'one',
+      containers: [
+        { image: `${name}:1`, env: Object.entries(env).map(([name, value]) => ({ name, value })) },
+      ],
+    },
+  });
+  const env = { address: '10.0.0.5', vip_arp: 'true', vip_interface: 'eno1' };
+  const items = [mirror('etcd'), mirror('haproxy'), mirror('kube-vip', { ...env, bgp_peerpass: 'secret' })];
+  const api = { list: async () => ({ items }) } as unknown as KubeApi;
+  expect(await readStaticPods(api, [{ metadata: { name: 'one' } } as Node], '10.0.0.5')).toEqual({
+    kubeVip: {
+      image: 'kube-vip:1',
+      env: { ...env, vip_leasename: 'plndr-cp-lock', cp_namespace: 'kube-system' },
+    },
+    warning: expect.stringContaining('the static pod haproxy.'),
+  });
+});
+
+describe('the script that upgrades a k3s server', () => {
+  function run(install: string, onlyRenews = false) {
+    write('version', 'v1.33.4+k3s1');
+    write(
+      'k3s',
+      '#!/bin/sh\n[ $1 = --version ] && echo "k3s version $(cat version) (abc)" || echo "k3s $*"\n',
+    );
+    write('systemctl', '#!/bin/sh\necho "systemctl $*"\n');
+    const upgrade = { id: 'a', version: 'v1.34.3+k3s1', install, onlyRenews, isFirst: true };
+    const script = upgradeScript({
+      ...upgrade,
+      cluster: { distribution: 'k3s' },
+      roles: ['control-plane', 'etcd'],
+    });
+    const env = { PATH: `${folder}:/usr/bin:/bin` };
+    const { status, stdout } = spawnSync('sh', [write('script', script)], {
+      cwd: folder,
+      env,
+      encoding: 'utf8',
+    });
+    return [status, readFileSync(join(folder, 'stage'), 'utf8').trim(), stdout.trim().split('\n').at(-1)];
+  }
+
+  test('restarts it after the install command, whatever quotes that has', () => {
+    expect(run(`echo '{{version}}' >version # it's "done"`)).toEqual([
+      0,
+      'the upgrade by k3s',
+      'systemctl restart k3s',
+    ]);
+  });
+
+  test('restarts nothing if the install command fails, or leaves another version', () => {
+    expect(run('echo no space; false; echo {{version}} >version')).toEqual([
+      1,
+      'the install command',
+      'no space',
+    ]);
+    expect(run('true')).toEqual([
+      1,
+      'the upgrade by k3s',
+      expect.stringContaining('the host has k3s v1.33.4+k3s1'),
+    ]);
+  });
+
+  test('runs no install command for a renewal', () => {
+    expect(run('false', true)).toEqual([0, 'the renewal', 'systemctl restart k3s']);
+  });
+});
