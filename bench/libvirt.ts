@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { libvirt as type } from '../providers/libvirt';
 import { domainXml } from '../providers/libvirt/domain';
-import { seedImage } from '../providers/libvirt/seed';
+import { seedImage } from '../providers/seed-image';
 import { Hypervisor, POOL_FOLDER } from '../test/support/hypervisor';
 import { Installation } from '../test/support/installation';
 import { VirshFaults } from '../test/support/virsh-faults';

@@ -68,4 +68,5 @@ export { macOf, networkConfig, staticAddressIn } from './network-config';
 export { nameTaken } from './name-taken';
 export { whenDequeued } from './queued';
 export { pendingWithin } from './pending-create';
+export { NETWORK_CONFIG_AT, seedImage } from './seed-image';
 export { sourceIsMachine } from './sources';

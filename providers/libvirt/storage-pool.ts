@@ -4,13 +4,14 @@ import {
   type Instance,
   type InstanceRequest,
   LIMITS,
+  NETWORK_CONFIG_AT,
+  seedImage,
   sourceIsMachine,
   staticAddressIn,
 } from '..';
 import type { Domain } from './domain';
 import { inspect, LIST_DOMAINS } from './inspection';
 import type { LibvirtFields, LibvirtOptions } from './schema';
-import { NETWORK_CONFIG_AT, seedImage } from './seed';
 import { type Command, Refusal, Virsh } from './virsh';
 import {
   backingPathIn,

@@ -1,6 +1,7 @@
 // The disk from which cloud-init's NoCloud source reads: an ISO 9660 file system with the label "cidata" (ECMA-119).
 // Its file names are lower-case and have hyphens, so they are also given in a Joliet folder.
-import { type InstanceRequest, networkConfig } from '..';
+import type { InstanceRequest } from './interface';
+import { networkConfig } from './network-config';
 
 const SECTOR = 2048;
 /** The first sectors of an image. The files follow. */
