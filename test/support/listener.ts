@@ -2,13 +2,15 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import { text } from 'node:stream/consumers';
+import { buffer } from 'node:stream/consumers';
 
 export interface Request {
   method: string;
   url: string;
   headers: Record<string, string>;
   body: string;
+  /** The body as it was sent, for one that is no text. */
+  bytes?: Buffer;
 }
 
 export interface Reply {
@@ -34,7 +36,8 @@ export async function listen(
   async function serve(incoming: IncomingMessage, outgoing: ServerResponse) {
     try {
       const { method, url, headers } = incoming;
-      const reply = await handler({ method, url, headers, body: await text(incoming) } as Request);
+      const bytes = await buffer(incoming);
+      const reply = await handler({ method, url, headers, body: bytes.toString(), bytes } as Request);
       if (reply) outgoing.writeHead(reply.status, { ...reply.headers }).end(reply.body);
       else outgoing.destroy();
     } catch (error) {

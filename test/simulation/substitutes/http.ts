@@ -32,7 +32,7 @@ export const httpServers = new Map<string, HttpServer>();
 const NOBODY = { link: Object.assign(new Link(), { state: 'refusing' }) } as HttpServer;
 
 export class Agent {
-  constructor(readonly options: { connect?: HttpRequest['tls'] } = {}) {}
+  constructor(readonly options: { connect?: HttpRequest['tls']; maxResponseSize?: number } = {}) {}
   async close() {}
   async destroy() {}
 }
@@ -55,6 +55,14 @@ export async function request(url: string | URL, options: Options = {}) {
     (caller) => server.serve({ method, path: path!, query: query ?? {}, headers, body, tls, signal, caller }),
     signal,
   );
+  if (
+    typeof response.body === 'string' &&
+    response.body.length > (dispatcher?.options.maxResponseSize ?? Infinity)
+  ) {
+    throw Object.assign(new Error('Response content exceeded max size'), {
+      code: 'UND_ERR_RES_EXCEEDED_MAX_SIZE',
+    });
+  }
   return {
     statusCode: response.status,
     headers: response.headers ?? {},

@@ -10,7 +10,7 @@ export function serveAt(origin: string, handler: Handler) {
       method,
       url: path + (search && `?${search}`),
       headers: headers as never,
-      body,
+      ...(typeof body === 'string' ? { body } : { body: String(body), bytes: body }),
     });
     if (!reply) throw Object.assign(new Error('other side closed'), { code: 'ECONNRESET' });
     return reply;

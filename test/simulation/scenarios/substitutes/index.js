@@ -15,5 +15,6 @@ module.exports = {
   'test/support/ports': 'ports',
   'workers/embedded-temporal': 'embedded-temporal',
   'workers/temporal-binary': 'temporal-binary',
+  'workers/temporal-retries': 'temporal-retries',
   'workers/worker': 'worker',
 };

@@ -1,0 +1,2 @@
+// A simulated connection repeats its calls by itself.
+export const retryInterceptors = () => [];
