@@ -20,6 +20,7 @@ async function main(): Promise<void> {
     ...(await import('./nodes')),
     ...(await import('./notifications')),
     ...(await import('./pools')),
+    ...(await import('./proxmox')),
     ...(await import('./speed')),
     ...(await import('./readers')),
   };
@@ -41,6 +42,7 @@ async function main(): Promise<void> {
     'nodes',
     'notifications',
     'pools',
+    'proxmox',
     'speed',
     'readers',
   ] as const) {

@@ -38,4 +38,5 @@ providers:
   # google: { type: gce, project: my-project }
   # hv: { type: harvester, kubeconfig: { secret: harvester-kubeconfig }, namespace: default }
   # one: { type: opennebula, endpoint: 'https://one.example:2633/RPC2', auth: { env: ONE_AUTH } }
+  # pve: { type: proxmox, endpoint: 'https://pve.example:8006', token: { env: PVE_TOKEN } }
   # vcenter: { type: vsphere, endpoint: 'https://vcenter.example', user: tenure, password: { secret: vcenter } }

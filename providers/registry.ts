@@ -5,6 +5,7 @@ import { harvester, kubevirt } from './kubevirt';
 import { libvirt } from './libvirt';
 import { local } from './local';
 import { opennebula } from './opennebula';
+import { proxmox } from './proxmox';
 import { ssh } from './ssh';
 import { vsphere } from './vsphere';
 
@@ -17,6 +18,7 @@ export const PROVIDER_TYPES: Record<string, ProviderType> = {
   libvirt,
   local,
   opennebula,
+  proxmox,
   ssh,
   vsphere,
 };

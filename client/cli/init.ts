@@ -39,6 +39,7 @@ export async function init(folder: string): Promise<void> {
   if (which.sync('virsh', { nothrow: true })) {
     print('This computer has libvirt. For real VMs, take the # off the provider lab in tenure.yaml.');
   }
+  print('For Proxmox VE or another platform, take the # off its provider in tenure.yaml.');
 }
 
 /** Adds to `.gitignore` whatever holds secrets and is not in it yet. */

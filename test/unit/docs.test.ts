@@ -31,7 +31,13 @@ const blocks = [
 ] as [string, string][];
 
 /** The type of each provider that the docs name. */
-const TYPES: Record<string, string> = { local: 'local', lab: 'libvirt', one: 'opennebula', aws: 'ec2' };
+const TYPES: Record<string, string> = {
+  local: 'local',
+  lab: 'libvirt',
+  one: 'opennebula',
+  pve: 'proxmox',
+  aws: 'ec2',
+};
 
 test('the docs show every kind of manifest', () => {
   const text = blocks.map(([, block]) => block).join('\n');

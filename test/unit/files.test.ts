@@ -90,7 +90,7 @@ describe('the configuration', () => {
     ['temporal: { port: 70000 }', 'temporal.port: must be a port'],
     [
       'providers: { one: { type: openstack } }',
-      'providers.one.type: must be one of ec2, gce, harvester, kubevirt, libvirt, local, opennebula, ssh, vsphere',
+      'providers.one.type: must be one of ec2, gce, harvester, kubevirt, libvirt, local, opennebula, proxmox, ssh, vsphere',
     ],
     [
       'providers: { one: { type: local, watchInterval: 10 } }',

@@ -23,6 +23,7 @@ const ON_BOTH = [
   'pools/clusters',
   'pools/pools',
   'pools/recovery',
+  'providers/proxmox',
   'service/pause',
   'service/stale-views',
   'service/teams',
