@@ -75,7 +75,13 @@ export class Store {
   }
 
   overview(): Promise<Overview> {
-    return readOverview(this.client, this.fleet);
+    return readOverview(this.client, this.fleet.machines());
+  }
+
+  /** Like {@link overview}, without the machines that cannot be read. Nothing may be decided from it. */
+  overviewToShow(): Promise<Overview> {
+    const listed = this.fleet.newestFirst(0).then((sorted) => sorted.map(({ record }) => record));
+    return readOverview(this.client, listed);
   }
 
   async isOpen(workflowId: string): Promise<boolean> {

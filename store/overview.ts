@@ -2,7 +2,6 @@ import type { Client } from '@temporalio/client';
 import type { MachineRecord } from '../model/stored/machine';
 import type { ClusterRecord, PoolRecord } from '../model/stored/owners';
 import type { Claim, ProviderReport } from '../model/stored/providers';
-import type { Fleet } from './fleet';
 import { progressIn } from './machine-lists';
 import type { Stored } from './stored/definition';
 import { cluster, host, pool, watch } from './stored/definitions';
@@ -19,15 +18,12 @@ export interface Overview {
 const OTHERS = `WorkflowType IN ('createMachine', 'deleteMachine', 'maintainMachine', 'pool', 'cluster', 'host', 'watch') AND ExecutionStatus = 'Running'`;
 
 /** Everything that exists, in two queries. It lags a moment behind single reads. */
-export async function readOverview(client: Client, fleet: Fleet): Promise<Overview> {
-  const [sorted, runs] = await Promise.all([
-    fleet.newestFirst(0),
-    allVisible(client, OTHERS).then(newestRuns),
-  ]);
+export async function readOverview(client: Client, machines: Promise<MachineRecord[]>): Promise<Overview> {
+  const [records, runs] = await Promise.all([machines, allVisible(client, OTHERS).then(newestRuns)]);
   const all = <State>(definition: Stored<State>): State[] =>
     runs.filter(({ type }) => type === definition.type).map((run) => definition.read(run));
   return {
-    machines: sorted.map(({ record }) => record).map(progressIn(runs)),
+    machines: records.map(progressIn(runs)),
     pools: all(pool),
     clusters: all(cluster),
     claims: all(host),

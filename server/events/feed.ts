@@ -40,7 +40,7 @@ export class Feed {
 
   private async read(): Promise<Snapshot> {
     const items = new Map<string, Change>();
-    const overview = await this.backend.use((store) => store.overview());
+    const overview = await this.backend.use((store) => store.overviewToShow());
     const pools = await Promise.all(
       overview.pools.map((pool) =>
         withUserDataDrift(pool, async () => overview.machines, this.backend.secrets),

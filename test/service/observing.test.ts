@@ -180,7 +180,7 @@ describe('the event stream', () => {
     };
     const feed = new Feed({
       clock: systemClock,
-      use: (work: (store: object) => unknown) => work({ overview }),
+      use: (work: (store: object) => unknown) => work({ overviewToShow: overview }),
       providers: new Map(),
     } as never);
     return {
