@@ -1,4 +1,6 @@
 import pLimit from 'p-limit';
+import { quotaRefusal } from '../model/access/quota';
+import type { QuotaDemand } from '../model/access/quota-schema';
 import { KINDS, machineSpecsOf, type Resource } from '../model/kinds';
 import { controlPlaneIsProtected, shrinksControlPlane } from '../model/kinds/protection';
 import { joinConfigErrors, roleErrors } from '../model/machine/join-errors';
@@ -41,17 +43,33 @@ export async function checkAll(tenure: Client, manifests: SourcedManifest[]): Pr
   const clashes = clashesIn(manifests);
   if (clashes.length > 0) throw new TenureError(409, firstLines(clashes));
   const first = manifests.filter(goesFirst);
-  return forEach([...first, ...manifests.filter((source) => !goesFirst(source))], async (source) => {
-    const result = await check(tenure, source, manifests);
-    if (!result) return { source };
-    const { metadata, status } = result.resource;
-    const preview = status.preview ?? { outcome: 'unchanged', changes: [], ...NO_EFFECTS };
-    return {
-      source,
-      preview: withClusterWindows(preview, source.manifest, first),
-      uid: preview.outcome === 'created' ? undefined : metadata.uid,
-    };
-  });
+  const checked = await forEach(
+    [...first, ...manifests.filter((source) => !goesFirst(source))],
+    async (source) => {
+      const result = await check(tenure, source, manifests);
+      if (!result) return { source };
+      const { metadata, status } = result.resource;
+      const preview = status.preview ?? { outcome: 'unchanged', changes: [], ...NO_EFFECTS };
+      return {
+        source,
+        preview: withClusterWindows(preview, source.manifest, first),
+        uid: preview.outcome === 'created' ? undefined : metadata.uid,
+      };
+    },
+  );
+  assertWithinQuotas(checked);
+  return checked;
+}
+
+/** The service has checked each manifest by itself, and together they may not fit. */
+function assertWithinQuotas(checked: Checked[]): void {
+  const sums = new Map<string, QuotaDemand>();
+  for (const each of checked.flatMap(({ preview }) => preview?.quotas ?? [])) {
+    const key = JSON.stringify([each.of, each.clusters, each.providers]);
+    sums.set(key, { ...each, more: each.more + (sums.get(key)?.more ?? 0) });
+  }
+  const refusal = [...sums.values()].map((each) => quotaRefusal('this apply', each)).find(Boolean);
+  if (refusal) throw new TenureError(403, refusal);
 }
 
 export const destroyedBy = (checked: { preview?: Preview }[]): number =>

@@ -1,4 +1,5 @@
 import type { Caller } from '../model/access/caller';
+import type { QuotaUsage } from '../model/access/quota-schema';
 import type { AuditFilter, AuditTrail } from '../model/audit';
 import type { InstallationStatus } from '../model/installation/schema';
 import type { Kind, Resource } from '../model/kinds';
@@ -13,6 +14,7 @@ import type { Http, Page } from './http';
 import { type MachineDeleteOptions, type MachineQuery, Machines } from './machines';
 import { Pools } from './pools';
 import { type ApplyOptions, type ApplyResult, type DeleteOptions, ResourceClient } from './resources';
+import { Sessions } from './sessions';
 import { watch, type WatchOptions } from './watch';
 
 export interface AnyKindClient {
@@ -29,6 +31,7 @@ export class Client {
   readonly clusters: Clusters;
   readonly addressPools: AddressPools;
   readonly adoptions: Adoptions;
+  readonly sessions: Sessions;
 
   /** While it is paused, Tenure decides nothing by itself. */
   readonly installation = {
@@ -58,6 +61,7 @@ export class Client {
     this.pools = new Pools(http, 'Pool');
     this.clusters = new Clusters(http, 'Cluster');
     this.addressPools = new AddressPools(http, 'AddressPool');
+    this.sessions = new Sessions(http);
     this.adoptions = new Adoptions(http);
   }
 
@@ -83,6 +87,11 @@ export class Client {
   /** The token's name and role. */
   caller(): Promise<Caller> {
     return this.http.send('GET', ['caller']);
+  }
+
+  /** The token's quotas, and how many machines are in use. */
+  quotas(): Promise<QuotaUsage[]> {
+    return this.all('quotas');
   }
 
   /** A code that signs one browser in with this token, at `/#code=…`. */

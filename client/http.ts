@@ -28,10 +28,14 @@ export interface Call {
   query?: object;
   body?: unknown;
   headers?: Record<string, string | undefined>;
+  /** For the routes that give a session, which are outside `v1` and take no token. */
+  isAnonymous?: boolean;
 }
 
 /** A function is asked before each request, for a token that is renewed. */
 export type Token = string | (() => Promise<string>);
+
+export const STREAM_ENDED = 'the stream has ended';
 
 const TIMEOUT_MS = 30_000;
 /**
@@ -68,7 +72,7 @@ export class Http {
         parser.feed(chunk);
         yield* events.splice(0);
       }
-      throw new Error('the stream has ended');
+      throw new Error(STREAM_ENDED);
     } catch (error) {
       if (!signal?.aborted) throw this.failure(error);
     }
@@ -102,21 +106,21 @@ export class Http {
   private async open(
     method: string,
     path: string[],
-    { query = {}, body, headers }: Call,
+    { query = {}, body, headers, isAnonymous }: Call,
     signal: AbortSignal,
   ): ReturnType<Transport['exchange']> {
-    const token = typeof this.token === 'string' ? this.token : await this.token();
-    if (method !== 'GET' && !(query as { dryRun?: boolean }).dryRun) this.beforeChange?.();
+    const authorization = isAnonymous
+      ? undefined
+      : `Bearer ${typeof this.token === 'string' ? this.token : await this.token()}`;
+    if (method !== 'GET' && !isAnonymous && !(query as { dryRun?: boolean }).dryRun) this.beforeChange?.();
     // The path is joined as text, because `URL` would resolve a name such as `..`.
     const search = new URLSearchParams(given(query)).toString();
     const contentType = body === undefined ? undefined : 'application/json';
     return this.transport
       .exchange({
         method,
-        path: `v1/${path.map(encodeURIComponent).join('/')}${search && `?${search}`}`,
-        headers: Object.fromEntries(
-          given({ ...headers, authorization: `Bearer ${token}`, 'content-type': contentType }),
-        ),
+        path: `${isAnonymous ? '' : 'v1/'}${path.map(encodeURIComponent).join('/')}${search && `?${search}`}`,
+        headers: Object.fromEntries(given({ ...headers, authorization, 'content-type': contentType })),
         body: JSON.stringify(body),
         signal,
       })

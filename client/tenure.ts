@@ -11,6 +11,8 @@ export interface ClientOptions {
   token: Token;
   /** The certificates of the CAs to trust, in PEM form, in place of Node's own. */
   ca?: string;
+  /** Ends every request when it aborts. */
+  signal?: AbortSignal;
   /** Called before each request that may change something. */
   beforeChange?: () => void;
   /** The service's own certificate, in PEM form. It is then the only one that is trusted, under any host name. */
@@ -24,7 +26,7 @@ export class Tenure extends Client {
   }
 }
 
-function transportTo({ url, ca, certificate }: ClientOptions): Transport {
+function transportTo({ url, ca, certificate, signal }: ClientOptions): Transport {
   if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
     throw new TenureError(400, `${url} is not a URL such as http://127.0.0.1:7400`);
   }
@@ -40,7 +42,13 @@ function transportTo({ url, ca, certificate }: ClientOptions): Transport {
       const response = await new Promise<IncomingMessage>((resolve, reject) => {
         (base.protocol === 'https:' ? secureRequest : plainRequest)(
           base,
-          { ...request, ca, ...pinned, path: base.pathname + path },
+          {
+            ...request,
+            signal: signal ? AbortSignal.any([signal, request.signal]) : request.signal,
+            ca,
+            ...pinned,
+            path: base.pathname + path,
+          },
           resolve,
         )
           .on('error', reject)

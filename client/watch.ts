@@ -1,6 +1,6 @@
 import type { Change, FleetEvent, Kind } from '../model/kinds/events';
 import type { TenureError } from '../model/problem';
-import type { Http } from './http';
+import { type Http, STREAM_ENDED } from './http';
 import { pause } from './pause';
 
 export interface WatchOptions {
@@ -10,6 +10,7 @@ export interface WatchOptions {
 }
 
 const RECONNECT_MS = 1_000;
+const SETTLED_MS = 30_000;
 
 /** Follows the event stream across reconnections. After one, it yields only what changed in the meantime. */
 export async function* watch(
@@ -20,6 +21,7 @@ export async function* watch(
   const known = new Map<string, Change>();
   while (!signal?.aborted) {
     const unconfirmed = new Map(known);
+    const began = Date.now();
     try {
       for await (const event of http.stream<FleetEvent>(['events'], { query: { kind, userData } }, signal)) {
         if ('kind' in event) {
@@ -38,6 +40,8 @@ export async function* watch(
     } catch (error) {
       const { status, message } = error as TenureError;
       if (status < 500) throw error;
+      // A stream ends with its token, which is no outage if a renewed one opens the next.
+      if (Date.now() - began > SETTLED_MS && message.endsWith(STREAM_ENDED)) continue;
       yield { type: 'unavailable', message };
       await pause(RECONNECT_MS);
     }

@@ -15,6 +15,13 @@ secretsDir: secrets
 #   ci: { role: admin, token: { env: CI_TOKEN } }
 #   support: { role: read-only, token: { secret: support-token } }
 
+# Single sign-on, with OpenID Connect.
+# oidc:
+#   issuer: https://login.example
+#   clientId: tenure
+#   grants:
+#     - { claims: { groups: platform }, role: admin }
+
 # For Prometheus. It opens /metrics and nothing else.
 # metricsToken: { secret: metrics-token }
 

@@ -66,7 +66,12 @@ function rowsOf({ properties = {}, required = [] }: JsonSchema, prefix = ''): st
     const initial = hasDefault ? `\`${field.default as string}\`` : required.includes(name) ? 'required' : '';
     const row = `| \`${path}\` | ${typeOf(field)} | ${initial} | ${field.description} |`;
     // These repeat fields that have their own rows elsewhere.
-    if (referenceOf(field) || ['template', 'zones[].node', 'fallbacks'].includes(path)) return [row];
+    if (
+      referenceOf(field) ||
+      ['template', 'zones[].node', 'fallbacks', 'oidc.workloads[].grants'].includes(path)
+    ) {
+      return [row];
+    }
     const items = field.items as JsonSchema | undefined;
     if (items && referenceOf(items)) return [row];
     return [row, ...(items ? rowsOf(items, `${path}[].`) : rowsOf(field, `${path}.`))];

@@ -1,6 +1,8 @@
 import type { Logger } from 'pino';
 import type { ConfigurationStatus } from '../model/installation/configuration';
 import type { Access } from './access';
+import { sessionRoutes } from './access/oidc/routes';
+import type { Sessions } from './access/oidc/sessions';
 import { guardRoutes } from './access/permissions';
 import { callerRoutes, signInRoute } from './access/sign-in';
 import { auditRefusals } from './audit/refusals';
@@ -29,6 +31,7 @@ import { providerRoutes } from './providers/routes';
 export interface ApiSetup {
   backend: Backend;
   access: Access;
+  sessions: Sessions;
   platforms: Platforms;
   metrics: MetricsSource;
   log: Logger;
@@ -56,6 +59,7 @@ export async function createApi(setup: ApiSetup): Promise<Api> {
   probeRoutes(api, { metrics, ready: () => backend.assertReady(), access });
   dashboardRoutes(api);
   signInRoute(api, access);
+  sessionRoutes(api, setup.sessions);
   if (codec) {
     await api.register(async (routes: Api) => codecRoutes(routes, access, codec, uiUrl), {
       prefix: '/codec',
@@ -75,7 +79,7 @@ export async function createApi(setup: ApiSetup): Promise<Api> {
       hostRoutes(v1, backend);
       installationRoutes(v1, backend, platforms, configuration, setup.receivers);
       eventRoutes(v1, feed, access, backend.clock);
-      callerRoutes(v1, access, codec !== undefined);
+      callerRoutes(v1, access, backend, codec !== undefined);
     },
     { prefix: '/v1' },
   );

@@ -17,6 +17,8 @@ import { NotificationStore } from './notifications';
 import { type Overview, readOverview } from './overview';
 import { OwnerStore } from './owners';
 import { PauseStore } from './pause';
+import { QuotaLedger } from './quota-ledger';
+import { SignOuts } from './sign-outs';
 import { pool } from './stored/definitions';
 import { plainDefinition } from './stored/plain';
 import { WatcherStore } from './watchers';
@@ -31,6 +33,8 @@ export class Store {
   readonly keys: KeyStore;
   readonly claims: ClaimStore;
   readonly adoptions: AdoptionClaims;
+  readonly quotas: QuotaLedger;
+  readonly signOuts: SignOuts;
   readonly addresses: AddressStore;
   readonly watchers: WatcherStore;
   readonly audit: AuditStore;
@@ -52,6 +56,8 @@ export class Store {
     this.keys = new KeyStore(client, sealing, clock);
     this.claims = new ClaimStore(client, this.machines, clock);
     this.adoptions = new AdoptionClaims(client, this.machines, clock);
+    this.quotas = new QuotaLedger(client, clock);
+    this.signOuts = new SignOuts(client, clock);
     this.addresses = new AddressStore(client, this.audit.writer, clock);
     this.pause = new PauseStore(client, clock);
     this.notifications = new NotificationStore(client, clock);

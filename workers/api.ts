@@ -7,6 +7,9 @@ import { TenureError } from '../model/problem';
 import type { Providers } from '../providers/runtime/configured-provider';
 import { type ApiSetup, createApi } from '../server';
 import type { Grant } from '../server/access';
+import { Identities } from '../server/access/oidc/identities';
+import { Seals } from '../server/access/oidc/seals';
+import { Sessions } from '../server/access/oidc/sessions';
 import { Backend } from '../server/backend';
 import { createListener, type Tls } from '../server/http/listener';
 import type { Api } from '../server/http/routing';
@@ -16,9 +19,10 @@ import { followAutoscaler } from './autoscaler';
 import { readTls, renewTls } from './certificates';
 import { openCredentials } from './credentials';
 import { adminToken, existingAdminToken } from './data-folder';
+import { checkOidc } from './oidc';
 import type { ProcessParts } from './parts';
 import { openProviders } from './providers';
-import { accessFor, checkTokens } from './tokens';
+import { accessFor, checkTokens, quotasIn } from './tokens';
 import type { RunningWorker } from './worker';
 
 export interface Serving {
@@ -31,7 +35,7 @@ const WARM_EVERY_MS = 60_000;
 
 type Stops = (() => unknown)[];
 
-/** The API, which does not listen yet. `own` are the tokens that the configuration does not name. */
+/** The API, which does not listen yet. `own` are the tokens that the configuration does not name, with the admin token first. */
 export async function openApi(
   parts: ProcessParts,
   own: Grant[],
@@ -39,13 +43,17 @@ export async function openApi(
 ): Promise<ApiSetup & { api: Api }> {
   const { config, live, target, store, log, metrics } = parts;
   await checkTokens(config, own);
-  live.checks.push((next) => checkTokens(next, own, live.current));
+  await checkOidc(config);
+  live.checks.push((next) => checkTokens(next, own, live.current), checkOidc);
   let providers: Promise<Providers> | undefined;
   const { secrets } = openCredentials(parts);
   const backend = new Backend(store, live.definitions, config.secrets, target, worker);
+  const identities = new Identities(() => live.current, store.clock);
+  const sessions = new Sessions(identities, new Seals(own[0]!.token, store.clock), backend);
   const setup: ApiSetup = {
     backend,
-    access: accessFor(live, own, store.clock),
+    access: accessFor(live, own, store.clock, sessions),
+    sessions,
     platforms: {
       providers: () =>
         (providers ??= backend
@@ -83,7 +91,7 @@ export async function serveApi(parts: ProcessParts, stops: Stops, worker?: Runni
     const warming = store.clock.every(WARM_EVERY_MS, () => store.fleet.warm());
     stops.push(() => warming.close());
   }
-  stops.push(await followAutoscaler(live, { backend, platforms }));
+  stops.push(await followAutoscaler(live, { backend, platforms, quotas: () => quotasIn(live.current) }));
 
   const { address, port } = api.server.address() as AddressInfo;
   if (!tls && !isLoopback(address)) {

@@ -7,7 +7,7 @@ export type Role = 'serve' | 'api' | 'worker';
 type Setting = keyof typeof configSchema.shape;
 
 /** Any other setting needs a restart, so a new one is never ignored without a word. */
-const LIVE: Setting[] = ['tokens', 'metricsToken', 'providers', 'notifications', 'autoscaler'];
+const LIVE: Setting[] = ['tokens', 'oidc', 'metricsToken', 'providers', 'notifications', 'autoscaler'];
 
 const UNUSED_BY: Record<Role, Setting[]> = {
   serve: ['workerListen'],

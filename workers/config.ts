@@ -4,7 +4,8 @@ import { readFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { Secrets } from '../io/secrets';
-import { ACCESS_ROLES } from '../model/access/caller';
+import { listsNeedAScope, rightsFields } from '../model/access/grants';
+import { oidcSettings } from '../model/access/oidc';
 import { check, errorsOf } from '../model/manifests/check';
 import { parseDocuments } from '../model/manifests/documents';
 import { credential, duration, mapping, name, oneOf } from '../model/manifests/fields';
@@ -46,25 +47,7 @@ const tokenName = z
   .refine((given) => given !== 'temporal', 'stands for a cancel in Temporal; choose another name')
   .refine((given) => given !== 'admin', 'stands for the admin token; choose another name');
 
-const names = z.array(name).optional();
-
-const tokenSettings = mapping({
-  role: oneOf(...ACCESS_ROLES),
-  token: credential,
-  clusters: names,
-  providers: names,
-  secrets: z
-    .array(z.string().regex(/^[\w.-]+\*?$/, "must be a secret's name, or the start of one and a *"))
-    .optional(),
-  addressPools: names,
-  identities: z
-    .array(z.string().regex(/^([^\s*]+\*?|\*)$/, "must be an identity's name, or the start of one and a *"))
-    .optional(),
-}).refine(
-  ({ clusters, providers, secrets, addressPools, identities }) =>
-    clusters ?? providers ?? !(secrets ?? addressPools ?? identities),
-  'can have secrets, addressPools and identities only with clusters or providers, without which it is not confined',
-);
+const tokenSettings = mapping({ token: credential, ...rightsFields }).refine(...listsNeedAScope);
 
 export const PROVIDER_TYPE_NAMES = [...Object.keys(PROVIDER_TYPES), PLUGIN] as unknown as [
   string,
@@ -96,8 +79,9 @@ export const configSchema = mapping({
     .record(tokenName, tokenSettings)
     .default({})
     .describe(
-      'Named tokens, in addition to the admin token. Each has a role (admin, operator or read-only) and a token (a credential), and can be confined to clusters and providers.',
+      'Named tokens, in addition to the admin token. Each has a role (admin, operator or read-only) and a token (a credential), and can be confined to clusters and providers, and have a quota.',
     ),
+  oidc: oidcSettings.optional().describe('Single sign-on for people, CI jobs and pods, with OpenID Connect.'),
   metricsToken: credential
     .optional()
     .describe('A token for Prometheus, which opens /metrics and nothing else.'),

@@ -14,6 +14,7 @@ import { allOf, checkKeys, type Keys } from './keyring';
 import { createLogger } from './log';
 import { withStore } from './moving/session';
 import { hasTemporal } from './moving/transfer';
+import { issuerChecks } from './oidc';
 import { checkReceiver } from './receiver-checks';
 import { describeRetired } from './sealing';
 import { describeForeignSnapshots } from './snapshot-keys';
@@ -88,7 +89,8 @@ export async function diagnose(config: Config, announce: (message: string) => vo
     return message ? [own, { subject, ok: true, warning: true, message }] : [own];
   });
   checks.push(...receiverFindings(config, receivers));
-  return [temporal, ...(await Promise.all(checks)).flat(), ...(keys ?? [])];
+  const issuers = issuerChecks(config, systemClock).map(([subject, check]) => finding(subject, check));
+  return [temporal, ...(await Promise.all([...checks, ...issuers])).flat(), ...(keys ?? [])];
 }
 
 function receiverFindings(

@@ -1,19 +1,24 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Clock } from '../io/clock';
 import { nameOf } from '../io/secrets';
+import { rightsOf } from '../model/access/grants';
+import { grantsIn, rightsOfGrant } from '../model/access/oidc';
+import type { Quota } from '../model/access/quota-schema';
 import { isConfined } from '../model/access/scope';
 import type { Credential } from '../model/manifests/fields';
 import { TenureError } from '../model/problem';
 import { Access, type Grant } from '../server/access';
+import type { Sessions } from '../server/access/oidc/sessions';
 import { type Config, refuseSetting } from './config';
 import type { LiveConfig } from './live-config';
 
 /** `own` are the tokens that the configuration does not name. A token whose secret has been taken away is withdrawn. */
-export function accessFor(live: LiveConfig, own: Grant[], clock: Clock): Access {
+export function accessFor(live: LiveConfig, own: Grant[], clock: Clock, sessions?: Sessions): Access {
   return new Access(
     async () => [...own, ...(await readable(namedGrants(live.current)))],
     async () => readable(metricsTokens(live.current)),
     clock,
+    sessions && ((token) => sessions.authenticate(token)),
   );
 }
 
@@ -50,8 +55,13 @@ function namedGrants(config: Config): Promise<Grant>[] {
   return Object.entries(config.tokens).map(async ([name, { token: source, ...rights }]) => ({
     name,
     token: await readToken(config, source),
-    ...rights,
+    ...rightsOf(`the token ${name}`, rights),
   }));
+}
+
+export function quotasIn({ tokens, oidc }: Config): Quota[] {
+  const ofTokens = Object.entries(tokens).map(([name, settings]) => rightsOf(`the token ${name}`, settings));
+  return [...ofTokens, ...grantsIn(oidc).map(rightsOfGrant)].flatMap(({ quotas }) => quotas ?? []);
 }
 
 const metricsTokens = (config: Config): Promise<string>[] =>

@@ -14,5 +14,7 @@ export { deleteOrphan } from './provider/orphan';
 export { notificationBatch, notifier } from './notifier';
 export { pause } from './pause';
 export { pool } from './pool';
+export { quotaLedger } from './quota-ledger';
 export { resource } from './resource';
+export { signOut } from './sign-out';
 export { watch } from './provider/watch';

@@ -49,8 +49,9 @@ export async function resume(tenure: Tenure): Promise<void> {
 export async function dashboard({ config }: { config?: string }): Promise<void> {
   const service = await chooseService(config);
   const [tenure, url] = [new Tenure(service), service.url.replace(/\/+$/, '')];
-  const link = `${url}/#code=${await tenure.signInCode()}`;
-  const { codecPath } = await tenure.caller();
+  const { codecPath, expiresAt } = await tenure.caller();
+  // A code would hand over a token that soon expires. The browser gets a session of its own.
+  const link = expiresAt ? `${url}/` : `${url}/#code=${await tenure.signInCode()}`;
   await answer({ url: link, codecUrl: codecPath && `${url}${codecPath}` }, () => [link]);
   if (codecPath) remark(`The codec endpoint for the Temporal UI, to keep secret: ${url}${codecPath}`);
 }

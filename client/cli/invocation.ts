@@ -25,6 +25,8 @@ export interface Invocation {
   /** The context of `--context` or TENURE_CONTEXT. */
   context?: NamedContext;
   installation?: InstallationName;
+  /** Set if it uses a session of `tenure login`. */
+  hasSession?: boolean;
   hasNamedInstallation?: boolean;
   /** What is printed at the end, unless the command has printed data of its own. */
   report: { items: ReportItem[]; [field: string]: unknown };

@@ -6,8 +6,8 @@ import { installationCommands, serviceCommands } from './commands/installation';
 import { operationCommands } from './commands/operations';
 import { commonOptions } from './commands/options';
 import { resourceCommands } from './commands/resources';
-import { invoke } from './invocation';
-import { printError } from './output';
+import { invocation, invoke } from './invocation';
+import { printError, remark } from './output';
 import { printReport } from './report';
 
 export function createProgram(version: string): Command {
@@ -38,6 +38,9 @@ export function runCommand(version: string): Promise<void> {
         return;
       }
       printError(messageOf(error));
+      if (error instanceof TenureError && error.status === 401 && invocation().hasSession) {
+        remark(`To sign in, run: tenure login --context ${invocation().installation!.context}`);
+      }
       process.exitCode ??= error instanceof TenureError && [400, 413].includes(error.status) ? 2 : 1;
       await printReport(error);
     }

@@ -3,13 +3,14 @@ import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { kindCalled } from '../../model/kinds';
 import { wordOf } from '../../model/kinds/names';
 import { messageOf } from '../../model/problem';
-import { withFullStop } from '../../model/text';
+import { count, withFullStop } from '../../model/text';
+import type { Client } from '../client';
 import { Link, scrollPosition, useView, type View } from './address';
 import { Opens, PageContext } from './dialog';
 import { Events } from './events';
 import { FleetPage } from './fleet-page';
 import { InstallationNotices, PauseButton, useInstallation } from './installation';
-import { type Fleet, useLive } from './live';
+import { type Fleet, useLive, usePolled } from './live';
 import { MachinePage } from './machine-page';
 import { ApplyDialog } from './manifests';
 import { ResourcePage } from './resources';
@@ -60,6 +61,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
               {caller.role !== caller.name && ` (${caller.role})`}
             </span>
           )}
+          {caller?.hasQuotas && <Quotas client={client} />}
           <button onClick={() => signOut()}>Sign out</button>
           <PauseButton {...installation} />
           <Opens dialog={<ApplyDialog provider={fleet?.provider[0]?.name ?? 'local'} />} class="primary">
@@ -86,6 +88,19 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
         {notice}
       </p>
     </PageContext.Provider>
+  );
+}
+
+function Quotas({ client }: { client: Client }): VNode {
+  const { value: quotas = [] } = usePolled(() => client.quotas(), [client]);
+  return (
+    <>
+      {quotas.map(({ of, used, machines }) => (
+        <span key={of} class={`badge ${used < machines ? 'quiet' : 'bad'}`} title={`The quota of ${of}`}>
+          {used} of {count(machines, 'machine')}
+        </span>
+      ))}
+    </>
   );
 }
 

@@ -19,7 +19,8 @@ export interface Live {
 const collator = new Intl.Collator('en', { numeric: true });
 const nameOf = (item: Resources[Kind]): string => ('metadata' in item ? item.metadata.name : item.name);
 
-const rightsOf = (caller: Caller): string => JSON.stringify({ ...caller, codecPath: undefined });
+const rightsOf = (caller: Caller): string =>
+  JSON.stringify({ ...caller, codecPath: undefined, expiresAt: undefined });
 
 /** Follows the event stream. It draws once for each batch, however many changes that has. */
 export function useLive(client: Client, onRefused: (error: unknown) => void): Live {

@@ -4,10 +4,12 @@ import { z } from 'zod';
 export const ACCESS_ROLES = ['admin', 'operator', 'read-only'] as const;
 
 export const caller = z.object({
-  name: z.string().describe("The token's name."),
+  name: z.string().describe("The token's name, or that of the person or the workload."),
   role: z.enum(ACCESS_ROLES),
   clusters: z.array(z.string()).optional().describe('Set if the token is confined to these clusters.'),
   providers: z.array(z.string()).optional().describe('Set if the token is confined to these providers.'),
+  hasQuotas: z.boolean().optional().describe('Set if /v1/quotas lists any.'),
+  expiresAt: z.string().optional().describe('Set for a session or an identity token.'),
   codecPath: z
     .string()
     .optional()

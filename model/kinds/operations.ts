@@ -148,7 +148,7 @@ export const OPERATIONS = {
       route: { method: 'GET', id: 'listPoolRevisions' },
     },
     undo: {
-      role: 'admin',
+      role: 'operator',
       summary: 'Roll a pool back to its previous revision, or to the one with a number',
     },
   },

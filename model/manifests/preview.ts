@@ -1,5 +1,6 @@
 // What a dry run says that its request would do.
 import { z } from 'zod';
+import { quotaDemand } from '../access/quota-schema';
 import { count } from '../text';
 import { manifestChanges } from './difference';
 import { timestamp } from './fields';
@@ -16,6 +17,7 @@ export const preview = z
     waitsUntil: timestamp
       .optional()
       .describe('Set if no machine would be replaced before the maintenance window that opens then.'),
+    quotas: z.array(quotaDemand).optional().describe("What it would take of each of the caller's quotas."),
   })
   .describe('Set only in the answer to a dry run.');
 export type Preview = z.output<typeof preview>;

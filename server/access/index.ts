@@ -6,16 +6,19 @@ import { expiringMap } from '../../io/expiring-map';
 import { newToken } from '../../io/ids';
 import { isFromOwnAccount } from '../../io/socket-accounts';
 import { ACCESS_ROLES, type Caller } from '../../model/access/caller';
-import { isConfined, type Scope } from '../../model/access/scope';
+import type { Rights } from '../../model/access/grants';
+import { isConfined } from '../../model/access/scope';
 import { TenureError } from '../../model/problem';
 
-export interface Grant extends Pick<Caller, 'name' | 'role'>, Scope {
+export interface Grant extends Pick<Caller, 'name'>, Rights {
   token: string;
   /**
    * Set for a token that ends with this process. It is a permanent token with the same rights, which a browser can be
    * given.
    */
   lasting?: string;
+  /** Set for a session or an identity token. */
+  expiresAt?: number;
 }
 
 declare module 'fastify' {
@@ -48,14 +51,17 @@ export class Access {
     private readonly grants: () => Promise<Grant[]>,
     private readonly metricsTokens: () => Promise<string[]>,
     private readonly clock: Clock,
+    /** Takes the tokens of single sign-on, and returns nothing for any other. */
+    private readonly signedIn?: (token: string) => Promise<Grant | undefined>,
   ) {}
 
   async authenticate(request: FastifyRequest): Promise<Grant> {
     return this.byToken(bearerOf(request));
   }
 
-  byToken(token: string): Promise<Grant> {
-    return this.find(token, (grant) => grant.token);
+  /** Tenure's own tokens come first, so that they work whatever an issuer does. */
+  async byToken(token: string): Promise<Grant> {
+    return (await this.find(token, (grant) => grant.token)) ?? (await this.signedIn?.(token)) ?? wrongToken();
   }
 
   /** The metrics name every provider, pool and cluster, so a confined token does not get them. */
@@ -68,6 +74,14 @@ export class Access {
 
   /** Whether the token still exists, with just these rights. Whatever outlasts a request ends when it does not. */
   async stillHolds(grant: Grant): Promise<boolean> {
+    if (grant.expiresAt !== undefined) {
+      return this.byToken(grant.token).then(
+        (now) => isDeepStrictEqual(now, grant),
+        // An outage ends nothing early.
+        (error: unknown) =>
+          error instanceof TenureError && error.status >= 429 && this.clock.now() < grant.expiresAt!,
+      );
+    }
     return (await this.grants()).some((each) => isDeepStrictEqual(each, grant));
   }
 
@@ -79,8 +93,8 @@ export class Access {
     return createHmac('sha256', lasting).update('codec').digest('base64url');
   }
 
-  byTicket(ticket: string): Promise<Grant> {
-    return this.find(ticket, (grant) => this.ticketOf(grant));
+  async byTicket(ticket: string): Promise<Grant> {
+    return (await this.find(ticket, (grant) => this.ticketOf(grant))) ?? wrongToken();
   }
 
   /**
@@ -108,19 +122,22 @@ export class Access {
     throw new TenureError(401, 'That sign-in link has been used, or has expired.');
   }
 
-  private async find(given: string, secretOf: (grant: Grant) => string): Promise<Grant> {
+  private async find(given: string, secretOf: (grant: Grant) => string): Promise<Grant | undefined> {
     const wanted = digest(given);
     const [grant] = (await this.grants()).filter((each) => timingSafeEqual(digest(secretOf(each)), wanted));
-    if (!grant) throw new TenureError(401, 'The token is wrong.');
     return grant;
   }
+}
+
+function wrongToken(): never {
+  throw new TenureError(401, 'The token is wrong.');
 }
 
 export function requireRole({ name, role }: Grant, needed: Grant['role']): void {
   if (ACCESS_ROLES.indexOf(role) <= ACCESS_ROLES.indexOf(needed)) return;
   const limit =
     role === 'operator'
-      ? "is an operator's, which may scale, drain, reboot and restart, and change nothing else"
+      ? "is an operator's, which may scale, drain, reboot, restart and roll back, and change nothing else"
       : 'is read-only';
   throw new TenureError(403, `The token ${name} ${limit}.`);
 }

@@ -1,12 +1,16 @@
 import { z } from 'zod';
 import { type Caller, caller } from '../../model/access/caller';
+import { quotaUsage } from '../../model/access/quota-schema';
 import { isConfined } from '../../model/access/scope';
 import { mapping } from '../../model/manifests/fields';
+import type { Backend } from '../backend';
 import { route } from '../http/route';
-import type { Api } from '../http/routing';
+import { type Api, listOf } from '../http/routing';
 import type { Access } from '.';
 
-export function callerRoutes(api: Api, access: Access, encrypts: boolean): void {
+const LATEST_DATE = Date.UTC(9999, 0);
+
+export function callerRoutes(api: Api, access: Access, backend: Backend, encrypts: boolean): void {
   route(api, 'GET /caller', {
     id: 'getCaller',
     summary: "The token's name and role",
@@ -17,11 +21,24 @@ export function callerRoutes(api: Api, access: Access, encrypts: boolean): void 
       role: grant.role,
       clusters: grant.clusters,
       providers: grant.providers,
+      hasQuotas: grant.quotas?.length ? true : undefined,
+      expiresAt:
+        grant.expiresAt === undefined
+          ? undefined
+          : new Date(Math.min(grant.expiresAt, LATEST_DATE)).toISOString(),
       codecPath:
-        encrypts && grant.role === 'admin' && !isConfined(grant)
+        encrypts && grant.expiresAt === undefined && grant.role === 'admin' && !isConfined(grant)
           ? `/codec/${access.ticketOf(grant)}`
           : undefined,
     }),
+  });
+
+  route(api, 'GET /quotas', {
+    id: 'listQuotas',
+    summary: "The token's quotas, and how many machines are in use",
+    needs: ['read-only', 'ownView'],
+    answer: listOf(quotaUsage),
+    handle: async ({ grant }) => ({ items: await backend.quotas.usage(grant.quotas), continue: '' }),
   });
 
   route(api, 'POST /sign-in-codes', {

@@ -7,6 +7,7 @@ import type { AuditEntry } from '../../model/stored/audit';
 import { shortened } from '../../model/text';
 import type { Store } from '../../store';
 import type { Grant } from '../access';
+import { NoGrant } from '../access/oidc/identities';
 import type { Backend } from '../backend';
 import { type Api, flag } from '../http/routing';
 import { ANONYMOUS, RefusalLog } from './refusal-log';
@@ -56,7 +57,11 @@ export function recordRefusals(backend: Backend): Refusals {
 /** Covers every route that is added after this call. No reply waits for it, so a flood costs Temporal nothing more. */
 export function auditRefusals(api: Api, backend: Backend): void {
   const refusals = recordRefusals(backend);
+  const withoutGrant = new WeakMap<FastifyRequest, string>();
 
+  api.addHook('onError', async (request, _, error: Error) => {
+    if (error instanceof NoGrant) withoutGrant.set(request, error.who);
+  });
   api.addHook('onSend', async (request, { statusCode: status }, payload) => {
     const isRecorded = isRead(request.method) ? status === 401 || status === 403 : status >= 400;
     if (!isRecorded || request.is404) return;
@@ -65,7 +70,7 @@ export function auditRefusals(api: Api, backend: Backend): void {
       time: new Date(backend.clock.now()).toISOString(),
       ...subjectOf(request),
       uid: '',
-      by: grant?.name ?? ANONYMOUS,
+      by: grant?.name ?? withoutGrant.get(request) ?? ANONYMOUS,
       reason: reasonOf(request, payload),
       outcome: status < 500 ? 'refused' : 'failed',
       status,

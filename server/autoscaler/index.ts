@@ -1,6 +1,7 @@
 // Serves the Kubernetes Cluster Autoscaler's externalgrpc provider. The common name of a client's certificate is its cluster.
 import { promisify } from 'node:util';
 import { type sendUnaryData, Server, ServerCredentials, type ServerUnaryCall, status } from '@grpc/grpc-js';
+import type { Quota } from '../../model/access/quota-schema';
 import { name as nameSchema } from '../../model/manifests/fields';
 import { sentenceOf, TenureError } from '../../model/problem';
 import { ANONYMOUS } from '../audit/refusal-log';
@@ -67,6 +68,8 @@ const CODES: Record<number, status> = {
 export interface AutoscalerSetup {
   backend: Backend;
   platforms: Platforms;
+  /** The quotas of all tokens and grants, as they are now. */
+  quotas: () => Quota[];
   /** The address to listen on, as `host:port`. */
   address: string;
   tls: Tls & { clientCa: string };
@@ -76,6 +79,7 @@ export interface AutoscalerSetup {
 export async function serveAutoscaler({
   backend,
   platforms,
+  quotas,
   address,
   tls,
 }: AutoscalerSetup): Promise<() => void> {
@@ -85,7 +89,7 @@ export async function serveAutoscaler({
     if (!cluster) {
       throw new TenureError(403, "The common name of the client's certificate must be a cluster's name.");
     }
-    if (!byCluster.has(cluster)) byCluster.set(cluster, new NodeGroups(cluster, backend, platforms));
+    if (!byCluster.has(cluster)) byCluster.set(cluster, new NodeGroups(cluster, backend, platforms, quotas));
     return byCluster.get(cluster)!;
   }
   const serve =

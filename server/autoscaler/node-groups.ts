@@ -1,5 +1,7 @@
 import pLimit from 'p-limit';
 import { SharedPoll } from '../../io/shared-poll';
+import { poolDemand } from '../../model/access/quota';
+import type { Quota } from '../../model/access/quota-schema';
 import { accessOf } from '../../model/cluster/managed/state';
 import { PAUSED } from '../../model/installation/pause';
 import { resourceVersionOf } from '../../model/manifests/resource-version';
@@ -28,6 +30,7 @@ export class NodeGroups {
     private readonly cluster: string,
     private readonly backend: Backend,
     private readonly platforms: Platforms,
+    private readonly quotas: () => Quota[],
   ) {
     this.poll = new SharedPoll(() => this.read(), backend.clock);
     this.by = `autoscaler/${cluster}`;
@@ -43,8 +46,12 @@ export class NodeGroups {
       : this.refresh();
   }
 
+  /** It is held to every quota that counts the pool. Otherwise a team could go past its own by raising `autoscale.max`. */
   increase(name: string, delta: number): Promise<void> {
-    return this.changing(name, (pool) => this.scale(pool, delta));
+    return this.changing(name, (pool) => {
+      const demand = { ...poolDemand(pool), machines: pool.spec.replicas + delta };
+      return this.backend.quotas.within(this.quotas(), demand, () => this.scale(pool, delta));
+    });
   }
 
   /** Takes back as many of these replicas as it may. It refuses none, because that would abort the autoscaler's loop. */

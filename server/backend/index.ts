@@ -10,6 +10,7 @@ import type { ProviderDefinitions } from '../../providers/runtime/definition';
 import type { Store } from '../../store';
 import { grpcCodeOf } from '../../store/grpc';
 import type { TemporalTarget } from '../../store/target';
+import { Quotas } from '../access/quotas';
 import { type OwnMachines, ownMachines } from '../access/scoped-view';
 import { found, machineLabel } from '../http/problems';
 import { Outage } from './outage';
@@ -20,6 +21,7 @@ const DEADLINE_MS = 7_000;
 /** The API's access to Temporal. Every call returns or fails within seconds. */
 export class Backend {
   readonly clock: Clock;
+  readonly quotas: Quotas;
   private readonly worker: WorkerCheck;
   private readonly outage: Outage;
 
@@ -32,6 +34,7 @@ export class Backend {
     private readonly ownWorker?: { running: boolean },
   ) {
     this.clock = store.clock;
+    this.quotas = new Quotas((work) => this.use(work), store.clock);
     this.worker = new WorkerCheck(store, () => [...providers.keys()]);
     this.outage = new Outage(store, target);
   }

@@ -1,5 +1,6 @@
 // The routes of a kind of which each resource has a workflow that takes changes, as a pool and a cluster do.
 import type { z } from 'zod';
+import type { Demand } from '../../model/access/quota';
 import { type Kind, KINDS, type Resources } from '../../model/kinds';
 import { nounOf, wordOf } from '../../model/kinds/names';
 import type { OwnerKind } from '../../model/kinds/owner';
@@ -94,6 +95,8 @@ export interface OwnerRules<Of extends Kind, Owner, Spec> {
   apply?(record: Owner, change: Put, now: Date): void;
   /** What a change does to machines. `before` is undefined for a new resource. */
   effectsOf?(before: Owner | undefined, after: Owner): Promise<Partial<Effects>>;
+  /** Set if the kind counts against quotas. It gets the record as the change would leave it. */
+  demandOf?(after: Owner): Demand;
   /** Runs once a new resource exists, and may take it back. */
   onCreated?(record: Owner, grant: Grant): Promise<void>;
   warningsAbout?(record: Owner): Promise<string[] | undefined>;
@@ -154,12 +157,18 @@ export function ownerRoutes<Of extends Kind, Owner extends AnyOwner, Spec>(
       const change = { action: 'put', metadata, spec: record.spec, ...options } as Put;
       if (existing) await rules.checkChange?.(existing, change);
 
-      if (dryRun || isBounded) {
+      let demand: Demand | undefined;
+      if (dryRun || isBounded || grant.quotas) {
         const [after, preview] = await tryOut(existing, record, change);
         refuseIf(previewConflict(owners.label(name), preview, query));
-        if (dryRun) return owners.present(after, { preview, ...(await warningsAbout(after)) });
+        demand = rules.demandOf?.(after);
+        if (dryRun) {
+          Object.assign(preview, demand && (await backend.quotas.preview(grant.quotas, demand)));
+          return owners.present(after, { preview, ...(await warningsAbout(after)) });
+        }
       }
-      const accepted = await owners.use((store) => store.put(record, options));
+      const put = (): Promise<Owner> => owners.use((store) => store.put(record, options));
+      const accepted = await (demand ? backend.quotas.within(grant.quotas, demand, put) : put());
       if (accepted.metadata.uid === metadata.uid) await rules.onCreated?.(record, grant);
       return owners.present(accepted, await warningsAbout(accepted));
     },

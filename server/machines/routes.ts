@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { uuidFrom } from '../../io/ids';
+import { machineDemand } from '../../model/access/quota';
 import { includes, placeOfMachine } from '../../model/access/scope';
 import { machineDeleteConflict } from '../../model/machine/changes';
 import { nameConflict } from '../../model/machine/names';
@@ -74,13 +75,24 @@ export function machineRoutes(services: Services): void {
           ...(dryRun && assumptions),
         });
         if (spec.adopt) await assertProvidersCan(platforms, [spec.provider], 'adopt');
+        // An apply tells by this refusal that it has to edit the machine, which no quota keeps it from.
+        if (dryRun || grant.quotas) {
+          const holders = await backend.use(({ machines }) => machines.holders(metadata.name));
+          refuseIf(
+            nameConflict(
+              dryRun ? holders : holders.filter((each) => each.metadata.uid !== record.metadata.uid),
+            ),
+          );
+        }
         if (dryRun) {
-          refuseIf(nameConflict(await backend.use(({ machines }) => machines.holders(metadata.name))));
           const preview = previewOf(undefined, record, spec.adopt ? { edit: 1 } : { create: 1 });
+          Object.assign(preview, await backend.quotas.preview(grant.quotas, machineDemand(record)));
           return { ...record, status: { ...record.status, preview } };
         }
-        if (orphan) await claimOrphan(backend, record);
-        const created = await backend.use(({ machines }) => machines.create(record));
+        const created = await backend.quotas.within(grant.quotas, machineDemand(record), async () => {
+          if (orphan) await claimOrphan(backend, record);
+          return backend.use(({ machines }) => machines.create(record));
+        });
         const request = { uid: created.metadata.uid, withCluster: true, by: `cluster/${spec.cluster}` };
         await refuseIfClusterCloses(backend, spec.cluster, () =>
           backend.use(({ machines }) => machines.delete(metadata.name, request)),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { poolDemand } from '../../model/access/quota';
 import { includes, placeOfPool } from '../../model/access/scope';
 import { rolloutActions } from '../../model/kinds/operations';
 import { applyPoolChange, type OwnerChange } from '../../model/kinds/owner-changes';
@@ -47,6 +48,7 @@ export function poolRoutes(services: Services): void {
     optionsFor: ({ replicas }) => ({ keepReplicas: replicas === undefined || undefined }),
     checkChange: (existing, change) => assertControlPlaneStays(backend, existing, change),
     apply: applyPoolChange,
+    demandOf: poolDemand,
     effectsOf: (before, after) => effectsOfPool(backend, before, after),
     onCreated: ({ metadata: { name }, spec: { template } }) =>
       refuseIfClusterCloses(backend, template.cluster, () =>
@@ -71,7 +73,9 @@ export function poolRoutes(services: Services): void {
     };
     await assertControlPlaneStays(backend, record, request);
     if (asked.action === 'reboot') await assertPoolCanReboot(backend, platforms, record);
-    return pools.change(name, request);
+    if (request.action !== 'scale') return pools.change(name, request);
+    const demand = { ...poolDemand(record), machines: request.replicas };
+    return backend.quotas.within(grant.quotas, demand, () => pools.change(name, request));
   }
 
   for (const [action] of rolloutActions().filter(([name]) => name !== 'resume')) {

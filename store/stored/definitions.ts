@@ -9,6 +9,7 @@ import { machineRecord, progress, type SagaKind } from '../../model/stored/machi
 import { failedMachine } from '../../model/stored/notifications';
 import { clusterRecord, type PlainRecord, plainRecord, poolRecord } from '../../model/stored/owners';
 import { claim, providerReport } from '../../model/stored/providers';
+import { reservation } from '../../model/stored/quotas';
 import { addressMemo, addressStateIn } from '../../workflows/messages/address-memo';
 import type { Memo } from '../../workflows/messages/memo';
 import { workflowId } from '../../workflows/messages/names';
@@ -173,6 +174,14 @@ export const adoptionClaim = define({
     memo: { adopter },
     staticSummary: `The claim of ${adopter.name} on what it adopts`,
   }),
+});
+
+export const quotaLedger = define({
+  type: 'quotaLedger',
+  id: workflowId.quota,
+  schema: z.array(reservation),
+  stateIn: ({ reservations = [] }) => reservations,
+  start: (reservations) => ({ memo: { reservations }, staticSummary: 'The latest requests under a quota' }),
 });
 
 export const watch = define({

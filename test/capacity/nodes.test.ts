@@ -8,7 +8,16 @@ import { asNode, PODS, putCluster, servedWithKubernetes } from '../support/with-
 
 describeUnlessMissing(KUBERNETES_MISSING, 'the Nodes of pools', () => {
   let autoscaler: Awaited<ReturnType<typeof serveAutoscaler>>;
-  const world = servedWithKubernetes(async (prepared) => (autoscaler = await serveAutoscaler(prepared)));
+  const world = servedWithKubernetes(async (prepared) => {
+    prepared.site.write('secrets/frugal', 'token-of-frugal');
+    const frugal = {
+      role: 'operator',
+      token: { secret: 'frugal' },
+      clusters: ['frugal'],
+      quota: { machines: 1 },
+    };
+    autoscaler = await serveAutoscaler(prepared, { tokens: { frugal } });
+  });
   const it = test.concurrent;
 
   const clientOf = (cluster: string) => autoscaler.clientFor(autoscaler.ca.issue(`/CN=${cluster}`));
@@ -102,6 +111,20 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the Nodes of pools', () => {
       maintenance: { state: 'Drained', by: 'watch/one' },
     });
     expect(await cluster.find(`${PODS}/refugee`)).toBeUndefined();
+  });
+
+  it("the autoscaler is held to the quota of its cluster's team", async () => {
+    await putCluster(world.site, 'frugal');
+    const template = asNode({ cluster: 'frugal' });
+    await new TestPool(world, 'frugal').put({
+      replicas: 0,
+      autoscale: { min: 0, max: 9, node: NODE },
+      template,
+    });
+    const call = clientOf('frugal');
+    const increase = () => call('NodeGroupIncreaseSize', { id: 'frugal', delta: 1 });
+    await eventually(() => call('Refresh').then(increase));
+    await expect(increase()).rejects.toThrow('The quota of the token frugal is 1 machine, and 1 is in use');
   });
 
   it('the autoscaler scales a pool from zero, keeps its size through an apply, and removes exactly the Node that it names', async () => {

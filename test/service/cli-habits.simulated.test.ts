@@ -161,3 +161,39 @@ describe('-o json', () => {
     );
   });
 });
+
+test('label sets and removes labels, replaces a value only with --overwrite, and changes nothing else', async () => {
+  const { site } = world;
+  await site.tenure.pools.put(pool('tagged', 1) as never);
+  const [member] = await site.listed(1, { pool: 'tagged', phase: 'Running' });
+  const { spec } = await site.tenure.pools.get('tagged');
+  expect((await inLab('label pool tagged team=blue note=a=b set-')).stdout).toBe('pool/tagged labeled\n');
+  expect(await inLab('label pool/tagged team=green')).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('--overwrite'),
+  });
+  await inLab('label pool/tagged team=green --overwrite');
+  const after = await site.tenure.pools.get('tagged');
+  expect([after.metadata.labels, after.spec]).toEqual([{ team: 'green', note: 'a=b' }, spec]);
+
+  await inLab(`label machine ${member!.metadata.name} rack=7`);
+  expect((await site.read(member!)).metadata.labels).toMatchObject({ rack: '7', 'tenure/pool': 'tagged' });
+  expect((await inLab(`label machine ${member!.metadata.name} tenure/pool-`)).status).toBe(2);
+});
+
+test.each([
+  ['roll', ['rollout']],
+  ['rollout und', ['undo']],
+  ['get addr', ['addresspools']],
+  ['scale ', ['pool']],
+  ['scale --context lab pool named-', ['named-too']],
+  ['--context = lab describe pool/named-', ['pool/named-too']],
+  ['get machines --context=lab --provider o', ['one']],
+  ['wait machine x --for Dele', ['Deleting', 'Deleted']],
+  ['apply --max', ['--max-destroy']],
+  ['context use l', ['lab']],
+  ['get pools --context nowhere ', []],
+])('"tenure %s" is completed with %j', async (line, expected) => {
+  const { status, stdout, stderr } = await tenure(`__complete -- ${line}`);
+  expect([status, stdout.split('\n').slice(0, -1), stderr]).toEqual([0, expected, '']);
+});

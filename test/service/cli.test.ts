@@ -1,6 +1,8 @@
+import { chmodSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
-import { manifest, ROOT } from '../support/installation';
+import { manifest, PROGRAM, ROOT } from '../support/installation';
+import { poolManifest } from '../support/pools';
 import { Program } from '../support/program';
 import { eventually, gate } from '../support/waiting';
 import { oneSettings, onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
@@ -240,4 +242,39 @@ it('the package exports the library to require and to import', async () => {
     (await new Program(process.execPath, ['-p', "require('tenure').Tenure.name"], { cwd: ROOT }).ended)
       .stdout,
   ).toBe('Tenure\n');
+});
+
+describe('edit', () => {
+  const edit = (name: string, EDITOR: string) =>
+    world.site.spawn(['edit', 'pool', name], { env: { ...world.site.env, TMPDIR: world.site.dir, EDITOR } })
+      .ended;
+  const put = (name: string) =>
+    world.site.tenure.pools.put(poolManifest(name, { replicas: 0, template: onOne({}, { cpu: 1 }) }));
+  const SET_CPU = "sed -i -e 's/cpu: 1/cpu: 2/'";
+
+  it('applies what the editor has saved, and nothing if that has failed', async () => {
+    await put('edited');
+    expect(await edit('edited', `f() { ${SET_CPU} "$1"; false; }; f`)).toMatchObject({ status: 1 });
+    expect(await edit('edited', SET_CPU)).toMatchObject({ status: 0, stdout: 'pool/edited configured\n' });
+    expect((await world.site.tenure.pools.get('edited')).spec.template.instance).toMatchObject({ cpu: 2 });
+  });
+
+  it('is refused if the pool has changed meanwhile, and keeps the text', async () => {
+    await put('contested');
+    const meanwhile = `'${process.execPath}' '${PROGRAM}' label pool contested by=another`;
+    const { status, stderr } = await edit('contested', `${meanwhile}; ${SET_CPU} -e '/resourceVersion/d'`);
+    expect([status, stderr]).toEqual([1, expect.stringContaining('has changed since you read it')]);
+    expect(readFileSync(/kept in (\S+)\.$/m.exec(stderr)![1]!, 'utf8')).toContain('cpu: 2');
+  });
+});
+
+it("bash completes a resource's name with the script of tenure completion", async () => {
+  const { site } = world;
+  chmodSync(site.write('bin/tenure', `#!/bin/sh\nexec '${process.execPath}' '${PROGRAM}' "$@"\n`), 0o755);
+  const script =
+    'source <(tenure completion bash); COMP_WORDS=(tenure get providers o); COMP_CWORD=3; _tenure; echo "${COMPREPLY[@]}"';
+  const env = { ...site.env, PATH: `${join(site.dir, 'bin')}:${site.env.PATH}` };
+  await eventually(async () =>
+    expect((await new Program('bash', ['-c', script], { cwd: site.dir, env }).ended).stdout).toBe('one\n'),
+  );
 });

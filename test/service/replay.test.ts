@@ -19,6 +19,8 @@ test.each(Object.keys(workflows))('the workflow %s has recorded histories, open 
     auditEvent: ['completed'],
     notificationBatch: ['completed'],
     notifier: ['running'],
+    quotaLedger: ['completed'],
+    signOut: ['completed'],
     keys: ['running'],
     keyring: ['running'],
     installation: ['running'],

@@ -69,6 +69,7 @@ const reads = (...names: string[]) =>
 const OPERATIONS: Record<string, Operation> = {
   ...reads(
     'getCaller',
+    'listQuotas',
     'createSignInCode',
     'watch',
     'listEvents',
@@ -102,7 +103,7 @@ const OPERATIONS: Record<string, Operation> = {
   deleteMachine: { role: 'admin' },
   releaseHook: { role: 'admin' },
   putPool: { role: 'admin', body: poolOf },
-  undoPool: { role: 'admin' },
+  undoPool: { role: 'operator' },
   deletePool: { role: 'admin' },
   putCluster: { role: 'admin', body: clusterOf },
   deleteCluster: { role: 'admin' },

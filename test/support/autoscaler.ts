@@ -9,11 +9,15 @@ import { freePort } from './ports';
 import type { KubernetesWorld } from './with-kubernetes';
 
 /** Configures the installation to serve the autoscaler. Returns its address and its CA. */
-export async function serveAutoscaler({ site, providers }: Pick<KubernetesWorld, 'site' | 'providers'>) {
+export async function serveAutoscaler(
+  { site, providers }: Pick<KubernetesWorld, 'site' | 'providers'>,
+  settings = {},
+) {
   const [ca, address] = [new Authority(site.dir, 'autoscaler-ca'), `127.0.0.1:${await freePort()}`];
   const { certFile: cert, keyFile: key } = ca.issue('/CN=localhost');
   site.configure(providers, undefined, undefined, {
     autoscaler: { listen: address, cert, key, clientCa: ca.certFile },
+    ...settings,
   });
   /** Writes the autoscaler's cloud configuration for a cluster. */
   const cloudConfig = (cluster: string) => {

@@ -38,6 +38,7 @@ const ONLY_WITH = {
     'service/other-callers',
     'service/package',
     'service/restores',
+    'service/sign-in',
     'service/temporal-ui',
   ],
 };

@@ -5,6 +5,7 @@ import type { MachineRecord, Progress } from '../../model/stored/machine';
 import type { Delivery, FailedMachine, NotificationBatch, Outbox } from '../../model/stored/notifications';
 import type { OwnerRecord } from '../../model/stored/owners';
 import type { Claim, ProviderReport } from '../../model/stored/providers';
+import type { Reservation } from '../../model/stored/quotas';
 import type { StoredAddresses } from './address-memo';
 
 /** Every field that is written to a memo. `store/stored/definitions.ts` says which workflow has which, and checks them. */
@@ -23,6 +24,7 @@ export type Memo = Partial<{
   report: ProviderReport;
   waitingFor: string;
   adopter: Claim['machine'];
+  reservations: Reservation[];
   sealed: JsonPayload;
   installation: Installation;
   pause: Pause;

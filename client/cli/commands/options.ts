@@ -10,7 +10,7 @@ import { nameInstallation } from '../report';
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export function choice(flags: string, description: string, words: readonly string[]): Option {
-  return new Option(flags, `${description}: ${words.join(', ')}`).argParser((given) => {
+  return new Option(flags, description).choices(words).argParser((given) => {
     const word = words.find((each) => each.toLowerCase() === given.toLowerCase());
     if (!word) throw new InvalidArgumentError(`It must be one of ${words.join(', ')}.`);
     return word;

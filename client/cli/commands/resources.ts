@@ -54,6 +54,22 @@ export function resourceCommands(program: Command): void {
     });
 
   program
+    .command('edit')
+    .description('change a resource in your editor; it is refused if the resource has changed meanwhile')
+    .argument('<resource...>', `${anyOf(kindWords())}, and its name`)
+    .option('--wait', 'wait until the change has been carried out')
+    .addOption(timeout())
+    .option('-y, --yes', 'destroy without being asked')
+    .action(calling(async () => (await import('../edit')).edit));
+
+  program
+    .command('label')
+    .description("set or remove resources' labels")
+    .argument('<resource...>', `${anyOf(kindWords())}, names, and then KEY=VALUE or KEY-`)
+    .option('--overwrite', 'also replace the values that labels have')
+    .action(calling(async () => (await import('../edit')).label));
+
+  program
     .command('adopt')
     .description("take over a cluster's Nodes and their instances, without disturbing them")
     .requiredOption('--cluster <name>', 'the Cluster')

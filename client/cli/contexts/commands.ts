@@ -37,8 +37,9 @@ export async function list(): Promise<void> {
   );
 }
 
-function credentialOf({ config, token, tokenFile }: Context): string {
+function credentialOf({ config, token, tokenFile, session }: Context): string {
   if (config) return 'local';
+  if (session) return 'session';
   return token ? 'token' : tokenFile ? 'token-file' : 'none';
 }
 

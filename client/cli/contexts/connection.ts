@@ -2,17 +2,28 @@
 import { readFileSync } from 'node:fs';
 import { messageOf, TenureError } from '../../../model/problem';
 import type { Token } from '../../http';
-import type { ClientOptions } from '../../tenure';
+import { type ClientOptions, Tenure } from '../../tenure';
 import { environmentToken, findService, isSameAddress, tokenIn } from '../discovery';
 import { invocation } from '../invocation';
-import { currentContextName, type NamedContext, readContext } from './store';
+import { keeperOf } from './session';
+import { contextNames, currentContextName, findContext, type NamedContext, readContext } from './store';
 
 /** The context that the command names. The current one counts only if nothing else names an installation. */
 export function chosenContext(configFile: string | undefined): NamedContext | undefined {
   const { context } = invocation();
-  if (context || configFile || process.env.TENURE_URL?.trim()) return context;
+  if (context || configFile) return context;
+  const url = process.env.TENURE_URL?.trim();
+  if (url) return environmentToken() ? undefined : contextAt(url, ({ session }) => session !== undefined);
   const name = currentContextName();
   return name === undefined ? undefined : readContext(name);
+}
+
+/** A context with this address. The current one comes first. */
+export function contextAt(url: string, fits: (context: NamedContext) => boolean): NamedContext | undefined {
+  return [currentContextName() ?? [], contextNames()]
+    .flat()
+    .map(findContext)
+    .find((each) => each?.url && isSameAddress(each.url, url) && fits(each));
 }
 
 export async function chooseService(configFile: string | undefined): Promise<ClientOptions> {
@@ -21,6 +32,7 @@ export async function chooseService(configFile: string | undefined): Promise<Cli
     ? { ...addressOf(context), token: tokenOf(context) }
     : await findService(context?.config ?? configFile);
   invocation().installation = { context: context?.name, url: service.url };
+  invocation().hasSession = context?.session !== undefined;
   return service;
 }
 
@@ -32,7 +44,9 @@ export function addressOf({ name, url, caFile }: NamedContext): Omit<ClientOptio
   }
 }
 
-function tokenOf({ name, url, token, tokenFile }: NamedContext): Token {
+function tokenOf(context: NamedContext): Token {
+  const { name, url, token, tokenFile, session } = context;
+  if (session) return new Tenure({ ...addressOf(context), token: '' }).sessions.tokenOf(keeperOf(context));
   const own = token ?? (tokenFile && tokenIn(tokenFile));
   if (own) return own;
   // A token that is meant for another address is never sent to this one.

@@ -3,6 +3,7 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { codeOf, messageOf, TenureError } from '../../../model/problem';
+import type { KeptSession } from '../../sessions';
 
 /** How to reach one installation: by its address, or by its configuration on this computer. */
 export interface Context {
@@ -13,6 +14,7 @@ export interface Context {
   token?: string;
   /** A file that is read for each request, because Kubernetes replaces a pod's token while the pod runs. */
   tokenFile?: string;
+  session?: KeptSession;
 }
 
 export type NamedContext = Context & { name: string };

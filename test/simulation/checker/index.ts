@@ -15,6 +15,7 @@ import { checkNotifications } from './notifications';
 import { checkPoolDecisions } from './pool-decisions';
 import { checkPoolSizes } from './pool-sizes';
 import { checkProofs } from './proofs';
+import { checkQuotas } from './quotas';
 import { checkSecrets } from './secrets';
 import { checkSettling } from './settling';
 import { checkUniqueness } from './uniqueness';
@@ -35,6 +36,7 @@ export function startChecker(world: World) {
   checkPoolSizes(ledger);
   checkPoolDecisions(ledger, judgeOfHealing(ledger));
   checkWindows(ledger);
+  checkQuotas(ledger);
   checkProofs(ledger);
   checkNodes(ledger);
   checkEtcd(ledger);

@@ -22,6 +22,7 @@ const ON_BOTH = [
   'nodes/wrong-cluster',
   'pools/clusters',
   'pools/pools',
+  'pools/quotas',
   'pools/recovery',
   'providers/proxmox',
   'service/pause',

@@ -8,6 +8,7 @@ import type { MachineRecord } from '../../../model/stored/machine';
 export interface Person extends Scope {
   name: string;
   role?: Caller['role'];
+  quota?: { machines: number };
   token: string;
   tenure: Client;
 }

@@ -11,6 +11,7 @@ import { writeUserDataSecret } from './manifests';
 import { checkPermissions } from './permissions';
 import { poolActions } from './pools';
 import { checkPreconditions } from './preconditions';
+import { quotaActions } from './quotas';
 import { readActions } from './reads';
 import { addTokens } from './tokens';
 import { repairFailingPools, upkeepActions } from './upkeep';
@@ -24,6 +25,7 @@ export const peopleActions: Actions = {
   ...adoptionActions,
   ...fileActions,
   ...installationActions,
+  ...quotaActions,
   ...readActions,
   ...upkeepActions,
   ...windowActions,

@@ -124,7 +124,7 @@ export const poolActions: Actions = {
       const { random, say } = turn;
       const pool = pickPool(turn, ({ history = [] }) => (history.length > 1 ? 1 : 0.05));
       if (!pool) return;
-      const [who, { name }] = [somebody(turn), pool.metadata];
+      const [who, { name }] = [somebody(turn, 'operator'), pool.metadata];
       say(`${who.name} rolls pool ${name} back`, name);
       const revisions = await who.tenure.pools.history(name);
       const toRevision = random.chance(0.4) ? random.pick(revisions)?.number : undefined;

@@ -95,7 +95,7 @@ const READS: Record<string, (who: Person, turn: Turn) => unknown> = {
     Promise.all([tenure.providers.list(), tenure.hosts.list(), tenure.orphans.list()]),
 
   'the installation and their own token': ({ tenure }) =>
-    Promise.all([tenure.installation.get(), tenure.caller()]),
+    Promise.all([tenure.installation.get(), tenure.caller(), tenure.quotas()]),
 
   'the probes and the metrics': (who, { world }) =>
     Promise.all(['/healthz', '/readyz', '/metrics'].map((path) => fetchFrom(world, path, who))),

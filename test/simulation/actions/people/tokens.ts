@@ -9,6 +9,7 @@ import type { Turn } from '../action';
 import { addressPoolsOf, USER_DATA_SECRET } from './manifests';
 
 const ATTEMPTS = 12;
+export const WITH_QUOTA = 'thrifty';
 
 /** Call it once the platforms and the clusters are there, and before Tenure starts. */
 export function addTokens(world: World) {
@@ -32,6 +33,7 @@ export function addTokens(world: World) {
   add('cluster-team', { role: 'admin', clusters: [cluster?.name ?? 'prod'], secrets, addressPools });
   add('provider-team', { role: 'admin', providers: [platform.name], secrets: [USER_DATA_SECRET] });
   add('stranger');
+  add(WITH_QUOTA, { role: 'admin', quota: { machines: random.between(6, 16) * world.people.poolFactor } });
 }
 
 /** How often each makes a request, by the least role that it needs. Most requests are to be carried out. */
@@ -41,8 +43,12 @@ const SHARES: Record<string, Record<string, number>> = {
   reader: { admin: 20, ci: 5, oncall: 10, support: 20, 'cluster-team': 20, 'provider-team': 20, stranger: 3 },
 };
 
+const SHARE_WITH_QUOTA = 5;
+
 export const somebody = ({ world, random }: Turn, least: 'admin' | 'operator' | 'reader' = 'admin') =>
-  random.weighted(world.people.all, ({ name }) => SHARES[least]![name]!)!;
+  random.weighted(world.people.all, ({ name, quota }) => (quota ? SHARE_WITH_QUOTA : SHARES[least]![name]!))!;
+
+export const personWithQuota = (world: World) => world.people.all.find(({ quota }) => quota)!;
 
 export const adminOf = (world: World) => world.people.all[0]!;
 
