@@ -14,6 +14,8 @@ import { isNodeOf, type MachineIdentity } from './identity';
 import type { Informer, Snapshot } from './informer';
 import type { KubeObject, Node, Pod, VolumeAttachment } from './objects';
 
+const ROLES_READ_WITHIN_MS = 4_000;
+
 export const nodePath = (name: string): string => `/api/v1/nodes/${name}`;
 
 export type NodeOwner = MachineIdentity & Pick<MachineRef, 'cluster'>;
@@ -129,6 +131,25 @@ export class ClusterClients {
     return new ClusterClient(this.connectionFor(cluster!.spec), cluster!.id);
   }
 
+  /**
+   * Turns refused or missing credentials into an error that fails the join. An API server that has just started forbids
+   * everything until it has read its roles, so a call that is forbidden is first made once more.
+   */
+  async failOnRefusal<Result>(call: () => Promise<Result>): Promise<Result> {
+    try {
+      return await call().catch((error: unknown) => {
+        if (!hasStatus(error, 403)) throw error;
+        return this.clock.sleep(ROLES_READ_WITHIN_MS).then(call);
+      });
+    } catch (error) {
+      if (!hasStatus(error, 401, 403) && !(error instanceof PermanentError)) throw error;
+      throw new PermanentError(
+        'JoinFailed',
+        `${withFullStop(messageOf(error))} Check the cluster's secrets, and their permissions.`,
+      );
+    }
+  }
+
   /** Whether the machine's cluster answers now. A "no" says nothing about whether it exists. */
   answers(ref: Pick<MachineRef, 'cluster'>): Promise<boolean> {
     return this.of(ref)
@@ -165,15 +186,4 @@ export class ClusterClients {
     }
     return this.connections.get(secret)!;
   }
-}
-
-/** Turns refused or missing credentials into an error that fails the join at once. */
-export function failOnRefusal<Result>(call: Promise<Result>): Promise<Result> {
-  return call.catch((error: unknown) => {
-    if (!hasStatus(error, 401, 403) && !(error instanceof PermanentError)) throw error;
-    throw new PermanentError(
-      'JoinFailed',
-      `${withFullStop(messageOf(error))} Check the cluster's secrets, and their permissions.`,
-    );
-  });
 }

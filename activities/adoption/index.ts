@@ -7,7 +7,7 @@ import {
   whyNodeIsRefused,
   whyRolesDiffer,
 } from '../../kubernetes/adoption/refusals';
-import { failOnRefusal, nodePath } from '../../kubernetes/cluster-client';
+import { nodePath } from '../../kubernetes/cluster-client';
 import { healthOf } from '../../kubernetes/health';
 import { machineUidOf } from '../../kubernetes/identity';
 import type { Node } from '../../kubernetes/objects';
@@ -70,7 +70,7 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
   /** Returns the Node of the machine's name, unless it cannot become the machine's. */
   async function admissibleNode(ref: MachineRef): Promise<Node> {
     const { name, roles, cluster, clusterName, version } = ref;
-    const node = await failOnRefusal(
+    const node = await clusters.failOnRefusal(() =>
       clusters
         .of(ref)
         .api()
@@ -125,7 +125,9 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
 
     async adoptNode(ref, settings) {
       const node = await admissibleNode(ref);
-      await failOnRefusal(markNode(await clusters.of(ref).api(), node, ref.uid, settings));
+      await clusters.failOnRefusal(async () =>
+        markNode(await clusters.of(ref).api(), node, ref.uid, settings),
+      );
       const { systemUUID, kubeletVersion } = node.status?.nodeInfo ?? {};
       return {
         systemUuid: systemUUID,

@@ -1,6 +1,5 @@
 import { isDerived } from '../../io/ids';
 import { digestOf, resolveUserData, withoutUserData } from '../../io/user-data';
-import { failOnRefusal } from '../../kubernetes/cluster-client';
 import { isNodeOf } from '../../kubernetes/identity';
 import { prepareJoin } from '../../kubernetes/join/prepare';
 import { render, runsOnce } from '../../kubernetes/join/render';
@@ -92,7 +91,9 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
         const wanted = (await services.store.clusters.read(ref.clusterName!))?.spec.version;
         return wanted !== undefined && compareVersions(version, wanted) > 0;
       };
-      const join = ref.cluster && (await failOnRefusal(prepareJoin(ref, node, services, type, isTakenBack)));
+      const join =
+        ref.cluster &&
+        (await services.clusters.failOnRefusal(() => prepareJoin(ref, node, services, type, isTakenBack)));
       const first = join && type.beforeJoin?.(provider.definition.options);
       if (first) join.script = `${first}\n${join.script}`;
       const rendered = render(type.userDataForm ?? 'cloud-init', own, join);

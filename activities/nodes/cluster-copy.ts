@@ -1,4 +1,3 @@
-import { failOnRefusal } from '../../kubernetes/cluster-client';
 import { awaitsTakeover } from '../../model/cluster/managed/state';
 import { PermanentError } from '../../model/errors';
 import { roleErrors } from '../../model/machine/join-errors';
@@ -28,5 +27,5 @@ export async function copyCluster(
   const [refusal] = roleErrors(spec, { roles, cluster: name }, 'spec', joins);
   if (refusal) throw new PermanentError('InvalidSpec', `${refusal.field}: ${refusal.message}`);
   // A create that has been moved from another Temporal may have joined already, wherever the secret leads now.
-  return earlier ?? failOnRefusal(clusters.identify(cluster, store.fleet));
+  return earlier ?? clusters.failOnRefusal(() => clusters.identify(cluster, store.fleet));
 }

@@ -1,4 +1,4 @@
-import { failOnRefusal, nodePath } from '../../kubernetes/cluster-client';
+import { nodePath } from '../../kubernetes/cluster-client';
 import { distributionOf } from '../../kubernetes/distributions';
 import { healthOf, notReadyCause } from '../../kubernetes/health';
 import { isNodeOf } from '../../kubernetes/identity';
@@ -70,10 +70,10 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
     },
 
     async issueJoinToken(ref, goodUntil) {
-      const api = await failOnRefusal(clusters.of(ref).apiFor(ref));
+      const api = await clusters.failOnRefusal(() => clusters.of(ref).apiFor(ref));
       // A Temporal worker that was frozen can reach either line after the create has already revoked the token.
       if (await isTooLateForToken(store)) return;
-      await failOnRefusal(issueToken(api, ref, goodUntil));
+      await clusters.failOnRefusal(() => issueToken(api, ref, goodUntil));
       if (await isTooLateForToken(store)) await revokeToken(api, ref.uid);
     },
 
@@ -116,7 +116,7 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
 
     async labelNode(ref, given) {
       const client = clusters.of(ref);
-      const node = await failOnRefusal(client.nodeOf(ref));
+      const node = await clusters.failOnRefusal(() => client.nodeOf(ref));
       if (!node) {
         throw new PermanentError(
           'JoinFailed',
@@ -130,11 +130,11 @@ export function joinActivities(dependencies: Dependencies): JoinActivities {
       const api = await client.api();
       // The reads may have taken so long that Tenure has let go of the Node.
       attemptSignal()?.throwIfAborted();
-      await failOnRefusal(api.patch(node, nodePath(ref.name), change));
+      await clusters.failOnRefusal(() => api.patch(node, nodePath(ref.name), change));
     },
 
     revokeJoinToken: (ref) =>
-      failOnRefusal(
+      clusters.failOnRefusal(() =>
         clusters
           .of(ref)
           .apiFor(ref)
