@@ -64,7 +64,7 @@ export function clusterWatchActivities({
             if (machines.some((machine) => machine.owner)) {
               const pools = await store.pools.listSoon();
               await waitingPools.wakeIfMistaken(pools);
-              await markPoolNodes(client, nodes, machines, pools);
+              await markPoolNodes(client, nodes, machines, pools, store.clock.now());
             }
             await owner.update(nodes, machines);
             refusal = updates.find(Boolean) ?? '';

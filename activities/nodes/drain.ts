@@ -42,7 +42,7 @@ export function drainActivities({ clusters, store }: Dependencies): DrainActivit
           client.nodes.next(),
           store.fleet.machines({ cluster: ref.clusterName }),
         ]);
-        await markPoolNodes(client, nodes, machines, [pool]).catch(() => {});
+        await markPoolNodes(client, nodes, machines, [pool], store.clock.now()).catch(() => {});
       }
     },
 

@@ -5,6 +5,7 @@ import { type ClusterClient, nodePath } from '../../kubernetes/cluster-client';
 import { identityOf, nodeIn } from '../../kubernetes/identity';
 import { setOutdated } from '../../kubernetes/node-settings';
 import type { Node } from '../../kubernetes/objects';
+import { agesAt } from '../../model/pool/age';
 import { ownProviderId } from '../../model/pool/autoscale';
 import { memberOf } from '../../model/pool/members';
 import { targetOf, updatedIn } from '../../model/pool/revisions';
@@ -20,6 +21,7 @@ export async function markPoolNodes(
   nodes: ReadonlyMap<string, Node>,
   machines: MachineRecord[],
   pools: PoolRecord[],
+  now: number,
 ): Promise<void> {
   const byUid = new Map(
     pools.map((record) => [record.metadata.uid, { record, isUpdated: updatedIn(targetOf({ record })) }]),
@@ -30,8 +32,10 @@ export async function markPoolNodes(
     const node = pool && status.phase === 'Running' && nodeIn(nodes, identityOf(machine));
     if (!node) return;
     const api = await client.api();
+    const member = memberOf(machine);
+    const isOutdated = !pool.isUpdated(member) || agesAt(pool.record.spec, member) <= now;
     // A Node that has changed since it was read is tried again in the watcher's next round.
-    await ignoringStatus([404, 409], setOutdated(api, node, !pool.isUpdated(memberOf(machine))));
+    await ignoringStatus([404, 409], setOutdated(api, node, isOutdated));
     if (pool.record.spec.autoscale && !node.spec?.providerID && !footprint.cluster?.spec.cloudProvider) {
       const change = { spec: { providerID: ownProviderId(metadata.uid) } };
       await ignoringStatus([404, 409, 422], api.patch(node, nodePath(node.metadata.name), change));

@@ -112,7 +112,8 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
   const remaining = record.paused
     ? staying
     : staying.filter((member) => isUpdated(member) || held.has(member));
-  const missing = Math.max(spec.replicas - remaining.length, spread?.quotas.owed(remaining) ?? 0);
+  const owedToZones = held.size > 0 ? 0 : (spread?.quotas.owed(remaining) ?? 0);
+  const missing = Math.max(spec.replicas - remaining.length, owedToZones);
   const room = spec.replicas + limits.surge - members.filter((member) => takesRoom(member, spread)).length;
   // A scale-down waits for a machine that is spared, or the pool would keep it in place of one that is known to serve.
   const leaving = without(surplus, health.spared);
@@ -167,7 +168,8 @@ export function plan(pool: PoolState, now: number, checked: boolean): Plan {
     add,
     placements: placed?.slice(0, add) ?? Array<Placement>(add).fill({ spec: target.template }),
     setbacks,
-    zoneSizes: spread?.quotas.sizes,
+    // After a scale-down between windows, to bring a zone back to its earlier size would take another disruption.
+    zoneSizes: gate.isOpen || leaving.length === 0 ? spread?.quotas.sizes : undefined,
     fullZones: spread?.quotas.waiting ?? [],
     slots,
     vacant,
