@@ -23,6 +23,7 @@ async function main(): Promise<void> {
     ...(await import('./proxmox')),
     ...(await import('./speed')),
     ...(await import('./readers')),
+    ...(await import('./upkeep')),
   };
   const wanted = process.argv.slice(2);
   for (const name of [
@@ -45,6 +46,7 @@ async function main(): Promise<void> {
     'proxmox',
     'speed',
     'readers',
+    'upkeep',
   ] as const) {
     const isWanted = wanted.length === 0 || wanted.includes(name) || wanted.includes(name.split('-')[0]!);
     if (isWanted) await parts[name]();
