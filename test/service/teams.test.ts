@@ -96,6 +96,7 @@ const OPERATIONS: Record<string, Operation> = {
   rebootMachine: { role: 'operator' },
   scalePool: { role: 'operator', body: () => ({ replicas: 0 }) },
   restartPool: { role: 'operator' },
+  rebootPool: { role: 'operator' },
   pausePool: { role: 'operator' },
   resumePool: { role: 'operator' },
   createMachine: { role: 'admin', body: machineOf },

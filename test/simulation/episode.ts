@@ -14,6 +14,7 @@ import { sshServers } from './substitutes/ssh-session';
 import { temporalServers } from './temporal';
 import { failRunningWorkflow } from './temporal/workflow';
 import { type Violation, World } from './world';
+import { Receiver } from './world/receiver';
 import { liveAYear } from './year';
 
 export interface EpisodeOptions {
@@ -132,6 +133,7 @@ export async function runEpisode(options: EpisodeOptions): Promise<Episode> {
     if (options.year) world.people.poolFactor = options.year;
     else if (!options.smallPools) world.people.poolFactor = world.random.fork('fleet').pick([1, 1, 6, 16])!;
     startChecker(world);
+    if (options.year) new Receiver(world);
     await setUp(world);
     kernel.mostEvents *= Math.sqrt(world.people.poolFactor);
     await (options.year ? liveAYear(world, options.year) : takeTurns(episode, options, random.fork('turns')));

@@ -23,7 +23,15 @@ const UPGRADES = new Map([
 const REBOOT_WEEK = 16;
 
 /** What goes wrong. Each passes by itself, or is Tenure's to heal. */
-const FAULTS = ['deleteVm', 'stopHost', 'rebootHost', 'breakKubelet', 'killProcess', 'killTemporal'];
+const FAULTS = [
+  'deleteVm',
+  'stopHost',
+  'rebootHost',
+  'breakKubelet',
+  'killProcess',
+  'killTemporal',
+  'takeReceiverDown',
+];
 const FAULTS_A_WEEK = 2;
 
 async function found(world: World, nodes: number) {

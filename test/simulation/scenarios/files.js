@@ -25,6 +25,7 @@ const ON_BOTH = [
   'pools/quotas',
   'pools/recovery',
   'providers/proxmox',
+  'pools/windows',
   'service/pause',
   'service/stale-views',
   'service/teams',

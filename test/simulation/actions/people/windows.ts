@@ -1,8 +1,11 @@
 // People give their pools maintenance windows and a maximum age, and reboot them.
 import { milliseconds } from '../../../../model/duration';
-import { kernel, NO_FRAME } from '../../kernel';
+import { kernel, MINUTE, NO_FRAME } from '../../kernel';
 import type { World } from '../../world';
 import type { Actions, Turn } from '../action';
+import { consoleActions } from '../console';
+import { restart } from '../kubelets';
+import { onNode } from '../nodes';
 import { edit } from './edits';
 import { drawPrecondition, pickPool } from './targets';
 import { adminOf, persist, somebody, tolerating } from './tokens';
@@ -53,6 +56,8 @@ export function endShortAges(world: World) {
   });
 }
 
+const hangKubelet = onNode(1, (turn) => restart(turn, 2 * MINUTE));
+
 export const windowActions: Actions = {
   editPoolWindows: { weight: 0.6, run: (turn) => editWindows(turn, 'Pool', pickPool(turn)?.metadata.name) },
 
@@ -68,6 +73,23 @@ export const windowActions: Actions = {
       return (
         name && edit(turn, { kind: 'Pool', name, what: `maxAge ${maxAge}` }, (spec) => (spec.maxAge = maxAge))
       );
+    },
+  },
+
+  /** Chance alone seldom keeps a Node of such a pool unhealthy for its whole timeout. */
+  hangRebootableMachine: {
+    weight: 0.5,
+    async run(turn) {
+      const { world, random } = turn;
+      const name = pickPool(turn, ({ status }) => status.ready)?.metadata.name;
+      if (!name) return;
+      const gently = { healing: ['reboot', 'replace'], unhealthyAfter: { Ready: '5s' } };
+      await edit(turn, { kind: 'Pool', name, what: 'healing by reboot' }, (spec) =>
+        Object.assign(spec, gently),
+      );
+      const members = [...world.records.machines.values()].filter(({ owner }) => owner?.name === name);
+      const aim = [random.pick(members)?.metadata.name];
+      return random.pick([consoleActions.stopHost, hangKubelet])!.run({ ...turn, aim });
     },
   },
 
