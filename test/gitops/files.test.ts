@@ -203,6 +203,23 @@ describeUnlessMissing(TEMPLATING_MISSING, 'the shipped files', () => {
     });
   });
 
+  test("Tenure's chart mounts a service account's token only in an API whose configuration names it", () => {
+    const mountedWith = (config: object) =>
+      objectsIn(
+        helmTemplate('tenure', 'deploy/chart', {
+          image: { repository: 'tenure' },
+          config: { providers: { local: { type: 'local' } }, ...config },
+        }),
+      )
+        .filter(({ metadata }) => ['tenure-api', 'tenure-worker'].includes(metadata.name))
+        .flatMap(({ kind, spec }) =>
+          kind === 'Deployment' ? spec.template.spec.automountServiceAccountToken : [],
+        );
+    const token = { file: '/var/run/secrets/kubernetes.io/serviceaccount/token' };
+    expect(mountedWith({})).toEqual([false, false]);
+    expect(mountedWith({ oidc: { workloads: [{ token }] } })).toEqual([true, false]);
+  });
+
   test("Argo CD's health check reads the controller's status, with none of Lua's libraries", () => {
     const { data } = parse(read('deploy/argocd.yaml'));
     expect(Object.keys(data).sort()).toEqual(

@@ -16,7 +16,9 @@ spec:
     matchLabels: {{- include "tenure.selector" $component | nindent 6 }}
   template:
     {{- include "tenure.pod" $part | nindent 4 }}
-      automountServiceAccountToken: false
+      {{- /* Only an API that reads this cluster's keys, to check pods' identity tokens, needs a token of its own. */}}
+      {{- $workloads := dig "oidc" "workloads" list $.Values.config | toJson }}
+      automountServiceAccountToken: {{ and (eq $component "api") (contains "/kubernetes.io/serviceaccount/" $workloads) }}
       containers:
         - {{- include "tenure.container" $part | nindent 10 }}
           args: [{{ $component }}]
