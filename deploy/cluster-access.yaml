@@ -28,6 +28,13 @@ rules:
   # Volumes that have to detach.
   - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch] }
   - { apiGroups: [''], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get] }
+  # Only for `servingCertificates: approve`.
+  - { apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch] }
+  - { apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update] }
+  - apiGroups: [certificates.k8s.io]
+    resources: [signers]
+    resourceNames: [kubernetes.io/kubelet-serving]
+    verbs: [approve]
   # The fence. Whoever writes a policy that reads ConfigMaps must be allowed to get them all.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]

@@ -12,7 +12,7 @@ import { hasStatus, type KubeApi } from './api';
 import { ClusterConnection } from './cluster-connection';
 import { isNodeOf, type MachineIdentity } from './identity';
 import type { Informer, Snapshot } from './informer';
-import type { KubeObject, Node, Pod, VolumeAttachment } from './objects';
+import type { CertificateRequest, KubeObject, Node, Pod, VolumeAttachment } from './objects';
 
 const ROLES_READ_WITHIN_MS = 4_000;
 
@@ -44,6 +44,7 @@ export class ClusterClient {
   readonly budgets: Cached<KubeObject>;
   readonly attachments: Cached<VolumeAttachment>;
   readonly secretNames: Cached<KubeObject>;
+  readonly servingRequests: Cached<CertificateRequest>;
 
   constructor(
     private readonly connection: ClusterConnection,
@@ -55,6 +56,7 @@ export class ClusterClient {
     this.budgets = this.checked(connection.budgets);
     this.attachments = this.checked(connection.attachments);
     this.secretNames = this.checked(connection.secretNames);
+    this.servingRequests = this.checked(connection.servingRequests);
   }
 
   readonly api = async (): Promise<KubeApi> => this.check(await this.connection.api());

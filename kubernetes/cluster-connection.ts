@@ -5,7 +5,8 @@ import { parseGeneratedSecret } from '../model/cluster/managed/state';
 import type { KubeApi } from './api';
 import { connectionTo } from './connection';
 import { Informer } from './informer';
-import type { KubeObject, Node, Pod, VolumeAttachment } from './objects';
+import type { CertificateRequest, KubeObject, Node, Pod, VolumeAttachment } from './objects';
+import { CERTIFICATE_REQUESTS, SERVING_SIGNER } from './serving/requests';
 
 export const SECRETS = '/api/v1/namespaces/kube-system/secrets';
 
@@ -17,6 +18,7 @@ export class ClusterConnection {
   readonly budgets: Informer<KubeObject>;
   readonly attachments: Informer<VolumeAttachment>;
   readonly secretNames: Informer<KubeObject>;
+  readonly servingRequests: Informer<CertificateRequest>;
   /** Only the one cluster can answer with a managed cluster's certificate, so any answer proves which it is. */
   private readonly managedId?: string;
   /** The last answer through each content of the secret. */
@@ -49,6 +51,9 @@ export class ClusterConnection {
       clock,
     );
     this.secretNames = new Informer(this.api, SECRETS, clock, { metadataOnly: true });
+    this.servingRequests = new Informer(this.api, CERTIFICATE_REQUESTS, clock, {
+      fieldSelector: `spec.signerName=${SERVING_SIGNER}`,
+    });
   }
 
   /** A cluster has no ID of its own. The UID of its `kube-system` namespace serves as one. */

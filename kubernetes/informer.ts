@@ -10,6 +10,7 @@ export interface InformerOptions<Item> {
   metadataOnly?: boolean;
   /** Hears of each event of the watch, with the key of its object. A new list shows as a new `items`. */
   onEvent?: (key: string, item: Item | undefined) => void;
+  fieldSelector?: string;
 }
 
 /** The objects by `namespace/name`, and the API from which they came. */
@@ -112,9 +113,11 @@ export class Informer<Item extends KubeObject> {
     return this.options.slim?.(lighter) ?? lighter;
   }
 
-  private asking(kind: string): { headers?: Record<string, string> } {
-    return this.options.metadataOnly
-      ? { headers: { accept: `application/json;as=${kind};g=meta.k8s.io;v=v1` } }
-      : {};
+  private asking(kind: string): Partial<Record<'headers' | 'query', Record<string, string>>> {
+    const { metadataOnly, fieldSelector } = this.options;
+    return {
+      ...(metadataOnly && { headers: { accept: `application/json;as=${kind};g=meta.k8s.io;v=v1` } }),
+      ...(fieldSelector && { query: { fieldSelector } }),
+    };
   }
 }

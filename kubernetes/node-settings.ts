@@ -2,9 +2,10 @@
 import type { Role } from '../model/machine/roles';
 import type { NodeSettings } from '../model/machine/settings';
 import { canonicalJson } from '../model/manifests/difference';
-import { hasStatus, type KubeApi } from './api';
+import type { KubeApi } from './api';
 import { nodePath } from './cluster-client';
 import { machineUidOf, marksOf } from './identity';
+import { patchCurrent } from './node-patch';
 import type { Node, Taint } from './objects';
 
 /** This annotation holds the labels and taints that Tenure has set last, so that it knows which ones to remove. */
@@ -89,22 +90,11 @@ export async function reclaim(api: KubeApi, node: Node, uid: string): Promise<No
 
 const OUTDATED = { key: 'tenure/outdated', effect: 'PreferNoSchedule' };
 
-/**
- * Adds or removes the taint that keeps evicted pods off a Node that goes next. The list of taints is replaced whole, so
- * a Node that has changed since it was read is read again.
- */
-export async function setOutdated(api: KubeApi, node: Node, isOutdated: boolean, tries = 3): Promise<void> {
-  const { metadata, spec: { taints = [] } = {} } = node;
-  const others = taints.filter(({ key }) => key !== OUTDATED.key);
-  if (others.length < taints.length === isOutdated) return;
-  try {
-    await api.patch(node, nodePath(metadata.name), {
-      metadata: { resourceVersion: metadata.resourceVersion },
-      spec: { taints: isOutdated ? [...others, OUTDATED] : others },
-    });
-  } catch (error) {
-    const current = hasStatus(error, 409) && tries > 1 && (await api.find<Node>(nodePath(metadata.name)));
-    if (!current || current.metadata.uid !== metadata.uid) throw error;
-    await setOutdated(api, current, isOutdated, tries - 1);
-  }
+/** Adds or removes the taint that keeps evicted pods off a Node that goes next. The list of taints is replaced whole. */
+export async function setOutdated(api: KubeApi, node: Node, isOutdated: boolean): Promise<void> {
+  await patchCurrent(api, node, ({ spec: { taints = [] } = {} }) => {
+    const others = taints.filter(({ key }) => key !== OUTDATED.key);
+    if (others.length < taints.length === isOutdated) return undefined;
+    return { spec: { taints: isOutdated ? [...others, OUTDATED] : others } };
+  });
 }

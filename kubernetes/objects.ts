@@ -1,4 +1,5 @@
 import type * as apps from 'kubernetes-types/apps/v1';
+import type * as certificates from 'kubernetes-types/certificates/v1';
 import type * as coordination from 'kubernetes-types/coordination/v1';
 import type * as core from 'kubernetes-types/core/v1';
 import type { ObjectMeta } from 'kubernetes-types/meta/v1';
@@ -17,6 +18,7 @@ export type Secret = KubeObject<core.Secret>;
 export type VolumeAttachment = KubeObject<storage.VolumeAttachment>;
 export type Lease = KubeObject<With<coordination.Lease, 'spec'>>;
 export type Workload = KubeObject<With<apps.Deployment | apps.DaemonSet, 'spec'>>;
+export type CertificateRequest = KubeObject<certificates.CertificateSigningRequest>;
 export type Condition = core.NodeCondition;
 export type Taint = core.Taint;
 

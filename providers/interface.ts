@@ -42,6 +42,8 @@ export interface Instance {
   /** Its state in the platform's own words. Users read it while they wait. */
   detail: string;
   addresses: string[];
+  /** The DNS names that the platform gives it, and that its cloud controller puts on its Node. */
+  hostnames?: string[];
   /**
    * For a type with `staticAddresses`: the address that its create gave it, in any state and whatever its guest reports,
    * or null if that gave it none. It is left out if that is unknown. `discover` with an ID may take more calls to find it.

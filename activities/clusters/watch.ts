@@ -1,3 +1,5 @@
+import { approvesServingCertificates } from '../../model/cluster/managed/state';
+import { ServingCertificates } from '../nodes/serving-certificates';
 import { isDeepStrictEqual } from 'node:util';
 import type { ClusterClient } from '../../kubernetes/cluster-client';
 import { healthIn, readHealth } from '../../kubernetes/health';
@@ -21,7 +23,7 @@ type Seen = Pick<ClusterStatus, 'state' | 'message' | 'machines' | 'controlPlane
 export interface ClusterWatchActivities {
   /**
    * Signals the cluster's Running machines when their Nodes' health changes, and gives the Nodes their machines' edited
-   * labels and taints. Returns when the Cluster's own status changes.
+   * labels and taints, and their serving certificates. Returns when the Cluster's own status changes.
    */
   watchNodes(name: string, spec: ClusterSpec, known: Seen): Promise<Seen & { failoverMs?: number }>;
 }
@@ -32,18 +34,18 @@ const ROUND_MS = 5_000;
 /** A round takes time for each machine, so a large cluster whose Nodes keep changing has fewer rounds. */
 const REST = { eachMs: 6, longestMs: 2_000 };
 
-export function clusterWatchActivities({
-  store,
-  clusters,
-  providers,
-  ownership,
-  watcherFailoverMs: failoverMs,
-}: Services): ClusterWatchActivities {
+export function clusterWatchActivities(services: Services): ClusterWatchActivities {
+  const { store, clusters, providers, ownership, watcherFailoverMs: failoverMs } = services;
+  /** By the cluster's name. They outlast an activity, which returns at each change of its cluster's status. */
+  const approvers = new Map<string, ServingCertificates>();
   return {
     async watchNodes(name, spec, { state, message, machines: count, controlPlaneOwner }) {
       const client = clusters.get(spec);
       const owner = new ControlPlaneOwner(ownership, name, controlPlaneOwner, store.clock);
       const waitingPools = new WaitingPools(store, name, spec.windows);
+      if (!approvesServingCertificates(spec)) approvers.delete(name);
+      else if (!approvers.has(name)) approvers.set(name, new ServingCertificates(services, name));
+      const approver = approvers.get(name);
       const began = store.clock.now();
       let last = { fingerprint: '', at: 0 };
       // `sleep` throws when the activity is cancelled, which ends the loop.
@@ -57,6 +59,7 @@ export function clusterWatchActivities({
         let refusal = '';
         const error = await cached
           .then(async (nodes) => {
+            approver?.look(client, spec, machines);
             await signalHealth(store, client, nodes, machines);
             const pause = await store.pause.current();
             const current = machines.filter((machine) => !hasRestoredSettings(pause, machine));
@@ -76,7 +79,7 @@ export function clusterWatchActivities({
         await sleep(restMs, store.clock);
         const seen: Seen = {
           state: error ? 'Unreachable' : 'Ready',
-          message: error || refusal,
+          message: error || refusal || (approver?.problem ?? ''),
           machines: machines.length,
           controlPlaneOwner: owner.current,
         };

@@ -2,7 +2,13 @@
 import pLimit from 'p-limit';
 import { hasStatus, ignoringStatus } from '../../kubernetes/api';
 import { type ClusterClient, nodePath } from '../../kubernetes/cluster-client';
-import { drainRecordOf, hasComeBack } from '../../kubernetes/cordon';
+import {
+  drainRecordOf,
+  hasComeBack,
+  isExcludedByTenure,
+  leavingLoadBalancers,
+  rejoinLoadBalancers,
+} from '../../kubernetes/cordon';
 import { holdsUpDrain, NOT_CORDONED } from '../../kubernetes/drain';
 import { identityOf, machineUidOf, marksOf, nodeIn } from '../../kubernetes/identity';
 import { clearForTaints } from '../../kubernetes/no-execute';
@@ -42,6 +48,10 @@ export async function syncNodes(cluster: WatchedCluster, machines: MachineRecord
 async function syncNode(cluster: WatchedCluster, machine: MachineRecord, node: Node): Promise<string[]> {
   if (hasRegisteredAgain(node, machine)) return restore(cluster, machine, node);
   await endUndoneDrain(cluster, machine, node);
+  if (isExcludedByTenure(node) && !node.spec?.unschedulable) {
+    await rejoinLoadBalancers(await cluster.client.api(), node);
+    return [''];
+  }
   if (await labelServerConfig(cluster, machine, node)) return [''];
   const { spec, generation, initialNode } = machine;
   if (!generation || hasSettings(node, spec.node)) return [];
@@ -90,12 +100,16 @@ async function restore(
     ? undefined
     : // The Node can do without it, so a provider that is away holds nothing up.
       await providerIdOf(providers, ref).catch(() => undefined);
+  const excluded = shouldBeCordoned(status) ? leavingLoadBalancers(node) : {};
   await applySettings(await client.api(), node, {
     // Its kubelet has registered with the taints of its join. Later edits follow in the next round.
     wanted: appliedTo(node) ?? { labels: spec.node?.labels, taints: first?.taints },
     initial: { ...first, taints: spec.adopt ? evictingTaints(first) : first?.taints },
     roles: spec.roles,
-    marks: { ...marks, labels: { ...ownLabelsOf(node, ref), ...spec.node?.labels, ...marks.labels } },
+    marks: {
+      ...marks,
+      labels: { ...excluded, ...ownLabelsOf(node, ref), ...spec.node?.labels, ...marks.labels },
+    },
     spec: {
       providerID,
       unschedulable: shouldBeCordoned(status) || undefined,

@@ -4,7 +4,7 @@ import { type Role, UID_ANNOTATION, UID_LABEL } from '../../model/machine/roles'
 import type { NodeSettings } from '../../model/machine/settings';
 import type { KubeApi } from '../api';
 import { nodePath } from '../cluster-client';
-import { WITHOUT_DRAIN_RECORD } from '../cordon';
+import { rejoiningLoadBalancers, WITHOUT_DRAIN_RECORD } from '../cordon';
 import { marksOf } from '../identity';
 import { APPLIED, applySettings, evictingTaints, setOutdated } from '../node-settings';
 import type { Node } from '../objects';
@@ -48,7 +48,10 @@ export async function markNode(
   });
 }
 
-/** The Node keeps the labels and taints of its spec, and stays cordoned if it is. */
+/**
+ * The Node keeps the labels and taints of its spec, and stays cordoned if it is. It is back in its load balancers, because
+ * nobody would put it there after its uncordon.
+ */
 export async function unmarkNode(api: KubeApi, node: Node, { distribution }: ClusterSpec): Promise<void> {
   await setOutdated(api, node, false);
   // On RKE2 and k3s the label can come back, so an empty annotation says that the Node has no machine.
@@ -58,6 +61,6 @@ export async function unmarkNode(api: KubeApi, node: Node, { distribution }: Clu
     ...WITHOUT_DRAIN_RECORD,
   };
   await api.patch(node, nodePath(node.metadata.name), {
-    metadata: { labels: { [UID_LABEL]: null }, annotations },
+    metadata: { labels: { [UID_LABEL]: null, ...rejoiningLoadBalancers(node) }, annotations },
   });
 }

@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { stringify } from 'yaml';
+import { approvesServingCertificates } from '../../model/cluster/managed/state';
 import type { ClusterSpec } from '../../model/cluster/schema';
 import { isServer, type Role, UID_LABEL } from '../../model/machine/roles';
 import type { MachineSpec } from '../../model/machine/schema';
@@ -46,12 +47,14 @@ export function kubeletLabels({ uid, node }: JoinRequest): string[] {
     .map(([key, value]) => `${key}=${value}`);
 }
 
-/** The kubelet's arguments beyond its labels. RKE2 and k3s tell it of a cloud controller themselves. */
+/** The kubelet's arguments beyond its labels. RKE2 and k3s tell it of a cloud controller, and give it a serving certificate, themselves. */
 export function kubeletArguments({ node, cluster }: JoinRequest): [name: string, value: string][] {
-  const external = cluster.cloudProvider && cluster.distribution === 'kubeadm';
-  return Object.entries({ ...(external && { 'cloud-provider': 'external' }), ...node?.kubeletArgs }).map(
-    ([name, value]) => [name, String(value)],
-  );
+  const own = cluster.distribution === 'kubeadm' && {
+    ...(cluster.cloudProvider && { 'cloud-provider': 'external' }),
+    // The same setting in the cluster's KubeletConfiguration would also reach the hosts that are not Tenure's.
+    ...(approvesServingCertificates(cluster) && { 'rotate-server-certificates': true }),
+  };
+  return Object.entries({ ...own, ...node?.kubeletArgs }).map(([name, value]) => [name, String(value)]);
 }
 
 /** Merges Tenure's settings recursively over the machine's own `joinConfig`. */

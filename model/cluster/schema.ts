@@ -56,6 +56,11 @@ const clusterFields = mapping({
     .describe(
       "Set it if the cluster runs its platform's cloud controller. The kubelet is told so, and its Node gets its providerID as soon as it registers.",
     ),
+  servingCertificates: oneOf('approve', 'ignore')
+    .optional()
+    .describe(
+      "Whether new kubelets ask for serving certificates, and Tenure approves its machines' requests. The default is approve for a cluster that Tenure manages, and ignore for any other.",
+    ),
   certificates: mapping({
     caKey: secretReference.describe('The file ca.key.'),
     frontProxyCa: secretReference.describe('The file front-proxy-ca.crt.'),

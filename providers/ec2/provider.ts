@@ -320,6 +320,7 @@ function instanceOf(found: Ec2Instance, uid: string): Instance {
     poweredOff: State!.Name === 'stopped' || undefined,
     detail: cause ? `${State!.Name}: ${cause}` : State!.Name!,
     addresses: [PrivateIpAddress, PublicIpAddress, Ipv6Address].flatMap((address) => address || []),
+    hostnames: [found.PrivateDnsName, found.PublicDnsName].flatMap((name) => name || []),
     providerId: `aws:///${Placement?.AvailabilityZone}/${id}`,
   };
 }

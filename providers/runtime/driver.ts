@@ -50,6 +50,7 @@ const instance = z.object({
   state: z.enum(PROVIDER_STATES, { error: `must be one of ${PROVIDER_STATES.join(', ')}` }),
   detail: z.string(),
   addresses: z.array(z.string()),
+  hostnames: z.array(z.string()).optional(),
   staticAddress: z.string().max(64).nullish(),
   providerId: z.string().optional(),
   poweredOff: z.boolean().optional(),

@@ -165,6 +165,28 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'the tutorial, on e
     expect((firstNode = await appIsRunning())).toMatch(/^workers-/);
   });
 
+  test('each kubelet serves with a certificate that Tenure has approved', async () => {
+    for (const { metadata } of await site.tenure.machines.list({ cluster: 'demo' })) {
+      await eventually(async () => {
+        const { items } = JSON.parse(await kubectl('get certificatesigningrequests -o json'));
+        expect(items).toContainEqual(
+          expect.objectContaining({
+            spec: expect.objectContaining({
+              signerName: 'kubernetes.io/kubelet-serving',
+              username: `system:node:${metadata.name}`,
+            }),
+            status: {
+              certificate: expect.any(String),
+              conditions: [expect.objectContaining({ reason: 'TenureApproved' })],
+            },
+          }),
+        );
+      });
+      // A kubelet that has asked for a certificate accepts no connection until it has one.
+      expect(await kubectl(`get --raw /api/v1/nodes/${metadata.name}/proxy/healthz`)).toBe('ok');
+    }
+  });
+
   test("no key is in an instance's user data or on its console", async () => {
     const [server] = await site.tenure.machines.list({ pool: 'control-plane' });
     const files = hypervisor.traces(server!.metadata.name).filter((file) => /\.(seed\.iso|log)$/.test(file));

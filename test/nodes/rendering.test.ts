@@ -347,6 +347,23 @@ describe('RKE2 and k3s', () => {
     });
   });
 
+  test.each<[object, object, string[]]>([
+    [{ endpoint: { host: 'api.example' } }, {}, ['true']],
+    [{ endpoint: { host: 'api.example' }, servingCertificates: 'ignore' }, {}, []],
+    [{ endpoint: { host: 'api.example' } }, { 'rotate-server-certificates': false }, ['false']],
+    [{}, {}, []],
+  ])(
+    'a kubelet of the cluster %j, with %j, asks for a serving certificate: %j',
+    async (spec, kubeletArgs, values) => {
+      const cluster = { distribution: 'kubeadm', ...spec };
+      const { content } = (await kubeadmJoin(request({ cluster, node: { kubeletArgs } } as never))).files[0]!;
+      const flags: Record<string, string>[] = parse(content).nodeRegistration.kubeletExtraArgs;
+      expect(
+        flags.filter(({ name }) => name === 'rotate-server-certificates').map(({ value }) => value),
+      ).toEqual(values);
+    },
+  );
+
   test("a kubelet is told of the cluster's cloud controller", async () => {
     const cluster = (distribution: string) => ({ distribution, cloudProvider: 'external' }) as never;
     expect((await joinOf('rke2', { cluster: cluster('rke2') })).config['cloud-provider-name']).toBe(

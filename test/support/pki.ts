@@ -12,11 +12,17 @@ export function newKey() {
 const openssl = (args: string[], input?: string) =>
   execFileSync('openssl', args, { input, encoding: 'utf8', stdio: 'pipe' });
 
-export function newRequest(dir: string, subject: string) {
+/** `names` are such as `DNS:web,IP:192.0.2.1`. */
+export function newRequest(dir: string, subject: string, names?: string) {
   const keyFile = join(mkdtempSync(join(dir, 'key-')), 'key');
   const key = newKey();
   writeFileSync(keyFile, key);
-  return { key, keyFile, request: openssl(['req', '-new', '-key', keyFile, '-subj', subject]) };
+  const extensions = names ? ['-addext', `subjectAltName=${names}`] : [];
+  return {
+    key,
+    keyFile,
+    request: openssl(['req', '-new', '-key', keyFile, '-subj', subject, ...extensions]),
+  };
 }
 
 /** A certificate authority whose files are in a folder. */

@@ -14,6 +14,10 @@ export const isManaged = (spec: ClusterSpec): boolean => spec.endpoint !== undef
 export const awaitsTakeover = ({ spec, managed }: Pick<ClusterRecord, 'spec' | 'managed'>): boolean =>
   Boolean(spec.kubeconfig && spec.version && !managed);
 
+/** The spec must come from `accessOf`. The default is not stored, so that it changes no Cluster that exists. */
+export const approvesServingCertificates = (spec: ClusterSpec): boolean =>
+  spec.servingCertificates ? spec.servingCertificates === 'approve' : isManaged(spec);
+
 /** The version that a new machine with these roles gets. Returns nothing unless the cluster is managed. */
 export function versionFor(
   cluster: ClusterRecord | undefined,

@@ -4,7 +4,7 @@ import { isServerNode, isUnreachable } from '../../../kubernetes/objects';
 import { UID_LABEL } from '../../../model/machine/roles';
 import { kernel, SECOND } from '../kernel';
 import type { Kubelet } from '../world/kubernetes/kubelet';
-import { isSameTaint, retaint, taintsOn } from '../world/kubernetes/node-objects';
+import { EXCLUDED, isSameTaint, retaint, taintsOn } from '../world/kubernetes/node-objects';
 import type { Actions } from './action';
 import { restart } from './kubelets';
 import { type NodeTurn, onCluster, onNode } from './nodes';
@@ -36,6 +36,15 @@ export const kubectlActions: Actions = {
   cordon: onNode(0.4, (turn) => setCordon(turn, true), hasNode),
 
   uncordon: onNode(0.5, (turn) => setCordon(turn, false), isCordoned),
+
+  excludeFromLoadBalancers: onNode(
+    0.2,
+    ({ cluster, name, say }) => {
+      say('kubectl label node % --overwrite, to take it out of its load balancers');
+      cluster.api.objects.patch('nodes', name, { metadata: { labels: { [EXCLUDED]: 'true' } } });
+    },
+    (kubelet) => hasNode(kubelet) * (1 + 10 * isCordoned(kubelet)),
+  ),
 
   /** Someone who is short of room takes a drained Node back for a moment. */
   borrowNode: onNode(

@@ -1,5 +1,6 @@
 // What goes wrong with kubelets and with joins, and the nodes that people join by hand.
 import { DAY, HOUR, kernel, MINUTE, SECOND } from '../kernel';
+import { askForCertificate } from '../world/kubernetes/controllers/serving-certificates';
 import type { Kubelet } from '../world/kubernetes/kubelet';
 import type { Actions, Turn } from './action';
 import { faultMs } from './console';
@@ -73,6 +74,18 @@ export const kubeletActions: Actions = {
     report(problem);
     world.lasting(ms, () => report());
   }),
+
+  askForCertificate: onNode(
+    0.4,
+    ({ random, kubelet, cluster, say }) => {
+      const more = random.pick([[], ['192.0.2.200'], ['kubernetes.default.svc'], ['another-node']])!;
+      say(
+        `the kubelet of % asks for a serving certificate, with ${more[0] ?? 'nothing'} beside its own names`,
+      );
+      cluster.after(0, () => askForCertificate(kubelet, more));
+    },
+    ({ isInTouch, options }) => Number(isInTouch) * (options.asksForCertificate ? 5 : 1),
+  ),
 
   slowKubelet: onNode(0.3, ({ world, random, kubelet, say }) => {
     kubelet.lagMs = random.spread(SECOND, 20 * SECOND);

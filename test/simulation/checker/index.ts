@@ -10,6 +10,7 @@ import { judgeOfHealing } from './healing';
 import { Ledger } from './ledger';
 import { checkLeftovers } from './leftovers';
 import { checkForLoops } from './loops';
+import { checkNodeAccess } from './node-access';
 import { checkNodes } from './nodes';
 import { checkNotifications } from './notifications';
 import { checkPoolDecisions } from './pool-decisions';
@@ -39,6 +40,7 @@ export function startChecker(world: World) {
   checkQuotas(ledger);
   checkProofs(ledger);
   checkNodes(ledger);
+  checkNodeAccess(ledger);
   checkEtcd(ledger);
   checkNotifications(ledger);
   checkUpgrades(ledger);

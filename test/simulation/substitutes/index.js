@@ -15,6 +15,7 @@ module.exports = {
   'kubernetes/managed/certificates': 'certificates',
   'kubernetes/managed/etcd-snapshot': 'etcd-snapshot',
   'kubernetes/takeover/probe': 'probe',
+  'kubernetes/serving/claims': 'claims',
   'providers/ssh/session': 'ssh-session',
   'store/stored/definition': 'stored-definition',
   'test/support/listener': 'listener',

@@ -80,7 +80,13 @@ export class Cluster extends Emitter<{ silenced: [nodeName: string] }> {
         : `K10${sha256(this.api.ca)}`;
 
     const kubeconfig = { secret: `${name}-kubeconfig` };
-    const spec = { distribution, kubeconfig, ...(cloudController && { cloudProvider: 'external' as const }) };
+    const approves = world.random.fork(`certificates of ${name}`).chance(0.3);
+    const spec = {
+      distribution,
+      kubeconfig,
+      ...(approves && { servingCertificates: 'approve' as const }),
+      ...(cloudController && { cloudProvider: 'external' as const }),
+    };
     this.manifest = { apiVersion: 'tenure/v1', kind: 'Cluster', metadata: { name }, spec };
     if (!api) world.writeSecret(kubeconfig.secret, this.api.kubeconfig());
 

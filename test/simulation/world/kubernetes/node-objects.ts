@@ -7,6 +7,7 @@ import type { ObjectStore } from './api/store';
 export const NOT_READY = 'node.kubernetes.io/not-ready';
 export const UNREACHABLE = 'node.kubernetes.io/unreachable';
 export const UNSCHEDULABLE = 'node.kubernetes.io/unschedulable';
+export const EXCLUDED = 'node.kubernetes.io/exclude-from-external-load-balancers';
 export const UNINITIALIZED = 'node.cloudprovider.kubernetes.io/uninitialized';
 
 export const taintsOn = (node: Node | undefined) => node?.spec?.taints ?? [];

@@ -12,6 +12,7 @@ export interface Registration {
   nodeName: string;
   labels: Record<string, string>;
   taints: Taint[];
+  asksForCertificate?: boolean;
 }
 
 const QUOTED = String.raw`"([^"\\]*(?:\\.[^"\\]*)*)"`;
@@ -64,6 +65,7 @@ export function kubeadmRegistration(config: string): Registration {
   return {
     nodeName: /^ {2}name: "(.*)"/m.exec(block)![1]!,
     labels: labelsOf(labels!.split(',')),
+    asksForCertificate: /rotate-server-certificates("\s+value)?: "true"/.test(block),
     taints: taints.map((text) => ({
       key: valueIn(text, 'key')!,
       value: valueIn(text, 'value') || undefined,

@@ -52,6 +52,7 @@ const KINDS: Record<string, Record<string, Omit<Resource, 'name' | 'kind' | 'api
   },
   'apps/v1': { DaemonSet: WORKLOAD, Deployment: WORKLOAD, ReplicaSet: WORKLOAD, StatefulSet: WORKLOAD },
   'batch/v1': { Job: WORKLOAD },
+  'certificates.k8s.io/v1': { CertificateSigningRequest: { ...GLOBAL, hasStatus: true } },
   'policy/v1': { PodDisruptionBudget: WORKLOAD },
   'coordination.k8s.io/v1': { Lease: NAMESPACED },
   'storage.k8s.io/v1': { CSINode: GLOBAL, VolumeAttachment: { ...GLOBAL, hasStatus: true } },

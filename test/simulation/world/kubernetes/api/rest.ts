@@ -34,7 +34,8 @@ export class Rest {
       evict(this.objects, key, body.deleteOptions, dryRun);
       return { kind: 'Status', apiVersion: 'v1', status: 'Success', code: 201 };
     }
-    if (subresource && !(subresource === 'status' && resource.hasStatus)) throw noSuchPath();
+    const isApproval = subresource === 'approval' && resource.name === 'certificatesigningrequests';
+    if (subresource && !isApproval && !(subresource === 'status' && resource.hasStatus)) throw noSuchPath();
 
     if (verb === 'list') return this.list(resource, request);
     if (verb === 'watch') return watch(this.api, request);
