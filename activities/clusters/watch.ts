@@ -1,16 +1,16 @@
-import { approvesServingCertificates } from '../../model/cluster/managed/state';
-import { ServingCertificates } from '../nodes/serving-certificates';
 import { isDeepStrictEqual } from 'node:util';
 import type { ClusterClient } from '../../kubernetes/cluster-client';
 import { healthIn, readHealth } from '../../kubernetes/health';
 import { identityOf } from '../../kubernetes/identity';
 import type { Node } from '../../kubernetes/objects';
+import { approvesServingCertificates } from '../../model/cluster/managed/state';
 import type { ClusterSpec, ClusterStatus } from '../../model/cluster/schema';
 import { hasRestoredSettings } from '../../model/installation/pause';
 import { sentenceOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { Store } from '../../store';
 import { markPoolNodes } from '../nodes/pool-nodes';
+import { ServingCertificates } from '../nodes/serving-certificates';
 import { syncNodes } from '../nodes/sync';
 import { WaitingPools } from '../pools/windows';
 import { runsWithFailover } from '../runtime/context';

@@ -25,8 +25,8 @@ export interface Change {
 }
 
 /**
- * Collects the changes of one look at the records, in the order in which the receiver is to get them. A notification's ID
- * follows from what it says, so it is the same whichever process finds it.
+ * Collects the changes of one look at the records, in the order in which the receiver is to get them. The ID of a failure
+ * or of an ending follows from its record, so it stays the same if a restore has it found again.
  */
 export class Changes {
   readonly list: Change[] = [];
@@ -71,8 +71,13 @@ export class Changes {
     const isDue = isFinal ?? this.now - since >= PROBLEMS[type].afterMs;
     if (this.told[key] || !isDue || !isWanted(this.settings, type, subject.cluster)) return;
     for (const other of this.namesakesOf(type, subject)) this.resolve(other);
-    const time = new Date(since).toISOString();
-    this.add(key, { type, subject, time }, { id: digestOf(key, time), time, reason, message });
+    // A step can be stuck twice since its one start, so the time of the report tells the two apart.
+    const time = new Date(this.now).toISOString();
+    this.add(
+      key,
+      { type, subject, time },
+      { id: digestOf(key, time), time: new Date(since).toISOString(), reason, message },
+    );
   }
 
   addWork({ type, subject, goal, isOver, from, message }: Work): void {

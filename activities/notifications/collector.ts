@@ -40,7 +40,7 @@ export class Collector {
     await this.append(settings, async (changes) => {
       changes.addFailures([...earlier, ...machines], current);
       await this.resolvePassed(changes, current);
-      if (changes.list.length > 0) changes.forgetOldFailures();
+      changes.forgetOldFailures();
     });
     if (!isWide) return;
     this.wideReads.push(now);

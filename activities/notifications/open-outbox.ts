@@ -16,14 +16,11 @@ export class OpenOutbox {
   /** It is called when a batch has been added. */
   onAppend = (): void => {};
   private weight = 0;
-  private horizon: number;
 
   private constructor(
     private readonly store: NotificationStore,
     readonly state: Outbox,
-  ) {
-    this.horizon = state.horizon;
-  }
+  ) {}
 
   static async open(store: NotificationStore, name: string): Promise<OpenOutbox> {
     const state = await store.read(name);
@@ -40,19 +37,19 @@ export class OpenOutbox {
 
   /** It is stored with the next batch. */
   moveHorizon(time: number): void {
-    this.horizon = Math.max(this.horizon, time);
+    this.state.horizon = Math.max(this.state.horizon, time);
   }
 
   /** Returns false if another attempt's batch has come first. */
   async append(changes: Change[]): Promise<boolean> {
-    const { state, horizon } = this;
+    const { state } = this;
     for (let start = 0; start < changes.length; start += CHANGES_A_BATCH) {
       const some = changes.slice(start, start + CHANGES_A_BATCH);
       const notifications = some.flatMap(({ notification }) => notification ?? []);
       const batch = {
         notifications,
         told: Object.fromEntries(some.map(({ key, told }) => [key, told])),
-        horizon: start + some.length === changes.length ? horizon : state.horizon,
+        horizon: state.horizon,
         total: state.total + notifications.length,
       };
       if (!(await this.store.writeBatch(state, state.next, batch))) {
@@ -80,7 +77,6 @@ export class OpenOutbox {
   private async take({ told, horizon, total }: NotificationBatch): Promise<void> {
     await this.change({ number: this.state.next, batch: { told, horizon, total } });
     this.weight += Object.keys(this.state.told).length / 100;
-    this.moveHorizon(horizon);
     this.onAppend();
   }
 

@@ -18,10 +18,13 @@ export interface Work {
 
 /** Work that was over before the `horizon` is no news. */
 export function workIn({ pools, clusters }: Surveyed, horizon: number): Work[] {
-  return [...pools.flatMap((pool) => workOnPool(pool, horizon)), ...clusters.flatMap(workOnCluster)];
+  return [
+    ...pools.flatMap((pool) => [...rolloutOf(pool, horizon), ...rebootOf(pool, horizon)]),
+    ...clusters.flatMap((cluster) => [...restoreOf(cluster, horizon), ...upgradeOf(cluster)]),
+  ];
 }
 
-function workOnPool(record: PoolRecord, horizon: number): Work[] {
+function rolloutOf(record: PoolRecord, horizon: number): Work[] {
   const { status, history } = record;
   const revision = history?.at(-1);
   const goal = String(revision?.number ?? 1);
@@ -39,7 +42,40 @@ function workOnPool(record: PoolRecord, horizon: number): Work[] {
   ];
 }
 
-function workOnCluster(record: ClusterRecord): Work[] {
+function rebootOf(record: PoolRecord, horizon: number): Work[] {
+  const { reboot, status, deletion } = record;
+  if (!reboot) return [];
+  const goal = String(reboot.since);
+  return [
+    {
+      type: 'tenure.pool.rebooted',
+      subject: subjectOfPool(record),
+      goal,
+      isOver: !status.reboot && !deletion,
+      from: status.reboot || reboot.since >= horizon ? '' : goal,
+      message: `The rolling reboot that ${reboot.by} has asked for is over.`,
+    },
+  ];
+}
+
+function restoreOf(record: ClusterRecord, horizon: number): Work[] {
+  const { restore } = record.status;
+  if (!restore) return [];
+  const { snapshot, phase, by, startedAt, finishedAt, message } = restore;
+  const work = {
+    subject: subjectOfCluster(record),
+    goal: startedAt,
+    from: finishedAt && Date.parse(finishedAt) < horizon ? startedAt : '',
+    message:
+      `The restore of the snapshot ${snapshot}, which ${by} has asked for, is ${phase}. ${message}`.trim(),
+  };
+  return [
+    { ...work, type: 'tenure.cluster.restored', isOver: phase === 'Succeeded' },
+    { ...work, type: 'tenure.cluster.notrestored', isOver: phase === 'Failed' || phase === 'Cancelled' },
+  ];
+}
+
+function upgradeOf(record: ClusterRecord): Work[] {
   const { spec, status, managed } = record;
   if (!managed || !spec.version) return [];
   return [

@@ -13,7 +13,7 @@ export function applyToOutbox(outbox: Outbox, change: OutboxChange): void {
   }
   if (change.number !== outbox.next) return;
   const { told, horizon, total } = change.batch;
-  Object.assign(outbox, { next: outbox.next + 1, horizon, total });
+  Object.assign(outbox, { next: outbox.next + 1, horizon: Math.max(outbox.horizon, horizon), total });
   for (const [key, entry] of Object.entries(told)) {
     if (entry) outbox.told[key] = entry;
     else delete outbox.told[key];

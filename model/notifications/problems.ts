@@ -1,6 +1,7 @@
 // What needs a person now, apart from the failures of machines.
 import { headline, isServing, maintenanceWaitingSince, waitingSince } from '../machine/attention';
 import type { Machine } from '../machine/schema';
+import { limitsOf } from '../pool/limits';
 import type { Pause } from '../stored/installation';
 import type { MachineRecord } from '../stored/machine';
 import type { Subject } from '../stored/notifications';
@@ -67,11 +68,19 @@ function machineProblems(record: MachineRecord): Found {
 }
 
 function poolProblems(record: PoolRecord): Found {
-  const { lastFailure, ready, desired, message } = record.status;
+  const { lastFailure, ready, desired, updated, machines, reboot, window, message } = record.status;
+  // A rollout and a rolling reboot take machines out of service on purpose.
+  const isRolling = reboot !== undefined || (updated < machines && !window?.isIdle);
+  const mayLack = isRolling ? Math.max(1, limitsOf(record.spec).unavailable) : 0;
   const subject = subjectOfPool(record);
   return [
     lastFailure && { type: 'tenure.pool.failing', subject, message, reason: lastFailure.reason },
-    ready < desired && {
+    (reboot?.stoppedAt !== undefined || (window && !window.opensAt)) && {
+      type: 'tenure.pool.stalled',
+      subject,
+      message,
+    },
+    ready < desired - mayLack && {
       type: 'tenure.pool.degraded',
       subject,
       message: `${ready} of its ${desired} machines are ready. ${message}`,
@@ -80,13 +89,31 @@ function poolProblems(record: PoolRecord): Found {
 }
 
 function clusterProblems(record: ClusterRecord): Found {
-  const { phase, state, message, stalled, waitingFor } = record.status;
+  const {
+    phase,
+    state,
+    message,
+    stalled,
+    waitingFor,
+    restore,
+    snapshotMissedAt,
+    snapshotError = '',
+  } = record.status;
   const subject = subjectOfCluster(record);
   // Nothing updates these parts of the status during a delete.
   if (phase === 'Deleting') return [];
+  const isRestoreStalled = restore?.phase === 'Running' && restore.stalled;
   return [
     state === 'Unreachable' && { type: 'tenure.cluster.unreachable', subject, message },
-    stalled && { type: 'tenure.cluster.stalled', subject, message: waitingFor },
+    isRestoreStalled
+      ? { type: 'tenure.cluster.stalled', subject, message: restore.message }
+      : stalled && { type: 'tenure.cluster.stalled', subject, message: waitingFor },
+    snapshotMissedAt !== undefined && {
+      type: 'tenure.cluster.snapshotmissed',
+      subject,
+      message:
+        `The etcd snapshot that was due at ${snapshotMissedAt} has not been taken. ${snapshotError}`.trim(),
+    },
   ];
 }
 

@@ -10,8 +10,10 @@ export const PROBLEMS = {
   'tenure.machine.unhealthy': { afterMs: 10 * MINUTE, words: 'unhealthy' },
   'tenure.pool.failing': { afterMs: 0, words: 'failing' },
   'tenure.pool.degraded': { afterMs: 20 * MINUTE, words: 'degraded' },
+  'tenure.pool.stalled': { afterMs: 30 * SECOND, words: 'stalled' },
   'tenure.cluster.unreachable': { afterMs: 30 * SECOND, words: 'unreachable' },
   'tenure.cluster.stalled': { afterMs: 30 * SECOND, words: 'stalled' },
+  'tenure.cluster.snapshotmissed': { afterMs: 0, words: 'overdue for a snapshot' },
   'tenure.provider.unreachable': { afterMs: 30 * SECOND, words: 'unreachable' },
   'tenure.host.quarantined': { afterMs: 0, words: 'quarantined' },
   'tenure.orphan.found': { afterMs: 10 * MINUTE, words: 'found' },
@@ -22,7 +24,10 @@ export type ProblemType = keyof typeof PROBLEMS;
 /** The work whose end is reported. */
 export const ENDINGS = {
   'tenure.pool.rolledout': { words: 'rolled out' },
+  'tenure.pool.rebooted': { words: 'rebooted' },
   'tenure.cluster.upgraded': { words: 'upgraded' },
+  'tenure.cluster.restored': { words: 'restored' },
+  'tenure.cluster.notrestored': { words: 'not restored' },
 } as const;
 export type EndingType = keyof typeof ENDINGS;
 

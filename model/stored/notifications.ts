@@ -32,7 +32,7 @@ export type Notification = z.output<typeof notification>;
 const told = z.object({
   type: z.string(),
   subject,
-  /** When the problem began. */
+  /** When the machine failed, or when another problem was reported. */
   time: z.string().optional(),
   /** A failure that has passed is remembered until the horizon is beyond this time, so that it is not reported again. */
   passedAt: z.number().optional(),

@@ -1,7 +1,7 @@
-import { rmSync } from 'node:fs';
-import { dataFolder } from '../support/folders';
 import { X509Certificate } from 'node:crypto';
+import { rmSync } from 'node:fs';
 import { CERTIFICATE_REQUESTS, namesIn, SERVING_SIGNER } from '../../kubernetes/serving/requests';
+import { dataFolder } from '../support/folders';
 import { type Json, KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { newRequest } from '../support/pki';
@@ -100,9 +100,15 @@ describeUnlessMissing(KUBERNETES_MISSING, "kubelets' serving certificates", () =
 // The API server refuses such a request itself, but only in newer versions.
 test('a request for the subject of another Node, or with a second PEM block, names nothing', async () => {
   const dir = dataFolder();
-  const [own, other] = ['own', 'other'].map((node) => newRequest(dir, subjectOf(node), 'DNS:own,IP:2001:DB8:0::1').request);
+  const [own, other] = ['own', 'other'].map(
+    (node) => newRequest(dir, subjectOf(node), 'DNS:own,IP:2001:DB8:0::1').request,
+  );
   rmSync(dir, { recursive: true });
   const spec = { signerName: SERVING_SIGNER, username: 'system:node:own', usages: ['server auth'] };
   const read = (pem: string) => namesIn({ spec: { ...spec, request: btoa(pem) } } as never);
-  expect(await Promise.all([own!, other!, own! + other!].map(read))).toEqual([['own', '2001:db8::1'], undefined, undefined]);
+  expect(await Promise.all([own!, other!, own! + other!].map(read))).toEqual([
+    ['own', '2001:db8::1'],
+    undefined,
+    undefined,
+  ]);
 });

@@ -130,7 +130,7 @@ test('on and clusters narrow what a receiver gets, and a pause stops nothing', a
   expect(other.requests).toEqual([]);
 });
 
-test("a pool's rollout is reported when it ends, and its creation and its scaling are not", async () => {
+test("a pool's rollout and its reboot are reported when they end, and its creation and its scaling are not", async () => {
   const { site } = world;
   await configure({ oncall: {} }).start();
   for (const replicas of [1, 2]) {
@@ -146,6 +146,11 @@ test("a pool's rollout is reported when it ends, and its creation and its scalin
   await site.restart('SIGKILL');
   await kernel.sleep(20_000);
   expect(oncall.messages).toHaveLength(1);
+
+  await site.request('POST', '/v1/pools/apps/reboot', {});
+  await oncall.gets('tenure.pool.rebooted', 'pool/apps');
+  expect((await site.tenure.pools.get('apps')).status.reboot).toBeUndefined();
+  expect(oncall.messages).toHaveLength(2);
 });
 
 test('a delete that waits is reported only after ten minutes, and again when it has gone on', async () => {
