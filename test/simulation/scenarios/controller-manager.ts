@@ -12,12 +12,6 @@ const soon = (run: () => void) => kernel.after(kernel.random.between(10, 200), r
 
 export function signRequests(objects: ObjectStore, ca: Authority) {
   const name = 'certificatesigningrequests';
-  objects.define({
-    name,
-    kind: 'CertificateSigningRequest',
-    apiVersion: 'certificates.k8s.io/v1',
-    namespaced: false,
-  });
   objects.on(name, ({ type, object }) => {
     if (type !== 'ADDED') return;
     const certificate = btoa(ca.sign(fromPem(atob(object.spec.request))!));
