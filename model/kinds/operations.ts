@@ -155,7 +155,7 @@ export const OPERATIONS = {
   Cluster: {
     kubeconfig: {
       role: 'admin',
-      summary: 'Issue a short-lived kubeconfig for a cluster that Tenure has founded',
+      summary: 'Issue a short-lived kubeconfig for a managed cluster',
       route: { id: 'issueKubeconfig' },
     },
     snapshot: {

@@ -36,6 +36,7 @@ const TYPES: Record<string, string> = {
   lab: 'libvirt',
   one: 'opennebula',
   pve: 'proxmox',
+  racks: 'ssh',
   aws: 'ec2',
 };
 
