@@ -182,10 +182,11 @@ async function check(
     all.find((each) => each.manifest.kind === kind && each.manifest.metadata.name === name)?.manifest;
   const cluster = applied('Cluster', spec.cluster);
   const specs = machineSpecsOf(manifest);
+  const joins = manifest.kind === 'Pool' ? manifest.spec.replicas !== 0 : !manifest.spec.adopt;
   const errors =
     cluster?.kind === 'Cluster'
       ? [
-          ...roleErrors(cluster.spec, spec, at),
+          ...roleErrors(cluster.spec, spec, at, joins),
           ...windowErrors(manifest, cluster),
           ...specs.flatMap((each) => joinConfigErrors(cluster.spec, each, at)),
         ]

@@ -160,6 +160,11 @@ export class Machines extends KindClient<'Machine'> {
     return this.maintain(name, 'reboot', options);
   }
 
+  /** Tries its upgrade in place again, which its pool has begun. */
+  upgrade(name: string, options: DrainOptions = {}): Promise<Machine> {
+    return this.maintain(name, 'upgrade', options);
+  }
+
   /** Waits for the end of a maintenance. Throws a {@link WaitError} if that has gone wrong. */
   async waitForMaintenance(accepted: Machine, options: WaitOptions = {}): Promise<Machine> {
     const { timeoutMs = Infinity, signal } = options;

@@ -98,7 +98,7 @@ export const poolFields = mapping({
   inPlace: mapping({
     install: z
       .string()
-      .regex(/^[^\0]*[^\s\0][^\0]*$/, 'must be a shell command')
+      .refine((text) => text.trim() !== '' && !text.includes('\0'), 'must be a shell command')
       .max(LIMITS.installLength, `must be at most ${LIMITS.installLength} characters long`)
       .describe(
         'Shell commands that install the programs of {{version}} on a host, as root. Anyone who can read the pool can read them.',

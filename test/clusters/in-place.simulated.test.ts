@@ -134,6 +134,23 @@ describe('an upgrade in place', () => {
     await lab.untilCurrent();
   });
 
+  test("waits for its pool's window", async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 1, workers: 2 });
+    await prod.takeOver();
+    const [events, opens] = [followUpgrades(lab), new Date(kernel.now + 20 * MINUTE)];
+    const windows = [{ schedule: `${opens.getUTCMinutes()} ${opens.getUTCHours()} * * *`, duration: '1h' }];
+    await prod.applyPool('apps', { windows });
+    await prod.upgradeTo(prod.next);
+    await kernel.sleep(MINUTE);
+    expect(events).toEqual(inTurn('server'));
+    expect((await lab.tenure.pools.get('apps')).status).toMatchObject({ updated: 0, window: { waiting: ['rollout'] } });
+
+    kernel.skipsQuietTime = true;
+    await kernel.sleep(30 * MINUTE);
+    expect(prod.kubeletVersions).toEqual(Array(3).fill(prod.next));
+  });
+
   test('is finished before an uncordon takes effect, once its script runs', async () => {
     const lab = current();
     const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
@@ -154,6 +171,20 @@ describe('an upgrade in place', () => {
     await kernel.sleep(280 * DAY);
     expect([events, prod.uids]).toEqual([inTurn('server', 'server', 'server'), adopted]);
     expect((await lab.status()).warnings).toEqual([]);
+  });
+
+  test('works in a cluster that Tenure has founded too', async () => {
+    const lab = current();
+    await lab.applyCluster();
+    const template = { provider: 'racks', cluster: 'prod', roles: ['control-plane'] };
+    await lab.applyPool('control', 'server', 3, { template, inPlace: { install: INSTALL } });
+    await lab.tenure.pools.waitUntilSettled('control', PATIENCE);
+    await eventually(async () => expect(await lab.status()).toMatchObject({ version: lab.version(33), waitingFor: '' }));
+    const [before, events] = [lab.machinesOf('control').map(({ metadata }) => metadata.uid), followUpgrades(lab)];
+    await lab.applyCluster({ version: lab.version(34) });
+    await lab.tenure.clusters.waitUntilCurrent('prod', PATIENCE);
+    expect(events).toEqual(inTurn('server', 'server', 'server'));
+    expect(lab.machinesOf('control').map(({ metadata }) => metadata.uid)).toEqual(before);
   });
 
   test('is refused for a provider that cannot log in to its instances', async () => {

@@ -134,3 +134,20 @@ describe('a takeover', () => {
     expect(prod.uids.filter((uid) => !adopted.includes(uid))).toHaveLength(3);
   });
 });
+
+describe('a control-plane machine that was adopted without a key for etcd', () => {
+  const current = inClusterLab('kubeadm', { withRacks: true });
+
+  test('keeps its host in a delete until the takeover has brought one', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
+    await prod.adopt();
+    const leaving = await lab.tenure.machines.delete('prod-server-3', { shrink: true });
+    await lab.shows(leaving, { waitingFor: expect.stringContaining('Tenure has no key for etcd') });
+    expect(lab.plane.etcd.voters.filter(({ isUp }) => isUp)).toHaveLength(3);
+
+    await prod.apply({ version: prod.version });
+    await lab.shows(leaving, { phase: 'Deleted', leftovers: [] });
+    expect(lab.plane.etcd.members).toHaveLength(2);
+  });
+});

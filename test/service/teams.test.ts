@@ -92,6 +92,7 @@ const OPERATIONS: Record<string, Operation> = {
   resumeInstallation: { role: 'admin', shared: true },
   planAdoption: { role: 'read-only', query: (team) => `cluster=${team}&provider=${team}` },
   drainMachine: { role: 'operator' },
+  upgradeMachine: { role: 'operator' },
   uncordonMachine: { role: 'operator' },
   rebootMachine: { role: 'operator' },
   scalePool: { role: 'operator', body: () => ({ replicas: 0 }) },

@@ -5,7 +5,7 @@ import type { File, Person } from '../../world/people';
 import { PRIVATE } from './manifests';
 
 const FOR_OPERATORS =
-  /^\/v1\/(machines\/.+\/(drain|uncordon|reboot)|pools\/.+\/(scale|pause|resume|undo|restart|reboot))$/;
+  /^\/v1\/(machines\/.+\/(drain|uncordon|reboot|upgrade)|pools\/.+\/(scale|pause|resume|undo|restart|reboot))$/;
 const FOR_THE_UNCONFINED = /^\/v1\/(installation\/|address-pools|orphans)/;
 
 const isConfined = ({ clusters, providers }: Person) => Boolean(clusters ?? providers);
