@@ -116,15 +116,8 @@ describeLong(
     });
 
     test('has its keys in no history, log or reply', async () => {
-      const { site } = lab;
       const host = lab.hosts.get((await machinesOf('control'))[0]!.status.instanceId!)!;
-      const recorded = (await site.everythingRecorded()) + JSON.stringify(await site.tenure.clusters.list());
-      for (const file of ['ca.key', 'sa.key', 'front-proxy-ca.key', 'etcd/ca.key']) {
-        const line = host.get(`/etc/kubernetes/pki/${file}`)!.split('\n')[5]!;
-        // In base64, a text has one of three forms, depending on where it begins.
-        const forms = [line, ...[0, 1, 2].map((skip) => btoa(line.slice(skip, skip + 45)))];
-        expect(forms.filter((form) => recorded.includes(form))).toEqual([]);
-      }
+      expect(await lab.leakedKeysOf(host)).toEqual([]);
     });
 
     test('applies an add-on again when its file changes, and says what the cluster has refused', async () => {

@@ -8,28 +8,15 @@ import { KUBERNETES_MISSING } from '../support/kubernetes';
 import { kubectlIn, NEWER, OLDER, startApiBeside, startWorkerIn } from '../support/lab';
 import { describeUnlessMissing } from '../support/needs';
 import * as waiting from '../support/waiting';
+import { PROBE_PATCHES, SLOW_CLUSTER_CONFIG, SLOW_JOIN_CONFIG } from './emulation';
 import { guestImage } from './image';
 
 const TIMEOUT_MS = 30 * 60_000;
 jest.setTimeout(TIMEOUT_MS);
 const eventually = <T>(attempt: () => T | Promise<T>) => waiting.eventually(attempt, TIMEOUT_MS / 3);
 
-/** kubeadm's probes would keep an emulated guest busy with TLS, and would restart whatever is slow because of that. */
-const PROBES_PATCH = JSON.stringify([
-  { op: 'remove', path: '/spec/containers/0/livenessProbe' },
-  { op: 'add', path: '/spec/containers/0/startupProbe/periodSeconds', value: 30 },
-]);
-const READINESS_PATCH = JSON.stringify([
-  { op: 'add', path: '/spec/containers/0/readinessProbe/periodSeconds', value: 30 },
-]);
-const patches = (content: string, suffix: string, targets: string[]) =>
-  targets.map((target) => ({ path: `/opt/patches/${target}${suffix}+json.json`, content }));
-
 const USER_DATA = `#cloud-config\n${JSON.stringify({
-  write_files: [
-    ...patches(PROBES_PATCH, '0', ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler']),
-    ...patches(READINESS_PATCH, '1', ['etcd', 'kube-apiserver', 'kube-scheduler']),
-  ],
+  write_files: PROBE_PATCHES,
   // The image's own configuration of the network is removed, so that only the add-on makes a Node Ready.
   runcmd: ['rm /etc/systemd/system/kubelet.service.d/network.conf', 'systemctl daemon-reload'],
 })}\n`;
@@ -57,27 +44,7 @@ spec:
 /** The example, cut down to what two cores can emulate: one machine in each pool, with long timeouts and leases. */
 function emulated(example: string) {
   const [cluster, ...pools] = parseAllDocuments(example);
-  const flags = (given: object) => Object.entries(given).map(([name, value]) => ({ name, value }));
-  const election = {
-    extraArgs: flags({
-      'leader-elect-lease-duration': '150s',
-      'leader-elect-renew-deadline': '130s',
-      'leader-elect-retry-period': '15s',
-    }),
-  };
-  cluster!.setIn(['spec', 'clusterConfig'], {
-    // Debian's etcd, whose flags kubeadm chooses by this tag.
-    etcd: {
-      local: {
-        imageTag: '3.5.16-0',
-        extraArgs: flags({ 'heartbeat-interval': '1000', 'election-timeout': '10000' }),
-      },
-    },
-    controllerManager: {
-      extraArgs: [...election.extraArgs, ...flags({ 'node-monitor-grace-period': '5m' })],
-    },
-    scheduler: election,
-  });
+  cluster!.setIn(['spec', 'clusterConfig'], SLOW_CLUSTER_CONFIG);
   cluster!.setIn(['spec', 'kubeVip'], {
     env: { vip_leaseduration: 120, vip_renewdeadline: 100, vip_retryperiod: 10 },
   });
@@ -89,18 +56,7 @@ function emulated(example: string) {
     pool.setIn(['spec', 'template', 'instance', 'linkedClone'], true);
     pool.setIn(['spec', 'template', 'userData'], USER_DATA);
     pool.setIn(['spec', 'template', 'timeouts'], { create: '25m' });
-    const timeouts = {
-      controlPlaneComponentHealthCheck: '15m',
-      etcdAPICall: '10m',
-      kubernetesAPICall: '5m',
-      tlsBootstrap: '15m',
-    };
-    pool.setIn(['spec', 'template', 'node'], {
-      joinConfig: {
-        timeouts,
-        patches: { directory: '/opt/patches' },
-      },
-    });
+    pool.setIn(['spec', 'template', 'node'], { joinConfig: SLOW_JOIN_CONFIG });
   }
   return [cluster, ...pools].map(String).join('');
 }

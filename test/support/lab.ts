@@ -31,19 +31,36 @@ export const VIRTUAL_IP = { host: '10.77.0.200', virtualIp: true };
 
 /** Lets `tenure api` and Temporal run on loopback, while a Temporal worker runs in the host's network. */
 export async function startApiBeside(site: Installation, host: TestHost) {
-  site.write('.tenure/sealing-key', randomBytes(32).toString('base64'));
-  await site.startOutsideTemporal();
+  await startTemporal(site);
   await Promise.all([host.reach(site.ports.temporal), site.start('api')]);
 }
 
-export function startWorkerIn(site: Installation, host: TestHost) {
-  const worker = host.spawnInNetwork([process.execPath, site.program, 'worker'], {
+/** Runs the API in the host's network too, because an adoption and a takeover have it read the hosts and their cluster. */
+async function startApiIn(site: Installation, host: TestHost) {
+  const { api, temporal } = site.ports;
+  await startTemporal(site);
+  await Promise.all([
+    host.reach(temporal),
+    host.expose(() => ['socat', '-', `TCP:127.0.0.1:${api},nodelay`], api),
+  ]);
+  await startIn(site, host, 'api');
+}
+
+function startTemporal(site: Installation) {
+  site.write('.tenure/sealing-key', randomBytes(32).toString('base64'));
+  return site.startOutsideTemporal();
+}
+
+function startIn(site: Installation, host: TestHost, role: 'api' | 'worker') {
+  const program = host.spawnInNetwork([process.execPath, site.program, role], {
     cwd: site.dir,
     env: site.env,
   });
-  site.programs.push(worker);
-  return worker.printed(/is ready/);
+  site.programs.push(program);
+  return program.printed(/is ready/);
 }
+
+export const startWorkerIn = (site: Installation, host: TestHost) => startIn(site, host, 'worker');
 
 /** Runs the real kubectl in a host's network, with a kubeconfig that Tenure has issued. Returns what it prints. */
 export async function kubectlIn(
@@ -135,7 +152,7 @@ export class Lab {
     readonly network: TestHost,
   ) {}
 
-  static async start(size: number) {
+  static async start(size: number, { withApiInside = false } = {}) {
     const lab = new Lab(await Installation.create(), await TestHost.start(''));
     const { site, network, hosts } = lab;
     const kubelet = join(site.dir, 'kubelet.js');
@@ -176,7 +193,7 @@ export class Lab {
       key: { secret: 'ssh-key' },
     }));
     site.configure({ metal: { type: 'ssh', timeout: '5s', watchInterval: '2s', hosts: entries } });
-    await startApiBeside(site, network);
+    await (withApiInside ? startApiIn : startApiBeside)(site, network);
     return lab;
   }
 
@@ -188,6 +205,18 @@ export class Lab {
   get inits() {
     return [...this.hosts.values()].flatMap((host) => host.get('/srv/kubeadm-runs')?.match(/init/g) ?? [])
       .length;
+  }
+
+  /** Those of a control-plane host's keys that are in a history, a log or a reply. */
+  async leakedKeysOf(host: TestHost) {
+    const recorded =
+      (await this.site.everythingRecorded()) + JSON.stringify(await this.site.tenure.clusters.list());
+    return ['ca.key', 'sa.key', 'front-proxy-ca.key', 'etcd/ca.key'].filter((file) => {
+      const line = host.get(`/etc/kubernetes/pki/${file}`)!.split('\n')[5]!;
+      // In base64, a text has one of three forms, depending on where it begins.
+      const forms = [line, ...[0, 1, 2].map((skip) => btoa(line.slice(skip, skip + 45)))];
+      return forms.some((form) => recorded.includes(form));
+    });
   }
 
   async traces() {

@@ -122,8 +122,11 @@ export class TestHost {
   }
 
   /** Returns a port on loopback, where each connection leads to a new process inside the host. */
-  async expose(command: () => string[]) {
-    const [port, server] = [await freePort(), createServer((socket) => this.serve(socket, command()))];
+  async expose(command: () => string[], given?: number) {
+    const [port, server] = [
+      given ?? (await freePort()),
+      createServer((socket) => this.serve(socket, command())),
+    ];
     this.servers.push(server);
     await once(server.listen(port, '127.0.0.1'), 'listening');
     return port;

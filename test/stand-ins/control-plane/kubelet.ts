@@ -11,7 +11,7 @@ import { systemClock } from '../../../io/clock';
 import { ignoringStatus, KubeApi } from '../../../kubernetes/api';
 import { parseKubeconfig } from '../../../kubernetes/kubeconfig';
 import type { Json } from '../../support/kubernetes';
-import { isReady, syncStaticPods } from './static-pods';
+import { HASH, isReady, syncStaticPods } from './static-pods';
 
 if (!existsSync('/etc/tenure-test-host')) throw new Error('This runs only in a test host.');
 
@@ -23,6 +23,8 @@ const MERGE = { 'content-type': 'application/merge-patch+json' };
 const MIRROR = 'kubernetes.io/config.mirror';
 const KUBECONFIG = '/etc/kubernetes/kubelet.conf';
 const name = flag('hostname-override')!;
+/** A kubelet has the version that was installed when it started. */
+const kubeletVersion = read(existsSync('/srv/kubelet-version') ? '/srv/kubelet-version' : '/srv/version');
 
 async function bootstrap() {
   const file = '/etc/kubernetes/bootstrap-kubelet.conf';
@@ -57,9 +59,7 @@ let reported = { ready: false, since: new Date().toISOString(), at: 0 };
 function nodeStatus() {
   const { ready, since } = reported;
   return {
-    nodeInfo: {
-      kubeletVersion: read(existsSync('/srv/kubelet-version') ? '/srv/kubelet-version' : '/srv/version'),
-    },
+    nodeInfo: { kubeletVersion },
     addresses: [{ type: 'InternalIP', address: networkInterfaces().eth0![0]!.address }],
     capacity: { pods: '110', cpu: '2', memory: '4Gi' },
     conditions: [
@@ -122,17 +122,30 @@ async function sync(api: KubeApi, node: Json, staticPods: Json[]) {
   }
   for (const pod of pods) {
     const path = `/api/v1/namespaces/${pod.metadata.namespace}/pods/${pod.metadata.name}`;
-    if (pod.metadata.deletionTimestamp) await api.call('DELETE', path, { body: { gracePeriodSeconds: 0 } });
-    else if (!isMarkedReady(pod) && (!pod.metadata.annotations?.[MIRROR] || (await isReady(pod)))) {
+    const hash = pod.metadata.annotations?.[HASH];
+    const isOutdated = hash && !staticPods.some(({ metadata }) => metadata.annotations[HASH] === hash);
+    if (pod.metadata.deletionTimestamp || isOutdated) {
+      await api.call('DELETE', path, { body: { gracePeriodSeconds: 0 } });
+    } else if (!isMarkedReady(pod) && (!pod.metadata.annotations?.[MIRROR] || (await isReady(pod)))) {
       const status = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
       await api.call('PATCH', `${path}/status`, { body: { status }, headers: MERGE });
+    } else if (pod.status.phase !== 'Running') {
+      // An upgrade waits for this. The tests' etcd is too old for kubeadm's probe, and so is never ready.
+      await api.call('PATCH', `${path}/status`, { body: { status: { phase: 'Running' } }, headers: MERGE });
     }
   }
 }
 
 async function main() {
   let staticPods = syncStaticPods();
-  setInterval(() => (staticPods = syncStaticPods()), 500);
+  setInterval(() => {
+    try {
+      staticPods = syncStaticPods();
+    } catch (error) {
+      // An upgrade has just moved a manifest.
+      if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
+    }
+  }, 500);
   createServer((_, response) => response.end('ok')).listen(10248, '127.0.0.1');
   let [api, node]: [KubeApi?, Json?] = [];
   for (; ; await sleep(1_000)) {

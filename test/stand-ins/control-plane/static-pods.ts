@@ -1,5 +1,6 @@
 // Runs the static pods that kubeadm and Tenure have written. Each is the real program, as a plain process of the test host.
 import { spawn } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import {
   appendFileSync,
   existsSync,
@@ -16,26 +17,40 @@ import { parse } from 'yaml';
 import type { Json } from '../../support/kubernetes';
 
 const MANIFESTS = '/etc/kubernetes/manifests';
-/** Each running pod has a file here with its process group, so that it outlives a restart of the kubelet. */
+/** Each running pod has a file here with its process group and its hash, so that it outlives a restart of the kubelet. */
 const RUNNING = '/var/lib/kubelet/pods';
 
-/** Starts the pods that have a manifest, stops the others, and returns the former. */
+/** kubeadm sees by this annotation of a mirror pod that the kubelet has restarted a static pod. */
+export const HASH = 'kubernetes.io/config.hash';
+
+function withHash(pod: Json) {
+  const hash = createHash('sha256').update(JSON.stringify(pod)).digest('hex');
+  return {
+    ...pod,
+    metadata: { ...pod.metadata, annotations: { ...pod.metadata.annotations, [HASH]: hash } },
+  };
+}
+
+/** Runs the pods that have a manifest as that is now, stops the others, and returns the former. */
 export function syncStaticPods(): Json[] {
   for (const folder of [MANIFESTS, RUNNING, '/srv/logs']) mkdirSync(folder, { recursive: true });
   const pods = readdirSync(MANIFESTS)
     .filter((file) => file.endsWith('.yaml'))
     .map((file) => parse(readFileSync(join(MANIFESTS, file), 'utf8')))
-    .filter(Boolean);
-  const running = readdirSync(RUNNING);
-  for (const name of running.filter((each) => !pods.some(({ metadata }) => metadata.name === each))) {
-    process.kill(-Number(readFileSync(join(RUNNING, name), 'utf8')), 'SIGKILL');
+    .filter(Boolean)
+    .map(withHash);
+  for (const name of readdirSync(RUNNING)) {
+    const [group, hash] = readFileSync(join(RUNNING, name), 'utf8').split(' ');
+    if (pods.some(({ metadata }) => metadata.annotations[HASH] === hash)) continue;
+    process.kill(-Number(group), 'SIGKILL');
     rmSync(join(RUNNING, name));
   }
+  const running = readdirSync(RUNNING);
   for (const pod of pods.filter(({ metadata }) => !running.includes(metadata.name))) start(pod);
   return pods;
 }
 
-function start({ metadata: { name }, spec }: Json) {
+function start({ metadata: { name, annotations }, spec }: Json) {
   const [{ image, command = [name], args = [], env = [], volumeMounts }] = spec.containers;
   const versioned = `/opt/kubernetes/${image.split(':').at(-1)}/${command[0]}`;
   const program = existsSync(versioned) ? versioned : `/opt/${command[0]}`;
@@ -76,7 +91,7 @@ function start({ metadata: { name }, spec }: Json) {
       },
     },
   );
-  writeFileSync(join(RUNNING, name), String(shim.pid));
+  writeFileSync(join(RUNNING, name), `${shim.pid} ${annotations[HASH]}`);
 }
 
 const dispatcher = new Agent({ connect: { rejectUnauthorized: false } });
