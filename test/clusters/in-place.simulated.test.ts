@@ -144,7 +144,10 @@ describe('an upgrade in place', () => {
     await prod.upgradeTo(prod.next);
     await kernel.sleep(MINUTE);
     expect(events).toEqual(inTurn('server'));
-    expect((await lab.tenure.pools.get('apps')).status).toMatchObject({ updated: 0, window: { waiting: ['rollout'] } });
+    expect((await lab.tenure.pools.get('apps')).status).toMatchObject({
+      updated: 0,
+      window: { waiting: ['rollout'] },
+    });
 
     kernel.skipsQuietTime = true;
     await kernel.sleep(30 * MINUTE);
@@ -179,8 +182,13 @@ describe('an upgrade in place', () => {
     const template = { provider: 'racks', cluster: 'prod', roles: ['control-plane'] };
     await lab.applyPool('control', 'server', 3, { template, inPlace: { install: INSTALL } });
     await lab.tenure.pools.waitUntilSettled('control', PATIENCE);
-    await eventually(async () => expect(await lab.status()).toMatchObject({ version: lab.version(33), waitingFor: '' }));
-    const [before, events] = [lab.machinesOf('control').map(({ metadata }) => metadata.uid), followUpgrades(lab)];
+    await eventually(async () =>
+      expect(await lab.status()).toMatchObject({ version: lab.version(33), waitingFor: '' }),
+    );
+    const [before, events] = [
+      lab.machinesOf('control').map(({ metadata }) => metadata.uid),
+      followUpgrades(lab),
+    ];
     await lab.applyCluster({ version: lab.version(34) });
     await lab.tenure.clusters.waitUntilCurrent('prod', PATIENCE);
     expect(events).toEqual(inTurn('server', 'server', 'server'));
