@@ -1,4 +1,5 @@
 import type { Secrets } from '../io/secrets';
+import type { SnapshotStores } from '../io/snapshots/stores';
 import type { ClusterClients } from '../kubernetes/cluster-client';
 import type { ClusterCredentials } from '../kubernetes/managed/credentials';
 import type { ReceiverSettings } from '../model/notifications/schema';
@@ -14,10 +15,9 @@ export interface Dependencies {
   store: Store;
   laterWork: LaterWorkCheck;
   credentials: ClusterCredentials;
-  /** The folder for the etcd snapshots of managed clusters. */
-  snapshotsDir: string;
   /** The receivers of notifications that are configured now, by name. */
   receivers: () => Record<string, ReceiverSettings>;
+  snapshotStores: SnapshotStores;
   log: (message: string, fields: object) => void;
   /** How soon another Temporal worker takes over a watcher from one that has died. */
   watcherFailoverMs?: number;

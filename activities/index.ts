@@ -25,6 +25,8 @@ import { type PauseActivities, pauseActivities } from './pause';
 import { withPauseGate } from './pause/gate';
 import { type PoolActivities, poolActivities } from './pools';
 import { type ProtectionActivities, protectionActivities } from './protection';
+import { type RestoreActivities, restoreActivities } from './restore';
+import { type FirstMachineActivities, firstMachineActivities } from './restore/first-machine';
 import { withHeartbeats } from './runtime/heartbeats';
 import { withLocalCalls } from './runtime/local';
 import { withSharedCalls } from './runtime/shared-calls';
@@ -58,6 +60,8 @@ export interface Activities
     FoundingActivities,
     ControlPlaneActivities,
     ReconcileActivities,
+    RestoreActivities,
+    FirstMachineActivities,
     CascadeDeleteActivities,
     WatcherActivities,
     OrphanActivities,
@@ -90,6 +94,8 @@ export function createActivities(dependencies: Dependencies): Activities {
     ...foundingActivities(services),
     ...controlPlaneActivities(services),
     ...reconcileActivities(services),
+    ...restoreActivities(services),
+    ...firstMachineActivities(services),
     ...cascadeDeleteActivities(services),
     ...watcherActivities(services),
     ...orphanActivities(services),

@@ -1,8 +1,9 @@
 import type { IssuedKubeconfig } from '../model/cluster/managed/schema';
+import type { RestoreOptions, RestoreStatus } from '../model/cluster/restore/schema';
 import type { Cluster } from '../model/cluster/schema';
 import type { ListedSnapshot, Snapshot } from '../model/cluster/snapshots/schema';
 import { TenureError } from '../model/problem';
-import { type PollOptions, ResourceClient } from './resources';
+import { type ApplyOptions, type PollOptions, ResourceClient } from './resources';
 
 /** The methods that are not inherited work only for a cluster that Tenure has founded or taken over. */
 export class Clusters extends ResourceClient<'Cluster'> {
@@ -12,8 +13,8 @@ export class Clusters extends ResourceClient<'Cluster'> {
   }
 
   /** Takes an etcd snapshot, and waits until it is saved. */
-  async snapshot(name: string, options: PollOptions<Cluster> = {}): Promise<Snapshot> {
-    await this.ask('snapshot', { name });
+  async snapshot(name: string, options: PollOptions<Cluster> & { uid?: string } = {}): Promise<Snapshot> {
+    await this.ask('snapshot', { name }, { query: { uid: options.uid } });
     const isOver = (read: Cluster | undefined): boolean =>
       !read?.status.snapshotPending || read.status.phase === 'Deleting';
     const { status } = (await this.poll(name, options, 'has no new snapshot', isOver)) ?? {};
@@ -43,6 +44,63 @@ export class Clusters extends ResourceClient<'Cluster'> {
         `The snapshot ${id} has broken off after ${received} bytes. If it does so again, its file is damaged: take another.`,
       );
     }
+  }
+
+  /**
+   * Begins to restore it from a snapshot, also if the Cluster has gone. A dry run changes nothing, and says in
+   * `status.restorePreview` what would be lost.
+   */
+  restore(
+    name: string,
+    {
+      snapshot,
+      assumeOff,
+      uid,
+      dryRun,
+      maxDestroy,
+    }: RestoreOptions & { uid?: string } & Pick<ApplyOptions, 'dryRun' | 'maxDestroy'> = {},
+  ): Promise<Cluster> {
+    return this.ask(
+      'restore',
+      { name },
+      { body: { snapshot, assumeOff }, query: { uid, dryRun, maxDestroy } },
+    );
+  }
+
+  /** It is refused once the old control plane is being destroyed. */
+  cancelRestore(name: string, { uid }: { uid?: string } = {}): Promise<Cluster> {
+    return this.ask('cancelRestore', { name }, { query: { uid } });
+  }
+
+  /**
+   * Follows the restore that {@link restore} has returned to its end, or `past` one of its steps. Throws if it fails, is
+   * cancelled, or needs a person.
+   */
+  async waitUntilRestored(
+    { metadata: { name }, status }: Cluster,
+    { past, ...options }: PollOptions<Cluster> & { past?: 'verifySnapshot' } = {},
+  ): Promise<Cluster> {
+    const restoreIn = (read: Cluster | undefined): RestoreStatus | undefined =>
+      read?.status.restore?.startedAt === status.restore?.startedAt ? read?.status.restore : undefined;
+    const isThere = ({ phase, step }: RestoreStatus): boolean =>
+      phase === 'Succeeded' || (phase === 'Running' && past !== undefined && step !== past);
+    const cluster = await this.poll(name, options, 'is not restored', (read) => {
+      const restore = restoreIn(read);
+      return !restore || isThere(restore) || restore.phase !== 'Running' || restore.stalled === true;
+    });
+    const restore = restoreIn(cluster);
+    if (restore && isThere(restore)) return cluster!;
+    const outcome = {
+      Running: 'is waiting',
+      Failed: 'has failed',
+      Cancelled: 'was cancelled',
+      Succeeded: '',
+    };
+    throw new Error(
+      restore
+        ? `The restore of the cluster ${name} ${outcome[restore.phase]}. ${restore.message}`
+        : `The cluster ${name} has been deleted, or another restore has taken the place of this one.`,
+    );
   }
 
   /**

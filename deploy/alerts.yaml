@@ -75,6 +75,16 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations: { summary: 'The cluster {{ $labels.cluster }} needs a person: tenure get clusters.' }
+      - alert: TenureSnapshotFailed
+        expr: max by (cluster) (tenure_cluster_snapshot_failed) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          { summary: 'The last snapshot of {{ $labels.cluster }} has failed: tenure describe cluster.' }
+      - alert: TenureSnapshotMissed
+        expr: max by (cluster) (tenure_cluster_snapshot_overdue_seconds) > 3600
+        labels: { severity: warning }
+        annotations: { summary: 'The scheduled snapshot of {{ $labels.cluster }} is over an hour late.' }
       - alert: TenureHostQuarantined
         expr: max by (provider) (tenure_hosts{state="Quarantined"}) > 0
         for: 1h

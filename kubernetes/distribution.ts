@@ -71,6 +71,8 @@ export interface Distribution {
   controlPlanePods: string[];
   /** Whether the founder has put everything into the cluster that other hosts need in order to join. */
   isInitialized?(api: KubeApi, spec: ClusterSpec): Promise<boolean>;
+  /** Reads the kubelets' configuration from the cluster, for a host that will found it again from a snapshot. */
+  kubeletConfig?(api: KubeApi): Promise<string | undefined>;
   /** Stores the configuration that a new control-plane host of this version reads from the cluster. */
   configure?(api: KubeApi, spec: ClusterSpec, version: string): Promise<void>;
   /** Upgrades the components that run as workloads, once the whole control plane has this version. */

@@ -143,6 +143,15 @@ async function isDenied(api: KubeApi, { uid }: FencedHost): Promise<boolean> {
   }
 }
 
+/** Those of the hosts that the fence names by their machine's UID, or by their hardware and name. */
+export async function fencedAmong(api: KubeApi, hosts: FencedHost[]): Promise<FencedHost[]> {
+  const { data = {} } = (await api.find<{ data?: Record<string, string> }>(LIST)) ?? {};
+  const isOwn = (key: string): boolean => key in data && !key.startsWith('system.');
+  return hosts
+    .map((host) => ({ ...host, adopted: true }))
+    .filter((host) => Object.keys(entries(host, null)).some(isOwn));
+}
+
 export async function liftFence(api: KubeApi, host: FencedHost): Promise<void> {
   await ignoringStatus([404], setEntries(api, entries(host, null)));
 }

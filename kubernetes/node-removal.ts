@@ -1,4 +1,6 @@
+import type { ClusterSpec } from '../model/cluster/schema';
 import type { MachineRef } from '../model/machine/ref';
+import type { KubeApi } from './api';
 import { type ClusterClient, nodePath } from './cluster-client';
 import { SECRETS } from './cluster-connection';
 import { distributionOf } from './distributions';
@@ -19,21 +21,20 @@ export async function removeNodes(client: ClusterClient, ref: MachineRef): Promi
     const remaining = await api.find<Node>(nodePath(name));
     if (isNodeOf(remaining, withoutAddresses(ref))) leaving = remaining;
     // If a Node of this name still exists, the dependent objects belong to it and stay.
-    for (const dependent of remaining ? [] : dependentsOf({ ...ref, name })) {
-      const object = await api.find<KubeObject>(dependent);
-      if (object) await api.delete(object, dependent);
-    }
+    if (!remaining) await removeDependents(api, name, ref.cluster!.spec);
   }
   return leaving;
 }
 
-/**
- * The objects that Kubernetes does not delete with a Node, or not soon enough for the next machine of the same name.
- */
-function dependentsOf({ name, cluster }: MachineRef): string[] {
-  const password = distributionOf(cluster!.spec).nodeSecretName?.(name);
-  return [
-    `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`,
+/** Deletes the objects that Kubernetes does not delete with a Node, or not soon enough for the next machine of the same name. */
+export async function removeDependents(api: KubeApi, node: string, cluster: ClusterSpec): Promise<void> {
+  const password = distributionOf(cluster).nodeSecretName?.(node);
+  const paths = [
+    `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${node}`,
     ...(password ? [`${SECRETS}/${password}`] : []),
   ];
+  for (const path of paths) {
+    const object = await api.find<KubeObject>(path);
+    if (object) await api.delete(object, path);
+  }
 }

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { SnapshotStores } from '../io/snapshots/stores';
 import type { ConfigurationStatus } from '../model/installation/configuration';
 import type { Access } from './access';
 import { sessionRoutes } from './access/oidc/routes';
@@ -39,7 +40,7 @@ export interface ApiSetup {
   configuration: () => ConfigurationStatus;
   /** The names of the receivers of notifications. */
   receivers: () => string[];
-  snapshotsDir: string;
+  snapshotStores: SnapshotStores;
 }
 
 export async function createApi(setup: ApiSetup): Promise<Api> {
@@ -72,7 +73,7 @@ export async function createApi(setup: ApiSetup): Promise<Api> {
       v1.addHook('preSerialization', async ({ grant }, _, body: object) =>
         grant.role === 'admin' ? body : withoutUserData(body),
       );
-      const services = { api: v1, backend, platforms, snapshotsDir: setup.snapshotsDir, log };
+      const services = { api: v1, backend, platforms, snapshotStores: setup.snapshotStores, log };
       for (const addRoutes of Object.values(KIND_ROUTES)) addRoutes(services);
       auditRoutes(v1, backend);
       providerRoutes(v1, backend);

@@ -69,6 +69,16 @@ export class MachineLists {
     return recordsIn(await allVisible(this.client, queryFor(filter)), filter);
   }
 
+  /** The machines that pass the filter and have been Deleted since this time, as far as Temporal retains them. */
+  async deletedSince(filter: MachineFilter, time: string): Promise<MachineRecord[]> {
+    const runs = newestRuns(
+      await allVisible(this.client, `${DELETED} AND CloseTime >= '${new Date(time).toISOString()}'`),
+    );
+    const records: MachineRecord[] = [];
+    while (runs.length > 0) records.push(...(await this.deletedIn(runs.splice(0, STORE_PAGE), filter)));
+    return records;
+  }
+
   async page(filter: MachineFilter, limit: number, position = ''): Promise<MachinePage> {
     const from = readPosition(position);
     if (filter.phase !== 'Deleted') {

@@ -2,6 +2,7 @@ import type { AddressInfo } from 'node:net';
 import { newToken } from '../io/ids';
 import { isLoopback } from '../io/ports';
 import { type ServiceAddress, writeServiceFile } from '../io/service-file';
+import { SnapshotStores } from '../io/snapshots/stores';
 import { ClusterClients } from '../kubernetes/cluster-client';
 import { TenureError } from '../model/problem';
 import type { Providers } from '../providers/runtime/configured-provider';
@@ -71,7 +72,7 @@ export async function openApi(
     tls: await readTls(config),
     configuration: () => live.status,
     receivers: () => Object.keys(live.current.notifications),
-    snapshotsDir: config.snapshotsDir,
+    snapshotStores: new SnapshotStores(config),
   };
   return { ...setup, api: await createApi(setup) };
 }

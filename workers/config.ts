@@ -6,6 +6,7 @@ import { z } from 'zod';
 import { Secrets } from '../io/secrets';
 import { listsNeedAScope, rightsFields } from '../model/access/grants';
 import { oidcSettings } from '../model/access/oidc';
+import { storeSettings } from '../model/cluster/snapshots/stores';
 import { check, errorsOf } from '../model/manifests/check';
 import { parseDocuments } from '../model/manifests/documents';
 import { credential, duration, mapping, name, oneOf } from '../model/manifests/fields';
@@ -123,7 +124,13 @@ export const configSchema = mapping({
     .min(1)
     .optional()
     .describe(
-      'The folder for the etcd snapshots of clusters that Tenure has founded. All processes should share it. The default is snapshots in the data folder.',
+      'The folder for the etcd snapshots of managed clusters that name no store. All processes should share it. The default is snapshots in the data folder.',
+    ),
+  snapshotStores: z
+    .record(name, storeSettings)
+    .default({})
+    .describe(
+      "Other places for snapshots, by name, for a Cluster's snapshots.store. Each has the type folder or s3.",
     ),
   kubeconfigPlugins: z
     .array(z.string().min(1))
@@ -225,6 +232,12 @@ export async function parseConfig(input: unknown, baseDir: string): Promise<Conf
       }),
     ),
   );
+  const bucket = Object.entries(given.snapshotStores).find(([, { type }]) => type === 's3')?.[0];
+  if (bucket && !given.encryption) {
+    const message =
+      'needs encryption.keys, because a key in the data folder would be lost together with the installation';
+    errors.push([{ field: `snapshotStores.${bucket}`, message }]);
+  }
   if (errors.flat().length > 0) throw TenureError.invalid(errors.flat());
 
   const secretsDir = resolve(baseDir, given.secretsDir);

@@ -3,7 +3,9 @@ import { join } from 'node:path';
 import { systemClock } from '../io/clock';
 import { keyId } from '../io/key-id';
 import type { ReceiverStatus } from '../model/notifications/schema';
+import { SnapshotStores } from '../io/snapshots/stores';
 import { messageOf } from '../model/problem';
+import { count } from '../model/text';
 import { Providers } from '../providers/runtime/configured-provider';
 import { loadDefinitions } from '../providers/runtime/definition';
 import { Store } from '../store';
@@ -29,7 +31,7 @@ export interface Finding {
   message: string;
 }
 
-/** Checks Temporal, the keys, and each provider's endpoint and credentials. It changes nothing in any of them. */
+/** Checks Temporal, the keys, the snapshot stores, and each provider's endpoint and credentials. It changes nothing in any of them. */
 export async function diagnose(config: Config, announce: (message: string) => void): Promise<Finding[]> {
   const target = await temporalTarget(config);
   let installation: string | undefined;
@@ -90,7 +92,19 @@ export async function diagnose(config: Config, announce: (message: string) => vo
   });
   checks.push(...receiverFindings(config, receivers));
   const issuers = issuerChecks(config, systemClock).map(([subject, check]) => finding(subject, check));
-  return [temporal, ...(await Promise.all([...checks, ...issuers])).flat(), ...(keys ?? [])];
+  const stores = new SnapshotStores(config);
+  const storeChecks = stores.names.map((name) =>
+    finding(`snapshot store ${name}`, async () => {
+      const store = await stores.get(name);
+      return `${store.locate('')}, with ${count((await store.list('')).length, 'file')}`;
+    }),
+  );
+  return [
+    temporal,
+    ...(await Promise.all([...checks, ...issuers])).flat(),
+    ...(await Promise.all(storeChecks)),
+    ...(keys ?? []),
+  ];
 }
 
 function receiverFindings(

@@ -1,7 +1,8 @@
 import { systemClock } from '../io/clock';
 import { assertPortFree } from '../io/ports';
 import { ProcessFile } from '../io/process-file';
-import { sealPlainSnapshots } from '../io/snapshot-files';
+import { FolderStore } from '../io/snapshots/folder';
+import { sealPlainSnapshots } from '../io/snapshots/sealed';
 import { messageOf } from '../model/problem';
 import type { TemporalTarget } from '../store/target';
 import type { Serving } from './api';
@@ -84,8 +85,9 @@ export class Service {
     const following = live.follow(stopping.signal);
     if (worker) {
       const keyOf = async (): Promise<Buffer> => (await store.keys.sealing()).keys[0]!;
-      sealPlainSnapshots(config.snapshotsDir, keyOf, stopping.signal).catch((error: unknown) =>
-        log.warn(`Could not seal the snapshots of an earlier release: ${messageOf(error)}`),
+      sealPlainSnapshots(new FolderStore(config.snapshotsDir), keyOf, stopping.signal).catch(
+        (error: unknown) =>
+          log.warn(`Could not seal the snapshots of an earlier release: ${messageOf(error)}`),
       );
     }
     stops.push(

@@ -1,6 +1,9 @@
+import { basename, dirname } from 'node:path';
 import { keyId } from '../io/key-id';
-import { type Bytes, describeSealed } from '../io/sealed-stream';
-import { everySnapshot, openSnapshot } from '../io/snapshot-files';
+import { type Bytes, describeSealed, LONGEST_HEADER } from '../io/sealed-stream';
+import { snapshotsIn } from '../io/snapshots/catalog';
+import { FolderStore } from '../io/snapshots/folder';
+import { openSnapshot } from '../io/snapshots/sealed';
 import { count, someOf } from '../model/text';
 import type { Config } from './config';
 import { allOf, type Keys, ownKeys, readKeys } from './keyring';
@@ -14,19 +17,24 @@ const lacks = (keys: Keys, id: string | undefined): boolean =>
 /** Opens a snapshot's file. Temporal is asked only for a key that has been retired. */
 export async function openSnapshotFile(config: Config, file: string): Promise<Bytes> {
   let keys = await ownKeys(config);
-  if (lacks(keys, (await describeSealed(file)).keyId) && (await hasTemporal(config))) {
+  const [folder, name] = [new FolderStore(dirname(file)), basename(file)];
+  if (
+    lacks(keys, (await describeSealed(folder.read(name, LONGEST_HEADER), 0)).keyId) &&
+    (await hasTemporal(config))
+  ) {
     keys = await withStore(config, createLogger({ besideProgress: true }), (store) =>
       readKeys(config, store.keys),
     );
   }
-  return openSnapshot(file, allOf(keys));
+  return (await openSnapshot(folder, name, allOf(keys))).plain;
 }
 
 /** Returns a sentence if any snapshot is sealed with a key that is not at hand, as one of a lost installation is. */
 export async function describeForeignSnapshots(config: Config, keys: Keys): Promise<string | undefined> {
-  const files = (await everySnapshot(config.snapshotsDir))
+  const folder = new FolderStore(config.snapshotsDir);
+  const files = (await snapshotsIn(folder))
     .filter((snapshot) => lacks(keys, snapshot.keyId))
-    .map(({ file }) => file);
+    .map(({ path }) => folder.locate(path));
   if (files.length === 0) return undefined;
   return `This installation lacks the key of ${count(files.length, 'snapshot')}: ${someOf(files)}. Add that key to encryption.keys, or remove the files.`;
 }

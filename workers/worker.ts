@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { type InjectedSinks, NativeConnection, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import { LOCAL_CALLS_AT_ONCE } from '../activities/runtime/local';
+import { SnapshotStores } from '../io/snapshots/stores';
 import { ClusterClients } from '../kubernetes/cluster-client';
 import { LaterWorkCheck } from '../store/comparison/later-work';
 import { readInstallation } from '../store/installation';
@@ -59,7 +60,7 @@ export async function startWorker(
       clusters: new ClusterClients(secrets, store.clock),
       secrets,
       credentials,
-      snapshotsDir: config.snapshotsDir,
+      snapshotStores: new SnapshotStores(config),
       store,
       laterWork,
       receivers: () => live.current.notifications,

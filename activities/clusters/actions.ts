@@ -10,11 +10,12 @@ import { accessOf } from '../../model/cluster/managed/state';
 import { compareVersions } from '../../model/cluster/managed/version';
 import type { ClusterStatus } from '../../model/cluster/schema';
 import { revisionOf } from '../../model/pool/revisions';
+import type { SnapshotReason } from '../../model/cluster/snapshots/schema';
 import { sentenceOf } from '../../model/problem';
 import type { ManagedState } from '../../model/stored/owners';
 import type { Dependencies } from '../dependencies';
 import { takeSnapshot } from '../etcd/snapshots';
-import { callingWorkflow } from '../runtime/context';
+import { attemptSignal, callingWorkflow } from '../runtime/context';
 import { assertNoKubeletIsTooOld, enrolMachines } from './enrolment';
 import { storeKeys } from './store-keys';
 
@@ -31,6 +32,7 @@ export const ACTION_NAMES: Record<ClusterAction['type'], string> = {
   setUp: 'set up its access and its fence',
   applyAddons: 'apply the add-ons',
   takeSnapshot: 'take a snapshot',
+  takeScheduledSnapshot: 'take the scheduled snapshot',
   admitWorkers: 'let the worker nodes join',
   changeFirstVersion: 'change the version',
   beginUpgrade: 'begin the upgrade',
@@ -52,6 +54,14 @@ export async function perform(
   const [wanted, { controlPlaneVersion }] = [spec.version!, cluster.managed!];
   const distribution = distributionOf(spec);
   const api = (): Promise<KubeApi> => clusters.get(spec).api();
+  const trySnapshot = (reason: SnapshotReason): Promise<NonNullable<ActionResult['status']>> =>
+    takeSnapshot(inventory, dependencies, reason).then(
+      ({ snapshots }) => ({ snapshots, snapshotError: undefined }),
+      (error: unknown) => {
+        attemptSignal()?.throwIfAborted();
+        return { snapshotError: sentenceOf(error) };
+      },
+    );
 
   switch (action.type) {
     case 'createKeys': {
@@ -70,11 +80,12 @@ export async function perform(
       return { managed: { addons: addons!.digest } };
     case 'takeSnapshot': {
       // Someone is waiting for this one, so a failure is an answer and is not retried.
-      const status = await takeSnapshot(inventory, dependencies).then(
-        (snapshots) => ({ snapshots, snapshotError: undefined }),
-        (error: unknown) => ({ snapshotError: sentenceOf(error) }),
-      );
+      const status = await trySnapshot('request');
       return { managed: { snapshotsServed: cluster.snapshotRequests }, status };
+    }
+    case 'takeScheduledSnapshot': {
+      const status = await trySnapshot('schedule');
+      return { managed: { snapshotFailedAt: status.snapshotError ? store.clock.now() : undefined }, status };
     }
     case 'admitWorkers':
       return { managed: { controlPlaneComplete: true } };
@@ -83,10 +94,11 @@ export async function perform(
     case 'beginUpgrade': {
       if (compareVersions(wanted, controlPlaneVersion) > 0) {
         if (spec.takeover) await assertNoKubeletIsTooOld(cluster, dependencies);
-        return {
-          managed: { controlPlaneVersion: wanted },
-          status: { snapshots: await takeSnapshot(inventory, dependencies) },
-        };
+        const status = await trySnapshot('upgrade');
+        if (!status.snapshotError) return { managed: { controlPlaneVersion: wanted }, status };
+        // The first failure goes into the status, for the alerts. The tries after that are those of any action.
+        if (!cluster.status.snapshotError) return { status };
+        throw new Error(status.snapshotError);
       }
       // The upgrade is taken back. A machine that failed to join may have stored the other version.
       await distribution.configure?.(await api(), spec, wanted);

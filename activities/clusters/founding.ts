@@ -2,9 +2,16 @@
 import { SharedPoll } from '../../io/shared-poll';
 import { isEndpointInUse } from '../../kubernetes/managed/endpoint';
 import { hostAndPort } from '../../kubernetes/managed/keys';
-import { canFound, type Founder, type FoundingRequest } from '../../model/cluster/managed/founding';
-import { isFounded, versionFor } from '../../model/cluster/managed/state';
+import {
+  canFound,
+  type Founder,
+  foundingFor,
+  type FoundingRequest,
+} from '../../model/cluster/managed/founding';
+import { accessOf, isFounded, versionFor } from '../../model/cluster/managed/state';
 import { CONTROL_PLANE_LOST } from '../../model/cluster/managed/status';
+import { revisionAt } from '../../model/cluster/restore/rules';
+import { holdsCluster, isRestoring } from '../../model/cluster/restore/state';
 import { PermanentError } from '../../model/errors';
 import { type MachineRef, refOf } from '../../model/machine/ref';
 import { isServer } from '../../model/machine/roles';
@@ -20,6 +27,7 @@ export interface Admission {
   /** It is one of the cluster's first control-plane machines. */
   isFirst: boolean;
   version: string;
+  restores?: MachineRef['restores'];
 }
 
 export interface FoundingActivities {
@@ -42,11 +50,13 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
   function request(
     { name, uid, clusterName, cluster }: MachineRef,
     action: FoundingRequest['action'],
+    restores: string | undefined,
     after?: string,
   ): Promise<Founding | undefined> {
     return store.clusters.changeFounding(clusterName!, cluster!.id, {
       action,
       machine: { name, uid },
+      restores,
       after,
     });
   }
@@ -77,9 +87,11 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
   /** Returns why the machine cannot found the cluster now, or nothing once it has the right to. */
   async function claim(
     ref: MachineRef,
-    { spec, managed, founding }: ClusterRecord,
+    record: ClusterRecord,
+    restores?: string,
   ): Promise<string | undefined> {
-    const last = founding?.founder;
+    const [spec, { managed }] = [accessOf(record), record];
+    const last = foundingFor(record, { restores }).founder;
     if (last?.uid === ref.uid) return undefined;
     if (!canFound(spec, ref.roles)) return 'Waiting for a control-plane machine to found the cluster.';
     if (!managed!.hasKeys) return "Waiting for the cluster's keys to be made.";
@@ -89,7 +101,7 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
     if (await isEndpointInUse(spec.endpoint!, store.clock)) {
       return `Something already answers at the cluster's endpoint, ${hostAndPort(spec.endpoint!)}. Tenure founds no cluster there until that has stopped.`;
     }
-    const { founder } = (await request(ref, 'claim', last?.uid)) ?? {};
+    const { founder } = (await request(ref, 'claim', restores, last?.uid)) ?? {};
     return founder?.uid === ref.uid ? undefined : 'Waiting for another machine to found the cluster.';
   }
 
@@ -121,6 +133,21 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
     return !isGone(found) && !(typeof found === 'object' && found.state === 'neverStarted');
   }
 
+  async function admitToRestore(ref: MachineRef, cluster: ClusterRecord): Promise<PollResult<Admission>> {
+    const { snapshot, kubeletConfig, founding } = cluster.restore!;
+    const isOpen = cluster.status.restore!.step === 'startControlPlane' && !founding?.foundedAt;
+    const waitingFor = isOpen
+      ? await claim(ref, cluster, snapshot.id)
+      : 'Its cluster is being restored from a snapshot.';
+    if (waitingFor) return blockedBy(waitingFor);
+    return done({
+      founds: true,
+      isFirst: true,
+      version: ref.version ?? versionFor(cluster, ref.roles)!,
+      restores: { snapshot, kubeletConfig, revision: revisionAt(store.clock.now()) },
+    });
+  }
+
   return {
     waitForControlPlane(ref, poll) {
       let polls = 0;
@@ -131,12 +158,16 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
           if (cluster?.metadata.uid !== ref.cluster!.id || cluster.deletion) {
             return blockedBy('Its cluster is being deleted.');
           }
+          if (holdsCluster(cluster)) return admitToRestore(ref, cluster);
           const founds = !isFounded(cluster);
           const waitingFor = founds ? await claim(ref, cluster) : whyNotJoinable(cluster, ref);
           if (waitingFor) return blockedBy(waitingFor);
           return done({
             founds,
-            isFirst: !cluster.managed!.controlPlaneComplete || (await hasNoNetworkYet(ref)),
+            isFirst:
+              !cluster.managed!.controlPlaneComplete ||
+              (isRestoring(cluster) && isServer(ref.roles)) ||
+              (await hasNoNetworkYet(ref)),
             version: ref.version ?? versionFor(cluster, ref.roles)!,
           });
         },
@@ -145,7 +176,7 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
     },
 
     async finishFounding(ref) {
-      const { foundedAt, founder } = (await request(ref, 'finish')) ?? {};
+      const { foundedAt, founder } = (await request(ref, 'finish', ref.restores?.snapshot.id)) ?? {};
       if (foundedAt && founder?.uid === ref.uid) return;
       throw new PermanentError(
         'JoinFailed',
@@ -154,6 +185,7 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
     },
 
     resignAsFounder: async (ref) =>
-      (await request(ref, 'resign'))?.foundedAt !== undefined || isFoundingForgotten(ref),
+      (await request(ref, 'resign', ref.restores?.snapshot.id))?.foundedAt !== undefined ||
+      isFoundingForgotten(ref),
   };
 }

@@ -5,28 +5,33 @@ import { Backoff } from '../../model/backoff';
 import type { ClusterInventory } from '../../model/cluster/managed/inventory';
 import { planCluster } from '../../model/cluster/managed/plan';
 import { type ManagedStatus, managedStatusOf } from '../../model/cluster/managed/status';
+import { scheduleStatusOf } from '../../model/cluster/snapshots/schedule';
 import { holdsUpAction, PAUSED } from '../../model/installation/pause';
 import { sentenceOf } from '../../model/problem';
 import type { ClusterRecord, ManagedState } from '../../model/stored/owners';
 import type { Dependencies } from '../dependencies';
+import { NoSnapshot, takeLastSnapshot } from '../etcd/snapshots';
 import { attemptSignal, runsWithFailover } from '../runtime/context';
 import { sleep } from '../runtime/sleep';
 import { ACTION_NAMES, type ActionResult, perform } from './actions';
 
 export interface Reconciled {
   managed: ManagedState;
-  status: ManagedStatus & ActionResult['status'];
+  status: ManagedStatus & ActionResult['status'] & ReturnType<typeof scheduleStatusOf>;
   failoverMs?: number;
 }
 
 export interface ReconcileActivities {
   /** Carries out a managed cluster's plan. Returns when its state or its status has changed. */
   reconcileCluster(cluster: ClusterRecord): Promise<Reconciled>;
+  /** Takes a snapshot of a cluster that is about to be deleted. Returns why it has not, if it has not. */
+  snapshotBeforeDelete(cluster: ClusterRecord): Promise<string | null>;
   removeClusterKeys(clusterUid: string): Promise<void>;
 }
 
 /** The pause between two rounds while the cluster is waiting for something, and otherwise. */
 const PAUSE_MS = { waiting: 500, idle: 5_000 };
+const STORE_PATIENCE_MS = 30_000;
 const AFTER_ERRORS = { firstMs: 1_000, longestMs: 30_000 };
 
 export function reconcileActivities(dependencies: Dependencies): ReconcileActivities {
@@ -90,9 +95,11 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
         }
 
         const managed = { ...cluster.managed!, ...result?.managed };
+        const taken = { snapshots, snapshotError, ...result?.status };
         const status = {
           ...managedStatusOf({ ...inventory, cluster: { ...cluster, managed } }, errors, store.clock.now()),
-          ...{ snapshots, snapshotError, ...result?.status },
+          ...taken,
+          ...scheduleStatusOf({ ...cluster, status: { ...cluster.status, ...taken } }, store.clock.now()),
         };
         const isUnchanged = Object.entries(status).every(([field, value]) =>
           isDeepStrictEqual(value, cluster.status[field as keyof typeof status]),
@@ -102,6 +109,20 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
           status.waitingFor && !status.stalled && !status.window?.isIdle && !errors.includes(PAUSED)
             ? PAUSE_MS.waiting
             : PAUSE_MS.idle;
+      }
+    },
+
+    async snapshotBeforeDelete(cluster) {
+      const inventory = await nextInventory(cluster, 0);
+      // A delete always works, so it does not wait for a store that keeps failing.
+      for (const pause = new Backoff(AFTER_ERRORS), giveUpAt = store.clock.now() + STORE_PATIENCE_MS; ;) {
+        try {
+          await takeLastSnapshot(inventory, dependencies, 'delete');
+          return null;
+        } catch (error) {
+          if (error instanceof NoSnapshot || store.clock.now() >= giveUpAt) return sentenceOf(error);
+          await sleep(pause.next(), store.clock);
+        }
       }
     },
 

@@ -1,64 +1,172 @@
-// Keeps a managed cluster's etcd snapshots, as sealed files in a folder of its own.
-import { mkdir, readdir, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+// Takes a managed cluster's etcd snapshots, and keeps them sealed in its store.
+import type { Secrets } from '../../io/secrets';
+import { idAt, pathOf, prune, snapshotsIn } from '../../io/snapshots/catalog';
+import { writeSnapshot } from '../../io/snapshots/sealed';
+import type { SnapshotStore } from '../../io/snapshots/store';
+import { withTimeout } from '../../io/timeout';
+import { distributionOf } from '../../kubernetes/distributions';
+import { type EtcdAccess, readRevision, readSnapshot } from '../../kubernetes/managed/etcd-snapshot';
+import type { SnapshotNote } from '../../kubernetes/restore/snapshot';
 import {
-  isDraft,
-  newSnapshotFile,
-  snapshotFolder,
-  snapshotsIn,
-  writeSnapshot,
-} from '../../io/snapshot-files';
-import { type EtcdAccess, readSnapshot } from '../../kubernetes/managed/etcd-snapshot';
-import { type ClusterInventory, isLive } from '../../model/cluster/managed/inventory';
+  type ClusterInventory,
+  isLive,
+  serverPoolsOf,
+  serversOf,
+} from '../../model/cluster/managed/inventory';
 import { accessOf } from '../../model/cluster/managed/state';
-import type { Snapshot } from '../../model/cluster/snapshots/schema';
+import { isRestoring } from '../../model/cluster/restore/state';
+import type { Snapshot, SnapshotReason, StoredSnapshot } from '../../model/cluster/snapshots/schema';
 import { runsEtcd } from '../../model/machine/roles';
 import { messageOf } from '../../model/problem';
+import type { ClusterRecord } from '../../model/stored/owners';
+import { asOldServer } from '../../store/old-servers';
 import type { Dependencies } from '../dependencies';
 import { attemptSignal } from '../runtime/context';
 
 const DEFAULT_KEPT = 5;
-/** A draft that has not been written to for this long belongs to a process that has died. */
-const ABANDONED_AFTER_MS = 3_600_000;
+/** How long a member has to answer. Somebody is waiting for a restore or a delete, whose members are often dead. */
+const ANSWERS_WITHIN_MS = { usual: 10_000, last: 4_000 };
+const SETTINGS_WITHIN_MS = 2_000;
 
-/** Takes a snapshot from the first member that gives one, and removes the oldest. Returns those that are kept. */
-export async function takeSnapshot(
-  { cluster, machines }: ClusterInventory,
-  { secrets, snapshotsDir, store, log }: Dependencies,
-): Promise<Snapshot[]> {
-  const { metadata, spec, managed } = cluster;
-  const folder = snapshotFolder(snapshotsDir, metadata);
-  await mkdir(folder, { recursive: true, mode: 0o700 });
+/** The fault is etcd's, and not the store's. */
+export class NoSnapshot extends Error {}
 
-  const { ca, cert, key } = accessOf(cluster).etcd!;
-  const access = { ca: await secrets.text(ca), cert: await secrets.text(cert), key: await secrets.text(key) };
-  const hosts = machines
-    .filter((machine) => isLive(machine) && runsEtcd(spec, machine.spec.roles))
-    .flatMap(({ status }) => status.addresses);
-  const file = newSnapshotFile(folder, managed!.controlPlaneVersion, store.clock.now());
-  await save(file, hosts, access, (await store.keys.sealing()).keys[0]!);
-  log(`Saved an etcd snapshot of cluster ${metadata.name}`, { cluster: metadata.name, file });
-  return prune(folder, spec.keepSnapshots ?? DEFAULT_KEPT);
+export interface Saved {
+  id: string;
+  /** Those that the store has now. */
+  snapshots: Snapshot[];
 }
 
-async function save(file: string, hosts: string[], access: EtcdAccess, key: Buffer): Promise<void> {
-  let cause = 'the cluster has no etcd machine';
-  for (const host of hosts) {
+/** Takes a snapshot from a member that has a quorum, and then removes the oldest. */
+export async function takeSnapshot(
+  inventory: ClusterInventory,
+  dependencies: Dependencies,
+  reason: SnapshotReason,
+): Promise<Saved> {
+  const { metadata, spec } = inventory.cluster;
+  const target = await dependencies.snapshotStores.get(spec.snapshots?.store);
+  const id = await save(inventory, dependencies, reason, target);
+  const all = await snapshotsIn(target, metadata);
+  // A restore that has been asked for meanwhile may need the oldest.
+  const current = await dependencies.store.clusters.read(metadata.name);
+  const kept = current && isRestoring(current) ? Infinity : (spec.keepSnapshots ?? DEFAULT_KEPT);
+  const left = await prune(target, all, id, kept).catch((error: unknown) => {
+    // A bucket may allow no deletes, and leave the pruning to its own rules.
+    dependencies.log(`Cannot remove old snapshots of cluster ${metadata.name}`, { cause: messageOf(error) });
+    return all.slice(-kept);
+  });
+  return { id, snapshots: left.map((each) => inStatus(target, each)) };
+}
+
+/**
+ * Saves what is about to be destroyed. It also takes the data of a member without a quorum, falls back on `snapshotsDir`
+ * if the cluster's own store fails, and removes no snapshot.
+ */
+export async function takeLastSnapshot(
+  inventory: ClusterInventory,
+  dependencies: Dependencies,
+  reason: 'restore' | 'delete',
+): Promise<Saved> {
+  const { metadata, spec, status } = inventory.cluster;
+  const saveTo = async (name?: string): Promise<Saved> => {
+    const target = await dependencies.snapshotStores.get(name);
+    const id = await save(inventory, dependencies, reason, target);
+    const saved = (await snapshotsIn(target, metadata)).filter((each) => each.id === id);
+    return { id, snapshots: [...(status.snapshots ?? []), ...saved.map((each) => inStatus(target, each))] };
+  };
+  return saveTo(spec.snapshots?.store).catch((error: unknown) => {
+    if (error instanceof NoSnapshot || !spec.snapshots?.store) throw error;
+    return saveTo();
+  });
+}
+
+function inStatus(target: SnapshotStore, { path, time, size }: StoredSnapshot): Snapshot {
+  return { file: target.locate(path), time, bytes: size };
+}
+
+export async function etcdAccessOf(cluster: ClusterRecord, secrets: Secrets): Promise<EtcdAccess> {
+  const { ca, cert, key } = accessOf(cluster).etcd!;
+  return { ca: await secrets.text(ca), cert: await secrets.text(cert), key: await secrets.text(key) };
+}
+
+async function save(
+  inventory: ClusterInventory,
+  dependencies: Dependencies,
+  reason: SnapshotReason,
+  target: SnapshotStore,
+): Promise<string> {
+  const { secrets, store, log } = dependencies;
+  const { cluster, machines } = inventory;
+  const access = await etcdAccessOf(cluster, secrets);
+  let hosts = machines
+    .filter((machine) => isLive(machine) && runsEtcd(cluster.spec, machine.spec.roles))
+    .flatMap(({ status }) => status.addresses);
+  if (hosts.length === 0) throw noSnapshot('the cluster has no etcd machine');
+
+  for (;;) {
+    const host = await bestOf(hosts, access, reason === 'restore' || reason === 'delete');
+    const id = idAt(store.clock.now());
+    const path = pathOf(cluster.metadata, id, cluster.managed!.controlPlaneVersion);
+    const note = { label: reason, text: JSON.stringify(await noteOn(inventory, dependencies, id)) };
+    const options = { key: (await store.keys.sealing()).keys[0]!, note, signal: attemptSignal() };
     try {
-      return await writeSnapshot(file, readSnapshot(host, access), key, attemptSignal());
+      await writeSnapshot(target, path, snapshotFrom(host, access), options);
+      const { name } = cluster.metadata;
+      log(`Saved an etcd snapshot of cluster ${name}`, { cluster: name, file: target.locate(path), reason });
+      return id;
     } catch (error) {
-      cause = `${host}: ${messageOf(error)}`;
+      hosts = hosts.filter((other) => other !== host);
+      if (!(error instanceof NoSnapshot) || hosts.length === 0) throw error;
     }
   }
-  throw new Error(`no etcd member has given a snapshot (${cause})`);
 }
 
-async function prune(folder: string, kept: number): Promise<Snapshot[]> {
-  for (const draft of (await readdir(folder)).filter(isDraft).map((name) => join(folder, name))) {
-    // eslint-disable-next-line no-restricted-properties -- The file system dates a file by the real clock.
-    if (Date.now() - (await stat(draft)).mtimeMs > ABANDONED_AFTER_MS) await rm(draft, { force: true });
+const noSnapshot = (cause: string): NoSnapshot =>
+  new NoSnapshot(`no etcd member has given a snapshot (${cause})`);
+
+async function* snapshotFrom(host: string, access: EtcdAccess): AsyncGenerator<Uint8Array> {
+  try {
+    yield* readSnapshot(host, access);
+  } catch (error) {
+    throw noSnapshot(`${host}: ${messageOf(error)}`);
   }
-  const snapshots = await snapshotsIn(folder);
-  for (const { file } of snapshots.slice(0, -kept)) await rm(file, { force: true });
-  return snapshots.slice(-kept).map(({ file, time, size }) => ({ file, time, bytes: size }));
+}
+
+/** The first host whose member has a quorum, since one that is cut off has old data. For a last snapshot, the newest data will do. */
+async function bestOf(hosts: string[], access: EtcdAccess, isLast: boolean): Promise<string> {
+  const timeoutMs = isLast ? ANSWERS_WITHIN_MS.last : ANSWERS_WITHIN_MS.usual;
+  const ask = (needsQuorum: boolean): Promise<{ host: string; revision: number }>[] =>
+    hosts.map(async (host) => ({
+      host,
+      revision: await readRevision(host, access, { needsQuorum, timeoutMs }),
+    }));
+  const alone = Promise.allSettled(isLast ? ask(false) : []);
+  try {
+    return (await Promise.any(ask(true))).host;
+  } catch (error) {
+    const answers = (await alone).flatMap((each) => (each.status === 'fulfilled' ? each.value : []));
+    const [newest] = answers.sort((one, other) => other.revision - one.revision);
+    if (newest) return newest.host;
+    throw noSnapshot(`${hosts[0]}: ${messageOf((error as AggregateError).errors[0])}`);
+  }
+}
+
+async function noteOn(
+  inventory: ClusterInventory,
+  { credentials, clusters, store }: Dependencies,
+  id: string,
+): Promise<SnapshotNote> {
+  const { metadata, spec, managed, founding } = inventory.cluster;
+  const api = await clusters.get(accessOf(inventory.cluster)).api();
+  const reading = distributionOf(spec).kubeletConfig?.(api);
+  return {
+    id,
+    cluster: { metadata, spec, managed, founding },
+    keys: await credentials.keysOf(metadata.uid),
+    pools: serverPoolsOf(inventory).map(({ metadata, spec }) => ({ metadata, spec })),
+    servers: serversOf(inventory).filter(isLive).map(asOldServer),
+    // etcd's data is worth saving also while no API server answers.
+    kubeletConfig:
+      reading && (await withTimeout(reading, SETTINGS_WITHIN_MS, store.clock).catch(() => undefined)),
+  };
 }

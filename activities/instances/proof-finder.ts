@@ -9,7 +9,7 @@ import { isFounded } from '../../model/cluster/managed/state';
 import { FORCE_SKIPS_DRAIN } from '../../model/machine/deletion';
 import type { Evidence } from '../../model/machine/proof';
 import type { MachineRef } from '../../model/machine/ref';
-import { runsEtcd } from '../../model/machine/roles';
+import { isServer, runsEtcd } from '../../model/machine/roles';
 import { blockedBy, type WaitReason } from '../../model/machine/wait';
 import type { Deletion } from '../../model/stored/machine';
 import type { Instance } from '../../providers/interface';
@@ -43,6 +43,11 @@ type Finding = Evidence | WaitReason;
 
 const TIMED_OUT: Evidence = { kind: 'toldTo', detail: 'Its drain has used up its spec.timeouts.drain.' };
 
+const RESTORED: Evidence = {
+  kind: 'toldTo',
+  detail: 'A restore from a snapshot replaces its whole control plane.',
+};
+
 /** Under `abandon`, a cluster that has returned only errors for this long is no longer asked. */
 const ABANDON_AFTER_MS = 6_000;
 
@@ -52,7 +57,8 @@ export async function inEachCluster(
   { ref, unknown }: Pick<DestroyRequest, 'ref' | 'unknown'>,
 ): Promise<MachineRef[]> {
   if (ref.cluster) return [ref];
-  if (!unknown && !ref.clusterName) return [];
+  // The machine that was to start from a snapshot drops its cluster once it is certain that it never will.
+  if ((!unknown && !ref.clusterName) || ref.restores) return [];
   const records = unknown ? await store.clusters.listSoon() : [await store.clusters.read(ref.clusterName!)];
   const found = await Promise.all(
     records
@@ -90,6 +96,8 @@ export class ProofFinder {
     // The disk of a machine's own instance may be in use where its provider cannot see, which its Node would show.
     const mayBeInUse = request.ref.cluster && request.ref.instance?.id === instance.id && !request.checkOnly;
     if (instance.state === 'leftoverDisk' && !mayBeInUse) return this.stopped();
+    // Its cluster may be dead, and cannot be asked.
+    if (isServer(request.ref.roles) && (await request.options()).forRestore) return RESTORED;
     const { clock } = this.services.store;
     for (let giveUpAt: number | undefined; ; await clock.sleep(1_000)) {
       try {

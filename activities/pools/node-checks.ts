@@ -1,6 +1,7 @@
 import { healthOf, readNodes } from '../../kubernetes/health';
 import { identityOf, nodeIn } from '../../kubernetes/identity';
 import { isReady, isUnreachable, type Node } from '../../kubernetes/objects';
+import { holdsCluster } from '../../model/cluster/restore/state';
 import { refOf } from '../../model/machine/ref';
 import type { NodeCheck } from '../../model/pool/evidence';
 import { nodeProblemsOf } from '../../model/pool/members';
@@ -25,6 +26,9 @@ export async function checkNodes(
   const own = members.flatMap(({ uid }) => listed.get(uid) ?? []);
   const sample = own.find(({ footprint }) => footprint.cluster);
   if (!sample) throw new Error('None of its machines could be read.');
+  const cluster =
+    sample.footprint.cluster!.spec.endpoint && (await store.clusters.read(sample.spec.cluster!));
+  if (cluster && holdsCluster(cluster)) throw new Error('Its cluster is being restored from a snapshot.');
 
   const nodes = await readNodes(clusters.of(sample.footprint), sample.footprint);
   const nodeOf = new Map(

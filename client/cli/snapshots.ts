@@ -17,13 +17,14 @@ export async function listSnapshots(
   if (output === 'json' || output === 'yaml') return printData(output, { items });
   if (items.length === 0) return remark('No snapshots found.');
   if (output === 'name') return print(...items.map(({ id }) => id));
-  const rows = items.map(({ id, time, version, size }) => [
+  const rows = items.map(({ id, time, version, size, reason }) => [
     id,
     time,
     version,
     `${(size / 2 ** 20).toFixed(1)}Mi`,
+    reason ?? '',
   ]);
-  print(...new Table().format([['ID', 'TIME', 'VERSION', 'SIZE'], ...rows]));
+  print(...new Table().format([['ID', 'TIME', 'VERSION', 'SIZE', 'REASON'], ...rows]));
 }
 
 export async function downloadSnapshot(

@@ -39,7 +39,10 @@ function entriesOf(fleet: Fleet, now: number): Entry[] {
         why: message,
       })),
     ...fleet.cluster
-      .filter(({ status }) => status.state === 'Unreachable' || status.stalled)
+      .filter(
+        ({ status }) =>
+          status.state === 'Unreachable' || status.stalled || status.snapshotError || status.snapshotMissedAt,
+      )
       .map((cluster) => ({
         key: cluster.metadata.uid,
         state: cluster.status.state,

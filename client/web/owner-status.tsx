@@ -2,6 +2,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { Cluster } from '../../model/cluster/schema';
 import { ageOf } from '../../model/duration';
+import { clusterWarnings } from '../../model/machine/attention';
 import { describePlacement } from '../../model/pool/placements';
 import type { Pool } from '../../model/pool/schema';
 import { count } from '../../model/text';
@@ -34,6 +35,7 @@ export function PoolBadges({ pool }: { pool: Pool }): VNode {
 
 export function ClusterBadge({ cluster: { spec, status } }: { cluster: Cluster }): VNode {
   if (status.phase === 'Deleting') return <Badge state={status.phase} />;
+  if (status.restore?.phase === 'Running') return <Badge state={status.stalled ? 'Stalled' : 'Restoring'} />;
   if (spec.endpoint && !status.foundedAt) return <Badge state={status.stalled ? 'Stalled' : 'Not founded'} />;
   return <Badge state={status.stalled && status.state !== 'Unreachable' ? 'Stalled' : status.state} />;
 }
@@ -109,7 +111,7 @@ export function ClusterFacts({ cluster, now }: { cluster: Cluster; now: number }
           status.takeover && `${ageOf(status.takeover.time, now)} ago, at ${status.takeover.endpoint}`,
         Snapshot: spec.version && (snapshot ? `${ageOf(snapshot.time, now)} ago` : 'None yet'),
         ...windowFacts(spec.windows, status.window?.opensAt),
-        Warnings: [...(status.warnings ?? []), status.snapshotError].filter(Boolean).join(' '),
+        Warnings: clusterWarnings(cluster).join(' '),
         UID: metadata.uid,
       }}
     />

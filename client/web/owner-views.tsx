@@ -14,6 +14,7 @@ import { SpecPanel } from './manifests';
 import { ClusterBadge, ClusterFacts, PoolBadges, PoolFacts, ReadyBadge, Zones } from './owner-status';
 import { Badge, Panel } from './parts';
 import { IgnoreWindowsDialog, RolloutDialog, ScaleDialog, UndoDialog } from './pool-dialogs';
+import { SnapshotButton, Snapshots } from './snapshots';
 
 const { resume, scale, undo } = OPERATIONS.Pool;
 
@@ -67,11 +68,17 @@ export const poolView: KindView<Pool> = {
 export const clusterView: KindView<Cluster> = {
   badge: (cluster) => <ClusterBadge cluster={cluster} />,
   headline: clusterHeadline,
-  buttons: ({ metadata }) => <Opens dialog={<AdoptDialog cluster={metadata.name} />}>Adopt…</Opens>,
+  buttons: (cluster) => (
+    <>
+      <Opens dialog={<AdoptDialog cluster={cluster.metadata.name} />}>Adopt…</Opens>
+      <SnapshotButton cluster={cluster} />
+    </>
+  ),
   main,
   aside: (cluster, now) => (
     <>
       <ClusterFacts cluster={cluster} now={now} />
+      {cluster.status.foundedAt && <Snapshots cluster={cluster} now={now} />}
       <SpecPanel resource={cluster} />
     </>
   ),

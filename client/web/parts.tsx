@@ -7,6 +7,8 @@ const TONES: Record<string, string> = {
   Running: 'good',
   Ready: 'good',
   Provisioning: 'busy',
+  Restoring: 'busy',
+  Succeeded: 'good',
   Deleting: 'warn',
   Cleaning: 'warn',
   Quarantined: 'bad',

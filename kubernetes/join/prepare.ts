@@ -6,6 +6,7 @@ import type { ClusterClients } from '../cluster-client';
 import { distributionOf } from '../distributions';
 import type { ClusterCredentials } from '../managed/credentials';
 import { type Handover, handoverFor, handoverOfGivenKeys, receiveKeys } from '../managed/handover';
+import { receiveSnapshot, snapshotSecretFile } from '../restore/script';
 import { joinAddress, joinCa } from './address';
 import type { Join, JoinRequest } from './request';
 import { readToken } from './token';
@@ -52,6 +53,7 @@ export async function prepareJoin(
     ca: await joinCa(cluster, api.kubeconfig, clusters.secrets),
     version: ref.version ?? (await api.call<{ gitVersion: string }>('GET', '/version')).gitVersion,
     token: !founds && usesJoinToken(cluster, roles) ? await readToken(api, uid) : undefined,
+    restores: ref.restores,
     secret: (reference) => clusters.secrets.lines(reference),
   };
   if (!isServer(roles)) return distribution.join(request, api);
@@ -62,7 +64,14 @@ export async function prepareJoin(
   }
   const { files, script } = await (founds ? distribution.found(request) : distribution.join(request, api));
   return needsHandover(ref, delivery)
-    ? { files, script: [...receiveKeys(await handoverOf(ref, sources)), script].join('\n') }
+    ? {
+        files,
+        script: [
+          ...receiveKeys(await handoverOf(ref, sources)),
+          ...(ref.restores ? receiveSnapshot() : []),
+          script,
+        ].join('\n'),
+      }
     : { files: [...files, ...(await distribution.givenKeyFiles(request))], script };
 }
 
@@ -72,6 +81,13 @@ function withNodeIp(node: MachineSpec['node'], { staticAddress }: MachineRef): M
   return { ...node, kubeletArgs: { 'node-ip': staticAddress.address, ...node?.kubeletArgs } };
 }
 
+export async function snapshotSecretOf(
+  { uid, cluster }: MachineRef,
+  { credentials }: Pick<Sources, 'credentials'>,
+): Promise<Buffer> {
+  return handoverFor(`${uid}/snapshot`, await credentials.keysOf(cluster!.id), []).secret;
+}
+
 /** The keys that a control-plane machine gets, and the secret that protects them on the way. */
 export async function handoverOf(ref: MachineRef, { clusters, credentials }: Sources): Promise<Handover> {
   const { uid, founds = false } = ref;
@@ -79,7 +95,10 @@ export async function handoverOf(ref: MachineRef, { clusters, credentials }: Sou
   const distribution = distributionOf(cluster);
   if (isManaged(cluster)) {
     const keys = await credentials.keysOf(id);
-    return handoverFor(uid, keys, distribution.keyFiles(keys, founds));
+    if (!ref.restores) return handoverFor(uid, keys, distribution.keyFiles(keys, founds));
+    // The snapshot has whatever a founder would add to the keys of any other host.
+    const secret = snapshotSecretFile(await snapshotSecretOf(ref, { credentials }));
+    return handoverFor(uid, keys, [...distribution.keyFiles(keys, false), secret]);
   }
   const { kubeconfig } = await clusters.of(ref).api();
   const files = await distribution.givenKeyFiles({

@@ -29,6 +29,8 @@ export interface JoinRequest {
   token?: string;
   /** For an RKE2 or k3s server: the settings that the cluster's servers have alike. */
   inherited?: Record<string, unknown>;
+  /** Set if the host founds the cluster again, from a snapshot. */
+  restores?: { kubeletConfig?: string };
   secret: (reference: { secret: string }) => Promise<string>;
 }
 
@@ -67,7 +69,7 @@ export function overlaid(given: unknown, own: unknown): unknown {
 /**
  * Returns the machine's own taints. A server without the role `worker` also gets the taint that keeps workloads off it.
  */
-export function taintsOf({ roles, node }: JoinRequest): Taint[] {
+export function taintsOf({ roles, node }: Pick<JoinRequest, 'roles' | 'node'>): Taint[] {
   const own = [...(node?.taints ?? []), ...(node?.startupTaints ?? [])];
   if (!isServer(roles) || roles.includes('worker')) return own;
   const reserved: Taint = roles.includes('control-plane')

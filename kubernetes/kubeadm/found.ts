@@ -2,6 +2,7 @@ import type { ClusterSpec } from '../../model/cluster/schema';
 import type { KubeApi } from '../api';
 import { type Join, type JoinRequest, overlaid, toYaml } from '../join/request';
 import { virtualIpFiles } from '../managed/endpoint';
+import { placeDatabase } from '../restore/script';
 import { apiVersionFor, clusterConfiguration, nodeRegistration } from './config';
 import { CONFIG_FILE, kubeadmScript } from './script';
 import { componentsOf } from './upgrade';
@@ -10,7 +11,7 @@ import { componentsOf } from './upgrade';
 const SHARED_PHASES = ['preflight', 'kubelet-start', 'wait-control-plane'];
 
 interface JoinConfig {
-  nodeRegistration?: object;
+  nodeRegistration?: { ignorePreflightErrors?: string[] };
   patches?: object;
   timeouts?: object;
   skipPhases?: string[];
@@ -19,18 +20,28 @@ interface JoinConfig {
 
 /** Any control-plane machine of a pool may become the founder, so its `joinConfig` is translated for `kubeadm init`. */
 export async function kubeadmInit(request: JoinRequest): Promise<Join> {
-  const { cluster, version } = request;
+  const { cluster, version, restores } = request;
+  const { etcd }: { etcd?: { local?: { dataDir?: string } } } = cluster.clusterConfig ?? {};
+  const dataDir = etcd?.local?.dataDir ?? '/var/lib/etcd';
   const given: JoinConfig = request.node?.joinConfig ?? {};
   const init = {
     apiVersion: apiVersionFor(version),
     kind: 'InitConfiguration',
     // kubeadm insists on creating a token. Nothing uses it, so it expires at once.
     bootstrapTokens: [{ ttl: '1s' }],
-    nodeRegistration: overlaid(given.nodeRegistration, nodeRegistration(request)),
+    nodeRegistration: overlaid(given.nodeRegistration, {
+      ...nodeRegistration(request),
+      ...(restores && ignoringData(given, dataDir)),
+    }),
     localAPIEndpoint: given.controlPlane?.localAPIEndpoint,
     patches: given.patches,
     timeouts: given.timeouts,
-    skipPhases: [...SHARED_PHASES.filter((phase) => given.skipPhases?.includes(phase)), 'show-join-command'],
+    skipPhases: [
+      ...SHARED_PHASES.filter((phase) => given.skipPhases?.includes(phase)),
+      // The snapshot has kube-proxy and DNS as their owner has changed them.
+      ...(restores ? ['addon'] : []),
+      'show-join-command',
+    ],
   };
   // On the first host, admin.conf has no rights until kubeadm has granted them through the virtual IP.
   const paths = { manifests: '/etc/kubernetes/manifests', kubeconfig: '/etc/kubernetes/super-admin.conf' };
@@ -38,12 +49,31 @@ export async function kubeadmInit(request: JoinRequest): Promise<Join> {
     files: [
       {
         path: CONFIG_FILE,
-        content: [init, clusterConfiguration(cluster, version)].map(toYaml).join('---\n'),
+        content: [toYaml(init), toYaml(clusterConfiguration(cluster, version)), restores?.kubeletConfig]
+          .filter(Boolean)
+          .join('---\n'),
       },
       ...virtualIpFiles(request, paths),
     ],
-    script: kubeadmScript('init', request),
+    script: [...(restores ? placeDatabase(dataDir) : []), kubeadmScript('init', request)].join('\n'),
   };
+}
+
+/** kubeadm refuses a folder that has etcd's data, and also a list in which other checks stand beside `all`. */
+function ignoringData({ nodeRegistration }: JoinConfig, dataDir: string): object {
+  const ignored = nodeRegistration?.ignorePreflightErrors ?? [];
+  const check = `DirAvailable-${dataDir.replaceAll('/', '-')}`;
+  return {
+    ignorePreflightErrors: ignored.some((each) => each.toLowerCase() === 'all')
+      ? ignored
+      : [...ignored, check],
+  };
+}
+
+/** `kubeadm init` would otherwise put its defaults in the place of this. */
+export async function kubeletConfig(api: KubeApi): Promise<string | undefined> {
+  const path = '/api/v1/namespaces/kube-system/configmaps/kubelet-config';
+  return (await api.find<{ data?: Record<string, string> }>(path))?.data?.kubelet;
 }
 
 /** Looks for the objects that the last phases of `kubeadm init` create. */

@@ -1,6 +1,6 @@
 // Reads a snapshot from an etcd member. It uses gRPC, because RKE2 and k3s serve etcd's JSON gateway only on loopback.
 import { createHash } from 'node:crypto';
-import { Client, credentials } from '@grpc/grpc-js';
+import { Client, type ClientReadableStream, credentials } from '@grpc/grpc-js';
 import { parse } from 'protobufjs';
 import { hostAndPort } from './keys';
 
@@ -12,47 +12,59 @@ export interface EtcdAccess {
 
 /** The fields of etcd's messages that Tenure uses. */
 const MESSAGES = `syntax = "proto3";
-  message RangeRequest { bytes key = 1; }
+  message RangeRequest { bytes key = 1; bool serializable = 7; }
+  message ResponseHeader { int64 revision = 3; }
+  message RangeResponse { ResponseHeader header = 1; }
   message SnapshotResponse { bytes blob = 3; }`;
 
 const CLIENT_PORT = 2379;
-const QUORUM_TIMEOUT_MS = 10_000;
 const SNAPSHOT_TIMEOUT_MS = 1_800_000;
 const DIGEST_BYTES = 32;
 
-/** Yields the same bytes that `etcdctl snapshot save` writes. It throws at the end if they are not complete. */
-export async function* readSnapshot(host: string, { ca, cert, key }: EtcdAccess): AsyncGenerator<Uint8Array> {
-  const { root } = parse(MESSAGES);
-  const client = new Client(
+const raw = (bytes: Buffer): Buffer => bytes;
+
+function connect(host: string, { ca, cert, key }: EtcdAccess): Client {
+  return new Client(
     hostAndPort({ host, port: CLIENT_PORT }),
     credentials.createSsl(Buffer.from(ca), Buffer.from(key), Buffer.from(cert)),
     // Every member's certificate has this name, whichever of the host's addresses is used.
     { 'grpc.ssl_target_name_override': 'localhost', 'grpc.enable_http_proxy': 0 },
   );
-  const raw = (bytes: Buffer): Buffer => bytes;
-  try {
-    // A member that is cut off would give an old snapshot. This read succeeds only if it has a quorum.
-    const range = Buffer.from(
-      root
-        .lookupType('RangeRequest')
-        .encode({ key: Buffer.from('health') })
-        .finish(),
-    );
-    await new Promise((resolve, reject) =>
-      client.makeUnaryRequest(
-        '/etcdserverpb.KV/Range',
-        raw,
-        raw,
-        range,
-        { deadline: Date.now() + QUORUM_TIMEOUT_MS },
-        (error) => (error ? reject(error) : resolve(undefined)),
-      ),
-    );
+}
 
+/** How far the member's data has come. */
+export async function readRevision(
+  host: string,
+  access: EtcdAccess,
+  { needsQuorum, timeoutMs }: { needsQuorum: boolean; timeoutMs: number },
+): Promise<number> {
+  const [{ root }, client] = [parse(MESSAGES), connect(host, access)];
+  const range = { key: Buffer.from('health'), serializable: !needsQuorum };
+  const answer = await new Promise<Buffer>((resolve, reject) =>
+    client.makeUnaryRequest(
+      '/etcdserverpb.KV/Range',
+      raw,
+      raw,
+      Buffer.from(root.lookupType('RangeRequest').encode(range).finish()),
+      { deadline: Date.now() + timeoutMs },
+      (error, bytes) => (error ? reject(error) : resolve(bytes!)),
+    ),
+  ).finally(() => client.close());
+  const { header } = root.lookupType('RangeResponse').decode(answer) as unknown as {
+    header: { revision: unknown };
+  };
+  return Number(header.revision);
+}
+
+/** Yields the same bytes that `etcdctl snapshot save` writes. It throws at the end if they are not complete. */
+export async function* readSnapshot(host: string, access: EtcdAccess): AsyncGenerator<Uint8Array> {
+  const [{ root }, client] = [parse(MESSAGES), connect(host, access)];
+  let stream: ClientReadableStream<Uint8Array> | undefined;
+  try {
     const response = root.lookupType('SnapshotResponse');
     const blobOf = (bytes: Buffer): Uint8Array =>
       (response.decode(bytes) as unknown as { blob: Uint8Array }).blob;
-    const stream = client.makeServerStreamRequest(
+    stream = client.makeServerStreamRequest(
       '/etcdserverpb.Maintenance/Snapshot',
       raw,
       blobOf,
@@ -72,6 +84,8 @@ export async function* readSnapshot(host: string, { ca, cert, key }: EtcdAccess)
     }
     if (!hash.digest().equals(tail)) throw new Error('the snapshot does not match its own checksum');
   } finally {
+    // A snapshot that is left half read would keep a transaction open in etcd, which stalls it when its file grows.
+    stream?.on('error', () => {}).cancel();
     client.close();
   }
 }

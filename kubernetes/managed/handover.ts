@@ -5,7 +5,7 @@
 // Tenure stops connecting once the host has its keys, and from then on the secret opens nothing.
 import { createHash, createHmac, scrypt } from 'node:crypto';
 import { once } from 'node:events';
-import { connect } from 'node:tls';
+import { connect, type TLSSocket } from 'node:tls';
 import { promisify } from 'node:util';
 import type { Clock } from '../../io/clock';
 import { writeFileCommand } from '../join/render';
@@ -20,7 +20,7 @@ const CIPHER = 'ECDHE-PSK-AES128-CBC-SHA256';
 const IDENTITY = 'tenure';
 const TIMEOUT_MS = 10_000;
 /** The clean-up of a bare-metal host empties this folder. */
-const FOLDER = '/var/lib/tenure';
+export const HANDOVER_FOLDER = '/var/lib/tenure';
 
 export interface Handover {
   secret: Buffer;
@@ -56,19 +56,33 @@ export async function handoverOfGivenKeys(
 /** The shell lines with which the host receives its keys. It listens again until it has got exactly the expected ones. */
 export function receiveKeys({ secret, payload }: Handover): string[] {
   const digest = createHash('sha256').update(payload).digest('hex');
-  const [file, input] = [`${FOLDER}/keys`, `${FOLDER}/keys-input`];
-  const options = `-quiet -naccept 1 -accept ${HANDOVER_PORT} -nocert -tls1_2 -cipher ${CIPHER} -psk_identity ${IDENTITY}`;
+  const file = `${HANDOVER_FOLDER}/keys`;
+  const isWhole = `[ "$(sha256sum <${file})" = '${digest}  -' ]`;
   return [
     "command -v openssl >/dev/null || { echo 'error: the host needs openssl to receive the keys of its cluster'; exit 1; }",
-    `mkdir -p ${FOLDER}`,
+    `mkdir -p ${HANDOVER_FOLDER}`,
+    ...listenFor("the cluster's keys", file, { secret: secret.toString('hex'), isWhole, seconds: 120 }),
+    `sh ${file}`,
+    `rm ${file}`,
+  ];
+}
+
+/** Shell lines that write what one connection sends to a file, until the test `isWhole` passes. */
+export function listenFor(
+  what: string,
+  file: string,
+  { secret, isWhole, seconds }: { secret: string; isWhole: string; seconds: number },
+): string[] {
+  const input = `${file}-input`;
+  const options = `-quiet -naccept 1 -accept ${HANDOVER_PORT} -nocert -tls1_2 -cipher ${CIPHER} -psk_identity ${IDENTITY}`;
+  return [
     // openssl hangs up when its input ends, so its input is a named pipe that nothing writes to.
     `(umask 077; rm -f ${file} ${input}; touch ${file}; mkfifo ${input})`,
-    `echo "Waiting for Tenure to send the cluster's keys to port ${HANDOVER_PORT}."`,
-    `until [ "$(sha256sum <${file})" = '${digest}  -' ]; do`,
-    `  timeout 120 openssl s_server ${options} -psk ${secret.toString('hex')} <>${input} >${file} || sleep 1`,
+    `echo "Waiting for Tenure to send ${what} to port ${HANDOVER_PORT}."`,
+    `until ${isWhole}; do`,
+    `  timeout ${seconds} openssl s_server ${options} -psk ${secret} <>${input} >${file} || sleep 1`,
     'done',
-    `sh ${file}`,
-    `rm ${file} ${input}`,
+    `rm ${input}`,
   ];
 }
 
@@ -85,8 +99,18 @@ export function waitsForKeys(addresses: string[], { secret }: Handover, clock: C
   return offerKeys(addresses, { secret, payload: '' }, clock);
 }
 
-/** Resolves when the host has closed the connection. Rejects if it is not listening, or does not have the secret. */
+/** Resolves when the host has closed the connection. */
 async function sendKeys(address: string, { secret, payload }: Handover, clock: Clock): Promise<void> {
+  const socket = await connectWith(address, secret, clock);
+  try {
+    await once(socket.resume().end(payload), 'close', { signal: clock.timeout(TIMEOUT_MS) });
+  } finally {
+    socket.destroy();
+  }
+}
+
+/** Rejects if the host is not listening, or does not have the secret. */
+export async function connectWith(address: string, secret: Buffer, clock: Clock): Promise<TLSSocket> {
   const socket = connect({
     host: address,
     port: HANDOVER_PORT,
@@ -96,11 +120,11 @@ async function sendKeys(address: string, { secret, payload }: Handover, clock: C
     // There is no certificate to check. The only allowed cipher suite proves that the host has the secret.
     checkServerIdentity: () => undefined,
   });
-  const signal = clock.timeout(TIMEOUT_MS);
   try {
-    await once(socket, 'secureConnect', { signal });
-    await once(socket.resume().end(payload), 'close', { signal });
-  } finally {
+    await once(socket, 'secureConnect', { signal: clock.timeout(TIMEOUT_MS) });
+    return socket;
+  } catch (error) {
     socket.destroy();
+    throw error;
   }
 }

@@ -13,6 +13,7 @@ import {
 } from '../join/request';
 import { forgetCrashes, waitWhile } from '../join/systemd';
 import { virtualIpFiles } from '../managed/endpoint';
+import { resetFromSnapshot } from '../restore/script';
 import { serverConfigLabels } from './server-settings';
 import { longToken, passwordOf } from './token';
 
@@ -91,6 +92,7 @@ export async function rancherJoin(request: JoinRequest, founds = false): Promise
     ],
     script: [
       ...ensureVersion(distribution, version, `systemctl cat ${unit} >/dev/null 2>&1`, install),
+      ...(request.restores ? resetFromSnapshot(`${WITH_PROGRAMS} ${distribution}`) : []),
       `systemctl enable ${unit}`,
       ...forgetCrashes(unit),
       `systemctl start --no-block ${unit}`,

@@ -66,7 +66,7 @@ const SETS_UP: ClusterAction['type'][] = [
 
 /** Whether a managed cluster has to leave this undone. After a restore, its manifest may be out of date too. */
 export function holdsUpAction(pause: Pause | undefined, action: ClusterAction): boolean {
-  if (!pause || action.type === 'takeSnapshot') return false;
+  if (!pause || action.type === 'takeSnapshot' || action.type === 'takeScheduledSnapshot') return false;
   const isTakeover = action.type === 'setPoolVersion' && action.isTakeover;
   return pause.restore !== undefined || !(isTakeover || SETS_UP.includes(action.type));
 }

@@ -4,7 +4,7 @@ import { placeOfCluster, placeOfMachine, placeOfPool } from '../access/scope';
 import type { AddressPool } from '../addresses/schema';
 import type { Cluster } from '../cluster/schema';
 import { ageOf } from '../duration';
-import { clusterHeadline, headline, poolHeadline, versionsOf } from '../machine/attention';
+import { clusterHeadline, clusterWarnings, headline, poolHeadline, versionsOf } from '../machine/attention';
 import type { Machine, MachineSpec } from '../machine/schema';
 import { currentPlacements, providersOf, type Templates } from '../pool/placements';
 import type { Pool } from '../pool/schema';
@@ -86,10 +86,17 @@ export const KINDS: { [Each in Kind]: KindDefinition<Resources[Each]> } = {
       'VERSIONS*': versionsOf,
       DETAIL: clusterHeadline,
     },
-    details: ({ status: { warnings = [], snapshots = [] } }, now) => [
-      ...warnings.map((warning) => ['Warning:', warning]),
-      ...snapshots.map(({ file, time }) => ['Snapshot:', `${file} (${ageOf(time, now)} ago)`]),
-    ],
+    details: (cluster, now) => {
+      const { snapshots = [], nextSnapshotAt, restore } = cluster.status;
+      return [
+        ...clusterWarnings(cluster).map((warning) => ['Warning:', warning]),
+        ...snapshots.map(({ file, time }) => ['Snapshot:', `${file} (${ageOf(time, now)} ago)`]),
+        ...(nextSnapshotAt ? [['Next snapshot:', nextSnapshotAt]] : []),
+        ...(restore
+          ? [['Restore:', `${restore.step ?? restore.phase}, from ${restore.snapshot}. ${restore.message}`]]
+          : []),
+      ];
+    },
     summary: ({ spec, status }) =>
       status.waitingFor ||
       [spec.distribution, status.version, count(status.machines, 'machine')].filter(Boolean).join(' · '),

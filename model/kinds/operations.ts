@@ -163,6 +163,16 @@ export const OPERATIONS = {
       summary: 'Take an etcd snapshot of a cluster that Tenure has founded; its status shows the result',
       route: { path: 'snapshots' },
     },
+    restore: {
+      role: 'admin',
+      summary:
+        "Replace a managed cluster's control plane by one that starts from a snapshot, also if the Cluster has gone",
+    },
+    cancelRestore: {
+      role: 'admin',
+      summary: 'Cancel a restore that has not begun to destroy the old control plane',
+      route: { method: 'DELETE', path: 'restore', id: 'cancelRestore' },
+    },
   },
   AddressPool: {
     free: {

@@ -1,5 +1,12 @@
 import { logEvent } from '../audit/event-log';
 import { whyVersionIsRefused } from '../cluster/managed/skew';
+import {
+  endRestore,
+  isSameRestore,
+  requestRestore,
+  type RestoreRequest,
+  whyRestoreCannotBeCancelled,
+} from '../cluster/restore/state';
 import type { ClusterSpec } from '../cluster/schema';
 import { LIMITS } from '../limits';
 import { deleteConflict, escalated, optionsSentence } from '../machine/deletion';
@@ -43,7 +50,8 @@ export type OwnerChange = {
     /** A managed cluster gives these to its pools. The version of a takeover is one that their machines have already. */
     | { action: 'upgrade'; version: string; isTakeover?: boolean }
     | { action: 'renew' }
-    | { action: 'snapshot' }
+    | { action: 'snapshot' | 'cancelRestore' }
+    | { action: 'restore'; request: RestoreRequest }
   );
 
 type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> &
@@ -72,6 +80,7 @@ export function changeConflict(kind: string, record: AnyOwner, change: OwnerChan
   if (change.action === 'undo' && !revisionToRestore(record as PoolRecord, change.toRevision)) {
     return `The pool ${record.metadata.name} has no ${change.toRevision ? `revision ${change.toRevision}` : 'earlier revision'} in its history.`;
   }
+  if (change.action === 'cancelRestore') return whyRestoreCannotBeCancelled(record as ClusterRecord);
   if (change.action === 'scale') return scaleConflict(record as PoolRecord, change.replicas);
   if (change.action !== 'put') return undefined;
   const fixed = (FIXED[kind] ?? []).flatMap((path) =>
@@ -94,6 +103,16 @@ function valueAt(resource: object, path: string): unknown {
 export function isUnchangedBy(record: AnyOwner, change: OwnerChange): boolean {
   if (change.action === 'scale') return change.replicas === (record.spec as PoolSpec).replicas;
   if (change.action === 'upgrade') return change.version === record.version;
+  if (change.action === 'cancelRestore') {
+    return (record as ClusterRecord).status.restore?.phase === 'Cancelled';
+  }
+  if (change.action === 'restore') {
+    const cluster = record as ClusterRecord;
+    return (
+      isSameRestore(cluster, change.request) &&
+      Boolean(cluster.restore!.assumeOff || !change.request.assumeOff)
+    );
+  }
   if (change.action !== 'put') return false;
   if (!isPoolSpec(change.spec)) return manifestDifferences(record, change).length === 0;
   const pool = record as PoolRecord;
@@ -155,6 +174,12 @@ export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): v
     case 'renew':
       beginEdition(record as PoolRecord, change);
       break;
+    case 'restore':
+      requestRestore(record as ClusterRecord, change.request, change.by ?? 'temporal', now);
+      break;
+    case 'cancelRestore':
+      endRestore(record as ClusterRecord, 'Cancelled', `${change.by} has cancelled it.`, now);
+      break;
     case 'snapshot':
       record.snapshotRequests = (record.snapshotRequests ?? 0) + 1;
   }
@@ -204,6 +229,8 @@ function describeChange(record: AnyOwner, change: OwnerChange): string {
       return change.now ? 'The present rollout ignores the windows.' : '';
     case 'upgrade':
       return `To ${change.version}.`;
+    case 'restore':
+      return `From the snapshot ${change.request.snapshot.id}.${change.request.assumeOff ? ' With assumeOff.' : ''}`;
     case 'delete':
       return `It was asked for again. ${optionsSentence(change)}`.trim();
     default:

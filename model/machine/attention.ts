@@ -142,9 +142,20 @@ export function timelineOf({ status }: Machine, now: number): TimelineEntry[] {
   });
 }
 
-export function clusterHeadline({ status }: Cluster): string {
+export function clusterWarnings({
+  status: { warnings = [], snapshotError, snapshotMissedAt },
+}: Cluster): string[] {
+  return [
+    ...(snapshotMissedAt ? [`The snapshot that was due at ${snapshotMissedAt} has been missed.`] : []),
+    ...(snapshotError ? [`The last snapshot has failed: ${snapshotError}`] : []),
+    ...warnings,
+  ];
+}
+
+export function clusterHeadline(cluster: Cluster): string {
+  const { status } = cluster;
   const unreachable = status.state === 'Unreachable' && status.phase !== 'Deleting' ? status.message : '';
-  const atRest = status.warnings?.[0] ?? (status.version ? `It runs ${status.version}.` : '');
+  const atRest = clusterWarnings(cluster)[0] ?? (status.version ? `It runs ${status.version}.` : '');
   return `${status.waitingFor} ${unreachable}`.trim() || status.message || atRest;
 }
 

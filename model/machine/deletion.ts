@@ -10,6 +10,7 @@ export function escalated(deletion: Deletion | undefined, request: Partial<Delet
     nothingSurvives: deletion?.nothingSurvives || request.nothingSurvives || undefined,
     keep: (deletion ?? request).keep || undefined,
     shrink: (deletion ?? request).shrink || undefined,
+    forRestore: deletion?.forRestore || request.forRestore || undefined,
   };
 }
 
@@ -39,13 +40,11 @@ export function deleteConflict(
 }
 
 export const FORCE_SKIPS_DRAIN = 'A delete with --force skips the drain.';
+export const ABANDON_GIVES_UP = 'A delete with --abandon gives up on what cannot be reached.';
 
 /** Adds to a teardown's wait the option that ends it. `forceHelps` says whether the step is one that `force` skips. */
 export function withWayOut({ kind, waitingFor }: WaitReason, forceHelps: boolean): string {
-  const ways = [
-    forceHelps && kind !== 'progress' && FORCE_SKIPS_DRAIN,
-    kind === 'error' && 'A delete with --abandon gives up on what cannot be reached.',
-  ];
+  const ways = [forceHelps && kind !== 'progress' && FORCE_SKIPS_DRAIN, kind === 'error' && ABANDON_GIVES_UP];
   return [waitingFor, ...ways].filter(Boolean).join(' ');
 }
 

@@ -85,9 +85,9 @@ function mayHaveEtcdMember({ footprint, deletion }: MachineFacts): boolean {
   return footprint.etcd !== undefined && !deletion?.withCluster;
 }
 
-/** A managed cluster ends with its machines, so nothing needs to be removed from it. */
+/** A managed cluster ends with its machines, so nothing needs to be removed from it. A restore tidies up after its own deletes. */
 function clusterStays(machine: MachineFacts): boolean {
   const { footprint, deletion } = machine;
   const ends = inManagedCluster(machine) && deletion?.withCluster && !deletion.keep;
-  return footprint.cluster !== undefined && !ends;
+  return footprint.cluster !== undefined && !ends && !deletion?.forRestore;
 }

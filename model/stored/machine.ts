@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { addressPoolSpecFields } from '../addresses/schema';
 import { cluster } from '../cluster/schema';
+import { storedSnapshot } from '../cluster/snapshots/schema';
 import { machine, specFields } from '../machine/schema';
 import { metadata } from '../manifests/metadata';
 import { eventLog } from './events';
@@ -26,6 +27,8 @@ export const deletion = z.object({
   keep: z.boolean().optional(),
   /** The machine's pool lowers its replicas by one. */
   shrink: z.boolean().optional(),
+  /** Set beside `withCluster` if the machine is of a control plane that a restore from a snapshot replaces. */
+  forRestore: z.boolean().optional(),
 });
 export type Deletion = z.output<typeof deletion>;
 
@@ -65,6 +68,10 @@ const createdResources = z.object({
   etcd: etcdRecord.optional(),
   /** In a managed cluster: true while the machine is founding it. It is undefined until that has been decided. */
   founds: z.boolean().optional(),
+  /** Set if it founds its cluster again, from this snapshot and at this revision of etcd. */
+  restores: z
+    .object({ snapshot: storedSnapshot, revision: z.number(), kubeletConfig: z.string().optional() })
+    .optional(),
   /** It is one of the cluster's first control-plane machines, and its Node has not been Ready yet. */
   neverReady: z.boolean().optional(),
   /** Set if it got far enough to run workloads. Its teardown then drains it and waits for its hooks. */

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { takeover } from '../cluster/managed/takeover';
 import { cluster } from '../cluster/schema';
+import { storedSnapshot } from '../cluster/snapshots/schema';
 import { lastChange, metadata } from '../manifests/metadata';
 import { pool, poolFields } from '../pool/schema';
 import { eventLog } from './events';
@@ -42,6 +43,10 @@ const managedState = z.object({
   workerVersion: z.string(),
   /** The value that `snapshotRequests` had when the last requested snapshot began. */
   snapshotsServed: z.number().optional(),
+  /** When a scheduled snapshot last failed. */
+  snapshotFailedAt: z.number().optional(),
+  /** The snapshot before its delete has been taken, or given up. */
+  hasLastSnapshot: z.boolean().optional(),
 });
 export type ManagedState = z.output<typeof managedState>;
 
@@ -53,6 +58,23 @@ const founding = z.object({
 });
 export type Founding = z.output<typeof founding>;
 
+const oldServer = z.object({ name: z.string(), uid: z.string(), addresses: z.array(z.string()) });
+export type OldServer = z.output<typeof oldServer>;
+
+/** What the latest restore from a snapshot works with. `status.restore` says how far it has come. */
+const restoreState = z.object({
+  snapshot: storedSnapshot,
+  assumeOff: z.boolean().optional(),
+  /** The control-plane machines that must be off before the restored etcd starts. */
+  old: z.array(oldServer),
+  kubeletConfig: z.string().optional(),
+  /** When it passed the point of no return. */
+  committedAt: z.string().optional(),
+  /** The right to start from the snapshot, which passes from machine to machine as the right to found does. */
+  founding: founding.optional(),
+});
+export type RestoreState = z.output<typeof restoreState>;
+
 export const clusterRecord = ownerFields.extend({
   spec: cluster.shape.spec,
   status: cluster.shape.status,
@@ -61,6 +83,7 @@ export const clusterRecord = ownerFields.extend({
   founding: founding.optional(),
   /** Set once a takeover has been tried, which may have stored keys. */
   triedTakeover: z.boolean().optional(),
+  restore: restoreState.optional(),
   /** The number of snapshots that have been requested so far. */
   snapshotRequests: z.number().optional(),
 });

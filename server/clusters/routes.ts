@@ -1,6 +1,7 @@
 import { issueKubeconfig } from '../../kubernetes/managed/credentials';
 import type { ClusterKeys } from '../../kubernetes/managed/keys';
 import { issuedKubeconfig, kubeconfigTtl } from '../../model/cluster/managed/schema';
+import { holdsCluster } from '../../model/cluster/restore/state';
 import { cluster, clusterManifest } from '../../model/cluster/schema';
 import { milliseconds } from '../../model/duration';
 import { madeAgain } from '../../model/manifests/assumptions';
@@ -13,7 +14,8 @@ import { onlyUid, query, writeQuery } from '../http/routing';
 import { ownerRoutes, Owners } from '../kinds/owners';
 import { type Services, serving } from '../kinds/routes';
 import { admitCluster, effectsOfCluster } from './admission';
-import { snapshotRoutes } from './snapshots';
+import { restoreRoutes } from './restore';
+import { assertStoreExists, snapshotRoutes } from './snapshots';
 import { admitTakeover } from './takeover';
 import { withdrawIfEndpointIsTaken } from './virtual-ips';
 import { assertWindowsMeet } from './windows';
@@ -32,6 +34,7 @@ export function clusterRoutes(services: Services): void {
     },
     async admit(given, existing, { grant, assumePools }) {
       if (existing) await assertWindowsMeet(backend, existing, given.spec.windows, assumePools);
+      assertStoreExists(services.snapshotStores, given.spec);
       const record = await admitCluster(backend, given, existing, grant);
       await admitTakeover(services, record, existing, grant);
       return record;
@@ -55,6 +58,7 @@ export function clusterRoutes(services: Services): void {
     );
     refuseIf(deletion && `The cluster ${name} is being deleted.`);
     refuseIf(!managed!.isSetUp && `The cluster ${name} is not founded yet. ${status.waitingFor}`.trim());
+    refuseIf(holdsCluster(current!) && `The cluster ${name} is being restored. Wait until it serves again.`);
     return metadata;
   }
 
@@ -87,5 +91,6 @@ export function clusterRoutes(services: Services): void {
     },
   });
 
-  snapshotRoutes(api, backend, services.snapshotsDir);
+  snapshotRoutes(services);
+  restoreRoutes(services, serve, clusters);
 }

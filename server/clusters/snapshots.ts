@@ -1,41 +1,41 @@
 import { Readable } from 'node:stream';
 import { z } from 'zod';
-import {
-  everySnapshot,
-  openSnapshot,
-  type SnapshotFile,
-  snapshotFolder,
-  snapshotsIn,
-} from '../../io/snapshot-files';
+import type { SnapshotFile } from '../../io/snapshots/catalog';
+import { openSnapshot } from '../../io/snapshots/sealed';
+import type { SnapshotStores } from '../../io/snapshots/stores';
 import { isConfined } from '../../model/access/scope';
+import type { ClusterSpec } from '../../model/cluster/schema';
 import { snapshotList } from '../../model/cluster/snapshots/schema';
 import { messageOf, TenureError } from '../../model/problem';
-import type { Backend } from '../backend';
-import { found, refuseIf } from '../http/problems';
+import { found } from '../http/problems';
 import { type Request, route } from '../http/route';
-import { type Api, byName, query } from '../http/routing';
+import { byName, query } from '../http/routing';
+import type { Services } from '../kinds/routes';
+import { snapshotsNamed, snapshotsOfCluster } from './snapshot-search';
 
-/** Snapshots are read from the folder and not from a cluster's status, because they outlive their cluster. */
-export function snapshotRoutes(api: Api, backend: Backend, snapshotsDir: string): void {
+export function assertStoreExists({ names }: SnapshotStores, { snapshots }: ClusterSpec): void {
+  if (!snapshots?.store || names.includes(snapshots.store)) return;
+  const known = names.length > 0 ? `which are ${names.join(', ')}` : 'and that has none';
+  throw TenureError.invalid([
+    { field: 'spec.snapshots.store', message: `must be one of the configuration's snapshotStores, ${known}` },
+  ]);
+}
+
+export function snapshotRoutes({ api, backend, snapshotStores }: Services): void {
   async function snapshotsOf(
     name: string,
     { grant, ownerUid }: Request,
-  ): Promise<{ uid: string; files: SnapshotFile[] }> {
+    wanted?: string,
+  ): Promise<SnapshotFile[]> {
     const cluster = await backend.use(({ clusters }) => clusters.read(name));
     if (!cluster) {
       // A deleted cluster has no record that would say whose it was.
-      const files = isConfined(grant) ? [] : await everySnapshot(snapshotsDir, name);
-      return found(files.length > 0 ? { uid: '', files } : undefined, `cluster ${name}`);
+      const files = isConfined(grant) ? [] : await snapshotsNamed(snapshotStores, name, wanted);
+      return found(files.length > 0 ? files : undefined, `cluster ${name}`);
     }
     // The token was checked against this cluster, and not against the next one of its name.
     if (ownerUid && ownerUid !== cluster.metadata.uid) found(undefined, `cluster ${name}`);
-    const files = await snapshotsIn(snapshotFolder(snapshotsDir, cluster.metadata));
-    refuseIf(
-      files.length === 0 &&
-        Boolean(cluster.status.snapshots?.length) &&
-        `The snapshots of the cluster ${name} are not in the API's snapshotsDir. Give the API and the Temporal workers the same folder.`,
-    );
-    return { uid: cluster.metadata.uid, files };
+    return snapshotsOfCluster(snapshotStores, cluster, wanted);
   }
 
   route(api, 'GET /clusters/:name/snapshots', {
@@ -46,8 +46,10 @@ export function snapshotRoutes(api: Api, backend: Backend, snapshotsDir: string)
     answer: snapshotList,
     refuses: [404, 409],
     async handle(request) {
-      const { files } = await snapshotsOf(request.params.name, request);
-      return { items: files.map(({ id, time, version, size }) => ({ id, time, version, size })) };
+      const files = await snapshotsOf(request.params.name, request);
+      return {
+        items: files.map(({ id, time, version, size, reason }) => ({ id, time, version, size, reason })),
+      };
     },
   });
 
@@ -64,22 +66,29 @@ export function snapshotRoutes(api: Api, backend: Backend, snapshotsDir: string)
     refuses: [404, 409],
     async handle(request, reply) {
       const { name, id } = request.params;
-      const { uid, files } = await snapshotsOf(name, request);
-      const { file, size } = found(
-        files.find((each) => each.id === id),
+      const {
+        store,
+        path,
+        size,
+        clusterUid: uid,
+      } = found(
+        (await snapshotsOf(name, request, id)).find((each) => each.id === id),
         `snapshot ${id} of the cluster ${name}`,
       );
       const { keys } = await backend.useAtOnce((store) => store.keys.sealing('open'));
       const event = { kind: 'cluster', name, uid, action: 'download', by: request.grant.name } as const;
       await backend.use(({ audit }) => audit.record({ ...event, reason: `The snapshot is ${id}.` }));
-      const plain = await openSnapshot(file, keys).catch((error: unknown) => {
-        throw new TenureError(409, `Cannot open the snapshot ${id}: ${messageOf(error)}`);
-      });
+      const opened = await openSnapshot(await snapshotStores.get(store), path, keys).catch(
+        (error: unknown) => {
+          throw new TenureError(409, `Cannot open the snapshot ${id}: ${messageOf(error)}`);
+        },
+      );
+      reply.raw.once('close', () => opened.close());
       // Damage may show only after the reply has begun. The length lets any client tell that it was cut short.
       return reply
         .type('application/octet-stream')
         .header('content-length', size)
-        .send(Readable.from(plain, { objectMode: false }));
+        .send(Readable.from(opened.plain, { objectMode: false }));
     },
   });
 }

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { z } from 'zod';
 import type { Clock } from '../../io/clock';
+import type { SnapshotStores } from '../../io/snapshots/stores';
 import type { Kind } from '../../model/kinds';
 import { nounOf, pathOf, withArticle } from '../../model/kinds/names';
 import { type OperationOf, operationOf } from '../../model/kinds/operations';
@@ -17,7 +18,7 @@ export interface Services {
   api: Api;
   backend: Backend;
   platforms: Platforms;
-  snapshotsDir: string;
+  snapshotStores: SnapshotStores;
   log: Logger;
 }
 

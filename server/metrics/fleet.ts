@@ -4,6 +4,7 @@ import { isServing, maintenanceWaitingSince, waitingSince } from '../../model/ma
 import { PHASES } from '../../model/machine/phases';
 import { POOL_LABEL } from '../../model/pool/members';
 import type { Feed } from '../events/feed';
+import { snapshotGauges } from './snapshots';
 
 /** The state of the whole installation, for Prometheus. Every API process reports the same. */
 export async function fleetMetrics(feed: Feed, clock: Clock): Promise<string> {
@@ -28,9 +29,10 @@ export async function fleetMetrics(feed: Feed, clock: Clock): Promise<string> {
   );
   const stalled = gauge(
     'cluster_stalled',
-    "Whether the cluster's founding or upgrade needs a person.",
+    "Whether the cluster's founding, upgrade or restore needs a person.",
     'cluster',
   );
+  const snapshots = snapshotGauges(gauge, clock);
   const oldest: Record<string, number> = { Pending: Infinity, Provisioning: Infinity, Deleting: Infinity };
   let oldestMaintenance = Infinity;
 
@@ -58,6 +60,7 @@ export async function fleetMetrics(feed: Feed, clock: Clock): Promise<string> {
     } else if (kind === 'cluster') {
       clusters.set({ cluster: item.metadata.name }, Number(item.status.state !== 'Unreachable'));
       stalled.set({ cluster: item.metadata.name }, Number(item.status.stalled === true));
+      snapshots(item);
     } else if (kind === 'host') hosts.inc({ provider: item.provider, state: item.state });
   }
   const waits = gauge(

@@ -95,14 +95,15 @@ describe.each(DISTRIBUTIONS)('a managed cluster of %s', (distribution) => {
     expect(uidsOf(lab.machinesOf('apps'))).toEqual(workers);
   });
 
-  test('keeps only its newest snapshots, also after it is deleted', async () => {
+  test('keeps only its newest snapshots, and takes one more before its delete', async () => {
     const lab = current();
     await lab.found({ keepSnapshots: 2 });
     const times = [];
     for (let count = 0; count < 3; count++) times.push((await lab.tenure.clusters.snapshot('prod')).time);
     await lab.deleteCluster();
     const kept = await lab.tenure.clusters.snapshots('prod');
-    expect(kept.map(({ time }) => time)).toEqual(times.slice(1));
+    expect(kept.map(({ time }) => time)).toEqual([...times.slice(1), expect.any(String)]);
+    expect(kept.map(({ reason }) => reason)).toEqual(['request', 'request', 'delete']);
     const { value } = await lab.tenure.clusters.downloadSnapshot('prod', kept[0]!.id).next();
     expect(value).toHaveLength(kept[0]!.size);
   });

@@ -67,9 +67,13 @@ export async function startFaultyWorker(
   const config = await loadConfig(join(site.dir, 'tenure.yaml'));
   const store = new Store(site.temporal, sealingFor(config, false));
 
+  /** By the name of an activity, what it waits for before it runs. */
+  const before = new Map<string, () => Promise<unknown>>();
   const intercept: ActivityInterceptorsFactory = (context) => ({
     inbound: {
       async execute(input, next) {
+        const hold = before.get(context.info.activityType);
+        if (hold) await hold();
         // An activity that takes nothing with a name goes by its workflow's ID.
         const name = (input.args[0] as { name?: string })?.name ?? context.info.workflowExecution?.workflowId;
         const tamper = tampers.get(name ?? '');
@@ -110,7 +114,7 @@ export async function startFaultyWorker(
       assert(!error, `${workflowId} does not replay: ${error?.message}`);
     }
   }
-  return { tampers, stop };
+  return { tampers, before, stop };
 }
 
 /** An installation on OpenNebula whose only worker is such a one, for the whole of a test file. */

@@ -4,7 +4,8 @@ import { existsSync } from 'node:fs';
 import { cp, mkdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { DatabaseSync } from '@photostructure/sqlite';
-import { isDraft, snapshotFolder, snapshotsIn } from '../../io/snapshot-files';
+import { snapshotsIn } from '../../io/snapshots/catalog';
+import { FolderStore, isDraft } from '../../io/snapshots/folder';
 import { TenureError } from '../../model/problem';
 import { someOf } from '../../model/text';
 import type { Store } from '../../store';
@@ -60,9 +61,9 @@ export async function backUp(config: Config, archive: Archive, log: Logger): Pro
 /** The clusters that have taken snapshots, of which this folder has none. */
 async function clustersWithoutSnapshots(store: Store, folder: string): Promise<string[]> {
   const lacking: string[] = [];
-  for (const { metadata, status } of await store.clusters.list()) {
-    const saved = await snapshotsIn(snapshotFolder(folder, metadata));
-    if (status.snapshots?.length && saved.length === 0) lacking.push(metadata.name);
+  for (const { metadata, spec, status } of await store.clusters.list()) {
+    const saved = await snapshotsIn(new FolderStore(folder), metadata);
+    if (status.snapshots?.length && !spec.snapshots?.store && saved.length === 0) lacking.push(metadata.name);
   }
   return lacking;
 }

@@ -6,13 +6,20 @@ import {
   setHandler,
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
-import { afterRequest, type FoundingRequest } from '../../model/cluster/managed/founding';
+import {
+  afterRequest,
+  foundingFor,
+  type FoundingRequest,
+  isUntimely,
+} from '../../model/cluster/managed/founding';
 import type { ClusterRecord } from '../../model/stored/owners';
 import { foundingRequest } from '../messages/definitions';
 import { rejection } from '../messages/rejections';
 import { showDetails } from '../runtime/details';
 import { upsertMemo } from '../runtime/memo';
 import { watchOptions } from '../runtime/watch-options';
+
+const OPTIONAL_FIELDS = ['version', 'window', 'snapshotError', 'nextSnapshotAt', 'snapshotMissedAt'] as const;
 
 /** The part of `cluster/<name>` that founds and upgrades a managed cluster. It runs beside the watch on its Nodes. */
 export class ClusterReconciler {
@@ -26,8 +33,8 @@ export class ClusterReconciler {
     setHandler(foundingRequest, (_, request) => this.changeFounding(request), {
       validator(clusterUid: string, request: FoundingRequest) {
         if (clusterUid !== record.metadata.uid) throw rejection('NotFound', 'It has another UID.');
-        const founding = record.founding ?? {};
-        if (afterRequest(founding, request, new Date()) === founding) {
+        const founding = foundingFor(record, request);
+        if (isUntimely(record, request) || afterRequest(founding, request, new Date()) === founding) {
           throw rejection('Unchanged', 'It is decided already.', founding);
         }
       },
@@ -64,11 +71,8 @@ export class ClusterReconciler {
       failoverMs = result.failoverMs;
       record.managed = result.managed;
       // A field that is undefined does not survive the trip through JSON, so these are cleared first.
-      Object.assign(
-        record.status,
-        { version: undefined, snapshotError: undefined, window: undefined },
-        result.status,
-      );
+      for (const field of OPTIONAL_FIELDS) record.status[field] = undefined;
+      Object.assign(record.status, result.status);
       this.showPendingSnapshot();
       upsertMemo({ record, status: record.status });
       showDetails([record.status.phase, record.status.waitingFor || record.status.message]);
@@ -84,10 +88,11 @@ export class ClusterReconciler {
   private changeFounding(request: FoundingRequest): NonNullable<ClusterRecord['founding']> {
     const { record } = this;
     const { name } = record.metadata;
-    const founding = (record.founding = afterRequest(record.founding ?? {}, request, new Date()));
-    record.status.foundedAt = founding.foundedAt;
+    const founding = afterRequest(foundingFor(record, request), request, new Date());
+    if (request.restores) record.restore!.founding = founding;
+    else [record.founding, record.status.foundedAt] = [founding, founding.foundedAt];
     if (founding.foundedAt) {
-      log.info(`cluster ${name} is founded`, {
+      log.info(`cluster ${name} is founded${request.restores ? ' again, from a snapshot' : ''}`, {
         cluster: name,
         machine: request.machine.name,
         uid: request.machine.uid,

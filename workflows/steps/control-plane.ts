@@ -8,6 +8,8 @@ import { hasVersion } from '../runtime/version';
 import { isEtcdMember } from './etcd';
 
 const isFounder = ({ footprint }: MachineFacts): boolean => footprint.founds === true;
+const isRestorer = (machine: MachineFacts): boolean =>
+  isFounder(machine) && machine.footprint.restores !== undefined;
 
 export const waitForControlPlane: Step<Admission> = {
   name: 'waitForControlPlane',
@@ -15,8 +17,13 @@ export const waitForControlPlane: Step<Admission> = {
   applies: inManagedCluster,
   untimed: true,
   run: (saga) => saga.wait((activities, poll) => activities.waitForControlPlane(saga.ref, poll)),
-  record: ({ founds, isFirst, version }) => ({
-    footprint: { founds, neverReady: isFirst || undefined, ...(founds && { etcd: { before: [] } }) },
+  record: ({ founds, isFirst, version, restores }) => ({
+    footprint: {
+      founds,
+      neverReady: isFirst || undefined,
+      ...(restores && { restores }),
+      ...(founds && { etcd: { before: [] } }),
+    },
     status: { version },
   }),
 };
@@ -24,7 +31,8 @@ export const waitForControlPlane: Step<Admission> = {
 export const handOverKeys: Step<string[] | null> = {
   name: 'handOverKeys',
   summary: "Send the cluster's keys to the host",
-  applies: (machine) => isServer(machine.spec.roles) && (inManagedCluster(machine) || hasVersion(6)),
+  applies: (machine) =>
+    isServer(machine.spec.roles) && !isRestorer(machine) && (inManagedCluster(machine) || hasVersion(6)),
   timeoutReason: () => 'JoinFailed',
   async run(saga, machine) {
     // A host adds its etcd member as soon as it has the keys. Until that member has started, it is known only by its
@@ -40,10 +48,26 @@ export const handOverKeys: Step<string[] | null> = {
   record: (addresses) => (addresses?.length ? { footprint: { addresses } } : undefined),
 };
 
+export const handOverSnapshot: Step = {
+  name: 'handOverSnapshot',
+  summary: "Send the cluster's keys and its snapshot to the host",
+  applies: isRestorer,
+  timeoutReason: () => 'JoinFailed',
+  run: (saga) => saga.wait((activities, poll) => activities.handOverSnapshot(saga.ref, poll)),
+};
+
+export const repairCluster: Step = {
+  name: 'repairCluster',
+  summary: "Bring the snapshot's Nodes, fences and join tokens up to date",
+  applies: isRestorer,
+  timeoutReason: () => 'JoinFailed',
+  run: (saga) => saga.wait((activities, poll) => activities.repairCluster(saga.ref, poll)),
+};
+
 export const waitForApiServer: Step = {
   name: 'waitForApiServer',
   summary: "Wait for the new cluster's API server to answer at its endpoint",
-  applies: isFounder,
+  applies: (machine) => isFounder(machine) && !isRestorer(machine),
   timeoutReason: () => 'JoinFailed',
   run: (saga) => saga.wait((activities, poll) => activities.waitForApiServer(saga.ref, poll)),
 };

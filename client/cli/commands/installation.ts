@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
+import type { RestoreFlags } from '../restore';
 import type { ServeOptions } from '../serve';
-import { collect, configOf, connect } from './options';
+import { collect, configOf, connect, timeout } from './options';
 
 /** The commands that run Tenure. */
 export function serviceCommands(program: Command): void {
@@ -72,7 +73,7 @@ export function installationCommands(program: Command): void {
 
   for (const [command, description] of [
     ['backup', 'save the installation and its keys to a file, while it runs'],
-    ['restore', 'bring a backup back, while Tenure is stopped'],
+    ['restore', 'bring a backup of Tenure back, while it is stopped, or a cluster from its snapshot'],
     ['export', 'stop Tenure on this Temporal for good, and write its records to a file'],
     ['import', 'take an exported installation into an empty Temporal namespace'],
   ] as const) {
@@ -85,6 +86,23 @@ export function installationCommands(program: Command): void {
         (await import('../moving')).move(command, file, { ...options, ...configOf(program) }),
       );
   }
+
+  program.commands
+    .find((command) => command.name() === 'restore')!
+    .command('cluster')
+    .description("replace a managed cluster's control plane by one that starts from a snapshot")
+    .argument('<name>', "the cluster's name")
+    .option('--snapshot <id>', 'as tenure get snapshots shows it (default: the newest)')
+    .option('--assume-off', 'you have made sure that the old hosts which Tenure cannot reach stay off')
+    .option('--dry-run', 'only say what would be lost')
+    .option('--cancel', 'cancel the restore, unless it has begun to destroy the old control plane')
+    .option('--uid <uid>', 'refuse unless the cluster has this UID')
+    .option('-y, --yes', 'do not ask')
+    .option('--wait', 'follow it to its end')
+    .addOption(timeout())
+    .action(async (name: string, flags: RestoreFlags) =>
+      (await import('../restore')).restoreCluster(await connect(program), name, flags),
+    );
 
   program
     .command('rotate-key')

@@ -1,6 +1,6 @@
 // The right to found a cluster. One machine has it at a time, and it ends for good once the cluster is founded.
 import { type Role, runsEtcd } from '../../machine/roles';
-import type { Founding } from '../../stored/owners';
+import type { ClusterRecord, Founding } from '../../stored/owners';
 import type { ClusterSpec } from '../schema';
 
 export interface Founder {
@@ -8,9 +8,28 @@ export interface Founder {
   uid: string;
 }
 
-export type FoundingRequest =
+export type FoundingRequest = {
+  machine: Founder;
+  /** The request is about the right to start from a snapshot. It has that snapshot's ID. */
+  restores?: string;
+} &
   /** `after` is the UID of the last founder, whose instance the caller has confirmed gone. */
-  { action: 'claim'; machine: Founder; after?: string } | { action: 'finish' | 'resign'; machine: Founder };
+  ({ action: 'claim'; after?: string } | { action: 'finish' | 'resign' });
+
+/** The state that a request is about. */
+export const foundingFor = (
+  record: ClusterRecord,
+  { restores }: Pick<FoundingRequest, 'restores'>,
+): Founding => (restores ? record.restore?.founding : record.founding) ?? {};
+
+/** A machine may start from a snapshot only while the restore of that snapshot waits for one. */
+export const isUntimely = (
+  { status: { restore } }: ClusterRecord,
+  { action, restores }: FoundingRequest,
+): boolean =>
+  action === 'claim' &&
+  restores !== undefined &&
+  (restore?.step !== 'startControlPlane' || restore.snapshot !== restores);
 
 /**
  * Returns the state after a request, which is the same object if the request changes nothing. Of a founder's `finish`

@@ -57,7 +57,9 @@ export function toEnrol({ cluster, machines }: ClusterInventory): MachineRecord[
 
 /** Whether a founded cluster has no control-plane machine left. One that is still in its create may be the founder. */
 export function isLost(inventory: ClusterInventory): boolean {
-  const { foundedAt, founder } = inventory.cluster.founding ?? {};
+  const { founding, restore } = inventory.cluster;
+  const { foundedAt } = founding ?? {};
+  const founder = restore?.founding?.founder ?? founding?.founder;
   const survives = (machine: MachineRecord): boolean =>
     isLive(machine) || (machine.metadata.uid === founder?.uid && isStarting(machine));
   return foundedAt !== undefined && !serversOf(inventory).some(survives);

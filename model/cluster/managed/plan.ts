@@ -4,6 +4,8 @@ import { RENEWAL_IS_URGENT_AFTER_MS } from '../../pool/gate';
 import { revisionOf } from '../../pool/revisions';
 import type { MachineRecord } from '../../stored/machine';
 import type { ClusterRecord, PoolRecord } from '../../stored/owners';
+import { holdsCluster, isRestoring } from '../restore/state';
+import { isSnapshotDue } from '../snapshots/schedule';
 import {
   type ClusterInventory,
   isLive,
@@ -20,7 +22,10 @@ import { compareVersions } from './version';
 import { closedFor } from './windows';
 
 export type ClusterAction =
-  | { type: 'createKeys' | 'setUp' | 'applyAddons' | 'takeSnapshot' | 'admitWorkers' }
+  | {
+      type:
+        'createKeys' | 'setUp' | 'applyAddons' | 'takeSnapshot' | 'takeScheduledSnapshot' | 'admitWorkers';
+    }
   /** A cluster that is not founded yet simply starts with the other version. */
   | { type: 'changeFirstVersion' }
   /** Takes a snapshot, and makes `spec.version` the version for new control-plane machines. */
@@ -42,14 +47,18 @@ export function planCluster(
   if (!managed.hasKeys) return [{ type: 'createKeys' }];
   if (!isFounded(cluster)) return beforeFounding(inventory);
 
+  if (holdsCluster(cluster)) return [];
+
   const actions: ClusterAction[] = [];
   if (cluster.snapshotRequests !== managed.snapshotsServed) actions.push({ type: 'takeSnapshot' });
   if (isLost(inventory)) return actions;
   if (!managed.isSetUp) actions.push({ type: 'setUp' });
+  else if (isSnapshotDue(cluster, now)) actions.push({ type: 'takeScheduledSnapshot' });
   if (addonsDigest && managed.addons !== addonsDigest) actions.push({ type: 'applyAddons' });
   if (!managed.controlPlaneComplete && isControlPlaneComplete(inventory)) {
     actions.push({ type: 'admitWorkers' });
   }
+  if (isRestoring(cluster)) return actions;
   const enrolment = enrolmentActions(inventory);
   if (enrolment.length > 0) return [...actions, ...enrolment];
   const upgrade = upgradeActions(inventory, now);

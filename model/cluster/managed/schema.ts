@@ -5,8 +5,8 @@ import { joinConfig } from '../../machine/join-settings';
 import type { DistributionName } from '../../machine/roles';
 import { duration, mapping, name, secretReference, timestamp } from '../../manifests/fields';
 import type { FieldError } from '../../problem';
-import { restoreStatus } from '../restore/schema';
-import { snapshotStatus } from '../snapshots/schema';
+import { restorePreview, restoreStatus } from '../restore/schema';
+import { snapshotSettings, snapshotStatus } from '../snapshots/schema';
 import { isNetwork, type Network, networkErrors } from './network';
 import { takeoverStatus } from './takeover';
 import { minorOf } from './version';
@@ -95,6 +95,11 @@ export const managedFields = {
     .describe(
       'Settings for kube-vip, which holds the virtual IP. A change reaches only new control-plane machines.',
     ),
+  snapshots: snapshotSettings
+    .optional()
+    .describe(
+      'When and where etcd snapshots are taken, besides those before an upgrade, a restore and a delete.',
+    ),
   keepSnapshots: z
     .int()
     .min(1)
@@ -152,6 +157,7 @@ export const managedStatus = {
   warnings: z.array(z.string()).optional(),
   ...snapshotStatus,
   restore: restoreStatus.optional().describe('Its latest restore from a snapshot.'),
+  restorePreview: restorePreview.optional().describe('Only the answer to a dry run of a restore has it.'),
 };
 
 export const kubeconfigTtl = duration('1m', '24h').describe(

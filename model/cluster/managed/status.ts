@@ -3,6 +3,7 @@ import { isServer } from '../../machine/roles';
 import type { MachineRecord } from '../../stored/machine';
 import type { PoolRecord } from '../../stored/owners';
 import { someOf } from '../../text';
+import { isRestoring } from '../restore/state';
 import type { ClusterStatus } from '../schema';
 import { canFound } from './founding';
 import {
@@ -40,7 +41,7 @@ const waiting = (waitingFor: string): Wait => ({ waitingFor, stalled: false });
 const stalled = (waitingFor: string): Wait => ({ waitingFor, stalled: true });
 
 export const CONTROL_PLANE_LOST =
-  'The control plane is lost, and Tenure never founds a cluster twice. If you can bring one of its hosts back, restore a snapshot on it. Otherwise delete the cluster and apply it again.';
+  'The control plane is lost, and Tenure never founds a cluster twice. You can restore a snapshot, with tenure restore cluster.';
 
 /** `errors` are those of the actions that have just failed. */
 export function managedStatusOf(inventory: ClusterInventory, errors: string[], now: number): ManagedStatus {
@@ -82,10 +83,14 @@ function foundingWait(inventory: ClusterInventory): Wait {
 function waitOf(inventory: ClusterInventory, now: number): Wait {
   const { spec, status, managed } = inventory.cluster;
   const { controlPlaneVersion, workerVersion, controlPlaneComplete } = managed!;
+  if (isRestoring(inventory.cluster)) {
+    const { snapshot, message, stalled = false } = status.restore!;
+    return { waitingFor: `Restoring the snapshot ${snapshot}. ${message}`, stalled };
+  }
   if (isLost(inventory)) return stalled(CONTROL_PLANE_LOST);
   if (status.state === 'Unreachable') {
     return waiting(
-      'The control plane does not answer. If etcd has lost its quorum for good, restore a snapshot on a control-plane host.',
+      'The control plane does not answer. If etcd has lost its quorum for good, restore a snapshot, with tenure restore cluster.',
     );
   }
   if (!managed!.isSetUp || enrolmentActions(inventory).length > 0) return waiting('Setting the cluster up.');

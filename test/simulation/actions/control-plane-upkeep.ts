@@ -4,6 +4,7 @@ import type { MachineRecord } from '../../../model/stored/machine';
 import { kernel, MINUTE, NO_FRAME, SECOND } from '../kernel';
 import type { World } from '../world';
 import type { Turn } from './action';
+import { restoreCluster } from './cluster-restores';
 import { createServer } from './control-planes';
 import { unprotect } from './people/remedies';
 import { adminOf, tolerating, withOptions } from './people/tokens';
@@ -20,13 +21,15 @@ async function deleteCluster(turn: Turn, name: string) {
   return adminOf(turn.world).tenure.clusters.delete(name, options);
 }
 
-/** Nothing can join a cluster that is gone. That of a founder which has failed has never been in use. */
+/** Nothing can join a cluster that is gone, unless it is restored. That of a founder which has failed has never been in use. */
 function deleteLostCluster(turn: Turn, name: string) {
   const { records, clusters } = turn.world;
   const { spec, status } = records.clusters.get(name) ?? {};
-  return !clusters.has(name) && (spec?.kubeconfig ?? status?.foundedAt)
-    ? deleteCluster(turn, name)
-    : undefined;
+  if (clusters.has(name) || !(spec?.kubeconfig ?? status?.foundedAt)) return undefined;
+  if (status?.restore?.phase === 'Running' && !status.stalled) return undefined;
+  return status?.snapshots?.length && !status.restore && turn.random.chance(0.7)
+    ? restoreCluster(turn, name, adminOf(turn.world))
+    : deleteCluster(turn, name);
 }
 
 function relieveLastMember(turn: Turn, { metadata: { name, uid }, spec }: MachineRecord) {

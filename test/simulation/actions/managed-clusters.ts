@@ -4,8 +4,10 @@ import { TenureError } from '../../../model/problem';
 import type { ClusterRecord } from '../../../model/stored/owners';
 import { kernel } from '../kernel';
 import { fromPem } from '../substitutes/x509';
+import { OTHER_STORE } from '../world';
 import { NETWORK_PLUG_IN } from '../world/kubernetes/control-plane/founding';
 import type { Actions, Turn } from './action';
+import { fillSnapshotStore, snapshotAndRestore } from './cluster-restores';
 import { applyServerPool, createServer } from './control-planes';
 import { edit, think, write } from './people/edits';
 import { fileOf } from './people/manifests';
@@ -43,6 +45,12 @@ async function foundCluster(turn: Turn) {
     },
     addons: [{ secret: ADD_ONS }],
     keepSnapshots: random.pick([1, 2, undefined]),
+    snapshots: random.pick([
+      undefined,
+      undefined,
+      { store: OTHER_STORE },
+      { schedule: '0 3 * * 0', store: OTHER_STORE },
+    ]),
     renewAfter: random.pick(['1d', '30d', undefined, undefined, undefined]),
   };
   say(
@@ -114,6 +122,9 @@ export const managedClusterActions: Actions = {
       NAME,
     );
   }),
+
+  restoreCluster: onCluster(0.8, (turn) => snapshotAndRestore(turn, NAME)),
+  fillSnapshotStore: onCluster(0.2, (turn) => fillSnapshotStore(turn, NAME)),
 
   getKubeconfig: onCluster(0.4, async (turn) => {
     const { world, random, say } = turn;

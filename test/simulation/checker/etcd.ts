@@ -72,6 +72,14 @@ function checkQuorum(ledger: Ledger) {
     return asked.some((request) => has(request, option));
   }
 
+  function isReplaced(host: Host) {
+    const entry = ledger.of(host);
+    return (
+      ledger.isStillRestoring(host) ||
+      Boolean(entry?.record.deletion?.forRestore && ledger.restoresOf(entry)[0])
+    );
+  }
+
   /** The hosts that Tenure has condemned while they had no vote. They run on until their platform gets to them. */
   const withoutVote = new WeakMap<Host, Server>();
 
@@ -84,6 +92,7 @@ function checkQuorum(ledger: Ledger) {
     const { plane, member } = (by === 'tenure' && vitalServerOn(host)) || {};
     const own = world.controlPlanes.servers.get(host);
     if (own) condemned.add(own);
+    if (isReplaced(host)) return;
     if (by !== 'tenure' || !own || isAskedWith(host, 'abandon') || wasJustFrozen()) return;
     if (!own.isMember || own.member!.isLearner) withoutVote.set(host, own);
     if (own.plane && !endsWithCluster(own.plane)) checkApiServers(own, own.plane);
@@ -112,6 +121,7 @@ function checkQuorum(ledger: Ledger) {
   world.on('hostStopping', (host, by) => {
     checkLateVote(host);
     const { plane, member } = (by === 'tenure' && vitalServerOn(host)) || {};
+    if (going.has(host) && isReplaced(host)) return;
     if (!plane || !member || wasJustWeakened(plane) || (going.has(host) && endsWithCluster(plane))) return;
     violate(plane, member, `reboots ${host}, whose ${member} the quorum needs`);
   });
@@ -139,7 +149,7 @@ function checkMembersLeft(ledger: Ledger) {
   ledger.on('deleted', (entry) => {
     const { metadata, deletion, spec, footprint } = entry.record;
     if (!isServer(spec.roles) || deletion?.keep || deletion?.nothingSurvives || names(entry, /etcd/)) return;
-    if (spec.adopt && !footprint.adopted) return;
+    if ((spec.adopt && !footprint.adopted) || deletion?.forRestore) return;
     for (const { etcd, cluster } of world.controlPlanes.all) {
       const member = etcd.members.find(
         ({ uid, host }) => uid === metadata.uid && !ledger.isTamperedWith(host),

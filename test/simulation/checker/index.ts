@@ -17,6 +17,7 @@ import { checkPoolDecisions } from './pool-decisions';
 import { checkPoolSizes } from './pool-sizes';
 import { checkProofs } from './proofs';
 import { checkQuotas } from './quotas';
+import { checkRestores } from './restores';
 import { checkSecrets } from './secrets';
 import { checkSettling } from './settling';
 import { checkUniqueness } from './uniqueness';
@@ -44,6 +45,7 @@ export function startChecker(world: World) {
   checkEtcd(ledger);
   checkNotifications(ledger);
   checkUpgrades(ledger);
+  checkRestores(ledger);
   checkSecrets(ledger);
   checkSettling(ledger);
   checkForLoops(ledger);

@@ -1,11 +1,12 @@
 // What several rules have to remember about each machine, also after it has ended or a restore has forgotten it.
+import { isServer } from '../../../model/machine/roles';
 import type { MachineRecord } from '../../../model/stored/machine';
 import { kernel, MINUTE } from '../kernel';
 import { Emitter } from '../kernel/emitter';
 import { decode } from '../temporal/payloads';
 import type { World } from '../world';
 import type { Host } from '../world/host';
-import { type Request, Requests } from './requests';
+import { mayLand, type Request, Requests } from './requests';
 
 /**
  * What Tenure has seen can be this old when its call lands, because each call in between may be slow, late or repeated.
@@ -46,6 +47,8 @@ export class Ledger extends Emitter<LedgerEvents> {
   private readonly lives = new Set<string>();
   /** When somebody else has last changed a host's tags. */
   private readonly retaggedAt = new WeakMap<Host, number>();
+  /** By the name of a cluster: when hosts have started from its snapshots. */
+  private readonly restoredStarts = new Map<string, number[]>();
 
   constructor(readonly world: World) {
     super();
@@ -72,6 +75,9 @@ export class Ledger extends Emitter<LedgerEvents> {
       if (entry) entry.host = host;
     });
     world.on('hostRetagged', (host, by) => by !== 'tenure' && this.retaggedAt.set(host, kernel.played));
+    world.on('clusterRestoring', ({ cluster: { name } }) =>
+      this.restoredStarts.set(name, [...(this.restoredStarts.get(name) ?? []), kernel.played]),
+    );
     temporal.on('restored', () => {
       this.restoredAt = kernel.played;
       for (const [uid, entry] of this.entries) {
@@ -118,7 +124,11 @@ export class Ledger extends Emitter<LedgerEvents> {
   }
 
   /** The requests to delete the machine, its pool or its cluster. */
-  deletesOf({ record: { metadata, owner, spec }, seenAt }: Entry): Request[] {
+  deletesOf(entry: Entry): Request[] {
+    const {
+      record: { metadata, owner, spec },
+      seenAt,
+    } = entry;
     const { requests } = this;
     const { name, uid } = metadata;
     const own = [...requests.find('DELETE machines', name, uid), ...requests.find('cancel machine', name)];
@@ -130,7 +140,21 @@ export class Ledger extends Emitter<LedgerEvents> {
       ...requests.find('cancel pool', owner?.name),
       ...requests.find('DELETE clusters', spec.cluster),
       ...requests.find('cancel cluster', spec.cluster),
+      ...this.restoresOf(entry),
     ];
+  }
+
+  /** A restore stands for a delete with force of each control-plane machine, until it has started its own first one. */
+  restoresOf({ record: { spec }, seenAt }: Entry): Request[] {
+    const starts = this.restoredStarts.get(spec.cluster!) ?? [];
+    return (isServer(spec.roles) ? this.requests.find('POST clusters restore', spec.cluster) : [])
+      .filter((request) => mayLand(request) || !starts.some((at) => at > request.answeredAt! && at < seenAt))
+      .map((request) => ({ ...request, query: { force: 'true', abandon: String(request.body?.assumeOff) } }));
+  }
+
+  /** Whether the host has started from a snapshot, and its machine has not got as far as Running. */
+  isStillRestoring(host: Host) {
+    return Boolean(this.world.controlPlanes.servers.get(host)?.hasRestored) && !this.of(host)?.hasRun;
   }
 
   orphanDeletesOf({ provider, id, tags }: Host) {

@@ -7,7 +7,11 @@ import { names } from './leftovers';
 
 /** A cluster that Tenure has founded ends with its Cluster, so nothing is taken out of it. */
 const endsWithCluster = ({ record: { deletion, footprint } }: Entry) =>
-  deletion?.withCluster && !deletion.keep && footprint.cluster && isManaged(footprint.cluster.spec);
+  deletion?.withCluster &&
+  !deletion.forRestore &&
+  !deletion.keep &&
+  footprint.cluster &&
+  isManaged(footprint.cluster.spec);
 
 /** A Deleted machine has no Node and no join token in a cluster that lives on, and its host never comes back into it. */
 export function checkNodes(ledger: Ledger) {
@@ -46,15 +50,33 @@ export function checkNodes(ledger: Ledger) {
     world.violate('a removed host stays out', message, record.metadata.name, host.name);
   }
 
-  ledger.on('deleted', checkRemains);
-  ledger.on('deleted', checkFence);
-  world.on('emptied', () => {
-    for (const entry of ledger.entries.values()) if (entry.state === 'deleted') checkRemains(entry);
+  /** The clusters whose etcd is their past, from a restore's first delete until its new control plane has been repaired. */
+  const unrepaired = new Set<string | undefined>();
+  const deleted = () => [...ledger.entries.values()].filter(({ state }) => state === 'deleted');
+  const isDue = ({ record }: Entry) => !unrepaired.has(record.spec.cluster);
+
+  ledger.on('deleted', (entry) => {
+    if (entry.record.deletion?.forRestore) unrepaired.add(entry.record.spec.cluster);
+    if (isDue(entry)) for (const check of [checkRemains, checkFence]) check(entry);
   });
+  world.on('clusterRestoring', ({ cluster }) => unrepaired.add(cluster.name));
+  world.on('machineChanged', ({ spec, status, footprint }, before) => {
+    const isRepaired =
+      footprint.restores && status.phase === 'Running' && before?.status.phase === 'Provisioning';
+    if (!isRepaired || ledger.restoredAt > -Infinity || !unrepaired.delete(spec.cluster)) return;
+    for (const entry of deleted()) {
+      // Temporal has forgotten the others.
+      const isKnown = world.tenure.temporal.find(`delete/${entry.record.metadata.uid}`);
+      if (entry.record.spec.cluster === spec.cluster && isKnown) {
+        for (const check of [checkRemains, checkFence]) check(entry);
+      }
+    }
+  });
+  world.on('emptied', () => deleted().filter(isDue).forEach(checkRemains));
 
   world.on('nodeRegistered', ({ host }) => {
     const entry = ledger.of(host);
-    if (entry?.state !== 'deleted' || entry.host !== host || mayComeBack(entry)) return;
+    if (entry?.state !== 'deleted' || entry.host !== host || mayComeBack(entry) || !isDue(entry)) return;
     const message = `${host} is back in its cluster, after ${labelOf(entry.record)} was removed.`;
     world.violate('a removed host stays out', message, entry.record.metadata.name, host.name);
   });

@@ -54,7 +54,7 @@ export function checkProofs(ledger: Ledger) {
     const entry = ledger.of(host);
     const pod = pods.find((each) => each.hasToLeave && !mayStay(each) && !isUnforeseeable(each, entry));
     if (!pod || !isKnownToBeIn(cluster, entry) || isToldTo(host, entry) || nothingSurvives(cluster)) return;
-    if (isStillFounding(cluster, entry)) return;
+    if (isStillFounding(cluster, entry) || ledger.isStillRestoring(host)) return;
     const message = `Tenure ${verb} ${host}, which runs the ${pod}${pod.isGuarded ? ' under a budget' : ''}.`;
     world.violate(
       'no pod is lost without a proof',

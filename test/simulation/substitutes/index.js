@@ -11,9 +11,12 @@ module.exports = {
   undici: 'http',
 
   'io/import-module': 'plug-ins',
-  'io/snapshot-files': 'snapshot-files',
+  'io/snapshots/folder': 'snapshot-folder',
+  'io/snapshots/sealed': 'sealed-snapshots',
   'kubernetes/managed/certificates': 'certificates',
   'kubernetes/managed/etcd-snapshot': 'etcd-snapshot',
+  'kubernetes/restore/database': 'restored-database',
+  'kubernetes/restore/delivery': 'snapshot-delivery',
   'kubernetes/takeover/probe': 'probe',
   'kubernetes/serving/claims': 'claims',
   'providers/ssh/session': 'ssh-session',

@@ -24,6 +24,9 @@ import { Records } from './records';
 import { Story } from './story';
 import { Supervisor } from './supervisor';
 
+/** The name of the snapshot store that the configuration has besides `snapshotsDir`. */
+export const OTHER_STORE = 'elsewhere';
+
 export interface WorldEvents {
   hostBooted: [host: Host, by: Agent];
   /** It is about to go off, and still runs all that it did. */
@@ -44,6 +47,8 @@ export interface WorldEvents {
   clusterLost: [cluster: Cluster];
   controlPlaneAdded: [plane: ControlPlane];
   clusterFounded: [plane: ControlPlane, founder: Host];
+  /** The server is about to start from a snapshot, at this revision. */
+  clusterRestoring: [plane: ControlPlane, first: Server, revision: number];
   /** etcd is about to remove it, unless there is a refusal. */
   memberRemoving: [plane: ControlPlane, member: Member, by: Agent, refusal?: string];
   certificatesExpired: [server: Server];
@@ -97,6 +102,7 @@ export class World extends Emitter<WorldEvents> {
     providers: {} as Record<string, object>,
     tokens: {} as Record<string, object>,
     notifications: {} as Record<string, object>,
+    snapshotStores: { [OTHER_STORE]: { type: 'folder', path: OTHER_STORE } },
     encryption: { keys: [{ secret: 'encryption-key' }] },
   };
   readonly tenure = new Deployment('tenure', () => parseConfig(this.config, MEMORY));

@@ -105,6 +105,19 @@ export class ObjectStore {
     for (const table of this.tables.values()) table.forget(Infinity);
   }
 
+  /** Takes a resource back to these objects, as a restore of etcd does. */
+  replaceAll(resource: string, objects: KubeObject[]) {
+    const copy = (object: Json) => ({ ...object, metadata: { ...object.metadata } });
+    const uids = new Set(objects.map(({ metadata }) => metadata.uid));
+    for (const now of this.list(resource)) {
+      if (!uids.has(now.metadata.uid)) this.commit('DELETED', resource, copy(now), now);
+    }
+    for (const object of objects) {
+      const now = this.get(resource, keyOf(object));
+      if (now !== object) this.commit(now ? 'MODIFIED' : 'ADDED', resource, copy(object), now);
+    }
+  }
+
   create<Name extends string>(resource: Name, given: Json): ObjectOf<Name> {
     const { byKey, resource: traits } = this.tables.get(resource)!;
     const metadata = {

@@ -105,6 +105,16 @@ export class ControlPlane extends Emitter<{ changed: [] }> {
     this.emit('changed');
   }
 
+  /** For a host that starts from a snapshot. Whatever was left of the old servers is no part of it. */
+  beginAgain() {
+    const { cluster, world } = this;
+    for (const server of this.servers) server.isLost = true;
+    [this.etcd.members, this.isGone] = [[], false];
+    this.servers.clear();
+    world.controlPlanes.all.add(this);
+    world.clusters.set(cluster.name, cluster);
+  }
+
   private end() {
     const { cluster, world } = this;
     this.isGone = true;
@@ -117,7 +127,7 @@ export class ControlPlane extends Emitter<{ changed: [] }> {
     world.emit('clusterLost', cluster);
   }
 
-  /** Somebody follows docs/how-to/restore-a-cluster.md, with a snapshot that lacks nothing. */
+  /** Somebody restores etcd by hand on the remaining hosts, with a snapshot that lacks nothing. */
   private awaitRestore() {
     const { cluster, etcd, world } = this;
     if (this.isBeingRestored) return;

@@ -4,6 +4,7 @@ import type { HttpRequest, HttpResponse } from '../../../substitutes/http';
 import { whyUntrusted } from '../../../substitutes/x509';
 import type { ControlPlane } from './control-plane';
 import type { Member } from './etcd';
+import { takeSnapshot } from './restoring';
 
 export const json = (value: object, status = 200) => ({ status, body: JSON.stringify(value) });
 
@@ -32,17 +33,18 @@ export function serveEtcd(
     return json({ header: { member_id: own.id }, leader: etcd.hasQuorum ? etcd.leader!.id : undefined });
   }
   if (own.isLearner) return json({ message: 'etcdserver: rpc not supported for learner' }, 400);
+  const asked = JSON.parse(body ?? '{}');
+  if (path === '/etcdserverpb.Maintenance/Snapshot') return json(takeSnapshot(plane));
+  if (path === '/etcdserverpb.KV/Range' && (asked.serializable || etcd.hasQuorum)) {
+    return json({ revision: plane.cluster.api.objects.version });
+  }
   // Every caller gives up before etcd does.
   if (!etcd.hasQuorum) return new Promise(() => {});
 
-  const asked = JSON.parse(body ?? '{}');
   const member = etcd.members.find(({ id }) => id === (asked.ID ?? asked.targetID));
   switch (path) {
     case '/v3/kv/range':
-    case '/etcdserverpb.KV/Range':
       return json({});
-    case '/etcdserverpb.Maintenance/Snapshot':
-      return json({ cluster: plane.cluster.name, revision: plane.cluster.api.objects.version });
     case '/v3/cluster/member/list':
       return json({ members: etcd.members.map(listed) });
     case '/v3/maintenance/transfer-leadership':

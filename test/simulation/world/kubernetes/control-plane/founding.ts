@@ -91,28 +91,30 @@ function awaitNetworkPlugIn(cluster: Cluster) {
 }
 
 /** The kubelet makes a mirror pod for each, as soon as it has a Node. */
-export function runStaticPods({ cluster, servers }: ControlPlane) {
-  const { objects } = cluster.api;
-  function mirror(node: Node) {
-    const nodeName = node.metadata.name;
-    const server = [...servers].find(({ kubelet }) => kubelet?.node?.metadata.uid === node.metadata.uid);
-    for (const component of server?.roles.runsApiServer ? COMPONENTS : []) {
-      const metadata = {
-        name: `${component}-${nodeName}`,
-        namespace: 'kube-system',
-        labels: { component },
-        annotations: { 'kubernetes.io/config.mirror': component },
-        ownerReferences: [ownerReferenceTo({ ...node })],
-      };
-      const spec = { nodeName, hostNetwork: true, containers: [], tolerations: [{ operator: 'Exists' }] };
-      objects.delete('pods', `kube-system/${metadata.name}`, { gracePeriodSeconds: 0 });
-      objects.create('pods', { metadata, spec, status: { phase: 'Pending' } });
-    }
-  }
-  objects.on(
+export function runStaticPods(plane: ControlPlane) {
+  const { cluster } = plane;
+  cluster.api.objects.on(
     'nodes',
-    ({ type, object }) => type === 'ADDED' && cluster.after(stepMs(), () => mirror(object)),
+    ({ type, object }) => type === 'ADDED' && cluster.after(stepMs(), () => mirrorStaticPods(plane, object)),
   );
+}
+
+export function mirrorStaticPods({ cluster, servers }: ControlPlane, node: Node) {
+  const { objects } = cluster.api;
+  const nodeName = node.metadata.name;
+  const server = [...servers].find(({ kubelet }) => kubelet?.node?.metadata.uid === node.metadata.uid);
+  for (const component of server?.roles.runsApiServer ? COMPONENTS : []) {
+    const metadata = {
+      name: `${component}-${nodeName}`,
+      namespace: 'kube-system',
+      labels: { component },
+      annotations: { 'kubernetes.io/config.mirror': component },
+      ownerReferences: [ownerReferenceTo({ ...node })],
+    };
+    const spec = { nodeName, hostNetwork: true, containers: [], tolerations: [{ operator: 'Exists' }] };
+    objects.delete('pods', `kube-system/${metadata.name}`, { gracePeriodSeconds: 0 });
+    objects.create('pods', { metadata, spec, status: { phase: 'Pending' } });
+  }
 }
 
 /** kube-vip keeps a Lease. The address itself moves at once here, so the API does not depend on that. */

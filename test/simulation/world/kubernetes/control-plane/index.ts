@@ -7,6 +7,7 @@ import type { Join } from '../join';
 import type { ControlPlane } from './control-plane';
 import { addForeignControlPlane } from './foreign';
 import { type Flaw, joinAgain, ServerJoin } from './joining';
+import type { Past } from './restoring';
 import { etcdOrigin, Server } from './server';
 
 export const CERTIFICATE_LIFE_MS = 365 * DAY;
@@ -16,6 +17,8 @@ export class ControlPlanes {
   /** Those that are not gone. */
   readonly all = new Set<ControlPlane>();
   readonly servers = new Map<Host, Server>();
+  /** What each snapshot so far holds. */
+  readonly pasts: Past[] = [];
   flaw?: Flaw;
 
   constructor(private readonly world: World) {}

@@ -8,6 +8,7 @@ import { filesWrittenBy, valueIn } from '../user-data';
 import type { ControlPlane } from './control-plane';
 import { found } from './founding';
 import { CONTROL_PLANE_ROLE } from './rancher';
+import { startFromSnapshot } from './restoring';
 import type { Server } from './server';
 
 /** What goes wrong on a control-plane host that begins its script now. */
@@ -47,10 +48,15 @@ export class ServerJoin {
     const { join, server } = this;
     server.receiveKeys(join.script, (keys) => {
       this.files = new Map([...join.files, ...filesWrittenBy(keys)]);
+      const secret = this.files.get('/var/lib/tenure/snapshot-secret');
       join.after(stepMs(), () => {
         if (this.flaw === 'fails') join.fail('[ERROR CRI]: container runtime is not running');
         else if (join.address) join.discover(() => this.enter(planeOf(join)));
-        else found(this);
+        else if (secret) {
+          server.receiveSnapshot(secret, (content) =>
+            join.after(stepMs(), () => startFromSnapshot(this, content)),
+          );
+        } else found(this);
       });
     });
   }
@@ -111,7 +117,7 @@ export class ServerJoin {
     return this.flaw === slowWith ? kernel.random.spread(10 * SECOND, 90 * SECOND) : stepMs();
   }
 
-  private hasKeysOf({ cluster, keys }: ControlPlane) {
+  hasKeysOf({ cluster, keys }: ControlPlane) {
     const { files } = this;
     return cluster.distribution === 'kubeadm'
       ? files.get('/etc/kubernetes/pki/etcd/ca.crt')?.trim() === keys.etcdCa.trim()

@@ -29,7 +29,9 @@ export class Server implements TlsServer {
   /** Its host has been destroyed or cleaned, or its certificates have expired. */
   isLost = false;
   certifiedAt = kernel.now;
-  private handover?: { secret: string; digest: string; next(script: string): void };
+  /** It has started from a snapshot. */
+  hasRestored = false;
+  private handover?: { secret: string; digest?: string; next(script: string): void };
 
   constructor(
     readonly host: Host,
@@ -67,6 +69,11 @@ export class Server implements TlsServer {
     this.listen();
   }
 
+  receiveSnapshot(secret: string, next: (content: string) => void) {
+    this.handover = { secret, next };
+    this.listen();
+  }
+
   /** Call it whenever its port may have opened or closed. */
   listen() {
     const { host, link } = this;
@@ -82,7 +89,10 @@ export class Server implements TlsServer {
     const { handover } = this;
     if (!handover || preSharedKey?.toString('hex') !== handover.secret) throw new Error('handshake failure');
     return (script: string) => {
-      if (!this.handover || createHash('sha256').update(script).digest('hex') !== handover.digest) return;
+      const isWhole = handover.digest
+        ? createHash('sha256').update(script).digest('hex') === handover.digest
+        : script;
+      if (this.handover !== handover || !isWhole) return;
       this.handover = undefined;
       this.listen();
       handover.next(script);

@@ -1,0 +1,49 @@
+// The shell lines with which the first host of a restored control plane takes the snapshot, and gives it to etcd.
+import { quote } from '../../io/shell';
+import type { Join } from '../join/request';
+import { HANDOVER_FOLDER, listenFor } from '../managed/handover';
+
+const SNAPSHOT = `${HANDOVER_FOLDER}/snapshot.db`;
+const SECRET = `${HANDOVER_FOLDER}/snapshot-secret`;
+const LONGEST_TRANSFER_S = 3_600;
+
+/** This file comes with the keys. So unlike the secret for those, the one for the snapshot is in no user data. */
+export const snapshotSecretFile = (secret: Buffer): Join['files'][number] => ({
+  path: SECRET,
+  content: secret.toString('hex'),
+});
+
+/** The host listens again until it has a file that ends with its own checksum, as every etcd snapshot does. */
+export function receiveSnapshot(): string[] {
+  const [content, checksum] = [
+    `head -c -32 ${SNAPSHOT} | sha256sum | cut -c1-64`,
+    `tail -c 32 ${SNAPSHOT} | od -An -v -tx1 | tr -d ' \\n'`,
+  ];
+  return [
+    ...listenFor('the snapshot', SNAPSHOT, {
+      secret: `"$(cat ${SECRET})"`,
+      isWhole: `[ "$(${content})" = "$(${checksum})" ]`,
+      seconds: LONGEST_TRANSFER_S,
+    }),
+    `rm ${SECRET}`,
+  ];
+}
+
+/** For kubeadm. An etcd that finds a database and no log founds a cluster with that data. */
+export function placeDatabase(dataDir: string): string[] {
+  const member = quote(`${dataDir}/member`);
+  return [
+    `[ -z "$(ls -A ${member} 2>/dev/null)" ] || { echo 'error: the host has the data of another etcd in' ${member}; exit 1; }`,
+    `(umask 077; mkdir -p ${member}/snap)`,
+    `truncate -s -32 ${SNAPSHOT}`,
+    `mv ${SNAPSHOT} ${member}/snap/db`,
+  ];
+}
+
+/** For RKE2 and k3s. The reset takes the cluster's keys out of the snapshot, with the server token. */
+export function resetFromSnapshot(program: string): string[] {
+  return [
+    `${program} server --cluster-reset --cluster-reset-restore-path=${SNAPSHOT} --etcd-s3=false`,
+    `rm ${SNAPSHOT}`,
+  ];
+}

@@ -1,0 +1,273 @@
+// A managed cluster's restore from a snapshot. The checker also holds each test to the rules of checker/restores.ts.
+import { RESTORE_STEPS } from '../../workflows/cluster/restore';
+import { kernel, MINUTE } from '../simulation/kernel';
+import { type ClusterLab, DISTRIBUTIONS, inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { filesInMemory } from '../simulation/substitutes/files';
+import type { Host } from '../simulation/world/host';
+import { eventually, gate, until } from '../support/waiting';
+
+const PATIENCE = { timeoutMs: 20 * MINUTE };
+
+const uidsOf = (lab: ClusterLab, pool: string) => lab.machinesOf(pool).map(({ metadata }) => metadata.uid);
+const serversOf = (lab: ClusterLab) => lab.machinesOf('control').map((machine) => lab.hostOf(machine));
+const restored = async (lab: ClusterLab, options?: object) =>
+  (await lab.tenure.clusters.waitUntilRestored(await lab.tenure.clusters.restore('prod', options), PATIENCE))
+    .status;
+
+/** Takes a snapshot that has the ConfigMap `before`, and lacks `after`. */
+async function snapshot(lab: ClusterLab) {
+  const write = (name: string) =>
+    lab.cluster.api.objects.create('configmaps', { metadata: { name, namespace: 'default' } });
+  write('before');
+  const { file } = await lab.tenure.clusters.snapshot('prod');
+  write('after');
+  return file;
+}
+const dataOf = (lab: ClusterLab) =>
+  lab.cluster.api.objects.list('configmaps', 'default').map(({ metadata }) => metadata.name);
+
+async function expectWhole(lab: ClusterLab) {
+  await lab.untilCurrent();
+  const names = [...lab.machinesOf('control'), ...lab.machinesOf('apps')].map(
+    ({ metadata }) => metadata.name,
+  );
+  expect(
+    lab.cluster.api.objects
+      .list('nodes')
+      .map(({ metadata }) => metadata.name)
+      .sort(),
+  ).toEqual(names.sort());
+  expect([dataOf(lab), lab.plane.etcd.voters.length, lab.foundings]).toEqual([['before'], 3, 1]);
+}
+
+async function destroy(lab: ClusterLab, hosts: Host[]) {
+  for (const host of hosts) lab.cloud.console.delete!(host, 'person');
+  await until(() => hosts.every(({ isDestroyed }) => isDestroyed));
+}
+
+/** Holds an activity of the restore before it runs. */
+function hold(lab: ClusterLab, name: string) {
+  const [reached, resume] = [gate(), gate()];
+  lab.worker.before.set(name, () => {
+    reached.open();
+    return resume.opened;
+  });
+  return { reached: reached.opened, resume: resume.open };
+}
+
+describe.each(DISTRIBUTIONS)('a restore of %s', (distribution) => {
+  const current = inClusterLab(distribution);
+
+  test('brings the cluster back after it has lost every control-plane host, and keeps its worker nodes', async () => {
+    const lab = current();
+    await lab.found();
+    await snapshot(lab);
+    const workers = uidsOf(lab, 'apps');
+    await destroy(lab, serversOf(lab));
+
+    expect((await restored(lab)).restore).not.toHaveProperty('savedAs');
+    await expectWhole(lab);
+    expect(uidsOf(lab, 'apps')).toEqual(workers);
+  });
+
+  test('works with ordinal names, which the snapshot has Nodes for', async () => {
+    const lab = current();
+    await lab.applyCluster();
+    await lab.applyPool('control', 'server', 3, { naming: 'ordinal' });
+    await lab.applyPool('apps', 'worker', 1);
+    await lab.untilCurrent();
+    await snapshot(lab);
+    await restored(lab);
+    await expectWhole(lab);
+  });
+});
+
+describe('a restore', () => {
+  const current = inClusterLab();
+  let lab: ClusterLab;
+  let file: string;
+  beforeEach(async () => {
+    lab = current();
+    await lab.found({ keepSnapshots: 1 });
+    file = await snapshot(lab);
+  });
+
+  test('says what will be lost, and a dry run changes nothing', async () => {
+    const servers = lab.machinesOf('control').map(({ metadata }) => metadata.name);
+    const { status } = await lab.tenure.clusters.restore('prod', { dryRun: true });
+    expect(status.restorePreview).toMatchObject({ destroy: servers.sort(), unconfirmed: [] });
+    expect(status.restorePreview!.losses[0]).toContain(status.snapshots![0]!.time);
+    await expect(lab.tenure.clusters.restore('prod', { maxDestroy: 2 })).rejects.toThrow(
+      'would destroy 3 machines',
+    );
+    expect((await lab.status()).restore).toBeUndefined();
+  });
+
+  test('saves the data of a member that has lost its quorum, and can be undone with that', async () => {
+    await destroy(lab, serversOf(lab).slice(1));
+    const { savedAs } = (await restored(lab)).restore!;
+    await expectWhole(lab);
+
+    const { restorePreview } = (await lab.tenure.clusters.restore('prod', { dryRun: true })).status;
+    expect(restorePreview!.snapshot.reason).toBe('request');
+    await restored(lab, { snapshot: savedAs });
+    expect(dataOf(lab)).toEqual(['before', 'after']);
+  });
+
+  test('removes the Nodes of machines that have gone, fences again, and makes the Nodes that are newer', async () => {
+    const [gone] = lab.machinesOf('apps');
+    const [fenced, drained] = [await lab.create('fenced', 'worker'), await lab.create('drained', 'worker')];
+    for (const machine of [fenced, drained]) await lab.shows(machine, { phase: 'Running' });
+    const kubelet = lab.world.kubelets.get(lab.hostOf(fenced))!;
+    lab.cloud.console.protect!(lab.hostOf(fenced), true);
+    await lab.deleted(fenced, { force: true, abandon: true });
+    await lab.tenure.machines.maintain('drained', 'drain');
+    await lab.shows(drained, { maintenance: { state: 'Drained' } });
+    await lab.deleted(gone as never);
+    await lab.untilCurrent();
+    const workers = uidsOf(lab, 'apps');
+
+    await restored(lab);
+    const nodes = lab.cluster.api.objects;
+    expect(nodes.get('nodes', gone!.metadata.name)).toBeUndefined();
+    expect(kubelet.refusalOfNewNode()).toContain('Tenure has removed this host');
+    expect(nodes.get('nodes', 'drained')!.spec!.unschedulable).toBe(true);
+    await kernel.sleep(7 * MINUTE);
+    expect(uidsOf(lab, 'apps')).toEqual(workers);
+    await lab.shows(lab.machinesOf('apps')[0] as never, { node: { healthy: true } });
+  });
+
+  test.each(['verifySnapshot', 'savePresentState'])(
+    'that is cancelled in %s leaves the cluster as it was',
+    async (step) => {
+      const [servers, held] = [uidsOf(lab, 'control'), hold(lab, step)];
+      const begun = await lab.tenure.clusters.restore('prod');
+      await held.reached;
+      await lab.tenure.clusters.cancelRestore('prod');
+      held.resume();
+      await expect(lab.tenure.clusters.waitUntilRestored(begun)).rejects.toThrow('was cancelled');
+      await kernel.sleep(MINUTE);
+      await lab.untilCurrent();
+      expect([uidsOf(lab, 'control'), dataOf(lab)]).toEqual([servers, ['before', 'after']]);
+    },
+  );
+
+  test('cannot be cancelled after the point of no return', async () => {
+    const held = hold(lab, 'stopControlPlane');
+    const begun = await lab.tenure.clusters.restore('prod');
+    await held.reached;
+    await expect(lab.tenure.clusters.cancelRestore('prod')).rejects.toThrow('too late');
+    held.resume();
+    await lab.tenure.clusters.waitUntilRestored(begun, PATIENCE);
+  });
+
+  test('survives a kill of every process in each step', async () => {
+    const { tenure } = lab.world;
+    const steps = [
+      ...RESTORE_STEPS.map(({ name }) => name),
+      'handOverSnapshot',
+      'repairCluster',
+      'finishFounding',
+    ];
+    const begun = new Set<string>();
+    tenure.temporal.on('task', ({ activities }) =>
+      activities.forEach(({ type }) => steps.includes(type) && begun.add(type)),
+    );
+    await lab.worker.stop();
+    await tenure.start('worker');
+
+    const restore = await lab.tenure.clusters.restore('prod');
+    for (let seen = 0; seen < steps.length;) {
+      while (begun.size === seen) await kernel.sleep(5);
+      // This is about as long as the step's first calls take.
+      await kernel.sleep(20);
+      seen = begun.size;
+      for (const service of tenure.services) service.kill();
+      await Promise.all([tenure.start('api'), tenure.start('worker')]);
+    }
+    await lab.tenure.clusters.waitUntilRestored(restore, PATIENCE);
+    await expectWhole(lab);
+  });
+
+  test('starts no new etcd while an old host may run, until a person says that it is off', async () => {
+    const [host] = serversOf(lab);
+    lab.cloud.console.protect!(host!, true);
+    const begun = await lab.tenure.clusters.restore('prod');
+    const stuck = await until(() =>
+      lab
+        .machinesOf('control')
+        .find(({ metadata, deletion }) => deletion && metadata.uid === host!.tags!.uid),
+    );
+    await lab.deleted(stuck as never, { abandon: true });
+    const waiting = () => lab.tenure.clusters.waitUntilRestored(begun, PATIENCE);
+    await expect(waiting()).rejects.toThrow(`An old etcd member still answers at ${host!.addresses[0]}`);
+    host!.cutOff(true);
+    await eventually(() =>
+      expect(waiting()).rejects.toThrow(/cannot confirm that control-\w+ is off.*--assume-off/),
+    );
+    await kernel.sleep(5 * MINUTE);
+    expect((await lab.status()).restore!.step).toBe('stopControlPlane');
+
+    host!.powerOff('person');
+    await restored(lab, { assumeOff: true });
+    await expectWhole(lab);
+    expect(lab.world.kubelets.get(host!)!.refusalOfNewNode()).toContain('Tenure has removed this host');
+  });
+
+  test('passes from a first machine that fails to the next', async () => {
+    lab.world.controlPlanes.flaw = 'wrongKubelet';
+    const begun = await lab.tenure.clusters.restore('prod');
+    await expect(lab.tenure.clusters.waitUntilRestored(begun, PATIENCE)).rejects.toThrow(
+      'has the kubelet v1.30.0',
+    );
+    lab.world.controlPlanes.flaw = undefined;
+    await until(async () => (await lab.status()).restore!.phase === 'Succeeded', PATIENCE.timeoutMs);
+    await expectWhole(lab);
+  });
+
+  test('is refused for a snapshot that is missing, cut off or foreign, and for a protected control plane', async () => {
+    const [text, servers] = [filesInMemory.get(file)!, uidsOf(lab, 'control')];
+    const { uid } = (await lab.tenure.clusters.get('prod')).metadata;
+    const refuses = (words: string, options?: object) =>
+      expect(lab.tenure.clusters.restore('prod', options)).rejects.toThrow(words);
+    await refuses('no snapshot 20200101T000000.000Z', { snapshot: '20200101T000000.000Z' });
+    filesInMemory.set(file, text.slice(0, -20));
+    await refuses('cut off');
+    filesInMemory.set(file, text.replace(uid, 'another'));
+    await refuses('It is of another cluster');
+    filesInMemory.set(file, text);
+    await lab.shows(await lab.create('guarded', 'server', { protected: true }), { phase: 'Running' });
+    await eventually(() => refuses('guarded is protected', { dryRun: true }));
+    expect([(await lab.status()).restore, uidsOf(lab, 'control')]).toEqual([undefined, servers]);
+  });
+
+  test('fails before it has changed anything if its snapshot is damaged after the request', async () => {
+    const [servers, held] = [uidsOf(lab, 'control'), hold(lab, 'verifySnapshot')];
+    const begun = await lab.tenure.clusters.restore('prod');
+    filesInMemory.set(file, filesInMemory.get(file)!.slice(0, -20));
+    held.resume();
+    await expect(lab.tenure.clusters.waitUntilRestored(begun)).rejects.toThrow(
+      /has failed.*cut off.*not been changed/,
+    );
+    await lab.untilCurrent();
+    expect(uidsOf(lab, 'control')).toEqual(servers);
+  });
+
+  test('is never begun by Tenure itself', async () => {
+    await destroy(lab, serversOf(lab));
+    await kernel.sleep(10 * MINUTE);
+    expect(await lab.status()).toMatchObject({
+      stalled: true,
+      waitingFor: expect.stringContaining('tenure restore cluster'),
+    });
+    expect((await lab.status()).restore).toBeUndefined();
+  });
+
+  test('brings back a cluster that has been deleted, with its keys and its control-plane pool', async () => {
+    const { metadata } = await lab.tenure.clusters.get('prod');
+    await lab.deleteCluster();
+    await restored(lab);
+    expect((await lab.tenure.clusters.get('prod')).metadata.uid).toBe(metadata.uid);
+    expect([dataOf(lab), lab.plane.etcd.voters.length]).toEqual([['before', 'after'], 3]);
+  });
+});
