@@ -15,7 +15,6 @@ import { reclaim } from '../../kubernetes/node-settings';
 import { isServerNode, type Node, type Secret } from '../../kubernetes/objects';
 import { createNode, removeNode } from '../../kubernetes/restore/nodes';
 import { isStarting } from '../../model/cluster/managed/inventory';
-import { isVersion } from '../../model/cluster/managed/version';
 import { type MachineRef, refOf } from '../../model/machine/ref';
 import { isServer, UID_LABEL } from '../../model/machine/roles';
 import type { MachineRecord } from '../../model/stored/machine';
@@ -128,11 +127,11 @@ export async function claimOwnNode(
   first: MachineRef,
   { store, clusters }: Dependencies,
 ): Promise<string | undefined> {
-  const { name, uid, version, restores } = first;
+  const { name, uid } = first;
   const { spec } = first.cluster!;
   const api = await clusters.of(first).api();
   const node = await api.find<Node>(nodePath(name));
-  const waitingFor = `The API server answers. Waiting for the kubelet ${version} of ${name} to report.`;
+  const waitingFor = `The API server answers. Waiting for the kubelet of ${name} to report.`;
   if (!node) return waitingFor;
   if (machineUidOf(node) !== uid) {
     // A cloud controller would delete a Node that names the old instance, and that ID cannot be changed.
@@ -141,11 +140,12 @@ export async function claimOwnNode(
       await createNode(api, (await store.machines.read(name, uid))!);
       return waitingFor;
     }
+    // Its status may still be the old kubelet's, and the machine would take that hardware and version for its own.
+    await api.patch(node, `${nodePath(name)}/status`, { status: { nodeInfo: { systemUUID: '', kubeletVersion: '' } } });
     await uncordon(api, await reclaim(api, node, uid));
+    return waitingFor;
   }
-  // The version in an old Node's status is the old kubelet's, and would fail the machine.
-  const isOld = node.metadata.creationTimestamp <= restores!.snapshot.time;
-  return isOld && !isVersion(node.status?.nodeInfo?.kubeletVersion ?? '', version!) ? waitingFor : undefined;
+  return node.status?.nodeInfo?.kubeletVersion ? undefined : waitingFor;
 }
 
 async function restoreWorkerNodes(

@@ -1,6 +1,7 @@
 // A managed cluster's restore from a snapshot. The checker also holds each test to the rules of checker/restores.ts.
+import { isReady } from '../../kubernetes/objects';
 import { RESTORE_STEPS } from '../../workflows/cluster/restore';
-import { kernel, MINUTE } from '../simulation/kernel';
+import { DAY, kernel, MINUTE } from '../simulation/kernel';
 import { type ClusterLab, DISTRIBUTIONS, inClusterLab } from '../simulation/scenarios/cluster-lab';
 import { filesInMemory } from '../simulation/substitutes/files';
 import type { Host } from '../simulation/world/host';
@@ -132,9 +133,9 @@ describe('a restore', () => {
     expect(nodes.get('nodes', gone!.metadata.name)).toBeUndefined();
     expect(kubelet.refusalOfNewNode()).toContain('Tenure has removed this host');
     expect(nodes.get('nodes', 'drained')!.spec!.unschedulable).toBe(true);
-    await kernel.sleep(7 * MINUTE);
+    await eventually(() => expect(isReady(nodes.get('nodes', lab.machinesOf('apps')[0]!.metadata.name)!)).toBe(true));
+    await lab.untilCurrent();
     expect(uidsOf(lab, 'apps')).toEqual(workers);
-    await lab.shows(lab.machinesOf('apps')[0] as never, { node: { healthy: true } });
   });
 
   test.each(['verifySnapshot', 'savePresentState'])(
@@ -205,7 +206,7 @@ describe('a restore', () => {
     await eventually(() =>
       expect(waiting()).rejects.toThrow(/cannot confirm that control-\w+ is off.*--assume-off/),
     );
-    await kernel.sleep(5 * MINUTE);
+    await kernel.sleep(MINUTE);
     expect((await lab.status()).restore!.step).toBe('stopControlPlane');
 
     host!.powerOff('person');
@@ -253,11 +254,12 @@ describe('a restore', () => {
     expect(uidsOf(lab, 'control')).toEqual(servers);
   });
 
-  test('is never begun by Tenure itself', async () => {
+  test('is never begun by Tenure itself, which says what to do', async () => {
     await destroy(lab, serversOf(lab));
-    await kernel.sleep(10 * MINUTE);
+    kernel.skipsQuietTime = true;
+    await kernel.sleep(2 * DAY);
     expect(await lab.status()).toMatchObject({
-      stalled: true,
+      snapshotMissedAt: expect.any(String),
       waitingFor: expect.stringContaining('tenure restore cluster'),
     });
     expect((await lab.status()).restore).toBeUndefined();

@@ -102,3 +102,22 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning }
             exp_annotations: { summary: 'Tenure is paused, and heals nothing: tenure get installation.' }
+
+  - name: The snapshots of one cluster fail, and those of another do not come
+    interval: 1m
+    input_series:
+      - { series: 'tenure_cluster_snapshot_failed{cluster="prod"}', values: 1+0x70 }
+      - { series: 'tenure_cluster_snapshot_overdue_seconds{cluster="test"}', values: 0+60x70 }
+    alert_rule_test:
+      - { eval_time: 14m, alertname: TenureSnapshotFailed }
+      - eval_time: 16m
+        alertname: TenureSnapshotFailed
+        exp_alerts:
+          - exp_labels: { cluster: prod, severity: warning }
+            exp_annotations: { summary: 'The last snapshot of prod has failed: tenure describe cluster.' }
+      - { eval_time: 59m, alertname: TenureSnapshotMissed }
+      - eval_time: 62m
+        alertname: TenureSnapshotMissed
+        exp_alerts:
+          - exp_labels: { cluster: test, severity: warning }
+            exp_annotations: { summary: 'The scheduled snapshot of test is over an hour late.' }

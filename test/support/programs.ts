@@ -21,6 +21,7 @@ export default async function installPrograms() {
   // Only the slow tests upgrade a cluster, or give one a virtual IP.
   if (process.env.TENURE_TEST_ALL || process.env.TENURE_TEST_GUESTS) installForUpgrades();
   process.env.TENURE_TEST_MOTO = fromCondaForge('moto-5', ['moto=5', 'flask', 'flask-cors']);
+  process.env.TENURE_TEST_SEAWEEDFS = fromCondaForge('seaweedfs', ['seaweedfs=4']);
   process.env.TENURE_TEST_TOOLS = fromCondaForge('tools-1', ['prometheus', 'docker-compose']);
   process.env.TENURE_TEST_TEMPLATING = fromCondaForge('templating-1', [
     'kubernetes-helm=4.2',

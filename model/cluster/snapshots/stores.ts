@@ -3,12 +3,12 @@ import { z } from 'zod';
 import { credential, mapping, oneOf } from '../../manifests/fields';
 
 export const folderSettings = mapping({
-  type: oneOf('folder'),
+  type: z.literal('folder'),
   path: z.string().min(1).describe('The folder. All processes must share it.'),
 });
 
 export const s3Settings = mapping({
-  type: oneOf('s3'),
+  type: z.literal('s3'),
   endpoint: z
     .url({ protocol: /^https?$/, error: 'must be a URL such as https://s3.example' })
     .refine((url) => !url.includes('@'), 'must hold no password. Give that as accessKey')

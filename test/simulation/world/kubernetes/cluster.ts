@@ -184,11 +184,13 @@ export class Cluster extends Emitter<{ silenced: [nodeName: string] }> {
       if (pod) pod.deletedAt ??= kernel.now;
       for (const kubelet of this.kubeletsNamed(nodeName)) kubelet.wake();
     });
-    objects.on('nodes', ({ type, object: { metadata } }) => {
+    objects.on('nodes', ({ type, object: { metadata, status } }) => {
       if (type === 'DELETED') nodeDeletedBy.set(metadata.name, this.author);
       for (const kubelet of this.kubeletsNamed(metadata.name)) {
         // A kubelet that has outlived its Node takes the next one of that name for its own.
         if (type === 'ADDED' && !kubelet.node) kubelet.report();
+        // It fills in the status of a Node that a restore has made or emptied.
+        if (type !== 'DELETED' && status?.nodeInfo && !status.nodeInfo.kubeletVersion) kubelet.report();
       }
     });
     const retry = () => {

@@ -34,6 +34,8 @@ export function startFromSnapshot(first: ServerJoin, content: string) {
   for (const [resource, list] of objects) cluster.api.objects.replaceAll(resource, list);
   cluster.api.objects.version = Math.max(revision, cluster.api.objects.version);
   cluster.api.objects.compact();
+  // The reset of RKE2 and k3s removes the password of the host's own name.
+  cluster.api.objects.delete('secrets', `kube-system/${cluster.passwordName(server.nodeName)}`);
   server.hasRestored = true;
   plane.addVoter(server);
   plane.tell(server.member!, 'starts from a snapshot');
