@@ -111,7 +111,7 @@ export class KubeApi {
   async patch<Item extends KubeObject>(
     { metadata }: Item,
     path: string,
-    change: { metadata?: object; spec?: object },
+    change: { metadata?: object; spec?: object; status?: object },
   ): Promise<Item> {
     const body = { ...change, metadata: { ...change.metadata, uid: metadata.uid } };
     return this.call<Item>('PATCH', path, {

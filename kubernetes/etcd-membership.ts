@@ -10,6 +10,8 @@ export interface EtcdMembership {
   retryAtOnce?(): void;
   /** For a distribution whose etcd can outlive its API servers: whether the machine has the last of those. */
   hasLastApiServer?(machine: MachineIdentity): Promise<boolean>;
+  /** After a restore: gives the first member, at one of these hosts, the address at which others will reach it. */
+  setPeerAddress?(hosts: string[]): Promise<void>;
   /** Asks for the removal of a machine's member. It is over when the member is no longer listed. */
   remove(member: EtcdMember, machineUid: string): Promise<void>;
 }

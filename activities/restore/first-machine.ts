@@ -7,10 +7,10 @@ import { SnapshotReader } from '../../kubernetes/restore/snapshot';
 import type { MachineRef } from '../../model/machine/ref';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/machine/wait';
 import { addressesOf } from '../../providers/runtime/states';
-import type { Dependencies } from '../dependencies';
 import { BootWatch } from '../instances/boot-watch';
 import { attemptSignal } from '../runtime/context';
 import { pollUntil } from '../runtime/poll';
+import type { Services } from '../services';
 import { claimOwnNode, repairCluster } from './repair';
 
 export interface FirstMachineActivities {
@@ -22,8 +22,8 @@ export interface FirstMachineActivities {
 const POLL_MS = 500;
 const ANSWERS_WITHIN_MS = 5_000;
 
-export function firstMachineActivities(dependencies: Dependencies): FirstMachineActivities {
-  const { store, clusters, snapshotStores } = dependencies;
+export function firstMachineActivities(dependencies: Services): FirstMachineActivities {
+  const { store, clusters, etcds, snapshotStores } = dependencies;
   const { clock } = store;
 
   return {
@@ -80,6 +80,7 @@ export function firstMachineActivities(dependencies: Dependencies): FirstMachine
         async () => {
           await clock.sleep(polls++ && POLL_MS);
           await boot.check();
+          if (!isRepaired) await etcds.of(ref).membership.setPeerAddress?.(ref.addresses!);
           let waitingFor = isRepaired ? undefined : await repairCluster(ref, dependencies);
           isRepaired = waitingFor === undefined;
           waitingFor ??= await claimOwnNode(ref, dependencies);

@@ -141,7 +141,9 @@ export async function claimOwnNode(
       return waitingFor;
     }
     // Its status may still be the old kubelet's, and the machine would take that hardware and version for its own.
-    await api.patch(node, `${nodePath(name)}/status`, { status: { nodeInfo: { systemUUID: '', kubeletVersion: '' } } });
+    await api.patch(node, `${nodePath(name)}/status`, {
+      status: { nodeInfo: { systemUUID: '', kubeletVersion: '' } },
+    });
     await uncordon(api, await reclaim(api, node, uid));
     return waitingFor;
   }

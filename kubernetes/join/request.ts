@@ -30,7 +30,7 @@ export interface JoinRequest {
   /** For an RKE2 or k3s server: the settings that the cluster's servers have alike. */
   inherited?: Record<string, unknown>;
   /** Set if the host founds the cluster again, from a snapshot. */
-  restores?: { kubeletConfig?: string };
+  restores?: { revision: number; kubeletConfig?: string };
   secret: (reference: { secret: string }) => Promise<string>;
 }
 

@@ -10,6 +10,7 @@ import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-members
 import { machineUidOf } from '../identity';
 import { hostAndPort } from '../managed/keys';
 import type { Node } from '../objects';
+import { PLACEHOLDER_PEER } from '../restore/first-member';
 
 /** A member that has answered a read that needs quorum. */
 interface Healthy {
@@ -71,6 +72,17 @@ export class MembershipByApi implements EtcdMembership {
       );
     }
     await this.call(successor.endpoint, 'cluster/member/remove', { ID: id }, CHANGE_MS);
+  }
+
+  async setPeerAddress(hosts: string[]): Promise<void> {
+    const probes = hosts.map((host) => this.probe(`https://${hostAndPort({ host, port: 2379 })}`));
+    const { endpoint, members } = await Promise.any(probes).catch(() => probes[0]!);
+    for (const { ID, peerURLs, clientURLs = [] } of members) {
+      if (!peerURLs?.includes(PLACEHOLDER_PEER)) continue;
+      // kubeadm has etcd advertise one address to its clients and its peers.
+      const peer = `https://${new URL(clientURLs[0]!).hostname}:2380`;
+      await this.call(endpoint, 'cluster/member/update', { ID, peerURLs: [peer] }, CHANGE_MS);
+    }
   }
 
   private async probeAll(nodes: Iterable<Node>): Promise<{ members: ListedMember[]; healthy: Healthy[] }> {

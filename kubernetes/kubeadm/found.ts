@@ -55,7 +55,10 @@ export async function kubeadmInit(request: JoinRequest): Promise<Join> {
       },
       ...virtualIpFiles(request, paths),
     ],
-    script: [...(restores ? placeDatabase(dataDir) : []), kubeadmScript('init', request)].join('\n'),
+    script: [
+      ...(restores ? placeDatabase(dataDir, restores.revision) : []),
+      kubeadmScript('init', request),
+    ].join('\n'),
   };
 }
 

@@ -18,28 +18,29 @@ import {
   type ReadPage,
   rootPage,
 } from './bolt';
+import { FIRST_ENTRY, firstMemberAt, memberEntry } from './first-member';
 
 const DIGEST_BYTES = 32;
 const SMALLEST_PAGE = 1_024;
 /** The root lists a dozen buckets, of which each takes a quarter of a page at most. */
 const ROOT_PAGES = 16;
-/** These are about the old members. etcd adds the new one when it starts. */
-const EMPTIED = ['members', 'members_removed', 'alarm'];
+/** These are about the old members. */
+const EMPTIED = ['members_removed', 'alarm'];
 
 /**
- * Yields a snapshot that starts as a cluster without members, at `revision`, with all earlier revisions compacted. It
+ * Yields a snapshot that starts as a cluster of one member, at `revision`, with all earlier revisions compacted. It
  * throws at the end if the original does not match its checksum. `open` is called again only for a rare layout.
  */
 export async function* asNewCluster(open: () => Promise<Bytes>, revision: number): Bytes {
   const hash = createHash('sha256');
-  for await (const chunk of withNewRoot(open, BigInt(revision))) {
+  for await (const chunk of withNewRoot(open, revision)) {
     hash.update(chunk);
     yield chunk;
   }
   yield hash.digest();
 }
 
-async function* withNewRoot(open: () => Promise<Bytes>, revision: bigint): Bytes {
+async function* withNewRoot(open: () => Promise<Bytes>, revision: number): Bytes {
   const source = new Reader(await open());
   try {
     const meta = metaIn(await source.take(SMALLEST_PAGE));
@@ -74,7 +75,7 @@ function metaIn(page: Buffer): Meta {
   }
 }
 
-async function resetBuckets(buckets: Entries, revision: bigint, readPage: ReadPage): Promise<void> {
+async function resetBuckets(buckets: Entries, revision: number, readPage: ReadPage): Promise<void> {
   const stored = buckets.get('meta');
   if (!stored || !buckets.has('key')) throw new Error('It is not a snapshot of etcd.');
   const root = Number(stored.readBigUInt64LE());
@@ -82,15 +83,15 @@ async function resetBuckets(buckets: Entries, revision: bigint, readPage: ReadPa
 
   // At its start, etcd raises its revision to that of the last compaction.
   const compacted = meta.get('finishedCompactRev')?.readBigUInt64BE() ?? 0n;
-  const next = revision > compacted ? revision : compacted + 1_000_000_000n;
+  const next = revision > compacted ? BigInt(revision) : compacted + 1_000_000_000n;
   for (const key of ['scheduledCompactRev', 'finishedCompactRev']) {
     meta.set(key, Buffer.concat([uint64(next), Buffer.from('_'), uint64(0n)]));
   }
-  // The new Raft log begins at its first entry and term, and etcd skips the entries up to this index.
-  meta.set('consistent_index', uint64(0n));
-  if (meta.has('term')) meta.set('term', uint64(1n));
+  meta.set('consistent_index', uint64(BigInt(FIRST_ENTRY.index)));
+  if (meta.has('term')) meta.set('term', uint64(BigInt(FIRST_ENTRY.term)));
 
   buckets.set('meta', inlineBucket(meta));
+  buckets.set('members', inlineBucket(new Map([memberEntry(firstMemberAt(revision))])));
   for (const name of EMPTIED) buckets.set(name, inlineBucket(new Map()));
 }
 

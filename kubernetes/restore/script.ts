@@ -2,6 +2,7 @@
 import { quote } from '../../io/shell';
 import type { Join } from '../join/request';
 import { HANDOVER_FOLDER, listenFor } from '../managed/handover';
+import { firstMemberAt, memberFiles } from './first-member';
 
 const SNAPSHOT = `${HANDOVER_FOLDER}/snapshot.db`;
 const SECRET = `${HANDOVER_FOLDER}/snapshot-secret`;
@@ -29,12 +30,15 @@ export function receiveSnapshot(): string[] {
   ];
 }
 
-/** For kubeadm. An etcd that finds a database and no log founds a cluster with that data. */
-export function placeDatabase(dataDir: string): string[] {
+/** For kubeadm, whose etcd then finds the data folder of a member that has run before. */
+export function placeDatabase(dataDir: string, revision: number): string[] {
   const member = quote(`${dataDir}/member`);
   return [
     `[ -z "$(ls -A ${member} 2>/dev/null)" ] || { echo 'error: the host has the data of another etcd in' ${member}; exit 1; }`,
-    `(umask 077; mkdir -p ${member}/snap)`,
+    `(umask 077; mkdir -p ${member}/snap ${member}/wal)`,
+    ...Object.entries(memberFiles(firstMemberAt(revision))).map(
+      ([path, bytes]) => `(umask 077; echo ${bytes.toString('base64')} | base64 -d >${member}/${path})`,
+    ),
     `truncate -s -32 ${SNAPSHOT}`,
     `mv ${SNAPSHOT} ${member}/snap/db`,
   ];

@@ -1,12 +1,11 @@
 // The life of a highly available cluster on a virtual IP, with the real kubeadm, etcd, control plane and kube-vip.
 // In every step of every machine, the first reply is lost, so that the step runs twice.
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
 import { Dashboard } from '../support/dashboard';
 import type { Tamper } from '../support/faulty-worker';
-import { ROOT } from '../support/installation';
 import type { Json } from '../support/kubernetes';
 import { Lab, LAB_MISSING, labCluster, labMachine, NEWER, OLDER, VIRTUAL_IP } from '../support/lab';
 import { describeLong, describeUnlessMissing, exhaustive } from '../support/needs';
@@ -207,60 +206,6 @@ describeLong(
       ).toEqual([]);
       expect(lab.inits).toBe(1);
       expect((await apply({ version: OLDER })).stderr).toContain('spec.version');
-    });
-
-    test('comes back from a snapshot after it has lost its quorum, by the commands in the docs', async () => {
-      const { site, hosts } = lab;
-      // With the upgrade's, that is as many as it keeps.
-      await site.tenure.clusters.snapshot('prod');
-      const [oldest] = (await status()).snapshots!;
-      await kubectl('create configmap before');
-      const { stdout } = await site.cli('snapshot', 'cluster', 'prod');
-      await kubectl('create configmap after');
-      const file = /saved as (.*)/.exec(stdout)![1]!;
-      expect([
-        (await status()).snapshots!.length,
-        existsSync(oldest!.file),
-        statSync(file).mode & 0o777,
-      ]).toEqual([2, false, 0o600]);
-
-      await site.tenure.pools.scale('apps', 0);
-      await site.tenure.pools.waitUntilSettled('apps');
-      const [survivor, ...lost] = await machinesOf('control');
-      for (const { status } of lost) {
-        await hosts
-          .get(status.instanceId!)!
-          .run('systemctl stop kubelet; pkill -KILL -f "containerd-shim|^/opt/"');
-      }
-      await eventually(
-        async () => expect((await status()).waitingFor).toContain('restore a snapshot'),
-        120_000,
-      );
-
-      const page = readFileSync(join(ROOT, 'docs/how-to/restore-a-cluster.md'), 'utf8');
-      const host = hosts.get(survivor!.status.instanceId!)!;
-      expect(readFileSync(file).includes('kube-system')).toBe(false);
-      const { id } = (await site.tenure.clusters.snapshots('prod')).at(-1)!;
-      expect(await site.cli('snapshot', 'download', 'prod', id, 'plain.db')).toMatchObject({ status: 0 });
-      host.set('/root/snapshot.db', readFileSync(join(site.dir, 'plain.db')));
-      // In etcd 3.4, etcdctl still does what etcdutl does now.
-      const script = /```sh\n(set -e[^]*?)```/.exec(page)![1]!;
-      expect(await host.run(`etcdutl() { /opt/etcdctl "$@"; }; exec 2>&1; ${script} echo restored`)).toMatch(
-        /restored\n$/,
-      );
-      await eventually(async () =>
-        expect(await kubectl('get configmaps -o name')).toBe('configmap/before\nconfigmap/kube-root-ca.crt'),
-      );
-
-      // The pool replaces the machines that are deleted. The test is content with the first replacement.
-      await Promise.all(
-        lost.map(async (machine) => site.reaches(await site.delete(machine, { force: true }), 'Deleted')),
-      );
-      await until(
-        async () => (await site.tenure.machines.list({ pool: 'control', phase: 'Running' })).length > 1,
-        TIMEOUT_MS,
-      );
-      expect(lab.inits).toBe(1);
     });
 
     test('is deleted with everything that it had', async () => {

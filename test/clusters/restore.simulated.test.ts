@@ -133,7 +133,9 @@ describe('a restore', () => {
     expect(nodes.get('nodes', gone!.metadata.name)).toBeUndefined();
     expect(kubelet.refusalOfNewNode()).toContain('Tenure has removed this host');
     expect(nodes.get('nodes', 'drained')!.spec!.unschedulable).toBe(true);
-    await eventually(() => expect(isReady(nodes.get('nodes', lab.machinesOf('apps')[0]!.metadata.name)!)).toBe(true));
+    await eventually(() =>
+      expect(isReady(nodes.get('nodes', lab.machinesOf('apps')[0]!.metadata.name)!)).toBe(true),
+    );
     await lab.untilCurrent();
     expect(uidsOf(lab, 'apps')).toEqual(workers);
   });

@@ -24,7 +24,12 @@ export class S3Server {
     const [data, identities] = [join(dir, 'seaweedfs'), join(dir, 'identities.json')];
     const credentials = [{ accessKey: ID, secretKey: SECRET }];
     mkdirSync(data, { recursive: true });
-    writeFileSync(identities, JSON.stringify({ identities: [{ name: ID, credentials, actions: ['Admin', 'Read', 'Write', 'List'] }] }));
+    writeFileSync(
+      identities,
+      JSON.stringify({
+        identities: [{ name: ID, credentials, actions: ['Admin', 'Read', 'Write', 'List'] }],
+      }),
+    );
     const port = await freePort();
     const ports = [`-s3.port=${port}`];
     for (const part of ['master.port', 'volume.port', 'filer.port']) {
@@ -33,23 +38,40 @@ export class S3Server {
     const program = new Program(
       join(PROGRAMS!, 'weed'),
       [
-        ...'server -s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3.port.iceberg=0 -master.telemetry=false'.split(' '),
-        ...'-master.volumeSizeLimitMB=1024 -volume.max=16 -volume.minFreeSpace=0 -master.electionTimeout=200ms'.split(' '),
+        ...'server -s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3.port.iceberg=0 -master.telemetry=false'.split(
+          ' ',
+        ),
+        ...'-master.volumeSizeLimitMB=1024 -volume.max=16 -volume.minFreeSpace=0 -master.electionTimeout=200ms'.split(
+          ' ',
+        ),
         ...[`-dir=${data}`, `-s3.config=${identities}`, `-s3.port.grpc=${await freePort()}`, ...ports],
       ],
       { cwd: data },
     );
     const server = new S3Server(port, program);
     const { endpoint, region } = server.settings;
-    const client = new S3Client({ endpoint, region, forcePathStyle: true, credentials: { accessKeyId: ID, secretAccessKey: SECRET } });
-    await eventually(() => client.send(new CreateBucketCommand({ Bucket: BUCKET })), 90_000).finally(() => client.destroy());
+    const client = new S3Client({
+      endpoint,
+      region,
+      forcePathStyle: true,
+      credentials: { accessKeyId: ID, secretAccessKey: SECRET },
+    });
+    await eventually(() => client.send(new CreateBucketCommand({ Bucket: BUCKET })), 90_000).finally(() =>
+      client.destroy(),
+    );
     return server;
   }
 
   /** Its entry in `snapshotStores`. */
   get settings() {
     const accessKey = { id: { secret: 's3-id' }, secret: { secret: 's3-secret' } };
-    return { type: 's3', endpoint: `http://127.0.0.1:${this.port}`, bucket: BUCKET, region: 'eu-west-1', accessKey };
+    return {
+      type: 's3',
+      endpoint: `http://127.0.0.1:${this.port}`,
+      bucket: BUCKET,
+      region: 'eu-west-1',
+      accessKey,
+    };
   }
 
   stop() {

@@ -1,4 +1,5 @@
 // The calls that Tenure makes to an etcd member: those of the JSON gateway, and the two of a snapshot.
+import { PLACEHOLDER_PEER } from '../../../../../kubernetes/restore/first-member';
 import { DAY, kernel } from '../../../kernel';
 import type { HttpRequest, HttpResponse } from '../../../substitutes/http';
 import { whyUntrusted } from '../../../substitutes/x509';
@@ -9,9 +10,9 @@ import { takeSnapshot } from './restoring';
 export const json = (value: object, status = 200) => ({ status, body: JSON.stringify(value) });
 
 /** etcd leaves out what is empty or false. */
-export const listed = ({ id, name, address, hasStarted, isLearner }: Member) => ({
+export const listed = ({ id, name, address, hasStarted, isLearner, lacksPeerAddress }: Member) => ({
   ID: id,
-  peerURLs: [`https://${address}:2380`],
+  peerURLs: [lacksPeerAddress ? PLACEHOLDER_PEER : `https://${address}:2380`],
   ...(hasStarted && { name, clientURLs: [`https://${address}:2379`] }),
   ...(isLearner && { isLearner }),
 });
@@ -53,6 +54,9 @@ export function serveEtcd(
         return json({ message: 'etcdserver: bad leader transferee' }, 400);
       }
       etcd.leader = member;
+      return json({});
+    case '/v3/cluster/member/update':
+      member!.lacksPeerAddress = asked.peerURLs[0] !== `https://${member!.address}:2380`;
       return json({});
     case '/v3/cluster/member/remove': {
       const message = member ? plane.removeMember(member, 'tenure') : 'etcdserver: member not found';

@@ -11,6 +11,8 @@ export class Member {
   hasStarted = false;
   /** Its process does not run, although its host may. */
   isStopped = false;
+  /** It has started from a snapshot, and is not yet listed with an address at which another member could reach it. */
+  lacksPeerAddress = false;
   /** Its data is gone for good. */
   isLost = false;
   /** The machine that its host was last tagged for, if any. */
@@ -67,7 +69,9 @@ export class Etcd {
   }
 
   whyCannotAdd({ address }: Member) {
-    if (!this.voters.every(({ isUp }) => isUp)) return 'etcdserver: unhealthy cluster';
+    if (!this.voters.every(({ isUp, lacksPeerAddress }) => isUp && !lacksPeerAddress)) {
+      return 'etcdserver: unhealthy cluster';
+    }
     if (this.members.some((member) => member.address === address)) {
       return 'etcdserver: Peer URLs already exists';
     }

@@ -38,6 +38,7 @@ export function startFromSnapshot(first: ServerJoin, content: string) {
   cluster.api.objects.delete('secrets', `kube-system/${cluster.passwordName(server.nodeName)}`);
   server.hasRestored = true;
   plane.addVoter(server);
+  server.member!.lacksPeerAddress = cluster.distribution === 'kubeadm';
   plane.tell(server.member!, 'starts from a snapshot');
   if (first.flaw === 'memberNeverStarts') return undefined;
   return join.after(stepMs(), () => {
