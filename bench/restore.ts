@@ -15,7 +15,9 @@ const PATIENCE = { timeoutMs: 600_000 };
 
 async function found({ site: { tenure } }: Lab, replicas: number): Promise<void> {
   await tenure.clusters.put(labCluster('prod', {}));
-  await tenure.pools.put(poolManifest('control', { replicas, template: labMachine('prod', 'control-plane') }));
+  await tenure.pools.put(
+    poolManifest('control', { replicas, template: labMachine('prod', 'control-plane') }),
+  );
   await tenure.pools.waitUntilSettled('control', PATIENCE);
   await tenure.clusters.waitUntilCurrent('prod', PATIENCE);
 }
@@ -36,14 +38,21 @@ export async function restore(): Promise<void> {
     await found(lab, 3);
     await tenure.clusters.snapshot('prod');
     const old = await tenure.machines.list();
-    const totalMs = await timed(async () => tenure.clusters.waitUntilRestored(await tenure.clusters.restore('prod'), PATIENCE));
+    const totalMs = await timed(async () =>
+      tenure.clusters.waitUntilRestored(await tenure.clusters.restore('prod'), PATIENCE),
+    );
 
-    const cleanings = await Promise.all(old.map(async (each) => spanOf(await lab.site.read(each), 'destroyInstance')));
-    const cleaningMs = Math.max(...cleanings.map(([, end]) => end)) - Math.min(...cleanings.map(([start]) => start));
+    const cleanings = await Promise.all(
+      old.map(async (each) => spanOf(await lab.site.read(each), 'destroyInstance')),
+    );
+    const cleaningMs =
+      Math.max(...cleanings.map(([, end]) => end)) - Math.min(...cleanings.map(([start]) => start));
     const startsMs = (await tenure.machines.list())
       .map((machine) => spanOf(machine, 'createInstance', 'waitForControlPlanePods'))
       .reduce((sum, [start, end]) => sum + end - start, 0);
-    const repairs = (await tenure.machines.list()).filter(({ status }) => status.steps.some(({ name }) => name === 'repairCluster'));
+    const repairs = (await tenure.machines.list()).filter(({ status }) =>
+      status.steps.some(({ name }) => name === 'repairCluster'),
+    );
     const [from, to] = spanOf(repairs[0]!, 'repairCluster');
     report({ name: 'A restore of three control-plane hosts', value: totalMs / 1_000, unit: 's' });
     report({
@@ -66,7 +75,9 @@ export async function snapshots(): Promise<void> {
   const s3 = await S3Server.start(site.dir);
   try {
     await network.reach(s3.port);
-    for (const [name, text] of Object.entries({ ...S3Server.secrets, key: newKey() })) site.write(`secrets/${name}`, text);
+    for (const [name, text] of Object.entries({ ...S3Server.secrets, key: newKey() })) {
+      site.write(`secrets/${name}`, text);
+    }
     const { providers } = parse(readFileSync(join(site.dir, 'tenure.yaml'), 'utf8'));
     const settings = { encryption: { keys: [{ secret: 'key' }] }, snapshotStores: { s3: s3.settings } };
     await Promise.all(site.programs.map((program) => program.stop()));
@@ -84,10 +95,17 @@ export async function snapshots(): Promise<void> {
       const before = usageOf(worker).megabytes;
       let [most, bytes] = [before, 0];
       const sampling = setInterval(() => (most = Math.max(most, usageOf(worker).megabytes)), 20);
-      const ms = await timed(async () => ({ bytes } = await site.tenure.clusters.snapshot('prod'))).finally(() => clearInterval(sampling));
+      const ms = await timed(async () => ({ bytes } = await site.tenure.clusters.snapshot('prod'))).finally(
+        () => clearInterval(sampling),
+      );
       const name = `A snapshot of ${Math.round(bytes / 1e6)} MB to ${store ? 'S3' : 'a folder'}`;
       report({ name: `${name}, written and verified`, value: ms / 1_000, unit: 's' });
-      report({ name: "  growth of the Temporal worker's memory", value: most - before, unit: 'MB', target: 100 });
+      report({
+        name: "  growth of the Temporal worker's memory",
+        value: most - before,
+        unit: 'MB',
+        target: 100,
+      });
     }
   } finally {
     await Promise.all([s3.stop(), lab.stop()]);

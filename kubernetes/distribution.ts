@@ -1,6 +1,7 @@
 import type { Secrets } from '../io/secrets';
 import type { Takeover } from '../model/cluster/managed/takeover';
 import type { ClusterSpec } from '../model/cluster/schema';
+import type { FoundingSettings } from '../model/cluster/snapshots/schema';
 import type { Role } from '../model/machine/roles';
 import type { KubeApi } from './api';
 import type { ClusterClient } from './cluster-client';
@@ -71,8 +72,8 @@ export interface Distribution {
   controlPlanePods: string[];
   /** Whether the founder has put everything into the cluster that other hosts need in order to join. */
   isInitialized?(api: KubeApi, spec: ClusterSpec): Promise<boolean>;
-  /** Reads the kubelets' configuration from the cluster, for a host that will found it again from a snapshot. */
-  kubeletConfig?(api: KubeApi): Promise<string | undefined>;
+  /** Reads the settings that a host needs in order to found the cluster again from a snapshot. */
+  settingsForRestore?(api: KubeApi): Promise<FoundingSettings>;
   /** Stores the configuration that a new control-plane host of this version reads from the cluster. */
   configure?(api: KubeApi, spec: ClusterSpec, version: string): Promise<void>;
   /** Upgrades the components that run as workloads, once the whole control plane has this version. */

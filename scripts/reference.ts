@@ -4,6 +4,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { format, resolveConfig } from 'prettier';
 import { z } from 'zod';
+import { s3Settings } from '../model/cluster/snapshots/stores';
 import { DURATION_PATTERN } from '../model/duration';
 import { MANIFESTS } from '../model/manifests';
 import { receiverSettings } from '../model/notifications/schema';
@@ -18,6 +19,7 @@ const DOCS = join(__dirname, '..', 'docs');
 const SCHEMAS: Record<string, z.ZodType | undefined> = {
   configuration: configSchema,
   receiver: receiverSettings,
+  'S3 store': s3Settings.omit({ type: true }),
   'every provider': z.object(commonSettings),
   ...Object.fromEntries(Object.entries(MANIFESTS).map(([kind, { shape }]) => [kind, shape.spec])),
   ...Object.fromEntries(

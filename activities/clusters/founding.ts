@@ -134,7 +134,7 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
   }
 
   async function admitToRestore(ref: MachineRef, cluster: ClusterRecord): Promise<PollResult<Admission>> {
-    const { snapshot, kubeletConfig, founding } = cluster.restore!;
+    const { snapshot, settings, founding } = cluster.restore!;
     const isOpen = cluster.status.restore!.step === 'startControlPlane' && !founding?.foundedAt;
     const waitingFor = isOpen
       ? await claim(ref, cluster, snapshot.id)
@@ -144,7 +144,7 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
       founds: true,
       isFirst: true,
       version: ref.version ?? versionFor(cluster, ref.roles)!,
-      restores: { snapshot, kubeletConfig, revision: revisionAt(store.clock.now()) },
+      restores: { snapshot, settings, revision: revisionAt(store.clock.now()) },
     });
   }
 

@@ -158,7 +158,7 @@ async function noteOn(
 ): Promise<SnapshotNote> {
   const { metadata, spec, managed, founding } = inventory.cluster;
   const api = await clusters.get(accessOf(inventory.cluster)).api();
-  const reading = distributionOf(spec).kubeletConfig?.(api);
+  const reading = distributionOf(spec).settingsForRestore?.(api);
   return {
     id,
     cluster: { metadata, spec, managed, founding },
@@ -166,7 +166,6 @@ async function noteOn(
     pools: serverPoolsOf(inventory).map(({ metadata, spec }) => ({ metadata, spec })),
     servers: serversOf(inventory).filter(isLive).map(asOldServer),
     // etcd's data is worth saving also while no API server answers.
-    kubeletConfig:
-      reading && (await withTimeout(reading, SETTINGS_WITHIN_MS, store.clock).catch(() => undefined)),
+    settings: reading && (await withTimeout(reading, SETTINGS_WITHIN_MS, store.clock).catch(() => undefined)),
   };
 }

@@ -57,7 +57,7 @@ export function restoreActivities(dependencies: Dependencies): RestoreActivities
         const note = await reader.verify(accessOf(cluster), keys, attemptSignal());
         const misplaced = note && whyMisplaced(note, snapshot.id, uid);
         if (misplaced) throw new Error(misplaced);
-        return { kind: 'done', found: { kubeletConfig: note?.kubeletConfig } };
+        return { kind: 'done', found: { settings: note?.settings } };
       } catch (error) {
         attemptSignal()?.throwIfAborted();
         return failed(`The snapshot ${snapshot.id} cannot be restored. ${sentenceOf(error)}`);

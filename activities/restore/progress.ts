@@ -8,7 +8,7 @@ import { attemptSignal } from '../runtime/context';
 import { sleep } from '../runtime/sleep';
 
 /** What a step has learned, for the cluster's record. */
-type Found = Partial<Pick<RestoreState, 'old' | 'kubeletConfig'>>;
+type Found = Partial<Pick<RestoreState, 'old' | 'settings'>>;
 
 export type RestoreProgress =
   | { kind: 'done'; found?: Found; saved?: Saved }

@@ -60,7 +60,9 @@ export async function repairCluster(
   if (waitingFor) return waitingFor;
   await restoreWorkerNodes(api, first, machines, dependencies);
 
+  // The snapshot may be from before an upgrade.
   const { workerVersion } = cluster.managed!;
+  await distributionOf(spec).configure?.(api, spec, first.version!);
   if (workerVersion !== first.restores!.snapshot.version) {
     await distributionOf(spec).upgradeComponents?.(api, spec, workerVersion);
   }

@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { stringify } from 'yaml';
 import { approvesServingCertificates } from '../../model/cluster/managed/state';
 import type { ClusterSpec } from '../../model/cluster/schema';
+import type { FoundingSettings } from '../../model/cluster/snapshots/schema';
 import { isServer, type Role, UID_LABEL } from '../../model/machine/roles';
 import type { MachineSpec } from '../../model/machine/schema';
 import { isMapping } from '../../model/manifests/difference';
@@ -30,7 +31,7 @@ export interface JoinRequest {
   /** For an RKE2 or k3s server: the settings that the cluster's servers have alike. */
   inherited?: Record<string, unknown>;
   /** Set if the host founds the cluster again, from a snapshot. */
-  restores?: { revision: number; kubeletConfig?: string };
+  restores?: { revision: number; settings?: FoundingSettings };
   secret: (reference: { secret: string }) => Promise<string>;
 }
 

@@ -1,9 +1,10 @@
 import type { ClusterSpec } from '../../model/cluster/schema';
+import type { FoundingSettings } from '../../model/cluster/snapshots/schema';
 import type { KubeApi } from '../api';
 import { type Join, type JoinRequest, overlaid, toYaml } from '../join/request';
 import { virtualIpFiles } from '../managed/endpoint';
 import { placeDatabase } from '../restore/script';
-import { apiVersionFor, clusterConfiguration, nodeRegistration } from './config';
+import { apiVersionFor, clusterConfiguration, nodeRegistration, readClusterConfiguration } from './config';
 import { CONFIG_FILE, kubeadmScript } from './script';
 import { componentsOf } from './upgrade';
 
@@ -21,8 +22,14 @@ interface JoinConfig {
 /** Any control-plane machine of a pool may become the founder, so its `joinConfig` is translated for `kubeadm init`. */
 export async function kubeadmInit(request: JoinRequest): Promise<Join> {
   const { cluster, version, restores } = request;
-  const { etcd }: { etcd?: { local?: { dataDir?: string } } } = cluster.clusterConfig ?? {};
-  const dataDir = etcd?.local?.dataDir ?? '/var/lib/etcd';
+  // A cluster that Tenure has taken over keeps its own settings, which may have changed since.
+  const config = restores?.settings?.cluster;
+  const takeover = cluster.takeover && config ? { ...cluster.takeover, config } : cluster.takeover;
+  const configuration: { etcd?: { local?: { dataDir?: string } } } = clusterConfiguration(
+    { ...cluster, takeover },
+    version,
+  );
+  const dataDir = configuration.etcd?.local?.dataDir ?? '/var/lib/etcd';
   const given: JoinConfig = request.node?.joinConfig ?? {};
   const init = {
     apiVersion: apiVersionFor(version),
@@ -38,8 +45,9 @@ export async function kubeadmInit(request: JoinRequest): Promise<Join> {
     timeouts: given.timeouts,
     skipPhases: [
       ...SHARED_PHASES.filter((phase) => given.skipPhases?.includes(phase)),
-      // The snapshot has kube-proxy and DNS as their owner has changed them.
-      ...(restores ? ['addon'] : []),
+      // The snapshot has kube-proxy and DNS as their owner has changed them. kubeadm would note them as disabled in the
+      // configuration that it uploads.
+      ...(restores ? ['addon', 'upload-config/kubeadm'] : []),
       'show-join-command',
     ],
   };
@@ -49,7 +57,7 @@ export async function kubeadmInit(request: JoinRequest): Promise<Join> {
     files: [
       {
         path: CONFIG_FILE,
-        content: [toYaml(init), toYaml(clusterConfiguration(cluster, version)), restores?.kubeletConfig]
+        content: [toYaml(init), toYaml(configuration), restores?.settings?.kubelet]
           .filter(Boolean)
           .join('---\n'),
       },
@@ -73,10 +81,12 @@ function ignoringData({ nodeRegistration }: JoinConfig, dataDir: string): object
   };
 }
 
-/** `kubeadm init` would otherwise put its defaults in the place of this. */
-export async function kubeletConfig(api: KubeApi): Promise<string | undefined> {
-  const path = '/api/v1/namespaces/kube-system/configmaps/kubelet-config';
-  return (await api.find<{ data?: Record<string, string> }>(path))?.data?.kubelet;
+export async function settingsForRestore(api: KubeApi): Promise<FoundingSettings> {
+  const [cluster, kubelets] = await Promise.all([
+    readClusterConfiguration(api),
+    api.find<{ data?: Record<string, string> }>('/api/v1/namespaces/kube-system/configmaps/kubelet-config'),
+  ]);
+  return { cluster, kubelet: kubelets?.data?.kubelet };
 }
 
 /** Looks for the objects that the last phases of `kubeadm init` create. */

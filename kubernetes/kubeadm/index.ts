@@ -1,6 +1,6 @@
 import type { Distribution } from '../distribution';
 import { MembershipByApi } from './etcd';
-import { isInitialized, kubeadmInit, kubeletConfig } from './found';
+import { isInitialized, kubeadmInit, settingsForRestore } from './found';
 import { isRenewed, renewHost, upgradeHost } from './in-place';
 import { kubeadmJoin } from './join';
 import { pkiFiles, readSharedKeys } from './pki';
@@ -21,7 +21,7 @@ export const kubeadm: Distribution = {
   keyFiles: pkiFiles,
   controlPlanePods: ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'],
   isInitialized,
-  kubeletConfig,
+  settingsForRestore,
   configure,
   upgradeComponents,
   upgradeHost,

@@ -3,7 +3,7 @@ import type { Bytes } from '../../io/sealed-stream';
 import { type OpenedSnapshot, openSnapshot } from '../../io/snapshots/sealed';
 import type { SnapshotStores } from '../../io/snapshots/stores';
 import type { ClusterSpec } from '../../model/cluster/schema';
-import type { StoredSnapshot } from '../../model/cluster/snapshots/schema';
+import type { FoundingSettings, StoredSnapshot } from '../../model/cluster/snapshots/schema';
 import type { ClusterRecord, OldServer, PoolRecord } from '../../model/stored/owners';
 import type { ClusterKeys } from '../managed/keys';
 import { asNewCluster } from './database';
@@ -17,8 +17,7 @@ export interface SnapshotNote {
   pools: Pick<PoolRecord, 'metadata' | 'spec'>[];
   /** Its control-plane machines. */
   servers: OldServer[];
-  /** For kubeadm: the KubeletConfiguration that the cluster gives its nodes. */
-  kubeletConfig?: string;
+  settings?: FoundingSettings;
 }
 
 /** One snapshot, with the keys that open it. */

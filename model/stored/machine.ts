@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { addressPoolSpecFields } from '../addresses/schema';
 import { cluster } from '../cluster/schema';
-import { storedSnapshot } from '../cluster/snapshots/schema';
+import { foundingSettings, storedSnapshot } from '../cluster/snapshots/schema';
 import { machine, specFields } from '../machine/schema';
 import { metadata } from '../manifests/metadata';
 import { eventLog } from './events';
@@ -70,7 +70,7 @@ const createdResources = z.object({
   founds: z.boolean().optional(),
   /** Set if it founds its cluster again, from this snapshot and at this revision of etcd. */
   restores: z
-    .object({ snapshot: storedSnapshot, revision: z.number(), kubeletConfig: z.string().optional() })
+    .object({ snapshot: storedSnapshot, revision: z.number(), settings: foundingSettings.optional() })
     .optional(),
   /** It is one of the cluster's first control-plane machines, and its Node has not been Ready yet. */
   neverReady: z.boolean().optional(),

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { takeover } from '../cluster/managed/takeover';
 import { cluster } from '../cluster/schema';
-import { storedSnapshot } from '../cluster/snapshots/schema';
+import { foundingSettings, storedSnapshot } from '../cluster/snapshots/schema';
 import { lastChange, metadata } from '../manifests/metadata';
 import { pool, poolFields } from '../pool/schema';
 import { eventLog } from './events';
@@ -67,7 +67,7 @@ const restoreState = z.object({
   assumeOff: z.boolean().optional(),
   /** The control-plane machines that must be off before the restored etcd starts. */
   old: z.array(oldServer),
-  kubeletConfig: z.string().optional(),
+  settings: foundingSettings.optional(),
   /** When it passed the point of no return. */
   committedAt: z.string().optional(),
   /** The right to start from the snapshot, which passes from machine to machine as the right to found does. */

@@ -61,7 +61,9 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'a cluster on emula
 
     const { name } = (await site.listed(1, { pool: 'control' }))[0]!.metadata;
     await hypervisor.virsh(`destroy ${name}; undefine ${name}`);
-    expect(await succeeds(site, 'restore', 'cluster', 'prod', '--yes', '--wait')).toContain('cluster/prod restored');
+    expect(await succeeds(site, 'restore', 'cluster', 'prod', '--yes', '--wait')).toContain(
+      'cluster/prod restored',
+    );
 
     const next = (await site.listed(1, { pool: 'control' }))[0]!.metadata.name;
     const { metadata } = JSON.parse(await kubectl('get namespace default -o json'));

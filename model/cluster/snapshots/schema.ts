@@ -42,6 +42,13 @@ export const snapshotList = z.object({ items: z.array(listedSnapshot).describe('
 export const storedSnapshot = listedSnapshot.extend({ store: z.string().optional(), path: z.string() });
 export type StoredSnapshot = z.output<typeof storedSnapshot>;
 
+/** For kubeadm: the ClusterConfiguration and the KubeletConfiguration that the cluster had when a snapshot was taken. */
+export const foundingSettings = z.object({
+  cluster: z.record(z.string(), z.unknown()).optional(),
+  kubelet: z.string().optional(),
+});
+export type FoundingSettings = z.output<typeof foundingSettings>;
+
 export const snapshotStatus = {
   snapshots: z
     .array(snapshot)

@@ -32,9 +32,12 @@ export const s3Settings = mapping({
       "Puts the bucket's name in the path, and not in the host's name. It is on if there is an endpoint.",
     ),
   profile: z.string().min(1).optional().describe("A profile in the AWS SDK's own files."),
-  accessKey: mapping({ id: credential, secret: credential })
+  accessKey: mapping({
+    id: credential.describe("The key's ID."),
+    secret: credential.describe("The key's secret."),
+  })
     .optional()
-    .describe("The credentials id and secret. Without them, the AWS SDK's default chain is used."),
+    .describe("An access key. Without it, the AWS SDK's default chain is used."),
 });
 export type S3Settings = z.output<typeof s3Settings>;
 
