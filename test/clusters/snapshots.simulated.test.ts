@@ -1,0 +1,77 @@
+// When a managed cluster takes its snapshots, and how one that is missed or has failed shows.
+import { DAY, HOUR, kernel } from '../simulation/kernel';
+import { inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { filesInMemory, MEMORY } from '../simulation/substitutes/files';
+import { request } from '../simulation/substitutes/http';
+import { DISK_FULL } from '../simulation/substitutes/snapshot-folder';
+import { ADMIN_TOKEN } from '../simulation/service';
+import { OTHER_STORE } from '../simulation/world';
+import { until } from '../support/waiting';
+
+const current = inClusterLab();
+const FULL = `${MEMORY}/${OTHER_STORE}/${DISK_FULL}`;
+const listed = () => current().tenure.clusters.snapshots('prod');
+
+async function pass(ms: number) {
+  kernel.skipsQuietTime = true;
+  await kernel.sleep(ms);
+  kernel.skipsQuietTime = false;
+  await kernel.sleep(10_000);
+}
+
+async function metric(name: string) {
+  const headers = { authorization: `Bearer ${ADMIN_TOKEN}` };
+  const { body } = await request(`${current().world.tenure.url}/metrics`, { headers, signal: AbortSignal.timeout(10_000) });
+  return Number(new RegExp(`^tenure_cluster_${name}\\{cluster="prod"\\} (.*)`, 'm').exec(await body.text())![1]);
+}
+
+test('a cluster takes a snapshot a day after the last, unless that is turned off', async () => {
+  const lab = current();
+  await lab.found();
+  await pass(DAY - HOUR);
+  expect(await listed()).toEqual([]);
+  await pass(2 * HOUR);
+  expect(await listed()).toMatchObject([{ reason: 'schedule' }]);
+
+  await lab.applyCluster({ snapshots: { schedule: 'never' } });
+  await pass(3 * DAY);
+  expect([(await listed()).length, (await lab.status()).nextSnapshotAt]).toEqual([1, undefined]);
+});
+
+test('a schedule has its time zone, and a store must be one of the configuration', async () => {
+  const lab = current();
+  await lab.found({ snapshots: { schedule: '30 3 * * *', timeZone: 'Asia/Tokyo' } });
+  expect((await lab.status()).nextSnapshotAt).toMatch(/T18:30:00/);
+  await expect(lab.applyCluster({ snapshots: { store: 'nowhere' } })).rejects.toThrow(`which are ${OTHER_STORE}`);
+  await expect(lab.applyCluster({ snapshots: { schedule: 'daily' } })).rejects.toThrow('cron schedule');
+});
+
+test('a store that fails shows in the status and the metrics, and costs no good snapshot', async () => {
+  const lab = current();
+  await lab.found({ snapshots: { store: OTHER_STORE }, keepSnapshots: 1 });
+  const good = await lab.tenure.clusters.snapshot('prod');
+  filesInMemory.set(FULL, '');
+  await pass(DAY + 2 * HOUR);
+  const due = new Date(Date.parse(good.time) + DAY).toISOString();
+  expect(await lab.status()).toMatchObject({ snapshotError: expect.stringContaining('ENOSPC'), snapshotMissedAt: due });
+  expect([await metric('snapshot_failed'), (await metric('snapshot_overdue_seconds')) > 3_600]).toEqual([1, true]);
+  expect(await listed()).toMatchObject([{ time: good.time }]);
+
+  filesInMemory.delete(FULL);
+  await pass(2 * HOUR);
+  const { snapshotError, snapshotMissedAt } = await lab.status();
+  expect([snapshotError, snapshotMissedAt, await metric('snapshot_failed')]).toEqual([undefined, undefined, 0]);
+  expect(await listed()).toMatchObject([{ reason: 'schedule' }]);
+});
+
+test('a store that fails holds an upgrade up, and sends the snapshot before a delete to snapshotsDir', async () => {
+  const [lab, snapshots] = [current(), { store: OTHER_STORE }];
+  await lab.found({ snapshots });
+  filesInMemory.set(FULL, '');
+  await lab.applyCluster({ snapshots, version: lab.version(34) });
+  await until(async () => /cannot begin the upgrade: ENOSPC/.test((await lab.status()).waitingFor));
+  expect(await lab.status()).toMatchObject({ version: lab.version(33), snapshotError: expect.any(String) });
+
+  await lab.deleteCluster();
+  expect(await listed()).toMatchObject([{ reason: 'delete' }]);
+});
