@@ -20,6 +20,8 @@ export interface ObjectStatus {
   installation?: string;
   /** A copy of the resource's claim, which an apply by hand would remove. */
   applied?: unknown;
+  /** An `overwrite` that the object came with, or had while another owned the resource. It never counts. */
+  ignoredOverwrite?: string;
   /** A digest of the object and of the resource's version. It is set while the two agree. */
   synced?: string;
 }
@@ -41,6 +43,10 @@ const pathOf = (kind: Kind, { namespace, name }: { namespace: string; name: stri
 
 export const hasOptedIn = ({ metadata }: TenureObject): boolean =>
   metadata.annotations?.[ON_DELETE] === 'delete';
+
+/** An `overwrite` is an answer to what the object has shown, so one that was in its file from the start is none. */
+export const ignoredOverwriteOf = ({ metadata, status }: TenureObject): string | undefined =>
+  status?.conditions ? status.ignoredOverwrite : metadata.annotations?.[OVERWRITE];
 
 export const hasFinalizer = ({ metadata }: TenureObject): boolean =>
   Boolean(metadata.finalizers?.includes(FINALIZER));

@@ -3,15 +3,15 @@ import type { Resource } from '../../model/kinds';
 import { nounOf } from '../../model/kinds/names';
 import { POOL_LABEL } from '../../model/pool/members';
 import { claimOn, rememberedBy } from './claim';
-import { type Objects, OVERWRITE, type TenureObject } from './objects';
-import { Obstacle, stalled } from './status';
+import { hasOptedIn, type Objects, ON_DELETE, OVERWRITE, type TenureObject } from './objects';
+import { Obstacle, OWNED_ELSEWHERE, stalled } from './status';
 
 export const describe = ({ kind, metadata }: Pick<Resource | TenureObject, 'kind' | 'metadata'>): string =>
   `${nounOf(kind)} ${metadata.name}`;
 
 export const BY_OVERWRITE = `set the annotation ${OVERWRITE} to a new value`;
 
-const owned = (message: string): Obstacle => new Obstacle(stalled('OwnedElsewhere', message));
+const owned = (message: string): Obstacle => new Obstacle(stalled(OWNED_ELSEWHERE, message));
 
 /** For an owner whose cluster or namespace this controller cannot look into. */
 export const ownedOutOfSight = (resource: Resource, namespace: string, where: string): Obstacle =>
@@ -50,5 +50,11 @@ export async function assertFree(
   }
   if (!objects.serves(namespace)) {
     throw ownedOutOfSight(resource, namespace, ', which this controller does not serve');
+  }
+  // A definition's objects are deleted one after the other, so this one could take over just in time to destroy it.
+  if (isElsewhere && hasOptedIn(object)) {
+    throw owned(
+      `The ${describe(resource)} was left by an object in the namespace ${namespace}, and deleting this one would destroy it. To take it over, remove the annotation ${ON_DELETE} for a moment, or ${BY_OVERWRITE}.`,
+    );
   }
 }

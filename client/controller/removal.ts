@@ -5,8 +5,9 @@ import { labelOf } from '../../model/manifests';
 import { POOL_LABEL } from '../../model/pool/members';
 import { TenureError } from '../../model/problem';
 import { someOf } from '../../model/text';
-import { claimOn, ownClaim } from './claim';
+import { claimOn, ownClaim, rememberedBy } from './claim';
 import { hasOptedIn, ON_DELETE, type TenureObject } from './objects';
+import { describe } from './ownership';
 import { Obstacle, type Outcome, stalled, verdictOn } from './status';
 import { type Sides, sync } from './sync';
 
@@ -19,6 +20,7 @@ export async function remove(
   found: Resource | undefined,
 ): Promise<Outcome | undefined> {
   const own = found && ownClaim(object, found);
+  if (!found && rememberedBy(object)) await assertSameInstallation(sides, object);
   if (!found || !own) return undefined;
   if (found.metadata.deletionTimestamp) return { resource: found, obstacle: verdictOn(found) };
 
@@ -35,6 +37,18 @@ export async function remove(
       throw new TenureError(error.status, `${error.message} ${TO_KEEP}`);
     });
   return 'phase' in deleting.status ? { resource: deleting, obstacle: verdictOn(deleting) } : undefined;
+}
+
+/** A 404 from another installation, or from a gateway that has lost its route, does not say that the resource has gone. */
+async function assertSameInstallation({ tenure }: Sides, object: TenureObject): Promise<void> {
+  const { tag } = await tenure.installation.get();
+  if ((object.status?.installation ?? tag) === tag) return;
+  throw new Obstacle(
+    stalled(
+      'ResourceGone',
+      `The ${describe(object)} was in another installation of Tenure, where it may still be. ${TO_KEEP}`,
+    ),
+  );
 }
 
 function isProtected({ kind, spec }: Resource): boolean {

@@ -8,7 +8,14 @@ import type { Machine } from '../../model/machine/schema';
 import type { Pool } from '../../model/pool/schema';
 import { shortened } from '../../model/text';
 import type { Claim } from './claim';
-import { digestOf, type ObjectStatus, type TenureObject, writtenPartOf } from './objects';
+import {
+  digestOf,
+  ignoredOverwriteOf,
+  type ObjectStatus,
+  OVERWRITE,
+  type TenureObject,
+  writtenPartOf,
+} from './objects';
 
 export interface Verdict {
   state: 'Ready' | 'Reconciling' | 'Stalled';
@@ -17,12 +24,16 @@ export interface Verdict {
 }
 
 const ready = (message: string): Verdict => ({ state: 'Ready', reason: 'Ready', message });
+/** Helm and Flux would give up long before the window opens, and could roll the change back. */
+const windowClosed = (message: string): Verdict => ({ ...ready(message), reason: 'WindowClosed' });
 export const waiting = (reason: string, message: string): Verdict => ({
   state: 'Reconciling',
   reason,
   message,
 });
 export const stalled = (reason: string, message: string): Verdict => ({ state: 'Stalled', reason, message });
+
+export const OWNED_ELSEWHERE = 'OwnedElsewhere';
 
 /** Why an object has not been applied, or cannot go yet. */
 export class Obstacle extends Error {
@@ -63,6 +74,11 @@ export function statusFor(object: TenureObject, outcome: Outcome, now: number): 
     uid: resource?.metadata.uid ?? before.uid,
     installation: outcome.installation ?? before.installation,
     applied: outcome.applied ?? before.applied,
+    // It would otherwise take effect on the day that the owner's namespace is lost.
+    ignoredOverwrite:
+      obstacle?.reason === OWNED_ELSEWHERE
+        ? object.metadata.annotations?.[OVERWRITE]
+        : ignoredOverwriteOf(object),
     synced: obstacle ? undefined : syncDigest(object, resource!),
   };
 }
@@ -105,12 +121,17 @@ function verdictOnMachine(machine: Machine): Verdict {
 }
 
 function verdictOnPool(pool: Pool): Verdict {
-  const { phase, settled, lastFailure, paused, updated, desired } = pool.status;
+  const { phase, settled, lastFailure, paused, updated, desired, failedUpgrade, reboot, window } =
+    pool.status;
   const message = poolHeadline(pool);
   if (phase === 'Deleting') return waiting('Deleting', message);
   if (settled) return ready(message);
   if (lastFailure) return stalled(lastFailure.reason, message);
-  return waiting(paused && updated < desired ? 'Paused' : 'Progressing', message);
+  if (failedUpgrade || reboot?.stoppedAt || (window && !window.opensAt)) return stalled('Stalled', message);
+  if (paused && (updated < desired || reboot)) return waiting('Paused', message);
+  return window?.isIdle && pool.status.ready >= desired
+    ? windowClosed(message)
+    : waiting('Progressing', message);
 }
 
 function verdictOnCluster(cluster: Cluster): Verdict {
@@ -118,6 +139,7 @@ function verdictOnCluster(cluster: Cluster): Verdict {
   const message = clusterHeadline(cluster);
   if (status.stalled) return stalled('Stalled', message);
   if (status.phase === 'Deleting') return waiting('Deleting', message);
+  if (status.window?.isIdle && status.state === 'Ready') return windowClosed(message);
   // Right after a change of its version, a cluster does not yet say that it waits.
   if (status.waitingFor || (spec.version && status.version !== spec.version)) {
     return waiting('Progressing', status.waitingFor || `Waiting for its machines to run ${spec.version}.`);

@@ -9,7 +9,7 @@ import { count, someOf } from '../../model/text';
 import type { Client } from '../client';
 import { unless } from '../http';
 import { annotationsOf, type Claim, claimOn, ownClaim, rememberedBy } from './claim';
-import { type Objects, ON_DELETE, OVERWRITE, type TenureObject } from './objects';
+import { ignoredOverwriteOf, type Objects, ON_DELETE, OVERWRITE, type TenureObject } from './objects';
 import { assertFree, BY_OVERWRITE, describe, ownedOutOfSight } from './ownership';
 import { Obstacle, type Outcome, stalled, syncDigest, verdictOn, waiting } from './status';
 
@@ -40,7 +40,8 @@ export async function sync(
   const own = resource && ownClaim(object, resource);
   const last = own ?? (resource && claimOn(resource));
   const remembered = rememberedBy(object);
-  const overwrites = ![undefined, last?.overwrite, remembered?.overwrite].includes(applied.overwrite);
+  const spent = [undefined, last?.overwrite, remembered?.overwrite, ignoredOverwriteOf(object)];
+  const overwrites = !spent.includes(applied.overwrite);
 
   if (!resource) return create(sides, object, applied, overwrites);
   if (!own) await assertFree(sides.objects, object, resource, { rivals, overwrites });

@@ -236,6 +236,28 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the controller', () => {
       expect(vmsOf('contested')).toEqual(before);
     });
 
+    test('and lets no second object destroy what the loss of the owner has left', async () => {
+      const first = await readyPool('left', 1);
+      const before = vmsOf('left');
+      const [forceful, optedIn] = await Promise.all([
+        object('Pool', 'left', 'forceful').create(poolSpec(0)),
+        object('Pool', 'left', 'opted-in').create(poolSpec(1), OPTED_IN),
+      ]);
+      for (const each of [forceful, optedIn]) await each.shows('OwnedElsewhere');
+      await forceful.patch(overwrite('1'));
+      await forceful.shows('OwnedElsewhere', { ignoredOverwrite: '1' });
+      await first.delete();
+      await forceful.shows('Differs');
+      await optedIn.shows('OwnedElsewhere', { message: /was left by an object in the namespace default/ });
+      for (const each of [forceful, optedIn]) await each.delete();
+      await optedIn.untilGone();
+      const again = await object('Pool', 'left').create(poolSpec(0), overwrite('in-git').metadata);
+      await again.shows('Differs');
+      expect(vmsOf('left')).toEqual(before);
+      await again.patch(overwrite('now'));
+      await again.shows('Ready', { machines: 0 });
+    });
+
     test('and hands it on when the owner has gone, if that destroys nothing', async () => {
       const first = await readyPool('moved', 1);
       const before = vmsOf('moved');
@@ -282,14 +304,20 @@ describeUnlessMissing(KUBERNETES_MISSING, 'the controller', () => {
       }
     });
 
-    test('and creates nothing again in another installation', async () => {
-      const pool = await object('Pool', 'misled', 'misled').create(poolSpec(1));
+    test('and neither creates it again in another installation, nor takes it for deleted', async () => {
+      const pool = await object('Pool', 'misled', 'misled').create(poolSpec(1), OPTED_IN);
       await pool.shows('Ready');
       controller.stop();
       const other = await withOpenNebula();
       await other.site.start();
       controller = startController(other.site, world.cluster, { namespaces: ['misled'] });
-      await pool.shows('ResourceGone', { message: /another installation/ }).finally(other.close);
+      try {
+        await pool.shows('ResourceGone', { message: /another installation/ });
+        await pool.delete();
+        await pool.shows('ResourceGone', { message: /let this object go/ });
+      } finally {
+        await other.close();
+      }
       expect(other.one.vms.size).toBe(0);
     });
   });

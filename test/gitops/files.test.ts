@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { parse, stringify } from 'yaml';
 import { z } from 'zod';
 import { readManifests } from '../../client/cli/manifests';
-import { stalled, statusFor, waiting } from '../../client/controller/status';
+import { stalled, statusFor, verdictOn, waiting } from '../../client/controller/status';
 import { type Schema, structuralSchemaOf } from '../../client/controller/structural-schema';
 import { ownCluster } from '../../kubernetes/own-cluster';
 import { KIND_NAMES } from '../../model/kinds';
@@ -102,6 +102,23 @@ test('a definition leaves open what Kubernetes cannot check as Tenure does', () 
     either: OPEN,
     choice: { type: 'string', enum: ['a', null], nullable: true },
     loose: { type: 'object', required: ['a'], properties: { a: { type: 'integer' } }, ...OPEN },
+  });
+});
+
+test.each([
+  [{}, 'Reconciling', 'Progressing'],
+  [{ failedUpgrade: 'host-1' }, 'Stalled', 'Stalled'],
+  [{ reboot: { left: 2, stoppedAt: 'web-1' } }, 'Stalled', 'Stalled'],
+  [{ updated: 2, paused: true, reboot: { left: 2 } }, 'Reconciling', 'Paused'],
+  [{ window: { isIdle: false } }, 'Stalled', 'Stalled'],
+  [{ window: { opensAt: 'Saturday', isIdle: false } }, 'Reconciling', 'Progressing'],
+  [{ window: { opensAt: 'Saturday', isIdle: true }, ready: 1 }, 'Reconciling', 'Progressing'],
+  [{ window: { opensAt: 'Saturday', isIdle: true } }, 'Ready', 'WindowClosed'],
+])('an unsettled pool with %j is %s, as %s', (more, state, reason) => {
+  const status = { phase: 'Running', desired: 2, ready: 2, updated: 1, message: 'Why.', ...more };
+  expect(verdictOn({ kind: 'Pool', metadata: {}, spec: {}, status } as never)).toMatchObject({
+    state,
+    reason,
   });
 });
 
