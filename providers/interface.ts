@@ -60,6 +60,11 @@ export interface Instance {
   scriptFailed?: boolean;
   /** It has not booted, because the platform's scheduler finds no room for it. */
   noCapacity?: boolean;
+  /**
+   * Someone may have brought it back from a backup, with its tags. If its machine has ended, Tenure lists it as an
+   * orphan, and does not remove it by itself.
+   */
+  mayBeRestored?: boolean;
 }
 
 declare const PROVEN: unique symbol;
@@ -76,7 +81,7 @@ export interface InstanceNotice extends Notice {
 }
 
 /** An instance as the platform has it, whoever has made it. */
-export interface DiscoveredInstance extends Omit<Instance, 'uid' | 'name' | 'scriptFailed' | 'noCapacity'> {
+export interface DiscoveredInstance extends Omit<Instance, 'uid' | 'name' | 'scriptFailed' | 'noCapacity' | 'mayBeRestored'> {
   /** Its name on the platform. */
   name: string;
   /** The hardware ID that its kubelet would report. */

@@ -39,7 +39,7 @@ export function orphanAction(
   // A host can stay switched off for longer than Temporal retains its machine, so it is cleaned even without one.
   if (instance.state === 'quarantined') return 'destroy';
   if (!machine) return 'report';
-  if (hasEnded(machine)) return 'destroy';
+  if (hasEnded(machine)) return instance.mayBeRestored ? 'report' : 'destroy';
   const { footprint } = machine;
   if (!footprint.instance || footprint.instance.id === instance.id) return 'keep';
   return isInert(instance) ? 'destroy' : 'report';

@@ -38,7 +38,7 @@ async function prepare(vm: OwnVm, setup: Setup): Promise<void> {
   }
   const { marks, config } = vm.now;
   await vm.change({
-    ...marking({ ...marks, stage: 'prepared', setup: undefined }, config),
+    ...marking({ ...marks, stage: 'prepared', generation: config.vmgenid, setup: undefined }, config),
     [imageSlot]: `${imageStorage}:iso/${imageName(marks)},media=cdrom`,
   });
 }

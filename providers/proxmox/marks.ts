@@ -28,6 +28,8 @@ const marks = z.object({
   name: z.string(),
   vmid: z.int(),
   stage: z.enum(['cloned', 'prepared', 'started']),
+  /** The VM's `vmgenid`, which Proxmox renews when it restores a backup or rolls back to a snapshot. */
+  generation: z.string().optional(),
   /** The slots of the disks that go with the machine, and those of its volumes that a teardown has detached. */
   slots: z.array(z.string()),
   detached: z.array(z.string()).optional(),
@@ -81,6 +83,10 @@ export function marksOn(vmid: number, config: Config, installation: string): Mar
     }
   );
 }
+
+/** A backup has the marks too. A VM that has booted and shows no generation could be from one. */
+export const mayBeRestored = ({ generation, stage }: Marks, { vmgenid }: Config): boolean =>
+  generation && generation !== '0' ? generation !== vmgenid : stage === 'started';
 
 /** The notes are shown as Markdown, so a label's text has only characters that mean nothing there or to a parser. */
 const oneLine = (value: unknown): string =>

@@ -19,7 +19,7 @@ import { failCreate, rejected, says } from './errors';
 import { firstStart, markStarted } from './first-start';
 import { attachedImages, deleteImage, type Image } from './images';
 import { Inventory, isInFlux, strayImages, type Survey } from './inventory';
-import { marking, type Marks } from './marks';
+import { marking, type Marks, mayBeRestored } from './marks';
 import { missingPrivileges, tokenLacks } from './privileges';
 import type { ProxmoxFields, ProxmoxOptions } from './schema';
 import { isWorkloads, tearDown } from './teardown';
@@ -124,6 +124,10 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
       const { state, poweredOff } = conditionOf(vm.now);
       const wasInert = seen.state === 'neverStarted' || seen.state === 'leftoverDisk';
       if (wasInert ? state !== 'neverStarted' : seen.poweredOff && !poweredOff) return;
+      // A list does not show that a VM was deleted and restored since the last one.
+      if (!seen.mayBeRestored && mayBeRestored(vm.now.marks, vm.now.config)) {
+        throw new Error(`The VM ${id} may have been restored from a backup since Tenure has read it.`);
+      }
       await tearDown(vm);
       await this.deleteImages(uid, id);
     });
@@ -174,6 +178,7 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
         name,
         vmid: vm.id,
         stage: 'started',
+        generation: config.vmgenid,
         slots,
       };
       await session.api
@@ -265,8 +270,9 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
     await turn.finally(() => this.turns.get(id) === turn && this.turns.delete(id));
   }
 
-  private instanceOf(session: Session, vm: Vm, { uid, name }: Marks): Instance {
-    return { ...this.factsOf(session, vm), uid, name };
+  private instanceOf(session: Session, vm: Vm, marks: Marks): Instance {
+    const { uid, name } = marks;
+    return { ...this.factsOf(session, vm), uid, name, mayBeRestored: mayBeRestored(marks, vm.config) || undefined };
   }
 
   private factsOf({ clusterName }: Session, vm: Vm): Omit<Instance, 'uid' | 'name'> {

@@ -56,13 +56,14 @@ const instance = z.object({
   poweredOff: z.boolean().optional(),
   scriptFailed: z.boolean().optional(),
   noCapacity: z.boolean().optional(),
+  mayBeRestored: z.boolean().optional(),
 });
 const notices = z.array(
   notice.extend({ id: text, message: z.string().overwrite((given) => shortened(redact(given), 600)) }),
 );
 const instances = z.array(instance);
 const discovered = z.array(
-  instance.omit({ uid: true, scriptFailed: true, noCapacity: true }).extend({
+  instance.omit({ uid: true, scriptFailed: true, noCapacity: true, mayBeRestored: true }).extend({
     systemUuid: z.string().optional(),
     owner: z.object({ uid: z.string(), isOurs: z.boolean() }).optional(),
     unreachable: z.boolean().optional(),

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { NoCapacity, PermanentError } from '../../providers';
 import { serveAt } from '../simulation/substitutes/listener';
 import { GIB } from '../stand-ins/proxmox/cluster';
-import { addressOf } from '../stand-ins/proxmox/qemu';
+import { addressOf, backUp } from '../stand-ins/proxmox/qemu';
 import { serve } from '../stand-ins/proxmox/server';
 import { eventually, gate, until } from '../support/waiting';
 import { testAgainstPublishedSchema } from './rigs/proxmox';
@@ -273,6 +273,17 @@ describe('a destroy', () => {
     pve.cluster.boot(pve.vm('vm'));
     for (const stale of [fresh, off]) await pve.destroy(stale);
     expect((await pve.read(fresh)).state).toBe('running');
+  });
+
+  test('spares a VM that was restored from a backup since it was listed, which the next list then shows', async () => {
+    await pve.boot('vm');
+    const [listed] = await pve.driver.list();
+    const restore = backUp(pve.cluster, pve.vm('vm'));
+    await pve.remove('vm');
+    restore();
+    pve.cluster.boot(pve.vm('vm'));
+    await expect(pve.destroy(listed!)).rejects.toThrow('restored from a backup');
+    expect(await pve.driver.list()).toMatchObject([{ state: 'running', mayBeRestored: true }]);
   });
 
   test('keeps the VM for as long as its disk cannot be freed', async () => {

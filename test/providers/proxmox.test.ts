@@ -1,6 +1,6 @@
 import { macOf } from '../../providers';
 import { GIB } from '../stand-ins/proxmox/cluster';
-import { addressOf } from '../stand-ins/proxmox/qemu';
+import { addressOf, backUp } from '../stand-ins/proxmox/qemu';
 import { poolManifest } from '../support/pools';
 import { eventually, gate, until } from '../support/waiting';
 import { fileIn, proxmoxRig, testAgainstPublishedSchema } from './rigs/proxmox';
@@ -209,6 +209,20 @@ test('a VM that has taken the ID of a deleted one is left alone, even under the 
   await site().deleted(machine);
   expect(await rig().traces('twin')).toEqual([`VM ${id}`, `ceph:vm-${id}-disk-0`, `ceph:vm-${id}-cloudinit`]);
   expect(successor.startedAt).toBeDefined();
+});
+
+test("a deleted machine's backup that is restored under its ID is an orphan, and stays until that is deleted", async () => {
+  const machine = await site().running('mourned', spec());
+  const instanceId = machine.status.instanceId!;
+  const restore = backUp(rig().cluster, rig().vm('mourned'));
+  await site().deleted(machine);
+  restore();
+  await eventually(async () =>
+    expect(await site().tenure.orphans.list()).toMatchObject([{ instanceId, name: 'mourned' }]),
+  );
+  expect(await rig().traces('mourned')).toEqual([`VM ${instanceId}`, `ceph:vm-${instanceId}-disk-0`]);
+  await site().tenure.orphans.delete('cloud', instanceId);
+  await eventually(async () => expect(await rig().traces('mourned')).toEqual([]));
 });
 
 test('a VM is adopted and let go of with its notes and tags as they were, and is destroyed when it is adopted again', async () => {

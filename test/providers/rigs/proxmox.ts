@@ -75,6 +75,7 @@ export async function proxmoxRig(tls?: { cert: string; key: string }) {
           memory: '2048',
           boot: 'order=scsi0',
           smbios1: `uuid=${randomUUID()}`,
+          vmgenid: randomUUID(),
         },
         net0: 'virtio=BC:24:11:00:00:01,bridge=vmbr0',
         scsi0: `${storage}:${disk},size=3G`,

@@ -71,6 +71,7 @@ export function clone(cluster: Cluster, node: string, id: number, given: Paramet
       name: name!,
       lock: 'clone',
     };
+    if (config.vmgenid) config.vmgenid = randomUUID();
     if (description) config.description = `${description}\n`;
     for (const [key, value] of Object.entries(config)) {
       if (key === 'template' || key.startsWith('unused')) delete config[key];
@@ -247,6 +248,17 @@ export async function destroy(cluster: Cluster, vm: Vm, given: Parameters, log: 
     }
   }
   cluster.vms.delete(vm.id);
+}
+
+/** Returns a function that restores the backup under the same ID, with all of its notes and tags. */
+export function backUp(cluster: Cluster, vm: Vm) {
+  const { id, node } = vm;
+  const config = { ...vm.config };
+  const disks = drivesOf(vm).flatMap(([, drive]) => (isMedium(drive) ? [] : cluster.volume(node, fileOf(drive))!));
+  return () => {
+    for (const disk of disks) cluster.addVolume(node, disk);
+    cluster.vms.set(id, { id, node, config: { ...config, ...(config.vmgenid && { vmgenid: randomUUID() }) } });
+  };
 }
 
 /** A node's guest also has its cluster's virtual IP, and the interfaces of its pods. */
