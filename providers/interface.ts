@@ -81,7 +81,10 @@ export interface InstanceNotice extends Notice {
 }
 
 /** An instance as the platform has it, whoever has made it. */
-export interface DiscoveredInstance extends Omit<Instance, 'uid' | 'name' | 'scriptFailed' | 'noCapacity' | 'mayBeRestored'> {
+export interface DiscoveredInstance extends Omit<
+  Instance,
+  'uid' | 'name' | 'scriptFailed' | 'noCapacity' | 'mayBeRestored'
+> {
   /** Its name on the platform. */
   name: string;
   /** The hardware ID that its kubelet would report. */

@@ -15,6 +15,7 @@ const ON_VMS = [
   'VM.Config.Options',
   'VM.GuestAgent.Audit',
   'VM.PowerMgmt',
+  'VM.Snapshot',
 ];
 const FOR_DISKS = ['Datastore.AllocateSpace', 'Datastore.Audit'];
 const FOR_IMAGES = ['Datastore.Allocate', 'Datastore.AllocateTemplate', 'Datastore.Audit'];
@@ -42,10 +43,15 @@ const clause = (missing: string[], where: string): string[] =>
 export const tokenLacks = (clauses: string[]): string =>
   `The token lacks ${clauses.join('; ')}. A token with privilege separation needs them for itself and for its user.`;
 
-export async function assertSeesAllVms(api: Endpoint): Promise<void> {
-  const missing = clause(lacking(['VM.Audit'], await privilegesOn(api, '/vms')), '/vms');
+async function assertHolds(api: Endpoint, name: string, path: string): Promise<void> {
+  const missing = clause(lacking([name], await privilegesOn(api, path)), path);
   if (missing.length > 0) throw new Error(tokenLacks(missing));
 }
+
+export const assertSeesAllVms = (api: Endpoint): Promise<void> => assertHolds(api, 'VM.Audit', '/vms');
+
+export const assertSeesVolumes = (api: Endpoint, storage: string): Promise<void> =>
+  assertHolds(api, 'Datastore.Audit', `/storage/${storage}`);
 
 /** Without these, the token could make a VM that it cannot set up or destroy. */
 export async function missingOnVms(

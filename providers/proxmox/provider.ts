@@ -272,7 +272,12 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
 
   private instanceOf(session: Session, vm: Vm, marks: Marks): Instance {
     const { uid, name } = marks;
-    return { ...this.factsOf(session, vm), uid, name, mayBeRestored: mayBeRestored(marks, vm.config) || undefined };
+    return {
+      ...this.factsOf(session, vm),
+      uid,
+      name,
+      mayBeRestored: mayBeRestored(marks, vm.config) || undefined,
+    };
   }
 
   private factsOf({ clusterName }: Session, vm: Vm): Omit<Instance, 'uid' | 'name'> {

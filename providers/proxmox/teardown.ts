@@ -1,11 +1,15 @@
 // Destroys a VM. Its configuration goes last, so that it names whatever is left if a step fails.
+import { z } from 'zod';
 import { DeletionProtected } from '..';
-import { path } from './endpoint';
+import { type Parameters, path } from './endpoint';
 import { says } from './errors';
 import { attachedImages, deleteImage, volumes } from './images';
 import { type Marks, notesWith } from './marks';
+import { assertSeesVolumes } from './privileges';
 import { isLeftAlone, type OwnVm, pathOf } from './vm';
-import { disksOf, type Drive, storageOf, unusedOf } from './vm-config';
+import { disksOf, type Drive, drivesOf, isCloudInit, storageOf, unusedOf, vmConfig } from './vm-config';
+
+const snapshots = z.array(z.object({ name: z.string(), snaptime: z.number().default(0) }));
 
 /** Proxmox names the disks that it makes `vm-ID-disk-N`. A storage driver gives its volumes other names. */
 export const isWorkloads = ({ volume }: Drive): boolean => /vm-\d+-(?!disk-\d)[^/]*$/.test(volume);
@@ -32,6 +36,7 @@ export async function tearDown(vm: OwnVm): Promise<void> {
   if (!isOff() && vm.now.ha !== 'request_stop') await vm.run('POST', 'status/stop');
   if (!isOff()) return;
 
+  await deleteSnapshots(vm);
   await letOthersGo(vm);
   await freeOwnDisks(vm);
   for (const image of attachedImages(vm.now)) await deleteImage(vm.api, image);
@@ -68,30 +73,85 @@ function assertNoOthers({ now: { config, marks } }: OwnVm): void {
   );
 }
 
-/** A destroy only warns about a disk that it cannot free, and then nothing would lead to that disk. */
-async function freeOwnDisks(vm: OwnVm): Promise<void> {
-  const { marks, config, node, id } = vm.now;
-  const disks = disksOf(config).filter((disk) => isOwn(marks, disk));
-  if (disks.length > 0) {
-    const detached = [...new Set([...(marks.detached ?? []), ...disks.map(({ volume }) => volume)])];
-    await vm.change({
-      description: notesWith({ ...marks, detached }),
-      delete: disks.map(({ slot }) => slot).join(),
-    });
-  }
-  for (const { slot, volume } of unusedOf(vm.now.config).filter((drive) => isOwn(vm.now.marks, drive))) {
-    await vm
-      .run('POST', 'config', { delete: slot, digest: vm.now.config.digest })
-      .catch(async (error: unknown) => {
-        // Only the destroy can free a disk that has snapshots.
-        if (!says(error, /still in use \(snapshot/)) {
-          const left = await vm.api.get(volumes, path`/nodes/${node}/storage/${storageOf(volume)}/content`, {
-            vmid: id,
-          });
-          const file = (volid: string): string | undefined => volid.split(/[:/]/).at(-1);
-          if (left.some(({ volid }) => file(volid) === file(volume))) throw error;
-        }
-        await vm.refresh();
-      });
+/**
+ * Only a destroy frees a disk that has snapshots, and it only warns if it cannot. So the snapshots go first. That is
+ * forced, because a volume that has vanished since would otherwise leave a lock that only root can lift.
+ */
+async function deleteSnapshots(vm: OwnVm): Promise<void> {
+  const at = pathOf(vm.now);
+  const all = (await vm.api.get(snapshots, `${at}/snapshot`)).filter(({ name }) => name !== 'current');
+  for (const { name } of all.sort((one, other) => other.snaptime - one.snaptime)) {
+    const then = await vm.api.get(vmConfig, `${at}/config`, { snapshot: name });
+    // Proxmox would rewrite such a file, while another VM may have it open.
+    const lent = disksOf(then).find(({ volume }) => volume.endsWith('.qcow2') && !isNamedFor(vm, volume));
+    if (lent) {
+      throw new DeletionProtected(
+        `Its snapshot ${name} includes ${lent.volume}, which another VM may be using. Once none does, run: qm delsnapshot ${vm.now.id} ${name}`,
+      );
+    }
+    if (then.vmstate) await vm.change(noting(vm, [then.vmstate]));
+    await vm.api.task('DELETE', at + path`/snapshot/${name}`, { force: 1 });
+    await vm.refresh();
   }
 }
+
+/** The change that records these volumes as the machine's, for when no slot says so any more. */
+function noting({ now: { marks } }: OwnVm, own: string[]): Parameters {
+  const detached = [...new Set([...(marks.detached ?? []), ...own])];
+  return { description: notesWith({ ...marks, detached }) };
+}
+
+/** A destroy only warns about a volume that it cannot free, and then nothing would lead to that volume. */
+async function freeOwnDisks(vm: OwnVm): Promise<void> {
+  const drives = drivesOf(vm.now.config).filter((drive) =>
+    drive.isCdrom ? isCloudInit(drive.volume) : isOwn(vm.now.marks, drive),
+  );
+  if (drives.length > 0) {
+    const own = drives.map(({ volume }) => volume);
+    await vm.change({ ...noting(vm, own), delete: drives.map(({ slot }) => slot).join() });
+  }
+  for (const drive of unusedOf(vm.now.config).filter((each) => isOwn(vm.now.marks, each))) {
+    await free(vm, drive);
+  }
+
+  // Proxmox forgets a snapshot's memory and a cloud-init drive even if it could not free them.
+  const { detached = [] } = vm.now.marks;
+  for (const storage of new Set(detached.filter((volume) => isNamedFor(vm, volume)).map(storageOf))) {
+    for (const volume of await volumesOf(vm, storage)) {
+      if (!isCloudInit(volume) && !detached.some((each) => isSame(each, volume))) continue;
+      assertNoOthers(vm);
+      await vm.change({ ...noting(vm, [volume]), unused0: volume });
+      await free(vm, { slot: 'unused0', volume });
+    }
+  }
+}
+
+async function free(vm: OwnVm, { slot, volume }: Pick<Drive, 'slot' | 'volume'>): Promise<void> {
+  try {
+    await vm.run('POST', 'config', { delete: slot, digest: vm.now.config.digest });
+  } catch (error) {
+    if ((await volumesOf(vm, storageOf(volume))).some((each) => isSame(each, volume))) throw error;
+    await vm.refresh();
+  }
+}
+
+/** Those that have the VM's ID in their name. */
+async function volumesOf({ api, now: { node, id } }: OwnVm, storage: string): Promise<string[]> {
+  await assertSeesVolumes(api, storage);
+  const all = await api
+    .get(volumes, path`/nodes/${node}/storage/${storage}/content`, { content: 'images', vmid: id })
+    .catch((error: unknown) => {
+      if (!says(error, /storage '[^']*' does not exist/)) throw error;
+      return [];
+    });
+  return all.map(({ volid }) => volid);
+}
+
+const fileOf = (volume: string): string => volume.split(/[:/]/).at(-1)!;
+
+const isNamedFor = (vm: OwnVm, volume: string): boolean =>
+  !volume.startsWith('/') && fileOf(volume).startsWith(`vm-${vm.now.id}-`);
+
+/** A linked clone's volume is written with its base or without. */
+const isSame = (one: string, other: string): boolean =>
+  storageOf(one) === storageOf(other) && fileOf(one) === fileOf(other);

@@ -265,6 +265,13 @@ test("a copy of a machine's VM is nobody's, and one that was made a template is 
 });
 
 describe('a destroy', () => {
+  function snapshot(name: string, more = {}) {
+    const vm = pve.vm(name);
+    const vmstate = `ceph:vm-${vm.id}-state-before`;
+    pve.cluster.addVolume(vm.node, { volid: vmstate, bytes: GIB, madeFor: name });
+    vm.snapshots = { before: { ...vm.config, ...more, vmstate } };
+  }
+
   test('does nothing if the VM has started since it was seen switched off', async () => {
     const fresh = await pve.create('vm');
     await pve.driver.start(fresh);
@@ -286,18 +293,40 @@ describe('a destroy', () => {
     expect(await pve.driver.list()).toMatchObject([{ state: 'running', mayBeRestored: true }]);
   });
 
-  test('keeps the VM for as long as its disk cannot be freed', async () => {
+  test.each(['disk-0', 'state-before', 'cloudinit'])(
+    'keeps a VM with a snapshot for as long as its %s cannot be freed',
+    async (ending) => {
+      const instance = await pve.create('vm');
+      snapshot('vm');
+      pve.cluster.volume('pve1', `ceph:vm-${instance.id}-${ending}`)!.madeFor = 'vm-busy';
+      const behaviour = pve.behave('vm-busy', { hasBusyDisks: true });
+      for (let tries = 0; tries < 2; tries++) {
+        await expect(pve.destroy(await pve.read(instance))).rejects.toThrow(`${ending} is still in use`);
+      }
+      behaviour.hasBusyDisks = false;
+      await pve.destroy(await pve.read(instance));
+      expect(await pve.traces('vm')).toEqual([]);
+    },
+  );
+
+  test('does not take a disk for freed because the token may not see it', async () => {
     const instance = await pve.boot('vm');
-    const behaviour = pve.behave('vm', { hasBusyDisks: true });
-    await expect(pve.destroy(instance)).rejects.toThrow('still in use');
-    behaviour.hasBusyDisks = false;
-    await pve.destroy(await pve.read(instance));
-    expect(await pve.traces('vm')).toEqual([]);
+    pve.behave('vm', { hasBusyDisks: true });
+    pve.cluster.acl['/storage/ceph'] = ['Datastore.AllocateSpace'];
+    await expect(pve.destroy(instance)).rejects.toThrow('lacks Datastore.Audit on /storage/ceph');
+    expect(pve.vm('vm')).toBeDefined();
+  });
+
+  test("does not have Proxmox rewrite a workload's qcow2 file that is in a snapshot", async () => {
+    const instance = await pve.boot('vm');
+    snapshot('vm', { scsi1: 'local:9999/vm-9999-pvc-1.qcow2,size=1G' });
+    await expect(pve.destroy(instance)).rejects.toThrow(`qm delsnapshot ${instance.id} before`);
+    expect(pve.vm('vm').snapshots).toHaveProperty('before');
   });
 
   test('gets past snapshots, a disk that is missing, and an HA entry in error', async () => {
     const instances = [await pve.boot('vm-1'), await pve.boot('vm-2'), await pve.boot('vm-3')];
-    pve.vm('vm-1').hasSnapshot = true;
+    snapshot('vm-1', { scsi1: 'ceph:vm-9999-pvc-deleted,size=1G' });
     pve.cluster.free('pve1', `ceph:vm-${instances[1]!.id}-disk-0`);
     Object.assign(pve.vm('vm-3'), { ha: 'error', startedAt: undefined });
     for (const instance of instances) await pve.destroy(await pve.read(instance));
@@ -308,6 +337,7 @@ describe('a destroy', () => {
     for (let calls = 1, wasCut = true; wasCut; calls++) {
       const instance = await pve.boot('vm');
       const exists = await pve.attachVolume('vm');
+      snapshot('vm');
       let count = 0;
       const end = pve.proxy.always(
         ({ method }) => method !== 'GET' && ++count === calls,
@@ -324,7 +354,7 @@ describe('a destroy', () => {
         for (const left of await pve.driver.list()) await pve.destroy(left);
         expect(await pve.traces('vm')).toEqual([]);
       });
-      expect([calls, await exists(), wasCut || calls > 7]).toEqual([calls, true, true]);
+      expect([calls, await exists(), wasCut || calls > 9]).toEqual([calls, true, true]);
     }
   });
 });

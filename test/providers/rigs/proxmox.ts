@@ -9,7 +9,7 @@ import type { Rig } from './rig';
 /** The privileges that the docs list, and no more. */
 function leastPrivileges(): Cluster['acl'] {
   const vms = [
-    'Allocate Audit Clone GuestAgent.Audit Migrate PowerMgmt',
+    'Allocate Audit Clone GuestAgent.Audit Migrate PowerMgmt Snapshot',
     'Config.CDROM Config.CPU Config.Cloudinit Config.Disk Config.Memory Config.Network Config.Options',
   ].flatMap((line) => line.split(' ').map((name) => `VM.${name}`));
   const disks = ['Datastore.AllocateSpace', 'Datastore.Audit'];

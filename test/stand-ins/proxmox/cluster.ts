@@ -60,7 +60,8 @@ export interface Vm {
   pool?: string;
   /** The state of its HA resource. */
   ha?: string;
-  hasSnapshot?: boolean;
+  /** The configuration as it was at each snapshot. */
+  snapshots?: Record<string, Record<string, string>>;
 }
 
 export interface Task {

@@ -116,11 +116,43 @@ function privilegesFor(key: string, value: string) {
 function detach(cluster: Cluster, vm: Vm, key: string) {
   const drive = vm.config[key]!;
   delete vm.config[key];
-  if (isCloudInit(drive)) return cluster.free(vm.node, fileOf(drive));
-  if (isMedium(drive) || ownerOf(fileOf(drive)) !== vm.id) return;
+  if (isCloudInit(drive)) freeOrWarn(cluster, vm, fileOf(drive));
+  else if (!isMedium(drive) && ownerOf(fileOf(drive)) === vm.id) addUnused(vm, fileOf(drive));
+}
+
+function addUnused({ config }: Vm, volid: string) {
+  if (Object.values(config).some((value) => fileOf(value) === volid)) return;
   let index = 0;
-  while (vm.config[`unused${index}`]) index++;
-  vm.config[`unused${index}`] = fileOf(drive);
+  while (config[`unused${index}`]) index++;
+  config[`unused${index}`] = volid;
+}
+
+function freeOrWarn(cluster: Cluster, vm: Vm, volid: string, log: string[] = []) {
+  try {
+    cluster.free(vm.node, volid);
+  } catch (error) {
+    log.push(`WARN: Could not remove disk '${volid}', check manually: ${(error as Error).message}`);
+  }
+}
+
+export function snapshotOf({ snapshots }: Vm, name: string) {
+  if (!snapshots?.[name]) throw new Refusal(`snapshot '${name}' does not exist`);
+  return snapshots[name];
+}
+
+/** Each disk of the snapshot that is no longer attached comes back as an unused one, whoever owns it. */
+export function deleteSnapshot(cluster: Cluster, vm: Vm, name: string, { force }: Parameters) {
+  const config = snapshotOf(vm, name);
+  checkLock(vm);
+  vm.config.lock = 'snapshot-delete';
+  if (config.vmstate && force) freeOrWarn(cluster, vm, config.vmstate);
+  else if (config.vmstate) cluster.free(vm.node, config.vmstate);
+  for (const [, drive] of drivesOf({ ...vm, config }).filter(([, each]) => !each.includes('media=cdrom'))) {
+    if (cluster.volume(vm.node, fileOf(drive))) addUnused(vm, fileOf(drive));
+    else if (!force) throw new Refusal(`no such logical volume ${fileOf(drive)}`);
+  }
+  delete vm.snapshots![name];
+  delete vm.config.lock;
 }
 
 export function configure(cluster: Cluster, node: string, id: number, given: Parameters) {
@@ -153,7 +185,8 @@ export function configure(cluster: Cluster, node: string, id: number, given: Par
     if (isDrive(key)) detach(cluster, vm, key);
     else {
       if (/^(unused|vmstate)/.test(key) && ownerOf(config[key]!) === id) {
-        if (vm.hasSnapshot) {
+        const held = Object.values(vm.snapshots ?? {}).flatMap((each) => drivesOf({ ...vm, config: each }));
+        if (held.some(([, drive]) => fileOf(drive) === config[key])) {
           throw new Refusal(`unable to delete '${config[key]}' - volume is still in use (snapshot?)`);
         }
         cluster.free(node, config[key]!);
@@ -240,12 +273,10 @@ export async function destroy(cluster: Cluster, vm: Vm, given: Parameters, log: 
   await cluster.play('qmdestroy', vm.config.name);
   for (const [key, drive] of Object.entries(vm.config)) {
     const isVolume = (isDrive(key) && !isMedium(drive)) || /^(unused|vmstate)/.test(key);
-    if (!isVolume || ownerOf(fileOf(drive)) !== vm.id) continue;
-    try {
-      cluster.free(vm.node, fileOf(drive));
-    } catch (error) {
-      log.push(`WARN: Could not remove disk '${fileOf(drive)}', check manually: ${(error as Error).message}`);
-    }
+    if (isVolume && ownerOf(fileOf(drive)) === vm.id) freeOrWarn(cluster, vm, fileOf(drive), log);
+  }
+  for (const { vmstate } of Object.values(vm.snapshots ?? {})) {
+    if (vmstate) freeOrWarn(cluster, vm, vmstate, log);
   }
   cluster.vms.delete(vm.id);
 }
@@ -254,10 +285,16 @@ export async function destroy(cluster: Cluster, vm: Vm, given: Parameters, log: 
 export function backUp(cluster: Cluster, vm: Vm) {
   const { id, node } = vm;
   const config = { ...vm.config };
-  const disks = drivesOf(vm).flatMap(([, drive]) => (isMedium(drive) ? [] : cluster.volume(node, fileOf(drive))!));
+  const disks = drivesOf(vm).flatMap(([, drive]) =>
+    isMedium(drive) ? [] : cluster.volume(node, fileOf(drive))!,
+  );
   return () => {
     for (const disk of disks) cluster.addVolume(node, disk);
-    cluster.vms.set(id, { id, node, config: { ...config, ...(config.vmgenid && { vmgenid: randomUUID() }) } });
+    cluster.vms.set(id, {
+      id,
+      node,
+      config: { ...config, ...(config.vmgenid && { vmgenid: randomUUID() }) },
+    });
   };
 }
 

@@ -8,7 +8,7 @@ export interface Call {
   /** The node that has taken the request. */
   entry: string;
   /** The parts of the path. */
-  at: { node: string; vmid: string; storage: string; volume: string; upid: string };
+  at: { node: string; vmid: string; storage: string; volume: string; upid: string; snapname: string };
   given: qemu.Parameters;
   file?: Buffer;
 }
@@ -153,7 +153,11 @@ function upload({ cluster, entry, at, given, file }: Call) {
 }
 
 function content({ cluster, at, given }: Call) {
-  cluster.check(`/storage/${at.storage}`, 'Datastore.Audit');
+  if (!cluster.may(`/storage/${at.storage}`, 'Datastore.Audit')) {
+    cluster.check(`/storage/${at.storage}`, 'Datastore.AllocateSpace');
+    // That privilege opens the list, but shows no disk in it.
+    if (given.content !== 'iso') return [];
+  }
   return cluster
     .volumesOn(at.node, at.storage)
     .filter(({ volid }) => !given.content || volid.includes(':iso/') === (given.content === 'iso'))
@@ -235,10 +239,11 @@ export const ROUTES = [
       .filter(({ node }) => node === at.node)
       .map(statusOf),
   ),
-  route(`GET ${VM}/config`, {}, (call) => {
+  route(`GET ${VM}/config`, { snapshot: 'string' }, (call) => {
     const vm = vmAt(call, 'VM.Audit');
+    const config = call.given.snapshot ? qemu.snapshotOf(vm, call.given.snapshot) : vm.config;
     const isNumber = (key: string) => /^(cores|sockets|vcpus|balloon|onboot|protection|template)$/.test(key);
-    const entries = Object.entries(vm.config).map(([key, value]) => [
+    const entries = Object.entries(config).map(([key, value]) => [
       key,
       isNumber(key) ? Number(value) : value,
     ]);
@@ -250,6 +255,16 @@ export const ROUTES = [
   route(`POST ${VM}/config`, CONFIG, (call) =>
     vmTask(call, 'qmconfig', ({ node, id }) => qemu.configure(call.cluster, node, id, call.given)),
   ),
+  route(`GET ${VM}/snapshot`, {}, (call) => [
+    ...Object.keys(vmAt(call, 'VM.Audit').snapshots ?? {}).map((name, snaptime) => ({ name, snaptime })),
+    { name: 'current' },
+  ]),
+  route(`DELETE ${VM}/snapshot/{snapname}`, { force: 'boolean' }, (call) => {
+    vmAt(call, 'VM.Snapshot');
+    return vmTask(call, 'qmdelsnapshot', (vm) =>
+      qemu.deleteSnapshot(call.cluster, vm, call.at.snapname, call.given),
+    );
+  }),
   route(`GET ${VM}/status/current`, {}, (call) => {
     const vm = vmAt(call, 'VM.Audit');
     const now = statusOf(vm);
