@@ -165,48 +165,51 @@ describeLong(
       },
     );
 
-    test('is upgraded by one changed line, control plane first, while a client keeps its API', async () => {
-      const { site, network } = lab;
-      const dns = async () =>
-        (await read('-n kube-system deployment coredns')).spec.template.spec.containers[0].image;
-      const oldDns = await dns();
-      // This stands for a rule that only the new version of kubeadm has.
-      const rule = 'clusterrolebinding kubeadm:node-autoapprove-certificate-rotation';
-      await kubectl(`delete ${rule}`);
-      const client = network.spawnInNetwork([
-        process.execPath,
-        join(__dirname, 'availability-probe.mjs'),
-        join(site.dir, 'prod.kubeconfig'),
-      ]);
-      site.programs.push(client);
-      expect(await apply({ version: NEWER }, '--wait')).toMatchObject({ status: 0 });
-      const longestGapMs = Number((await client.stop()).stdout.trim().split('\n').at(-1));
-      process.stderr.write(`The client's longest gap between two answers was ${longestGapMs} ms.\n`);
-      expect(longestGapMs).toBeGreaterThan(0);
-      expect(longestGapMs).toBeLessThan(10_000);
+    exhaustive(test)(
+      'is upgraded by one changed line, control plane first, while a client keeps its API',
+      async () => {
+        const { site, network } = lab;
+        const dns = async () =>
+          (await read('-n kube-system deployment coredns')).spec.template.spec.containers[0].image;
+        const oldDns = await dns();
+        // This stands for a rule that only the new version of kubeadm has.
+        const rule = 'clusterrolebinding kubeadm:node-autoapprove-certificate-rotation';
+        await kubectl(`delete ${rule}`);
+        const client = network.spawnInNetwork([
+          process.execPath,
+          join(__dirname, 'availability-probe.mjs'),
+          join(site.dir, 'prod.kubeconfig'),
+        ]);
+        site.programs.push(client);
+        expect(await apply({ version: NEWER }, '--wait')).toMatchObject({ status: 0 });
+        const longestGapMs = Number((await client.stop()).stdout.trim().split('\n').at(-1));
+        process.stderr.write(`The client's longest gap between two answers was ${longestGapMs} ms.\n`);
+        expect(longestGapMs).toBeGreaterThan(0);
+        expect(longestGapMs).toBeLessThan(10_000);
 
-      expect((await read('nodes')).items.map(({ status }: Json) => status.nodeInfo.kubeletVersion)).toEqual(
-        Array(4).fill(NEWER),
-      );
-      expect((await read('-n kube-system configmap kubeadm-config')).data.ClusterConfiguration).toContain(
-        NEWER,
-      );
-      expect(
-        (await read('-n kube-system daemonset kube-proxy')).spec.template.spec.containers[0].image,
-      ).toMatch(new RegExp(`:${NEWER}$`));
-      const [control, [app]] = [await machinesOf('control'), await machinesOf('apps')];
-      const images = await lab.hosts
-        .get(app!.status.instanceId!)!
-        .run(`kubeadm config images list --kubernetes-version ${NEWER}`);
-      expect(await kubectl(`get ${rule} -o name`)).toContain('certificate-rotation');
-      expect(await dns()).not.toBe(oldDns);
-      expect(images).toContain(await dns());
-      expect(
-        control.filter(({ metadata }) => metadata.creationTimestamp > app!.metadata.creationTimestamp),
-      ).toEqual([]);
-      expect(lab.inits).toBe(1);
-      expect((await apply({ version: OLDER })).stderr).toContain('spec.version');
-    });
+        expect((await read('nodes')).items.map(({ status }: Json) => status.nodeInfo.kubeletVersion)).toEqual(
+          Array(4).fill(NEWER),
+        );
+        expect((await read('-n kube-system configmap kubeadm-config')).data.ClusterConfiguration).toContain(
+          NEWER,
+        );
+        expect(
+          (await read('-n kube-system daemonset kube-proxy')).spec.template.spec.containers[0].image,
+        ).toMatch(new RegExp(`:${NEWER}$`));
+        const [control, [app]] = [await machinesOf('control'), await machinesOf('apps')];
+        const images = await lab.hosts
+          .get(app!.status.instanceId!)!
+          .run(`kubeadm config images list --kubernetes-version ${NEWER}`);
+        expect(await kubectl(`get ${rule} -o name`)).toContain('certificate-rotation');
+        expect(await dns()).not.toBe(oldDns);
+        expect(images).toContain(await dns());
+        expect(
+          control.filter(({ metadata }) => metadata.creationTimestamp > app!.metadata.creationTimestamp),
+        ).toEqual([]);
+        expect(lab.inits).toBe(1);
+        expect((await apply({ version: OLDER })).stderr).toContain('spec.version');
+      },
+    );
 
     test('is deleted with everything that it had', async () => {
       const { site } = lab;
