@@ -6,9 +6,8 @@ import { fileOf } from './actions/people/manifests';
 import { adminOf, persist, tolerating } from './actions/people/tokens';
 import { turnOf } from './actions/people/upkeep';
 import { checkAges } from './checker/ages';
-import { DAY, HOUR, kernel, MINUTE } from './kernel';
+import { DAY, HOUR, kernel, MINUTE, SECOND } from './kernel';
 import type { World } from './world';
-import { addWorkloads } from './world/kubernetes';
 import { NETWORK_PLUG_IN } from './world/kubernetes/control-plane/founding';
 
 const NAME = 'fleet';
@@ -38,9 +37,12 @@ async function found(world: World, nodes: number) {
   const turn = turnOf(world, 'founding');
   const apply = (kind: 'Cluster' | 'Pool', name: string, spec: object) =>
     write(turn, adminOf(world), fileOf(turn, kind, name, spec));
+  const untilSettled = async (pool: string) => {
+    while (!world.records.pools.get(pool)?.status.settled) await kernel.sleep(10 * SECOND);
+  };
   const metadata = { name: NETWORK_PLUG_IN, namespace: 'kube-system' };
   world.writeSecret(NAME, JSON.stringify({ apiVersion: 'apps/v1', kind: 'DaemonSet', metadata, spec: {} }));
-  world.on('clusterAdded', (cluster) => addWorkloads(cluster, turn.random));
+  world.on('clusterAdded', ({ workloads }) => workloads.add({ name: 'shop', replicas: 3, isGuarded: true }));
   await apply('Cluster', NAME, {
     distribution: 'kubeadm',
     version: 'v1.31.1',
@@ -55,6 +57,7 @@ async function found(world: World, nodes: number) {
     ...upkeep,
     template: { ...template, roles: ['control-plane'] },
   });
+  await untilSettled('control');
   await apply('Pool', 'nodes', {
     replicas: nodes,
     ...upkeep,
@@ -62,7 +65,7 @@ async function found(world: World, nodes: number) {
     maxUnavailable: '10%',
     template,
   });
-  while (!world.records.pools.get('nodes')?.status.settled) await kernel.sleep(MINUTE);
+  await untilSettled('nodes');
 }
 
 /** One of a week's faults strikes as the window opens, and the others at any time. */
