@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { Instance } from '../../providers';
 import { PROVIDER_TYPES } from '../../providers/registry';
 import type { Reply } from '../support/fault-proxy';
 import { Installation } from '../support/installation';
@@ -62,6 +63,23 @@ export function platformScenarios<Own extends Rig>(start: () => Promise<Own>, tr
       () => ({ status: 200, body }),
     );
     await expect(provider.list().finally(end)).rejects.toThrow('more than the 16 MiB');
+  });
+
+  ofSharedCode(test)('a VM that was switched off can be switched on again', async () => {
+    const [provider, asked] = [await open(), request('switched')];
+    const id = await provider.create(asked);
+    const shows = (wanted: object) =>
+      eventually(async () => {
+        const found = await provider.get(asked.uid, id);
+        expect(found).toMatchObject(wanted);
+        return found as Instance;
+      });
+    await provider.start(await shows({ id }));
+    await shows({ state: 'running' });
+    await rig.stop('switched');
+    await provider.powerOn!(await shows({ state: 'stopped', poweredOff: true }));
+    await shows({ state: 'running' });
+    await rig.remove('switched');
   });
 
   providerContract(

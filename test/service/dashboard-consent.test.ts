@@ -199,6 +199,19 @@ describeUnlessMissing(CHROMIUM_MISSING, "the dashboard's dialogs", () => {
       expect(pool.everyVm).toHaveLength(2);
     });
 
+    test('shows the window that a reboot waits for, and can be told to go on now', async () => {
+      const pool = await opened('waiting', 1);
+      const windows = [{ schedule: `0 2 * * ${(new Date().getUTCDay() + 3) % 7}`, duration: '4h' }];
+      await pool.settle({ replicas: 1, windows, template: onOne() });
+      await tab.shows('in UTC, for 4h');
+      await tab.press('Reboot…', 'Reboot');
+      await tab.shows('The rolling reboot waits for the maintenance window');
+      await tab.expectReadable();
+      await tab.press('Go on now…', 'Go on now');
+      await pool.settle();
+      expect(pool.everyVm).toMatchObject([{ reboots: 1 }]);
+    });
+
     test('promises no rollout while all of Tenure is paused', async () => {
       const { installation } = world.site.tenure;
       await opened('held', 1);
