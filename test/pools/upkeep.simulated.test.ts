@@ -248,19 +248,19 @@ describe('a rolling reboot', () => {
 
   test('stops at a machine that does not come back, until that is deleted', async () => {
     await withPool(4, { maxUnavailable: 2, template: { ...WORKER, timeouts: { create: '1m' } } });
-    const [lost, second] = lab().machinesOf('apps');
-    const [lostHost, slowHost] = [lab().hostOf(lost!), lab().hostOf(second!)];
-    lab().world.on('hostStopped', (host) => [lostHost, slowHost].includes(host) && host.cutOff(true));
+    const away: ReturnType<typeof hosts> = [];
+    lab().world.on('hostStopped', (host) => away.length < 2 && away.push(host) && host.cutOff(true));
     await lab().tenure.pools.rollout('apps', 'reboot');
     await expect(settled()).rejects.toThrow(/The rolling reboot has stopped at/);
     await shows({ reboot: { left: 2 } });
-    slowHost.cutOff(false);
-    await lab().tenure.machines.uncordon(second!.metadata.name);
+    const [lost, repaired] = away;
+    repaired!.cutOff(false);
+    await lab().tenure.machines.uncordon(repaired!.name);
     await skipTo(kernel.now + HOUR);
-    expect([boots(), (await status()).reboot?.stoppedAt]).toEqual([[2, 2, 1, 1], lost!.metadata.name]);
-    await lab().tenure.machines.delete(lost!.metadata.name, { force: true });
+    expect([boots().sort(), (await status()).reboot?.stoppedAt]).toEqual([[1, 1, 2, 2], lost!.name]);
+    await lab().tenure.machines.delete(lost!.name, { force: true });
     await shows({ settled: true });
-    expect(boots()).toEqual([2, 2, 2, 1]);
+    expect(boots().sort()).toEqual([1, 2, 2, 2]);
   });
 
   test('is refused where etcd would lose its quorum', async () => {
