@@ -1,8 +1,8 @@
 import memoizeOne from 'memoize-one';
 import { Agent } from 'undici';
 import { z } from 'zod';
-import { type CallKind, LIMITS, type ProviderContext } from '..';
-import { Endpoint } from './endpoint';
+import { type CallKind, LIMITS, messageOf, type ProviderContext } from '..';
+import { Endpoint, path } from './endpoint';
 import { isOutage, ProxmoxError } from './errors';
 import type { ProxmoxOptions } from './schema';
 
@@ -35,6 +35,8 @@ const tasks = z.array(
   }),
 );
 
+const certificates = z.array(z.object({ filename: z.string(), fingerprint: z.string() }));
+
 export type Task = z.output<typeof tasks>[number];
 
 export interface Member {
@@ -65,6 +67,19 @@ export async function sessionAt(api: Endpoint): Promise<Session> {
   }
   const members = entries.filter(({ type }) => type === 'node');
   return { api, clusterName: (cluster ?? members[0]!).name, members };
+}
+
+/** Many clusters have the same name, and each has an authority of its own. Returns the start of its fingerprint. */
+export async function authorityOf({ api, members }: Session): Promise<string> {
+  const all = await api.get(
+    certificates,
+    path`/nodes/${members.find(({ local }) => local)!.name}/certificates/info`,
+  );
+  const authority = all.find(({ filename }) => filename === 'pve-root-ca.pem');
+  if (!authority) {
+    throw new Error(`Proxmox at ${api.url} does not show its cluster's certificate authority.`);
+  }
+  return authority.fingerprint.slice(0, 23);
 }
 
 /** The tasks of a node that is down stay in the cluster's list as running, and are left out. */
@@ -101,21 +116,51 @@ export class Cluster {
   async connect(kind: CallKind = 'other'): Promise<Session> {
     const { endpoint, otherEndpoints = [] } = this.settings;
     const failures: string[] = [];
+    let refusal: ProxmoxError | undefined;
     for (const url of new Set([this.preferred, endpoint, ...otherEndpoints, ...this.learned])) {
       try {
         const session = await sessionAt(await this.endpoint(kind, url));
         this.preferred = url;
-        this.learned = session.members.flatMap(({ ip }) => (ip ? this.urlOf(ip) : []));
+        this.learned = session.members
+          .toSorted((one, other) => Number(one.local) - Number(other.local))
+          .flatMap(({ ip }) => (ip ? this.urlOf(ip) : []));
         return session;
       } catch (error) {
-        if (isOutage(error)) failures.push(error.message);
+        if (!(error instanceof ProxmoxError)) throw error;
+        const { message } = error;
+        if (isOutage(error)) failures.push(message);
         else {
+          // A node whose cluster service is down refuses every token. So it takes a second node to show a wrong one.
           this.preferred = url;
-          throw error;
+          if (refusal) throw error;
+          refusal = error;
         }
       }
     }
-    throw new ProxmoxError(failures.slice(0, 4).join(' '));
+    const causes = [...(refusal ? [refusal.message] : []), ...failures];
+    throw new ProxmoxError(causes.slice(0, 4).join(' '), refusal?.status);
+  }
+
+  /**
+   * Tries each configured endpoint, because an outage is too late to find a wrong one. Returns why some cannot be used,
+   * if a node that is offline may explain it.
+   */
+  async checkEndpoints(session: Session): Promise<string[]> {
+    const { endpoint, otherEndpoints = [] } = this.settings;
+    const authority = await authorityOf(session);
+    const check = async (url: string): Promise<string[]> => {
+      let found: string;
+      try {
+        found = await authorityOf(await sessionAt(await this.endpoint('other', url)));
+      } catch (error) {
+        if (session.members.every(({ online }) => online)) throw error;
+        return [messageOf(error)];
+      }
+      if (found === authority) return [];
+      throw new Error(`${session.api.url} and ${url} are nodes of different clusters.`);
+    };
+    const others = [endpoint, ...otherEndpoints].filter((url) => url !== session.api.url);
+    return (await Promise.all(others.map(check))).flat();
   }
 
   /** By default it is the node that has last answered, whether it can be believed or not. */

@@ -157,7 +157,7 @@ export class Endpoint {
   private async token(): Promise<string> {
     const [, token] = TOKEN.exec(await this.context.secrets.line(this.settings.token)) ?? [];
     if (token) return token;
-    throw new Error(`The token in ${nameOf(this.settings.token)} must have the form USER@REALM!NAME=SECRET.`);
+    throw new Error(`${nameOf(this.settings.token)} must have the form USER@REALM!NAME=SECRET.`);
   }
 
   /** The part of the token that is no secret, as it ends the ID of each of its tasks. */

@@ -11,6 +11,8 @@ import { type ProxmoxOptions, vmIdsOf } from './schema';
 import { isElsewhere, isIdFree, pathOf, powerOf, readVm, type Vm } from './vm';
 import { type Config, tagsIn, vmConfig } from './vm-config';
 
+const VM_ID = /^[1-9]\d{2,8}$/;
+
 type Guest = z.output<typeof guests>[number] & { node: string };
 
 export interface Survey {
@@ -43,7 +45,10 @@ export class Inventory {
   ) {}
 
   /** Returns nothing only if no VM in the whole cluster has this ID. */
-  async read(session: Session, id: number): Promise<Vm | undefined> {
+  async read(session: Session, given: string): Promise<Vm | undefined> {
+    // An adoption's ID is whatever a person has typed.
+    if (!VM_ID.test(given)) return undefined;
+    const id = Number(given);
     const vm = await this.locate(session, id);
     // A list does not show a change to the notes.
     if (vm?.config.digest !== this.configs.get(id)?.config.digest) this.configs.delete(id);

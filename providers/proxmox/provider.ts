@@ -1,4 +1,3 @@
-import { z } from 'zod';
 import {
   type AdoptRequest,
   type DiscoveredInstance,
@@ -13,14 +12,14 @@ import {
 } from '..';
 import { GuestAddresses } from './addresses';
 import { Cloner } from './clone';
-import { Cluster, ownRunningTasks, type Session, type Task } from './cluster';
-import { path } from './endpoint';
+import { authorityOf, Cluster, ownRunningTasks, type Session, type Task } from './cluster';
 import { failCreate, rejected, says } from './errors';
 import { firstStart, markStarted } from './first-start';
 import { attachedImages, deleteImage, type Image } from './images';
 import { Inventory, isInFlux, strayImages, type Survey } from './inventory';
 import { marking, type Marks, mayBeRestored } from './marks';
 import { missingPrivileges, tokenLacks } from './privileges';
+import { holds } from './resources';
 import type { ProxmoxFields, ProxmoxOptions } from './schema';
 import { isWorkloads, tearDown } from './teardown';
 import { conditionOf, OwnVm, pathOf, type Vm } from './vm';
@@ -28,9 +27,8 @@ import { disksOf, property } from './vm-config';
 
 /** The cluster's clock may be ahead of ours. */
 const CLOCK_ALLOWANCE_MS = 60_000;
-const VM_ID = /^[1-9]\d{2,8}$/;
-
-const certificates = z.array(z.object({ filename: z.string(), fingerprint: z.string() }));
+/** A node can wait 90 seconds for its containers, and Proxmox waits only 60 by default. */
+const SHUTDOWN_SECONDS = 300;
 
 /** Proxmox VE. A clone is made switched off, and is set up when Tenure starts it. */
 export class ProxmoxProvider implements Provider<ProxmoxFields> {
@@ -59,18 +57,8 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
     this.cloner = new Cloner(this.cluster, () => this.surveys.next(0), settings, context);
   }
 
-  /** Many clusters have the same name, and each has an authority of its own. */
   async accountId(): Promise<string> {
-    const { api, members } = await this.cluster.connect();
-    const all = await api.get(
-      certificates,
-      path`/nodes/${members.find(({ local }) => local)!.name}/certificates/info`,
-    );
-    const authority = all.find(({ filename }) => filename === 'pve-root-ca.pem');
-    if (!authority) {
-      throw new Error(`Proxmox at ${api.url} does not show its cluster's certificate authority.`);
-    }
-    return `the Proxmox cluster with the authority ${authority.fingerprint.slice(0, 23)}`;
+    return `the Proxmox cluster with the authority ${await authorityOf(await this.cluster.connect())}`;
   }
 
   async create(request: InstanceRequest<ProxmoxFields>): Promise<string> {
@@ -133,11 +121,12 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
     });
   }
 
-  /** The task ends when the guest has shut down, and Proxmox then starts it again. */
+  /** The task ends when the guest has shut down, and Proxmox then starts it again, unless the task has timed out. */
   async reboot({ uid, id }: Instance): Promise<void> {
     const vm = await this.find(await this.cluster.connect(), uid, id);
     if (!vm) throw new Error(`The VM ${id} is gone.`);
-    await vm.api.task('POST', `${pathOf(vm.now)}/status/reboot`);
+    const timeout = Math.max(SHUTDOWN_SECONDS, Number(property(vm.now.config.startup, 'down') ?? 0));
+    await vm.api.task('POST', `${pathOf(vm.now)}/status/reboot`, { timeout });
   }
 
   powerOn({ uid, id }: Instance): Promise<void> {
@@ -148,11 +137,11 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
   }
 
   async discover(id?: string): Promise<DiscoveredInstance[]> {
-    if (id !== undefined && !VM_ID.test(id)) return [];
     const session = await this.cluster.connect();
-    const all = id
-      ? [await this.inventory.read(session, Number(id))]
-      : (await this.inventory.survey(session, true)).vms;
+    const all =
+      id === undefined
+        ? (await this.inventory.survey(session, true)).vms
+        : [await this.inventory.read(session, id)];
     const vms = all.flatMap((vm) => (vm && vm.config.template !== '1' ? vm : []));
     await this.addresses.update(session.api, vms, true);
     return vms.map((vm) => ({
@@ -166,7 +155,7 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
   adopt({ id, uid, name }: AdoptRequest): Promise<void> {
     return this.inTurn(id, async () => {
       const session = await this.cluster.connect();
-      const vm = await this.inventory.read(session, Number(id));
+      const vm = await this.inventory.read(session, id);
       if (!vm) throw rejected(`Proxmox has no VM ${id}.`);
       const { config } = vm;
       if (vm.marks?.uid === uid && this.isOurs(vm.marks)) return;
@@ -190,7 +179,7 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
   release(uid: string, id: string): Promise<void> {
     return this.inTurn(id, async () => {
       const session = await this.cluster.connect();
-      const vm = await this.inventory.read(session, Number(id));
+      const vm = await this.inventory.read(session, id);
       if (vm?.marks?.uid !== uid || !this.isOurs(vm.marks)) return;
       await session.api.put(`${pathOf(vm)}/config`, {
         ...marking(undefined, vm.config),
@@ -213,9 +202,17 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
     const missing = await missingPrivileges(await this.cluster.endpoint(), this.settings);
     if (missing.length > 0) throw new Error(tokenLacks(missing));
     const survey = await this.survey();
+    const { isoStorage } = this.settings;
+    if (isoStorage && !survey.resources.some((each) => each.storage === isoStorage && holds(each, 'iso'))) {
+      throw new Error(
+        `The isoStorage ${isoStorage} does not exist, or its content does not include ISO images.`,
+      );
+    }
+    const outages = await this.cluster.checkEndpoints(survey.session);
     const { clusterName, members } = survey.session;
     const online = `${members.filter((member) => member.online).length} of ${members.length} nodes online`;
-    return `Proxmox ${clusterName}, with ${online}, and ${this.ownIn(survey).length} of this installation's instances`;
+    const summary = `Proxmox ${clusterName}, with ${online}, and ${this.ownIn(survey).length} of this installation's instances`;
+    return outages.length > 0 ? `${summary}. ${outages.join(' ')}` : summary;
   }
 
   private async survey(): Promise<Survey> {
@@ -237,7 +234,7 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
 
   /** Returns nothing if the ID is free, or has gone to another VM. */
   private async find(session: Session, uid: string, id: string): Promise<OwnVm | undefined> {
-    const vm = await this.inventory.read(session, Number(id));
+    const vm = await this.inventory.read(session, id);
     if (!vm) return undefined;
     const { marks, config } = vm;
     if (marks?.uid === uid && this.isOurs(marks)) return new OwnVm(session.api, { ...vm, marks });

@@ -81,6 +81,18 @@ describe('another node takes the calls', () => {
     ]);
   });
 
+  test('if the first refuses every token, as it does without its cluster service, and until it has recovered', async () => {
+    const other = await pve.proxyTo('pve2');
+    const driver = await pve.open({ otherEndpoints: [other.url] });
+    const refuses = () => ({ status: 401, body: '' });
+    const recover = pve.proxy.always(everything, refuses);
+    expect(await driver.list()).toEqual([]);
+    other.always(everything, refuses);
+    await expect(driver.list()).rejects.toThrow('refuses the token');
+    recover();
+    expect(await driver.list()).toEqual([]);
+  });
+
   test('at the address that the cluster has given for it', async () => {
     pve.cluster.node('pve3').ip = '192.0.2.3';
     serveAt(`https://192.0.2.3:${new URL(pve.proxy.url).port}`, serve(pve.cluster, 'pve3'));
@@ -89,6 +101,52 @@ describe('another node takes the calls', () => {
     await pve.destroy(instance);
     expect(await pve.traces('vm')).toEqual([]);
   });
+});
+
+describe('the diagnosis', () => {
+  const diagnose = async (settings: object) => (await pve.open(settings)).diagnose!();
+
+  test('finds an endpoint that would be of no use in an outage, and bears with a node that is down', async () => {
+    const { endpoint } = (await pve.elsewhere()) as { endpoint: string };
+    await expect(diagnose({ otherEndpoints: [endpoint] })).rejects.toThrow('different clusters');
+    const other = await pve.proxyTo('pve2');
+    other.always(everything, dropped);
+    await expect(diagnose({ otherEndpoints: [other.url] })).rejects.toThrow(other.url);
+    pve.cluster.node('pve2').online = false;
+    expect(await diagnose({ otherEndpoints: [other.url] })).toMatch(/2 of 3 nodes online.*Cannot reach/);
+  });
+
+  test('finds an isoStorage that is none, also for a token that may do everything', async () => {
+    pve.cluster.acl = { '/': Object.values(pve.cluster.acl).flat() };
+    for (const isoStorage of ['typo', 'ceph']) {
+      await expect(diagnose({ isoStorage })).rejects.toThrow(`The isoStorage ${isoStorage} does not exist`);
+    }
+    expect(await diagnose({ isoStorage: 'local' })).toContain('3 of 3 nodes online');
+  });
+});
+
+test.each(['legacy', 'qemu/100', '0100', '1e2'])(
+  'the adoption of %s, which is no ID, finds no VM and can be undone',
+  async (id) => {
+    const { uid } = pve.request('legacy');
+    const { config } = pve.addVm('legacy');
+    const before = { ...config };
+    expect([await pve.driver.discover!(id), await pve.driver.get(uid, id)]).toEqual([[], undefined]);
+    await expect(pve.driver.adopt!({ id, uid, name: 'legacy' })).rejects.toBeInstanceOf(PermanentError);
+    await pve.driver.release!(uid, id);
+    expect(config).toEqual(before);
+  },
+);
+
+test.each([
+  [100, {}],
+  [500, { startup: 'order=1,down=600' }],
+])('a guest that takes %i seconds to shut down for a reboot comes back', async (shutdownSeconds, config) => {
+  const instance = await pve.boot('slow');
+  Object.assign(pve.vm('slow').config, config);
+  pve.behave('slow', { shutdownSeconds });
+  await pve.driver.reboot!(instance);
+  expect([(await pve.read(instance)).state, await pve.boots('slow')]).toEqual(['running', 2]);
 });
 
 describe('a create', () => {

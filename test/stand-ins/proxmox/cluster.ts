@@ -83,6 +83,8 @@ export interface Behaviour {
   /** What QEMU prints as it fails to start. */
   qemuSays?: string;
   hasNoAgent?: boolean;
+  /** How long its guest takes to shut down for a reboot. */
+  shutdownSeconds?: number;
   /** Its storage cannot free its disks. */
   hasBusyDisks?: boolean;
 }

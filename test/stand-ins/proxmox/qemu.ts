@@ -243,6 +243,14 @@ export async function stop(cluster: Cluster, vm: Vm) {
   cluster.powerOff(vm);
 }
 
+/** When its time is up, it withdraws the request to start again, and the guest goes on shutting down. */
+export async function reboot(cluster: Cluster, vm: Vm, { timeout = '60' }: Parameters) {
+  const { shutdownSeconds = 0 } = cluster.behaviourOf(vm.config.name);
+  await stop(cluster, vm);
+  if (shutdownSeconds >= Number(timeout)) throw new Refusal('VM quit/powerdown failed - got timeout');
+  cluster.boot(vm);
+}
+
 export async function migrate(cluster: Cluster, vm: Vm, target: string) {
   checkLock(vm);
   const drives = drivesOf(vm).filter(([, drive]) => fileOf(drive) !== 'none');

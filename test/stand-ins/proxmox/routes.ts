@@ -299,9 +299,9 @@ export const ROUTES = [
       ? vmTask(call, 'hastop', (vm) => call.cluster.requestHaStop(vm))
       : vmTask(call, 'qmstop', (vm) => qemu.stop(call.cluster, vm)),
   ),
-  route(`POST ${VM}/status/reboot`, {}, (call) => {
+  route(`POST ${VM}/status/reboot`, { timeout: 'integer' }, (call) => {
     if (!vmAt(call, 'VM.PowerMgmt').startedAt) throw new Refusal(`VM ${call.at.vmid} not running`);
-    return vmTask(call, 'qmreboot', (vm) => qemu.stop(call.cluster, vm).then(() => call.cluster.boot(vm)));
+    return vmTask(call, 'qmreboot', (vm) => qemu.reboot(call.cluster, vm, call.given));
   }),
   route(`DELETE ${VM}`, { purge: 'boolean' }, (call) => {
     qemu.checkDestroy(vmAt(call, 'VM.Allocate'), call.given);
