@@ -401,13 +401,9 @@ describe('a destroy', () => {
         ({ method }) => method !== 'GET' && ++count === calls,
         (pass) => pass().then(dropped),
       );
-      wasCut = await pve
-        .destroy(instance)
-        .then(
-          () => false,
-          () => true,
-        )
-        .finally(end);
+      await pve.destroy(instance).catch(dropped).finally(end);
+      // A destroy can get past a lost answer, so its outcome does not show whether there are more calls.
+      wasCut = count >= calls;
       await eventually(async () => {
         for (const left of await pve.driver.list()) await pve.destroy(left);
         expect(await pve.traces('vm')).toEqual([]);
