@@ -100,8 +100,18 @@ export class Quotas {
   }
 }
 
-const covering = (quotas: Quota[] = [], { place }: Demand): Quota[] =>
-  quotas.filter((each) => includes(each, place));
+/** Two grants can add up to the providers of a pool that neither of their quotas would count. */
+function covering(quotas: Quota[] = [], { kind, name, place }: Demand): Quota[] {
+  const whole = quotas.filter((each) => includes(each, place));
+  const partial = quotas.find((each) =>
+    place.providers.some((provider) => includes(each, { ...place, providers: [provider] })),
+  );
+  if (whole.length > 0 || !partial) return whole;
+  throw new TenureError(
+    403,
+    `The quota of ${partial.of} cannot count the ${kind} ${name}, because it is for only some of its providers. Make a pool for each grant's providers.`,
+  );
+}
 
 async function admit(
   store: Store,

@@ -2,6 +2,7 @@ import pLimit from 'p-limit';
 import { SharedPoll } from '../../io/shared-poll';
 import { poolDemand } from '../../model/access/quota';
 import type { Quota } from '../../model/access/quota-schema';
+import { includes } from '../../model/access/scope';
 import { accessOf } from '../../model/cluster/managed/state';
 import { PAUSED } from '../../model/installation/pause';
 import { resourceVersionOf } from '../../model/manifests/resource-version';
@@ -50,7 +51,8 @@ export class NodeGroups {
   increase(name: string, delta: number): Promise<void> {
     return this.changing(name, (pool) => {
       const demand = { ...poolDemand(pool), machines: pool.spec.replicas + delta };
-      return this.backend.quotas.within(this.quotas(), demand, () => this.scale(pool, delta));
+      const quotas = this.quotas().filter((each) => includes(each, demand.place));
+      return this.backend.quotas.within(quotas, demand, () => this.scale(pool, delta));
     });
   }
 

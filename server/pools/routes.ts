@@ -5,7 +5,7 @@ import { rolloutActions } from '../../model/kinds/operations';
 import { applyPoolChange, type OwnerChange } from '../../model/kinds/owner-changes';
 import { madeAgain } from '../../model/manifests/assumptions';
 import { mapping } from '../../model/manifests/fields';
-import { historyOf } from '../../model/pool/history';
+import { historyOf, revisionToRestore } from '../../model/pool/history';
 import { providersOf, templatesOf } from '../../model/pool/placements';
 import { outdatedUnder } from '../../model/pool/rollback';
 import { type Pool, pool, poolManifest, poolRevision, replicas } from '../../model/pool/schema';
@@ -73,8 +73,11 @@ export function poolRoutes(services: Services): void {
     };
     await assertControlPlaneStays(backend, record, request);
     if (asked.action === 'reboot') await assertPoolCanReboot(backend, platforms, record);
-    if (request.action !== 'scale') return pools.change(name, request);
-    const demand = { ...poolDemand(record), machines: request.replicas };
+    // An undo can move the pool to providers that have another quota.
+    const past = request.action === 'undo' && revisionToRestore(record, request.toRevision);
+    const after = request.action === 'scale' ? { replicas: request.replicas } : past && templatesOf(past);
+    if (!after) return pools.change(name, request);
+    const demand = poolDemand({ ...record, spec: { ...record.spec, ...after } });
     return backend.quotas.within(grant.quotas, demand, () => pools.change(name, request));
   }
 

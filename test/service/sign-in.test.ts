@@ -34,7 +34,11 @@ describeUnlessMissing(CHROMIUM_MISSING, 'single sign-on', () => {
           issuer: provider.url,
           audience: JOB.aud,
           name: 'ci',
-          grants: [{ claims: { sub: 'repo:corp/fleet:*' }, role: 'admin' }],
+          grants: [
+            { claims: { sub: 'repo:corp/fleet:*' }, role: 'admin' },
+            { claims: { sub: 'both' }, role: 'admin', providers: ['blue'], quota: { machines: 0 } },
+            { claims: { sub: 'both' }, role: 'admin', providers: ['green'], quota: { machines: 1 } },
+          ],
         },
       ],
       ...more,
@@ -193,6 +197,18 @@ describeUnlessMissing(CHROMIUM_MISSING, 'single sign-on', () => {
       groups: ['platform'],
     });
     await expect(as(ofAFork).caller()).rejects.toMatchObject(refusal(403, 'no grant'));
+  });
+
+  test('two grants give no way past their quotas, by a pool on both providers or by an undo', async () => {
+    const { pools } = as(provider.tokenFor({ ...JOB, sub: 'both' }));
+    const on = (team: string, replicas: number, more = {}) =>
+      poolManifest('moving', { replicas, template: onOne({ provider: team }), ...more });
+    const zones = [{ name: 'a' }, { name: 'b', provider: 'green' }];
+    await expect(pools.put(on('blue', 9, { zones }))).rejects.toMatchObject(refusal(403, 'cannot count'));
+    await pools.put(on('blue', 0));
+    await pools.put(on('green', 1));
+    await expect(pools.undo('moving')).rejects.toMatchObject(refusal(403, 'is 0 machines'));
+    await pools.delete('moving');
   });
 
   const admin = { groups: ['platform'] };
