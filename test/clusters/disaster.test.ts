@@ -90,4 +90,30 @@ describeLong(LAB_MISSING, 'a cluster that was made by hand', () => {
       expect.objectContaining({ version: OLDER }),
     );
   });
+
+  test('loses all three control-plane hosts, and is restored with its data, its settings and its worker', async () => {
+    const { site, hosts } = lab;
+    const [worker] = await site.listed(1, { pool: 'apps' });
+    await kubectl('create configmap before');
+    await site.tenure.clusters.snapshot('prod');
+    await kubectl('create configmap after');
+    const revision = Number((await read('configmap after')).metadata.resourceVersion);
+    await Promise.all([...hosts.values()].slice(0, 3).map((host) => host.powerOff()));
+
+    const restored = await site.cli('restore', 'cluster', 'prod', '--assume-off', '--yes', '--wait');
+    expect(restored).toMatchObject({ status: 0, stdout: expect.stringContaining('cluster/prod restored') });
+    await site.tenure.pools.waitUntilSettled('control');
+
+    const { items, metadata } = JSON.parse(await kubectl('get --raw /api/v1/namespaces/default/configmaps'));
+    const names = items.map((each: Json) => each.metadata.name);
+    expect(names).toEqual(['before', 'kube-root-ca.crt', 'made-by-hand']);
+    expect(Number(metadata.resourceVersion)).toBeGreaterThan(revision);
+    const uids = (await machines()).map(([uid]) => uid);
+    expect(uids).toContain(worker!.metadata.uid);
+    const nodes = (await read('nodes')).items.map((node: Json) => node.metadata.labels['tenure/uid']);
+    expect(nodes.sort()).toEqual(uids.sort());
+    for (const host of [...hosts.values()].slice(4)) {
+      expect(await host.run("pgrep -af '^/opt/.*/kube-apiserver'")).toMatch(/--event-ttl=2h/);
+    }
+  });
 });
