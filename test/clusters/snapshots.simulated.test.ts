@@ -21,8 +21,13 @@ async function pass(ms: number) {
 
 async function metric(name: string) {
   const headers = { authorization: `Bearer ${ADMIN_TOKEN}` };
-  const { body } = await request(`${current().world.tenure.url}/metrics`, { headers, signal: AbortSignal.timeout(10_000) });
-  return Number(new RegExp(`^tenure_cluster_${name}\\{cluster="prod"\\} (.*)`, 'm').exec(await body.text())![1]);
+  const { body } = await request(`${current().world.tenure.url}/metrics`, {
+    headers,
+    signal: AbortSignal.timeout(10_000),
+  });
+  return Number(
+    new RegExp(`^tenure_cluster_${name}\\{cluster="prod"\\} (.*)`, 'm').exec(await body.text())![1],
+  );
 }
 
 test('a cluster takes a snapshot a day after the last, unless that is turned off', async () => {
@@ -42,7 +47,9 @@ test('a schedule has its time zone, and a store must be one of the configuration
   const lab = current();
   await lab.found({ snapshots: { schedule: '30 3 * * *', timeZone: 'Asia/Tokyo' } });
   expect((await lab.status()).nextSnapshotAt).toMatch(/T18:30:00/);
-  await expect(lab.applyCluster({ snapshots: { store: 'nowhere' } })).rejects.toThrow(`which are ${OTHER_STORE}`);
+  await expect(lab.applyCluster({ snapshots: { store: 'nowhere' } })).rejects.toThrow(
+    `which are ${OTHER_STORE}`,
+  );
   await expect(lab.applyCluster({ snapshots: { schedule: 'daily' } })).rejects.toThrow('cron schedule');
 });
 
@@ -53,14 +60,24 @@ test('a store that fails shows in the status and the metrics, and costs no good 
   filesInMemory.set(FULL, '');
   await pass(DAY + 2 * HOUR);
   const due = new Date(Date.parse(good.time) + DAY).toISOString();
-  expect(await lab.status()).toMatchObject({ snapshotError: expect.stringContaining('ENOSPC'), snapshotMissedAt: due });
-  expect([await metric('snapshot_failed'), (await metric('snapshot_overdue_seconds')) > 3_600]).toEqual([1, true]);
+  expect(await lab.status()).toMatchObject({
+    snapshotError: expect.stringContaining('ENOSPC'),
+    snapshotMissedAt: due,
+  });
+  expect([await metric('snapshot_failed'), (await metric('snapshot_overdue_seconds')) > 3_600]).toEqual([
+    1,
+    true,
+  ]);
   expect(await listed()).toMatchObject([{ time: good.time }]);
 
   filesInMemory.delete(FULL);
   await pass(2 * HOUR);
   const { snapshotError, snapshotMissedAt } = await lab.status();
-  expect([snapshotError, snapshotMissedAt, await metric('snapshot_failed')]).toEqual([undefined, undefined, 0]);
+  expect([snapshotError, snapshotMissedAt, await metric('snapshot_failed')]).toEqual([
+    undefined,
+    undefined,
+    0,
+  ]);
   expect(await listed()).toMatchObject([{ reason: 'schedule' }]);
 });
 

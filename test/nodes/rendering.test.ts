@@ -298,12 +298,14 @@ describe('RKE2 and k3s', () => {
       return (await distributionOf(cluster).join(joining, api)).files[0]!.content;
     }
 
-    test('that has joined can restore a snapshot by the command in the docs', async () => {
-      const page = readFileSync(join(__dirname, '../../docs/how-to/restore-a-cluster.md'), 'utf8');
-      const flags = /rke2 server (--cluster-reset[^`\n]*)/.exec(page)![1]!.split(' ');
-      const config = await configBeside([], {});
-      expect(() => startServer(distribution, config, ['--cluster-reset'])).toThrow('server URL is set');
-      expect(() => startServer(distribution, config, flags)).not.toThrow();
+    test('that restores the cluster has no server URL, with which it would refuse', async () => {
+      const cluster = { distribution, serverToken: reference } as never;
+      const restoring = request({ roles: ['control-plane', 'etcd'], cluster, restores: { revision: 1 } });
+      const { files, script } = await rancherJoin(restoring, true);
+      const flags = / server (--cluster-reset.*)/.exec(script)![1]!.split(' ');
+      const joined = await configBeside([], {});
+      expect(() => startServer(distribution, joined, flags)).toThrow('server URL is set');
+      expect(() => startServer(distribution, files[0]!.content, flags)).not.toThrow();
     });
 
     test("inherits the cluster's own settings, but none that was removed from serverConfig", async () => {

@@ -111,6 +111,8 @@ const OPERATIONS: Record<string, Operation> = {
   deleteCluster: { role: 'admin' },
   issueKubeconfig: { role: 'admin' },
   snapshotCluster: { role: 'admin' },
+  restoreCluster: { role: 'admin', body: () => ({}) },
+  cancelRestore: { role: 'admin' },
   releaseHost: { role: 'admin' },
   listSnapshots: { role: 'read-only' },
   downloadSnapshot: { role: 'admin' },
