@@ -88,7 +88,13 @@ describe.each(DISTRIBUTIONS)('a managed cluster of %s', (distribution) => {
     kernel.skipsQuietTime = true;
     await kernel.sleep(269 * DAY);
     expect(uidsOf(lab.machinesOf('control'))).toEqual(servers);
-    await kernel.sleep(10 * DAY);
+    await kernel.sleep(2 * DAY);
+    // The moments that are played between strides of quiet time go to the daily snapshot.
+    kernel.changed();
+    kernel.skipsQuietTime = false;
+    await kernel.sleep(30_000);
+    kernel.skipsQuietTime = true;
+    await kernel.sleep(8 * DAY);
 
     expect(uidsOf(lab.machinesOf('control')).filter((uid) => !servers.includes(uid))).toHaveLength(3);
     expect(lab.plane.etcd.members.map(({ uid }) => uid)).toEqual(uidsOf(lab.machinesOf('control')));

@@ -53,16 +53,21 @@ export function planCluster(
   if (cluster.snapshotRequests !== managed.snapshotsServed) actions.push({ type: 'takeSnapshot' });
   if (isLost(inventory)) return actions;
   if (!managed.isSetUp) actions.push({ type: 'setUp' });
-  else if (isSnapshotDue(cluster, now)) actions.push({ type: 'takeScheduledSnapshot' });
   if (addonsDigest && managed.addons !== addonsDigest) actions.push({ type: 'applyAddons' });
   if (!managed.controlPlaneComplete && isControlPlaneComplete(inventory)) {
     actions.push({ type: 'admitWorkers' });
   }
-  if (isRestoring(cluster)) return actions;
+  if (!isRestoring(cluster)) actions.push(...machineActions(inventory, now));
+  // This comes last, because a snapshot that takes longer than its interval is always due.
+  if (managed.isSetUp && isSnapshotDue(cluster, now)) actions.push({ type: 'takeScheduledSnapshot' });
+  return actions;
+}
+
+function machineActions(inventory: ClusterInventory, now: number): ClusterAction[] {
   const enrolment = enrolmentActions(inventory);
-  if (enrolment.length > 0) return [...actions, ...enrolment];
+  if (enrolment.length > 0) return enrolment;
   const upgrade = upgradeActions(inventory, now);
-  return [...actions, ...(upgrade.length > 0 ? upgrade : renewalActions(inventory, now))];
+  return upgrade.length > 0 ? upgrade : renewalActions(inventory, now);
 }
 
 function beforeFounding(inventory: ClusterInventory): ClusterAction[] {
