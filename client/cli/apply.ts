@@ -1,6 +1,7 @@
 import type { Resource } from '../../model/kinds';
 import { wordOf } from '../../model/kinds/names';
 import { asNew, labelOf, type SourcedManifest } from '../../model/manifests';
+import { CLAIM } from '../../model/manifests/objects';
 import { effectsSentence, NO_EFFECTS } from '../../model/manifests/preview';
 import { TenureError } from '../../model/problem';
 import { count } from '../../model/text';
@@ -74,7 +75,7 @@ export async function diff(
   options: PruneOptions,
 ): Promise<boolean> {
   let differs = false;
-  const checked = await checkAll(tenure, manifests);
+  const checked = (await checkAll(tenure, manifests)).map(withoutClaim);
   for (const { source, preview } of checked) {
     if (!preview || preview.outcome === 'unchanged') continue;
     differs = true;
@@ -90,6 +91,16 @@ export async function diff(
   summarize({ dryRun: true, differs, destroy: destroyedBy(checked) + destroyedWith(pruned) });
   reportPlan(checked, pruned);
   return differs;
+}
+
+/** No file has the controller's claim, so an object that it has delivered would differ for ever. */
+function withoutClaim(checked: Checked): Checked {
+  const { source, preview } = checked;
+  if (!source.isObject || preview?.outcome !== 'configured') return checked;
+  const changes = preview.changes.filter(({ path }) => path !== `metadata.annotations.${CLAIM}`);
+  const isOnlyClaim = changes.length === 0 && preview.changes.length > 0;
+  const rest = isOnlyClaim ? ({ outcome: 'unchanged', edit: 0 } as const) : {};
+  return { ...checked, preview: { ...preview, changes, ...rest } };
 }
 
 function itemOf({ source: { manifest }, uid, preview }: Checked): ReportItem {

@@ -2,10 +2,8 @@
 // request as the spec, so they are true wherever the controller is killed, and they outlive the cluster.
 import { z } from 'zod';
 import type { Resource } from '../../model/kinds';
-import { GROUP } from '../../model/manifests/objects';
+import { CLAIM } from '../../model/manifests/objects';
 import type { TenureObject } from './objects';
-
-const CLAIM = `${GROUP}/owner`;
 
 const claim = z.object({
   cluster: z.string(),

@@ -34,6 +34,8 @@ export interface SourcedManifest {
   pool?: string;
   /** Set if it may create its resource, and may not change one that exists. */
   asNew?: boolean;
+  /** Set if the document is a custom resource, as the controller takes it. */
+  isObject?: boolean;
 }
 
 /** Unties a manifest from the resource from which it was exported. */
@@ -78,6 +80,7 @@ export async function manifestsIn(given: SourceDocument[], source: string): Prom
         manifest,
         pool,
         uid: uidIn(manifest.metadata),
+        ...(value !== written && { isObject: true }),
       });
     });
     faults.push(...errors.map((error) => `${origin}: ${describeFieldError(error)}`));

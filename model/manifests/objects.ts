@@ -3,10 +3,16 @@ import { isMapping } from './difference';
 
 export const GROUP = 'tenure.internal';
 export const OBJECT_API_VERSION = `${GROUP}/v1`;
+/** The annotation in which the controller notes which object owns a resource. */
+export const CLAIM = `${GROUP}/owner`;
 
 /** The labels and annotations with which delivery tools keep track of an object. kubectl's holds a copy of the spec. */
 const BOOKKEEPING =
   /^([^/]*\.)?(tenure\.internal|(kubectl|config|applyset)\.kubernetes\.io|helm\.sh|argoproj\.io|fluxcd\.io)\//;
+
+/** Helm adds this to all that it installs, and `helm template` does not. */
+const isHelms = (key: string, value: unknown): boolean =>
+  key === 'app.kubernetes.io/managed-by' && value === 'Helm';
 
 /** The fields of an object's metadata that mean something only in its cluster. */
 const OF_THE_CLUSTER = [
@@ -37,7 +43,9 @@ export function asManifest(document: unknown): unknown {
   const metadata = without(document.metadata, (field) => OF_THE_CLUSTER.includes(field)) ?? {};
   for (const field of ['labels', 'annotations']) {
     const given = metadata[field] ?? {};
-    if (isMapping(given)) metadata[field] = without(given, (key) => BOOKKEEPING.test(key));
+    if (isMapping(given)) {
+      metadata[field] = without(given, (key) => BOOKKEEPING.test(key) || isHelms(key, given[key]));
+    }
   }
   return { ...manifest, metadata };
 }

@@ -44,7 +44,11 @@ describe('tenure apply', () => {
       uid: 'of-the-object',
       resourceVersion: '7',
       generation: 2,
-      labels: { team: 'blue', 'kustomize.toolkit.fluxcd.io/name': 'fleet' },
+      labels: {
+        team: 'blue',
+        'kustomize.toolkit.fluxcd.io/name': 'fleet',
+        'app.kubernetes.io/managed-by': 'Helm',
+      },
       annotations: { 'tenure.internal/on-delete': 'delete' },
     });
     const [{ apiVersion, metadata }] = await manifestsOf(exported);
