@@ -68,12 +68,13 @@ export async function complete(program: Command, given: string[]): Promise<void>
   const words = given.flatMap((word, at) =>
     word === '=' && given[at - 1]?.startsWith('--') ? (at === given.length - 1 ? '' : []) : word,
   );
-  const typed = words.pop() ?? '';
-  const finding = candidatesFor(parse(program, words), typed);
+  // zsh and fish leave it one word, and replace all of that.
+  const [, flag, typed = ''] = /^(?:(--[\w-]+)=)?(.*)$/s.exec(words.pop() ?? '')!;
+  const finding = candidatesFor(parse(program, flag ? [...words, flag] : words), typed);
   // A shell puts a candidate into the command line as it is, so one from a platform must hold nothing that it would run.
-  const items = [...new Set(await finding.catch(() => []))].filter(
-    (each) => each.startsWith(typed) && /^[\w./@+:-]+$/.test(each),
-  );
+  const items = [...new Set(await finding.catch(() => []))]
+    .filter((each) => each.startsWith(typed) && /^[\w./@+:-]+$/.test(each))
+    .map((each) => (flag ? `${flag}=${each}` : each));
   await answer({ items }, () => items);
 }
 

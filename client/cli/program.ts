@@ -29,13 +29,14 @@ export function createProgram(version: string): Command {
 /** Runs the command that this process's arguments name, and sets its exit code. */
 export function runCommand(version: string): Promise<void> {
   return invoke(async () => {
+    const program = createProgram(version);
     try {
-      await createProgram(version).parseAsync();
+      await program.parseAsync();
       await printReport();
     } catch (error) {
       if (error instanceof CommanderError) {
         process.exitCode = error.exitCode === 0 ? 0 : 2;
-        return;
+        return error.exitCode === 0 ? undefined : reportMisuse(program, error);
       }
       printError(messageOf(error));
       if (error instanceof TenureError && error.status === 401 && invocation().hasSession) {
@@ -45,4 +46,13 @@ export function runCommand(version: string): Promise<void> {
       await printReport(error);
     }
   });
+}
+
+/** Commander has printed its refusal, before the hook that takes up `--output` has run. */
+async function reportMisuse(program: Command, { code, message }: CommanderError): Promise<void> {
+  const { output } = program.opts<{ output?: string }>();
+  if ((output !== 'json' && output !== 'yaml') || program.args[0] === 'get') return;
+  invocation().format = output;
+  const cause = code === 'commander.help' ? 'Name a command.' : message.replace(/^error: /, '');
+  await printReport(new TenureError(400, cause));
 }

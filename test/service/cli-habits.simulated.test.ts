@@ -88,6 +88,19 @@ describe('contexts', () => {
     expect((await tenure('get pools --context moved', meantForAnother)).stderr).toContain('not signed in');
   });
 
+  test.each(['{}', 'null', '{ "URL": "http://127.0.0.1:1" }', '{ "url": "" }'])(
+    'a context whose file is %s reaches no installation, and can be deleted',
+    async (text) => {
+      world.site.write('config/tenure/contexts/damaged.json', text);
+      const refused = await tenure('pause --context damaged');
+      expect((await tenure('context delete damaged')).status).toBe(0);
+      expect(refused).toMatchObject({
+        status: 2,
+        stderr: expect.stringContaining('neither a url nor a config'),
+      });
+    },
+  );
+
   test('TENURE_TOKEN_FILE stands for TENURE_TOKEN', async () => {
     const env = { TENURE_URL: world.site.url, TENURE_TOKEN_FILE: world.site.write('token', `${TOKEN}\n`) };
     expect((await tenure('get providers', env)).status).toBe(0);
@@ -143,6 +156,35 @@ describe('-o json', () => {
     expect(await json('apply -f web.yaml')).toEqual({ installation, dryRun: false, destroy: 2, items });
   });
 
+  test("diff finds no difference in an object that the controller has delivered, and still finds a person's", async () => {
+    const { site } = world;
+    const manifest = pool('delivered', 0);
+    const annotations = { 'tenure.internal/owner': '{}' };
+    await site.tenure.pools.put({ ...manifest, metadata: { ...manifest.metadata, annotations } } as never);
+    const diffOf = (written: object) => {
+      site.write('delivered.yaml', stringify({ ...written, apiVersion: 'tenure.internal/v1' }));
+      return json('diff -f delivered.yaml');
+    };
+    expect(await diffOf(manifest)).toMatchObject({
+      differs: false,
+      items: [{ outcome: 'unchanged', changes: [] }],
+    });
+    expect(await diffOf(pool('delivered', 1))).toMatchObject({
+      differs: true,
+      items: [{ changes: [{ path: 'spec.replicas' }] }],
+    });
+  });
+
+  test.each([
+    ['apply -f web.yaml --prnue', "unknown option '--prnue'"],
+    ['scale pool web', "required option '--replicas"],
+  ])('the wrong command line "%s" is reported as an error', async (line, words) => {
+    expect(await json(line)).toEqual({
+      items: [],
+      error: { status: 400, message: expect.stringContaining(words) },
+    });
+  });
+
   test('the other commands print one document, whatever they say meanwhile', async () => {
     const { site } = world;
     site.write('few.yaml', stringify([pool('few', 0), manifest('one', onOne())]));
@@ -189,6 +231,7 @@ test.each([
   ['scale --context lab pool named-', ['named-too']],
   ['--context = lab describe pool/named-', ['pool/named-too']],
   ['get machines --context=lab --provider o', ['one']],
+  ['get machines --context=l', ['--context=lab']],
   ['wait machine x --for Dele', ['Deleting', 'Deleted']],
   ['apply --max', ['--max-destroy']],
   ['context use l', ['lab']],

@@ -30,12 +30,20 @@ export function contextFile(name: string): string {
 export function findContext(name: string): NamedContext | undefined {
   const file = contextFile(name);
   const text = unlessMissing(() => readFileSync(file, 'utf8'));
+  if (text === undefined) return undefined;
+  const damaged = (fault: string): TenureError =>
+    new TenureError(400, `${file} ${fault}. Remove it with tenure context delete ${name}.`);
+  let context: NamedContext;
   try {
-    return text === undefined ? undefined : { ...(JSON.parse(text) as Context), name };
+    context = { ...(JSON.parse(text.trim()) as Context), name };
   } catch {
     // The parser's message would quote the file, which may hold a token.
-    throw new TenureError(400, `${file} is not JSON. Remove it with tenure context delete ${name}.`);
+    throw damaged('is not JSON');
   }
+  // Otherwise the command would go to whichever installation runs on this computer.
+  const place: unknown = context.url ?? context.config;
+  if (!place || typeof place !== 'string') throw damaged('has neither a url nor a config');
+  return context;
 }
 
 export function readContext(name: string): NamedContext {
