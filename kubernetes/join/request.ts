@@ -50,12 +50,22 @@ export function kubeletLabels({ uid, node }: JoinRequest): string[] {
     .map(([key, value]) => `${key}=${value}`);
 }
 
+/** Whether Tenure has the kubelet ask for one. It leaves alone a kubelet whose arguments say where its certificate is from. */
+export function asksForServingCertificate({ node, cluster }: JoinRequest): boolean {
+  const given = node?.kubeletArgs ?? {};
+  return (
+    approvesServingCertificates(cluster) &&
+    !('rotate-server-certificates' in given || 'tls-cert-file' in given)
+  );
+}
+
 /** The kubelet's arguments beyond its labels. RKE2 and k3s tell it of a cloud controller, and give it a serving certificate, themselves. */
-export function kubeletArguments({ node, cluster }: JoinRequest): [name: string, value: string][] {
+export function kubeletArguments(request: JoinRequest): [name: string, value: string][] {
+  const { node, cluster } = request;
   const own = cluster.distribution === 'kubeadm' && {
     ...(cluster.cloudProvider && { 'cloud-provider': 'external' }),
     // The same setting in the cluster's KubeletConfiguration would also reach the hosts that are not Tenure's.
-    ...(approvesServingCertificates(cluster) && { 'rotate-server-certificates': true }),
+    ...(asksForServingCertificate(request) && { 'rotate-server-certificates': true }),
   };
   return Object.entries({ ...own, ...node?.kubeletArgs }).map(([name, value]) => [name, String(value)]);
 }

@@ -6,15 +6,18 @@ import { writeFileCommand } from '../join/render';
 import { type JoinRequest, toYaml } from '../join/request';
 import { forgetCrashes, waitWhile } from '../join/systemd';
 import { apiVersionFor, DNS_VERSION_LABEL, DNS_VERSION_PLACEHOLDER } from './config';
+import { interimCertificate } from './serving-certificate';
 
 export const CONFIG_FILE = '/etc/kubernetes/tenure-join.yaml';
 
 /** The script that runs `kubeadm init` or `kubeadm join` with the configuration in {@link CONFIG_FILE}. */
-export function kubeadmScript(command: 'init' | 'join', { cluster, roles, version }: JoinRequest): string {
+export function kubeadmScript(command: 'init' | 'join', request: JoinRequest): string {
+  const { cluster, roles, version } = request;
   const isManagedServer = isManaged(cluster) && isServer(roles);
   return [
     ...(isManaged(cluster) ? requireVersion(version) : []),
     ...(isManagedServer ? labelDnsVersion(version) : []),
+    ...interimCertificate(request, CONFIG_FILE),
     'systemctl enable kubelet',
     ...forgetCrashes('kubelet'),
     // kubeadm would wait four minutes for a kubelet that cannot start, and then not say why.

@@ -121,8 +121,10 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'the tutorial, on e
     expect((firstNode = await appIsRunning())).toMatch(/^workers-/);
   });
 
-  test('each kubelet serves with a certificate that Tenure has approved', async () => {
-    for (const { metadata } of await site.tenure.machines.list({ cluster: 'demo' })) {
+  test('each kubelet gets a certificate that Tenure has approved, and serves', async () => {
+    const machines = await site.tenure.machines.list({ cluster: 'demo' });
+    expect(machines).not.toEqual([]);
+    for (const { metadata } of machines) {
       await eventually(async () => {
         const { items } = JSON.parse(await kubectl('get certificatesigningrequests -o json'));
         expect(items).toContainEqual(
@@ -138,7 +140,6 @@ describeUnlessMissing(LIBVIRT_MISSING || KUBERNETES_MISSING, 'the tutorial, on e
           }),
         );
       });
-      // A kubelet that has asked for a certificate accepts no connection until it has one.
       expect(await kubectl(`get --raw /api/v1/nodes/${metadata.name}/proxy/healthz`)).toBe('ok');
     }
   });

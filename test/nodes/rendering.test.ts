@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { createHash, X509Certificate } from 'node:crypto';
+import { createHash, createPrivateKey, X509Certificate } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
@@ -17,6 +17,7 @@ import { handoverOf, prepareJoin } from '../../kubernetes/join/prepare';
 import { render, userDataFault } from '../../kubernetes/join/render';
 import type { JoinRequest } from '../../kubernetes/join/request';
 import { kubeadmJoin } from '../../kubernetes/kubeadm/join';
+import { interimCertificate } from '../../kubernetes/kubeadm/serving-certificate';
 import { rancherJoin } from '../../kubernetes/rancher/join';
 import { settingsIn } from '../../kubernetes/rancher/server-settings';
 import { ssh } from '../../providers/ssh';
@@ -353,6 +354,7 @@ describe('RKE2 and k3s', () => {
     [{ endpoint: { host: 'api.example' } }, {}, ['true']],
     [{ endpoint: { host: 'api.example' }, servingCertificates: 'ignore' }, {}, []],
     [{ endpoint: { host: 'api.example' } }, { 'rotate-server-certificates': false }, ['false']],
+    [{ endpoint: { host: 'api.example' } }, { 'tls-cert-file': '/etc/own.crt' }, []],
     [{}, {}, []],
   ])(
     'a kubelet of the cluster %j, with %j, asks for a serving certificate: %j',
@@ -363,6 +365,37 @@ describe('RKE2 and k3s', () => {
       expect(
         flags.filter(({ name }) => name === 'rotate-server-certificates').map(({ value }) => value),
       ).toEqual(values);
+    },
+  );
+
+  test.each(['v1.30.9', 'v1.34.3'])(
+    'a kubelet of %s can serve while its request is pending, or else does not ask',
+    async (version) => {
+      const [folder, file] = [join(dir, version), join(dir, `${version}.yaml`)];
+      const asking = request({
+        version,
+        cluster: { distribution: 'kubeadm', endpoint: { host: 'api.example' } } as never,
+        node: { kubeletArgs: { 'fail-swap-on': true, 'cert-dir': folder } },
+      });
+      const { files, script } = await kubeadmJoin(asking);
+      const { path, content } = files[0]!;
+      expect(script.split('systemctl enable kubelet')[0]).toContain(
+        interimCertificate(asking, path).join('\n'),
+      );
+      const configAfter = (first: string) => {
+        writeFileSync(file, content);
+        execFileSync('sh', ['-euc', [first, ...interimCertificate(asking, file)].join('\n')]);
+        return readFileSync(file, 'utf8');
+      };
+
+      expect(configAfter('')).toBe(content);
+      const [cert, key] = ['crt', 'key'].map((ending) => readFileSync(`${folder}/kubelet-server.${ending}`));
+      const certificate = new X509Certificate(cert!);
+      expect(certificate.checkPrivateKey(createPrivateKey(key!))).toBe(true);
+      expect(certificate.subject).not.toContain('system:node');
+      expect(configAfter('openssl() { return 127; }')).toBe(
+        content.replace(/(rotate-server-certificates[^]*?)"true"/, '$1"false"'),
+      );
     },
   );
 
