@@ -7,6 +7,7 @@ import type { ReceiverStatus } from '../model/notifications/schema';
 import type { FailedMachine, NotificationBatch, Outbox } from '../model/stored/notifications';
 import { outboxChanged } from '../workflows/messages/definitions';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
+import { retentionMsOf } from './retention';
 import { sagas } from './stored/definitions';
 import { notificationBatch, notifier } from './stored/notifications';
 import { ONCE, REPLACE, StoredWorkflows } from './stored/workflows';
@@ -14,6 +15,8 @@ import { allVisible } from './visibility';
 
 /** A new receiver gets its outbox within this time, and also hears of the failures in between. */
 const STARTED_WITHIN_MS = 5_000;
+
+const RENEWALS_A_RETENTION = 4;
 
 /** Each receiver's outbox, and the batches of notifications that wait in it. */
 export class NotificationStore {
@@ -66,6 +69,21 @@ export class NotificationStore {
   /** Returns false if an earlier attempt has written this number, whose batch then stays. */
   writeBatch({ uid }: Outbox, number: number, batch: NotificationBatch): Promise<boolean> {
     return this.batches.start([uid, number], batch, ONCE);
+  }
+
+  /**
+   * A batch is a closed workflow, which Temporal removes after its retention, and that may be shorter than a receiver's
+   * outage. This writes the waiting ones again that have used up a part of it, and returns when that is next due.
+   */
+  async renewWaiting({ uid, delivery, next }: Outbox): Promise<number> {
+    const [began, everyMs] = [this.clock.now(), (await retentionMsOf(this.client)) / RENEWALS_A_RETENTION];
+    for (let number = delivery.next; number < next; number++) {
+      const batch = await this.batches.latest(uid, number);
+      if (batch && began - batch.run.startTime.getTime() >= everyMs) {
+        await this.batches.start([uid, number], batch.state);
+      }
+    }
+    return began + everyMs;
   }
 
   /** The machines that had failed, and whose deletes have begun since this time. It lags a moment. */

@@ -29,6 +29,7 @@ interface Parcel extends Pick<Delivery, 'next' | 'total'> {
 export class Sender {
   private parcel?: Parcel;
   private retry?: { at: number; settings: ReceiverSettings };
+  private renewAt = 0;
   private readonly backoff = new Backoff(RETRIES);
 
   constructor(
@@ -53,13 +54,15 @@ export class Sender {
 
   async deliver(settings: ReceiverSettings): Promise<void> {
     const { name, delivery } = this.outbox.state;
-    const { log } = this.dependencies;
+    const { log, store } = this.dependencies;
     const parcel = (this.parcel ??= await this.pack(settings));
     const isEmpty = parcel.unsent.size === 0;
     try {
       if (!isEmpty) await this.send(parcel.unsent, settings);
     } catch (error) {
-      return this.noteFailure(error, settings);
+      await this.noteFailure(error, settings);
+      if (this.now >= this.renewAt) this.renewAt = await store.notifications.renewWaiting(this.outbox.state);
+      return;
     }
     const last = isEmpty ? delivery.last : { at: this.now, streak: this.streakAfter(delivery) };
     await this.outbox.noteDelivery({ next: parcel.next, total: parcel.total, last });

@@ -8,6 +8,7 @@ import { isOwnerKind } from '../../model/kinds/owner';
 import { name as validName } from '../../model/manifests/fields';
 import type { AuditEntry } from '../../model/stored/audit';
 import type { Place } from '../../model/stored/events';
+import { retentionMsOf } from '../retention';
 import * as definitions from '../stored/definitions';
 import { plainDefinition } from '../stored/plain';
 import { StoredWorkflows } from '../stored/workflows';
@@ -74,8 +75,7 @@ export class AuditStore {
   }
 
   private async retainedSince(): Promise<number> {
-    const { namespace } = this.client.options;
-    const { config } = await this.client.workflowService.describeNamespace({ namespace });
-    return this.clock.now() - Number(config!.workflowExecutionRetentionTtl!.seconds) * 1_000;
+    const retentionMs = await retentionMsOf(this.client);
+    return this.clock.now() - retentionMs;
   }
 }

@@ -1,4 +1,5 @@
-import { DAY, kernel, MINUTE } from '../simulation/kernel';
+import { DAY, HOUR, kernel, MINUTE } from '../simulation/kernel';
+import type { Connection } from '../simulation/temporal/client';
 import { type Receiver, startReceiver } from '../support/receiver';
 import { eventually, until } from '../support/waiting';
 import { onOne, withOpenNebula } from '../support/with-opennebula';
@@ -93,6 +94,23 @@ test('after an outage of a day, with a crash and a terminated workflow in it, al
     [FAILED, second.metadata.uid],
   ]);
   expect(oncall.messages[0].id).toBe(oncall.requests[0]!.headers['webhook-id']);
+});
+
+test("an outage that outlasts Temporal's retention loses nothing, also across a restart", async () => {
+  const { site } = world;
+  await (site.temporal.connection as unknown as Connection).call(
+    ({ settings }) => (settings.retentionMs = DAY),
+  );
+  oncall.outage = unavailable;
+  await configure({ oncall: {} }).start();
+  await site.deleted(await fail('web'));
+  await eventually(async () => expect(await statusOf('oncall')).toMatchObject({ waiting: 2 }));
+  // Nothing runs during a stride, so one long skip would be an outage of Tenure's.
+  for (let hours = 0; hours < 48; hours += 6) await skip(6 * HOUR);
+  await site.restart('SIGKILL');
+  oncall.outage = undefined;
+  await eventually(async () => expect(await statusOf('oncall')).toMatchObject({ waiting: 0 }));
+  expect(typesOf(oncall, 'machine/web')).toEqual([FAILED, RESOLVED]);
 });
 
 test('a receiver that never answers delays no other, and is shown as failing', async () => {
