@@ -14,6 +14,8 @@ export interface RebootOrder extends Pick<PoolReboot, 'cause' | 'reason' | 'unle
   uid: string;
   /** It may begin only while a window is open. */
   inWindow?: boolean;
+  /** Its drain also evicts the pods that have no controller. */
+  force?: boolean;
 }
 
 export type RebootAnswer =
@@ -29,7 +31,7 @@ export function rebootMembers(
 ): Promise<RebootAnswer[]> {
   const isWindowOpen = windowCheck(store, scope);
 
-  async function send({ name, uid, inWindow, ...order }: RebootOrder): Promise<RebootAnswer> {
+  async function send({ name, uid, inWindow, force, ...order }: RebootOrder): Promise<RebootAnswer> {
     const refused = (problem?: string): RebootAnswer => ({ outcome: 'refused', uid, problem });
     const before = await store.machines.read(name, uid);
     if (before?.status.phase !== 'Running') return refused();
@@ -51,6 +53,7 @@ export function rebootMembers(
         action: 'reboot',
         uid,
         by: callingWorkflow(),
+        force: force && !skipsDrain,
         forPool,
       });
       return record ? { outcome: 'accepted', member: memberOf(record) } : refused();

@@ -243,7 +243,7 @@ describe('a rolling reboot', () => {
     await lab().tenure.pools.rollout('apps', 'resume');
     await settled();
     expect(boots()).toEqual([2, 2]);
-    expect(lab().cluster.api.objects.get('nodes', name)!.spec.unschedulable).toBe(true);
+    expect(lab().cluster.api.objects.get('nodes', name)!.spec?.unschedulable).toBe(true);
   });
 
   test('stops at a machine that does not come back, until that is deleted', async () => {
@@ -328,6 +328,15 @@ describe('a pool that heals by reboot', () => {
     Object.assign(kubelet, { problem: 'DiskPressure' }).report();
     await recovers(host, 2);
     expect([lostPods, kubelet.node!.spec?.unschedulable]).toEqual([[], undefined]);
+  });
+
+  test('is not held up by a pod without a controller, which a replacement would evict too', async () => {
+    const { host, kubelet } = await withPatient();
+    lab().cluster.workloads.runUnmanaged(kubelet.nodeName);
+    lab().world.on('hostBooted', () => (kubelet.problem = undefined));
+    Object.assign(kubelet, { problem: 'DiskPressure' }).report();
+    await recovers(host, 2);
+    expect(host.isDestroyed).toBe(false);
   });
 
   test('reboots nothing while more are unhealthy than maxUnhealthy allows', async () => {

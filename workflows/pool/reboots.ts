@@ -3,6 +3,7 @@ import { onMemberUpdate } from '../../model/pool/changes';
 import { proofAgainst } from '../../model/pool/evidence';
 import type { Member, PoolState } from '../../model/pool/members';
 import type { Plan } from '../../model/pool/plan';
+import { healsBy } from '../../model/pool/remedies';
 import { activity } from './activity';
 import type { PoolPause } from './pause';
 import type { PoolWindows } from './windows';
@@ -43,6 +44,8 @@ export class PoolReboots {
         : {
             unlessSince: (member.healedAt ?? 0) + 1,
             reason: proofAgainst(state, member) ?? 'Its instance was stopped.',
+            // The replacement would evict such pods too, and it cannot begin while the reboot waits for them.
+            force: healsBy(state.record.spec, 'replace'),
           }),
     });
     const orders = [
