@@ -89,8 +89,11 @@ export class EtcdCluster {
     if (ownMember(members, ref)) throw new Error(`The etcd member of ${ref.name} has only now been listed.`);
     const hidden = { id: '', name: ref.name, learner: false, healthy: true, hosts: [] };
     const { incompleteBecause } = this.membership;
-    if (incompleteBecause && members.length > 0 && isVital([...members, hidden], hidden)) {
-      throw new Error(`${ref.name} may be an etcd member that the quorum needs, and ${incompleteBecause}.`);
+    const isVitalIfHidden = members.length > 0 ? isVital([...members, hidden], hidden) : ref.etcd?.memberId;
+    if (incompleteBecause && isVitalIfHidden) {
+      throw new Error(
+        `${ref.name} may be an etcd member that the quorum needs, and ${incompleteBecause}. If its Node was deleted, restart its server, which registers that again.`,
+      );
     }
   }
 

@@ -217,7 +217,9 @@ export class ProofFinder {
     if (this.request.checkOnly) return (await etcd.memberOf(host)) && blockedBy('It has an etcd member.');
     const polled = await etcd.remove(host, 0, isJoinUnfinished(ref));
     if (polled.kind !== 'done') return polled;
-    if (nodes.length === 0 && !ref.etcd?.memberId && ref.addresses?.length) {
+    // RKE2 and k3s remove a member with its Node, but not their only one. That votes on for as long as its host runs.
+    const mayVote = ref.etcd?.memberId ? !this.instance.poweredOff : ref.addresses?.length;
+    if (nodes.length === 0 && mayVote) {
       await etcd.assertNoVitalMemberIsHidden(host);
     }
     return undefined;

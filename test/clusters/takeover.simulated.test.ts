@@ -151,3 +151,23 @@ describe('a control-plane machine that was adopted without a key for etcd', () =
     expect(lab.plane.etcd.members).toHaveLength(2);
   });
 });
+
+describe('the only server of a k3s cluster that names no server token', () => {
+  const current = inClusterLab('k3s');
+
+  test('is not destroyed after its Node was deleted, because its etcd member votes on', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 1, workers: 0 });
+    prod.spec = { ...prod.spec, serverToken: undefined };
+    await prod.adopt();
+    const server = lab.machinesOf('control')[0]!;
+    const host = lab.hostOf(server);
+    lab.cluster.api.objects.delete('nodes', server.metadata.name);
+    await lab.tenure.machines.delete(server.metadata.name, { shrink: true, force: true });
+    await kernel.sleep(2 * MINUTE);
+    expect(host.isDestroyed).toBe(false);
+    expect((await lab.read(server)).status.waitingFor).toContain(
+      'may be an etcd member that the quorum needs',
+    );
+  });
+});
