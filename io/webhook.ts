@@ -63,10 +63,11 @@ export class Webhook {
       body,
       signal,
     }).catch((error: unknown) => {
+      const code = codeOf(error);
       throw new Error(
         signal.aborted
           ? `${host} has not answered within ${TIMEOUT_SECONDS} s.`
-          : `Cannot reach ${host}: ${String(codeOf(error) ?? 'its answer is not HTTP')}.`,
+          : `Cannot reach ${host}: ${typeof code === 'string' ? code : 'its answer is not HTTP'}.`,
       );
     });
     await response.body.dump().catch(() => {});

@@ -65,7 +65,7 @@ async function applyEdited(
   }
   const { uid, resourceVersion } = resource.metadata;
   const manifest = { ...edited!.manifest, metadata: { ...edited!.manifest.metadata, uid, resourceVersion } };
-  await applyManifests(tenure, [{ ...edited!, manifest: manifest as Manifest, uid }], options);
+  await applyManifests(tenure, [{ ...edited!, manifest, uid }], options);
 }
 
 /** Returns what went wrong, if anything. The editor's variable is a command line, such as `code --wait`. */

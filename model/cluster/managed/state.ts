@@ -57,7 +57,7 @@ function asTakenOver(spec: ClusterSpec, { id, endpoint, network, config, kubeVip
     : {
         ...filled,
         takeover: { id },
-        serverConfig: { ...config, ...spec.serverConfig } as ClusterSpec['serverConfig'],
+        serverConfig: { ...config, ...spec.serverConfig },
       };
 }
 

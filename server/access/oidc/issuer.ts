@@ -89,7 +89,7 @@ export class Issuer {
       secret ? withSecret(secret) : openId.None(),
     );
     client.timeout = TIMEOUT_SECONDS;
-    client[openId.customFetch] = (url, request) => this.fetch(url, request as RequestInit);
+    client[openId.customFetch] = (url, request) => this.fetch(url, request);
     if (this.isOnLoopback) openId.allowInsecureRequests(client);
     return client;
   }
@@ -176,10 +176,10 @@ export class Issuer {
     ]);
     if (this.agent?.ca !== ca) this.agent = { ca, dispatcher: new undici.Agent({ connect: { ca } }) };
     const { dispatcher } = this.agent;
-    return (await undici.fetch(url, {
+    return undici.fetch(url, {
       ...(request as Undici.RequestInit),
       dispatcher,
-    })) as unknown as Response;
+    });
   }
 }
 
