@@ -140,6 +140,7 @@ export function applyPoolChange(record: PoolRecord, change: OwnerChange, now: Da
 
 export function applyChange(record: AnyOwner, change: OwnerChange, now: Date): void {
   if (change.by) noteChange(record, change, change.by, now);
+  if (record.hurried && endsHurry(record, change)) record.hurried = undefined;
   switch (change.action) {
     case 'put':
       record.metadata.labels = change.metadata.labels;
@@ -201,20 +202,27 @@ function noteChange(record: AnyOwner, change: OwnerChange, by: string, now: Date
     record.generation = (record.generation ?? 0) + 1;
   }
   if (action === 'scale' || changed.includes('spec.replicas')) record.scaledBy = by;
-  const rolls =
-    change.action === 'put' &&
+  if (beginsRollout(record, change)) record.rolledBy = by;
+}
+
+function beginsRollout(record: AnyOwner, change: OwnerChange): boolean {
+  if (change.action !== 'put') return ['restart', 'upgrade', 'renew', 'undo'].includes(change.action);
+  const was = record.spec as PoolSpec;
+  return (
     isPoolSpec(change.spec) &&
-    (fixedDifferences((record.spec as PoolSpec).template, change.spec.template, '').length > 0 ||
-      dropsPlacements(record.spec as PoolSpec, change.spec));
-  if (['restart', 'upgrade', 'renew', 'undo'].includes(action) || rolls) record.rolledBy = by;
-  // The leave to ignore the windows was for the rollout of that time.
-  const beginsAnother =
-    change.action === 'upgrade'
-      ? change.version !== record.hurried?.version
-      : ['restart', 'renew', 'undo', 'reboot', 'pause'].includes(action) ||
-        rolls ||
-        changed.some((path) => /^spec\.(maxAge|windows)/.test(path));
-  if (beginsAnother && record.hurried) record.hurried = undefined;
+    (fixedDifferences(was.template, change.spec.template, '').length > 0 || dropsPlacements(was, change.spec))
+  );
+}
+
+/** The leave to ignore the windows was for the rollout of that time. */
+function endsHurry(record: AnyOwner, change: OwnerChange): boolean {
+  if (change.action === 'upgrade') return change.version !== record.hurried?.version;
+  const changed = change.action === 'put' ? differences(record.spec, change.spec, 'spec') : [];
+  return (
+    ['reboot', 'pause'].includes(change.action) ||
+    beginsRollout(record, change) ||
+    changed.some((path) => /^spec\.(maxAge|windows)/.test(path))
+  );
 }
 
 function describeChange(record: AnyOwner, change: OwnerChange): string {

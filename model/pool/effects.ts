@@ -1,3 +1,4 @@
+import { canonicalJson } from '../manifests/difference';
 import type { Effects } from '../manifests/preview';
 import type { MachineRecord } from '../stored/machine';
 import type { PoolRecord } from '../stored/owners';
@@ -13,7 +14,7 @@ export function unlistedIn({ metadata, status }: PoolRecord, listed: MachineReco
 
 /**
  * Counts what a pool does to these machines from a change until it has settled, if nothing is paused or protected. With
- * `now`, that includes the machines which the change makes too old.
+ * `now`, that includes the machines which the change makes too old, or for which it moves the windows.
  */
 export function poolEffects(
   before: PoolRecord,
@@ -31,8 +32,11 @@ export function poolEffects(
       targetOf({ record: before }),
     ),
   ];
+  const movesWindows = canonicalJson(before.spec.windows ?? []) !== canonicalJson(after.spec.windows ?? []);
   const aged = new Set<unknown>(
-    listed.filter((each) => isAged(each, after) && !isAged(each, before)).map(({ owner }) => owner),
+    listed
+      .filter((each) => isAged(each, after) && (movesWindows || !isAged(each, before)))
+      .map(({ owner }) => owner),
   );
   const updated = members.filter(madeFrom(currentRevision(after))).filter((member) => !aged.has(member));
   const staying = Math.min(after.spec.replicas, updated.length);

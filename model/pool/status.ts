@@ -137,7 +137,7 @@ function sentence(
   }
 
   const rolling =
-    outdated > 0 && !status.window
+    outdated > 0 && !status.window && !plan.gate.needsWindow
       ? `Rolling out, with ${status.updated} of ${status.desired} updated. `
       : '';
   const because = cause ? ` ${cause}` : '';

@@ -16,6 +16,7 @@ import type { Backend } from '../backend';
 import { refuseIf } from '../http/problems';
 import { faultAt, opensSecrets } from '../machines/admission';
 import { assertEndpointIsFree } from './virtual-ips';
+import { effectsOfWindows, movesWindows } from './windows';
 
 export async function admitCluster(
   backend: Backend,
@@ -67,14 +68,24 @@ async function assertSecretsStay(
   refuseIf(renamedSecretConflict(existing.spec, spec, copies));
 }
 
-/** Counts the machines that a cluster's pools replace or upgrade for a new version, or because `renewAfter` has been shortened. */
+/** Counts the machines that a cluster's pools replace or upgrade because of a change to it. */
 export async function effectsOfCluster(
   backend: Backend,
   before: ClusterRecord | undefined,
   after: ClusterRecord,
 ): Promise<Partial<Effects>> {
+  if (!before) return {};
   // A takeover replaces nothing.
-  if (!before?.managed) return {};
+  const upgraded = before.managed && (await effectsOfUpgrade(backend, before, after));
+  return upgraded ?? effectsOfWindows(backend, before, after);
+}
+
+/** An upgrade comes with a new version, a shorter `renewAfter`, or other windows than those that it is waiting for. */
+async function effectsOfUpgrade(
+  backend: Backend,
+  before: ClusterRecord,
+  after: ClusterRecord,
+): Promise<Partial<Effects> | undefined> {
   const all = await backend.use(({ fleet }) => fleet.machines());
   const { version, renewAfter } = after.spec;
   const machines = all.filter(
@@ -86,11 +97,11 @@ export async function effectsOfCluster(
       : dueForRenewal({ cluster: after, pools: [], machines }, backend.clock.now());
   // A renewal restarts the whole pool.
   const renewed = new Set(due.map(({ owner }) => owner!.uid));
+  const upgrades = version !== before.spec.version || (before.status.window && movesWindows(before, after));
   const changed = machines.filter(
-    ({ status, owner }) =>
-      renewed.has(owner!.uid) || (version !== before.spec.version && status.version !== version),
+    ({ status, owner }) => renewed.has(owner!.uid) || (upgrades && status.version !== version),
   );
-  if (changed.length === 0) return {};
+  if (changed.length === 0) return undefined;
   // The control plane goes first.
   const pools = await backend.use((store) => store.pools.list());
   const own = pools.filter(({ spec }) => spec.template.cluster === after.metadata.name);

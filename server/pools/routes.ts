@@ -11,6 +11,7 @@ import { outdatedUnder } from '../../model/pool/rollback';
 import { type Pool, pool, poolManifest, poolRevision, replicas } from '../../model/pool/schema';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { PoolRecord } from '../../model/stored/owners';
+import { windowsChanged } from '../../workflows/messages/definitions';
 import { assertProvidersCan } from '../backend/platforms';
 import { assertControlPlaneStays } from '../clusters/protection';
 import { found, refuseIf } from '../http/problems';
@@ -100,9 +101,12 @@ export function poolRoutes(services: Services): void {
       const name =
         now && (await pools.use((store) => store.read(request.params.name)))?.spec.template.cluster;
       const cluster = name ? await backend.use(({ clusters }) => clusters.read(name)) : undefined;
-      return pools.present(
-        await change(request, { action: 'resume', now, clusterVersion: cluster?.spec.version }),
-      );
+      const resumed = await change(request, { action: 'resume', now, clusterVersion: cluster?.spec.version });
+      // Until its next look, the cluster would tell whoever waits for its upgrade that only a window is missing.
+      if (name && cluster?.status.window) {
+        await backend.use(({ clusters }) => clusters.signal(name, windowsChanged));
+      }
+      return pools.present(resumed);
     },
   });
 

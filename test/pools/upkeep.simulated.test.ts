@@ -1,7 +1,7 @@
 import { applyChecked, checkAll } from '../../client/apply';
 import { nextTime } from '../../model/schedule';
 import { DAY, HOUR, kernel, MINUTE, SECOND } from '../simulation/kernel';
-import { inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { inClusterLab, manifest as manifestOf } from '../simulation/scenarios/cluster-lab';
 import type { Tamper } from '../support/faulty-worker';
 import { eventually, until } from '../support/waiting';
 
@@ -30,6 +30,19 @@ const hosts = (name = 'apps') =>
     .machinesOf(name)
     .map((machine) => lab().hostOf(machine));
 const kept = (before: string[], name = 'apps') => uids(name).filter((uid) => before.includes(uid)).length;
+
+/** What `diff` says of a change to these fields. */
+async function poolPreview(fields: object) {
+  const { pools } = lab().tenure;
+  const spec = { ...(await pools.get('apps')).spec, ...fields };
+  return (await pools.put(manifestOf('Pool', 'apps', spec), { dryRun: true })).status.preview;
+}
+
+async function clusterPreview(fields: object) {
+  const { clusters } = lab().tenure;
+  const spec = { ...(await clusters.get('prod')).spec, ...fields };
+  return (await clusters.put(manifestOf('Cluster', 'prod', spec), { dryRun: true })).status.preview;
+}
 
 async function skipTo(time: number) {
   kernel.skipsQuietTime = true;
@@ -110,10 +123,15 @@ describe('a window', () => {
   });
 
   test('is ignored after resume --now, by that rollout alone', async () => {
-    await withPool(2, { windows: windowIn(3) });
+    const windows = windowIn(3);
+    await withPool(2, { windows });
     await lab().tenure.pools.rollout('apps', 'restart');
     await lab().tenure.pools.rollout('apps', 'resume', { now: true });
     expect((await settled()).status.settled).toBe(true);
+    expect(await poolPreview({ template: { ...WORKER, userData: '#cloud-config\n' } })).toMatchObject({
+      destroy: 2,
+      waitsUntil: iso(opening(windows)),
+    });
     await lab().tenure.pools.rollout('apps', 'restart');
     expect((await settled()).status).toMatchObject({ updated: 0, window: { isIdle: true } });
   });
@@ -124,6 +142,8 @@ describe('a window', () => {
     await lab().applyCluster({ windows });
     await lab().tenure.pools.rollout('apps', 'restart');
     expect((await settled()).status.window).toMatchObject({ opensAt: iso(opening(windows)) });
+    expect(await clusterPreview({ windows: windowIn(4) })).toMatchObject({ destroy: 0 });
+    expect(await clusterPreview({ windows: undefined })).toMatchObject({ create: 1, destroy: 1 });
     await lab().applyCluster();
     await shows({ settled: true });
   });
@@ -137,7 +157,10 @@ describe('a window', () => {
       version: 'v1.33.1',
     });
     expect(uids('control')).toEqual(servers);
+    expect(await clusterPreview({ windows: undefined })).toMatchObject({ create: 2, destroy: 2 });
     await lab().tenure.pools.rollout('control', 'resume', { now: true });
+    await kernel.sleep(SECOND);
+    expect((await lab().status()).window).toBeUndefined();
     await shows({ window: { waiting: ['rollout'] } });
     expect(kept(servers, 'control')).toBe(0);
     await skipTo(opening(windows));
@@ -200,6 +223,8 @@ test('maxAge shows in a dry run, wakes the pool once before its window, and take
   await apply(3, { maxAge: '30h', windows });
   await skipTo(kernel.now + 11 * HOUR);
   await shows({ window: { waiting: ['maxAge'] } });
+  expect(await poolPreview({ maxSurge: 2 })).toMatchObject({ destroy: 0 });
+  expect(await poolPreview({ windows: undefined })).toMatchObject({ create: 1, destroy: 1 });
   const counted = countPoolTasks();
   await skipTo(opening(windows) - SECOND);
   expect(counted.tasks).toBe(0);
@@ -315,7 +340,11 @@ describe('a pool that heals by reboot', () => {
     lab().world.on('hostBooted', () => kubelet.setNotReady('PLEG is not healthy'));
     kubelet.setNotReady('PLEG is not healthy');
     await kernel.sleep(4 * MINUTE);
-    expect([host.boots, kept(before)]).toEqual([2, left]);
+    // A disruption budget can hold the delete up.
+    const staying = lab()
+      .machinesOf('apps')
+      .filter(({ metadata, deletion }) => before.includes(metadata.uid) && !deletion);
+    expect([host.boots, staying.length]).toEqual([2, left]);
   });
 
   test('drains a Node that is Ready before it reboots it', async () => {

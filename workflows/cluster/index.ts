@@ -4,6 +4,7 @@ import {
   log,
   makeContinueAsNewFunc,
   proxyActivities,
+  setHandler,
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
 import { logEvent } from '../../model/audit/event-log';
@@ -11,6 +12,7 @@ import { accessOf, isFounded } from '../../model/cluster/managed/state';
 import { isBetweenControlPlanes } from '../../model/cluster/restore/state';
 import { LIMITS } from '../../model/limits';
 import type { ClusterRecord } from '../../model/stored/owners';
+import { windowsChanged } from '../messages/definitions';
 import { withCancelHandler } from '../runtime/cancellation';
 import { showDetails } from '../runtime/details';
 import { upsertMemo } from '../runtime/memo';
@@ -61,6 +63,10 @@ export async function cluster({ record }: { record: ClusterRecord }): Promise<vo
     restorer.wake();
     reconciler?.wake();
     round?.cancel();
+  });
+  setHandler(windowsChanged, () => {
+    reconciler?.wake();
+    upsertMemo({ record, status: record.status });
   });
 
   async function manage(): Promise<void> {
