@@ -1,7 +1,8 @@
 import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
 import { Dashboard } from '../support/dashboard';
-import { describeUnlessMissing } from '../support/needs';
+import { describeUnlessMissing, exhaustive } from '../support/needs';
 import { addressPoolManifest, TestPool } from '../support/pools';
+import { startReceiver } from '../support/receiver';
 import { eventually } from '../support/waiting';
 import { onOne, servedWithOpenNebula, stuckOnOne } from '../support/with-opennebula';
 
@@ -164,5 +165,27 @@ describeUnlessMissing(CHROMIUM_MISSING, "the dashboard's pages", () => {
     await tab.button('Scale pool blue').waitFor();
     expect(await tab.page.content()).not.toContain('crimson');
     expect(await tab.button(/Delete/).count()).toBe(0);
+  });
+
+  exhaustive(test)('warn of a receiver for as long as it accepts nothing', async () => {
+    const { site, providers } = world;
+    const receiver = await startReceiver();
+    receiver.outage = () => ({ status: 503, body: '' });
+    const oncall = { url: `${receiver.url}/hidden`, on: ['tenure.machine.failed'] };
+    try {
+      site.configure(providers, undefined, undefined, { notifications: { oncall } });
+      await site.create('doomed', onOne({}, { template: 'missing' }));
+      await tab.open();
+      const warning = tab.page.getByRole('status').filter({ hasText: 'The receiver oncall' });
+      expect(await warning.innerText()).toMatch(
+        /failing since .* waiting\. [\d.:]+ answers with HTTP 503\.$/,
+      );
+      await tab.expectReadable();
+      receiver.outage = () => ({ status: 200, body: '' });
+      await warning.waitFor({ state: 'detached' });
+    } finally {
+      site.configure(providers);
+      await receiver.close();
+    }
   });
 });
