@@ -9,6 +9,7 @@ import type { EtcdMembership } from './etcd-membership';
 import type { Join, JoinRequest, KeySource } from './join/request';
 import type { ClusterKeys } from './managed/keys';
 import type { Node, Pod } from './objects';
+import type { NamedFiles } from './takeover/host-files';
 
 /** What a host is to get in place. */
 export interface HostUpgrade {
@@ -29,6 +30,9 @@ export interface HostUpgrade {
 export interface FoundSettings {
   obstacles: string[];
   found?: Pick<Takeover, 'endpoint' | 'network' | 'config' | 'warnings'>;
+  files?: NamedFiles;
+  /** The flags that only its static pods have, and that the distribution would not write again. */
+  unrecorded?: string[];
 }
 
 export type FoundKeys = Omit<ClusterKeys, 'server' | 'handoverSeed'>;
@@ -56,7 +60,7 @@ export interface Distribution {
   // These take a cluster over.
 
   /** `servers` are its control-plane and etcd Nodes, from the oldest to the newest. */
-  readSettings(api: KubeApi, spec: ClusterSpec, servers: Node[]): Promise<FoundSettings>;
+  readSettings(api: KubeApi, spec: ClusterSpec, servers: Node[], staticPods: Pod[]): Promise<FoundSettings>;
   /** The files that have to be fetched from a control-plane host, because the Cluster's secrets are not enough. */
   filesToFetch(spec: ClusterSpec): string[];
   /** `fetched` has the contents of those files. */

@@ -37,6 +37,8 @@ export const LIMITS = {
   eventChangesLength: 12_000,
   selectorTerms: 32,
   pageSize: 500,
+  /** The files that a takeover keeps for new control-plane hosts, together. */
+  hostFileBytes: 256 * 1024,
   joinSettingsBytes: 8 * 1024,
   /** How much of the end of a console is read, and how much of that a failed create keeps. */
   logBytes: 64 * 1024,

@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { type KubeApi, Unreachable } from '../../kubernetes/api';
 import { distributionOf } from '../../kubernetes/distributions';
 import { type ClusterKeys, hostAndPort } from '../../kubernetes/managed/keys';
+import { readHostFiles } from '../../kubernetes/takeover/host-files';
 import { keyMismatches, proveAccess } from '../../kubernetes/takeover/key-checks';
 import { readFilesByPod } from '../../kubernetes/takeover/key-pod';
 import { type Server, surveyCluster } from '../../kubernetes/takeover/survey';
@@ -14,6 +15,7 @@ import { refOf } from '../../model/machine/ref';
 import { runsEtcd } from '../../model/machine/roles';
 import { sentenceOf } from '../../model/problem';
 import type { ClusterRecord } from '../../model/stored/owners';
+import { someOf } from '../../model/text';
 import type { Dependencies } from '../dependencies';
 import { attemptSignal } from '../runtime/context';
 import { sleep } from '../runtime/sleep';
@@ -54,13 +56,17 @@ export function takeoverActivities({
         cause ??= error;
       }
     }
-    throw new Error(`No control-plane host has given its keys. ${sentenceOf(cause)}`);
+    throw new Error(`No control-plane host has given ${someOf(paths)}. ${sentenceOf(cause)}`);
   }
 
   async function attempt({ metadata, spec }: ClusterRecord): Promise<Outcome> {
     if ((await store.pause.current())?.restore) return { waitingFor: PAUSED, stalled: false };
     const api = await clusters.get(spec).api();
-    const { obstacles, found, servers } = await surveyCluster(api, { name: metadata.name, spec }, store);
+    const { obstacles, found, servers, files } = await surveyCluster(
+      api,
+      { name: metadata.name, spec },
+      store,
+    );
     if (!found || obstacles.length > 0) return refusal(obstacles);
 
     const distribution = distributionOf(spec);
@@ -82,7 +88,14 @@ export function takeoverActivities({
     );
 
     const server = `https://${hostAndPort(found.endpoint)}`;
-    await storeKeys(store, metadata, { ...keys, server, handoverSeed: randomBytes(32).toString('hex') });
+    const named = files ? await readHostFiles(files, (each) => fetchFiles(api, servers, each)) : [];
+    const hostFiles = [...(keys.hostFiles ?? []), ...named];
+    await storeKeys(store, metadata, {
+      ...keys,
+      hostFiles,
+      server,
+      handoverSeed: randomBytes(32).toString('hex'),
+    });
     // The first keys stay, and an earlier attempt may have had a kubeconfig that led elsewhere.
     const sealed = await store.keys.read<ClusterKeys>(metadata.uid);
     return sealed.server === server && sealed.serverCa.key.trim() === keys.serverCa.key.trim()

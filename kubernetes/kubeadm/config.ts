@@ -4,6 +4,7 @@ import { isManaged } from '../../model/cluster/managed/state';
 import { minorOf } from '../../model/cluster/managed/version';
 import type { ClusterSpec } from '../../model/cluster/schema';
 import { isServer } from '../../model/machine/roles';
+import { isMapping } from '../../model/manifests/difference';
 import type { KubeApi } from '../api';
 import { type JoinRequest, kubeletArguments, kubeletLabels, overlaid, taintsOf } from '../join/request';
 import { hostAndPort } from '../managed/keys';
@@ -52,12 +53,28 @@ export async function readClusterConfiguration(api: KubeApi): Promise<Record<str
   return text ? (parse(text) as Record<string, unknown>) : undefined;
 }
 
+const isNamedList = (value: unknown): value is { name: unknown }[] =>
+  Array.isArray(value) && value.every((each) => isMapping(each) && 'name' in each);
+
+/**
+ * Lays `clusterConfig` over the settings of a cluster that Tenure has taken over. Flags, volumes and variables are merged
+ * by name, or one more flag would take away all that the cluster has.
+ */
+export function withClusterConfig(own: unknown, given: unknown): unknown {
+  if (isNamedList(own) && isNamedList(given)) {
+    return [...own.filter(({ name }) => !given.some((each) => each.name === name)), ...given];
+  }
+  if (!isMapping(own) || !isMapping(given)) return given ?? own;
+  const keys = new Set([...Object.keys(given), ...Object.keys(own)]);
+  return Object.fromEntries([...keys].map((key) => [key, withClusterConfig(own[key], given[key])]));
+}
+
 /** The ClusterConfiguration of a managed cluster at this version. */
 export function clusterConfiguration(
   { clusterConfig, endpoint, network, takeover }: ClusterSpec,
   version: string,
 ): object {
-  return overlaid(overlaid(takeover?.config ?? defaultsFor(version), clusterConfig), {
+  return overlaid(withClusterConfig(takeover?.config ?? defaultsFor(version), clusterConfig), {
     apiVersion: apiVersionFor(version),
     kind: 'ClusterConfiguration',
     kubernetesVersion: version,

@@ -1,11 +1,12 @@
 // Reads the settings and the keys of a cluster that kubeadm has made.
 import type { Secrets } from '../../io/secrets';
 import type { ClusterSpec } from '../../model/cluster/schema';
-import { someOf } from '../../model/text';
 import type { KubeApi } from '../api';
 import type { FoundKeys, FoundSettings } from '../distribution';
 import { endpointAt, joinAddress, joinCa } from '../join/address';
-import { apiVersionFor, readClusterConfiguration } from './config';
+import type { Node, Pod } from '../objects';
+import { apiVersionFor, readClusterConfiguration, withClusterConfig } from './config';
+import { type Components, filesOf, unrecordedFlags } from './flags';
 import { PKI, readSharedKeys } from './pki';
 
 interface ClusterConfiguration {
@@ -14,16 +15,17 @@ interface ClusterConfiguration {
   certificatesDir?: string;
   networking?: { podSubnet?: string; serviceSubnet?: string };
   etcd?: { external?: object };
-  apiServer?: Component;
-  controllerManager?: Component;
-  scheduler?: Component;
 }
-type Component = { extraVolumes?: { hostPath: string }[] };
 
 const NO_ENDPOINT =
   'kubeadm-config has no controlPlaneEndpoint, so no other control-plane machine can join. Upgrade the one that it has in place.';
 
-export async function readSettings(api: KubeApi, spec: ClusterSpec): Promise<FoundSettings> {
+export async function readSettings(
+  api: KubeApi,
+  spec: ClusterSpec,
+  _servers: Node[],
+  staticPods: Pod[],
+): Promise<FoundSettings> {
   const config = await readClusterConfiguration(api);
   if (!config) {
     return {
@@ -32,19 +34,11 @@ export async function readSettings(api: KubeApi, spec: ClusterSpec): Promise<Fou
   }
   const known: ClusterConfiguration = config;
   const { apiVersion, controlPlaneEndpoint, certificatesDir = PKI, networking, etcd } = known;
-  const volumes = [known.apiServer, known.controllerManager, known.scheduler].flatMap(
-    (component) => component?.extraVolumes?.map(({ hostPath }) => hostPath) ?? [],
-  );
   const obstacles = [
     etcd?.external && 'Its etcd is external. Tenure can look after etcd only on the control-plane nodes.',
     certificatesDir !== PKI && `Its certificatesDir is ${certificatesDir}, and Tenure supports only ${PKI}.`,
     apiVersion !== apiVersionFor(spec.version!) &&
       `Its kubeadm-config is ${apiVersion}. Convert it with kubeadm config migrate, and upload it again.`,
-  ];
-  const warnings = [
-    !controlPlaneEndpoint && NO_ENDPOINT,
-    volumes.length > 0 &&
-      `The control plane mounts ${someOf(volumes)} from its hosts. A new control-plane machine, also that of a restore, needs those from its image or its user data.`,
   ];
   return {
     obstacles: obstacles.filter((each) => typeof each === 'string'),
@@ -52,8 +46,10 @@ export async function readSettings(api: KubeApi, spec: ClusterSpec): Promise<Fou
       endpoint: endpointAt(controlPlaneEndpoint || joinAddress(spec, api.kubeconfig)),
       network: { pods: networking?.podSubnet ?? '', services: networking?.serviceSubnet ?? '10.96.0.0/12' },
       config,
-      warnings: warnings.filter((each) => typeof each === 'string'),
+      warnings: controlPlaneEndpoint ? [] : [NO_ENDPOINT],
     },
+    files: filesOf(config),
+    unrecorded: unrecordedFlags(withClusterConfig(config, spec.clusterConfig) as Components, staticPods),
   };
 }
 

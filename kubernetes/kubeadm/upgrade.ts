@@ -4,7 +4,13 @@ import type { ClusterSpec } from '../../model/cluster/schema';
 import type { KubeApi } from '../api';
 import { overlaid, toYaml } from '../join/request';
 import type { Node, Workload } from '../objects';
-import { clusterConfiguration, DNS_VERSION_LABEL, KUBEADM_CONFIG, readClusterConfiguration } from './config';
+import {
+  clusterConfiguration,
+  DNS_VERSION_LABEL,
+  KUBEADM_CONFIG,
+  readClusterConfiguration,
+  withClusterConfig,
+} from './config';
 
 interface ComponentSettings {
   dns?: { disabled?: boolean; imageTag?: string };
@@ -30,7 +36,7 @@ export function componentsOf(spec: ClusterSpec): { coredns?: string; 'kube-proxy
 export async function configure(api: KubeApi, spec: ClusterSpec, version: string): Promise<void> {
   const own = spec.takeover && (await readClusterConfiguration(api));
   const config = own
-    ? overlaid(overlaid(own, spec.clusterConfig), { kubernetesVersion: version })
+    ? overlaid(withClusterConfig(own, spec.clusterConfig), { kubernetesVersion: version })
     : clusterConfiguration(spec, version);
   await api.apply(KUBEADM_CONFIG, {
     apiVersion: 'v1',

@@ -10,6 +10,7 @@ import { promisify } from 'node:util';
 import type { Clock } from '../../io/clock';
 import { writeFileCommand } from '../join/render';
 import type { Join } from '../join/request';
+import { writeMissingFiles } from '../takeover/host-files';
 import type { ClusterKeys } from './keys';
 
 /** A firewall already opens etcd's port on control-plane hosts to some callers, and etcd is not running yet. */
@@ -28,12 +29,18 @@ export interface Handover {
   payload: string;
 }
 
-const payloadOf = (files: Join['files']): string => `set -eu\n${files.map(writeFileCommand).join('\n')}\n`;
+function payloadOf(files: Join['files'], hostFiles: Join['files'] = []): string {
+  const lines = [
+    ...files.map(writeFileCommand),
+    ...writeMissingFiles(hostFiles, `${HANDOVER_FOLDER}/host-files`),
+  ];
+  return `set -eu\n${lines.join('\n')}\n`;
+}
 
 export function handoverFor(machineUid: string, keys: ClusterKeys, files: Join['files']): Handover {
   return {
     secret: createHmac('sha256', keys.handoverSeed).update(machineUid).digest(),
-    payload: payloadOf(files),
+    payload: payloadOf(files, keys.hostFiles),
   };
 }
 

@@ -20,6 +20,8 @@ export interface ClusterKeys {
   serverToken: string;
   /** Each control-plane machine's secret for receiving the keys is derived from this. */
   handoverSeed: string;
+  /** What else the control-plane hosts of a cluster that Tenure has taken over need, such as an encryption configuration. */
+  hostFiles?: { path: string; content: string }[];
 }
 
 export function hostAndPort({ host, port }: Pick<Endpoint, 'host' | 'port'>): string {

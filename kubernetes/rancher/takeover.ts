@@ -8,7 +8,9 @@ import { someOf } from '../../model/text';
 import type { KubeApi } from '../api';
 import type { FoundKeys, FoundSettings } from '../distribution';
 import { endpointAt, joinAddress, joinCa } from '../join/address';
+import { type Join, toYaml } from '../join/request';
 import type { Node } from '../objects';
+import { filesNamedBy, type Flag, type NamedFiles } from '../takeover/host-files';
 import { ETCD_ROLE } from './api-servers';
 import { passwordOf } from './token';
 
@@ -37,6 +39,42 @@ export function configIn(args: string[]): Record<string, unknown> {
   return Object.fromEntries([...values].map(([name, all]) => [name, all.length > 1 ? all : all[0]]));
 }
 
+/** These variables are not named after their settings. Those without one describe a single server. */
+const VARIABLES: Record<string, string | undefined> = {
+  CIS_PROFILE: 'profile',
+  KUBECONFIG_GROUP: 'write-kubeconfig-group',
+  KUBECONFIG_MODE: 'write-kubeconfig-mode',
+  KUBECONFIG_OUTPUT: 'write-kubeconfig',
+  CONFIG_FILE: undefined,
+  DATA_DIR: undefined,
+  URL: undefined,
+};
+
+/** Takes variables such as `{"RKE2_CNI": "cilium"}`, and returns them as arguments. */
+function argumentsIn(environment: Record<string, string>): string[] {
+  return Object.entries(environment).flatMap(([variable, value]) => {
+    const key = variable.replace(/^[^_]+_/, '');
+    const name = key in VARIABLES ? VARIABLES[key] : key.toLowerCase().replaceAll('_', '-');
+    return name && value ? [`--${name}`, value] : [];
+  });
+}
+
+/** A setting can name a file itself, or in a component's flag. RKE2's mounts are like `/on/host:/in/pod:ro`. */
+function filesOf(config: Record<string, unknown>): NamedFiles {
+  const settings = Object.entries(config).flatMap(([name, values]) =>
+    [values].flat().map((value): Flag => [name, String(value)]),
+  );
+  const flags = settings.map(([name, value]): Flag => {
+    const [, flag, given = ''] = (name.endsWith('-arg') && /^-*([^=]+)=(.*)$/.exec(value)) || [];
+    return flag ? [flag, given] : [name, value];
+  });
+  const mounts = settings
+    .filter(([name]) => name.endsWith('-extra-mount'))
+    .flatMap(([, value]) => value.split(',').map((mount) => mount.split(':')))
+    .map(([hostPath = '', mountPath = hostPath]) => ({ hostPath, mountPath }));
+  return filesNamedBy(flags, mounts);
+}
+
 /** Each server records its arguments, with those from its files, in an annotation. The oldest API server's count. */
 export async function readSettings(api: KubeApi, spec: ClusterSpec, servers: Node[]): Promise<FoundSettings> {
   const { distribution } = spec;
@@ -53,19 +91,19 @@ export async function readSettings(api: KubeApi, spec: ClusterSpec, servers: Nod
       ],
     };
   }
-  const all = configIn(JSON.parse(annotationOf(oldest, 'node-args')!) as string[]);
+  const all = {
+    ...configIn(argumentsIn(JSON.parse(annotationOf(oldest, 'node-env') ?? '{}') as Record<string, string>)),
+    ...configIn(JSON.parse(annotationOf(oldest, 'node-args')!) as string[]),
+  };
   const shared = Object.entries(all).filter(([name]) => !OF_ONE_SERVER.test(name));
   const hidden = shared
-    .filter(([name]) => SECRET.test(name) && !spec.serverConfig?.[name])
+    .filter(([name]) => SECRET.test(name) && name !== 'agent-token' && !spec.serverConfig?.[name])
     .map(([name]) => name);
   const config = Object.fromEntries(shared.filter(([name]) => !SECRET.test(name)));
-  const paths = shared.filter(([, value]) => /(^|[=,])\/\w/.test(String(value))).map(([name]) => name);
 
-  const isExternal =
-    'datastore-endpoint' in all || annotationOf(oldest, 'node-env')?.includes('_DATASTORE_ENDPOINT');
   const dataDir = (all['data-dir'] ?? dataDirOf(spec)) as string;
   const obstacles = [
-    isExternal
+    'datastore-endpoint' in all
       ? 'Its datastore is external. Tenure can look after only the embedded etcd.'
       : !servers.some(({ metadata }) => metadata.labels?.[ETCD_ROLE]) &&
         'It keeps its data in SQLite. Restart its server once with cluster-init, which moves the data to etcd.',
@@ -74,8 +112,6 @@ export async function readSettings(api: KubeApi, spec: ClusterSpec, servers: Nod
   const warnings = [
     hidden.length > 0 &&
       `Tenure cannot read the servers' ${someOf(hidden)}. A new server gets that only from serverConfig or from its image.`,
-    paths.length > 0 &&
-      `The servers' ${someOf(paths)} names files. A new server, also that of a restore, needs those from its image or its user data.`,
   ];
   const endpoint = endpointAt(joinAddress(spec, api.kubeconfig));
   const apiPort = spec.joinAddress ? 6443 : Number(new URL(api.kubeconfig.server).port || 443);
@@ -92,6 +128,7 @@ export async function readSettings(api: KubeApi, spec: ClusterSpec, servers: Nod
       config,
       warnings: warnings.filter((each) => typeof each === 'string'),
     },
+    files: filesOf(config),
   };
 }
 
@@ -99,6 +136,23 @@ const dataDirOf = ({ distribution }: ClusterSpec): string => `/var/lib/rancher/$
 
 export const filesToFetch = (spec: ClusterSpec): string[] =>
   spec.serverToken ? [] : [`${dataDirOf(spec)}/server/token`];
+
+/**
+ * A server without an `agent-token` takes the server token for it, and would lock out the agents that have joined with
+ * their own. `passwords` has comma-separated lines that begin with a password and its user.
+ */
+export function agentTokenFiles({ distribution }: ClusterSpec, passwords: string): Join['files'] {
+  const [agent, server] = ['node', 'server'].map((user) =>
+    new RegExp(`^(.*),${user},${user},[^,]*$`, 'm')
+      .exec(passwords)?.[1]
+      ?.replace(/^"(.*)"$/, '$1')
+      .replaceAll('""', '"'),
+  );
+  if (!agent || agent === server) return [];
+  // It comes before the file that has `serverConfig`, which can so replace it.
+  const path = `/etc/rancher/${distribution}/config.yaml.d/89-tenure-agent-token.yaml`;
+  return [{ path, content: toYaml({ 'agent-token': agent }) }];
+}
 
 /** Asks the supervisor for the keys with the server token, as a joining server does. That also proves the token. */
 export async function readKeys(
@@ -136,6 +190,7 @@ export async function readKeys(
       etcdPeerCa: pair('ETCDPeerCA'),
       serviceAccountKey: file('ServiceKey'),
       serverToken,
+      hostFiles: files.PasswdFile?.Content ? agentTokenFiles(spec, file('PasswdFile')) : [],
     };
   } catch (error) {
     throw new Error(`${url} has not given the keys: ${messageOf(error)}`, { cause: error });

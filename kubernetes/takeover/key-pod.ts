@@ -4,7 +4,7 @@
 // nothing: it takes an image that the Node has, and runs the host's own shell and openssl.
 import { constants, createDecipheriv, pbkdf2Sync, privateDecrypt } from 'node:crypto';
 import { dirname } from 'node:path/posix';
-import { shortened } from '../../model/text';
+import { shortened, someOf } from '../../model/text';
 import { hasStatus, type KubeApi } from '../api';
 import { newKey, publicKeyOf } from '../managed/certificates';
 import type { Node, Pod } from '../objects';
@@ -17,7 +17,7 @@ const ITERATIONS = 1_000;
 
 /** It prints a random password, encrypted to `PUBLIC_KEY`, and then the files, encrypted with that password. */
 export const SEAL_FILES = `set -eu
-for file; do [ -s "$file" ] || { echo "the host has no $file"; exit 1; }; done
+for file; do [ -s "$file" ] || { echo "the host has no \${file#/host}"; exit 1; }; done
 PASSWORD=$(openssl rand -hex 32)
 export PASSWORD
 printf %s "$PUBLIC_KEY" | { printf %s "$PASSWORD" | openssl pkeyutl -encrypt -pubin -inkey /dev/fd/3 -pkeyopt rsa_padding_mode:oaep; } 3<&0 | openssl base64 -A
@@ -49,7 +49,11 @@ async function podFor(api: KubeApi, node: Node, paths: string[], publicKey: stri
   if (!image) {
     throw new Error(`The Node ${node.metadata.name} shows no image with which a pod could run there.`);
   }
-  const folders = ['/usr', '/bin', '/lib', '/lib64', dirname(paths[0]!)];
+  // The files are apart from the programs, because a folder such as /etc must not hide the container's own.
+  const mounts = [
+    ...['/usr', '/bin', '/lib', '/lib64'].map((path) => ({ path, mountPath: path })),
+    ...[...new Set(paths.map((path) => dirname(path)))].map((path) => ({ path, mountPath: `/host${path}` })),
+  ];
   return {
     metadata: { name: NAME },
     spec: {
@@ -64,7 +68,7 @@ async function podFor(api: KubeApi, node: Node, paths: string[], publicKey: stri
           name: 'read',
           image,
           imagePullPolicy: 'IfNotPresent',
-          command: ['/bin/sh', '-c', SEAL_FILES, 'sh', ...paths],
+          command: ['/bin/sh', '-c', SEAL_FILES, 'sh', ...paths.map((path) => `/host${path}`)],
           env: Object.entries({
             PUBLIC_KEY: publicKey,
             PATH: '/usr/bin:/bin',
@@ -75,14 +79,14 @@ async function podFor(api: KubeApi, node: Node, paths: string[], publicKey: stri
             allowPrivilegeEscalation: false,
             seLinuxOptions: { type: 'spc_t' },
           },
-          volumeMounts: folders.map((mountPath, index) => ({
+          volumeMounts: mounts.map(({ mountPath }, index) => ({
             name: `host-${index}`,
             mountPath,
             readOnly: true,
           })),
         },
       ],
-      volumes: folders.map((path, index) => ({ name: `host-${index}`, hostPath: { path } })),
+      volumes: mounts.map(({ path }, index) => ({ name: `host-${index}`, hostPath: { path } })),
     },
   };
 }
@@ -99,12 +103,11 @@ export async function whyPodIsRefused(
     (error: unknown) => {
       if (hasStatus(error, 409)) return undefined;
       if (!hasStatus(error, 400, 403, 422)) throw error;
-      return `The Cluster does not name its keys, and Tenure may not fetch them with a pod. Name them, or let its kubeconfig create, get and delete pods in kube-system, and get their logs. ${error.message}`;
+      return `Tenure needs ${someOf(paths)} from a control-plane host, and may not fetch them with a pod. Let the Cluster's kubeconfig create, get and delete pods in kube-system, and get their logs. ${error.message}`;
     },
   );
 }
 
-/** The files must all be in the folder of the first, or below it. */
 export async function readFilesByPod(api: KubeApi, node: Node, paths: string[]): Promise<string[]> {
   const [key, path] = [await newKey(), `${PODS}/${NAME}`];
   const leftover = await api.find<Pod>(path);

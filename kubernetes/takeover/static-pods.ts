@@ -1,6 +1,5 @@
 // The static pods that someone has added to a control plane. A new host gets none of them from the cluster.
 import type { Takeover } from '../../model/cluster/managed/takeover';
-import { someOf } from '../../model/text';
 import type { KubeApi } from '../api';
 import type { Node, Pod } from '../objects';
 import { podsOn } from '../pods';
@@ -10,17 +9,17 @@ const OF_THE_DISTRIBUTION =
 /** Without these, kube-vip shares this Lease. */
 const KUBE_VIP_DEFAULTS = { vip_leasename: 'plndr-cp-lock', cp_namespace: 'kube-system' };
 
-/** Tenure runs kube-vip on each new host if it holds the endpoint by ARP. The warning names every other static pod. */
-export async function readStaticPods(
-  api: KubeApi,
-  servers: Node[],
+export async function staticPodsOn(api: KubeApi, servers: Node[]): Promise<Pod[]> {
+  const pods = await Promise.all(servers.map(({ metadata }) => podsOn(api, metadata.name)));
+  return pods.flat().filter(({ metadata }) => metadata.annotations?.['kubernetes.io/config.mirror']);
+}
+
+/** Tenure runs kube-vip on each new host if it holds the endpoint by ARP. `others` names every other added static pod. */
+export function addedAmong(
+  staticPods: Pod[],
   endpoint: string,
-): Promise<Pick<Takeover, 'kubeVip'> & { warning?: string }> {
-  const pods = (await Promise.all(servers.map(({ metadata }) => podsOn(api, metadata.name)))).flat();
-  const added = pods.filter(
-    (pod) =>
-      pod.metadata.annotations?.['kubernetes.io/config.mirror'] && !OF_THE_DISTRIBUTION.test(nameOf(pod)),
-  );
+): Pick<Takeover, 'kubeVip'> & { others: string[] } {
+  const added = staticPods.filter((pod) => !OF_THE_DISTRIBUTION.test(nameOf(pod)));
   const holders = added.filter((pod) => {
     const { address, vip_address: formerAddress, vip_arp: arp } = environmentOf(pod);
     return (address ?? formerAddress) === endpoint && arp === 'true';
@@ -31,10 +30,7 @@ export async function readStaticPods(
       image: holders[0].spec.containers[0]!.image,
       env: { ...KUBE_VIP_DEFAULTS, ...environmentOf(holders[0]) },
     },
-    warning:
-      others.size > 0
-        ? `The control-plane hosts run the static pod ${someOf([...others])}. A new control-plane machine needs that from its image or its user data.`
-        : undefined,
+    others: [...others],
   };
 }
 

@@ -10,7 +10,8 @@ import type { KubeApi } from '../api';
 import { distributionOf } from '../distributions';
 import { identityOf, isNodeOf, machineUidOf, sameAddress } from '../identity';
 import { isReady, isServerNode, type KubeObject, type Node } from '../objects';
-import { readStaticPods } from './static-pods';
+import type { NamedFiles } from './host-files';
+import { addedAmong, staticPodsOn } from './static-pods';
 
 export interface Server {
   node: Node;
@@ -24,6 +25,7 @@ export interface Survey {
   found?: Omit<Takeover, 'time'>;
   /** The control-plane and etcd Nodes that are machines. */
   servers: Server[];
+  files?: NamedFiles;
 }
 
 interface Records {
@@ -65,7 +67,13 @@ export async function surveyCluster(
   }
   const strangers = serverNodes.filter((node) => !servers.some((server) => server.node === node));
   const notReady = serverNodes.filter((node) => !isReady(node));
-  const { obstacles, found } = await distributionOf(spec).readSettings(api, spec, serverNodes);
+  const staticPods = await staticPodsOn(api, serverNodes);
+  const {
+    obstacles,
+    found,
+    files,
+    unrecorded = [],
+  } = await distributionOf(spec).readSettings(api, spec, serverNodes, staticPods);
   const all = [
     strangers.length > 0 &&
       `The control-plane Node ${namesOf(strangers)} is not a Running machine. Adopt it with tenure adopt --cluster ${name}.`,
@@ -78,14 +86,39 @@ export async function surveyCluster(
   if (!found) return { obstacles: all, servers };
 
   const { metadata } = await api.call<KubeObject>('GET', '/api/v1/namespaces/kube-system');
-  const { kubeVip, warning } = await readStaticPods(api, serverNodes, found.endpoint.host);
+  const { kubeVip, others } = addedAmong(staticPods, found.endpoint.host);
   const endpoint = { ...found.endpoint, virtualIp: kubeVip !== undefined };
-  const warnings = [...found.warnings, ...(warning ? [warning] : [])];
   return {
-    obstacles: all,
+    obstacles: [...all, ...whatWouldBeLost(await poolsOf(servers, records), unrecorded, others)],
     servers,
-    found: { ...found, id: metadata.uid, version: spec.version!, endpoint, kubeVip, warnings },
+    files,
+    found: { ...found, id: metadata.uid, version: spec.version!, endpoint, kubeVip },
   };
+}
+
+/** On a control-plane pool, it names the static pods that its machines get. Unlike a change to the template, it replaces none. */
+const STATIC_PODS = 'tenure/static-pods';
+
+async function poolsOf(servers: Server[], { pools }: Records): Promise<PoolRecord[]> {
+  const names = new Set(servers.flatMap(({ machine }) => machine.owner?.name ?? []));
+  return (await Promise.all([...names].map((name) => pools.read(name)))).filter((pool) => pool !== undefined);
+}
+
+/** A static pod often has files and settings that differ from host to host, so Tenure cannot copy it. */
+function whatWouldBeLost(pools: PoolRecord[], flags: string[], staticPods: string[]): string[] {
+  const everyPool = (has: (pool: PoolRecord) => unknown): boolean => pools.length > 0 && pools.every(has);
+  const arePatched = everyPool(({ spec }) => spec.template.node?.joinConfig?.patches);
+  const missing = staticPods.filter(
+    (name) =>
+      !everyPool(({ metadata }) => metadata.annotations?.[STATIC_PODS]?.split(/[, ]+/).includes(name)),
+  );
+  return [
+    flags.length > 0 &&
+      !arePatched &&
+      `The flag ${someOf(flags, 20)} is not in kubeadm-config, so an upgrade would drop it. Add it there, with its volumes.`,
+    missing.length > 0 &&
+      `A new control-plane machine may lack the static pod ${someOf(missing, 10)}. If it gets that from its image or its user data, or can do without, give its pool the annotation ${STATIC_PODS}: ${staticPods.join()}.`,
+  ].filter((each) => typeof each === 'string');
 }
 
 function otherControllers(nodes: Node[]): string[] {

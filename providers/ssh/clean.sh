@@ -104,6 +104,8 @@ remove_node() {
   for folder in $folders; do each_part remove_part "$folder"; done
   rmdir /var/lib/etcd/member 2>/dev/null
   rm -f $files /run/netns/cni-* 2>/dev/null
+  # These came with the cluster's keys, and can be as secret.
+  [ ! -e "$state/host-files" ] || while read -r file; do rm -f -- "$file"; done <"$state/host-files"
 
   ip link show kube-ipvs0 >/dev/null 2>&1 && has ipvsadm && ipvsadm --clear
   virtual_ip | while read -r link address; do ip address delete "$address" dev "$link"; done

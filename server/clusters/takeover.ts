@@ -43,7 +43,7 @@ async function obstaclesTo(
   { metadata, spec }: ClusterRecord,
 ): Promise<string[]> {
   const api = await platforms.clusters.get(spec).api();
-  const { obstacles, found, servers } = await surveyCluster(
+  const { obstacles, found, servers, files } = await surveyCluster(
     api,
     { name: metadata.name, spec },
     {
@@ -53,13 +53,15 @@ async function obstaclesTo(
   );
   if (!found) return obstacles;
   const distribution = distributionOf(spec);
-  const paths = distribution.filesToFetch(spec);
-  if (paths.length === 0) {
+  const keyPaths = distribution.filesToFetch(spec);
+  if (keyPaths.length === 0) {
     const mismatches = distribution
       .readKeys(api, spec, platforms.secrets, [])
       .then((keys) => keyMismatches(api, keys));
-    return [...obstacles, ...(await mismatches.catch((error: unknown) => [sentenceOf(error)]))];
+    obstacles.push(...(await mismatches.catch((error: unknown) => [sentenceOf(error)])));
   }
+  const paths = [...keyPaths, ...(files?.paths ?? [])];
+  if (paths.length === 0) return obstacles;
   const { byName } = await platforms.providers();
   const canLogIn = servers.some(({ machine }) => byName.get(machine.spec.provider)?.driver.readFiles);
   const refusal = !canLogIn && servers[0] && (await whyPodIsRefused(api, servers[0].node, paths));

@@ -171,3 +171,41 @@ describe('the only server of a k3s cluster that names no server token', () => {
     );
   });
 });
+
+describe('what only the control-plane hosts have', () => {
+  const current = inClusterLab('kubeadm', { withRacks: true });
+
+  test('stands in the way until a new host would get it, and a file then comes with the keys', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
+    await prod.adopt();
+    const { objects } = lab.cluster.api;
+    const [flag, path] = ['encryption-provider-config', '/etc/kubernetes/pki/encryption.yaml'];
+    for (const name of ['kube-apiserver', 'haproxy']) {
+      objects.create('pods', {
+        metadata: {
+          name: `${name}-prod-server-1`,
+          namespace: 'own',
+          annotations: { 'kubernetes.io/config.mirror': name },
+        },
+        spec: { nodeName: 'prod-server-1', containers: [{ name, command: [name, `--${flag}=${path}`] }] },
+      });
+    }
+    await expect(prod.apply({ version: prod.version }, { dryRun: true })).rejects.toThrow(
+      /kube-apiserver --encryption-provider-config is not in kubeadm-config.*lack the static pod haproxy/s,
+    );
+
+    const config = objects.get('configmaps', KUBEADM_CONFIG)!.data.ClusterConfiguration;
+    const recorded = config.replace(OWN_SETTING, flag).replace('2h', path);
+    objects.patch('configmaps', KUBEADM_CONFIG, { data: { ClusterConfiguration: recorded } });
+    const { apiVersion, kind, spec } = await lab.tenure.pools.get('control');
+    const metadata = { name: 'control', annotations: { 'tenure/static-pods': 'haproxy' } };
+    await lab.tenure.pools.put({ apiVersion, kind, metadata, spec });
+    await expect(prod.upgradeTo(prod.version)).rejects.toThrow(`it has no ${path}`);
+
+    lab.plane.keys.files![path] = 'the key for Secrets';
+    await until(async () => (await lab.status()).version === prod.version, PATIENCE.timeoutMs);
+    const { items } = await lab.tenure.events({ kind: 'cluster', name: 'prod' });
+    expect(items.map(({ action }) => action)).toContain('takeover');
+  });
+});

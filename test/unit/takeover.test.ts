@@ -7,11 +7,14 @@ import { join } from 'node:path';
 import { systemClock } from '../../io/clock';
 import type { KubeApi } from '../../kubernetes/api';
 import { upgradeScript } from '../../kubernetes/in-place';
+import { clusterConfiguration } from '../../kubernetes/kubeadm/config';
+import { filesOf, unrecordedFlags } from '../../kubernetes/kubeadm/flags';
 import { isPair, issueClientCertificate, newKey, publicKeyOf } from '../../kubernetes/managed/certificates';
-import type { Node } from '../../kubernetes/objects';
-import { readSettings } from '../../kubernetes/rancher/takeover';
+import type { Node, Pod } from '../../kubernetes/objects';
+import { agentTokenFiles, readSettings } from '../../kubernetes/rancher/takeover';
+import { readHostFiles, writeMissingFiles } from '../../kubernetes/takeover/host-files';
 import { openFiles, SEAL_FILES } from '../../kubernetes/takeover/key-pod';
-import { readStaticPods } from '../../kubernetes/takeover/static-pods';
+import { addedAmong } from '../../kubernetes/takeover/static-pods';
 
 const folder = mkdtempSync(join(tmpdir(), 'tenure-takeover-'));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -68,9 +71,12 @@ test('an ECDSA authority, as RKE2 and k3s make them, signs a client certificate'
 });
 
 describe("an RKE2 cluster's settings", () => {
-  function settingsOf(args: string, roles = ['control-plane', 'etcd']) {
+  function settingsOf(args: string, roles = ['control-plane', 'etcd'], env = {}) {
     const labels = Object.fromEntries(roles.map((role) => [`node-role.kubernetes.io/${role}`, 'true']));
-    const annotations = { 'rke2.io/node-args': JSON.stringify(`server ${args}`.split(' ')) };
+    const annotations = {
+      'rke2.io/node-args': JSON.stringify(`server ${args}`.split(' ')),
+      'rke2.io/node-env': JSON.stringify(env),
+    };
     const api = { kubeconfig: { server: 'https://api.example:6443' } } as KubeApi;
     return readSettings(api, { distribution: 'rke2' }, [
       { metadata: { labels, annotations } } as unknown as Node,
@@ -79,7 +85,7 @@ describe("an RKE2 cluster's settings", () => {
 
   test('are all kept, but for secrets and what describes one server', async () => {
     const { obstacles, found } = await settingsOf(
-      '--token ******** --agent-token ******** --node-ip 10.0.0.1 --server https://a:9345 --cni multus --cni cilium ' +
+      '--token ******** --agent-token ******** --etcd-s3-secret-key ******** --node-ip 10.0.0.1 --server https://a:9345 --cni multus --cni cilium ' +
         '--selinux --kubelet-arg --max-pods=250 --kubelet-arg provider-id=x --profile cis --cluster-cidr 10.1.0.0/16',
     );
     expect([obstacles, found!.endpoint, found!.network]).toEqual([
@@ -94,7 +100,35 @@ describe("an RKE2 cluster's settings", () => {
       profile: 'cis',
       'cluster-cidr': '10.1.0.0/16',
     });
-    expect(found!.warnings).toEqual([expect.stringContaining('agent-token')]);
+    expect(found!.warnings).toEqual([expect.stringContaining("servers' etcd-s3-secret-key.")]);
+  });
+
+  test('include those of its environment, and name the files that a new server needs', async () => {
+    const { obstacles, found, files } = await settingsOf(
+      '--cni calico --write-kubeconfig /root/config --kube-apiserver-arg oidc-ca-file=/in/ca.pem ' +
+        '--kube-apiserver-arg audit-log-path=/var/log/audit --kube-apiserver-extra-mount /srv/oidc:/in:ro',
+      undefined,
+      {
+        RKE2_CNI: 'none',
+        RKE2_CIS_PROFILE: 'cis',
+        RKE2_AUDIT_POLICY_FILE: '/etc/audit.yaml',
+        RKE2_TOKEN: '********',
+        RKE2_URL: 'https://a',
+      },
+    );
+    expect(found!.config).toMatchObject({ cni: 'calico', profile: 'cis' });
+    expect(JSON.stringify(found!.config)).not.toMatch(/token|https/);
+    expect([obstacles, files!.paths]).toEqual([[], ['/etc/audit.yaml', '/srv/oidc/ca.pem']]);
+  });
+
+  test('include an agent token that is not the server token', () => {
+    const filesFor = (password: string) =>
+      agentTokenFiles(
+        { distribution: 'rke2' },
+        `${password},node,node,rke2:agent\nbig,server,server,rke2:server\n`,
+      );
+    expect(filesFor('"a,b"')).toMatchObject([{ content: 'agent-token: "a,b"\n' }]);
+    expect(filesFor('big')).toEqual([]);
   });
 
   test.each([
@@ -106,7 +140,7 @@ describe("an RKE2 cluster's settings", () => {
   });
 });
 
-test("kube-vip is carried on with the Lease that it has, and a control plane's other static pods are named", async () => {
+test("kube-vip is carried on with the Lease that it has, and a control plane's other static pods are named", () => {
   const mirror = (name: string, env: object = {}) => ({
     metadata: { name: `${name}-one`, annotations: { 'kubernetes.io/config.mirror': 'x' } },
     spec: {
@@ -118,13 +152,80 @@ test("kube-vip is carried on with the Lease that it has, and a control plane's o
   });
   const env = { address: '10.0.0.5', vip_arp: 'true', vip_interface: 'eno1' };
   const items = [mirror('etcd'), mirror('haproxy'), mirror('kube-vip', { ...env, bgp_peerpass: 'secret' })];
-  const api = { list: async () => ({ items }) } as unknown as KubeApi;
-  expect(await readStaticPods(api, [{ metadata: { name: 'one' } } as Node], '10.0.0.5')).toEqual({
+  expect(addedAmong(items as unknown as Pod[], '10.0.0.5')).toEqual({
     kubeVip: {
       image: 'kube-vip:1',
       env: { ...env, vip_leasename: 'plndr-cp-lock', cp_namespace: 'kube-system' },
     },
-    warning: expect.stringContaining('the static pod haproxy.'),
+    others: ['haproxy'],
+  });
+});
+
+describe("a kubeadm cluster's own settings", () => {
+  const flags = (given: object) => Object.entries(given).map(([name, value]) => ({ name, value }));
+  const config = {
+    apiServer: {
+      extraArgs: flags({
+        'admission-control-config-file': '/in/admission.yaml',
+        'audit-log-path': '/var/log/audit.log',
+        'kubelet-certificate-authority': '/etc/kubernetes/pki/ca.crt',
+      }),
+      extraVolumes: [{ name: 'in', hostPath: '/srv/api/', mountPath: '/in' }],
+    },
+  };
+
+  test('lead to the files that their flags name, and to those that the files name', async () => {
+    const host: Record<string, string> = {
+      '/srv/api/admission.yaml':
+        'plugins:\n- name: A\n  path: limits.yaml\n- configuration:\n    kubeConfigFile: "/in/hook"\n',
+      '/srv/api/limits.yaml': 'path: admission.yaml',
+      '/srv/api/hook': 'certificate-authority: /etc/kubernetes/pki/ca.crt',
+    };
+    const read = () => readHostFiles(filesOf(config), async (paths) => paths.map((path) => host[path]!));
+    expect(await read()).toEqual(Object.entries(host).map(([path, content]) => ({ path, content })));
+    host['/srv/api/hook'] = 'x'.repeat(300_000);
+    await expect(read()).rejects.toThrow('more than');
+  });
+
+  test('replace no file that a new host has already', () => {
+    const paths = [write('own', 'newer'), join(folder, "it's/missing")];
+    const list = join(folder, 'list');
+    execFileSync('sh', [
+      '-ec',
+      writeMissingFiles(
+        paths.map((path) => ({ path, content: 'kept' })),
+        list,
+      ).join('\n'),
+    ]);
+    expect([...paths, list].map((path) => readFileSync(path, 'utf8'))).toEqual([
+      'newer',
+      'kept',
+      `${paths[1]}\n`,
+    ]);
+  });
+
+  test('are told from the flags that somebody has edited into a manifest', () => {
+    const command =
+      'kube-apiserver --secure-port=6443 --authorization-mode=Node,RBAC --audit-log-path=/a --profiling=false --enable-admission-plugins=AlwaysPullImages';
+    const pod = { spec: { containers: [{ name: 'kube-apiserver', command: command.split(' ') }] } } as Pod;
+    expect(unrecordedFlags(config, [pod, pod])).toEqual([
+      'kube-apiserver --profiling',
+      'kube-apiserver --enable-admission-plugins',
+    ]);
+  });
+
+  test('stay when clusterConfig sets other flags', () => {
+    const added = flags({ 'audit-log-path': '-', v: '2' });
+    const spec = {
+      takeover: { config },
+      clusterConfig: { apiServer: { extraArgs: added } },
+      endpoint: { host: 'a', port: 1 },
+      network: {},
+    };
+    const [first, , last] = config.apiServer.extraArgs;
+    expect(clusterConfiguration(spec as never, 'v1.34.3')).toMatchObject({
+      apiServer: { extraArgs: [first, last, ...added] },
+    });
   });
 });
 

@@ -6,8 +6,10 @@ import {
   proxyActivities,
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
+import { logEvent } from '../../model/audit/event-log';
 import { awaitsTakeover } from '../../model/cluster/managed/state';
 import type { Takeover } from '../../model/cluster/managed/takeover';
+import { LIMITS } from '../../model/limits';
 import type { ClusterRecord } from '../../model/stored/owners';
 import { upsertMemo } from '../runtime/memo';
 import { watchOptions } from '../runtime/watch-options';
@@ -62,6 +64,12 @@ export class PendingTakeover {
       waitingFor: 'Setting the cluster up.',
       stalled: false,
       takeover: { time, endpoint: `${host}:${endpoint.port}`, ...network },
+    });
+    logEvent(record, LIMITS.ownerEvents, {
+      time,
+      action: 'takeover',
+      by: `cluster/${record.metadata.name}`,
+      reason: `Tenure has sealed its keys, and manages it from ${version} on.`,
     });
     upsertMemo({ record, status: record.status });
     log.info(`cluster ${record.metadata.name} is taken over`, { cluster: record.metadata.name });
