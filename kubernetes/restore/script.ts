@@ -44,10 +44,13 @@ export function placeDatabase(dataDir: string, revision: number): string[] {
   ];
 }
 
-/** For RKE2 and k3s. The reset takes the cluster's keys out of the snapshot, with the server token. */
+/**
+ * For RKE2 and k3s. The reset takes the cluster's keys out of the snapshot, with the server token. It refuses to run with
+ * a `server`, which a bare-metal host that once joined by hand still has in its own config.yaml.
+ */
 export function resetFromSnapshot(program: string): string[] {
   return [
-    `${program} server --cluster-reset --cluster-reset-restore-path=${SNAPSHOT} --etcd-s3=false`,
+    `${program} server --cluster-reset --cluster-reset-restore-path=${SNAPSHOT} --etcd-s3=false --server=`,
     `rm ${SNAPSHOT}`,
   ];
 }

@@ -4,6 +4,7 @@ import { DISTRIBUTIONS, inClusterLab, PATIENCE } from '../simulation/scenarios/c
 import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
 import { makeAuthority, makeKey } from '../simulation/substitutes/certificates';
 import { OWN_SETTING } from '../simulation/world/kubernetes/control-plane/hand-made';
+import { Server } from '../simulation/world/kubernetes/control-plane/server';
 import { eventually, until } from '../support/waiting';
 
 const KUBEADM_CONFIG = 'kube-system/kubeadm-config';
@@ -207,5 +208,21 @@ describe('what only the control-plane hosts have', () => {
     await until(async () => (await lab.status()).version === prod.version, PATIENCE.timeoutMs);
     const { items } = await lab.tenure.events({ kind: 'cluster', name: 'prod' });
     expect(items.map(({ action }) => action)).toContain('takeover');
+
+    const received: string[] = [];
+    const { receiveKeys } = Server.prototype;
+    const spy = jest.spyOn(Server.prototype, 'receiveKeys').mockImplementation(function (
+      this: Server,
+      script,
+      next,
+    ) {
+      receiveKeys.call(this, script, (keys) => {
+        received.push(keys);
+        next(keys);
+      });
+    });
+    await lab.tenure.machines.delete('prod-server-3');
+    await until(() => received.length > 0, PATIENCE.timeoutMs).finally(() => spy.mockRestore());
+    expect(received[0]).toContain(`'the key for Secrets' > '${path}'`);
   });
 });

@@ -151,10 +151,12 @@ describeUnlessMissing(
       });
       expect(after.spec.unschedulable).toBeUndefined();
       expect(JSON.parse(await kubectl('get --raw /version')).gitVersion).toBe(NEWER);
-      expect(await machine()).toMatchObject({
-        metadata: { uid: before.metadata.uid },
-        status: { version: NEWER },
-      });
+      await eventually(async () =>
+        expect(await machine()).toMatchObject({
+          metadata: { uid: before.metadata.uid },
+          status: { version: NEWER },
+        }),
+      );
       await kubectl('rollout status deployment hello --timeout 30s');
     });
   },

@@ -299,13 +299,14 @@ describe('RKE2 and k3s', () => {
       return (await distributionOf(cluster).join(joining, api)).files[0]!.content;
     }
 
-    test('that restores the cluster has no server URL, with which it would refuse', async () => {
+    test('that restores the cluster has no server URL, with which it would refuse, also if its host names one', async () => {
       const cluster = { distribution, serverToken: reference } as never;
       const restoring = request({ roles: ['control-plane', 'etcd'], cluster, restores: { revision: 1 } });
       const { files, script } = await rancherJoin(restoring, true);
       const flags = / server (--cluster-reset.*)/.exec(script)![1]!.split(' ');
       const joined = await configBeside([], {});
-      expect(() => startServer(distribution, joined, flags)).toThrow('server URL is set');
+      expect(() => startServer(distribution, joined, ['--cluster-reset'])).toThrow('server URL is set');
+      expect(() => startServer(distribution, joined, flags)).not.toThrow();
       expect(() => startServer(distribution, files[0]!.content, flags)).not.toThrow();
     });
 

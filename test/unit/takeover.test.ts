@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { X509Certificate } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { systemClock } from '../../io/clock';
 import type { KubeApi } from '../../kubernetes/api';
 import { upgradeScript } from '../../kubernetes/in-place';
@@ -13,8 +13,9 @@ import { isPair, issueClientCertificate, newKey, publicKeyOf } from '../../kuber
 import type { Node, Pod } from '../../kubernetes/objects';
 import { agentTokenFiles, readSettings } from '../../kubernetes/rancher/takeover';
 import { readHostFiles, writeMissingFiles } from '../../kubernetes/takeover/host-files';
-import { openFiles, SEAL_FILES } from '../../kubernetes/takeover/key-pod';
+import { openFiles, readFilesByPod, SEAL_FILES } from '../../kubernetes/takeover/key-pod';
 import { addedAmong } from '../../kubernetes/takeover/static-pods';
+import { lossesOf } from '../../model/cluster/restore/rules';
 
 const folder = mkdtempSync(join(tmpdir(), 'tenure-takeover-'));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -35,6 +36,54 @@ test("the pod that fetches keys prints nothing that can be read without Tenure's
   expect(openFiles(stdout, key)).toEqual(contents);
   expect(() => openFiles(stdout, contents[0]!)).toThrow();
   expect(run(files[0]!, '/no/ca.key')).toMatchObject({ status: 1, stdout: 'the host has no /no/ca.key\n' });
+});
+
+test('that pod mounts the folder of each file, and is deleted afterwards', async () => {
+  const paths = [write('one', 'first'), '/etc/passwd'];
+  let [log, isThere] = ['', false];
+  function run({ spec: { containers, volumes } }: Pod) {
+    const { command, env, volumeMounts } = containers[0]!;
+    const onHost = (path: string) => {
+      const { name } = volumeMounts!.find(({ mountPath }) => mountPath === dirname(path))!;
+      return join(volumes!.find((each) => each.name === name)!.hostPath!.path, basename(path));
+    };
+    log = execFileSync(command![0]!, [...command!.slice(1, 4), ...command!.slice(4).map(onHost)], {
+      env: Object.fromEntries(env!.map(({ name, value }) => [name, value])),
+      encoding: 'utf8',
+    });
+    isThere = true;
+  }
+  const api = {
+    clock: { now: () => 0, sleep: async () => {} },
+    find: async () => undefined,
+    list: async () => ({ items: [] }),
+    call: async (method: string, _path: string, options: { body: Pod }) =>
+      method === 'POST' ? run(options.body) : { status: { phase: 'Succeeded' } },
+    text: async () => log,
+    delete: async () => (isThere = false),
+  } as unknown as KubeApi;
+  const node = { metadata: { name: 'one' }, status: { images: [{ names: ['pause'] }] } } as Node;
+  expect(await readFilesByPod(api, node, paths)).toEqual(paths.map((path) => readFileSync(path, 'utf8')));
+  expect(isThere).toBe(false);
+});
+
+test("a restore says so if it destroys the machine whose address is the cluster's endpoint", () => {
+  const time = '2026-01-01T00:00:00Z';
+  const machine = {
+    metadata: { name: 'old' },
+    spec: { roles: ['control-plane'] },
+    status: { phase: 'Running', addresses: ['10.0.0.1'] },
+  };
+  const lossesWith = (host: string) => {
+    const cluster = { metadata: {}, spec: {}, managed: { takeover: { endpoint: { host } } } };
+    return lossesOf(
+      { cluster, pools: [], machines: [machine] } as never,
+      { time } as never,
+      Date.parse(time),
+    ).join();
+  };
+  expect(lossesWith('10.0.0.1')).toContain('is an address of old');
+  expect(lossesWith('10.0.0.2')).not.toContain('endpoint');
 });
 
 test('an ECDSA authority, as RKE2 and k3s make them, signs a client certificate', async () => {
