@@ -2,12 +2,13 @@ import { newRecord } from '../../model/machine/record';
 import { machineSpec } from '../../model/machine/schema';
 import type { Stored } from '../../store/stored/definition';
 import * as definitions from '../../store/stored/definitions';
+import * as notifications from '../../store/stored/notifications';
 import { PIECES_FIELD } from '../../workflows/messages/large-memos';
 import { recordedHistories } from '../support/histories';
 import type { Json } from '../support/kubernetes';
 
 const { sagas, KEPT_OPEN, ...others } = definitions;
-const ALL = [...Object.values(sagas), ...Object.values(others)] as Stored<unknown>[];
+const ALL = [...Object.values(sagas), ...Object.values(others), ...Object.values(notifications)] as Stored<unknown>[];
 
 const valueOf = ({ data }: Json) => (data ? JSON.parse(Buffer.from(data, 'base64').toString()) : null);
 
