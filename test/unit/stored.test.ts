@@ -8,7 +8,11 @@ import { recordedHistories } from '../support/histories';
 import type { Json } from '../support/kubernetes';
 
 const { sagas, KEPT_OPEN, ...others } = definitions;
-const ALL = [...Object.values(sagas), ...Object.values(others), ...Object.values(notifications)] as Stored<unknown>[];
+const ALL = [
+  ...Object.values(sagas),
+  ...Object.values(others),
+  ...Object.values(notifications),
+] as Stored<unknown>[];
 
 const valueOf = ({ data }: Json) => (data ? JSON.parse(Buffer.from(data, 'base64').toString()) : null);
 
