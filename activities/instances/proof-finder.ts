@@ -5,6 +5,7 @@ import { type HostFacts, runsElsewhere } from '../../kubernetes/identity';
 import { reclaim } from '../../kubernetes/node-settings';
 import { isReady, isServerNode, type Node } from '../../kubernetes/objects';
 import { podsOn } from '../../kubernetes/pods';
+import { ETCD_ROLE } from '../../kubernetes/rancher/api-servers';
 import { isFounded } from '../../model/cluster/managed/state';
 import { FORCE_SKIPS_DRAIN } from '../../model/machine/deletion';
 import type { Evidence } from '../../model/machine/proof';
@@ -175,7 +176,9 @@ export class ProofFinder {
     const found = told ?? (isOff ? this.stopped() : await this.drain(ref, own));
     const isWorker = !ref.roles && own.length > 0 && !own.some(isServerNode);
     if ('waitingFor' in found || isWorker) return found;
-    return (await (mayBeMember ? this.leaveEtcd(ref, own) : this.keepApiServer(ref))) ?? found;
+    // A k3s server that was adopted with SQLite can have moved to etcd since, which only its Node shows.
+    const isMember = mayBeMember || own.some(({ metadata }) => metadata.labels?.[ETCD_ROLE]);
+    return (await (isMember ? this.leaveEtcd(ref, own) : this.keepApiServer(ref))) ?? found;
   }
 
   private async keepApiServer(ref: MachineRef): Promise<WaitReason | undefined> {

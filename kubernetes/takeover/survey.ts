@@ -6,6 +6,7 @@ import type { MachineRecord } from '../../model/stored/machine';
 import type { PoolRecord } from '../../model/stored/owners';
 import { someOf } from '../../model/text';
 import { controllerWarnings } from '../adoption/node';
+import { whyRolesDiffer } from '../adoption/refusals';
 import type { KubeApi } from '../api';
 import { distributionOf } from '../distributions';
 import { identityOf, isNodeOf, machineUidOf, sameAddress } from '../identity';
@@ -78,6 +79,11 @@ export async function surveyCluster(
     strangers.length > 0 &&
       `The control-plane Node ${namesOf(strangers)} is not a Running machine. Adopt it with tenure adopt --cluster ${name}.`,
     notReady.length > 0 && `The control-plane Node ${namesOf(notReady)} is not Ready.`,
+    ...servers.map(
+      ({ node, machine }) =>
+        whyRolesDiffer(node, spec, machine.spec.roles) &&
+        `The Node ${node.metadata.name} has other roles than when it was adopted. Delete its machine with --keep, and adopt it again.`,
+    ),
     ...obstacles,
     ...otherControllers(nodes.filter((node) => isServerNode(node) || machineUidOf(node))),
     ...(await wrongVersions(api, nodes, spec.version!)),

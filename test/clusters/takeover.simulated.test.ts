@@ -226,3 +226,35 @@ describe('what only the control-plane hosts have', () => {
     expect(received[0]).toContain(`'the key for Secrets' > '${path}'`);
   });
 });
+
+describe('a k3s server that has moved to etcd since its adoption', () => {
+  const current = inClusterLab('k3s');
+
+  test('stands in the way of a takeover, and is not destroyed as if it had no member', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
+    await prod.apply();
+    await kernel.sleep(MINUTE);
+    // The world's servers have run etcd all along, so this one's role is hidden from the adoption.
+    const { host, nodeName } = [...lab.cluster.kubelets.values()][0]!;
+    const { roles } = lab.world.controlPlanes.servers.get(host)!;
+    const runEtcd = (runsEtcd: boolean) => {
+      Object.assign(roles, { runsEtcd });
+      const labels = { 'node-role.kubernetes.io/etcd': runsEtcd ? 'true' : null };
+      lab.cluster.api.objects.patch('nodes', nodeName, { metadata: { labels } });
+    };
+    runEtcd(false);
+    const adopted = await lab.create(nodeName, 'server', {
+      roles: ['control-plane'],
+      adopt: { instanceId: host.id },
+    });
+    await lab.shows(adopted, { phase: 'Running' });
+    runEtcd(true);
+
+    await expect(prod.apply({ version: prod.version })).rejects.toThrow('has other roles than when');
+    const membersAtDestroy = new Set<number>();
+    lab.world.on('hostCondemned', () => membersAtDestroy.add(lab.plane.etcd.members.length));
+    await lab.deleted(adopted);
+    expect([...membersAtDestroy]).toEqual([2]);
+  });
+});
