@@ -172,6 +172,9 @@ describe('an upgrade in place', () => {
     const [adopted, events] = [prod.uids, followUpgrades(lab)];
     kernel.skipsQuietTime = true;
     await kernel.sleep(280 * DAY);
+    kernel.skipsQuietTime = false;
+    await until(() => events.length >= 6, PATIENCE.timeoutMs);
+    await lab.tenure.clusters.waitUntilCurrent('prod', PATIENCE);
     expect([events, prod.uids]).toEqual([inTurn('server', 'server', 'server'), adopted]);
     expect((await lab.status()).warnings).toEqual([]);
   });

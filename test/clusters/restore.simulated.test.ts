@@ -260,10 +260,9 @@ describe('a restore', () => {
     await destroy(lab, serversOf(lab));
     kernel.skipsQuietTime = true;
     await kernel.sleep(2 * DAY);
-    expect(await lab.status()).toMatchObject({
-      snapshotMissedAt: expect.any(String),
-      waitingFor: expect.stringContaining('tenure restore cluster'),
-    });
+    kernel.skipsQuietTime = false;
+    await until(async () => (await lab.status()).snapshotMissedAt, PATIENCE.timeoutMs);
+    expect((await lab.status()).waitingFor).toContain('tenure restore cluster');
     expect((await lab.status()).restore).toBeUndefined();
   });
 
