@@ -56,22 +56,57 @@ const RARE_WAITS = [
   'has pods, and nothing shows',
 ];
 
-/** What one process knows, in a form that it can send to another. */
-export type Covered = ReturnType<typeof covered>;
+/** What one episode has reached, in a form that its process can send to another. */
+export type Covered = ReturnType<typeof takeCovered>;
 
-export const covered = () => ({ all: [...all], reached: [...reached], waits: [...waits.reached] });
-
-export function addCoverage(other: Covered) {
-  for (const each of other.all) all.add(each);
-  for (const each of other.reached) reached.add(each);
-  for (const each of other.waits) waits.reached.add(each);
+export function takeCovered() {
+  const named = (each: string) => `wait ${each}`;
+  const covered = {
+    all: [...all, ...waits.all.map(named)],
+    reached: [...reached, ...[...waits.reached].map(named)],
+  };
+  reached.clear();
+  waits.reached.clear();
+  return covered;
 }
 
-export function coverage() {
-  const unreached = [
-    ...[...all].filter((each) => !reached.has(each)),
-    ...waits.all.filter((each) => !waits.reached.has(each)).map((each) => `wait ${each}`),
-  ];
-  const missing = unreached.filter((each) => !RARE_WAITS.some((words) => each.includes(words)));
-  return { total: all.size + waits.all.length, unreached, missing };
+const isRare = (each: string) => RARE_WAITS.some((words) => each.includes(words));
+
+/** What the episodes of a run have reached together. */
+export class Coverage {
+  private readonly all = new Set<string>();
+  private readonly byEpisode = new Map<string, string[]>();
+
+  add(episode: string, covered: Covered) {
+    for (const each of covered.all) this.all.add(each);
+    this.byEpisode.set(episode, covered.reached);
+  }
+
+  get total() {
+    return this.all.size;
+  }
+
+  get unreached() {
+    const reached = new Set([...this.byEpisode.values()].flat());
+    return [...this.all].filter((each) => !reached.has(each));
+  }
+
+  get missing() {
+    return this.unreached.filter((each) => !isRare(each));
+  }
+
+  /** A few of the episodes that reach as much as all do, but for the rare waits. */
+  get needed() {
+    const left = new Set([...this.byEpisode.values()].flat().filter((each) => !isRare(each)));
+    const needed: string[] = [];
+    while (left.size > 0) {
+      const gainOf = (reached: string[]) => reached.filter((each) => left.has(each)).length;
+      const [episode, reached] = [...this.byEpisode].sort(
+        (one, other) => gainOf(other[1]) - gainOf(one[1]),
+      )[0]!;
+      needed.push(episode);
+      for (const each of reached) left.delete(each);
+    }
+    return needed;
+  }
 }

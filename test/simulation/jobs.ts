@@ -2,7 +2,7 @@
 // same run.
 import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
-import { addCoverage, type Covered, covered } from './coverage';
+import { type Covered, takeCovered } from './coverage';
 import { type Episode, type EpisodeOptions, runEpisode } from './episode';
 import type { Options } from './options';
 import type { Violation } from './world';
@@ -16,6 +16,7 @@ export interface Summary {
   digest: string;
   amounts: { lifecycles: number; turns: number; elapsedMs: number; playedMs: number; seconds: number };
   heapMb: number;
+  covered: Covered;
   story?: string[];
   violation?: Violation;
   /** It is there only if this process has run it. */
@@ -37,15 +38,35 @@ async function summarize(options: EpisodeOptions, subjects?: string[]): Promise<
     digest,
     amounts: { lifecycles: world.records.deleted.size, turns: turns.length, elapsedMs, playedMs, seconds },
     heapMb: process.memoryUsage().heapUsed / 2 ** 20,
+    covered: takeCovered(),
     story: subjects && world.story.about(...subjects.filter((name) => name !== 'all')),
     violation,
     episode,
   };
 }
 
-async function* inThisProcess({ seed, firstEpisode = 1, jobs = 1, only, smallPools, story }: Options) {
-  for (let number = firstEpisode; ; number += jobs) {
-    yield summarize({ seed: `${seed}.${number}`, lifecycles: EPISODE, only, smallPools }, story);
+/** The number of the episode that has this place in a run, which counts from 1. */
+function numberAt(place: number, first: number[]) {
+  if (place <= first.length) return first[place - 1]!;
+  return first
+    .toSorted((one, other) => one - other)
+    .reduce((number, taken) => number + Number(taken <= number), place - first.length);
+}
+
+async function* inThisProcess({
+  seed,
+  firstEpisode = 1,
+  first = [],
+  jobs = 1,
+  only,
+  smallPools,
+  story,
+}: Options) {
+  for (let place = firstEpisode; ; place += jobs) {
+    yield summarize(
+      { seed: `${seed}.${numberAt(place, first)}`, lifecycles: EPISODE, only, smallPools },
+      story,
+    );
   }
 }
 
@@ -62,9 +83,7 @@ async function* inJobs(options: Options) {
     for (let index = 0; ; index++) {
       const { done, value } = await readers[index % readers.length]!.next();
       if (done) throw new Error(`The process with the episode ${firstEpisode + index} has ended early.`);
-      const [summary, reached] = JSON.parse(value) as [Summary, Covered];
-      addCoverage(reached);
-      yield summary;
+      yield JSON.parse(value) as Summary;
     }
   } finally {
     for (const child of children) child.kill();
@@ -83,7 +102,7 @@ export async function* episodesOf(options: Options): AsyncGenerator<Summary> {
 export async function workAsJob(options: Options) {
   process.stdout.on('error', () => process.exit());
   for await (const summary of inThisProcess(options)) {
-    const line = `${JSON.stringify([{ ...summary, episode: undefined }, covered()])}\n`;
+    const line = `${JSON.stringify({ ...summary, episode: undefined })}\n`;
     await new Promise((resolve) => process.stdout.write(line, resolve));
   }
 }

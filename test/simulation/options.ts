@@ -6,6 +6,8 @@ export interface Options {
   lifecycles: number;
   /** The run begins with this episode of its seed. */
   firstEpisode?: number;
+  /** These episodes come before the others. */
+  first?: number[];
   only?: number[];
   fault?: string;
   story?: string[];
@@ -52,6 +54,7 @@ export function parseOptions(args: string[], faults: string[]): Options {
     .option('--only <turns>', 'take only these turns of the episode', (text) =>
       numbers(text).split(',').map(Number),
     )
+    .option('--first <episodes>', 'begin with these episodes', (text) => numbers(text).split(',').map(Number))
     .option('--story <names...>', 'print all that happens to these machines, or to all')
     .addOption(
       new Option('--fault <name>', 'put a known fault into Tenure, or try all in turn').choices([

@@ -1,6 +1,6 @@
 // What runs in the simulation's own process. `main.ts` bundles it with the substitutes.
 import { createHash } from 'node:crypto';
-import { coverage, followRoutes } from './coverage';
+import { Coverage, followRoutes } from './coverage';
 import { type Episode, type EpisodeOptions, runEpisode } from './episode';
 import { episodesOf, type Summary, workAsJob } from './jobs';
 import { DAY, HOUR } from './kernel';
@@ -41,12 +41,14 @@ async function simulate(options: Options) {
   const { seed, lifecycles, keepGoing, untilReached, listUnreached } = options;
   const total = { lifecycles: 0, turns: 0, elapsedMs: 0, playedMs: 0, seconds: 0 };
   const digest = createHash('sha256');
+  const coverage = new Coverage();
   let [episodes, violations, heapMb] = [0, 0, 0];
   let failed: Summary | undefined;
   for await (const summary of episodesOf(options)) {
     const { amounts, story, violation } = summary;
     digest.update(summary.digest);
     episodes++;
+    coverage.add(summary.options.seed, summary.covered);
     for (const name of Object.keys(total) as (keyof typeof total)[]) total[name] += amounts[name];
     heapMb = Math.max(heapMb, summary.heapMb);
     if (story) console.log(story.join('\n'));
@@ -57,13 +59,14 @@ async function simulate(options: Options) {
       );
       if (!keepGoing) failed = summary;
     }
-    const isDone = total.lifecycles >= lifecycles || (untilReached && coverage().missing.length === 0);
+    const isDone = total.lifecycles >= lifecycles || (untilReached && coverage.missing.length === 0);
     if (isDone || failed || violations >= MOST_VIOLATIONS) break;
   }
   if (failed) await explain(failed, options);
 
-  const { total: reachable, unreached, missing } = coverage();
+  const { total: reachable, unreached, missing } = coverage;
   if (untilReached) for (const each of missing) console.log(`missing     ${each}`);
+  if (untilReached) console.log(`needed      ${coverage.needed.join(' ')}`);
   if (listUnreached) for (const each of unreached) console.log(`unreached   ${each}`);
   const { seconds } = total;
   console.log(

@@ -35,8 +35,8 @@ export async function restoreCluster(turn: Turn, name: string, who = somebody(tu
   say(`${who.name} restores cluster ${name}${withOptions(options)}`, name);
   await persist(turn, () => clusters.restore(name, options));
 
-  if (random.chance(0.35)) {
-    await kernel.sleep(random.spread(1, SECOND));
+  if (random.chance(0.5)) {
+    await kernel.sleep(random.spread(1, SECOND / 2));
     say(`${who.name} cancels the restore of ${name}`, name);
     await tolerating(world, clusters.cancelRestore(name), name);
   }

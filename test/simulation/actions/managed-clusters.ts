@@ -58,6 +58,7 @@ async function foundCluster(turn: Turn) {
     NAME,
   );
   writeAddOns(turn, hasNetwork);
+  world.controlPlanes.firstPullMs = random.pick([0, 0, 8_000])!;
   await write(turn, adminOf(world), fileOf(turn, 'Cluster', NAME, spec), { createOnly: true });
   const cluster = { name: NAME, distribution };
   if (random.chance(0.8)) return applyServerPool(turn, cluster, random.pick([1, 1, 3, 3])!, true);

@@ -53,7 +53,8 @@ async function adopt(turn: Turn, { manifest, kubelets, distribution }: Cluster) 
   const { kubeconfig } = manifest.spec;
   const spec = isBareMetal && random.chance(0.5) ? { distribution, kubeconfig } : manifest.spec;
   if (!world.records.clusters.has(NAME)) await write(turn, admin, fileOf(turn, 'Cluster', NAME, spec));
-  await kernel.sleep(2 * SECOND);
+  // An RKE2 or k3s server takes a moment to give a new Node its roles.
+  await kernel.sleep((distribution === 'kubeadm' ? 2 : 20) * SECOND);
   const candidates = await persist(turn, () => admin.tenure.adoptions.plan({ cluster: NAME, provider }));
   for (const candidate of candidates.filter(({ refusal }) => !refusal)) {
     const { roles } = candidate;

@@ -24,6 +24,11 @@ async function repairPool(turn: Turn, name: string, attempt: number) {
   if (attempt > 2 && isServer(roles) && world.records.clusters.get(cluster)?.spec.protected) {
     await unprotect(turn, 'Cluster', cluster);
   }
+  // A file that has named no replicas since before an adoption leaves the adopted machines alone.
+  if (attempt > 3) {
+    turn.say(`admin scales pool ${name} to 0`, name);
+    return adminOf(world).tenure.pools.scale(name, 0);
+  }
   const what = attempt === 1 ? 'a template that works' : 'no replicas';
   return edit(turn, { kind: 'Pool', name, what, who: adminOf(world) }, (spec) => {
     if (attempt > 1) return Object.assign(spec, { replicas: 0, autoscale: undefined });

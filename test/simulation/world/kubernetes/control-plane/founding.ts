@@ -52,7 +52,7 @@ export function found(founder: ServerJoin) {
   plane.tell(server.member!, 'founds the cluster');
   world.emit('clusterFounded', plane, join.host);
   if (founder.flaw === 'memberNeverStarts') return;
-  join.after(stepMs(), () => {
+  join.after(stepMs() + world.controlPlanes.firstPullMs, () => {
     server.hasStarted = true;
     plane.refresh();
     if (isKubeadm) founder.startKubelet();

@@ -20,6 +20,8 @@ export class ControlPlanes {
   /** What each snapshot so far holds. */
   readonly pasts: Past[] = [];
   flaw?: Flaw;
+  /** How long a founder pulls its images before its API server starts. */
+  firstPullMs = 0;
 
   constructor(private readonly world: World) {}
 
