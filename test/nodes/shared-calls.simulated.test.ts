@@ -40,7 +40,7 @@ async function waitingForNode(name: string) {
 test('each step has its own line, with the time that its own call has taken', async () => {
   const { site, one, conducts } = world;
   const booted = until(() => one.boots('lines') > 0);
-  conducts.set('lines', { joinsAfter: booted.then(() => sleep(700)) });
+  conducts.set('lines', { joinsAfter: booted.then(() => sleep(900)) });
   const { steps } = (await site.deleted(await site.running('lines', asNode()))).status;
 
   expect(steps.map(({ name }) => name).join(' ')).toBe(

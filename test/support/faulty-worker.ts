@@ -75,8 +75,9 @@ export async function startFaultyWorker(
         const hold = before.get(context.info.activityType);
         if (hold) await hold();
         // An activity that takes nothing with a name goes by its workflow's ID.
-        const name = (input.args[0] as { name?: string })?.name ?? context.info.workflowExecution?.workflowId;
-        const tamper = tampers.get(name ?? '');
+        const { name } = (input.args[0] ?? {}) as { name?: string };
+        const workflowId = context.info.workflowExecution?.workflowId ?? '';
+        const tamper = tampers.get(name ?? (tampers.has(workflowId) ? workflowId : ''));
         if (!tamper) return next(input);
         if (context.info.isLocal) {
           if (!tamper.takesLocalCalls) return { deferred: 'A test tampers with it.' };

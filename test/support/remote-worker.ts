@@ -79,7 +79,8 @@ async function main(dir: string) {
         process.send!({ id, name, step });
       });
   const temporal = new Client({ connection: Connection.lazy({ address: process.env.TEMPORAL_ADDRESS }) });
-  const tampers = { get: (name: string) => (name ? tamperOf(name) : undefined) } as Map<string, Tamper>;
+  const tampers = new Map<string, Tamper>();
+  tampers.get = (name) => (name ? tamperOf(name) : undefined);
   // Tenure's own thread for workflows exists only in the build, and this process runs the source.
   await startFaultyWorker({ dir, env: process.env, temporal }, {}, tampers);
   console.log('The worker is ready');

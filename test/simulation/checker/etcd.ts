@@ -94,6 +94,9 @@ function checkQuorum(ledger: Ledger) {
     if (own) condemned.add(own);
     if (isReplaced(host)) return;
     if (by !== 'tenure' || !own || isAskedWith(host, 'abandon') || wasJustFrozen()) return;
+    // A host that was out of reach when its whole cluster was deleted is cleaned when it returns.
+    const entry = ledger.of(host);
+    if (entry?.state === 'deleted' && entry.record.deletion?.withCluster) return;
     if (!own.isMember || own.member!.isLearner) withoutVote.set(host, own);
     if (own.plane && !endsWithCluster(own.plane)) checkApiServers(own, own.plane);
     if (!plane || !member || endsWithCluster(plane)) return;
