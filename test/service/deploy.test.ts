@@ -39,7 +39,7 @@ test('every configuration that is shipped is right, also with its comments switc
     stringify({ ...parse(read('deploy/chart/values.yaml')).config, providers: VALUES.config.providers }),
   ].map((text) => parse(text));
   const valid = validator('config.json');
-  expect(Object.keys(configs[1].providers)).toHaveLength(7);
+  expect(Object.keys(configs[1].providers)).toHaveLength(8);
   for (const config of configs) {
     await parseConfig(config, ROOT);
     expect(valid(config) || valid.errors).toBe(true);
