@@ -34,6 +34,7 @@ Object.assign(globalThis, {
   [Symbol.for('__temporal_activity_context_storage__')]: new AsyncLocalStorage(),
 });
 Math.random = () => workflow()?.currentRandom() ?? kernel.random.fraction();
+performance.now = () => kernel.now;
 process.nextTick = (run: Callback, ...args: unknown[]) => nextTick(AsyncResource.bind(run), ...args);
 
 export const stopFollowingPromises = followPromises();
