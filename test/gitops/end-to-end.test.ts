@@ -96,11 +96,8 @@ describeLong(KUBERNETES_MISSING || TEMPLATING_MISSING, 'GitOps', () => {
       );
     });
 
-    // The same output means the same to the command line, but for the controller's claim.
-    const { stdout } = await site.spawn(['diff', '-f', '-'], { input: changed }).ended;
-    expect(stdout.match(/^ +[-+~] \S+/gm)).toEqual(
-      Array(9).fill('  - metadata.annotations.tenure.internal/owner:'),
-    );
+    // The same output means the same to the command line.
+    expect(await site.spawn(['diff', '-f', '-'], { input: changed }).ended).toMatchObject({ status: 0 });
   });
 
   test('the definitions refuse a wrong spec, and keep all of a right one', async () => {

@@ -1,6 +1,6 @@
 // A cluster of one host is upgraded where it stands, with the real kubeadm, kubelet, containerd, etcd and sshd.
 import { once } from 'node:events';
-import { createReadStream } from 'node:fs';
+import { createReadStream, mkdirSync } from 'node:fs';
 import { createServer, type Server } from 'node:http';
 import { basename, join } from 'node:path';
 import { stringify } from 'yaml';
@@ -89,6 +89,7 @@ describeUnlessMissing(
       await once(mirror.listen(port, '127.0.0.1'), 'listening');
       await hypervisor.reach(port, { at: STATIC_GATEWAY, as: 8080 });
 
+      mkdirSync(join(site.dir, 'secrets'), { recursive: true });
       const [user, host] = ['ssh-key', 'host-key'].map((name) => newSshKey(join(site.dir, 'secrets', name)));
       const login = { user: 'debian', key: { secret: 'ssh-key' }, hostKey: host!.publicKey };
       site.configure({

@@ -2,7 +2,7 @@ const { TestEnvironment } = require('jest-environment-node');
 
 /** The files whose tests are skipped on real servers unless a variable is set. `npm test` has 8 minutes on two cores. */
 const ONLY_WITH = {
-  TENURE_TEST_GUESTS: ['guests/cluster', 'guests/nodes'],
+  TENURE_TEST_GUESTS: ['guests/cluster', 'guests/in-place', 'guests/nodes', 'guests/restore'],
   TENURE_TEST_ALL: [
     'capacity/nodes',
     'chaos/campaign',
