@@ -5,7 +5,7 @@ import type { Machine } from '../../client';
 import { CREATE_STEPS } from '../../workflows/create';
 import type { Tamper } from '../support/faulty-worker';
 import { Lab, LAB_MISSING, labCluster, labMachine, NEWER } from '../support/lab';
-import { describeLong, eachVariant } from '../support/needs';
+import { describeLong, eachVariant, exhaustive } from '../support/needs';
 import { startRemoteWorker } from '../support/remote-worker';
 import { eventually, gate, until } from '../support/waiting';
 
@@ -111,29 +111,34 @@ describeLong(LAB_MISSING, 'a cluster that Tenure founds', () => {
     },
   );
 
-  test('lets one of two machines found it, and the other only once the first one is gone', async () => {
-    const { site } = lab;
-    await site.tenure.clusters.put(labCluster('race', {}));
-    const before = lab.inits;
-    const wrong = { onFailure: 'keep', userData: '#!/bin/sh\necho v1.30.0 >/srv/version\n' };
-    const machines = await Promise.all(['race-a', 'race-b'].map((name) => server(name, 'race', wrong)));
-    const failed = await until(async () =>
-      (await Promise.all(machines.map((each) => site.read(each)))).find(
-        ({ status }) => status.phase === 'Failed',
-      ),
-    );
-    expect(failed.status.failure).toMatchObject({
-      reason: 'JoinFailed',
-      message: expect.stringContaining(`the host has kubelet v1.30.0, but the machine must run ${NEWER}`),
-    });
+  exhaustive(test)(
+    'lets one of two machines found it, and the other only once the first one is gone',
+    async () => {
+      const { site } = lab;
+      await site.tenure.clusters.put(labCluster('race', {}));
+      const before = lab.inits;
+      const wrong = { onFailure: 'keep', userData: '#!/bin/sh\necho v1.30.0 >/srv/version\n' };
+      const machines = await Promise.all(['race-a', 'race-b'].map((name) => server(name, 'race', wrong)));
+      const failed = await until(async () =>
+        (await Promise.all(machines.map((each) => site.read(each)))).find(
+          ({ status }) => status.phase === 'Failed',
+        ),
+      );
+      expect(failed.status.failure).toMatchObject({
+        reason: 'JoinFailed',
+        message: expect.stringContaining(`the host has kubelet v1.30.0, but the machine must run ${NEWER}`),
+      });
 
-    const other = machines.find(({ metadata }) => metadata.uid !== failed.metadata.uid)!;
-    expect((await waitsFor(other, 'until its instance is confirmed gone')).status.instanceId).toBeUndefined();
-    await site.deleted(failed);
-    await site.shows(other, { phase: 'Failed', instanceId: expect.any(String) });
-    expect(lab.inits).toBe(before);
-    await deleteCluster('race');
-  });
+      const other = machines.find(({ metadata }) => metadata.uid !== failed.metadata.uid)!;
+      expect(
+        (await waitsFor(other, 'until its instance is confirmed gone')).status.instanceId,
+      ).toBeUndefined();
+      await site.deleted(failed);
+      await site.shows(other, { phase: 'Failed', instanceId: expect.any(String) });
+      expect(lab.inits).toBe(before);
+      await deleteCluster('race');
+    },
+  );
 
   eachVariant(test, ['handOverKeys', 'waitForNode', 'finishFounding'])(
     'that is deleted just after %s leaves nothing, and its keys go last',

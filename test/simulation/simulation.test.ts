@@ -37,6 +37,8 @@ long(test)(
   'the fixed seed breaks no rule, and reaches every route and step, and all but the rare waits',
   async () => {
     const { isClean, printed, valuesOf } = await simulate({
+      // These have reached everything together. If they no longer do, the run goes on, and prints which are `needed`.
+      first: [15, 5, 2, 12, 3, 19, 29, 14, 18, 4, 11],
       lifecycles: 10_000,
       smallPools: true,
       untilReached: true,

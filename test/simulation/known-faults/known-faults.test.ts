@@ -6,11 +6,7 @@ import { withFault } from './fault';
 const LIFECYCLES = 60_000;
 
 /** These are caught within a few episodes. */
-const QUICK = [
-  'lets-a-successor-begin-at-once',
-  'revokes-no-join-token',
-  'answers-a-delete-before-passing-it-on',
-];
+const QUICK = ['lets-a-successor-begin-at-once', 'revokes-no-join-token'];
 
 test.each(Object.entries(KNOWN_FAULTS))('the fault %s still fits the source', async (_, fault) => {
   for (const file of Object.keys(fault.edits)) {
