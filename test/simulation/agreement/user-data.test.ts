@@ -49,7 +49,7 @@ describe.each([
     const { files } = await joinFor(request);
 
     expect(registrationIn(files[0]!.content)).toEqual({
-      asksForCertificate: false,
+      ...(distribution === 'kubeadm' && { asksForCertificate: false }),
       nodeName: 'web-1',
       labels: { tier: 'no', [UID_LABEL]: 'a1b2' },
       taints: taintsOf(request),
