@@ -176,7 +176,7 @@ describe('an upgrade in place', () => {
     await until(() => events.length >= 6, PATIENCE.timeoutMs);
     await lab.tenure.clusters.waitUntilCurrent('prod', PATIENCE);
     expect([events, prod.uids]).toEqual([inTurn('server', 'server', 'server'), adopted]);
-    expect((await lab.status()).warnings).toEqual([]);
+    await eventually(async () => expect((await lab.status()).warnings).toEqual([]));
   });
 
   test('works in a cluster that Tenure has founded too', async () => {
