@@ -3,11 +3,12 @@ const { TestEnvironment } = require('jest-environment-node');
 /** The files whose tests are skipped on real servers unless a variable is set. `npm test` has 8 minutes on two cores. */
 const ONLY_WITH = {
   TENURE_TEST_GUESTS: ['guests/cluster', 'guests/in-place', 'guests/nodes', 'guests/restore'],
+  // CI has simulated scenarios of the same, and the real kubeadm in `clusters/lifecycle`.
+  TENURE_TEST_EXHAUSTIVE: ['clusters/disaster', 'clusters/founding'],
   TENURE_TEST_ALL: [
     'capacity/nodes',
     'chaos/campaign',
     'chaos/sabotage',
-    'clusters/founding',
     'clusters/lifecycle',
     'clusters/snapshots',
     'fleet/dashboard',
