@@ -1,10 +1,10 @@
 // When a managed cluster takes its snapshots, and how one that is missed or has failed shows.
 import { DAY, HOUR, kernel } from '../simulation/kernel';
 import { inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { ADMIN_TOKEN } from '../simulation/service';
 import { filesInMemory, MEMORY } from '../simulation/substitutes/files';
 import { request } from '../simulation/substitutes/http';
 import { DISK_FULL } from '../simulation/substitutes/snapshot-folder';
-import { ADMIN_TOKEN } from '../simulation/service';
 import { OTHER_STORE } from '../simulation/world';
 import { until } from '../support/waiting';
 

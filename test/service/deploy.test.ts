@@ -34,7 +34,7 @@ const validator = (file: string) => new Ajv({ strict: false, logger: false }).co
 test('every configuration that is shipped is right, also with its comments switched on, for Tenure and for an editor', async () => {
   const configs = [
     read('deploy/tenure.yaml'),
-    read('deploy/tenure.yaml').replace(/^( *)# ( *\w+:( [{\w].*)?)$/gm, '$1$2'),
+    read('deploy/tenure.yaml').replace(/^( *)# ( *\w+:( [{\w].*)?| +- \{.*)$/gm, '$1$2'),
     read('deploy/compose/config/tenure.yaml'),
     stringify({ ...parse(read('deploy/chart/values.yaml')).config, providers: VALUES.config.providers }),
   ].map((text) => parse(text));
