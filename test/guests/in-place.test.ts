@@ -92,10 +92,8 @@ describeUnlessMissing(
       mkdirSync(join(site.dir, 'secrets'), { recursive: true });
       const [user, host] = ['ssh-key', 'host-key'].map((name) => newSshKey(join(site.dir, 'secrets', name)));
       const login = { user: 'debian', key: { secret: 'ssh-key' }, hostKey: host!.publicKey };
-      site.configure({
-        lab: { type: 'libvirt', uri: hypervisor.uri },
-        racks: { type: 'ssh', timeout: '2m', hosts: [{ name: 'rack-1', address: ADDRESS, ...login }] },
-      });
+      const lab = { type: 'libvirt', uri: hypervisor.uri };
+      site.configure({ lab });
       await startApiBeside(site, hypervisor);
       await startWorkerIn(site, hypervisor);
 
@@ -126,6 +124,15 @@ describeUnlessMissing(
       // The guest has imported its container images by the time that cloud-init ends.
       await eventually(async () =>
         expect(await site.tenure.machines.logs('host')).toMatch(/Cloud-init .* finished at/),
+      );
+
+      // Any earlier, the address pool would have left out the address of this host.
+      const hosts = [{ name: 'rack-1', address: ADDRESS, ...login }];
+      site.configure({ lab, racks: { type: 'ssh', timeout: '2m', hosts } });
+      await eventually(async () =>
+        expect(await site.tenure.providers.list()).toContainEqual(
+          expect.objectContaining({ name: 'racks', state: 'Ready' }),
+        ),
       );
     });
     afterAll(async () => {
