@@ -68,12 +68,7 @@ describeUnlessMissing(
       ];
       const file = site.write('solo.yaml', manifests.map((each) => stringify(each)).join('---\n'));
       const { status, stdout, stderr } = await site.cli('apply', '-f', file, '--wait');
-      if (status === 0) return;
-      const [{ metadata } = { metadata: { name: 'host' } }] = await site.tenure.machines.list({
-        pool: 'metal',
-      });
-      const output = await site.cli('logs', 'machine', metadata.name);
-      throw new Error(`${stdout}${stderr}${output.stdout}`);
+      if (status !== 0) throw new Error(`${stdout}${stderr}`);
     }
 
     beforeAll(async () => {
