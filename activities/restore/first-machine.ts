@@ -1,8 +1,9 @@
 // The steps that only the first machine of a restored control plane takes.
+import type { Bytes } from '../../io/sealed-stream';
 import { withTimeout } from '../../io/timeout';
 import { handoverOf, snapshotSecretOf } from '../../kubernetes/join/prepare';
-import { HANDOVER_PORT, offerKeys } from '../../kubernetes/managed/handover';
-import { offerSnapshot } from '../../kubernetes/restore/delivery';
+import { HANDOVER_PORT } from '../../kubernetes/managed/handover';
+import { deliver } from '../../kubernetes/restore/delivery';
 import { SnapshotReader } from '../../kubernetes/restore/snapshot';
 import type { MachineRef } from '../../model/machine/ref';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/machine/wait';
@@ -37,12 +38,11 @@ export function firstMachineActivities(dependencies: Services): FirstMachineActi
       let [isSent, hasAnswered, isAsking] = [poll.known === starting, false, false];
 
       async function send(addresses: string[]): Promise<boolean> {
-        if (await offerKeys(addresses, await handoverOf(ref, dependencies), clock)) {
-          await clock.sleep(POLL_MS);
-        }
+        const keys = await handoverOf(ref, dependencies);
         const reader = new SnapshotReader(snapshotStores, snapshot, (await store.keys.sealing('open')).keys);
         const secret = await snapshotSecretOf(ref, dependencies);
-        return offerSnapshot(addresses, secret, reader.database(revision), clock, attemptSignal());
+        const read = (): Bytes => reader.database(revision);
+        return deliver(addresses, { keys, snapshot: { secret, read } }, clock, attemptSignal());
       }
 
       /** An endpoint that nobody holds may not even refuse, so the snapshot does not wait for this question. */

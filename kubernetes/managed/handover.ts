@@ -74,14 +74,14 @@ export function receiveKeys({ secret, payload }: Handover): string[] {
   ];
 }
 
-/** Shell lines that write what one connection sends to a file, until the test `isWhole` passes. */
+/** Shell lines that write what one connection sends to a file, until the test `isWhole` passes. Callers are told the `hint`. */
 export function listenFor(
   what: string,
   file: string,
-  { secret, isWhole, seconds }: { secret: string; isWhole: string; seconds: number },
+  { secret, hint, isWhole, seconds }: { secret: string; hint?: string; isWhole: string; seconds: number },
 ): string[] {
   const input = `${file}-input`;
-  const options = `-quiet -naccept 1 -accept ${HANDOVER_PORT} -nocert -tls1_2 -cipher ${CIPHER} -psk_identity ${IDENTITY}`;
+  const options = `-quiet -naccept 1 -accept ${HANDOVER_PORT} -nocert -tls1_2 -cipher ${CIPHER} -psk_identity ${IDENTITY}${hint ? ` -psk_hint ${hint}` : ''}`;
   return [
     // openssl hangs up when its input ends, so its input is a named pipe that nothing writes to.
     `(umask 077; rm -f ${file} ${input}; touch ${file}; mkfifo ${input})`,
@@ -108,7 +108,7 @@ export function waitsForKeys(addresses: string[], { secret }: Handover, clock: C
 
 /** Resolves when the host has closed the connection. */
 async function sendKeys(address: string, { secret, payload }: Handover, clock: Clock): Promise<void> {
-  const socket = await connectWith(address, secret, clock);
+  const socket = await connectWith(address, () => secret, clock);
   try {
     await once(socket.resume().end(payload), 'close', { signal: clock.timeout(TIMEOUT_MS) });
   } finally {
@@ -117,13 +117,13 @@ async function sendKeys(address: string, { secret, payload }: Handover, clock: C
 }
 
 /** Rejects if the host is not listening, or does not have the secret. */
-export async function connectWith(address: string, secret: Buffer, clock: Clock): Promise<TLSSocket> {
+export async function connectWith(address: string, secretFor: (hint: string | null) => Buffer, clock: Clock): Promise<TLSSocket> {
   const socket = connect({
     host: address,
     port: HANDOVER_PORT,
     ciphers: CIPHER,
     maxVersion: 'TLSv1.2',
-    pskCallback: () => ({ psk: secret, identity: IDENTITY }),
+    pskCallback: (hint) => ({ psk: secretFor(hint), identity: IDENTITY }),
     // There is no certificate to check. The only allowed cipher suite proves that the host has the secret.
     checkServerIdentity: () => undefined,
   });

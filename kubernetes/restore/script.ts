@@ -8,6 +8,9 @@ const SNAPSHOT = `${HANDOVER_FOLDER}/snapshot.db`;
 const SECRET = `${HANDOVER_FOLDER}/snapshot-secret`;
 const LONGEST_TRANSFER_S = 3_600;
 
+/** The host names this in its handshake once it has its keys. */
+export const SNAPSHOT_HINT = 'snapshot';
+
 /** This file comes with the keys. So unlike the secret for those, the one for the snapshot is in no user data. */
 export const snapshotSecretFile = (secret: Buffer): Join['files'][number] => ({
   path: SECRET,
@@ -23,6 +26,7 @@ export function receiveSnapshot(): string[] {
   return [
     ...listenFor('the snapshot', SNAPSHOT, {
       secret: `"$(cat ${SECRET})"`,
+      hint: SNAPSHOT_HINT,
       isWhole: `[ "$(${content})" = "$(${checksum})" ]`,
       seconds: LONGEST_TRANSFER_S,
     }),

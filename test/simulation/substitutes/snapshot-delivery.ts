@@ -3,5 +3,6 @@ import { offerKeys } from '../../../kubernetes/managed/handover';
 import type * as real from '../../../kubernetes/restore/delivery';
 import { textOf } from './snapshot-folder';
 
-export const offerSnapshot: typeof real.offerSnapshot = async (addresses, secret, database, clock) =>
-  offerKeys(addresses, { secret, payload: await textOf(database) }, clock);
+export const deliver: typeof real.deliver = async (addresses, { keys, snapshot }, clock) =>
+  !(await offerKeys(addresses, keys, clock)) &&
+  offerKeys(addresses, { secret: snapshot.secret, payload: await textOf(snapshot.read()) }, clock);
