@@ -117,7 +117,11 @@ async function sendKeys(address: string, { secret, payload }: Handover, clock: C
 }
 
 /** Rejects if the host is not listening, or does not have the secret. */
-export async function connectWith(address: string, secretFor: (hint: string | null) => Buffer, clock: Clock): Promise<TLSSocket> {
+export async function connectWith(
+  address: string,
+  secretFor: (hint: string | null) => Buffer,
+  clock: Clock,
+): Promise<TLSSocket> {
   const socket = connect({
     host: address,
     port: HANDOVER_PORT,

@@ -25,7 +25,11 @@ export async function deliver(
 ): Promise<boolean> {
   const attempts = addresses.map(async (address) => {
     let wanted: Handover | Delivery['snapshot'] = keys;
-    const socket = await connectWith(address, (hint) => (wanted = hint === SNAPSHOT_HINT ? snapshot : keys).secret, clock);
+    const socket = await connectWith(
+      address,
+      (hint) => (wanted = hint === SNAPSHOT_HINT ? snapshot : keys).secret,
+      clock,
+    );
     return { socket, wantsSnapshot: wanted !== keys };
   });
   const first = await Promise.any(attempts).catch(() => undefined);

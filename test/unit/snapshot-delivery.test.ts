@@ -13,7 +13,8 @@ import { describeUnlessMissing } from '../support/needs';
 import { Program } from '../support/program';
 import { eventually } from '../support/waiting';
 
-const MISSING = (process.platform !== 'linux' || !which.sync('openssl', { nothrow: true })) && 'openssl on Linux';
+const MISSING =
+  (process.platform !== 'linux' || !which.sync('openssl', { nothrow: true })) && 'openssl on Linux';
 
 describeUnlessMissing(MISSING, "a restore's first host", () => {
   test('gets its keys and then the snapshot, and no failed handshake makes it listen again', async () => {
@@ -27,9 +28,14 @@ describeUnlessMissing(MISSING, "a restore's first host", () => {
     const keys = { secret: randomBytes(32), payload: here(`printf %s ${content} >${path}\n`) };
 
     const host = new Program('sh', ['-ec', here([...receiveKeys(keys), ...receiveSnapshot()].join('\n'))]);
-    await eventually(async () => expect(await deliver([address], { keys, snapshot }, systemClock)).toBe(true));
+    await eventually(async () =>
+      expect(await deliver([address], { keys, snapshot }, systemClock)).toBe(true),
+    );
 
-    expect(await host.ended).toMatchObject({ status: 0, stderr: expect.not.stringContaining('SSL routines') });
+    expect(await host.ended).toMatchObject({
+      status: 0,
+      stderr: expect.not.stringContaining('SSL routines'),
+    });
     expect(readFileSync(join(folder, 'snapshot.db')).equals(database)).toBe(true);
     rmSync(folder, { recursive: true });
   });
