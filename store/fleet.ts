@@ -38,6 +38,8 @@ import {
 const OVERLAP_MS = 5_000;
 const WIDE = { overlapMs: 120_000, everyMs: 30_000 };
 const WHOLE_EVERY_MS = 600_000;
+/** A machine is in a crowd if this many others have just asked. A single one may have come and gone already. */
+const CROWD = 2;
 
 /** A read that may be long. Each refresh takes it one page further, so that no caller waits for all of it. */
 interface Sweep {
@@ -69,7 +71,8 @@ export class Fleet {
   /** When the last read of each kind began. */
   private readonly readAt = { last: 0, wide: 0, whole: 0 };
   private sweep?: Sweep;
-  private lastAsked = { uid: '', at: 0 };
+  /** The machines that have last asked whether lists show them. */
+  private lastAsked: { uid: string; at: number }[] = [];
   private readonly poll: SharedPoll<void>;
   /** Whether a reset has made a run that has ended, by its ID. */
   private readonly resets = expiringMap<boolean>(WHOLE_EVERY_MS, () => this.clock.monotonic());
@@ -131,9 +134,10 @@ export class Fleet {
     const isListed = (): boolean =>
       ids.some((id) => this.byWorkflow.get(id)?.some(({ metadata }) => metadata.uid === uid));
     if (isListed()) return true;
-    const [before, now] = [this.lastAsked, this.clock.now()];
-    this.lastAsked = { uid, at: now };
-    await this.poll.next(before.uid === uid || now - before.at > LOOP_PAUSE_MS ? 0 : LOOP_PAUSE_MS);
+    const now = this.clock.now();
+    const others = this.lastAsked.filter((each) => each.uid !== uid && now - each.at <= LOOP_PAUSE_MS);
+    this.lastAsked = [...this.lastAsked, { uid, at: now }].slice(-CROWD);
+    await this.poll.next(others.length < CROWD ? 0 : LOOP_PAUSE_MS);
     return isListed();
   }
 

@@ -11,12 +11,14 @@ import { isServer } from '../../model/machine/roles';
 import type { MachineSpec } from '../../model/machine/schema';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/machine/wait';
 import { messageOf } from '../../model/problem';
+import type { Instance } from '../../providers/interface';
 import { type ConfiguredProvider, isGone } from '../../providers/runtime/configured-provider';
 import { parseInstance, touchesOf } from '../../providers/runtime/definition';
 import { addressesOf } from '../../providers/runtime/states';
 import { sourceIsMachine } from '../../providers/sources';
 import { unlessPaused } from '../pause/gate';
 import { pollUntil } from '../runtime/poll';
+import { sleep } from '../runtime/sleep';
 import type { Services } from '../services';
 import { BootWatch, goneDuringCreate } from './boot-watch';
 
@@ -50,9 +52,17 @@ const RETRY_POLL_MS = 600;
  * A request that is younger than this cannot come from a restored backup, because a restore of Temporal takes longer.
  */
 const FRESH_MS = 4_000;
+/**
+ * The first lookup comes just after the start, when even a quick platform may not be done, and the next list can be a
+ * second away. So a machine that has nobody to share that list with looks again by itself, after each of these pauses.
+ */
+const LONE_LOOKUPS_MS = [40, 80];
 
 export function instanceCreateActivities(services: Services): InstanceCreateActivities {
   const { providers, secrets, clusters } = services;
+  const { clock } = services.store;
+  /** How many machines are waiting for an address, by their provider's name. */
+  const booting = new Map<string, number>();
 
   const nodesNow = (ref: MachineRef): Promise<ReadonlyMap<string, Node> | undefined> => {
     const read = clusters.of(ref).nodes.reader();
@@ -136,14 +146,19 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
     async waitForAddress(ref, poll) {
       const boot = new BootWatch(services, ref);
       const label = `instance ${ref.instance!.id}`;
-      // Only the first check of a wait makes a call of its own. The later ones share the provider's list.
-      let isFirst = !poll.known;
+      // Only the first checks of a wait make calls of their own. The later ones share the provider's list.
+      let checks = poll.known ? Infinity : 0;
+      const look = (): Promise<Instance | undefined> => {
+        const earlier = checks++;
+        if (earlier === 0) return boot.lookUp();
+        const pauseMs = booting.get(ref.provider) === 1 && LONE_LOOKUPS_MS[earlier - 1];
+        return pauseMs ? sleep(pauseMs, clock).then(() => boot.lookUp()) : boot.next();
+      };
+      booting.set(ref.provider, (booting.get(ref.provider) ?? 0) + 1);
       return pollUntil(
         poll,
         async () => {
-          const seen = isFirst ? boot.lookUp() : boot.next();
-          isFirst = false;
-          const own = await seen;
+          const own = await look();
           if (!own) return inProgress(`Waiting for ${label} to become visible.`);
           // Some providers never learn an address. A registered Node proves that the network works, so it ends the wait
           // too.
@@ -157,8 +172,8 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
                 `Waiting for ${label} to get an address; it runs, so check that its network hands one out.`,
               );
         },
-        services.store.clock,
-      );
+        clock,
+      ).finally(() => booting.set(ref.provider, booting.get(ref.provider)! - 1));
     },
   };
 }

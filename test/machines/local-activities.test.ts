@@ -84,18 +84,13 @@ describe('with a quick provider', () => {
   });
 
   test('the later checks of a wait share the list, and make no call of their own', async () => {
-    const { site, one, tampers } = world;
-    let lookups = 0;
-    tampers.set('waiting', ({ name }, run) => {
-      if (name === 'waitForAddress') lookups ||= one.count('one.vm.info');
-      return run();
-    });
+    const { site, one } = world;
     const machine = await site.shows(await site.create('waiting', stuckOnOne()), {
       waitingFor: expect.stringContaining('get an address'),
     });
-    const lists = one.count('one.vmpool.infoextended');
+    const [lookups, lists] = [one.count('one.vm.info'), one.count('one.vmpool.infoextended')];
     await until(() => one.count('one.vmpool.infoextended') >= lists + 3);
-    expect(one.count('one.vm.info')).toBe(lookups + 1);
+    expect(one.count('one.vm.info')).toBe(lookups);
     await site.deleted(machine);
   });
 

@@ -100,6 +100,35 @@ test('a list of many pages asks Temporal once, and has what had changed before i
   expect(temporal.queries).toHaveLength(1);
 });
 
+describe('a new machine that asks whether lists show it', () => {
+  /** Lets so many ask, at this interval. Returns how long each has waited, and the number of queries. */
+  async function askInTurn(count: number, everyMs: number) {
+    const { clock, rows, temporal, fleet, put, refresh } = listed(0);
+    await refresh();
+    temporal.queries = [];
+    const waits: number[] = [];
+    for (let index = 0; index < count; index++) {
+      put(`m-${index}`);
+      const askedAt = clock.now();
+      const { metadata } = rows.get(`machine/m-${index}`)!.machines[0]!;
+      void fleet.has(metadata).then((isListed) => isListed && waits.push(clock.now() - askedAt));
+      await clock.advance(everyMs);
+    }
+    await clock.advance(1_000);
+    return { waits, queries: temporal.queries.length };
+  }
+
+  test('waits for no others if machines come one after another', async () => {
+    expect((await askInTurn(5, 350)).waits).toEqual([0, 0, 0, 0, 0]);
+  });
+
+  test('shares a query with the others in a crowd', async () => {
+    const { waits, queries } = await askInTurn(60, 50);
+    expect(waits).toHaveLength(60);
+    expect(queries).toBeLessThanOrEqual(7);
+  });
+});
+
 test('readers who ask together share one query for the records, and one for the progress', async () => {
   const { clock, temporal, lists, put, settled, refresh } = listed(3);
   put('booting', clock.now(), { sagas: ['create'] });
