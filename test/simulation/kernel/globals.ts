@@ -35,6 +35,7 @@ Object.assign(globalThis, {
 });
 Math.random = () => workflow()?.currentRandom() ?? kernel.random.fraction();
 performance.now = () => kernel.now;
-process.nextTick = (run: Callback, ...args: unknown[]) => nextTick(AsyncResource.bind(run), ...args);
+process.nextTick = (run: Callback, ...args: unknown[]) =>
+  nextTick(AsyncResource.bind(() => kernel.runTick(() => run(...args))));
 
 export const stopFollowingPromises = followPromises();

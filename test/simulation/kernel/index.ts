@@ -63,6 +63,7 @@ class Kernel {
   private eventsBeforeNow = 0;
   private awaited = 0;
   private isRunning = false;
+  private tickErrors: unknown[] = [];
   private onStuck = new Set<(error: unknown) => void>();
 
   /** Forgets every timer, and so everything that was running. */
@@ -127,6 +128,19 @@ class Kernel {
     });
   }
 
+  /**
+   * Runs a callback of `nextTick`. An error that left {@link settle} would leave Node's stack of async contexts
+   * unbalanced, which aborts the process. So it is thrown when the event has ended.
+   */
+  runTick(run: () => void) {
+    try {
+      run();
+    } catch (error) {
+      if (!this.isRunning) throw error;
+      this.tickErrors.push(error);
+    }
+  }
+
   private loop() {
     if (this.isRunning) return;
     this.isRunning = true;
@@ -161,6 +175,7 @@ class Kernel {
     if (process?.isFrozen) return void this.after(process.frozenUntil - this.now, run!, frame);
     inFrame(frame, run!);
     settle();
+    if (this.tickErrors.length > 0) throw this.tickErrors.splice(0)[0];
   }
 
   /** An appointment ends a skip, but only the end of a stride has the loops run. */
