@@ -10,6 +10,13 @@ export interface EtcdMembership {
   retryAtOnce?(): void;
   /** For a distribution whose etcd can outlive its API servers: whether the machine has the last of those. */
   hasLastApiServer?(machine: MachineIdentity): Promise<boolean>;
+  /**
+   * For a distribution whose hosts never give up their join: keeps every host out of an etcd that has one member, for
+   * some minutes. It throws unless that is certain.
+   */
+  blockJoins?(machineUid: string): Promise<void>;
+  /** Ends this machine's block, if the last list has shown one. */
+  unblockJoins?(machineUid: string): Promise<void>;
   /** After a restore: gives the first member, at one of these hosts, the address at which others will reach it. */
   setPeerAddress?(hosts: string[]): Promise<void>;
   /** Asks for the removal of a machine's member. It is over when the member is no longer listed. */

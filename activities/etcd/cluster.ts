@@ -16,7 +16,7 @@ import {
   retryingAfter,
   type WaitReason,
 } from '../../model/machine/wait';
-import { sentenceOf } from '../../model/problem';
+import { messageOf, sentenceOf } from '../../model/problem';
 import type { Dependencies } from '../dependencies';
 import { callingWorkflow } from '../runtime/context';
 import { EtcdLock } from './lock';
@@ -29,6 +29,12 @@ type Needs = Pick<Dependencies, 'clusters' | 'secrets' | 'store'>;
 
 /** Whether the machine has had its turn to join etcd, and its member has not been seen to vote. */
 export const isJoinUnfinished = ({ etcd }: MachineRef): boolean => etcd !== undefined && !etcd.memberId;
+
+/**
+ * kubeadm uses its join token just before it adds the member, and its own timeouts for what follows come to this. RKE2 and
+ * k3s never give up, so there a join that takes longer has stalled.
+ */
+export const LONGEST_JOIN_MS = 5 * 60_000;
 
 /** Only the machine's own saga may leave the lock taken, because it ends with the teardown. A watcher never ends. */
 const isOwnSaga = ({ uid }: MachineRef): boolean => callingWorkflow().endsWith(`/${uid}`);
@@ -95,6 +101,21 @@ export class EtcdCluster {
         `${ref.name} may be an etcd member that the quorum needs, and ${incompleteBecause}. If its Node was deleted, restart its server, which registers that again.`,
       );
     }
+  }
+
+  /** A join that has stalled can go on at any moment. Beside a single voter, this throws unless that is now impossible. */
+  async blockStalledJoin(ref: MemberRef): Promise<void> {
+    const ageMs = this.store.clock.now() - (ref.instance?.createdAt ?? Infinity);
+    if (!this.membership.blockJoins || ageMs < LONGEST_JOIN_MS) return;
+    const members = await this.memberList.next(0);
+    if (ownMember(members, ref)) throw new Error(`The etcd member of ${ref.name} has only now been listed.`);
+    if (members.filter(({ learner }) => !learner).length !== 1) return;
+    await this.membership.blockJoins(ref.uid).catch((error: unknown) => {
+      throw new Error(
+        `etcd would lose its quorum if ${ref.name} joined it while it is destroyed, and Tenure cannot keep it out (${messageOf(error)}). If this lasts, switch the host off, or let the Temporal workers reach port 2379 of the other server.`,
+        { cause: error },
+      );
+    });
   }
 
   /**

@@ -107,6 +107,7 @@ export function etcdActivities(services: Services): EtcdActivities {
           const joining = mayJoin && (await joins.check(known, instance));
           if (joining) return joining;
           const polled = await etcd.remove(known, POLL_MS, mayJoin);
+          if (polled.kind === 'done' && !mayJoin) await etcd.membership.unblockJoins?.(ref.uid);
           if (polled.kind !== 'done' || !(await mayBeUnseen())) return polled;
           // The last attempt to list the members without a Node may be old, so make another.
           etcd.membership.retryAtOnce?.();

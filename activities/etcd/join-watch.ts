@@ -11,12 +11,8 @@ import { usesJoinToken } from '../../model/machine/roles';
 import { blockedBy, type WaitReason } from '../../model/machine/wait';
 import type { Instance } from '../../providers/interface';
 import type { Services } from '../services';
+import { LONGEST_JOIN_MS } from './cluster';
 
-/**
- * kubeadm uses its join token just before it adds the member, and its own timeouts for what follows come to this. RKE2 and
- * k3s never give up, so there it is only how long Tenure waits for a join that has stalled.
- */
-const LONGEST_JOIN_MS = 5 * 60_000;
 /** A handover that has been cancelled learns of that with a heartbeat, and can send the keys until then. */
 const HANDOVER_ENDS_MS = 45_000;
 const POLL_MS = 1_000;

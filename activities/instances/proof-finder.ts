@@ -2,6 +2,7 @@
 // are now, whatever a workflow remembers. An error or an absence proves nothing, and means that the destruction waits.
 import { Drain } from '../../kubernetes/drain';
 import { type HostFacts, runsElsewhere } from '../../kubernetes/identity';
+import { needsHandover } from '../../kubernetes/join/prepare';
 import { reclaim } from '../../kubernetes/node-settings';
 import { isReady, isServerNode, type Node } from '../../kubernetes/objects';
 import { podsOn } from '../../kubernetes/pods';
@@ -14,7 +15,7 @@ import { isServer, runsEtcd } from '../../model/machine/roles';
 import { blockedBy, type WaitReason } from '../../model/machine/wait';
 import type { Deletion } from '../../model/stored/machine';
 import type { Instance } from '../../providers/interface';
-import { addressesOf, apiStateOf } from '../../providers/runtime/states';
+import { addressesOf, apiStateOf, mayRun } from '../../providers/runtime/states';
 import type { ClusterOwnership } from '../clusters/ownership';
 import type { Dependencies } from '../dependencies';
 import { type EtcdClusters, isJoinUnfinished } from '../etcd/cluster';
@@ -52,6 +53,9 @@ const RESTORED: Evidence = {
 /** Under `abandon`, a cluster that has returned only errors for this long is no longer asked. */
 const ABANDON_AFTER_MS = 6_000;
 
+/** No namespace of Temporal's keeps a closed workflow for less long. */
+const SHORTEST_RETENTION_MS = 3_600_000;
+
 /** Returns a reference to the machine for each cluster that it may have joined. */
 export async function inEachCluster(
   { store, clusters }: Dependencies,
@@ -67,12 +71,14 @@ export async function inEachCluster(
       .map(async (record) => {
         const cluster = await clusters.identify(record, store.fleet);
         // A restore can take the records back to before a founding, and make an orphan of the founder or rewind it. Such
-        // a cluster counts also while it gives no answer. Temporal forgets a restore in the end, so an answer counts too.
+        // a cluster counts also while it gives no answer, and so does one whose restore Temporal may have forgotten.
+        const { creationTimestamp } = record.metadata;
         const exists =
           isFounded(record) ||
           ref.rewoundAt !== undefined ||
           (unknown &&
-            (((await store.pause.lastRestore()) ?? '') > record.metadata.creationTimestamp ||
+            (store.clock.now() - Date.parse(creationTimestamp) > SHORTEST_RETENTION_MS ||
+              ((await store.pause.lastRestore()) ?? '') > creationTimestamp ||
               (await clusters.answers({ cluster }))));
         return exists ? [{ ...ref, clusterName: record.metadata.name, cluster }] : [];
       }),
@@ -225,6 +231,9 @@ export class ProofFinder {
     if (nodes.length === 0 && mayVote) {
       await etcd.assertNoVitalMemberIsHidden(host);
     }
+    const mayHaveKeys =
+      ref.addresses?.length || !needsHandover(ref, this.services.providers.get(ref.provider).type);
+    if (isJoinUnfinished(ref) && mayHaveKeys && mayRun(this.instance)) await etcd.blockStalledJoin(host);
     return undefined;
   }
 }

@@ -23,7 +23,7 @@ const DIGEST_BYTES = 32;
 
 const raw = (bytes: Buffer): Buffer => bytes;
 
-function connect(host: string, { ca, cert, key }: EtcdAccess): Client {
+export function connect(host: string, { ca, cert, key }: EtcdAccess): Client {
   return new Client(
     hostAndPort({ host, port: CLIENT_PORT }),
     credentials.createSsl(Buffer.from(ca), Buffer.from(key), Buffer.from(cert)),

@@ -10,8 +10,12 @@ import { type ClusterClient, nodePath } from '../cluster-client';
 import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-membership';
 import { type MachineIdentity, machineUidOf, PLACEHOLDER } from '../identity';
 import { joinAddress, joinCa } from '../join/address';
+import { issueClientCertificate, newKey } from '../managed/certificates';
+import type { EtcdAccess } from '../managed/etcd-snapshot';
 import { conditionOf, isReady, type Node } from '../objects';
 import { ETCD_ROLE, hasLastApiServer } from './api-servers';
+import { blockIn, blockJoins, unblockJoins } from './join-block';
+import { readKeys } from './takeover';
 
 const SUPERVISOR_TIMEOUT_MS = 3_000;
 /**
@@ -19,11 +23,14 @@ const SUPERVISOR_TIMEOUT_MS = 3_000;
  * would delay a list.
  */
 const RETRY_SUPERVISOR_MS = 10_000;
+const CERTIFICATE_LIFE_MS = 3_600_000;
 
 /** RKE2 and k3s manage etcd themselves. They remove a member when its Node has a certain annotation. */
 export class MembershipByAnnotation implements EtcdMembership {
   incompleteBecause?: string;
   private retryAt = 0;
+  /** What the supervisor has said at the last list. */
+  private listed: ListedMember[] = [];
   private readonly keys: Record<'name' | 'address' | 'remove' | 'removed', string>;
 
   constructor(
@@ -44,7 +51,8 @@ export class MembershipByAnnotation implements EtcdMembership {
     const { keys } = this;
     const api = await this.client.api();
     const { items } = await api.list<Node>('/api/v1/nodes', { query: { labelSelector: ETCD_ROLE } });
-    const listed = await this.askSupervisor(api);
+    this.listed = await this.askSupervisor(api);
+    const listed = this.listed.filter((member) => !blockIn(member));
 
     const members: EtcdMember[] = [];
     const named = new Set<string>();
@@ -119,6 +127,35 @@ export class MembershipByAnnotation implements EtcdMembership {
       [409],
       api.call('POST', '/api/v1/nodes', { body: { metadata, spec: { unschedulable: true } } }),
     );
+  }
+
+  async blockJoins(machineUid: string): Promise<void> {
+    const host = this.voterHost();
+    await blockJoins(host, await this.access(), machineUid, this.client.clock.now());
+  }
+
+  async unblockJoins(machineUid: string): Promise<void> {
+    if (!this.listed.some((member) => blockIn(member)?.uid === machineUid)) return;
+    await unblockJoins(this.voterHost(), await this.access(), machineUid);
+  }
+
+  private voterHost(): string {
+    const [host] = this.listed.filter(({ isLearner }) => !isLearner).flatMap(hostsOf);
+    if (host) return host;
+    throw new Error(this.incompleteBecause ?? 'the supervisor has listed no voter');
+  }
+
+  /** A Cluster that is not managed has no key for etcd, but its server token opens the authority that signs one. */
+  private async access(): Promise<EtcdAccess> {
+    const { cluster, client, secrets } = this;
+    if (cluster.etcd) {
+      const { ca, cert, key } = cluster.etcd;
+      return { ca: await secrets.text(ca), cert: await secrets.text(cert), key: await secrets.text(key) };
+    }
+    const [{ etcdCa }, key] = [await readKeys(await client.api(), cluster, secrets, []), await newKey()];
+    const notAfter = new Date(client.clock.now() + CERTIFICATE_LIFE_MS);
+    const cert = await issueClientCertificate(etcdCa, { user: 'tenure' }, key, notAfter, client.clock);
+    return { ca: etcdCa.cert, cert, key };
   }
 
   /** Returns etcd's own list of members, which the supervisor gives to anyone with the server token. */

@@ -1,10 +1,13 @@
 // Deletes that meet a control plane at a bad moment.
 import { ApplicationFailure } from '@temporalio/common';
 import type { Machine } from '../../client';
-import { kernel, MINUTE, SECOND } from '../simulation/kernel';
-import { type ClusterLab, DISTRIBUTIONS, inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { DAY, kernel, MINUTE, SECOND } from '../simulation/kernel';
+import { type ClusterLab, DISTRIBUTIONS, inClusterLab, PATIENCE } from '../simulation/scenarios/cluster-lab';
+import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
+import { httpServers } from '../simulation/substitutes/http';
 import { forbidden } from '../simulation/world/kubernetes/api/errors';
 import type { Flaw } from '../simulation/world/kubernetes/control-plane/joining';
+import { etcdOrigin } from '../simulation/world/kubernetes/control-plane/server';
 import { gate, until } from '../support/waiting';
 
 const running = async (lab: ClusterLab, name: string, roles?: string[]) =>
@@ -43,6 +46,55 @@ describe.each(DISTRIBUTIONS)('a machine of %s that is deleted in the middle of i
 
     await lab.deleted(machine, { force: true });
     expect([events, host.isDestroyed, membersOf(lab)]).toEqual([['removed', 'destroyed'], true, ['first']]);
+  });
+});
+
+describe.each(['rke2', 'k3s'] as const)('a second server of %s whose join has stalled', (distribution) => {
+  const current = inClusterLab(distribution);
+
+  /** The host has its keys, and has not reached etcd. */
+  async function stall(lab: ClusterLab) {
+    lab.world.controlPlanes.flaw = 'addsLate';
+    const { machine, host } = await joining(lab, 'second');
+    host.cutOff(true);
+    await lab.tenure.machines.delete('second');
+    await waitsFor(lab, machine, 'to end its join');
+    return { machine, host };
+  }
+
+  test.each(['Tenure', 'a person'])(
+    'cannot join a cluster of %s while it is destroyed, and leaves the way free for the next',
+    async (founder) => {
+      const lab = current();
+      if (founder === 'Tenure') await found(lab);
+      else await new HandMadeCluster(lab, { servers: 1, workers: 0 }).apply();
+      const before = membersOf(lab);
+      const { machine, host } = await stall(lab);
+
+      // The stall ends just as the cloud accepts the delete, and the guest runs on until it has tried again.
+      const vm = lab.cloud.vms.get(host.id)!;
+      const finish = vm.delete.bind(vm);
+      vm.delete = (...asked) => {
+        Object.assign(vm, { state: 'terminating', delete: finish });
+        host.cutOff(false);
+        kernel.after(4 * MINUTE, () => ((vm.state = 'running'), finish(...asked)));
+      };
+      await until(() => vm.state === 'terminating', PATIENCE.timeoutMs);
+      await lab.shows(machine, { phase: 'Deleted', leftovers: [] });
+      expect([membersOf(lab), lab.plane.etcd.hasQuorum]).toEqual([before, true]);
+    },
+  );
+
+  test('stays while etcd cannot be told to keep it out, until it is switched off', async () => {
+    const lab = current();
+    const first = lab.hostOf(await found(lab));
+    const { machine, host } = await stall(lab);
+    httpServers.delete(etcdOrigin(first.addresses[0]!));
+    Object.assign(lab.world.controlPlanes.servers.get(first)!, { listen() {} });
+    await waitsFor(lab, machine, 'Tenure cannot keep it out');
+    expect(host.isDestroyed).toBe(false);
+    lab.cloud.vms.get(host.id)!.stop('person');
+    await lab.shows(machine, { phase: 'Deleted', leftovers: [] });
   });
 });
 
@@ -164,6 +216,18 @@ describe('the servers of RKE2', () => {
 describe('a cluster whose founding a restore has forgotten', () => {
   const current = inClusterLab();
 
+  async function forgetRestore({ tenure, world }: ClusterLab) {
+    const { temporal } = world.tenure;
+    await until(async () => (await tenure.orphans.list()).length > 0, PATIENCE.timeoutMs);
+    await tenure.installation.resume();
+    temporal.settings.retentionMs = DAY;
+    kernel.skipsQuietTime = true;
+    await kernel.sleep(2 * DAY);
+    kernel.skipsQuietTime = false;
+    temporal.expire();
+    expect(temporal.find('pause')).toBeUndefined();
+  }
+
   test('keeps a worker node until it is drained, and its founder until the cluster is deleted', async () => {
     const lab = current();
     await lab.applyCluster();
@@ -194,7 +258,7 @@ describe('a cluster whose founding a restore has forgotten', () => {
     await lab.deleteCluster();
   });
 
-  test.each(['rewound', 'an orphan'])(
+  test.each(['rewound', 'an orphan', 'an orphan for longer than Temporal remembers'])(
     'keeps a founder that is %s while its API server is away',
     async (fate) => {
       const lab = current();
@@ -214,6 +278,7 @@ describe('a cluster whose founding a restore has forgotten', () => {
 
       lab.cluster.api.link.set('refusing');
       await restore();
+      if (fate.includes('remembers')) await forgetRestore(lab);
       if (fate === 'rewound') await lab.tenure.machines.delete('first');
       else await until(() => lab.tenure.orphans.delete('cloud', host.id).then(Boolean), 10 * MINUTE);
       await kernel.sleep(2 * MINUTE);

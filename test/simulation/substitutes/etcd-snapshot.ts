@@ -3,7 +3,13 @@ import type * as real from '../../../kubernetes/managed/etcd-snapshot';
 import { SECOND } from '../kernel';
 import { Agent, request } from './http';
 
-async function call(host: string, access: real.EtcdAccess, method: string, timeoutMs: number, asked = {}) {
+export async function call(
+  host: string,
+  access: real.EtcdAccess,
+  method: string,
+  timeoutMs: number,
+  asked = {},
+) {
   const { statusCode, body } = await request(`https://${host}:2379/etcdserverpb.${method}`, {
     dispatcher: new Agent({ connect: { ...access } }),
     body: JSON.stringify(asked),

@@ -15,6 +15,7 @@ module.exports = {
   'io/snapshots/sealed': 'sealed-snapshots',
   'kubernetes/managed/certificates': 'certificates',
   'kubernetes/managed/etcd-snapshot': 'etcd-snapshot',
+  'kubernetes/rancher/member-calls': 'member-calls',
   'kubernetes/restore/database': 'restored-database',
   'kubernetes/restore/delivery': 'snapshot-delivery',
   'kubernetes/takeover/probe': 'probe',

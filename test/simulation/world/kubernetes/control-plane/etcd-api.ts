@@ -1,10 +1,10 @@
-// The calls that Tenure makes to an etcd member: those of the JSON gateway, and the two of a snapshot.
+// The calls that Tenure makes to an etcd member: those of the JSON gateway, and those of gRPC.
 import { PLACEHOLDER_PEER } from '../../../../../kubernetes/restore/first-member';
 import { DAY, kernel } from '../../../kernel';
 import type { HttpRequest, HttpResponse } from '../../../substitutes/http';
 import { whyUntrusted } from '../../../substitutes/x509';
 import type { ControlPlane } from './control-plane';
-import type { Member } from './etcd';
+import { Member } from './etcd';
 import { takeSnapshot } from './restoring';
 
 export const json = (value: object, status = 200) => ({ status, body: JSON.stringify(value) });
@@ -44,8 +44,18 @@ export function serveEtcd(
 
   const member = etcd.members.find(({ id }) => id === (asked.ID ?? asked.targetID));
   switch (path) {
+    case '/etcdserverpb.Cluster/MemberAdd': {
+      // No host stands behind a learner that Tenure adds.
+      const learner = new Member('', own.host, new URL(asked.peerURLs[0]).hostname);
+      const message = etcd.whyCannotAdd(learner);
+      if (message) return json({ message }, 400);
+      etcd.members.push(Object.assign(learner, { uid: undefined, isLost: true, isLearner: asked.isLearner }));
+      plane.tell(learner, `at ${learner.address} is added (tenure)`);
+      return json({ members: etcd.members.map(listed) });
+    }
     case '/v3/kv/range':
       return json({});
+    case '/etcdserverpb.Cluster/MemberList':
     case '/v3/cluster/member/list':
       return json({ members: etcd.members.map(listed) });
     case '/v3/maintenance/transfer-leadership':
@@ -58,9 +68,10 @@ export function serveEtcd(
     case '/v3/cluster/member/update':
       member!.lacksPeerAddress = asked.peerURLs[0] !== `https://${member!.address}:2380`;
       return json({});
+    case '/etcdserverpb.Cluster/MemberRemove':
     case '/v3/cluster/member/remove': {
       const message = member ? plane.removeMember(member, 'tenure') : 'etcdserver: member not found';
-      return message ? json({ message }, member ? 503 : 404) : json({});
+      return message ? json({ message }, member ? 503 : 404) : json({ members: etcd.members.map(listed) });
     }
     default:
       return json({ message: 'Not Found' }, 404);
