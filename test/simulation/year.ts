@@ -6,6 +6,7 @@ import { fileOf } from './actions/people/manifests';
 import { adminOf, persist, tolerating } from './actions/people/tokens';
 import { turnOf } from './actions/people/upkeep';
 import { checkAges } from './checker/ages';
+import { watchYear } from './checker/year';
 import { DAY, HOUR, kernel, MINUTE, SECOND } from './kernel';
 import type { World } from './world';
 import { NETWORK_PLUG_IN } from './world/kubernetes/control-plane/founding';
@@ -96,9 +97,19 @@ async function askFor(world: World, week: number) {
   }
 }
 
+function printProgress({ records }: World, week: number) {
+  const { user, system } = process.cpuUsage();
+  const [hours, seconds] = [(kernel.elapsedMs - kernel.skippedMs) / HOUR, (user + system) / 1e6];
+  console.log(
+    `week ${String(week).padEnd(7)}${records.deleted.size} lifecycles, ${hours.toFixed(1)} hours not quiet, ${seconds.toFixed(0)} s on a core`,
+  );
+}
+
 /** The checker judges throughout, as in any episode. */
 export async function liveAYear(world: World, nodes: number) {
   await found(world, nodes);
+  printProgress(world, 0);
+  const sumUp = watchYear(world, [WINDOW]);
   for (let week = 1; week <= WEEKS; week++) {
     await askFor(world, week);
     const opensAt = nextTime(WINDOW, kernel.now);
@@ -107,7 +118,9 @@ export async function liveAYear(world: World, nodes: number) {
     checkAges(world, WINDOW);
     await world.endFaults();
     await kernel.sleep(10 * MINUTE);
+    printProgress(world, week);
   }
+  console.log(sumUp().join('\n'));
   const [{ status }, version] = [world.records.clusters.get(NAME)!, [...UPGRADES.values()].at(-1)];
   if (status.version !== version || world.records.pools.get('nodes')!.status.reboot) {
     world.violate('everything settles', `The year ends without ${version}, or in a reboot.`, NAME, 'nodes');

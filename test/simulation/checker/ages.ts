@@ -17,7 +17,8 @@ export function checkAges(world: World, window: NonNullable<Windows>[number]) {
   for (const record of world.records.machines.values()) {
     const maxAge = world.records.pools.get(record.owner?.name ?? '')?.spec.maxAge;
     const oldAt = Date.parse(record.metadata.creationTimestamp) + (maxAge ? milliseconds(maxAge) : Infinity);
-    if (record.deletion || record.status.phase !== 'Running' || oldAt > closedAt - ENOUGH_MS) continue;
+    const isLeaving = kernel.now - Date.parse(record.metadata.deletionTimestamp ?? '') < ENOUGH_MS;
+    if (isLeaving || oldAt > closedAt - ENOUGH_MS) continue;
     const message = `${labelOf(record)} has been too old since ${new Date(oldAt).toISOString()}, and has outlived a window.`;
     world.violate(
       'a machine goes in the first window after its age',

@@ -12,7 +12,7 @@ import { type Ledger, RACE_MS } from './ledger';
 import { has } from './requests';
 
 /** Whether one is open, or has only just closed. It looks back, where Tenure looks ahead. */
-const isOpen = (windows: Windows) =>
+export const isOpen = (windows: Windows) =>
   !windows?.length ||
   windows.some((each) => kernel.now < previousTime(each, kernel.now) + milliseconds(each.duration) + RACE_MS);
 
