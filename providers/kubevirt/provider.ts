@@ -300,6 +300,8 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
       ({ type, status, message }) =>
         message && (type === 'Failure' ? status === 'True' : type === 'PodScheduled' && status === 'False'),
     );
+    // Older versions keep a guest that has shut itself down. One that has Failed may only be on a host that is cut off.
+    const hasEnded = !guest || guest.status?.phase === 'Succeeded';
     // The guest agent also reports interfaces that are the guest's own, such as a CNI's. Those have no name.
     const interfaces = guest?.status?.interfaces?.filter(({ name }) => name) ?? [];
     return {
@@ -307,7 +309,7 @@ export class KubeVirtProvider implements Provider<KubeVirtFields> {
       uid: this.uidOf(vm)!,
       name: ownerOf(vm)?.name ?? vm.metadata.name,
       state,
-      poweredOff: (vm.status?.printableStatus === 'Stopped' && !guest) || undefined,
+      poweredOff: (vm.status?.printableStatus === 'Stopped' && hasEnded) || undefined,
       detail: [
         state === 'terminating' ? 'Terminating' : (vm.status?.printableStatus ?? 'new'),
         cause?.message,

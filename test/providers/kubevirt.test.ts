@@ -100,6 +100,28 @@ describeUnlessMissing(KUBERNETES_MISSING, 'kubevirt', () => {
     expect(await look()).toMatchObject({ state: 'running', addresses: [address] });
   });
 
+  test.each([true, false])(
+    'a guest that has shut itself down is off, and can be switched on, if KubeVirt keeps it: %s',
+    async (keepsGuest) => {
+      const provider = await open();
+      const wanted = request(`halted-${keepsGuest}`);
+      const id = await provider.create(wanted);
+      const look = async () => (await provider.get(wanted.uid, id))!;
+      await provider.start(await look());
+      await until(async () => (await look()).detail === 'Running');
+      await rig().controllers.shutDown(wanted.name, { keepsGuest });
+      await until(async () => (await look()).poweredOff);
+      expect(await provider.list()).toContainEqual(
+        expect.objectContaining({ id, state: 'stopped', poweredOff: true }),
+      );
+      await provider.powerOn!(await look());
+      await until(async () => (await look()).state === 'running');
+      expect(await rig().boots(wanted.name)).toBe(2);
+      expect((await rig().vm(wanted.name)).spec.runStrategy).toBe('RerunOnFailure');
+      await rig().remove(wanted.name);
+    },
+  );
+
   test('a disk that cannot be filled fails the machine, and is removed', async () => {
     rig().failAfterDisk!('hollow');
     const failure = { reason: 'InstanceFailed', message: expect.stringContaining('DataVolumeError') };

@@ -92,6 +92,18 @@ describeLong(LIBVIRT_MISSING, 'the libvirt provider', () => {
     expect(await hypervisor.virsh('vol-list default')).toMatch(/blank\.qcow2/);
   });
 
+  test('a domain that was switched off can be switched on again', async () => {
+    const provider = await open();
+    const id = await provider.create(request('switched'));
+    const look = async () => (await provider.get(id, id))!;
+    await provider.start(await look());
+    await hypervisor.virsh('destroy switched');
+    expect(await look()).toMatchObject({ state: 'stopped', poweredOff: true });
+    await provider.powerOn!(await look());
+    expect((await look()).state).toBe('running');
+    await hypervisor.virsh('destroy switched');
+  });
+
   test('a domain that is off shows its static address, also one of an earlier release', async () => {
     const provider = await open();
     const fixed = await provider.create({

@@ -65,6 +65,8 @@ export async function kubevirtRig(type: 'harvester' | 'kubevirt') {
         controllers.softReboots.push(name!);
       } else if (resource === 'virtualmachines' && action === 'restart') {
         await cluster.admin.call('DELETE', `${PATHS.guests}/${name}`);
+      } else if (resource === 'virtualmachines' && action === 'start') {
+        if (!(await controllers.start(name!))) return status(409, 'Conflict', 'VM is already running');
       } else return answer;
       return { status: 202, body: '' };
     },

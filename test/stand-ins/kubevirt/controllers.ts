@@ -23,6 +23,8 @@ export class Controllers {
   readonly lingering = new Set<string>();
   /** The beginnings of names whose disks cannot be filled. */
   readonly badDisks: string[] = [];
+  /** Names of VMs whose guests have shut themselves down. RerunOnFailure boots them again only for a start. */
+  readonly awaitingStart = new Set<string>();
   onBoot?: (vm: Json, address: string) => unknown;
   private running = true;
   private readonly done = this.run();
@@ -32,6 +34,22 @@ export class Controllers {
   stop() {
     this.running = false;
     return this.done;
+  }
+
+  /** The guest shuts itself down. Only newer versions of KubeVirt then delete it. */
+  async shutDown(name: string, { keepsGuest }: { keepsGuest: boolean }) {
+    this.awaitingStart.add(name);
+    await this.cluster.patch(`${PATHS.guests}/${name}`, { status: { phase: 'Succeeded' } });
+    if (!keepsGuest) await this.cluster.admin.call('DELETE', `${PATHS.guests}/${name}`);
+  }
+
+  /** Serves the subresource `start`, which replaces a guest that has ended. Returns false for one that runs. */
+  async start(name: string) {
+    const guest = await this.cluster.find(`${PATHS.guests}/${name}`);
+    if (guest?.status.phase === 'Running') return false;
+    if (guest) await this.cluster.admin.delete(guest, `${PATHS.guests}/${name}`);
+    this.awaitingStart.delete(name);
+    return true;
   }
 
   private async run() {
@@ -88,7 +106,7 @@ export class Controllers {
         cluster.patch(path, { status: { printableStatus: 'ErrorUnschedulable', conditions } })
       );
     }
-    if (vm.spec.runStrategy === 'Halted') return show('Stopped');
+    if (vm.spec.runStrategy === 'Halted' || this.awaitingStart.has(name)) return show('Stopped');
     return guest ? show('Running') : this.boot(vm);
   }
 
