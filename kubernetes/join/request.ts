@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import { stringify } from 'yaml';
+import { parse, stringify } from 'yaml';
 import { approvesServingCertificates } from '../../model/cluster/managed/state';
 import type { ClusterSpec } from '../../model/cluster/schema';
 import type { FoundingSettings } from '../../model/cluster/snapshots/schema';
@@ -30,6 +30,8 @@ export interface JoinRequest {
   token?: string;
   /** For an RKE2 or k3s server: the settings that the cluster's servers have alike. */
   inherited?: Record<string, unknown>;
+  /** For kubeadm: the KubeletConfiguration that the cluster gives its hosts, as YAML. */
+  kubeletConfig?: string;
   /** Set if the host founds the cluster again, from a snapshot. */
   restores?: { revision: number; settings?: FoundingSettings };
   secret: (reference: { secret: string }) => Promise<string>;
@@ -50,12 +52,18 @@ export function kubeletLabels({ uid, node }: JoinRequest): string[] {
     .map(([key, value]) => `${key}=${value}`);
 }
 
-/** Whether Tenure has the kubelet ask for one. It leaves alone a kubelet whose arguments say where its certificate is from. */
-export function asksForServingCertificate({ node, cluster }: JoinRequest): boolean {
+/** Whether Tenure has the kubelet ask for one. It leaves alone a kubelet whose settings say where its certificate is from. */
+export function asksForServingCertificate({
+  node,
+  cluster,
+  restores,
+  kubeletConfig = restores?.settings?.kubelet,
+}: JoinRequest): boolean {
   const given = node?.kubeletArgs ?? {};
   return (
     approvesServingCertificates(cluster) &&
-    !('rotate-server-certificates' in given || 'tls-cert-file' in given)
+    !('rotate-server-certificates' in given || 'tls-cert-file' in given) &&
+    !(parse(kubeletConfig ?? '') as { tlsCertFile?: string } | null)?.tlsCertFile
   );
 }
 

@@ -53,6 +53,12 @@ export async function readClusterConfiguration(api: KubeApi): Promise<Record<str
   return text ? (parse(text) as Record<string, unknown>) : undefined;
 }
 
+/** The KubeletConfiguration that a host gets when it joins, as YAML. */
+export async function readKubeletConfiguration(api: KubeApi): Promise<string | undefined> {
+  const path = '/api/v1/namespaces/kube-system/configmaps/kubelet-config';
+  return (await api.find<{ data?: Record<string, string> }>(path))?.data?.kubelet;
+}
+
 const isNamedList = (value: unknown): value is { name: unknown }[] =>
   Array.isArray(value) && value.every((each) => isMapping(each) && 'name' in each);
 

@@ -4,7 +4,13 @@ import type { KubeApi } from '../api';
 import { type Join, type JoinRequest, overlaid, toYaml } from '../join/request';
 import { virtualIpFiles } from '../managed/endpoint';
 import { placeDatabase } from '../restore/script';
-import { apiVersionFor, clusterConfiguration, nodeRegistration, readClusterConfiguration } from './config';
+import {
+  apiVersionFor,
+  clusterConfiguration,
+  nodeRegistration,
+  readClusterConfiguration,
+  readKubeletConfiguration,
+} from './config';
 import { CONFIG_FILE, kubeadmScript } from './script';
 import { componentsOf } from './upgrade';
 
@@ -82,11 +88,11 @@ function ignoringData({ nodeRegistration }: JoinConfig, dataDir: string): object
 }
 
 export async function settingsForRestore(api: KubeApi): Promise<FoundingSettings> {
-  const [cluster, kubelets] = await Promise.all([
+  const [cluster, kubelet] = await Promise.all([
     readClusterConfiguration(api),
-    api.find<{ data?: Record<string, string> }>('/api/v1/namespaces/kube-system/configmaps/kubelet-config'),
+    readKubeletConfiguration(api),
   ]);
-  return { cluster, kubelet: kubelets?.data?.kubelet };
+  return { cluster, kubelet };
 }
 
 /** Looks for the objects that the last phases of `kubeadm init` create. */

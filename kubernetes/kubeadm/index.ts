@@ -1,4 +1,6 @@
 import type { Distribution } from '../distribution';
+import { asksForServingCertificate } from '../join/request';
+import { readKubeletConfiguration } from './config';
 import { MembershipByApi } from './etcd';
 import { isInitialized, kubeadmInit, settingsForRestore } from './found';
 import { isRenewed, renewHost, upgradeHost } from './in-place';
@@ -9,7 +11,12 @@ import { configure, upgradeComponents } from './upgrade';
 
 export const kubeadm: Distribution = {
   roleLabelValue: '',
-  join: kubeadmJoin,
+  async join(request, api) {
+    const kubeletConfig = asksForServingCertificate(request)
+      ? await readKubeletConfiguration(api)
+      : undefined;
+    return kubeadmJoin({ ...request, kubeletConfig });
+  },
   found: kubeadmInit,
   givenKeyFiles: async (source) => pkiFiles(await readSharedKeys(source)),
   etcdMembership: (client, secrets, spec, latest) =>

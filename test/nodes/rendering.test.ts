@@ -369,6 +369,43 @@ describe('RKE2 and k3s', () => {
     },
   );
 
+  describe('a kubelet whose KubeletConfiguration names a certificate asks for none', () => {
+    const cluster = { distribution: 'kubeadm', endpoint: { host: 'api.example' }, network: {} } as never;
+    const [OWN, NONE] = ['tlsCertFile: /etc/own.crt\n', '# tlsCertFile: /etc/own.crt\nmaxPods: 50\n'];
+    const asks = (config: string) => /rotate-server-certificates"\s+value: "true"/.test(config);
+
+    test.each([OWN, NONE])("if that is the cluster's, or its snapshot's: %j", async (kubelet) => {
+      const { join: joinHost, found } = distributionOf(cluster);
+      const api = { find: async (path: string) => path.endsWith('/kubelet-config') && { data: { kubelet } } };
+      const restores = { revision: 1, settings: { kubelet } };
+      for (const { files } of [
+        await joinHost(request({ cluster }), api as never),
+        await found(request({ cluster, roles: ['control-plane'], restores })),
+      ]) {
+        expect(asks(files[0]!.content)).toBe(kubelet === NONE);
+      }
+    });
+
+    test.each(['kubeletconfiguration0+merge.yaml', '10-own.conf'])(
+      "if that is the host's %s",
+      async (name) => {
+        const folder = mkdtempSync(join(dir, 'own '));
+        const kubeletArgs = { 'cert-dir': folder, 'config-dir': folder };
+        const asking = request({
+          cluster,
+          node: { kubeletArgs, joinConfig: { patches: { directory: folder } } },
+        });
+        const file = join(folder, 'join.yaml');
+        for (const settings of [OWN, NONE]) {
+          writeFileSync(join(folder, name), settings);
+          writeFileSync(file, (await kubeadmJoin(asking)).files[0]!.content);
+          execFileSync('sh', ['-euc', interimCertificate(asking, file).join('\n')]);
+          expect(asks(readFileSync(file, 'utf8'))).toBe(settings === NONE);
+        }
+      },
+    );
+  });
+
   test.each(['v1.30.9', 'v1.34.3'])(
     'a kubelet of %s can serve while its request is pending, or else does not ask',
     async (version) => {
