@@ -1,3 +1,4 @@
+import { cordonedMachines } from '../../kubernetes/cordoned-machines';
 import { Backoff } from '../../model/backoff';
 import type { Restore } from '../../model/stored/installation';
 import { differencesAfter } from '../../store/comparison';
@@ -16,7 +17,7 @@ export interface PauseActivities {
 
 const PROVIDER_DEADLINE_MS = 120_000;
 
-export function pauseActivities({ store, providers }: Dependencies): PauseActivities {
+export function pauseActivities({ store, providers, clusters }: Dependencies): PauseActivities {
   return {
     waitWhilePaused: (work) => untilNotHeldUp(store, work),
 
@@ -34,7 +35,13 @@ export function pauseActivities({ store, providers }: Dependencies): PauseActivi
       await record('pause', 'Its records were restored, and are compared with the platforms.');
       const backoff = new Backoff({ firstMs: 1_000, longestMs: 15_000 });
       for (; ; await sleep(backoff.next(), store.clock)) {
-        const differences = await differencesAfter(restore, store, providers, PROVIDER_DEADLINE_MS);
+        const differences = await differencesAfter(
+          restore,
+          store,
+          providers,
+          (own) => cordonedMachines(clusters, own),
+          PROVIDER_DEADLINE_MS,
+        );
         if (differences.some(({ kind }) => kind !== 'provider')) return 'differ';
         if (differences.length === 0) break;
       }

@@ -1,4 +1,5 @@
 import { SharedPoll } from '../../io/shared-poll';
+import { cordonedMachines } from '../../kubernetes/cordoned-machines';
 import { isConfined } from '../../model/access/scope';
 import type { ConfigurationStatus } from '../../model/installation/configuration';
 import { type InstallationStatus, installationStatus, reasonFor } from '../../model/installation/schema';
@@ -36,7 +37,14 @@ export function installationRoutes(
     );
   const differences = sharedRead(async (store, providers) => {
     const { restore } = (await store.pause.read()) ?? {};
-    return restore ? differencesAfter(restore, store, providers, COMPARISON_DEADLINE_MS) : [];
+    if (!restore) return [];
+    return differencesAfter(
+      restore,
+      store,
+      providers,
+      (own) => cordonedMachines(platforms.clusters, own),
+      COMPARISON_DEADLINE_MS,
+    );
   });
   const warnings = sharedRead((store, providers) =>
     otherInstallationWarnings(store, providers, WARNINGS_DEADLINE_MS),

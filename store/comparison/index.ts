@@ -9,6 +9,7 @@ import type { MachineRecord } from '../../model/stored/machine';
 import type { ConfiguredProvider, Providers } from '../../providers/runtime/configured-provider';
 import { workflowId } from '../../workflows/messages/names';
 import type { Store } from '..';
+import { type CordonReader, unrecordedCordons } from './cordons';
 import { type Finding, findingsOn, findingsOnHosts } from './findings';
 import * as remedies from './remedies';
 
@@ -41,12 +42,16 @@ export async function differencesAfter(
   restore: Restore,
   store: Store,
   providers: Providers,
+  readCordons: CordonReader,
   deadlineMs: number,
 ): Promise<Difference[]> {
   const machines = await store.fleet.machines();
   const findAll = async (provider: ConfiguredProvider, own: MachineRecord[]): Promise<Finding[]> =>
     (await Promise.all([findingsOn(store, provider, own, machines), findingsOnHosts(provider, own)])).flat();
-  const surveys = await survey(findAll, providers, machines, deadlineMs, store.clock);
+  const [surveys, cordons] = await Promise.all([
+    survey(findAll, providers, machines, deadlineMs, store.clock),
+    restore.isExport ? [] : unrecordedCordons(store, readCordons, machines, deadlineMs),
+  ]);
   const isRestored = (machine: MachineRecord): boolean => holdsUp({ restore }, requestsOf(machine));
 
   const changed: { machine: MachineRecord; difference: Difference }[] = [];
@@ -80,6 +85,7 @@ export async function differencesAfter(
   }
   const listed = new Set(changed.map(({ machine }) => machine.metadata.uid));
   const heldUp = machines.filter((each) => isRestored(each) && !listed.has(each.metadata.uid));
+  const cordoned = cordons.filter(({ name }) => !changed.some(({ difference }) => difference.name === name));
   // A drain or a reboot leaves no trace on a platform, so only a person knows whether it has ended since.
   const maintained = heldUp.filter(
     ({ status: { maintenance } }) =>
@@ -98,6 +104,7 @@ export async function differencesAfter(
     ...[...pools].map(remedies.outdatedPool),
     ...changed.map(({ difference }) => difference),
     ...maintained.map(remedies.openMaintenance),
+    ...cordoned,
     ...deletes.map(remedies.openDelete),
     ...orphans,
   ];

@@ -9,8 +9,10 @@ function aboutMachine({ metadata }: MachineRecord, message: string): Difference 
   return { kind: 'machine', name: metadata.name, message };
 }
 
-const deleteCommand = ({ metadata }: MachineRecord): string =>
-  `tenure delete machine ${metadata.name} --uid ${metadata.uid}`;
+const commandFor = ({ metadata }: MachineRecord, verb: string): string =>
+  `tenure ${verb} machine ${metadata.name} --uid ${metadata.uid}`;
+
+const deleteCommand = (machine: MachineRecord): string => commandFor(machine, 'delete');
 
 const shrinkAdvice = ({ owner }: MachineRecord): string =>
   owner ? ` Add --shrink unless the pool ${owner.name} is to make another.` : '';
@@ -29,6 +31,12 @@ export const unreadableHost = (provider: string, { id, detail }: DiscoveredInsta
   kind: 'provider',
   name: `${provider}/${id}`,
   message: `The host ${id} cannot be read: it is ${withFullStop(detail)} Bring it back. If you know that it still belongs to its machine, you can resume without it.`,
+});
+
+export const unreadableCluster = (cluster: string, cause: string): Difference => ({
+  kind: 'provider',
+  name: `cluster/${cluster}`,
+  message: `Its rolling reboot may have left Nodes cordoned, and they cannot be read: ${withFullStop(cause)} Bring it back. If you uncordon them yourself later, you can resume without it.`,
 });
 
 export const instanceGone = (machine: MachineRecord): Difference =>
@@ -59,10 +67,15 @@ export const openDelete = (machine: MachineRecord): Difference =>
     `Its delete was under way, and goes on after a resume. To finish it now, and free its name: ${deleteCommand(machine)}.`,
   );
 
+export const unrecordedCordon = (machine: MachineRecord): Difference =>
+  aboutMachine(
+    machine,
+    `Its Node is cordoned for a drain or a reboot that the records do not have. To let it serve again: ${commandFor(machine, 'uncordon')}. To keep pods off it: ${commandFor(machine, 'drain')}.`,
+  );
+
 export function openMaintenance(machine: MachineRecord): Difference {
-  const { metadata, status } = machine;
-  const action = maintenanceActionOf(status.maintenance!);
-  const command = (verb: string): string => `tenure ${verb} machine ${metadata.name} --uid ${metadata.uid}`;
+  const action = maintenanceActionOf(machine.status.maintenance!);
+  const command = (verb: string): string => commandFor(machine, verb);
   const otherwise =
     action === 'uncordon'
       ? `To keep pods off its Node: ${command('drain')}`

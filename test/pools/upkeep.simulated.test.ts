@@ -288,6 +288,61 @@ describe('a rolling reboot', () => {
     expect(boots().sort()).toEqual([1, 2, 2, 2]);
   });
 
+  test('that a restore takes back leaves no Node cordoned, and keeps to its limit and its window', async () => {
+    const windows = windowIn(1);
+    await withPool(3, { windows });
+    const { tenure, world, cluster } = lab();
+    cluster.workloads.add({ name: 'shop', replicas: 6, isGuarded: true });
+    const absences = watchAbsences('apps');
+    const cordoned = () => hosts().filter((host) => world.kubelets.get(host)!.node!.spec?.unschedulable);
+    await tenure.pools.rollout('apps', 'reboot');
+    await settled();
+    const restore = lab().backUp();
+    await skipTo(opening(windows) - SECOND);
+    const second = await new Promise<string>((resolve) =>
+      world.on('hostStopped', ({ name }) => boots().includes(2) && resolve(name)),
+    );
+    await restore();
+    await skipTo(kernel.now + 5 * HOUR);
+    expect(await tenure.installation.get()).toMatchObject({
+      paused: true,
+      differences: [{ name: second, message: expect.stringContaining('Its Node is cordoned') }],
+    });
+
+    await tenure.machines.uncordon(second);
+    await until(async () => (await tenure.installation.get()).differences.length === 0);
+    await tenure.installation.resume();
+    await shows({ reboot: { left: 3 }, window: { isIdle: true } });
+    expect(boots().sort()).toEqual([1, 2, 2]);
+    await skipTo(opening(windows));
+    await shows({ settled: true });
+    expect([boots().sort(), absences.most, cordoned()]).toEqual([[2, 3, 3], 1, []]);
+  });
+
+  test('that a restore takes back into a drain drains that Node again', async () => {
+    await withPool(2);
+    const { tenure, world, cluster } = lab();
+    cluster.workloads.add({ name: 'shop', replicas: 6, isGuarded: true });
+    const absences = watchAbsences('apps');
+    const isCordoned = () => cluster.api.objects.list('nodes').some(({ spec }) => spec?.unschedulable);
+    const backup = new Promise<() => Promise<void>>((resolve) => {
+      const stop = cluster.api.objects.on('nodes', () => isCordoned() && (stop(), resolve(lab().backUp())));
+    });
+    await tenure.pools.rollout('apps', 'reboot');
+    await settled();
+    cluster.workloads.add({ name: 'later', replicas: 6 });
+    await until(() => hosts().every((host) => world.kubelets.get(host)!.pods.some((pod) => pod.hasToLeave)));
+    await (
+      await backup
+    )();
+    expect((await tenure.installation.get()).differences).toMatchObject([
+      { message: expect.stringContaining('Its reboot was under way') },
+    ]);
+    await tenure.installation.resume();
+    await shows({ settled: true });
+    expect([boots(), absences.most, isCordoned()]).toEqual([[3, 3], 1, false]);
+  });
+
   test('is refused where etcd would lose its quorum', async () => {
     await withPool(0);
     await expect(lab().tenure.pools.rollout('control', 'reboot')).rejects.toThrow('needs three etcd members');

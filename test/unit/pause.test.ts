@@ -124,7 +124,13 @@ describe('the differences after a restore', () => {
     });
     const providers = { get, byName: new Map(['metal', 'twin'].map((name) => [name, get(name)])) };
     const restore: Restore = { time: RESTORED!, isExport };
-    return differencesAfter(restore, { ...store, clock: systemClock } as never, providers as never, 60_000);
+    return differencesAfter(
+      restore,
+      { ...store, clock: systemClock } as never,
+      providers as never,
+      async () => [],
+      60_000,
+    );
   }
 
   test("have no orphan for another provider's machine, or for one that lists do not show yet", async () => {
