@@ -39,8 +39,10 @@ export async function upkeep(): Promise<void> {
     await until(async () => (await status()).settled, HOUR);
     await measure('to grow old');
 
-    // The machines were made one after the other, so they pass this age during the measurement too.
-    await pool.put({ ...spec, maxAge: `${Date.now() - began}ms` });
+    // The machines were made one after the other, so they pass this age during the measurement too. So short an age
+    // needs a shorter timeout, which replaces no machine.
+    const template = onOne({ timeouts: { create: '1s' } });
+    await pool.put({ ...spec, template, maxAge: `${Date.now() - began}ms` });
     await until(async () => (await status()).window, HOUR);
     await measure('for its window');
   } finally {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { formatDuration, milliseconds } from '../duration';
 import { LIMITS } from '../limits';
 import { isServer } from '../machine/roles';
 import { failure, machineSpec, specFields } from '../machine/schema';
@@ -146,7 +147,9 @@ export const poolFields = mapping({
     ),
   maxAge: duration('1s', '3650d')
     .optional()
-    .describe("A machine is replaced at this age, within the pool's limits and windows."),
+    .describe(
+      "A machine is replaced at this age, within the pool's limits and windows. It must be more than timeouts.create plus minReady.",
+    ),
   windows: windows.describe(
     "A rollout, an upgrade, a renewal or a rolling reboot begins its next disruption only while one of these is open, and one of the cluster's.",
   ),
@@ -192,6 +195,20 @@ function checkSpec(
 export const poolSpec = poolFields.superRefine(checkSpec);
 export type PoolSpec = z.output<typeof poolFields>;
 
+/** It holds only for a manifest, because an undo can give a stored pool the timeouts of an earlier template. */
+function checkMaxAge(
+  { maxAge, minReady = '0s', template }: Omit<PoolSpec, 'replicas'>,
+  context: z.RefinementCtx,
+): void {
+  const provenMs = milliseconds(template.timeouts.create) + milliseconds(minReady);
+  if (maxAge === undefined || milliseconds(maxAge) > provenMs) return;
+  context.addIssue({
+    code: 'custom',
+    path: ['maxAge'],
+    message: `must be more than ${formatDuration(provenMs)}, which is template.timeouts.create plus minReady, or each new machine could be too old as soon as it is up`,
+  });
+}
+
 const writtenSpec = poolFields
   .extend({
     replicas: replicas
@@ -200,7 +217,8 @@ const writtenSpec = poolFields
         'How many machines the pool keeps, from 0 to 2,000. Without it, a pool keeps its count, and a new one starts with 1. After an adoption, it lowers the count only when it is changed. With autoscale, it counts only when it is changed, and stays within min and max.',
       ),
   })
-  .superRefine(checkSpec);
+  .superRefine(checkSpec)
+  .superRefine(checkMaxAge);
 
 /** A machine's name is the pool's and six more characters, and no part of a DNS name may have over 63. */
 const NAME_LENGTH = 57;

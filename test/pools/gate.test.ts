@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { onMemberUpdate } from '../../model/pool/changes';
 import { isLeaving, type Member, type PoolState } from '../../model/pool/members';
-import { poolSpec } from '../../model/pool/schema';
+import { poolManifest, poolSpec } from '../../model/pool/schema';
 import { nextOpening } from '../../model/windows';
 import { PoolWithoutWorkflow } from '../support/pool-state';
 import { assertProperty } from '../support/properties';
@@ -33,6 +33,27 @@ describe('the next opening', () => {
   test('does not exist for windows that only touch', () => {
     expect(opening('2027-01-01', [saturdays], [{ ...saturdays, schedule: '0 6 * * 6' }])).toEqual([]);
   });
+});
+
+test.each<[object, string, string?]>([
+  [{ maxAge: '1s' }, '20m', 'must be more than 20m'],
+  [{ maxAge: '20m' }, '20m', 'must be more than 20m'],
+  [{ maxAge: '1h', minReady: '40m' }, '20m', 'must be more than 1h'],
+  [{ maxAge: '1h' }, '2h', 'must be more than 2h'],
+  [{ maxAge: '21m' }, '20m'],
+  [{ maxAge: '5m' }, '2m'],
+  [{ maxAge: 'soon' }, '20m', 'must be'],
+  [{ maxAge: '1h' }, 'soon', 'must be'],
+])('%j is refused unless a machine that takes %s to come up is still young then', (...row) => {
+  const [fields, create, refusal] = row;
+  const spec = { ...fields, template: { provider: 'p', timeouts: { create } } };
+  const { error } = poolManifest.safeParse({
+    apiVersion: 'tenure/v1',
+    kind: 'Pool',
+    metadata: { name: 'p' },
+    spec,
+  });
+  expect(error?.issues.map(({ message }) => message)).toEqual(refusal && [expect.stringContaining(refusal)]);
 });
 
 const specs = fc

@@ -20,7 +20,8 @@ const WINDOWS = [
   { schedule: '0 2 * * 6', duration: '4h', timeZone: 'America/New_York' },
 ];
 
-const SHORT_AGES = ['20s', '2m'];
+/** A pool whose machines may take longer to come up refuses them. */
+const SHORT_AGES = ['45s', '2m'];
 
 function editWindows(turn: Turn, kind: 'Pool' | 'Cluster', name: string | undefined) {
   const windows = turn.random.some(WINDOWS, 0.25);
