@@ -76,7 +76,15 @@ export class Webhook {
     const remedy = statusCode < 400 ? ' Tenure follows no redirect, so put the new address into url.' : '';
     throw new Refused(
       `${host} answers with HTTP ${statusCode}.${remedy}`,
-      Number(headers['retry-after']) * 1_000 || 0,
+      delayIn(String(headers['retry-after']), clock.now()),
     );
   }
+}
+
+/** `Retry-After` is a number of seconds or a date. The oldest form of a date names no zone, and is in GMT like the others. */
+function delayIn(retryAfter: string, now: number): number {
+  const ms = /^[\d.]+$/.test(retryAfter)
+    ? Number(retryAfter) * 1_000
+    : Date.parse(retryAfter.replace(/( GMT)?$/, ' GMT')) - now;
+  return ms > 0 ? ms : 0;
 }

@@ -66,9 +66,9 @@ export class Changes {
   }
 
   /** `since` is when the problem began, or else when it was first seen. */
-  addProblem({ type, subject, message, reason, isFinal }: Problem, since: number): void {
+  addProblem({ type, subject, message, reason, isFinal, afterMs }: Problem, since: number): void {
     const key = keyOf(type, subject);
-    const isDue = isFinal ?? this.now - since >= PROBLEMS[type].afterMs;
+    const isDue = isFinal ?? this.now - since >= (afterMs ?? PROBLEMS[type].afterMs);
     if (this.told[key] || !isDue || !isWanted(this.settings, type, subject.cluster)) return;
     for (const other of this.namesakesOf(type, subject)) this.resolve(other);
     // A step can be stuck twice since its one start, so the time of the report tells the two apart.

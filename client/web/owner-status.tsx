@@ -20,14 +20,14 @@ export function ReadyBadge({ pool: { status } }: { pool: Pool }): VNode {
 }
 
 export function PoolBadges({ pool }: { pool: Pool }): VNode {
-  const { phase, lastFailure, failedUpgrade, paused, window, reboot } = pool.status;
+  const { phase, lastFailure, failedUpgrade, paused, window, reboot, heldUpBy } = pool.status;
   if (phase === 'Deleting') return <Badge state={phase} />;
   return (
     <>
       <ReadyBadge pool={pool} />
       {(lastFailure ?? failedUpgrade) && <Badge state="Failing" />}
       {paused && <Badge state="Paused" />}
-      {reboot?.stoppedAt && <Badge state="Stalled" />}
+      {(reboot?.stoppedAt ?? heldUpBy) && <Badge state="Stalled" />}
       {window && <Badge state="Waits for a window" />}
     </>
   );

@@ -19,7 +19,7 @@ export interface Work {
 /** Work that was over before the `horizon` is no news. */
 export function workIn({ pools, clusters }: Surveyed, horizon: number): Work[] {
   return [
-    ...pools.flatMap((pool) => [...rolloutOf(pool, horizon), ...rebootOf(pool, horizon)]),
+    ...pools.flatMap((pool) => [rolloutOf, refreshOf, rebootOf].flatMap((workOf) => workOf(pool, horizon))),
     ...clusters.flatMap((cluster) => [...restoreOf(cluster, horizon), ...upgradeOf(cluster)]),
   ];
 }
@@ -38,6 +38,23 @@ function rolloutOf(record: PoolRecord, horizon: number): Work[] {
       from: isNews && revision.number > 1 ? '' : goal,
       message:
         `It has ${count(status.ready, 'machine')} of revision ${goal}. ${revision?.change ?? ''}`.trim(),
+    },
+  ];
+}
+
+/** Without a window, each machine that grows old is a round of its own. So the goal is the day, which is reported once. */
+function refreshOf(record: PoolRecord, horizon: number): Work[] {
+  const { agedOutAt, settled, ready } = record.status;
+  if (!agedOutAt) return [];
+  const goal = agedOutAt.split('T')[0]!;
+  return [
+    {
+      type: 'tenure.pool.refreshed',
+      subject: subjectOfPool(record),
+      goal,
+      isOver: settled,
+      from: Date.parse(agedOutAt) >= horizon ? '' : goal,
+      message: `It has replaced the machines that were older than maxAge, and has ${count(ready, 'machine')} ready.`,
     },
   ];
 }

@@ -8,7 +8,7 @@ import type { Subject } from '../stored/notifications';
 import type { ClusterRecord, PoolRecord } from '../stored/owners';
 import type { Claim, ProviderReport } from '../stored/providers';
 import { subjectOfMachine } from './failures';
-import type { ProblemType } from './types';
+import { PROBLEMS, type ProblemType } from './types';
 
 export interface Problem {
   type: ProblemType;
@@ -19,6 +19,8 @@ export interface Problem {
   since?: number;
   /** It cannot mend itself, so it is reported at once. */
   isFinal?: boolean;
+  /** How long it must last, if that is not what its type says. */
+  afterMs?: number;
 }
 
 export interface Surveyed {
@@ -68,18 +70,22 @@ function machineProblems(record: MachineRecord): Found {
 }
 
 function poolProblems(record: PoolRecord): Found {
-  const { lastFailure, ready, desired, updated, machines, reboot, window, message } = record.status;
+  const { lastFailure, ready, desired, updated, machines, reboot, window, heldUpBy, message } = record.status;
   // A rollout and a rolling reboot take machines out of service on purpose.
   const isRolling = reboot !== undefined || (updated < machines && !window?.isIdle);
   const mayLack = isRolling ? Math.max(1, limitsOf(record.spec).unavailable) : 0;
   const subject = subjectOfPool(record);
+  const stalled = { type: 'tenure.pool.stalled', subject, message } as const;
   return [
     lastFailure && { type: 'tenure.pool.failing', subject, message, reason: lastFailure.reason },
-    (reboot?.stoppedAt !== undefined || (window && !window.opensAt)) && {
-      type: 'tenure.pool.stalled',
-      subject,
-      message,
-    },
+    reboot?.stoppedAt !== undefined || (window && !window.opensAt)
+      ? stalled
+      : // Whoever has drained a machine may be about to uncordon it.
+        heldUpBy && {
+          ...stalled,
+          reason: heldUpBy.reason,
+          afterMs: PROBLEMS['tenure.machine.stuck'].afterMs,
+        },
     ready < desired - mayLack && {
       type: 'tenure.pool.degraded',
       subject,

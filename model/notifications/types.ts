@@ -24,6 +24,7 @@ export type ProblemType = keyof typeof PROBLEMS;
 /** The work whose end is reported. */
 export const ENDINGS = {
   'tenure.pool.rolledout': { words: 'rolled out' },
+  'tenure.pool.refreshed': { words: 'refreshed' },
   'tenure.pool.rebooted': { words: 'rebooted' },
   'tenure.cluster.upgraded': { words: 'upgraded' },
   'tenure.cluster.restored': { words: 'restored' },

@@ -89,6 +89,7 @@ export function onMemberUpdate(
   }
   if (update.state === 'deleted') {
     if (known) pool.members.splice(index, 1);
+    if (known?.aged) pool.agedOutAt = new Date(now).toISOString();
     if (known && pool.zoneSizes) noteFreedRoom(pool, known, now);
     // If the pool has found out by itself, that report is still to come, and must not count again.
     if (adjusts !== undefined || !follows(pool, 5)) delete pool.record.adjusted?.[update.uid];

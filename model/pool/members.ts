@@ -91,6 +91,8 @@ export interface PoolState {
   window?: KnownWindow;
   /** Its replicas before a scale-down that is under way, and how many machines it had beyond them. */
   size?: { replicas: number; surge: number };
+  /** When a machine that was older than `maxAge` was last Deleted. */
+  agedOutAt?: string;
 }
 
 /** The present or next time in which the pool's windows and its cluster's are open together. */

@@ -273,6 +273,11 @@ const poolStatus = z.object({
     })
     .optional()
     .describe('Set during a rolling reboot.'),
+  heldUpBy: z
+    .object({ machine: z.string(), reason: z.enum(['Protection', 'Maintenance']) })
+    .optional()
+    .describe('Set while it can go on only when somebody unprotects or uncordons a machine.'),
+  agedOutAt: timestamp.optional().describe('When a machine that was older than maxAge was last Deleted.'),
   lastChange: lastChange.optional(),
   preview: preview.optional(),
   warnings: z.array(z.string()).optional().describe('Set only in the answer to a change.'),

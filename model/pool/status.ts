@@ -1,6 +1,7 @@
 import { PAUSED } from '../installation/pause';
 import { count, shortened, someOf } from '../text';
 import { outageOf } from './evidence';
+import { holdUpOf, isHeldByProtection } from './hold-ups';
 import { toUpgrade } from './in-place';
 import { limitsOf } from './limits';
 import { isHealingSuspended, isLeaving, isReady, type Member, type PoolState } from './members';
@@ -60,6 +61,8 @@ export function statusOf(pool: PoolState, plan: Plan, now: number, hindrances: H
     shortages: shortages.length > 0 ? shortages : undefined,
     window: windowWaitOf(pool, plan),
     reboot: rebootStatusOf(pool, plan),
+    heldUpBy: holdUpOf(pool, plan, updated),
+    agedOutAt: pool.agedOutAt,
   };
   const notes = record.deletion ? [] : placementNotes(pool, plan, counts);
   if (counts.window) notes.unshift(windowSentence(pool, counts.window));
@@ -104,7 +107,7 @@ function sentence(
   if (stuck.length > 0) {
     return `The teardown of ${names(stuck)} has failed, and holds the pool up until it is deleted again or abandoned.`;
   }
-  if (plan.protected.length > 0 && leaving.length + starting.length + plan.remove.length + plan.add === 0) {
+  if (isHeldByProtection(pool, plan)) {
     const work = record.deletion ? 'delete' : outdated > 0 ? 'rollout' : 'scaling or healing';
     return `The pool's ${work} is held up by the protection of ${names(plan.protected)}. It goes on when spec.protected is removed there.`;
   }

@@ -1,6 +1,7 @@
 // What a pool's status says of its windows and its rolling reboot.
 import { count, someOf } from '../text';
 import type { Disruption } from './gate';
+import { isAtWork } from './hold-ups';
 import type { Member, PoolState } from './members';
 import type { Plan } from './plan';
 import type { RollingReboot } from './reboots';
@@ -16,19 +17,15 @@ const WORDS: Record<Disruption, string> = {
 
 /** Returns nothing unless a window is known to be what a disruption waits for. */
 export function windowWaitOf(pool: PoolState, plan: Plan): PoolStatus['window'] {
-  const { record, members, window } = pool;
+  const { record, window } = pool;
   const { bound, isOpen, needsWindow } = plan.gate;
   if (isOpen || needsWindow || record.paused) return undefined;
-  const hasOtherWork =
-    plan.add + plan.remove.length + (plan.rollingReboot?.next.length ?? 0) > 0 ||
-    plan.upgrade.next !== undefined ||
-    members.some(({ state, rebooting, upgrade }) => state !== 'running' || rebooting || upgrade);
   const kinds = new Set(bound.values());
   return {
     waiting: (Object.keys(WORDS) as Disruption[]).filter((kind) => kinds.has(kind)),
     opensAt: window!.problem ? undefined : new Date(window!.opensAt).toISOString(),
     // A machine that is in maintenance or unhealthy is nothing that a change could be waiting for.
-    isIdle: !hasOtherWork && !window!.problem,
+    isIdle: !isAtWork(pool, plan) && !window!.problem,
   };
 }
 

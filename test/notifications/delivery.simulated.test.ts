@@ -136,6 +136,20 @@ test('a redirect is not followed', async () => {
   expect(other.requests).toEqual([]);
 });
 
+test.each([
+  ['seconds', () => '120'],
+  ['a date', () => new Date(kernel.now + 2 * MINUTE).toUTCString()],
+])('a receiver is left alone for as long as its Retry-After asks, in %s', async (_, retryAfter) => {
+  oncall.outage = () => ({ status: 429, headers: { 'retry-after': retryAfter() }, body: '' });
+  await configure({ oncall: {} }).start();
+  await fail('web');
+  await until(() => oncall.requests.length > 0);
+  oncall.outage = undefined;
+  await skip(110_000);
+  expect(oncall.messages).toEqual([]);
+  await oncall.gets(FAILED, 'machine/web', MINUTE);
+});
+
 test('on and clusters narrow what a receiver gets, and a pause stops nothing', async () => {
   const { site } = world;
   await configure({ oncall: { on: ['machine.failed'] }, other: { clusters: ['prod'] } }).start();
@@ -169,6 +183,59 @@ test("a pool's rollout and its reboot are reported when they end, and its creati
   await oncall.gets('tenure.pool.rebooted', 'pool/apps');
   expect((await site.tenure.pools.get('apps')).status.reboot).toBeUndefined();
   expect(oncall.messages).toHaveLength(2);
+});
+
+test.each([
+  ['Protection', 'restart'],
+  ['Maintenance', 'restart'],
+  ['Maintenance', 'reboot'],
+] as const)(
+  "a machine's %s that holds up a pool's %s is reported after ten minutes",
+  async (reason, work) => {
+    const { machines, pools } = world.site.tenure;
+    await configure({ oncall: {} }).start();
+    const put = (isHeld: boolean) =>
+      putPool('apps', {
+        replicas: 2,
+        naming: 'ordinal',
+        template: onOne({ protected: isHeld && reason === 'Protection' }),
+      });
+    const heldUpBy = async () => (await pools.get('apps')).status.heldUpBy;
+    await put(true);
+    await pools.waitUntilSettled('apps');
+    if (reason === 'Maintenance') {
+      await machines.drain('apps-2');
+      await until(async () => (await pools.get('apps')).status.ready === 1);
+    }
+    expect(await heldUpBy()).toBeUndefined();
+    await pools.rollout('apps', work);
+    expect(await until(heldUpBy)).toEqual({ machine: 'apps-2', reason });
+    await skip(8 * MINUTE);
+    expect(oncall.messages).toEqual([]);
+    await skip(3 * MINUTE);
+    const { data } = await oncall.gets('tenure.pool.stalled', 'pool/apps');
+    expect(data).toMatchObject({ reason, message: expect.stringContaining('apps-2') });
+    await (reason === 'Maintenance' ? machines.uncordon('apps-2') : put(false));
+    await oncall.gets('tenure.pool.resolved', 'pool/apps');
+  },
+);
+
+test('the end of a round of replacements for maxAge is reported, but only once a day', async () => {
+  const { pools } = world.site.tenure;
+  await configure({ oncall: {} }).start();
+  await skip(DAY - (kernel.now % DAY));
+  await putPool('apps', { replicas: 2, maxAge: '10h', template: onOne() });
+  await pools.waitUntilSettled('apps');
+  const heard = [];
+  for (let round = 1; round <= 3; round++) {
+    const { agedOutAt } = (await pools.get('apps')).status;
+    await skip(10 * HOUR + 10 * MINUTE);
+    expect((await pools.waitUntilSettled('apps')).status.agedOutAt).not.toBe(agedOutAt);
+    await kernel.sleep(10_000);
+    heard.push(typesOf(oncall, 'pool/apps').length);
+  }
+  expect(heard).toEqual([1, 1, 2]);
+  expect(typesOf(oncall, 'pool/apps')).toEqual(Array(2).fill('tenure.pool.refreshed'));
 });
 
 test('a delete that waits is reported only after ten minutes, and again when it has gone on', async () => {
