@@ -11,7 +11,7 @@ import { AddressPools } from './address-pools';
 import { Adoptions } from './adoptions';
 import { Clusters } from './clusters';
 import type { Http, Page } from './http';
-import { type MachineDeleteOptions, type MachineQuery, Machines } from './machines';
+import { type ListOptions, type MachineDeleteOptions, type MachineQuery, Machines } from './machines';
 import { Pools } from './pools';
 import { type ApplyOptions, type ApplyResult, type DeleteOptions, ResourceClient } from './resources';
 import { Sessions } from './sessions';
@@ -20,7 +20,7 @@ import { watch, type WatchOptions } from './watch';
 export interface AnyKindClient {
   apply(manifest: ManifestOf<Kind>, options?: ApplyOptions): Promise<ApplyResult<Resource>>;
   get(name: string, options?: { uid?: string }): Promise<Resource>;
-  list(query?: MachineQuery): Promise<Resource[]>;
+  list(query?: MachineQuery, options?: ListOptions): Promise<Resource[]>;
   delete(name: string, options?: MachineDeleteOptions & { maxDestroy?: number }): Promise<Resource>;
 }
 

@@ -1,11 +1,14 @@
 // This file also runs in a browser, because the dashboard is built on it.
 import { createParser } from 'eventsource-parser';
+import type { UnreadableMachine } from '../model/machine/unreadable';
 import { messageOf, type Problem, TenureError } from '../model/problem';
 
 export interface Page<Item> {
   items: Item[];
   /** Pass it back for the next page. Empty on the last. */
   continue: string;
+  /** In a list of machines that may be partial: those that it lacks. */
+  unreadable?: UnreadableMachine[];
 }
 
 /** How requests reach the service. */

@@ -2,6 +2,7 @@ import { formatDuration } from '../model/duration';
 import type { MaintenanceAction } from '../model/kinds/operations';
 import { canReach, type Phase } from '../model/machine/phases';
 import type { Machine, MachineManifest } from '../model/machine/schema';
+import type { UnreadableMachine } from '../model/machine/unreadable';
 import { existsAlready, uidIn } from '../model/manifests/assumptions';
 import { manifestDifferences } from '../model/manifests/difference';
 import { TenureError } from '../model/problem';
@@ -39,6 +40,11 @@ export interface MachineQuery {
   pool?: string;
   cluster?: string;
   labelSelector?: string;
+}
+
+export interface ListOptions {
+  /** Lets the list go on without the machines whose records cannot be read, and is called once for each of them. */
+  onUnreadable?: (machine: UnreadableMachine) => void;
 }
 
 export interface WaitOptions extends PollOptions<Machine> {
@@ -122,13 +128,20 @@ export class Machines extends KindClient<'Machine'> {
     return (await this.http.send<Page<Machine>>('GET', ['machines', name, 'holders'])).items;
   }
 
-  page(query: MachineQuery & { limit?: number; continue?: string } = {}): Promise<Page<Machine>> {
+  page(
+    query: MachineQuery & { limit?: number; continue?: string; partial?: boolean } = {},
+  ): Promise<Page<Machine>> {
     return this.http.send('GET', ['machines'], { query });
   }
 
-  /** Every machine that matches, by name and then by age. */
-  async list(query: MachineQuery = {}): Promise<Machine[]> {
-    const byUid = new Map((await this.everyPage<Machine>(query)).map((each) => [each.metadata.uid, each]));
+  /** Every machine that matches, by name and then by age. It fails with 503 if one that may match cannot be read. */
+  async list(query: MachineQuery = {}, { onUnreadable }: ListOptions = {}): Promise<Machine[]> {
+    const lacking = new Map<string, UnreadableMachine>();
+    const listed = await this.everyPage<Machine>({ ...query, partial: Boolean(onUnreadable) }, (page) => {
+      for (const each of page.unreadable ?? []) lacking.set(each.name, each);
+    });
+    for (const each of lacking.values()) onUnreadable?.(each);
+    const byUid = new Map(listed.map((each) => [each.metadata.uid, each]));
     const order = ({ metadata }: Machine): string =>
       `${metadata.name.replace(/\d+/g, (digits) => digits.padStart(10, '0'))} ${metadata.creationTimestamp}`;
     return [...byUid.values()]

@@ -65,12 +65,13 @@ export class KindClient<Of extends Kind> {
     this.path = pathOf(kind);
   }
 
-  protected async everyPage<Item>(query: object): Promise<Item[]> {
+  protected async everyPage<Item>(query: object, onPage?: (page: Page<Item>) => void): Promise<Item[]> {
     const all: Item[] = [];
     for (let position: string | undefined; position !== '';) {
       const page: Page<Item> = await this.http.send('GET', [this.path], {
         query: { ...query, continue: position },
       });
+      onPage?.(page);
       all.push(...page.items);
       position = page.continue;
     }

@@ -1,4 +1,4 @@
-import type { Change, FleetEvent, Kind } from '../model/kinds/events';
+import { type Change, type FleetEvent, isUnreadable, type Kind } from '../model/kinds/events';
 import type { TenureError } from '../model/problem';
 import { type Http, STREAM_ENDED } from './http';
 import { pause } from './pause';
@@ -32,8 +32,11 @@ export async function* watch(
           else known.set(id, event);
           if (before && JSON.stringify(before) === JSON.stringify(event)) continue;
         } else if (event.type === 'synced') {
-          for (const [id, change] of unconfirmed) if (known.delete(id)) yield { ...change, type: 'removed' };
-          unconfirmed.clear();
+          for (const [id, change] of unconfirmed) {
+            if (isUnreadable(change, event.unreadable)) continue;
+            unconfirmed.delete(id);
+            if (known.delete(id)) yield { ...change, type: 'removed' };
+          }
         }
         yield event;
       }

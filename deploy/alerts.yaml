@@ -101,6 +101,11 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: 'A fifth of the calls to {{ $labels.provider }} fail.' }
+      - alert: TenureMachinesUnreadable
+        expr: max(tenure_machines_unreadable) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: 'Tenure cannot read the record of a machine: tenure get machines.' }
       - alert: TenureOrphans
         expr: max by (provider) (tenure_orphans) > 0
         for: 1h

@@ -4,13 +4,7 @@ import type { Client } from '@temporalio/client';
 import type { Clock } from '../io/clock';
 import { expiringMap } from '../io/expiring-map';
 import { SharedPoll } from '../io/shared-poll';
-import {
-  changeKeysBetween,
-  changeTimeIn,
-  keysFor,
-  type MachineFilter,
-  matches,
-} from '../model/machine/filter';
+import { changeKeysBetween, changeTimeIn, type MachineFilter, matches } from '../model/machine/filter';
 import { TenureError } from '../model/problem';
 import type { MachineRecord } from '../model/stored/machine';
 import { RESET_MEMO, workflowId } from '../workflows/messages/names';
@@ -18,7 +12,7 @@ import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import { wasMadeByReset } from './executions';
 import { grpcCodeOf } from './grpc';
 import { LateChanges } from './late-changes';
-import { machine } from './stored/definitions';
+import { readMachines, unreadableIn, type UnreadableRun } from './unreadable';
 import {
   allVisible,
   eachVisible,
@@ -62,8 +56,8 @@ export interface SortedMachine {
  */
 export class Fleet {
   private readonly byWorkflow = new Map<string, MachineRecord[]>();
-  /** The workflows whose memos cannot be read. Only their keywords say anything about their machines. */
-  private readonly unreadable = new Map<string, { error: TenureError; keywords: string[] }>();
+  /** The workflows whose memos cannot be read. */
+  private readonly unreadable = new Map<string, UnreadableRun>();
   private readonly late = new LateChanges();
   /** Set if a user waits for the next refresh. */
   private hasReader = false;
@@ -95,22 +89,25 @@ export class Fleet {
   }
 
   /**
-   * Every machine that can be read, newest first, as of a read that began less than `maxAgeMs` before this call. It is
-   * for showing. Nothing may be decided from it, because a machine that it lacks may exist.
+   * Every machine that can be read, newest first, as of a read that began less than `maxAgeMs` before this call. Whoever
+   * passes them on must also pass on those that cannot be read.
    */
-  async newestFirst(maxAgeMs: number): Promise<readonly SortedMachine[]> {
+  async newestFirst(
+    maxAgeMs: number,
+  ): Promise<{ sorted: readonly SortedMachine[]; unreadable: UnreadableRun[] }> {
     const age = this.clock.now() - this.readAt.last;
     if (age < 0 || age >= maxAgeMs) {
       this.hasReader = true;
       await this.poll.next(READER_PAUSE_MS);
     }
-    return (this.sorted ??= [...this.byWorkflow.values()]
+    this.sorted ??= [...this.byWorkflow.values()]
       .flat()
       .map((record) => ({
         key: `${Date.parse(record.metadata.creationTimestamp)}-${record.metadata.uid}`,
         record,
       }))
-      .sort((one, other) => (one.key < other.key ? 1 : -1)));
+      .sort((one, other) => (one.key < other.key ? 1 : -1));
+    return { sorted: this.sorted, unreadable: [...this.unreadable.values()] };
   }
 
   /**
@@ -142,9 +139,8 @@ export class Fleet {
   }
 
   private cached(filter: MachineFilter): MachineRecord[] {
-    for (const { error, keywords } of this.unreadable.values()) {
-      if (keywords.length === 0 || keysFor(filter).every((key) => keywords.includes(key))) throw error;
-    }
+    const [unreadable] = unreadableIn(this.unreadable.values(), filter);
+    if (unreadable) throw new TenureError(503, unreadable.message);
     return [...this.byWorkflow.values()].flat().filter((record) => matches(filter, record));
   }
 
@@ -254,11 +250,9 @@ export class Fleet {
   }
 
   private read(run: ListedRun): void {
-    const found = recordsOrError(run);
-    this.put(run.workflowId, found instanceof TenureError ? [] : found);
-    if (found instanceof TenureError) {
-      this.unreadable.set(run.workflowId, { error: found, keywords: run.keywords() });
-    }
+    const found = readMachines(run);
+    this.put(run.workflowId, Array.isArray(found) ? found : []);
+    if (!Array.isArray(found)) this.unreadable.set(run.workflowId, found);
   }
 
   private keepOnly(ids: Set<string>): void {
@@ -272,16 +266,6 @@ export class Fleet {
     else this.byWorkflow.delete(id);
     this.unreadable.delete(id);
     this.sorted = undefined;
-  }
-}
-
-/** One memo that cannot be read must not keep the others from being listed. */
-export function recordsOrError(run: ListedRun): MachineRecord[] | TenureError {
-  try {
-    return machine.read(run);
-  } catch (error) {
-    if (error instanceof TenureError) return error;
-    throw error;
   }
 }
 

@@ -21,6 +21,7 @@ import { QuotaLedger } from './quota-ledger';
 import { SignOuts } from './sign-outs';
 import { pool } from './stored/definitions';
 import { plainDefinition } from './stored/plain';
+import type { UnreadableRun } from './unreadable';
 import { WatcherStore } from './watchers';
 
 /** All of Tenure's records, which live in one Temporal namespace. */
@@ -84,10 +85,11 @@ export class Store {
     return readOverview(this.client, this.fleet.machines());
   }
 
-  /** Like {@link overview}, without the machines that cannot be read. Nothing may be decided from it. */
-  overviewToShow(): Promise<Overview> {
-    const listed = this.fleet.newestFirst(0).then((sorted) => sorted.map(({ record }) => record));
-    return readOverview(this.client, listed);
+  /** Like {@link overview}, but it names the machines that cannot be read instead of failing. */
+  async overviewToShow(): Promise<Overview & { unreadable: UnreadableRun[] }> {
+    const listed = this.fleet.newestFirst(0);
+    const records = listed.then(({ sorted }) => sorted.map(({ record }) => record));
+    return { ...(await readOverview(this.client, records)), unreadable: (await listed).unreadable };
   }
 
   async isOpen(workflowId: string): Promise<boolean> {

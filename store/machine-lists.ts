@@ -4,12 +4,14 @@ import { SharedPoll } from '../io/shared-poll';
 import { shortHash } from '../model/hash';
 import { keysFor, type MachineFilter, matches } from '../model/machine/filter';
 import { mergeSagas } from '../model/machine/record';
+import type { UnreadableMachine } from '../model/machine/unreadable';
 import { TenureError } from '../model/problem';
 import type { CurrentMachine, MachineRecord } from '../model/stored/machine';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
-import { type Fleet, recordsOrError } from './fleet';
+import type { Fleet } from './fleet';
 import type { MachineStore } from './machines';
 import { machine, sagas } from './stored/definitions';
+import { readMachines, unreadableIn } from './unreadable';
 import {
   allVisible,
   type ListedRun,
@@ -23,6 +25,8 @@ import {
 
 export interface MachinePage {
   records: MachineRecord[];
+  /** The machines that may belong in the list, and cannot be read. Several pages can name the same one. */
+  unreadable: UnreadableMachine[];
   /** Empty on the last page. */
   continue: string;
 }
@@ -94,7 +98,8 @@ export class MachineLists {
   private async cachedPage(filter: MachineFilter, limit: number, after: string): Promise<MachinePage> {
     const records: MachineRecord[] = [];
     let [last, next] = ['', ''];
-    for (const { key, record } of await this.fleet.newestFirst(after ? WALK_MS : 0)) {
+    const { sorted, unreadable } = await this.fleet.newestFirst(after ? WALK_MS : 0);
+    for (const { key, record } of sorted) {
       if ((after && key >= after) || !matches(filter, record)) continue;
       if (records.length === limit) {
         next = writePosition(last, IN_CACHE);
@@ -103,7 +108,11 @@ export class MachineLists {
       records.push(record);
       last = key;
     }
-    return { records: await this.withProgress(records), continue: next };
+    return {
+      records: await this.withProgress(records),
+      unreadable: unreadableIn(unreadable, filter),
+      continue: next,
+    };
   }
 
   private async storedPage(
@@ -112,10 +121,14 @@ export class MachineLists {
     { after, token }: Position,
   ): Promise<MachinePage> {
     const records: MachineRecord[] = [];
+    const unreadable: UnreadableMachine[] = [];
     const deleted = filter.phase === 'Deleted';
     do {
       const page = await visiblePage(this.client, deleted ? DELETED : queryFor(filter), STORE_PAGE, token);
-      const found = deleted ? await this.deletedIn(page.runs, filter) : readableIn(page.runs, filter);
+      const { records: found, unreadable: lacking } = deleted
+        ? { records: await this.deletedIn(page.runs, filter), unreadable: [] }
+        : machinesIn(page.runs, filter);
+      unreadable.push(...lacking);
       // If the last machine of the previous page has gone, some are listed twice rather than skipped.
       const rest = found.slice(found.findIndex(({ metadata }) => metadata.uid === after) + 1);
       const taken = rest.slice(0, limit - records.length);
@@ -123,13 +136,18 @@ export class MachineLists {
       if (taken.length < rest.length) {
         return {
           records: await this.withProgress(records),
+          unreadable,
           continue: writePosition(taken.at(-1)!.metadata.uid, token),
         };
       }
       after = '';
       token = page.nextPageToken;
     } while (token && records.length < limit);
-    return { records: await this.withProgress(records), continue: token && writePosition('', token) };
+    return {
+      records: await this.withProgress(records),
+      unreadable,
+      continue: token && writePosition('', token),
+    };
   }
 
   private async deletedIn(runs: ListedRun[], filter: MachineFilter): Promise<MachineRecord[]> {
@@ -190,11 +208,17 @@ function recordsIn(runs: ListedRun[], filter: MachineFilter): MachineRecord[] {
     .filter((record) => matches(filter, record));
 }
 
-function readableIn(runs: ListedRun[], filter: MachineFilter): MachineRecord[] {
-  return newestRuns(runs)
-    .map(recordsOrError)
-    .flatMap((found) => (found instanceof TenureError ? [] : found))
-    .filter((record) => matches(filter, record));
+function machinesIn(runs: ListedRun[], filter: MachineFilter): Omit<MachinePage, 'continue'> {
+  const read = newestRuns(runs).map(readMachines);
+  return {
+    records: read
+      .flatMap((each) => (Array.isArray(each) ? each : []))
+      .filter((record) => matches(filter, record)),
+    unreadable: unreadableIn(
+      read.flatMap((each) => (Array.isArray(each) ? [] : each)),
+      filter,
+    ),
+  };
 }
 
 /**

@@ -42,6 +42,8 @@ export interface ListedRun {
   memo: Record<string, unknown>;
   /** Its search attribute `TenureKeys`. */
   keywords(): string[];
+  /** Its search attribute `TenureName`. */
+  name(): string | undefined;
 }
 
 /** One page of the visibility store, which lags a moment behind {@link describe}. */
@@ -65,6 +67,7 @@ export async function visiblePage(
       closedAt: closeTime ? new Date(Number(closeTime.seconds) * 1_000).toISOString() : undefined,
       memo: await decoded(client, memo?.fields ?? {}),
       keywords: () => keywordsIn(client, searchAttributes?.indexedFields?.[SEARCH_ATTRIBUTES.keys.name]),
+      name: () => keywordsIn(client, searchAttributes?.indexedFields?.[SEARCH_ATTRIBUTES.name.name])[0],
     })),
   );
   // Few memos are so large that a part of them has to be read from the history.

@@ -148,6 +148,7 @@ async function namesOf({ values }: Line, kind: string): Promise<string[]> {
     ...(await chooseService(values.config)),
     signal: AbortSignal.timeout(PATIENCE_MS),
   });
-  const items = await listing.list(tenure, {});
-  return items.map((item) => listing.name(item));
+  const unreadable: string[] = [];
+  const items = await listing.list(tenure, {}, { onUnreadable: ({ name }) => unreadable.push(name) });
+  return [...items.map((item) => listing.name(item)), ...unreadable];
 }

@@ -2,9 +2,10 @@ import { KIND_NAMES, kindCalled, kindWords } from '../../model/kinds';
 import { type Change, KINDS as WATCHED } from '../../model/kinds/events';
 import { nounOf, titleOf } from '../../model/kinds/names';
 import { matches } from '../../model/machine/filter';
+import { type UnreadableMachine, whyUnlisted } from '../../model/machine/unreadable';
 import { parseSelector, selects } from '../../model/manifests/selector';
 import { POOL_LABEL } from '../../model/pool/members';
-import { TenureError } from '../../model/problem';
+import { firstLines, TenureError } from '../../model/problem';
 import { anyOf } from '../../model/text';
 import type { Tenure } from '../tenure';
 import { kubeconfig } from './clusters';
@@ -73,11 +74,16 @@ export async function get(tenure: Tenure, words: string[], options: GetOptions):
     return follow(tenure, watched, selecting(names, selection), output);
   }
 
-  const items = names.length > 0 ? named : await resource.list(tenure, selection);
+  // Only a table may be partial. A script or a later prune would take what the other formats lack for gone.
+  const lacking: UnreadableMachine[] = [];
+  const inTable = !output || output === 'wide' ? { onUnreadable: lacking.push.bind(lacking) } : {};
+  const items = names.length > 0 ? named : await resource.list(tenure, selection, inTable);
   if (output === 'json' || output === 'yaml') {
     return printData(output, names.length === 1 ? items[0] : { items });
   }
-  return items.length > 0 ? printer(kind, output)(items) : remark(`No ${kind}s found.`);
+  if (items.length > 0) await printer(kind, output)(items);
+  if (lacking.length > 0) throw new TenureError(503, firstLines(lacking.map(whyUnlisted)));
+  if (items.length === 0) remark(`No ${kind}s found.`);
 }
 
 function selecting(
@@ -104,6 +110,7 @@ async function follow(
   const rows = new Map<string, string>();
   const batch: unknown[] = [];
   let outage = '';
+  let warnings: string[] = [];
   // A service that is not there at the start is an error. Later, it is waited for.
   await tenure.caller();
   for await (const event of tenure.watch(kind, { userData: output === 'json' || output === 'yaml' })) {
@@ -114,6 +121,9 @@ async function follow(
       const byName = (one: unknown, other: unknown): number =>
         resource.name(one).localeCompare(resource.name(other), 'en', { numeric: true });
       await show(batch.splice(0).sort(byName));
+      const said = warnings;
+      warnings = (event.unreadable ?? []).map(whyUnlisted);
+      for (const warning of warnings) if (!said.includes(warning)) remark(warning);
     } else {
       const [row, before] = [rowWithoutAge(resource, event.item), rows.get(event.key)];
       const stays = event.type === 'changed' && selected(event);

@@ -3,7 +3,7 @@ import { TenureError } from '../../model/problem';
 import type { Host } from '../../model/provider/host';
 import type { Orphan, ProviderStatus } from '../../model/provider/schema';
 import { formatLabels } from '../../model/text';
-import type { MachineQuery } from '../machines';
+import type { ListOptions, MachineQuery } from '../machines';
 import type { Tenure } from '../tenure';
 
 export interface Selection extends MachineQuery {
@@ -12,7 +12,7 @@ export interface Selection extends MachineQuery {
 
 /** How `tenure get` fetches and shows one sort of thing. */
 export interface Listing<Item = unknown> {
-  list(tenure: Tenure, selection: Selection): Promise<Item[]>;
+  list(tenure: Tenure, selection: Selection, options?: ListOptions): Promise<Item[]>;
   /** If this is left out, the item is picked from the list. */
   get?(tenure: Tenure, name: string, selection: Selection): Promise<Item>;
   name(item: Item): string;
@@ -20,8 +20,8 @@ export interface Listing<Item = unknown> {
 }
 
 const ofKind = (kind: Kind): Listing<Resource> => ({
-  list: (tenure, { phase, provider, pool, cluster, labelSelector }) =>
-    tenure.resources(kind).list({ phase, provider, pool, cluster, labelSelector }),
+  list: (tenure, { phase, provider, pool, cluster, labelSelector }, options) =>
+    tenure.resources(kind).list({ phase, provider, pool, cluster, labelSelector }, options),
   get: (tenure, name, { uid }) => tenure.resources(kind).get(name, { uid }),
   name: ({ metadata }) => metadata.name,
   columns: definitionOf(kind).columns,

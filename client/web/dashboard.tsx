@@ -2,8 +2,9 @@ import type { VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { kindCalled } from '../../model/kinds';
 import { wordOf } from '../../model/kinds/names';
+import { whyUnlisted } from '../../model/machine/unreadable';
 import { messageOf } from '../../model/problem';
-import { count, withFullStop } from '../../model/text';
+import { count, someOf, withFullStop } from '../../model/text';
 import type { Client } from '../client';
 import { Link, scrollPosition, useView, type View } from './address';
 import { Opens, PageContext } from './dialog';
@@ -25,7 +26,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   const [dialog, open] = useState<VNode | undefined>(undefined);
   const [notice, notify] = useState('');
   const client = useMemo(() => clientWith(token), [token]);
-  const { fleet, caller, outage } = useLive(client, (error) => signOut(messageOf(error)));
+  const { fleet, caller, outage, unreadable = [] } = useLive(client, (error) => signOut(messageOf(error)));
   const installation = useInstallation(client, caller);
   const services = { client, fleet, caller, isPaused: installation.status?.paused, notice, open, notify };
 
@@ -73,6 +74,13 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
         {outage && (
           <p class="callout bad" role="alert">
             {withFullStop(outage)} {fleet && 'What you see may be out of date.'} Trying again…
+          </p>
+        )}
+        {unreadable[0] && (
+          <p class="callout bad" role="alert">
+            {whyUnlisted(unreadable[0])}
+            {unreadable.length > 1 &&
+              ` The same goes for ${someOf(unreadable.slice(1).map(({ name }) => name))}.`}
           </p>
         )}
         {!fleet && !outage && (

@@ -1,6 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Caller } from '../../model/access/caller';
 import { type Kind, KINDS, type Resources } from '../../model/kinds/events';
+import type { UnreadableMachine } from '../../model/machine/unreadable';
 import { messageOf, TenureError } from '../../model/problem';
 import type { Client } from '../client';
 import { unless } from '../http';
@@ -14,6 +15,8 @@ export interface Live {
   caller?: Caller;
   /** Why what is shown may be out of date. */
   outage?: string;
+  /** The fleet lacks these machines, or has them as they were last seen. */
+  unreadable?: UnreadableMachine[];
 }
 
 const collator = new Intl.Collator('en', { numeric: true });
@@ -42,7 +45,12 @@ export function useLive(client: Client, onRefused: (error: unknown) => void): Li
           ]);
           changed.clear();
           const fleet = { ...now.fleet, ...Object.fromEntries(lists) } as Fleet;
-          show({ fleet, outage: undefined, caller: now.caller ?? (await unless(503, client.caller())) });
+          show({
+            fleet,
+            outage: undefined,
+            unreadable: event.unreadable,
+            caller: now.caller ?? (await unless(503, client.caller())),
+          });
         } else {
           changed.add(event.kind);
           if (event.type === 'removed') items.get(event.kind)!.delete(event.key);

@@ -1,5 +1,6 @@
 import type { Cluster } from '../cluster/schema';
 import type { Machine } from '../machine/schema';
+import type { UnreadableMachine } from '../machine/unreadable';
 import type { Pool } from '../pool/schema';
 import type { Host } from '../provider/host';
 import type { Orphan, ProviderStatus } from '../provider/schema';
@@ -25,6 +26,12 @@ export type Change = {
 
 /**
  * One event of `GET /v1/events`. A stream begins with a change for everything that exists. `synced` ends each
- * batch of changes, and is repeated while there are none.
+ * batch of changes, and is repeated while there are none. It names the machines that cannot be read, if there are any.
  */
-export type FleetEvent = Change | { type: 'synced' } | { type: 'unavailable'; message: string };
+export type FleetEvent =
+  Change | { type: 'synced'; unreadable?: UnreadableMachine[] } | { type: 'unavailable'; message: string };
+
+/** Such an item is not removed. It stays as it was last seen. */
+export function isUnreadable({ kind, item }: Change, unreadable: UnreadableMachine[] = []): boolean {
+  return kind === 'machine' && unreadable.some(({ name }) => name === item.metadata.name);
+}

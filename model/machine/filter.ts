@@ -46,6 +46,16 @@ export function keysFor({ labels = [], phase, provider, cluster }: MachineFilter
   ].map(shortHash);
 }
 
+/** Whether a machine of which only these keywords are known may pass the filter. Without any, it may pass every one. */
+export function mayMatch(filter: MachineFilter, keywords: string[]): boolean {
+  const has = (part: MachineFilter): boolean => keysFor(part).every((key) => keywords.includes(key));
+  const { clusters, providers } = filter.scope ?? {};
+  const isInScope =
+    (clusters?.some((cluster) => has({ cluster })) ?? true) &&
+    (providers?.some((provider) => has({ provider })) ?? true);
+  return keywords.length === 0 || (has(filter) && isInScope);
+}
+
 export const CHANGE_SLOT_MS = 5_000;
 
 /** The keyword by which the visibility store finds the machines that were last changed at about this time. */

@@ -5,6 +5,7 @@ import type { Change, Kind, Resources } from '../../model/kinds/events';
 import type { Machine } from '../../model/machine/schema';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { Overview } from '../../store/overview';
+import type { UnreadableRun } from '../../store/unreadable';
 import type { Backend } from '../backend';
 import { presentMachine, presentOwner } from '../kinds/present';
 import { withUserDataDrift } from '../pools/user-data-drift';
@@ -18,6 +19,8 @@ export interface Snapshot {
   items: Map<string, Change>;
   /** The final state of the machines that have been deleted since the previous snapshot. */
   departed: Map<string, Change>;
+  /** These machines exist too. */
+  unreadable: UnreadableRun[];
 }
 
 const INTERVAL_MS = 1_000;
@@ -75,7 +78,7 @@ export class Feed {
       }),
     );
     this.last = { at: this.backend.clock.now(), items };
-    return { items, departed };
+    return { items, departed, unreadable: overview.unreadable };
   }
 
   private changesIn({ machines, pools, clusters, claims, reports }: Overview): Change[] {

@@ -6,15 +6,20 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Clock } from '../../io/clock';
-import { type Change, type FleetEvent, KINDS } from '../../model/kinds/events';
+import { type Change, type FleetEvent, isUnreadable, KINDS } from '../../model/kinds/events';
+import type { UnreadableMachine } from '../../model/machine/unreadable';
 import { oneOf } from '../../model/manifests/fields';
 import { messageOf } from '../../model/problem';
+import { unreadableIn } from '../../store/unreadable';
 import type { Access } from '../access';
 import { itemsIn } from '../access/scoped-view';
 import { route } from '../http/route';
 import { type Api, flag, query } from '../http/routing';
 import { withoutUserData } from '../kinds/present';
 import type { Feed, Snapshot } from './feed';
+
+/** A snapshot as one viewer may see it. */
+type View = Omit<Snapshot, 'unreadable'> & { unreadable: UnreadableMachine[] };
 
 const HEARTBEAT_MS = 5_000;
 /** A viewer that reads nothing for this long is disconnected. Node waits twice as long if its last write had begun. */
@@ -45,7 +50,11 @@ export function eventRoutes(api: Api, feed: Feed, access: Access, clock: Clock):
       const wanted = async (): Promise<boolean> => !reply.raw.destroyed && access.stillHolds(request.grant);
       const scoped = {
         next: () =>
-          feed.next().then((snapshot) => ({ ...snapshot, items: itemsIn(request.grant, snapshot.items) })),
+          feed.next().then(({ items, departed, unreadable }) => ({
+            items: itemsIn(request.grant, items),
+            departed,
+            unreadable: !kind || kind === 'machine' ? unreadableIn(unreadable, { scope: request.grant }) : [],
+          })),
       };
       async function* chunks(): AsyncGenerator<string | Buffer> {
         yield 'retry: 1000\n\n';
@@ -103,13 +112,13 @@ const SYNCED: FleetEvent = { type: 'synced' };
  * viewer got, so a slow viewer skips the states in between.
  */
 export async function* batchesFor(
-  feed: Pick<Feed, 'next'>,
+  feed: { next(): Promise<View> },
   includes: (change: Change) => boolean,
   wanted: () => Promise<boolean>,
   clock: Clock,
 ): AsyncGenerator<FleetEvent[]> {
   let shown: Snapshot['items'] = new Map();
-  let syncedAt = 0;
+  let [synced, syncedAt] = [SYNCED, 0];
   for (;;) {
     const snapshot = await feed.next().catch(messageOf);
     if (!(await wanted())) return;
@@ -119,17 +128,24 @@ export async function* batchesFor(
       continue;
     }
     const changes: Change[] = [];
+    const { unreadable } = snapshot;
+    const lastSeen: [string, Change][] = [];
     for (const [id, change] of shown) {
-      if (!snapshot.items.has(id)) changes.push(snapshot.departed.get(id) ?? { ...change, type: 'removed' });
+      if (snapshot.items.has(id)) continue;
+      if (isUnreadable(change, unreadable)) lastSeen.push([id, change]);
+      else changes.push(snapshot.departed.get(id) ?? { ...change, type: 'removed' });
     }
     for (const [id, change] of snapshot.items) {
       if (!isDeepStrictEqual(shown.get(id), change)) changes.push(change);
     }
-    shown = snapshot.items;
+    shown = lastSeen.length > 0 ? new Map([...snapshot.items, ...lastSeen]) : snapshot.items;
 
     const included = changes.filter(includes);
-    if (included.length === 0 && clock.now() - syncedAt < HEARTBEAT_MS) continue;
-    yield [...included, SYNCED];
+    const before = synced;
+    synced = unreadable.length > 0 ? { type: 'synced', unreadable } : SYNCED;
+    const hasNews = included.length > 0 || !isDeepStrictEqual(before, synced);
+    if (!hasNews && clock.now() - syncedAt < HEARTBEAT_MS) continue;
+    yield [...included, synced];
     syncedAt = clock.now();
   }
 }

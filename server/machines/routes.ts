@@ -8,12 +8,14 @@ import { PHASES } from '../../model/machine/phases';
 import { isKept, newRecord } from '../../model/machine/record';
 import { type Machine, machine as machineSchema, machineManifest } from '../../model/machine/schema';
 import { fixedDifferences } from '../../model/machine/settings';
+import { unreadableMachine, whyUnlisted } from '../../model/machine/unreadable';
 import { identityConflict } from '../../model/manifests/assumptions';
 import { manifestDifferences } from '../../model/manifests/difference';
 import { name, oneOf, uid } from '../../model/manifests/fields';
 import { deletePreview, previewOf } from '../../model/manifests/preview';
 import { parseSelector } from '../../model/manifests/selector';
 import { POOL_LABEL } from '../../model/pool/members';
+import { TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/stored/machine';
 import { assertProvidersCan } from '../backend/platforms';
 import { assertMayLeaveControlPlane } from '../clusters/protection';
@@ -127,13 +129,19 @@ export function machineRoutes(services: Services): void {
       pool: name.optional(),
       cluster: name.optional(),
       ...pageQuery,
+      partial: flag.describe(
+        'Name the machines that cannot be read in unreadable, instead of failing with 503.',
+      ),
     }),
-    async handle({ query: { pool, labelSelector, limit, continue: position, ...filter }, grant }) {
+    answer: listOf(machine).extend({ unreadable: z.array(unreadableMachine).optional() }),
+    async handle({ query: { pool, labelSelector, limit, partial, continue: position, ...filter }, grant }) {
       const labels = [...parseSelector(labelSelector), ...parseSelector(pool ? `${POOL_LABEL}=${pool}` : '')];
       const page = await backend.use(({ lists }) =>
         lists.page({ ...filter, labels, scope: grant }, limit, position),
       );
-      return { items: page.records.map(present), continue: page.continue };
+      const { records, unreadable } = page;
+      if (unreadable[0] && !partial) throw new TenureError(503, whyUnlisted(unreadable[0]));
+      return { items: records.map(present), continue: page.continue, ...(partial && { unreadable }) };
     },
   });
 

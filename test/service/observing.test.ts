@@ -175,6 +175,7 @@ describe('the event stream', () => {
         pools: [],
         clusters: [],
         claims: [],
+        unreadable: [],
         reports: [{ name: 'one', message: `read ${source.reads}`, orphans: [] }],
       };
     };

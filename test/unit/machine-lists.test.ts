@@ -48,7 +48,10 @@ function listed(count: number) {
         type: { name: 'machine' },
         memo: { fields: { machines: payloadConverter.toPayload(machines) } },
         searchAttributes: {
-          indexedFields: { TenureKeys: payloadConverter.toPayload([...keysFor({ provider: 'one' }), key]) },
+          indexedFields: {
+            TenureName: payloadConverter.toPayload(workflowId.split('/')[1]),
+            TenureKeys: payloadConverter.toPayload([...keysFor({ provider: 'one' }), key]),
+          },
         },
       })),
       nextPageToken: Buffer.from(from + pageSize < found.length ? String(from + pageSize) : ''),
@@ -71,8 +74,8 @@ function listed(count: number) {
     return work;
   }
   async function page(limit = 500, position = '') {
-    const { records, continue: next } = await settled(lists.page({}, limit, position));
-    return { names: records.map(({ metadata }) => metadata.name), next };
+    const { records, unreadable, continue: next } = await settled(lists.page({}, limit, position));
+    return { names: records.map(({ metadata }) => metadata.name), unreadable, next };
   }
   async function walk(limit: number) {
     const all: string[] = [];
@@ -190,17 +193,18 @@ test('the read of all records holds up no reader for more than a page, and still
 describe('a machine whose memo cannot be read', () => {
   const damage = { footprint: 'of a later release' } as never;
 
-  test('is left out of the lists, before and after the cache is filled, and is back when it can be read', async () => {
+  test('is named beside the lists, before and after the cache is filled, and is back when it can be read', async () => {
     const { clock, put, page } = listed(2);
     put('damaged', clock.now(), damage);
-    expect((await page()).names.sort()).toEqual(['m-0', 'm-1']);
+    const unreadable = [{ name: 'damaged', message: expect.stringContaining('memo.0.footprint') }];
+    expect(await page()).toMatchObject({ names: ['m-0', 'm-1'], unreadable });
     await clock.advance(1_000);
     put('new');
-    expect((await page()).names).toEqual(['new', 'm-1', 'm-0']);
+    expect(await page()).toMatchObject({ names: ['new', 'm-1', 'm-0'], unreadable });
 
     await clock.advance(1_000);
     put('damaged');
-    expect((await page()).names).toContain('damaged');
+    expect(await page()).toMatchObject({ names: expect.arrayContaining(['damaged']), unreadable: [] });
   });
 
   test('is not taken for gone by anything that decides, and stops only what may concern it', async () => {

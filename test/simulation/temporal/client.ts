@@ -145,7 +145,12 @@ export class Client {
           execution: { workflowId: fields.WorkflowId, runId },
           type: { name: fields.WorkflowType },
           memo: { fields: memo },
-          searchAttributes: { indexedFields: { TenureKeys: fields.TenureKeys && encode(fields.TenureKeys) } },
+          searchAttributes: {
+            indexedFields: {
+              TenureKeys: fields.TenureKeys && encode(fields.TenureKeys),
+              TenureName: fields.TenureName && encode(fields.TenureName),
+            },
+          },
           closeTime: fields.ExecutionStatus === 'Running' ? undefined : frontend.timestamp(fields.CloseTime),
         }));
         return { executions, nextPageToken: Buffer.from(token) };

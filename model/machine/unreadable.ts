@@ -1,0 +1,11 @@
+import { z } from 'zod';
+
+/** A machine that exists, and whose record Tenure cannot read. No list can have it, and none may pass it off as gone. */
+export const unreadableMachine = z.object({
+  name: z.string(),
+  message: z.string().describe('Why it cannot be read, and what to do.'),
+});
+export type UnreadableMachine = z.output<typeof unreadableMachine>;
+
+export const whyUnlisted = ({ name, message }: UnreadableMachine): string =>
+  `The machine ${name} exists, but cannot be listed. ${message}`;
