@@ -38,11 +38,15 @@ const LIMIT_MS = 3_000;
  */
 const SPARE_MS = 2_000;
 
-/** Says from an activity's result which call the saga will make next. The saga takes no answer to any other. */
+/**
+ * Says from a call's result, and from the call that it has followed in its activity, which call the saga will make next.
+ * The saga takes no answer to any other.
+ */
 const NEXT: {
   [Name in MayFollow]?: (
     ref: MachineRef,
     result: Awaited<ReturnType<StepActivities[Name]>>,
+    before?: MayFollow,
   ) => Call | false | null | undefined;
 } = {
   checkProvider: (ref, scope) => ['checkCluster', { ...ref, scope }, ref.clusterName!],
@@ -64,10 +68,11 @@ const NEXT: {
   listPodsToEvict: (ref, pods) => pods.length === 0 && ['waitForVolumes', ref, BRIEFLY],
 
   destroyInstance: (ref) => ['waitUntilGone', ref, BRIEFLY],
-  // A host in quarantine is fenced before its Node is deleted.
+  // A host in quarantine is fenced between the revocation and the delete of its Node. So only an activity that has itself
+  // seen the instance gone goes that far.
   waitUntilGone: (ref, polled) =>
     polled.kind === 'done' && !polled.result && ref.cluster && ['revokeJoinToken', ref],
-  revokeJoinToken: (ref) => ref.deletion && ['deleteNode', ref, BRIEFLY],
+  revokeJoinToken: (ref, _, before) => before === 'waitUntilGone' && ['deleteNode', ref, BRIEFLY],
 };
 
 /** Lets each activity of the table go on to the calls that follow it, if its saga has asked for that. */
@@ -99,8 +104,9 @@ export function withSharedCalls<All extends StepActivities>(store: Store, activi
         const [began, current] = [clock.now(), call];
         const [made] = await Promise.allSettled([withinLimit(LIMIT_MS, clock, () => make(current))]);
         if (made.status === 'rejected' || isStillWaiting(made.value)) break;
+        const before = (following.at(-1)?.activity ?? first) as MayFollow;
         following.push({ activity: call[0], result: made.value, tookMs: Math.max(0, clock.now() - began) });
-        call = callAfter(call[0], call[1], made.value);
+        call = callAfter(call[0], call[1], made.value, before);
       }
       return following.length > 0 ? ({ result, following } satisfies SharedOutcome) : result;
     };
@@ -108,8 +114,8 @@ export function withSharedCalls<All extends StepActivities>(store: Store, activi
   return { ...activities, ...Object.fromEntries(shared) };
 }
 
-function callAfter(name: MayFollow, ref: MachineRef, result: unknown): Call | undefined {
-  return NEXT[name]?.(ref, result as never) || undefined;
+function callAfter(name: MayFollow, ref: MachineRef, result: unknown, before?: MayFollow): Call | undefined {
+  return NEXT[name]?.(ref, result as never, before) || undefined;
 }
 
 const isStillWaiting = (result: unknown): boolean => isMapping(result) && 'waitingFor' in result;

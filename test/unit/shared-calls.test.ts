@@ -45,3 +45,36 @@ test('a shared call is cancelled with its activity', async () => {
   await clock.advance(0);
   expect(following.signal!.aborted).toBe(true);
 });
+
+describe("a delete's activity", () => {
+  /** Runs the activities of the given steps, and returns all calls that they have made. */
+  async function callsOf(quarantine: string | null, ...steps: string[]) {
+    const calls: string[] = [];
+    const results = {
+      waitUntilGone: { kind: 'done', result: quarantine },
+      revokeJoinToken: undefined,
+      deleteNode: { kind: 'done', result: null },
+    };
+    const each = Object.entries(results).map(([name, result]) => [
+      name,
+      async () => calls.push(name) && result,
+    ]);
+    const activities: Record<string, (ref: object) => Promise<unknown>> = withSharedCalls(
+      { clock: new TestClock() } as never,
+      Object.fromEntries(each),
+    );
+    const attempt = { cancelled: new Promise(() => {}), cancellationSignal: new AbortController().signal };
+    const ref = { sharing: {}, deletion: {}, cluster: {} };
+    for (const step of steps) await asyncLocalStorage.run(attempt as never, () => activities[step]!(ref));
+    return calls;
+  }
+
+  test('goes on to delete the Node once the instance is gone', async () => {
+    expect(await callsOf(null, 'waitUntilGone')).toEqual(['waitUntilGone', 'revokeJoinToken', 'deleteNode']);
+  });
+
+  test('does not delete the Node of a host in quarantine, which has to be fenced first', async () => {
+    const steps = ['waitUntilGone', 'revokeJoinToken'];
+    expect(await callsOf('Host one, in quarantine', ...steps)).toEqual(steps);
+  });
+});
