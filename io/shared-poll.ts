@@ -34,8 +34,10 @@ export class SharedPoll<Value> {
   private schedule(): void {
     if (this.reading || this.waiting.length === 0) return;
     this.timer?.close();
-    const dueAt = this.lastEnd + Math.max(this.pauseMs, this.leastPauseMs);
-    this.timer = this.clock.after(Math.max(0, dueAt - this.clock.now()), () => void this.poll()).unref();
+    // The clock may have been set back.
+    const restedMs = Math.max(0, this.clock.now() - this.lastEnd);
+    const leftMs = Math.max(this.pauseMs, this.leastPauseMs) - restedMs;
+    this.timer = this.clock.after(Math.max(0, leftMs), () => void this.poll()).unref();
   }
 
   private async poll(): Promise<void> {

@@ -74,3 +74,15 @@ test('a poll rests for as long as its last result asks, however impatient its ca
   await clock.advance(4_000);
   expect(times).toEqual([0, 1_000, 3_000]);
 });
+
+test('a poll does not wait for a clock that was set back', async () => {
+  const clock = new TestClock();
+  const read = jest.fn(async () => {});
+  const poll = new SharedPoll(read, clock);
+  void poll.next(0);
+  await clock.advance(0);
+  clock.now = () => clock.monotonic() - 3_600_000;
+  void poll.next(500);
+  await clock.advance(500);
+  expect(read).toHaveBeenCalledTimes(2);
+});
