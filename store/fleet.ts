@@ -166,21 +166,19 @@ export class Fleet {
     readAt.last = now;
   }
 
+  /**
+   * A sweep's page is read first. A machine that changes leaves the sweep's range of times, and the page may then have
+   * only an earlier run of its name, which has no machines. The later read of the changes has that machine, and wins.
+   */
   private async readChanges(since: number, now: number): Promise<void> {
-    const query = changedBetween(since, now + OVERLAP_MS);
-    const changed = await this.take(eachVisible(this.client, query));
     const sweep = (this.sweep ??= this.dueSweep(now));
-    if (!sweep) return;
+    const page = sweep && (await visiblePage(this.client, sweep.query, PAGE_SIZE, sweep.token));
+    const changed = await this.take(eachVisible(this.client, changedBetween(since, now + OVERLAP_MS)));
+    if (!sweep || !page) return;
     for (const id of changed) sweep.seen.add(id);
-    const { runs, nextPageToken: token } = await visiblePage(
-      this.client,
-      sweep.query,
-      PAGE_SIZE,
-      sweep.token,
-    );
-    await this.take(runs, sweep.seen);
-    sweep.token = token;
-    if (token) return this.warm();
+    await this.take(page.runs, sweep.seen);
+    sweep.token = page.nextPageToken;
+    if (sweep.token) return this.warm();
     this.sweep = undefined;
     if (sweep.kind === 'backlog') return;
     this.late.forget(now);

@@ -14,7 +14,9 @@ const MINUTE = 60_000;
 function listed(count: number) {
   const clock = new TestClock();
   const rows = new Map<string, { machines: MachineRecord[]; key: string }>();
-  const temporal = { queries: [] as string[], isAway: false };
+  const temporal = { queries: [] as string[], isAway: false, afterQuery: () => {} };
+  /** Runs that have ended, whose names have a later run. They are listed after the others. */
+  const earlier: typeof rows = new Map();
 
   function put(name: string, changedAt = clock.now(), more: Partial<MachineRecord> = {}) {
     const metadata = {
@@ -38,9 +40,10 @@ function listed(count: number) {
         metadata: {},
       });
     }
-    const found = [...rows].filter(([, { machines, key }]) =>
+    const found = [...rows, ...earlier].filter(([, { machines, key }]) =>
       query.includes(' IN ') ? query.includes(`'${key}'`) : machines.length > 0,
     );
+    temporal.afterQuery();
     const from = Number(nextPageToken.toString());
     return {
       executions: found.slice(from, from + pageSize).map(([workflowId, { machines, key }]) => ({
@@ -89,7 +92,7 @@ function listed(count: number) {
   const refresh = () => settled(fleet.machines());
 
   for (let index = 0; index < count; index++) put(`m-${index}`, clock.now() - 60 * MINUTE + index);
-  return { clock, rows, temporal, fleet, lists, put, end, settled, page, walk, refresh };
+  return { clock, rows, earlier, temporal, fleet, lists, put, end, settled, page, walk, refresh };
 }
 
 const newestFirst = (count: number) => Array.from({ length: count }, (_, index) => `m-${count - 1 - index}`);
@@ -249,5 +252,18 @@ describe('a change that Temporal lists late', () => {
     await refresh();
     put('second', clock.now() - 125_000);
     expect((await refresh()).map(({ metadata }) => metadata.name)).toEqual(['first', 'second']);
+  });
+
+  test("lets no earlier run of a name replace a machine that changes between a refresh's two queries", async () => {
+    const { clock, earlier, temporal, put, refresh } = listed(0);
+    await refresh();
+    earlier.set('machine/again', { machines: [], key: changeKey(clock.now() - 50_000) });
+    put('again', clock.now() - 40_000);
+    put('late', clock.now() - 100_000);
+    await clock.advance(31_000);
+    await refresh();
+    temporal.queries = [];
+    temporal.afterQuery = () => temporal.queries.length === 1 && put('again', clock.now() + 4_000);
+    expect((await refresh()).map(({ metadata }) => metadata.name)).toContain('again');
   });
 });
