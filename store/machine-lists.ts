@@ -10,7 +10,7 @@ import type { CurrentMachine, MachineRecord } from '../model/stored/machine';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import type { Fleet } from './fleet';
 import type { MachineStore } from './machines';
-import { machine, sagas } from './stored/definitions';
+import { sagas } from './stored/definitions';
 import { readMachines, unreadableIn } from './unreadable';
 import {
   allVisible,
@@ -68,9 +68,12 @@ export class MachineLists {
     );
   }
 
-  /** Every machine that passes the filter, without its sagas' progress. It asks the visibility store itself. */
+  /**
+   * Every machine that passes the filter, without its sagas' progress. It asks the visibility store itself, and also has
+   * a machine whose workflow was terminated and has not been restarted yet.
+   */
   async all(filter: MachineFilter): Promise<MachineRecord[]> {
-    return recordsIn(await allVisible(this.client, queryFor(filter)), filter);
+    return (await this.machines.listed(termsFor(filter))).filter((record) => matches(filter, record));
   }
 
   /** The machines that pass the filter and have been Deleted since this time, as far as Temporal retains them. */
@@ -194,19 +197,15 @@ export function progressIn(runs: ListedRun[]): (record: MachineRecord) => Machin
   };
 }
 
-function queryFor(filter: MachineFilter): string {
+function termsFor(filter: MachineFilter): string[] {
   // Four keywords narrow a search enough.
-  const terms = keysFor(filter)
+  return keysFor(filter)
     .slice(0, 4)
     .map((key) => `${SEARCH_ATTRIBUTES.keys.name} = '${key}'`);
-  return [openOfType('machine'), ...terms].join(' AND ');
 }
 
-function recordsIn(runs: ListedRun[], filter: MachineFilter): MachineRecord[] {
-  return newestRuns(runs)
-    .flatMap((run) => machine.read(run))
-    .filter((record) => matches(filter, record));
-}
+const queryFor = (filter: MachineFilter): string =>
+  [openOfType('machine'), ...termsFor(filter)].join(' AND ');
 
 function machinesIn(runs: ListedRun[], filter: MachineFilter): Omit<MachinePage, 'continue'> {
   const read = newestRuns(runs).map(readMachines);

@@ -109,6 +109,11 @@ export class MachineStore {
     return (await this.names.read(name)) ?? [];
   }
 
+  /** The machines of every name that these terms of a query find. It lags, as any list does. */
+  async listed(terms: string[]): Promise<MachineRecord[]> {
+    return [...(await this.names.list(terms)).values()].flat();
+  }
+
   async readDeleted(name: string | undefined, uid: string): Promise<CurrentMachine | undefined> {
     const run = await describe(this.client, workflowId.delete(uid), this.clock);
     if (run?.status.name !== 'COMPLETED') return undefined;

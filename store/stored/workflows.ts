@@ -82,14 +82,14 @@ export class StoredWorkflows<State, Key extends unknown[]> {
 
   /**
    * The state of each open workflow, by its ID. It lags a moment behind {@link read}, and like that it does not take a
-   * terminated workflow for one that is gone.
+   * terminated workflow for one that is gone. `terms` narrow its query.
    */
-  async list(): Promise<Map<string, State>> {
+  async list(terms: string[] = []): Promise<Map<string, State>> {
     const { client, definition } = this;
     const query = definition.start
       ? `WorkflowType = '${definition.type}' AND ExecutionStatus IN ('Running', 'Terminated', 'Failed')`
       : openOfType(definition.type);
-    const runs = await allVisible(client, query);
+    const runs = await allVisible(client, [query, ...terms].join(' AND '));
     const open = newestRuns(runs.filter(({ closedAt }) => !closedAt));
     const states = new Map(open.map((run) => [run.workflowId, definition.read(run)]));
     for (const { workflowId, runId } of runs) {
