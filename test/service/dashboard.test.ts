@@ -208,6 +208,20 @@ describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {
     await page.unrouteAll({ behavior: 'ignoreErrors' });
   });
 
+  test('it names the machines that cannot be read', async () => {
+    await open();
+    await page.evaluate((token) => localStorage.setItem('tenure-token', token), TOKEN);
+    const unreadable = ['later-1', 'later-2'].map((name) => ({ name, message: 'Run a later release.' }));
+    const body = `data: ${JSON.stringify({ type: 'synced', unreadable })}\n\n`;
+    await page.route('**/v1/events', (route) => route.fulfill({ body }));
+    await open();
+    await page
+      .getByRole('alert')
+      .getByText(/later-1 exists.*Run a later release.*later-2/)
+      .waitFor();
+    await page.unrouteAll({ behavior: 'ignoreErrors' });
+  });
+
   test('it follows the system into the dark, says when it is not live, and comes back by itself', async () => {
     const { site } = world;
     await page.evaluate((token) => localStorage.setItem('tenure-token', token), TOKEN);

@@ -8,6 +8,7 @@ import { machine } from '../../store/stored/definitions';
 import type { Connection } from '../simulation/temporal/client';
 import { encode } from '../simulation/temporal/payloads';
 import { manifest } from '../support/installation';
+import type { Program } from '../support/program';
 import { until } from '../support/waiting';
 import { onOne, withOpenNebula } from '../support/with-opennebula';
 
@@ -16,6 +17,7 @@ const LATER = { name: 'later', message: CAUSE };
 const SENTENCE = `The machine later exists, but cannot be listed. ${CAUSE}`;
 
 let world: Awaited<ReturnType<typeof withOpenNebula>>;
+let api: Program;
 const as = (name: string) => new Tenure({ url: world.site.url, token: `${name}-token` });
 
 /** Makes lists show another memo for the machine `later`, or its own again. */
@@ -40,7 +42,8 @@ beforeAll(async () => {
   for (const name of Object.keys(tokens)) site.write(`secrets/${name}`, `${name}-token`);
   appendFileSync(join(site.dir, 'tenure.yaml'), stringify({ tokens }));
   await site.startOutsideTemporal();
-  await site.start();
+  await site.start('worker');
+  api = await site.start('api');
   for (const name of ['later', 'fine']) await site.running(name, onOne(), { set: 'both', name });
   await site.listed(2, { phase: 'Running' });
 });
@@ -73,7 +76,10 @@ test('a table shows the others and names it, and no export or prune goes on with
   expect(await site.cli('get', 'machines', '-o', 'yaml')).toMatchObject({ ...refused, stdout: '' });
 
   const file = site.write('new.yaml', stringify(manifest('new', onOne(), { set: 'both' })));
-  expect(await site.cli('apply', '-f', file, '--prune', '-l', 'set=both', '--yes')).toMatchObject(refused);
+  expect(await site.cli('apply', '-f', file, '--prune', '-l', 'set=both', '--yes')).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining(CAUSE),
+  });
   expect((await site.tenure.machines.get('fine')).status.phase).toBe('Running');
 });
 
@@ -101,7 +107,8 @@ test('the event stream names it, and removes it only once it has gone, also afte
 
   setReadable(false);
   await nextSynced([LATER]);
-  await site.restart();
+  await api.stop('SIGKILL');
+  await site.start('api');
   await nextSynced([LATER]);
   expect(removed()).toEqual([]);
 
