@@ -31,7 +31,7 @@ export interface FoundSettings {
   obstacles: string[];
   found?: Pick<Takeover, 'endpoint' | 'network' | 'config' | 'warnings'>;
   files?: NamedFiles;
-  /** The flags that only its static pods have, and that the distribution would not write again. */
+  /** The flags and the volumes that only its static pods have, and that the distribution would not write again. */
   unrecorded?: string[];
 }
 
@@ -77,7 +77,9 @@ export interface Distribution {
   /** Whether the founder has put everything into the cluster that other hosts need in order to join. */
   isInitialized?(api: KubeApi, spec: ClusterSpec): Promise<boolean>;
   /** Reads the settings that a host needs in order to found the cluster again from a snapshot. */
-  settingsForRestore?(api: KubeApi): Promise<FoundingSettings>;
+  settingsForRestore?(
+    configMap: (name: string) => Promise<Record<string, string> | undefined>,
+  ): Promise<FoundingSettings>;
   /** Stores the configuration that a new control-plane host of this version reads from the cluster. */
   configure?(api: KubeApi, spec: ClusterSpec, version: string): Promise<void>;
   /** Upgrades the components that run as workloads, once the whole control plane has this version. */

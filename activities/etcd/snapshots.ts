@@ -3,8 +3,6 @@ import type { Secrets } from '../../io/secrets';
 import { idAt, pathOf, prune, snapshotsIn } from '../../io/snapshots/catalog';
 import { writeSnapshot } from '../../io/snapshots/sealed';
 import type { SnapshotStore } from '../../io/snapshots/store';
-import { withTimeout } from '../../io/timeout';
-import { distributionOf } from '../../kubernetes/distributions';
 import { type EtcdAccess, readRevision, readSnapshot } from '../../kubernetes/managed/etcd-snapshot';
 import type { SnapshotNote } from '../../kubernetes/restore/snapshot';
 import {
@@ -22,11 +20,11 @@ import type { ClusterRecord } from '../../model/stored/owners';
 import { asOldServer } from '../../store/old-servers';
 import type { Dependencies } from '../dependencies';
 import { attemptSignal } from '../runtime/context';
+import { settingsOf } from './settings';
 
 const DEFAULT_KEPT = 5;
 /** How long a member has to answer. Somebody is waiting for a restore or a delete, whose members are often dead. */
 const ANSWERS_WITHIN_MS = { usual: 10_000, last: 4_000 };
-const SETTINGS_WITHIN_MS = 2_000;
 
 /** The fault is etcd's, and not the store's. */
 export class NoSnapshot extends Error {}
@@ -107,7 +105,10 @@ async function save(
     const host = await bestOf(hosts, access, reason === 'restore' || reason === 'delete');
     const id = idAt(store.clock.now());
     const path = pathOf(cluster.metadata, id, cluster.managed!.controlPlaneVersion);
-    const note = { label: reason, text: JSON.stringify(await noteOn(inventory, dependencies, id)) };
+    const note = {
+      label: reason,
+      text: JSON.stringify(await noteOn(inventory, dependencies, id, { host, access })),
+    };
     const options = { key: (await store.keys.sealing()).keys[0]!, note, signal: attemptSignal() };
     try {
       await writeSnapshot(target, path, snapshotFrom(host, access), options);
@@ -153,19 +154,17 @@ async function bestOf(hosts: string[], access: EtcdAccess, isLast: boolean): Pro
 
 async function noteOn(
   inventory: ClusterInventory,
-  { credentials, clusters, store }: Dependencies,
+  dependencies: Dependencies,
   id: string,
+  member: { host: string; access: EtcdAccess },
 ): Promise<SnapshotNote> {
   const { metadata, spec, managed, founding } = inventory.cluster;
-  const api = await clusters.get(accessOf(inventory.cluster)).api();
-  const reading = distributionOf(spec).settingsForRestore?.(api);
   return {
     id,
     cluster: { metadata, spec, managed, founding },
-    keys: await credentials.keysOf(metadata.uid),
+    keys: await dependencies.credentials.keysOf(metadata.uid),
     pools: serverPoolsOf(inventory).map(({ metadata, spec }) => ({ metadata, spec })),
     servers: serversOf(inventory).filter(isLive).map(asOldServer),
-    // etcd's data is worth saving also while no API server answers.
-    settings: reading && (await withTimeout(reading, SETTINGS_WITHIN_MS, store.clock).catch(() => undefined)),
+    settings: await settingsOf(inventory.cluster, dependencies, member),
   };
 }

@@ -10,6 +10,7 @@ import { sentenceOf } from '../../model/problem';
 import type { ClusterRecord, PoolRecord } from '../../model/stored/owners';
 import { asOldServer } from '../../store/old-servers';
 import type { Dependencies } from '../dependencies';
+import { settingsOf } from '../etcd/settings';
 import { NoSnapshot, takeLastSnapshot } from '../etcd/snapshots';
 import { attemptSignal } from '../runtime/context';
 import { stopControlPlane } from './old-control-plane';
@@ -57,7 +58,9 @@ export function restoreActivities(dependencies: Dependencies): RestoreActivities
         const note = await reader.verify(accessOf(cluster), keys, attemptSignal());
         const misplaced = note && whyMisplaced(note, snapshot.id, uid);
         if (misplaced) throw new Error(misplaced);
-        return { kind: 'done', found: { settings: note?.settings } };
+        // The snapshots of earlier releases have no settings.
+        const settings = note?.settings ?? (await settingsOf(cluster, dependencies));
+        return { kind: 'done', found: { settings } };
       } catch (error) {
         attemptSignal()?.throwIfAborted();
         return failed(`The snapshot ${snapshot.id} cannot be restored. ${sentenceOf(error)}`);

@@ -1,16 +1,9 @@
 import type { ClusterSpec } from '../../model/cluster/schema';
-import type { FoundingSettings } from '../../model/cluster/snapshots/schema';
 import type { KubeApi } from '../api';
 import { type Join, type JoinRequest, overlaid, toYaml } from '../join/request';
 import { virtualIpFiles } from '../managed/endpoint';
 import { placeDatabase } from '../restore/script';
-import {
-  apiVersionFor,
-  clusterConfiguration,
-  nodeRegistration,
-  readClusterConfiguration,
-  readKubeletConfiguration,
-} from './config';
+import { apiVersionFor, clusterConfiguration, nodeRegistration } from './config';
 import { CONFIG_FILE, kubeadmScript } from './script';
 import { componentsOf } from './upgrade';
 
@@ -85,14 +78,6 @@ function ignoringData({ nodeRegistration }: JoinConfig, dataDir: string): object
       ? ignored
       : [...ignored, check],
   };
-}
-
-export async function settingsForRestore(api: KubeApi): Promise<FoundingSettings> {
-  const [cluster, kubelet] = await Promise.all([
-    readClusterConfiguration(api),
-    readKubeletConfiguration(api),
-  ]);
-  return { cluster, kubelet };
 }
 
 /** Looks for the objects that the last phases of `kubeadm init` create. */

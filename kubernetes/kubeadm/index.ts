@@ -2,10 +2,11 @@ import type { Distribution } from '../distribution';
 import { asksForServingCertificate } from '../join/request';
 import { readKubeletConfiguration } from './config';
 import { MembershipByApi } from './etcd';
-import { isInitialized, kubeadmInit, settingsForRestore } from './found';
+import { isInitialized, kubeadmInit } from './found';
 import { isRenewed, renewHost, upgradeHost } from './in-place';
 import { kubeadmJoin } from './join';
 import { pkiFiles, readSharedKeys } from './pki';
+import { settingsForRestore } from './stored-settings';
 import { filesToFetch, readKeys, readSettings } from './takeover';
 import { configure, upgradeComponents } from './upgrade';
 

@@ -14,7 +14,8 @@ export interface EtcdAccess {
 const MESSAGES = `syntax = "proto3";
   message RangeRequest { bytes key = 1; bool serializable = 7; }
   message ResponseHeader { int64 revision = 3; }
-  message RangeResponse { ResponseHeader header = 1; }
+  message KeyValue { bytes value = 5; }
+  message RangeResponse { ResponseHeader header = 1; repeated KeyValue kvs = 2; }
   message SnapshotResponse { bytes blob = 3; }`;
 
 const CLIENT_PORT = 2379;
@@ -32,14 +33,19 @@ export function connect(host: string, { ca, cert, key }: EtcdAccess): Client {
   );
 }
 
-/** How far the member's data has come. */
-export async function readRevision(
+interface Range {
+  header: { revision: unknown };
+  kvs: { value: Uint8Array }[];
+}
+
+async function readKey(
   host: string,
   access: EtcdAccess,
+  key: string,
   { needsQuorum, timeoutMs }: { needsQuorum: boolean; timeoutMs: number },
-): Promise<number> {
+): Promise<Range> {
   const [{ root }, client] = [parse(MESSAGES), connect(host, access)];
-  const range = { key: Buffer.from('health'), serializable: !needsQuorum };
+  const range = { key: Buffer.from(key), serializable: !needsQuorum };
   const answer = await new Promise<Buffer>((resolve, reject) =>
     client.makeUnaryRequest(
       '/etcdserverpb.KV/Range',
@@ -50,10 +56,27 @@ export async function readRevision(
       (error, bytes) => (error ? reject(error) : resolve(bytes!)),
     ),
   ).finally(() => client.close());
-  const { header } = root.lookupType('RangeResponse').decode(answer) as unknown as {
-    header: { revision: unknown };
-  };
-  return Number(header.revision);
+  return root.lookupType('RangeResponse').decode(answer) as unknown as Range;
+}
+
+/** How far the member's data has come. */
+export async function readRevision(
+  host: string,
+  access: EtcdAccess,
+  options: { needsQuorum: boolean; timeoutMs: number },
+): Promise<number> {
+  return Number((await readKey(host, access, 'health', options)).header.revision);
+}
+
+/** What this member has under a key, whether or not it has a quorum. */
+export async function readValue(
+  host: string,
+  access: EtcdAccess,
+  key: string,
+  timeoutMs: number,
+): Promise<Buffer | undefined> {
+  const [found] = (await readKey(host, access, key, { needsQuorum: false, timeoutMs })).kvs;
+  return found && Buffer.from(found.value);
 }
 
 /** Yields the same bytes that `etcdctl snapshot save` writes. It throws at the end if they are not complete. */

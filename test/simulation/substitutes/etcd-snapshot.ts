@@ -22,6 +22,11 @@ export async function call(
 export const readRevision: typeof real.readRevision = async (host, access, { needsQuorum, timeoutMs }) =>
   JSON.parse(await call(host, access, 'KV/Range', timeoutMs, { serializable: !needsQuorum })).revision;
 
+export const readValue: typeof real.readValue = async (host, access, key, timeoutMs) => {
+  const { value } = JSON.parse(await call(host, access, 'KV/Range', timeoutMs, { key, serializable: true }));
+  return value && Buffer.from(value);
+};
+
 export const readSnapshot: typeof real.readSnapshot = async function* (host, access) {
   yield Buffer.from(await call(host, access, 'Maintenance/Snapshot', 10 * SECOND));
 };

@@ -26,6 +26,7 @@ export class ControlPlane extends Emitter<{ changed: [] }> {
   readonly supervisorLink = new Link();
   /** No host has its data any more, or none can ever serve its API again. */
   isGone = false;
+  encryptsConfigMaps = false;
   private readonly front: HttpServer;
   private readonly nobody: HttpServer;
   private isBeingRestored = false;

@@ -37,7 +37,11 @@ export function serveEtcd(
   const asked = JSON.parse(body ?? '{}');
   if (path === '/etcdserverpb.Maintenance/Snapshot') return json(takeSnapshot(plane));
   if (path === '/etcdserverpb.KV/Range' && (asked.serializable || etcd.hasQuorum)) {
-    return json({ revision: plane.cluster.api.objects.version });
+    const { objects } = plane.cluster.api;
+    const [, key] = /^\/registry\/configmaps\/(.*)/.exec(asked.key ?? '') ?? [];
+    const stored = key && JSON.stringify(objects.get('configmaps', key));
+    const value = stored && (plane.encryptsConfigMaps ? 'k8s:enc:aescbc:v1:key:' : stored);
+    return json({ revision: objects.version, value });
   }
   // Every caller gives up before etcd does.
   if (!etcd.hasQuorum) return new Promise(() => {});
