@@ -2,10 +2,8 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { systemClock } from '../io/clock';
 import { keyId } from '../io/key-id';
-import { SnapshotStores } from '../io/snapshots/stores';
 import type { ReceiverStatus } from '../model/notifications/schema';
 import { messageOf } from '../model/problem';
-import { count } from '../model/text';
 import { Providers } from '../providers/runtime/configured-provider';
 import { loadDefinitions } from '../providers/runtime/definition';
 import { Store } from '../store';
@@ -19,6 +17,7 @@ import { hasTemporal } from './moving/transfer';
 import { issuerChecks } from './oidc';
 import { checkReceiver } from './receiver-checks';
 import { describeRetired } from './sealing';
+import { snapshotChecks } from './snapshot-checks';
 import { describeForeignSnapshots } from './snapshot-keys';
 import { clientFor, connect, temporalTarget } from './temporal';
 import { findTemporal } from './temporal-binary';
@@ -92,13 +91,7 @@ export async function diagnose(config: Config, announce: (message: string) => vo
   });
   checks.push(...receiverFindings(config, receivers));
   const issuers = issuerChecks(config, systemClock).map(([subject, check]) => finding(subject, check));
-  const stores = new SnapshotStores(config);
-  const storeChecks = stores.names.map((name) =>
-    finding(`snapshot store ${name}`, async () => {
-      const store = await stores.get(name);
-      return `${store.locate('')}, with ${count((await store.list('')).length, 'file')}`;
-    }),
-  );
+  const storeChecks = snapshotChecks(config).map(([subject, check]) => finding(subject, check));
   return [
     temporal,
     ...(await Promise.all([...checks, ...issuers])).flat(),

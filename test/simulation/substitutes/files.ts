@@ -62,6 +62,8 @@ export async function open(path: string) {
   };
 }
 
+export const { constants } = fs;
+export const access = orInMemory(fs.accessSync, () => {});
 export const chmod = atOnce(fs.chmodSync);
 export const link = atOnce(fs.linkSync);
 export const lstat = atOnce(fs.lstatSync);
