@@ -55,6 +55,7 @@ export class Clusters extends ResourceClient<'Cluster'> {
     {
       snapshot,
       assumeOff,
+      assumeEndpoint,
       uid,
       dryRun,
       maxDestroy,
@@ -63,7 +64,7 @@ export class Clusters extends ResourceClient<'Cluster'> {
     return this.ask(
       'restore',
       { name },
-      { body: { snapshot, assumeOff }, query: { uid, dryRun, maxDestroy } },
+      { body: { snapshot, assumeOff, assumeEndpoint }, query: { uid, dryRun, maxDestroy } },
     );
   }
 

@@ -131,6 +131,8 @@ export interface InstanceRequest<Fields = Record<string, unknown>> {
   tenant?: Tenant;
   /** The address for its first network interface. Only a type with `staticAddresses` gets one. */
   staticAddress?: StaticAddress;
+  /** The instance must have this address, which is its cluster's endpoint. It matters only with `offersAddress`. */
+  requiredAddress?: string;
   /** Its pool has other zones or fallbacks, so it is better to throw `NoCapacity` than to wait for room. */
   hasAlternatives?: boolean;
 }
@@ -172,7 +174,9 @@ export interface Provider<Fields = Record<string, unknown>> {
   /** Starts a shell script as root on a running instance, at most once for each ID. An upgrade in place needs it, and `scriptState`. */
   startScript?(instance: Instance, id: string, script: string): Promise<void>;
   scriptState?(instance: Instance, id: string): Promise<ScriptState>;
-  /** Returns the contents of these files of a running instance, in their order. They are keys, which no error may quote. */
+  /** For a provider that hands out hosts: whether one that fits these fields answers, and has this address or name. */
+  offersAddress?(fields: Fields, address: string): Promise<boolean>;
+  /** Returns the contents of these files of a running instance, in their order, and '' for one that it lacks. No error may quote them. */
   readFiles?(instance: Instance, paths: string[]): Promise<string[]>;
   /** Returns every instance that is not gone, tagged or not, or only the one with this ID. It needs `adopt` and `release`. */
   discover?(id?: string): Promise<DiscoveredInstance[]>;

@@ -34,14 +34,14 @@ export function addressActivities({ store, providers }: Dependencies): AddressAc
   }
 
   return {
-    leaseAddress({ name: machine, uid, provider }, pool, poll) {
+    leaseAddress({ name: machine, uid, provider, restores }, pool, poll) {
       let [polls, surveys] = [0, poll.known ? 1 : 0];
       const waiting = (reason: string): PollResult<StaticAddress> =>
         inProgress(`Waiting for an address. ${reason}`);
       return pollUntil(
         poll,
         async () => {
-          const asked = { action: 'lease', pool, machine, uid } as const;
+          const asked = { action: 'lease', pool, machine, uid, wanted: restores?.address } as const;
           // Hundreds of machines may wait, so one asks only when the shared read shows that it can get an address.
           const state = await store.addresses.poll.next(polls++ && POLL_MS);
           const shortage = addressConflict(state, asked);

@@ -134,7 +134,13 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
   }
 
   async function admitToRestore(ref: MachineRef, cluster: ClusterRecord): Promise<PollResult<Admission>> {
-    const { snapshot, settings, founding } = cluster.restore!;
+    const { snapshot, settings, founding, endpointPools, assumeEndpoint } = cluster.restore!;
+    const address = endpointPools && !assumeEndpoint ? accessOf(cluster).endpoint!.host : undefined;
+    if (address && !endpointPools!.includes(ref.owner?.name ?? '')) {
+      return blockedBy(
+        `Its cluster is being restored from a snapshot, by a machine that can get ${address}.`,
+      );
+    }
     const isOpen = cluster.status.restore!.step === 'startControlPlane' && !founding?.foundedAt;
     const waitingFor = isOpen
       ? await claim(ref, cluster, snapshot.id)
@@ -144,7 +150,7 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
       founds: true,
       isFirst: true,
       version: ref.version ?? versionFor(cluster, ref.roles)!,
-      restores: { snapshot, settings, revision: revisionAt(store.clock.now()) },
+      restores: { snapshot, settings, address, revision: revisionAt(store.clock.now()) },
     });
   }
 

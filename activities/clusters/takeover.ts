@@ -6,13 +6,14 @@ import { type ClusterKeys, hostAndPort } from '../../kubernetes/managed/keys';
 import { readHostFiles } from '../../kubernetes/takeover/host-files';
 import { keyMismatches, proveAccess } from '../../kubernetes/takeover/key-checks';
 import { readFilesByPod } from '../../kubernetes/takeover/key-pod';
+import { whatWorkersWouldLack } from '../../kubernetes/takeover/new-hosts';
 import { type Server, surveyCluster } from '../../kubernetes/takeover/survey';
 import { Backoff } from '../../model/backoff';
 import type { Takeover } from '../../model/cluster/managed/takeover';
 import type { ClusterStatus } from '../../model/cluster/schema';
 import { PAUSED } from '../../model/installation/pause';
 import { refOf } from '../../model/machine/ref';
-import { runsEtcd } from '../../model/machine/roles';
+import { isServer, runsEtcd } from '../../model/machine/roles';
 import { sentenceOf } from '../../model/problem';
 import type { ClusterRecord } from '../../model/stored/owners';
 import { someOf } from '../../model/text';
@@ -41,22 +42,45 @@ export function takeoverActivities({
   providers,
   secrets,
 }: Dependencies): TakeoverActivities {
-  /** Takes the files from the first control-plane host that gives them. */
-  async function fetchFiles(api: KubeApi, servers: Server[], paths: string[]): Promise<string[]> {
+  async function readOn({ node, machine }: Server, api: KubeApi, paths: string[]): Promise<string[]> {
+    const provider = providers.get(machine.spec.provider);
+    if (!provider.driver.readFiles) return readFilesByPod(api, node, paths);
+    const host = await provider.lookUp(refOf(machine));
+    if (typeof host === 'string') throw new Error(`The host of ${machine.metadata.name} is ${host}.`);
+    return provider.driver.readFiles(host, paths);
+  }
+
+  /** Takes the files from the first control-plane host that gives them. It may lack those of `ifPresent`. */
+  async function fetchFiles(
+    api: KubeApi,
+    servers: Server[],
+    paths: string[],
+    ifPresent: string[] = [],
+  ): Promise<string[]> {
     let cause: unknown;
-    for (const { node, machine } of servers) {
-      const provider = providers.get(machine.spec.provider);
+    for (const server of servers) {
+      const { name } = server.machine.metadata;
       try {
-        if (!provider.driver.readFiles) return await readFilesByPod(api, node, paths);
-        const host = await provider.lookUp(refOf(machine));
-        if (typeof host === 'string') throw new Error(`The host of ${machine.metadata.name} is ${host}.`);
-        return await provider.driver.readFiles(host, paths);
+        const contents = await readOn(server, api, paths);
+        if (contents.length !== paths.length) throw new Error(`The answer of ${name} is not whole.`);
+        const missing = paths.filter((path, index) => !contents[index] && !ifPresent.includes(path));
+        if (missing.length > 0) throw new Error(`The host of ${name} has no ${someOf(missing)}.`);
+        return contents;
       } catch (error) {
         attemptSignal()?.throwIfAborted();
         cause ??= error;
       }
     }
     throw new Error(`No control-plane host has given ${someOf(paths)}. ${sentenceOf(cause)}`);
+  }
+
+  async function lackedByWorkers(cluster: string, paths: string[]): Promise<string[]> {
+    if (paths.length === 0) return [];
+    const pools = (await store.pools.list()).filter(
+      ({ spec: { template }, deletion }) =>
+        template.cluster === cluster && !isServer(template.roles) && !deletion,
+    );
+    return whatWorkersWouldLack(pools, paths);
   }
 
   async function attempt({ metadata, spec }: ClusterRecord): Promise<Outcome> {
@@ -88,7 +112,14 @@ export function takeoverActivities({
     );
 
     const server = `https://${hostAndPort(found.endpoint)}`;
-    const named = files ? await readHostFiles(files, (each) => fetchFiles(api, servers, each)) : [];
+    const named = files
+      ? await readHostFiles(files, (each) => fetchFiles(api, servers, each, files.ifPresent))
+      : [];
+    const lacking = await lackedByWorkers(
+      metadata.name,
+      named.map(({ path }) => path).filter((path) => files!.ifPresent.includes(path)),
+    );
+    if (lacking.length > 0) return refusal(lacking);
     const hostFiles = [...(keys.hostFiles ?? []), ...named];
     await storeKeys(store, metadata, {
       ...keys,

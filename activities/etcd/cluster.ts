@@ -2,8 +2,10 @@ import { SharedPoll } from '../../io/shared-poll';
 import type { ClusterClient } from '../../kubernetes/cluster-client';
 import { distributionOf } from '../../kubernetes/distributions';
 import type { EtcdMembership } from '../../kubernetes/etcd-membership';
-import { type MemberIdentity, ownMember } from '../../kubernetes/identity';
+import { type MemberIdentity, ownMember, sameAddress } from '../../kubernetes/identity';
 import { moveVirtualIpFrom } from '../../kubernetes/managed/endpoint';
+import { parseAddress } from '../../model/addresses/ranges';
+import { endpointIsMachine, isOwnAddress } from '../../model/cluster/managed/own-address';
 import { accessOf } from '../../model/cluster/managed/state';
 import { type EtcdMember, isVital, labelOf, whyCannotRemove } from '../../model/cluster/quorum';
 import { addressed } from '../../model/machine/names';
@@ -137,9 +139,24 @@ export class EtcdCluster {
   private async whyApiServerStays(ref: MemberRef): Promise<string | undefined> {
     const { name, uid, roles } = ref;
     if (roles && !roles.includes('control-plane')) return undefined;
-    if (!(await this.membership.hasLastApiServer?.(ref))) return undefined;
+    const reason = (await this.membership.hasLastApiServer?.(ref))
+      ? `${name} has the cluster's last working API server. Add another control-plane machine, or delete the cluster.`
+      : await this.whyEndpointStays(ref);
+    if (!reason) return undefined;
     if (addressed(await this.store.machines.holders(name), uid)?.deletion?.abandon) return undefined;
-    return `${name} has the cluster's last working API server. Add another control-plane machine, or delete the cluster. A delete with --abandon gives up the API.`;
+    return `${reason} A delete with --abandon gives up the API.`;
+  }
+
+  /** The other API servers are no help if every client asks at this machine's own address. Its Node knows that best. */
+  private async whyEndpointStays(ref: MemberRef): Promise<string | undefined> {
+    const { endpoint } = ref.cluster!.spec;
+    if (!endpoint || endpoint.virtualIp || !parseAddress(endpoint.host)) return undefined;
+    const node = await this.client.nodeOf(ref);
+    const isEndpoint =
+      (node && sameAddress(node, { addresses: [endpoint.host] })) ?? isOwnAddress(endpoint, ref.addresses);
+    return isEndpoint
+      ? `${endpointIsMachine(endpoint.host, ref.name)}. Move that address to a load balancer, or delete the machine with --keep.`
+      : undefined;
   }
 
   /** Returns the machine's member if it may be removed now, and otherwise the result for the wait. */

@@ -120,6 +120,7 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
             userData: rendered,
             userDataRunsOnce: runsOnce(own),
             staticAddress,
+            requiredAddress: ref.restores?.address,
             hasAlternatives: ref.owner?.hasAlternatives,
           })
           .catch((error: unknown) => Promise.reject(withoutUserData(error, rendered))),

@@ -17,16 +17,24 @@ export interface RestoreFlags extends RestoreOptions {
 }
 
 export async function restoreCluster(tenure: Tenure, name: string, flags: RestoreFlags): Promise<void> {
-  const { snapshot, assumeOff, uid } = flags;
+  const { snapshot, assumeOff, assumeEndpoint, uid } = flags;
   if (flags.cancel) {
-    if (snapshot ?? assumeOff ?? flags.dryRun) {
-      throw new TenureError(400, '--cancel takes none of --snapshot, --assume-off and --dry-run.');
+    if (snapshot ?? assumeOff ?? assumeEndpoint ?? flags.dryRun) {
+      throw new TenureError(
+        400,
+        '--cancel takes none of --snapshot, --assume-off, --assume-endpoint and --dry-run.',
+      );
     }
     await tenure.clusters.cancelRestore(name, { uid });
     return done('cluster', name, 'restore cancelled');
   }
 
-  const { metadata, status } = await tenure.clusters.restore(name, { snapshot, uid, dryRun: true });
+  const { metadata, status } = await tenure.clusters.restore(name, {
+    snapshot,
+    assumeEndpoint,
+    uid,
+    dryRun: true,
+  });
   const preview = status.restorePreview!;
   const { id, version } = preview.snapshot;
   print(`The cluster ${name} is to be restored from the snapshot ${id}, of ${version}.`, ...preview.losses);
@@ -39,7 +47,13 @@ export async function restoreCluster(tenure: Tenure, name: string, flags: Restor
   if (!flags.yes) await confirm('Nothing was restored. To restore without being asked, add --yes.');
 
   // The request is for what has just been shown, although a newer snapshot may have been taken since.
-  const agreed = { snapshot: id, assumeOff, uid: metadata.uid, maxDestroy: preview.destroy.length };
+  const agreed = {
+    snapshot: id,
+    assumeOff,
+    assumeEndpoint,
+    uid: metadata.uid,
+    maxDestroy: preview.destroy.length,
+  };
   const begun = await tenure.clusters.restore(name, agreed);
   const following = { timeoutMs: flags.timeout, onProgress: progressLines() };
   if (!flags.wait) {

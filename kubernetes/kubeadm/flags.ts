@@ -1,7 +1,7 @@
-// Compares the flags that a control plane runs with to those in kubeadm-config. kubeadm writes each static pod's manifest
-// anew from that ConfigMap, in a join and in an upgrade, so any other flag is then lost.
+// Compares the flags and the volumes that a control plane runs with to those in kubeadm-config. kubeadm writes each static pod's manifest
+// anew from that ConfigMap, in a join and in an upgrade, so any other is then lost.
 import type { Pod } from '../objects';
-import { filesNamedBy, type Flag, type Mount, type NamedFiles } from '../takeover/host-files';
+import { filesNamedBy, type Flag, isCommonVolume, type Mount, type NamedFiles } from '../takeover/host-files';
 
 interface Component {
   extraArgs?: { name: string; value: string }[] | Record<string, string>;
@@ -51,29 +51,57 @@ function flagsOf(component: Component | undefined): Flag[] {
   return Array.isArray(args) ? args.map(({ name, value }) => [name, value]) : Object.entries(args);
 }
 
-/** Each is like `kube-apiserver --audit-log-path`. A value could be a secret, so it is left out. */
-export function unrecordedFlags(config: Components, staticPods: Pod[]): string[] {
+const componentOf = ({ spec }: Pod): string => spec.containers[0]?.name ?? '';
+
+function flagsIn({ spec }: Pod): Flag[] {
+  const { command = [], args = [] } = spec.containers[0]!;
+  return [...command, ...args].flatMap((arg): Flag[] => {
+    const [, name, value = ''] = /^--([^=]+)=?(.*)$/s.exec(arg) ?? [];
+    return name ? [[name, value]] : [];
+  });
+}
+
+/** Leaves out those that kubeadm adds by itself. */
+function addedMountsIn({ spec }: Pod): Mount[] {
+  return (spec.containers[0]!.volumeMounts ?? []).flatMap(({ name, mountPath }) => {
+    const hostPath = spec.volumes?.find((volume) => volume.name === name)?.hostPath?.path;
+    return hostPath && name !== 'etcd-data' && !isCommonVolume(hostPath) ? [{ hostPath, mountPath }] : [];
+  });
+}
+
+/** Each is like `kube-apiserver --audit-log-path`. A flag's value could be a secret, so it is left out. */
+export function unrecordedSettings(config: Components, staticPods: Pod[]): string[] {
   const components = byPod(config);
-  const found = staticPods.flatMap(({ spec }) => {
-    const { name: component = '', command = [], args = [] } = spec.containers[0] ?? {};
+  const found = staticPods.flatMap((pod) => {
+    const component = componentOf(pod);
     if (!(component in components)) return [];
     const recorded = flagsOf(components[component]).map(([name]) => name);
-    return [...command, ...args].flatMap((arg) => {
-      const [, name, value] = /^--([^=]+)=?(.*)$/s.exec(arg) ?? [];
-      if (!name || recorded.includes(name)) return [];
-      const isOwn = name in OWN_VALUES ? OWN_VALUES[name] === value : OWN_FLAGS.has(name);
-      return isOwn ? [] : [`${component} --${name}`];
-    });
+    const flags = flagsIn(pod)
+      .filter(([name, value]) => (name in OWN_VALUES ? OWN_VALUES[name] !== value : !OWN_FLAGS.has(name)))
+      .filter(([name]) => !recorded.includes(name));
+    const mounts = addedMountsIn(pod).filter(
+      ({ hostPath }) => !components[component]?.extraVolumes?.some((each) => each.hostPath === hostPath),
+    );
+    return [
+      ...flags.map(([name]) => `${component} --${name}`),
+      ...mounts.map(({ hostPath }) => `${component}'s volume ${hostPath}`),
+    ];
   });
   return [...new Set(found)];
 }
 
-export function filesOf(config: Components): NamedFiles {
-  const each = Object.values(byPod(config)).map((component) =>
-    filesNamedBy(flagsOf(component), component?.extraVolumes ?? []),
-  );
+/** A flag that only a static pod has may come from a patch or from `clusterConfig`, so its file is needed too. */
+export function filesOf(config: Components, staticPods: Pod[] = []): NamedFiles {
+  const each = Object.entries(byPod(config)).map(([name, component]) => {
+    const pods = staticPods.filter((pod) => componentOf(pod) === name);
+    const running = pods.flatMap(flagsIn).filter(([flag]) => !OWN_FLAGS.has(flag));
+    const mounts = [...(component?.extraVolumes ?? []), ...pods.flatMap(addedMountsIn)];
+    return filesNamedBy([...flagsOf(component), ...running], mounts);
+  });
   return {
     paths: [...new Set(each.flatMap(({ paths }) => paths))],
+    ifPresent: [],
     mounts: each.flatMap(({ mounts }) => mounts),
+    volumes: [...new Set(each.flatMap(({ volumes }) => volumes))],
   };
 }

@@ -6,7 +6,7 @@ import type { FoundKeys, FoundSettings } from '../distribution';
 import { endpointAt, joinAddress, joinCa } from '../join/address';
 import type { Node, Pod } from '../objects';
 import { apiVersionFor, readClusterConfiguration, withClusterConfig } from './config';
-import { type Components, filesOf, unrecordedFlags } from './flags';
+import { type Components, filesOf, unrecordedSettings } from './flags';
 import { PKI, readSharedKeys } from './pki';
 
 interface ClusterConfiguration {
@@ -48,8 +48,8 @@ export async function readSettings(
       config,
       warnings: controlPlaneEndpoint ? [] : [NO_ENDPOINT],
     },
-    files: filesOf(config),
-    unrecorded: unrecordedFlags(withClusterConfig(config, spec.clusterConfig) as Components, staticPods),
+    files: filesOf(config, staticPods),
+    unrecorded: unrecordedSettings(withClusterConfig(config, spec.clusterConfig) as Components, staticPods),
   };
 }
 

@@ -60,7 +60,7 @@ function argumentsIn(environment: Record<string, string>): string[] {
 }
 
 /** A setting can name a file itself, or in a component's flag. RKE2's mounts are like `/on/host:/in/pod:ro`. */
-function filesOf(config: Record<string, unknown>): NamedFiles {
+function filesOf({ distribution }: ClusterSpec, config: Record<string, unknown>): NamedFiles {
   const settings = Object.entries(config).flatMap(([name, values]) =>
     [values].flat().map((value): Flag => [name, String(value)]),
   );
@@ -72,7 +72,9 @@ function filesOf(config: Record<string, unknown>): NamedFiles {
     .filter(([name]) => name.endsWith('-extra-mount'))
     .flatMap(([, value]) => value.split(',').map((mount) => mount.split(':')))
     .map(([hostPath = '', mountPath = hostPath]) => ({ hostPath, mountPath }));
-  return filesNamedBy(flags, mounts);
+  // No setting shows whether a server has this file, which it reads unless it is given another.
+  const ifPresent = config['private-registry'] ? [] : [`/etc/rancher/${distribution}/registries.yaml`];
+  return { ...filesNamedBy(flags, mounts), ifPresent };
 }
 
 /** Each server records its arguments, with those from its files, in an annotation. The oldest API server's count. */
@@ -128,7 +130,7 @@ export async function readSettings(api: KubeApi, spec: ClusterSpec, servers: Nod
       config,
       warnings: warnings.filter((each) => typeof each === 'string'),
     },
-    files: filesOf(config),
+    files: filesOf(spec, config),
   };
 }
 

@@ -15,14 +15,13 @@ const NAME = 'tenure-read-keys';
 const DEADLINE_SECONDS = 120;
 const ITERATIONS = 1_000;
 
-/** It prints a random password, encrypted to `PUBLIC_KEY`, and then the files, encrypted with that password. */
+/** It prints a random password, encrypted to `PUBLIC_KEY`, and then the files, encrypted with that password. A missing file is an empty line. */
 export const SEAL_FILES = `set -eu
-for file; do [ -s "$file" ] || { echo "the host has no \${file#/host}"; exit 1; }; done
 PASSWORD=$(openssl rand -hex 32)
 export PASSWORD
 printf %s "$PUBLIC_KEY" | { printf %s "$PASSWORD" | openssl pkeyutl -encrypt -pubin -inkey /dev/fd/3 -pkeyopt rsa_padding_mode:oaep; } 3<&0 | openssl base64 -A
 echo
-for file; do openssl base64 -A -in "$file"; echo; done | openssl enc -aes-256-cbc -pbkdf2 -iter ${ITERATIONS} -md sha256 -pass env:PASSWORD -a -A
+for file; do [ ! -e "$file" ] || openssl base64 -A -in "$file" || exit; echo; done | openssl enc -aes-256-cbc -pbkdf2 -iter ${ITERATIONS} -md sha256 -pass env:PASSWORD -a -A
 echo`;
 
 /** Reads the output of {@link SEAL_FILES}. */
@@ -38,8 +37,8 @@ export function openFiles(output: string, key: string): string[] {
   const decipher = createDecipheriv('aes-256-cbc', derived.subarray(0, 32), derived.subarray(32));
   const lines = Buffer.concat([decipher.update(sealed!.subarray(16)), decipher.final()]).toString();
   return lines
-    .trim()
     .split('\n')
+    .slice(0, -1)
     .map((line) => Buffer.from(line, 'base64').toString());
 }
 

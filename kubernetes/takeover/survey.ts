@@ -1,4 +1,5 @@
 // Looks at a cluster that Tenure is to take over, and changes nothing. A dry run and the takeover itself both ask here.
+import { whyPoolLosesEndpoint } from '../../model/cluster/managed/own-address';
 import type { Takeover } from '../../model/cluster/managed/takeover';
 import { compareVersions, isVersion } from '../../model/cluster/managed/version';
 import type { ClusterSpec } from '../../model/cluster/schema';
@@ -12,6 +13,7 @@ import { distributionOf } from '../distributions';
 import { identityOf, isNodeOf, machineUidOf, sameAddress } from '../identity';
 import { isReady, isServerNode, type KubeObject, type Node } from '../objects';
 import type { NamedFiles } from './host-files';
+import { notBroughtBy, whatWouldBeLost } from './new-hosts';
 import { addedAmong, staticPodsOn } from './static-pods';
 
 export interface Server {
@@ -87,44 +89,32 @@ export async function surveyCluster(
     ...obstacles,
     ...otherControllers(nodes.filter((node) => isServerNode(node) || machineUidOf(node))),
     ...(await wrongVersions(api, nodes, spec.version!)),
-    found && (await whyEndpointWouldGo(found.endpoint.host, servers, records)),
   ].filter((each) => typeof each === 'string');
   if (!found) return { obstacles: all, servers };
 
   const { metadata } = await api.call<KubeObject>('GET', '/api/v1/namespaces/kube-system');
   const { kubeVip, others } = addedAmong(staticPods, found.endpoint.host);
   const endpoint = { ...found.endpoint, virtualIp: kubeVip !== undefined };
+  const { host } = endpoint;
+  const { machine } =
+    servers.find(({ node }) => node.metadata.name === host || sameAddress(node, { addresses: [host] })) ?? {};
+  const holder = machine && !kubeVip ? { name: machine.metadata.name, uid: machine.metadata.uid } : undefined;
+  const pools = await poolsOf(servers, records);
   return {
-    obstacles: [...all, ...whatWouldBeLost(await poolsOf(servers, records), unrecorded, others)],
+    obstacles: [
+      ...all,
+      ...(machine ? whyEndpointWouldGo(host, machine, pools) : []),
+      ...whatWouldBeLost(pools, { unrecorded, staticPods: others, volumes: files?.volumes ?? [] }),
+    ],
     servers,
-    files,
-    found: { ...found, id: metadata.uid, version: spec.version!, endpoint, kubeVip },
+    files: files && { ...files, ifPresent: notBroughtBy(pools, files.ifPresent) },
+    found: { ...found, id: metadata.uid, version: spec.version!, endpoint, holder, kubeVip },
   };
 }
-
-/** On a control-plane pool, it names the static pods that its machines get. Unlike a change to the template, it replaces none. */
-const STATIC_PODS = 'tenure/static-pods';
 
 async function poolsOf(servers: Server[], { pools }: Records): Promise<PoolRecord[]> {
   const names = new Set(servers.flatMap(({ machine }) => machine.owner?.name ?? []));
   return (await Promise.all([...names].map((name) => pools.read(name)))).filter((pool) => pool !== undefined);
-}
-
-/** A static pod often has files and settings that differ from host to host, so Tenure cannot copy it. */
-function whatWouldBeLost(pools: PoolRecord[], flags: string[], staticPods: string[]): string[] {
-  const everyPool = (has: (pool: PoolRecord) => unknown): boolean => pools.length > 0 && pools.every(has);
-  const arePatched = everyPool(({ spec }) => spec.template.node?.joinConfig?.patches);
-  const missing = staticPods.filter(
-    (name) =>
-      !everyPool(({ metadata }) => metadata.annotations?.[STATIC_PODS]?.split(/[, ]+/).includes(name)),
-  );
-  return [
-    flags.length > 0 &&
-      !arePatched &&
-      `The flag ${someOf(flags, 20)} is not in kubeadm-config, so an upgrade would drop it. Add it there, with its volumes.`,
-    missing.length > 0 &&
-      `A new control-plane machine may lack the static pod ${someOf(missing, 10)}. If it gets that from its image or its user data, or can do without, give its pool the annotation ${STATIC_PODS}: ${staticPods.join()}.`,
-  ].filter((each) => typeof each === 'string');
 }
 
 function otherControllers(nodes: Node[]): string[] {
@@ -155,15 +145,8 @@ async function wrongVersions(api: KubeApi, nodes: Node[], version: string): Prom
 }
 
 /** An upgrade or a renewal that replaced the machine would take the cluster's address with it. */
-async function whyEndpointWouldGo(
-  host: string,
-  servers: Server[],
-  { pools }: Records,
-): Promise<string | undefined> {
-  const { machine } =
-    servers.find(({ node }) => node.metadata.name === host || sameAddress(node, { addresses: [host] })) ?? {};
-  const pool = machine?.owner && (await pools.read(machine.owner.name));
-  return pool && !pool.spec.inPlace
-    ? `The cluster's endpoint, ${host}, is the machine ${machine.metadata.name} itself, which the pool ${pool.metadata.name} would replace. Give that pool inPlace, or the cluster a load balancer.`
-    : undefined;
+function whyEndpointWouldGo(host: string, { metadata, owner }: MachineRecord, pools: PoolRecord[]): string[] {
+  return pools
+    .filter((pool) => pool.metadata.name === owner?.name && !pool.spec.inPlace)
+    .map((pool) => whyPoolLosesEndpoint(host, metadata.name, pool.metadata.name));
 }

@@ -42,8 +42,11 @@ export type AddressRequest = { pool: string } & (
   | ({ action: 'delete'; uid?: string } & UserRequest)
   /** An operator frees the address that this machine has left behind. */
   | ({ action: 'free'; uid: string } & UserRequest)
-  /** `inUse` are the addresses that instances have, whatever the leases say, in the ranges of the version `inUseAt`. */
-  | { action: 'lease'; machine: string; uid: string; inUse?: string[]; inUseAt?: string }
+  /**
+   * `inUse` are the addresses that instances have, whatever the leases say, in the ranges of the version `inUseAt`. With
+   * `wanted`, no other address will do.
+   */
+  | { action: 'lease'; machine: string; uid: string; inUse?: string[]; inUseAt?: string; wanted?: string }
   /** An adopted machine's instance has this address, so it takes the lease from whoever had it. */
   | { action: 'claim'; machine: string; uid: string; address: string }
   | { action: 'release'; uid: string }
@@ -104,17 +107,18 @@ export function sizeOf(spec: AddressPoolSpec): number {
   );
 }
 
-/** The first address after the cursor that is free. It looks at no more addresses than are taken. */
+/** The wanted address, or else the first after the cursor, if it is free. It looks at no more addresses than are taken. */
 function nextFree(
   state: AddressState,
   { metadata: { name }, spec }: AddressPoolRecord,
-  inUse: string[] = [],
+  { inUse = [], wanted }: { inUse?: string[]; wanted?: string },
 ): string | undefined {
   const taken = new Set([
     ...state.leases.map(({ address }) => address),
     ...reservedIn(spec),
     ...inUse.map(canonicalAddress),
   ]);
+  if (wanted) return [canonicalAddress(wanted)].find((each) => isInRanges(spec, each) && !taken.has(each));
   const ranges = rangesOf(spec).sort((one, other) => (one.first < other.first ? -1 : 1));
   const cursor = Object.hasOwn(state.cursors, name) ? parseAddress(state.cursors[name]!)!.value : -1n;
   for (const from of [cursor + 1n, 0n]) {
@@ -180,7 +184,10 @@ export function addressConflict(state: AddressState, request: AddressRequest): s
       if (request.inUseAt && request.inUseAt !== resourceVersionOf(record)) {
         return `${label} has just changed.`;
       }
-      if (nextFree(state, record, request.inUse)) return undefined;
+      if (nextFree(state, record, request)) return undefined;
+      if (request.wanted) {
+        return `The machine needs ${request.wanted}, which is not free in the address pool ${name}. Free it, or remove what has it.`;
+      }
       return request.inUse?.length
         ? `${label} has no free address, because these are in use without a lease: ${someOf(request.inUse, 3)}. Add a range to it, or remove what has such an address.`
         : `${label} has no free address. Add a range to it, or free an address that a machine has left.`;
@@ -194,11 +201,16 @@ function changesOf(record: AddressPoolRecord, put: Extract<AddressRequest, { act
   return [...(isSame ? [] : ['metadata']), ...manifestDifferences(record, put)];
 }
 
+/** Whether the pool hands this address out, when nobody has it. */
+export function canLease(state: AddressState, pool: string, address: string): boolean {
+  const spec = poolNamed(state, pool)?.spec;
+  return spec !== undefined && isInRanges(spec, address) && !reservedIn(spec).includes(address);
+}
+
 /** An adoption goes on without a lease if it cannot get one. Its address is passed over all the same. */
 function canClaim(state: AddressState, pool: string, address: string): boolean {
-  const spec = poolNamed(state, pool)?.spec;
   const hasRoom = state.leases.filter((lease) => lease.address !== address).length < LIMITS.leases;
-  return spec !== undefined && isInRanges(spec, address) && !reservedIn(spec).includes(address) && hasRoom;
+  return canLease(state, pool, address) && hasRoom;
 }
 
 export function changesNothing(state: AddressState, request: AddressRequest): boolean {
@@ -240,7 +252,7 @@ export function applyAddressRequest(state: AddressState, request: AddressRequest
     const address =
       request.action === 'claim'
         ? request.address
-        : (state.cursors[pool] = nextFree(state, record!, request.inUse)!);
+        : (state.cursors[pool] = nextFree(state, record!, request)!);
     state.leases = state.leases.filter((lease) => lease.address !== address);
     state.leases.push({
       pool,

@@ -70,7 +70,13 @@ const createdResources = z.object({
   founds: z.boolean().optional(),
   /** Set if it founds its cluster again, from this snapshot and at this revision of etcd. */
   restores: z
-    .object({ snapshot: storedSnapshot, revision: z.number(), settings: foundingSettings.optional() })
+    .object({
+      snapshot: storedSnapshot,
+      revision: z.number(),
+      settings: foundingSettings.optional(),
+      /** The cluster's endpoint, if it has to be this machine's own address. */
+      address: z.string().optional(),
+    })
     .optional(),
   /** It is one of the cluster's first control-plane machines, and its Node has not been Ready yet. */
   neverReady: z.boolean().optional(),

@@ -65,6 +65,9 @@ export type OldServer = z.output<typeof oldServer>;
 const restoreState = z.object({
   snapshot: storedSnapshot,
   assumeOff: z.boolean().optional(),
+  assumeEndpoint: z.boolean().optional(),
+  /** Set if the endpoint is an old machine's own address. The first machine must be of one of these pools, and gets it. */
+  endpointPools: z.array(z.string()).optional(),
   /** The control-plane machines that must be off before the restored etcd starts. */
   old: z.array(oldServer),
   settings: foundingSettings.optional(),

@@ -91,6 +91,7 @@ const providerMethods = z
         'powerOn',
         'startScript',
         'scriptState',
+        'offersAddress',
         'readFiles',
         'discover',
         'adopt',
@@ -207,6 +208,9 @@ function driverOf(
     scriptState:
       provider.scriptState &&
       ((...given) => call('scriptState', scriptState, () => provider.scriptState!(...given))),
+    offersAddress:
+      provider.offersAddress &&
+      ((...given) => call('offersAddress', z.boolean(), () => provider.offersAddress!(...given))),
     readFiles:
       provider.readFiles && ((...given) => call('readFiles', tags, () => provider.readFiles!(...given))),
     discover:

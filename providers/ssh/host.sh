@@ -116,15 +116,12 @@ job_progress() {
   fi
 }
 
-# Says the content of each file, in base64.
+# Says the content of each file, in base64, and an empty line for one that is missing.
 read_files() {
   require_uid || return
   for path in $paths; do
-    if [ ! -s "$path" ]; then
-      echo "it has no $path" >&2
-      return 1
-    fi
-    say "$(base64 <"$path" | tr -d '\n')"
+    content=$([ ! -e "$path" ] || base64 <"$path") || return
+    say "$(printf %s "$content" | tr -d '\n')"
   done
 }
 

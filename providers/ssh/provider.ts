@@ -74,8 +74,16 @@ export class SshProvider implements Provider<SshFields> {
     return `all ${results.length} hosts answer`;
   }
 
-  create(request: InstanceRequest<SshFields>): Promise<string> {
-    return this.allocator.claimOne(candidates(this.settings, request.fields), request);
+  async create(request: InstanceRequest<SshFields>): Promise<string> {
+    const { fields, requiredAddress } = request;
+    if (!requiredAddress) return this.allocator.claimOne(candidates(this.settings, fields), request);
+    const hosts = await this.hostsAt(fields, requiredAddress);
+    if (hosts.length > 0) return this.allocator.claimOne(hosts, request);
+    throw new Error(`No host that answers has ${requiredAddress}, which is the cluster's endpoint.`);
+  }
+
+  async offersAddress(fields: SshFields, address: string): Promise<boolean> {
+    return (await this.hostsAt(fields, address)).length > 0;
   }
 
   async start({ uid, id }: Instance): Promise<void> {
@@ -177,6 +185,16 @@ export class SshProvider implements Provider<SshFields> {
     await this.run('other', this.host(id), 'release', { uid, note: noteOf(claim, 'kept') });
     const { claims, name: provider } = this.context;
     await claims.change(provider, id, uid, { stage: 'kept', message: '', tenant: claim.tenant });
+  }
+
+  /** A host can have other addresses than the one at which Tenure logs in, so each is asked. */
+  private async hostsAt(fields: SshFields, address: string): Promise<SshHost[]> {
+    const hosts = candidates(this.settings, fields);
+    const found = await Promise.all(hosts.map((host) => this.identify(host)));
+    return hosts.filter((_, index) => {
+      const { name, addresses, unreachable } = found[index]!;
+      return !unreachable && [name, ...addresses].includes(address);
+    });
   }
 
   /** A host that does not answer is shown as stopped, so that it hides no other. */

@@ -24,7 +24,7 @@ export interface Login {
 
 const SCRIPT_TIMEOUT_MS = 300_000;
 /** This is enough for the end of a log in base64. */
-const OUTPUT_LENGTH = 2 * LIMITS.logBytes;
+const OUTPUT_LENGTH = 2 * Math.max(LIMITS.logBytes, LIMITS.hostFileBytes);
 /** The script prints this first. If it is missing, sudo or the account's own rules kept the script from running. */
 const BEGUN = 'tenure-begins';
 

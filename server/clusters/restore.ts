@@ -19,12 +19,13 @@ import { madeAgain } from '../../model/manifests/assumptions';
 import { sentenceOf, TenureError } from '../../model/problem';
 import type { ClusterRecord } from '../../model/stored/owners';
 import { count } from '../../model/text';
-import { serversLeftSince, unconfirmedAmong } from '../../store/old-servers';
+import { asOldServer, serversLeftSince, unconfirmedAmong } from '../../store/old-servers';
 import { found, refuseIf } from '../http/problems';
 import { flag, maxDestroy, onlyUid, writeQuery } from '../http/routing';
 import type { Owners } from '../kinds/owners';
 import type { Serve, Services } from '../kinds/routes';
 import { bringBack, planReturn } from './bring-back';
+import { returnOfEndpoint } from './own-address';
 import { snapshotsNamed, snapshotsOfCluster } from './snapshot-search';
 
 /** A larger snapshot would take too long for a request. The saga's first step reads every one. */
@@ -155,18 +156,22 @@ export function restoreRoutes(
       const note = await inspect(file, existing);
 
       const left = await backend.use((store) => serversLeftSince(store, name, file.time));
-      const request = {
+      const request: RestoreRequest = {
         snapshot: storedSnapshot.parse(file),
         assumeOff: body?.assumeOff,
+        assumeEndpoint: body?.assumeEndpoint,
         old: existing ? left : [...note!.servers, ...left],
       };
       const inventory = existing
         ? await inventoryOf(existing)
         : await planReturn(services, note!, file, grant);
       const preview = await previewOf(inventory, request);
+      const servers = [...serversOf(inventory).map(asOldServer), ...(note?.servers ?? []), ...left];
+      const endpoint = request.assumeEndpoint ? {} : await returnOfEndpoint(services, inventory, servers);
+      request.endpointPools = endpoint.pools;
       const isRepeated = existing && isSameRestore(existing, request);
       if (!isRepeated) {
-        refuseIf(restoreObstacle(inventory, file));
+        refuseIf(restoreObstacle(inventory, file) ?? endpoint.refusal);
         refuseIf(
           (await backend.use(({ pause }) => pause.current())) &&
             'Tenure is paused, so no pool would make the new control plane. Run tenure resume first.',

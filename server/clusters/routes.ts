@@ -14,6 +14,7 @@ import { onlyUid, query, writeQuery } from '../http/routing';
 import { ownerRoutes, Owners } from '../kinds/owners';
 import { type Services, serving } from '../kinds/routes';
 import { admitCluster, effectsOfCluster } from './admission';
+import { assertUpgradeKeepsEndpoint } from './own-address';
 import { restoreRoutes } from './restore';
 import { assertStoreExists, snapshotRoutes } from './snapshots';
 import { admitTakeover } from './takeover';
@@ -36,6 +37,7 @@ export function clusterRoutes(services: Services): void {
       if (existing) await assertWindowsMeet(backend, existing, given.spec.windows, assumePools);
       assertStoreExists(services.snapshotStores, given.spec);
       const record = await admitCluster(backend, given, existing, grant);
+      if (existing) await assertUpgradeKeepsEndpoint(backend, existing, given.spec);
       await admitTakeover(services, record, existing, grant);
       return record;
     },

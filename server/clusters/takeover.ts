@@ -2,10 +2,12 @@ import { withTimeout } from '../../io/timeout';
 import { distributionOf } from '../../kubernetes/distributions';
 import { keyMismatches } from '../../kubernetes/takeover/key-checks';
 import { whyPodIsRefused } from '../../kubernetes/takeover/key-pod';
+import { HOST_FILES } from '../../kubernetes/takeover/new-hosts';
 import { surveyCluster } from '../../kubernetes/takeover/survey';
 import { awaitsTakeover } from '../../model/cluster/managed/state';
 import { sentenceOf, TenureError } from '../../model/problem';
 import type { ClusterRecord } from '../../model/stored/owners';
+import { withFullStop } from '../../model/text';
 import type { Grant } from '../access';
 import type { Services } from '../kinds/routes';
 import { opensSecrets } from '../machines/admission';
@@ -60,10 +62,14 @@ async function obstaclesTo(
       .then((keys) => keyMismatches(api, keys));
     obstacles.push(...(await mismatches.catch((error: unknown) => [sentenceOf(error)])));
   }
-  const paths = [...keyPaths, ...(files?.paths ?? [])];
+  const ifPresent = files?.ifPresent ?? [];
+  const paths = [...keyPaths, ...(files?.paths ?? []), ...ifPresent];
   if (paths.length === 0) return obstacles;
   const { byName } = await platforms.providers();
   const canLogIn = servers.some(({ machine }) => byName.get(machine.spec.provider)?.driver.readFiles);
-  const refusal = !canLogIn && servers[0] && (await whyPodIsRefused(api, servers[0].node, paths));
-  return refusal ? [...obstacles, refusal] : obstacles;
+  const refusal =
+    !canLogIn && servers[0] && (await whyPodIsRefused(api, servers[0].node, paths).catch(sentenceOf));
+  if (!refusal) return obstacles;
+  const instead = ` If new nodes get that file anyway, or need none, give the control-plane pool the annotation ${HOST_FILES}: ${ifPresent.join()}.`;
+  return [...obstacles, paths.length === ifPresent.length ? withFullStop(refusal) + instead : refusal];
 }

@@ -3,6 +3,7 @@ import { DAY, kernel, MINUTE } from '../simulation/kernel';
 import { DISTRIBUTIONS, inClusterLab, PATIENCE } from '../simulation/scenarios/cluster-lab';
 import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
 import { makeAuthority, makeKey } from '../simulation/substitutes/certificates';
+import { filesInMemory } from '../simulation/substitutes/files';
 import { OWN_SETTING } from '../simulation/world/kubernetes/control-plane/hand-made';
 import { Server } from '../simulation/world/kubernetes/control-plane/server';
 import { eventually, until } from '../support/waiting';
@@ -202,7 +203,7 @@ describe('what only the control-plane hosts have', () => {
     const { apiVersion, kind, spec } = await lab.tenure.pools.get('control');
     const metadata = { name: 'control', annotations: { 'tenure/static-pods': 'haproxy' } };
     await lab.tenure.pools.put({ apiVersion, kind, metadata, spec });
-    await expect(prod.upgradeTo(prod.version)).rejects.toThrow(`it has no ${path}`);
+    await expect(prod.upgradeTo(prod.version)).rejects.toThrow(`has no ${path}`);
 
     lab.plane.keys.files![path] = 'the key for Secrets';
     await until(async () => (await lab.status()).version === prod.version, PATIENCE.timeoutMs);
@@ -224,6 +225,27 @@ describe('what only the control-plane hosts have', () => {
     await lab.tenure.machines.delete('prod-server-3');
     await until(() => received.length > 0, PATIENCE.timeoutMs).finally(() => spy.mockRestore());
     expect(received[0]).toContain(`'the key for Secrets' > '${path}'`);
+  });
+});
+
+describe("the registries.yaml of a k3s cluster's servers", () => {
+  const current = inClusterLab('k3s', { withRacks: true });
+
+  test('is sealed with the keys, once each pool that replaces worker nodes brings its own', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 1, workers: 1 });
+    const path = '/etc/rancher/k3s/registries.yaml';
+    lab.plane.keys.files![path] = 'mirrors: {}';
+    await prod.adopt();
+    await prod.applyPool('apps', { inPlace: undefined });
+    await expect(prod.upgradeTo(prod.version)).rejects.toThrow(`${path}, which a new worker node may lack`);
+
+    const { apiVersion, kind, spec } = await lab.tenure.pools.get('apps');
+    const metadata = { name: 'apps', annotations: { 'tenure/host-files': path } };
+    await lab.tenure.pools.put({ apiVersion, kind, metadata, spec });
+    await until(async () => (await lab.status()).version === prod.version, PATIENCE.timeoutMs);
+    const { file } = await lab.tenure.clusters.snapshot('prod');
+    expect(filesInMemory.get(file)).toContain(JSON.stringify({ path, content: 'mirrors: {}' }));
   });
 });
 

@@ -8,14 +8,15 @@ import { systemClock } from '../../io/clock';
 import type { KubeApi } from '../../kubernetes/api';
 import { upgradeScript } from '../../kubernetes/in-place';
 import { clusterConfiguration } from '../../kubernetes/kubeadm/config';
-import { filesOf, unrecordedFlags } from '../../kubernetes/kubeadm/flags';
+import { filesOf, unrecordedSettings } from '../../kubernetes/kubeadm/flags';
 import { isPair, issueClientCertificate, newKey, publicKeyOf } from '../../kubernetes/managed/certificates';
 import type { Node, Pod } from '../../kubernetes/objects';
 import { agentTokenFiles, readSettings } from '../../kubernetes/rancher/takeover';
 import { readHostFiles, writeMissingFiles } from '../../kubernetes/takeover/host-files';
 import { openFiles, readFilesByPod, SEAL_FILES } from '../../kubernetes/takeover/key-pod';
+import { whatWouldBeLost } from '../../kubernetes/takeover/new-hosts';
 import { addedAmong } from '../../kubernetes/takeover/static-pods';
-import { lossesOf } from '../../model/cluster/restore/rules';
+import { holderOfEndpoint } from '../../model/cluster/managed/own-address';
 
 const folder = mkdtempSync(join(tmpdir(), 'tenure-takeover-'));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -35,7 +36,7 @@ test("the pod that fetches keys prints nothing that can be read without Tenure's
   const { stdout } = run(...files);
   expect(openFiles(stdout, key)).toEqual(contents);
   expect(() => openFiles(stdout, contents[0]!)).toThrow();
-  expect(run(files[0]!, '/no/ca.key')).toMatchObject({ status: 1, stdout: 'the host has no /no/ca.key\n' });
+  expect(openFiles(run('/no/one', files[0]!, '/no/other').stdout, key)).toEqual(['', contents[0], '']);
 });
 
 test('that pod mounts the folder of each file, and is deleted afterwards', async () => {
@@ -67,23 +68,17 @@ test('that pod mounts the folder of each file, and is deleted afterwards', async
   expect(isThere).toBe(false);
 });
 
-test("a restore says so if it destroys the machine whose address is the cluster's endpoint", () => {
-  const time = '2026-01-01T00:00:00Z';
-  const machine = {
-    metadata: { name: 'old' },
-    spec: { roles: ['control-plane'] },
-    status: { phase: 'Running', addresses: ['10.0.0.1'] },
+test("the endpoint is a machine's own address if its Node has it or it comes first, and not if keepalived has lent it", () => {
+  const servers = [{ name: 'old', uid: 'a', addresses: ['10.0.0.1', '10.0.0.5'] }];
+  const holderAt = (host: string, holder?: object) => {
+    const cluster = { metadata: {}, spec: {}, managed: { takeover: { endpoint: { host }, holder } } };
+    return holderOfEndpoint(cluster as never, servers)?.name;
   };
-  const lossesWith = (host: string) => {
-    const cluster = { metadata: {}, spec: {}, managed: { takeover: { endpoint: { host } } } };
-    return lossesOf(
-      { cluster, pools: [], machines: [machine] } as never,
-      { time } as never,
-      Date.parse(time),
-    ).join();
-  };
-  expect(lossesWith('10.0.0.1')).toContain('is an address of old');
-  expect(lossesWith('10.0.0.2')).not.toContain('endpoint');
+  expect([holderAt('10.0.0.1'), holderAt('10.0.0.5'), holderAt('10.9.0.1', servers[0])]).toEqual([
+    'old',
+    undefined,
+    'old',
+  ]);
 });
 
 test('an ECDSA authority, as RKE2 and k3s make them, signs a client certificate', async () => {
@@ -168,6 +163,18 @@ describe("an RKE2 cluster's settings", () => {
     expect(found!.config).toMatchObject({ cni: 'calico', profile: 'cis' });
     expect(JSON.stringify(found!.config)).not.toMatch(/token|https/);
     expect([obstacles, files!.paths]).toEqual([[], ['/etc/audit.yaml', '/srv/oidc/ca.pem']]);
+  });
+
+  test('include registries.yaml and the certificates that it names, if a server has it', async () => {
+    const { files } = await settingsOf('--cni calico');
+    const read = (host: Record<string, string>) =>
+      readHostFiles(files!, async (paths) => paths.map((path) => host[path] ?? ''));
+    const host = {
+      '/etc/rancher/rke2/registries.yaml': 'configs:\n  a:\n    tls:\n      ca_file: /srv/ca.pem\n',
+      '/srv/ca.pem': 'a certificate',
+    };
+    expect(await read(host)).toEqual(Object.entries(host).map(([path, content]) => ({ path, content })));
+    expect(await read({})).toEqual([]);
   });
 
   test('include an agent token that is not the server token', () => {
@@ -257,10 +264,39 @@ describe("a kubeadm cluster's own settings", () => {
     const command =
       'kube-apiserver --secure-port=6443 --authorization-mode=Node,RBAC --audit-log-path=/a --profiling=false --enable-admission-plugins=AlwaysPullImages';
     const pod = { spec: { containers: [{ name: 'kube-apiserver', command: command.split(' ') }] } } as Pod;
-    expect(unrecordedFlags(config, [pod, pod])).toEqual([
+    expect(unrecordedSettings(config, [pod, pod])).toEqual([
       'kube-apiserver --profiling',
       'kube-apiserver --enable-admission-plugins',
     ]);
+  });
+
+  test('stand in the way with each volume that is edited in, or that Tenure takes no file from', () => {
+    const paths = ['/etc/kubernetes/pki', '/etc/ssl/certs', '/srv/api/', '/var/log', '/run/kms', '/srv/oidc'];
+    const container = {
+      name: 'kube-apiserver',
+      command: ['kube-apiserver', '--oidc-ca-file=/srv/oidc/ca.pem'],
+      volumeMounts: paths.map((path) => ({ name: path, mountPath: path })),
+    };
+    const volumes = paths.map((path) => ({ name: path, hostPath: { path } }));
+    const pods = [{ spec: { containers: [container], volumes } } as Pod];
+    expect(unrecordedSettings(config, pods).slice(1)).toEqual(
+      paths.slice(3).map((path) => `kube-apiserver's volume ${path}`),
+    );
+    const files = filesOf(config, pods);
+    expect(files).toMatchObject({
+      paths: ['/srv/api/admission.yaml', '/srv/oidc/ca.pem'],
+      volumes: ['/run/kms'],
+    });
+
+    const lostWith = (template: object, annotations?: object) =>
+      whatWouldBeLost([{ metadata: { annotations }, spec: { template } } as never], {
+        ...files,
+        unrecorded: [],
+        staticPods: [],
+      });
+    expect(lostWith({})).toEqual([expect.stringContaining('may lack /run/kms')]);
+    expect(lostWith({ userData: 'kms --listen /run/kms/socket' })).toEqual([]);
+    expect(lostWith({}, { 'tenure/host-files': '/a, /run/kms' })).toEqual([]);
   });
 
   test('stay when clusterConfig sets other flags', () => {

@@ -94,6 +94,7 @@ export function installationCommands(program: Command): void {
     .argument('<name>', "the cluster's name")
     .option('--snapshot <id>', 'as tenure get snapshots shows it (default: the newest)')
     .option('--assume-off', 'you have made sure that the old hosts which Tenure cannot reach stay off')
+    .option('--assume-endpoint', "you lead the endpoint, an old machine's address, to the new ones yourself")
     .option('--dry-run', 'only say what would be lost')
     .option('--cancel', 'cancel the restore, unless it has begun to destroy the old control plane')
     .option('--uid <uid>', 'refuse unless the cluster has this UID')

@@ -11,6 +11,8 @@ export const takeover = z.object({
   id: z.string(),
   version: z.string(),
   endpoint: z.object({ host: z.string(), port: z.number(), virtualIp: z.boolean() }),
+  /** The machine whose Node has the endpoint as its own address. */
+  holder: z.object({ name: z.string(), uid: z.string() }).optional(),
   network: z.object({ pods: z.string(), services: z.string() }),
   /** kubeadm's ClusterConfiguration, or what the servers of RKE2 or k3s have in their config.yaml. */
   config: settings,

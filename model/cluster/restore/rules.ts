@@ -4,7 +4,6 @@ import type { MachineRecord } from '../../stored/machine';
 import { count, someOf } from '../../text';
 import { canFound } from '../managed/founding';
 import { type ClusterInventory, serverPoolsOf, serversOf } from '../managed/inventory';
-import { accessOf } from '../managed/state';
 import { minorOf } from '../managed/version';
 import type { ListedSnapshot } from '../snapshots/schema';
 
@@ -59,16 +58,10 @@ export function lossesOf(inventory: ClusterInventory, snapshot: ListedSnapshot, 
   const newer = inventory.machines.filter(
     (machine) => !servers.includes(machine) && machine.metadata.creationTimestamp > snapshot.time,
   );
-  const { endpoint } = accessOf(inventory.cluster);
-  const holder = servers.find(
-    ({ status }) => !endpoint?.virtualIp && status.addresses.some((each) => each === endpoint?.host),
-  );
   return [
     `Every change in the cluster since ${snapshot.time} is lost, which is the last ${ageOf(snapshot.time, now)}. The data in volumes is not taken back.`,
     servers.length > 0 &&
       `It destroys ${count(servers.length, 'control-plane machine')} without a drain: ${someOf(namesOf(servers), 10)}. The API is down until a new one runs.`,
-    holder &&
-      `The cluster's endpoint, ${endpoint!.host}, is an address of ${holder.metadata.name}. The restore can finish only if the first new machine gets that address.`,
     servers.length > 0 && 'If an etcd member still answers, its data is first saved as another snapshot.',
     newer.length > 0 &&
       `The snapshot is older than ${count(newer.length, 'worker node')}, whose pods are all ended: ${someOf(namesOf(newer), 10)}.`,

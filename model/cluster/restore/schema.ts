@@ -14,6 +14,12 @@ export const restoreOptions = mapping({
     .boolean()
     .optional()
     .describe('You have made sure that the old control-plane hosts which Tenure cannot reach stay off.'),
+  assumeEndpoint: z
+    .boolean()
+    .optional()
+    .describe(
+      "The endpoint is an old machine's own address, and you lead it to the new control plane yourself.",
+    ),
 });
 export type RestoreOptions = z.output<typeof restoreOptions>;
 

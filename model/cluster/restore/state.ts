@@ -2,7 +2,10 @@
 import type { ClusterRecord, OldServer, RestoreState } from '../../stored/owners';
 import type { RestoreStatus } from './schema';
 
-export type RestoreRequest = Pick<RestoreState, 'snapshot' | 'assumeOff' | 'old'>;
+export type RestoreRequest = Pick<
+  RestoreState,
+  'snapshot' | 'assumeOff' | 'assumeEndpoint' | 'endpointPools' | 'old'
+>;
 
 export const isRestoring = ({ status }: Pick<ClusterRecord, 'status'>): boolean =>
   status.restore?.phase === 'Running';
@@ -22,11 +25,13 @@ export function withServers(known: OldServer[], found: OldServer[]): OldServer[]
   return [...new Map([...known, ...found].map((server) => [server.uid, server])).values()];
 }
 
-/** A request for the restore that is running can only add `assumeOff`. One for another snapshot takes its place. */
+/** A request for the restore that is running can only add to what that assumes. One for another snapshot takes its place. */
 export function requestRestore(record: ClusterRecord, request: RestoreRequest, by: string, now: Date): void {
   const earlier = record.restore;
   if (isSameRestore(record, request)) {
     earlier!.assumeOff ||= request.assumeOff;
+    earlier!.assumeEndpoint ||= request.assumeEndpoint;
+    earlier!.endpointPools = request.endpointPools ?? earlier!.endpointPools;
     Object.assign(record.status.restore!, { stalled: false, message: '' });
     return;
   }

@@ -5,7 +5,7 @@ import { kernel, SECOND } from '../kernel';
 import type { World } from '../world';
 import { addWorkloads } from '../world/kubernetes';
 import type { Cluster } from '../world/kubernetes/cluster';
-import { makeClusterByHand } from '../world/kubernetes/control-plane/hand-made';
+import { makeClusterByHand, withOwnRegistries } from '../world/kubernetes/control-plane/hand-made';
 import { BareMetal } from '../world/platforms/bare-metal';
 import { FAILING_INSTALL } from '../world/platforms/bare-metal/jobs';
 import type { Actions, Turn } from './action';
@@ -67,7 +67,9 @@ async function adopt(turn: Turn, { manifest, kubelets, distribution }: Cluster) 
     };
     const inPlace = isBareMetal ? { install: random.chance(0.2) ? FAILING_INSTALL : INSTALL } : undefined;
     if (!world.records.pools.has(pool)) {
-      await write(turn, admin, fileOf(turn, 'Pool', pool, { replicas: 0, template, inPlace }));
+      const file = fileOf(turn, 'Pool', pool, { replicas: 0, template, inPlace });
+      if (!isBareMetal) Object.assign(file.metadata.annotations!, withOwnRegistries(distribution));
+      await write(turn, admin, file);
     }
     await admin.tenure.adoptions.adopt({ cluster: NAME, provider, pool }, [candidate]);
   }

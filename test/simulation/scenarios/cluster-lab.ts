@@ -28,8 +28,8 @@ const NAME = 'prod';
 const SUFFIXES = { kubeadm: '', rke2: '+rke2r1', k3s: '+k3s1' };
 export const PATIENCE = { timeoutMs: 10 * MINUTE };
 
-export const manifest = (kind: string, name: string, spec: object) =>
-  ({ apiVersion: 'tenure/v1', kind, metadata: { name }, spec }) as never;
+export const manifest = (kind: string, name: string, spec: object, annotations?: object) =>
+  ({ apiVersion: 'tenure/v1', kind, metadata: { name, annotations }, spec }) as never;
 
 export class ClusterLab {
   readonly world = new World(kernel.random.fork(kernel.random.uuid()));

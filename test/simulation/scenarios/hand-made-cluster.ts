@@ -1,6 +1,10 @@
 // The cluster `prod` of a lab, made by hand, and what an operator does to take it over.
 import { kernel, SECOND } from '../kernel';
-import { type HandMade, makeClusterByHand } from '../world/kubernetes/control-plane/hand-made';
+import {
+  type HandMade,
+  makeClusterByHand,
+  withOwnRegistries,
+} from '../world/kubernetes/control-plane/hand-made';
 import { type ClusterLab, manifest, PATIENCE } from './cluster-lab';
 
 export const INSTALL = 'install-kubernetes {{version}}';
@@ -42,7 +46,10 @@ export class HandMadeCluster {
       roles: name === 'control' ? server : ['worker'],
     };
     const inPlace = lab.racks && { install: INSTALL };
-    return lab.tenure.pools.put(manifest('Pool', name, { replicas: 0, template, inPlace, ...fields }));
+    const annotations = lab.racks ? undefined : withOwnRegistries(lab.distribution);
+    return lab.tenure.pools.put(
+      manifest('Pool', name, { replicas: 0, template, inPlace, ...fields }, annotations),
+    );
   }
 
   async adopt() {

@@ -16,6 +16,11 @@ export interface HandMade {
 /** A setting of its control plane that Tenure knows nothing of. */
 export const OWN_SETTING = 'event-ttl';
 
+/** No pod can read a host's files in this world, so a pool of VMs says that Tenure need not look for this one. */
+export const withOwnRegistries = (distribution: Distribution) => ({
+  'tenure/host-files': `/etc/rancher/${distribution}/registries.yaml`,
+});
+
 export function makeClusterByHand(platform: Platform, { name, distribution, servers, workers }: HandMade) {
   const cluster = new Cluster(platform.world, { name, distribution });
   const { api } = cluster;

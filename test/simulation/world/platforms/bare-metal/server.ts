@@ -147,8 +147,7 @@ export class Server implements SshServer {
   private readFile(uid: string, path: string) {
     this.assertCarries(uid, 'read_files');
     const content = this.racks.world.controlPlanes.servers.get(this.host)?.plane?.keys.files?.[path];
-    if (!content) throw this.failure('read_files', `it has no ${path}`);
-    return btoa(content);
+    return btoa(content ?? '');
   }
 
   private assertCarries(uid: string, action: string) {
