@@ -17,7 +17,7 @@ import { AddressLabelStore } from './address-labels';
 import type { AuditWriter } from './audit/writer';
 import * as definitions from './stored/definitions';
 import { StoredWorkflows } from './stored/workflows';
-import { Updates } from './updates';
+import { type Answer, Updates } from './updates';
 
 /** Reads and changes the address pools and their leases. */
 export class AddressStore {
@@ -71,9 +71,15 @@ export class AddressStore {
     return (await this.workflow.read()) ?? noAddresses();
   }
 
+  private async update(request: AddressRequest): Promise<Answer<AddressAnswer> | undefined> {
+    if (!('by' in request)) return this.updates.send(workflowId.addressPools, addressRequest, request);
+    const open = await this.workflow.open(workflowId.addressPools);
+    return open && this.updates.sendOnce(open.run, addressRequest, request);
+  }
+
   private async deliver(request: AddressRequest): Promise<AddressAnswer> {
     for (;;) {
-      const answer = await this.updates.send(workflowId.addressPools, addressRequest, request);
+      const answer = await this.update(request);
       if (answer && 'rejected' in answer) throw new TenureError(409, answer.message);
       if (answer) return answer.result;
       if ((await this.readStored()).pools.length > 0) continue;

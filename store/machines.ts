@@ -26,7 +26,7 @@ import { describe, isOpen, isStuck, wasTerminated } from './executions';
 import * as definitions from './stored/definitions';
 import { stopSagas } from './stored/recovery';
 import { ONCE, type StoredRun, StoredWorkflows } from './stored/workflows';
-import { Updates } from './updates';
+import { type Answer, Updates } from './updates';
 import { visiblePage } from './visibility';
 
 const FORMER_HOLDERS = 5;
@@ -60,11 +60,12 @@ export class MachineStore {
     if (record.owner && (await this.names.start([name], [record], ONCE))) return record;
     // The loop repeats only if the name's workflow starts or ends during the request.
     for (;;) {
-      if (!(await this.names.read(name))) {
+      const open = await this.names.open(await this.names.idOf(name));
+      if (!open) {
         if (await this.start([record])) return record;
         continue;
       }
-      const answer = await this.updates.send(await this.names.idOf(name), createRequest, record);
+      const answer = await this.updates.sendOnce(open.run, createRequest, record);
       if (!answer) continue;
       if ('rejected' in answer) throw new TenureError(409, answer.message);
       return answer.result;
@@ -156,6 +157,13 @@ export class MachineStore {
     return record ?? (request.uid ? this.readDeleted(name, request.uid) : undefined);
   }
 
+  /** Like {@link delete}, for an activity that deletes many. It saves the read that only a user's request needs. */
+  async deleteOneOfMany(name: string, request: DeleteRequest): Promise<MachineRecord | undefined> {
+    const answer = await this.updates.send(await this.names.idOf(name), deleteRequest, request);
+    if (!answer) return this.delete(name, request);
+    return (await this.recordIn(answer)) ?? (request.uid ? this.readDeleted(name, request.uid) : undefined);
+  }
+
   /** Returns nothing if there is no such machine, or it has no such hook. */
   releaseHook(name: string, request: MachineRequest & { hook: string }): Promise<MachineRecord | undefined> {
     return this.update(name, releaseRequest, request);
@@ -215,14 +223,20 @@ export class MachineStore {
     request: Request,
   ): Promise<MachineRecord | undefined> {
     for (;;) {
-      const answer = await this.updates.send(await this.names.idOf(name), update, request);
-      if (answer && 'rejected' in answer && answer.rejected === 'Conflict') {
-        throw new TenureError(409, answer.message);
-      }
-      if (answer && 'result' in answer) await this.audit.changed('machine', answer.result);
-      if (answer) return 'result' in answer ? answer.result : undefined;
-      if (!(await this.names.read(name))) return undefined;
+      const open = await this.names.open(await this.names.idOf(name));
+      if (!open) return undefined;
+      const answer = await this.updates.sendOnce(open.run, update, request);
+      if (answer) return this.recordIn(answer);
     }
+  }
+
+  private async recordIn(answer: Answer<MachineRecord>): Promise<MachineRecord | undefined> {
+    if ('rejected' in answer) {
+      if (answer.rejected === 'Conflict') throw new TenureError(409, answer.message);
+      return undefined;
+    }
+    await this.audit.changed('machine', answer.result);
+    return answer.result;
   }
 }
 

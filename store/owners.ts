@@ -60,17 +60,18 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
 
   /** Returns nothing if there is no such resource. */
   async change(name: string, change: OwnerChange): Promise<Owner | undefined> {
-    while (await this.read(name)) {
-      const answer = await this.updates.send(await this.workflows.idOf(name), changeRequest, change);
+    for (;;) {
+      const open = await this.workflows.open(await this.workflows.idOf(name));
+      if (!open) return undefined;
+      const answer = await this.updates.sendOnce(open.run, changeRequest, change);
       if (!answer) continue;
       if ('result' in answer) {
         await this.audit.changed(this.kind, answer.result as Owner);
         return answer.result as Owner;
       }
-      if (answer.rejected === 'NotFound') break;
+      if (answer.rejected === 'NotFound') return undefined;
       throw new TenureError(409, answer.message);
     }
-    return undefined;
   }
 
   read(name: string): Promise<Owner | undefined> {

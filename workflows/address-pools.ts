@@ -16,6 +16,7 @@ import { rejection } from './messages/rejections';
 import { holdUntil, withCancelHandler } from './runtime/cancellation';
 import { upsertMemo } from './runtime/memo';
 import { hasVersion } from './runtime/version';
+import { serveWithdrawals } from './runtime/withdrawals';
 
 /**
  * `address-pools` holds every AddressPool and every lease. It takes one request at a time, and ends with the last pool.
@@ -54,6 +55,7 @@ export async function addressPools(
       }
     },
   });
+  serveWithdrawals();
 
   // A cancellation is ignored, because it would forget addresses that guests still have.
   await withCancelHandler(

@@ -112,7 +112,11 @@ export function cascadeDeleteActivities({ store, clusters, ownership }: Services
           if (await isHeldUp(store, { kind: 'cluster', name })) return {};
           const { uid } = machine.metadata;
           const keep = !machine.deletion && keeps(machine);
-          const sent = store.machines.delete(machine.metadata.name, { ...optionsOf(machine), uid, keep });
+          const sent = store.machines.deleteOneOfMany(machine.metadata.name, {
+            ...optionsOf(machine),
+            uid,
+            keep,
+          });
           if (!(await unlessRefused(sent))) return {};
           requested.add(keyOf(machine));
           return { saga: workflowId.delete(uid) };

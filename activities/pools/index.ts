@@ -147,7 +147,7 @@ export function poolActivities(dependencies: Dependencies): PoolActivities {
               : { answer: { uid, outcome: isPaused ? 'paused' : 'closed' } };
           }
           try {
-            const record = await store.machines.delete(name, { ...deletion, ...request, by });
+            const record = await store.machines.deleteOneOfMany(name, { ...deletion, ...request, by });
             return hasGone(record)
               ? { answer: { uid, outcome: 'deleted' } }
               : { saga: workflowId.delete(uid) };

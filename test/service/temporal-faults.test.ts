@@ -126,7 +126,7 @@ it('an Update is answered although an event arrives during the task that takes i
     async (start) => {
       workflow = await start('continuesAfterAnUpdate');
       await untilTasksDone(workflow, 1);
-      return new Updates(site.temporal, systemClock).send(workflow.workflowId, ask, 'Asked');
+      return new Updates(site.temporal, systemClock).sendOnce(await workflow.describe(), ask, 'Asked');
     },
     { dataConverter: { payloadCodecs: [signalDuringThatTask] } },
   );

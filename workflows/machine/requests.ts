@@ -23,6 +23,7 @@ import {
 } from '../messages/definitions';
 import { rejection } from '../messages/rejections';
 import { refuseIfHistoryIsFull } from '../runtime/history';
+import { serveWithdrawals } from '../runtime/withdrawals';
 import type { Lifecycle } from './lifecycle';
 
 interface Handler<Request> {
@@ -88,6 +89,7 @@ export function serveRequests(lifecycleOf: (uid: string | undefined) => Lifecycl
     changesAnything: ({ maintainer }, request) => maintainer.changesAnything(request),
     apply: ({ maintainer }, request) => maintainer.request(request),
   });
+  serveWithdrawals();
 
   setHandler(cancel, (request) => lifecycleOf(request?.uid)?.cancel(request ?? {}), {
     description: 'Deletes the machine, unless it is protected.',

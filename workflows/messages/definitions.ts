@@ -27,6 +27,10 @@ export const foundingRequest = defineUpdate<Founding, [clusterUid: string, reque
   'founding',
 );
 
+/** Sent under the Update ID of a request that was rejected, so that the history has that ID. It changes nothing. */
+export const withdrawRequest = defineUpdate<string>('withdraw');
+export const WITHDRAWN = 'withdrawn';
+
 /** Sent to `keys/<cluster UID>` when its cluster has been deleted. */
 export const releaseKeys = defineSignal('releaseKeys');
 

@@ -18,6 +18,7 @@ import { refuseIfHistoryIsFull } from './history';
 import { upsertMemo } from './memo';
 import { whyCancelIsRefused } from './protection';
 import { hasVersion } from './version';
+import { serveWithdrawals } from './withdrawals';
 
 type AnyOwner = Parameters<typeof applyChange>[0];
 
@@ -63,6 +64,7 @@ export function serveChanges(
       }
     },
   });
+  serveWithdrawals();
   let checks = 0;
   const removeUnless = (refusal: string | null): void => {
     const reason = cancelRefusal(record, refusal);

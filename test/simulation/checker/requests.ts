@@ -1,5 +1,5 @@
 // What people have really asked for, as it arrived at the API or was pressed in Temporal's UI.
-import { kernel, MINUTE } from '../kernel';
+import { kernel } from '../kernel';
 import { Emitter } from '../kernel/emitter';
 import type { HttpRequest } from '../substitutes/http';
 import type { World } from '../world';
@@ -17,16 +17,14 @@ export interface Request {
   answeredAt?: number;
   /** One that is `open` has had no answer, or an error that leaves it open whether it was carried out. */
   state: 'open' | 'accepted' | 'refused';
-  /** Its answer may be that to a repeated call to Temporal, whose first copy is still on its way. */
-  mayLandAgain?: boolean;
+  /** It is a create, and a call to start its workflow may still be on its way, which nothing can withdraw. */
+  mayStartLate?: boolean;
 }
 
 /** Whether the request may be carried out from now on. */
-export const mayLand = ({ state, mayLandAgain, answeredAt }: Request) =>
-  state === 'open' || (Boolean(mayLandAgain) && kernel.played - answeredAt! < LANDS_WITHIN_MS);
+export const mayLand = ({ state }: Request) => state === 'open';
 
 const NONE: Request[] = [];
-const LANDS_WITHIN_MS = MINUTE;
 
 export const has = ({ query }: Request, option: string) => query[option] === 'true' || query[option] === '1';
 
@@ -66,7 +64,8 @@ export class Requests extends Emitter<{ asked: [Request]; accepted: [Request, an
       const request = underWay.get(http);
       if (!request || status >= 500) return;
       request.answeredAt = kernel.played;
-      request.mayLandAgain = world.tenure.temporal.link.heldBackAt >= request.askedAt;
+      request.mayStartLate =
+        request.what === 'POST machines' && world.tenure.temporal.link.heldBackAt >= request.askedAt;
       request.state = status < 300 ? 'accepted' : 'refused';
       if (status < 300) this.emit('accepted', request, String(body));
     });
@@ -85,8 +84,8 @@ export class Requests extends Emitter<{ asked: [Request]; accepted: [Request, an
   /** Returns the requests that Tenure may carry out or have carried out, oldest first. */
   find(what: string, name: string | undefined, uid?: string) {
     return (this.all.get(`${what} ${name}`) ?? NONE).filter(
-      ({ state, mayLandAgain, query }) =>
-        (state !== 'refused' || mayLandAgain) && (!uid || !query.uid || query.uid === uid),
+      ({ state, mayStartLate, query }) =>
+        (state !== 'refused' || mayStartLate) && (!uid || !query.uid || query.uid === uid),
     );
   }
 

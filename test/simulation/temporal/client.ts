@@ -3,6 +3,7 @@ import type { WorkflowStartOptions } from '@temporalio/client';
 import { ServiceError, WorkflowFailedError, WorkflowUpdateFailedError } from '@temporalio/client/lib/errors';
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/common';
 import { msOptionalToNumber, msToTs } from '@temporalio/common/lib/time';
+import { repeatListener } from '../../../store/repeated-calls';
 import { kernel } from '../kernel';
 import { AsyncLocalStorage } from '../kernel/context';
 import { isNetworkError } from '../kernel/link';
@@ -34,7 +35,7 @@ export class Connection {
 
   /** A call that is sent again has the same request ID, so `serve` must make that outside itself. */
   async call<Result>(serve: (temporal: Temporal) => Result | Promise<Result>): Promise<Result> {
-    const signal = signals.getStore();
+    const [signal, onRepeat] = [signals.getStore(), repeatListener()];
     for (let [attempt, factor] = [1, 1]; ; attempt++, factor *= RETRY.factor) {
       const { temporal } = this;
       const unlessStopped = () => {
@@ -53,6 +54,7 @@ export class Connection {
         }
         const firstMs = error.code === Status.RESOURCE_EXHAUSTED ? RETRY.throttledMs : RETRY.firstMs;
         await sleep(Math.min(RETRY.longestMs, firstMs * factor) * (0.8 + 0.4 * kernel.random.fraction()));
+        onRepeat?.();
       }
     }
   }
@@ -234,8 +236,11 @@ class Handle {
     });
   }
 
-  async executeUpdate(update: string | { name: string }, { args = [] }: { args?: unknown[] } = {}) {
-    const [input, id] = [args.map(encode), kernel.random.uuid()];
+  async executeUpdate(
+    update: string | { name: string },
+    options: { args?: unknown[]; updateId?: string } = {},
+  ) {
+    const [input, id] = [(options.args ?? []).map(encode), options.updateId ?? kernel.random.uuid()];
     const { result, failure } = await this.call('update', (temporal, run) => {
       frontend.assertSize(input);
       return temporal.workflowTasks.update(run, id, nameOf(update), input);
