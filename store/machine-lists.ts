@@ -170,17 +170,26 @@ export class MachineLists {
   }
 
   /** A saga's progress is in its own memo, and not in the cache. All who wait for a page share one read of those. */
-  private async readWantedSagas(): Promise<ListedRun[]> {
-    const ids = [...this.wantedSagas].map((id) => `'${id}'`);
+  private readWantedSagas(): Promise<ListedRun[]> {
+    const ids = [...this.wantedSagas];
     this.wantedSagas.clear();
-    const runs: ListedRun[] = [];
-    while (ids.length > 0) {
-      // One less than a page, because a full page takes a second query to find that it was the last.
-      const query = `WorkflowId IN (${ids.splice(0, PAGE_SIZE - 1).join(', ')}) AND ExecutionStatus = 'Running'`;
-      runs.push(...(await allVisible(this.client, query)));
-    }
-    return newestRuns(runs);
+    return listSagas(this.client, ids);
   }
+}
+
+/**
+ * Returns the runs that have the progress of these sagas. A create or a delete counts also when it has completed, because
+ * its machine's record has that progress only a moment later. A maintenance that has completed may be an earlier one.
+ */
+export async function listSagas(client: Client, workflowIds: string[]): Promise<ListedRun[]> {
+  const ids = workflowIds.map((id) => `'${id}'`);
+  const runs: ListedRun[] = [];
+  while (ids.length > 0) {
+    // One less than a page, because a full page takes a second query to find that it was the last.
+    const query = `WorkflowId IN (${ids.splice(0, PAGE_SIZE - 1).join(', ')}) AND ExecutionStatus IN ('Running', 'Completed')`;
+    runs.push(...(await allVisible(client, query)));
+  }
+  return newestRuns(runs.filter(({ closedAt, type }) => !closedAt || type !== sagas.maintenance.type));
 }
 
 /** Returns a function that adds to a copy of a record what these runs say of its sagas. */

@@ -1,11 +1,12 @@
 // A worker node's steps share activities, and their starts are not written. Neither may lose or hide anything.
 import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Machine } from '../../client';
 import { Fleet } from '../../store/fleet';
 import type { Connection } from '../simulation/temporal/client';
 import { startFaultyWorker, type Tamper } from '../support/faulty-worker';
 import { TestPool } from '../support/pools';
-import { gate, until } from '../support/waiting';
+import { eventually, gate, until } from '../support/waiting';
 import { asNode, type KubernetesWorld, putCluster, withKubernetes } from '../support/with-kubernetes';
 
 let world: KubernetesWorld;
@@ -135,6 +136,30 @@ test('a call that was left behind stops looking for a machine that was deleted b
 
   expect(before).toBeGreaterThan(0);
   expect(after).toBe(before);
+});
+
+test('lists and the event stream keep the progress of a create that has ended, until its machine is listed as Running', async () => {
+  const { site } = world;
+  const { machine, join } = await waitingForNode('ended');
+  const { visibility } = (site.temporal.connection as unknown as Connection).temporal;
+  const put = visibility.put.bind(visibility);
+  const lagging = jest.spyOn(visibility, 'put').mockImplementation((run) => {
+    if (run.start.workflowId !== 'machine/ended') put(run);
+  });
+  join();
+  const { instanceId, steps } = (await site.reaches(machine, 'Running')).status;
+  const expected = { phase: 'Provisioning', instanceId, steps };
+  const isIt = ({ metadata }: Machine) => metadata.name === 'ended';
+  try {
+    await eventually(async () => expect((await site.tenure.machines.list()).find(isIt)!.status).toMatchObject(expected));
+    for await (const event of site.tenure.watch('machine')) {
+      if (!('item' in event) || !isIt(event.item as Machine)) continue;
+      expect(event.item).toMatchObject({ status: expected });
+      break;
+    }
+  } finally {
+    lagging.mockRestore();
+  }
 });
 
 /** Holds the first attempt to issue a token for which `isLate` holds, until a wait has ended with the Node. */
