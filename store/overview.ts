@@ -22,7 +22,11 @@ export async function readOverview(client: Client, machines: Promise<MachineReco
   const [records, runs] = await Promise.all([machines, allVisible(client, OTHERS).then(newestRuns)]);
   const open = new Set(runs.map(({ workflowId }) => workflowId));
   const missing = records
-    .flatMap((record) => record.sagas.filter((saga) => saga !== 'maintenance').map((saga) => sagas[saga].id(record.metadata.uid)))
+    .flatMap((record) =>
+      record.sagas
+        .filter((saga) => saga !== 'maintenance')
+        .map((saga) => sagas[saga].id(record.metadata.uid)),
+    )
     .filter((id) => !open.has(id));
   const sagaRuns = [...runs, ...(await listSagas(client, missing))];
   const all = <State>(definition: Stored<State>): State[] =>

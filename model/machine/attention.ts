@@ -83,6 +83,7 @@ export function advice({ metadata, spec, status }: Machine): string | undefined 
   if (failure?.reason === 'TeardownFailed') {
     return 'Delete it again to resume, or abandon what cannot be reached.';
   }
+  if (phase === 'Failed' && metadata.deletionTimestamp) return 'Delete it again to resume its teardown.';
   if (status.maintenance) return 'It is not healed until you uncordon it. A delete ends its maintenance too.';
   if (failure && spec.protected) return 'It is protected, so it stays until you remove spec.protected.';
   if (failure && spec.adopt && !status.instanceState) {

@@ -151,7 +151,9 @@ test('lists and the event stream keep the progress of a create that has ended, u
   const expected = { phase: 'Provisioning', instanceId, steps };
   const isIt = ({ metadata }: Machine) => metadata.name === 'ended';
   try {
-    await eventually(async () => expect((await site.tenure.machines.list()).find(isIt)!.status).toMatchObject(expected));
+    await eventually(async () =>
+      expect((await site.tenure.machines.list()).find(isIt)!.status).toMatchObject(expected),
+    );
     for await (const event of site.tenure.watch('machine')) {
       if (!('item' in event) || !isIt(event.item as Machine)) continue;
       expect(event.item).toMatchObject({ status: expected });

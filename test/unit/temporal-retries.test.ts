@@ -16,7 +16,13 @@ beforeEach(async () => {
   const address = `127.0.0.1:${await freePort()}`;
   const handler: handleUnaryCall<Buffer, Buffer> = (_, answer) => (copies++, serve(answer));
   [server, copies] = [new Server(), 0];
-  server.register('/temporal.api.workflowservice.v1.WorkflowService/GetSystemInfo', handler, asIs, asIs, 'unary');
+  server.register(
+    '/temporal.api.workflowservice.v1.WorkflowService/GetSystemInfo',
+    handler,
+    asIs,
+    asIs,
+    'unary',
+  );
   await new Promise((resolve) => server.bindAsync(address, ServerCredentials.createInsecure(), resolve));
   connection = Connection.lazy({ address, interceptors: retryInterceptors() });
 });
