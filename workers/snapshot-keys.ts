@@ -29,12 +29,16 @@ export async function openSnapshotFile(config: Config, file: string): Promise<By
   return (await openSnapshot(folder, name, allOf(keys))).plain;
 }
 
-/** Returns a sentence if any snapshot is sealed with a key that is not at hand, as one of a lost installation is. */
+/** Returns a sentence if any snapshot cannot be read, or is sealed with a key that is not at hand, as one of a lost installation is. */
 export async function describeForeignSnapshots(config: Config, keys: Keys): Promise<string | undefined> {
   const folder = new FolderStore(config.snapshotsDir);
-  const files = (await snapshotsIn(folder))
+  const snapshots = await snapshotsIn(folder);
+  const files = snapshots
     .filter((snapshot) => lacks(keys, snapshot.keyId))
     .map(({ path }) => folder.locate(path));
-  if (files.length === 0) return undefined;
+  if (files.length === 0) {
+    const { path, unreadable } = snapshots.find((snapshot) => snapshot.unreadable) ?? {};
+    return path && `Tenure cannot read the snapshot ${folder.locate(path)}: ${unreadable}`;
+  }
   return `This installation lacks the key of ${count(files.length, 'snapshot')}: ${someOf(files)}. Add that key to encryption.keys, or remove the files.`;
 }

@@ -1,18 +1,24 @@
 // The names of snapshots in a store: CLUSTER_UID/ID_VERSION.db.age. Earlier releases wrote them unsealed, as .db, and a
 // Temporal worker seals those when it starts.
+import pLimit from 'p-limit';
 import { snapshotReason, type StoredSnapshot } from '../../model/cluster/snapshots/schema';
-import { codeOf } from '../../model/problem';
+import { codeOf, sentenceOf } from '../../model/problem';
 import { describeSealed, LONGEST_HEADER } from '../sealed-stream';
 import type { SnapshotStore, StoredFile } from './store';
 
 export const SEALED = '.age';
 const PATH = /^([^/]+)_([^/_]+)\/(\d{8}T\d{6}\.\d+Z)_(v[^/]*)\.db(?:\.age)?$/;
 
+/** Each read of a header takes a connection, and a bucket that allows no deletes can have thousands of files. */
+const READS_AT_ONCE = 16;
+
 export interface SnapshotFile extends StoredSnapshot {
   /** The UID of the cluster in whose folder it is. */
   clusterUid: string;
   /** The key that it is sealed with. */
   keyId?: string;
+  /** Why the store does not give its header, if it does not. Its size is then that of its file, and its reason unknown. */
+  unreadable?: string;
 }
 
 /** Without a UID, it stands for every cluster that has had this name. */
@@ -33,25 +39,28 @@ export const pathOf = (cluster: Required<Owner>, id: string, version: string): s
 export async function snapshotsIn(store: SnapshotStore, cluster?: Owner): Promise<SnapshotFile[]> {
   const all = await store.list(cluster ? folderOf(cluster) : '');
   const paths = new Set(all.map(({ path }) => path));
-  const files = all.filter(({ path }) => PATH.test(path) && !paths.has(path + SEALED));
-  const described = await Promise.all(files.map((file) => describe(store, file).catch(noneIfRemoved)));
+  // A folder whose name only begins like the cluster's, such as a copy that somebody has put aside, is not its folder.
+  const start = cluster?.uid ? `${folderOf(cluster)}/` : '';
+  const files = all.filter(
+    ({ path }) => path.startsWith(start) && PATH.test(path) && !paths.has(path + SEALED),
+  );
+  const limit = pLimit(READS_AT_ONCE);
+  const described = await Promise.all(files.map((file) => limit(() => describe(store, file))));
   return described.flat().sort((one, other) => (one.id < other.id ? -1 : 1));
 }
 
-function noneIfRemoved(error: unknown): never[] {
-  if (codeOf(error) === 'ENOENT') return [];
-  throw error;
-}
-
-async function describe(store: SnapshotStore, { path, bytes }: StoredFile): Promise<SnapshotFile> {
+/** Returns none for a file that has just been removed. One that is archived or on a bad sector must not hide the others. */
+async function describe(store: SnapshotStore, { path, bytes }: StoredFile): Promise<SnapshotFile[]> {
   const [, , clusterUid = '', id = '', version = ''] = PATH.exec(path)!;
   const time = id.replace(/^(....)(..)(..)T(..)(..)/, '$1-$2-$3T$4:$5:');
-  const { size, keyId, label } =
-    path.endsWith(SEALED) && bytes > 0
-      ? await describeSealed(store.read(path, LONGEST_HEADER), bytes)
-      : { size: bytes, keyId: undefined, label: undefined };
-  const reason = snapshotReason.safeParse(label).data;
-  return { id, time, version, size, reason, store: store.name, path, clusterUid, keyId };
+  const named = { id, time, version, size: bytes, reason: undefined, store: store.name, path, clusterUid };
+  if (!path.endsWith(SEALED) || bytes === 0) return [named];
+  try {
+    const { size, keyId, label } = await describeSealed(store.read(path, LONGEST_HEADER), bytes);
+    return [{ ...named, size, reason: snapshotReason.safeParse(label).data, keyId }];
+  } catch (error) {
+    return codeOf(error) === 'ENOENT' ? [] : [{ ...named, unreadable: sentenceOf(error) }];
+  }
 }
 
 /**

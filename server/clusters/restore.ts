@@ -79,6 +79,7 @@ export function restoreRoutes(
       cluster && (await backend.useAtOnce((store) => store.keys.read<ClusterKeys>(cluster.metadata.uid)));
     const reader = new SnapshotReader(snapshotStores, snapshot, keys);
     try {
+      if (snapshot.unreadable) throw new Error(snapshot.unreadable);
       const note = await reader.note();
       if (!note && !cluster) {
         throw new Error("An earlier release has written it, without its cluster's keys.");

@@ -7,7 +7,7 @@ import { isConfined } from '../../model/access/scope';
 import type { ClusterSpec } from '../../model/cluster/schema';
 import { snapshotList } from '../../model/cluster/snapshots/schema';
 import { messageOf, TenureError } from '../../model/problem';
-import { found } from '../http/problems';
+import { found, refuseIf } from '../http/problems';
 import { type Request, route } from '../http/route';
 import { byName, query } from '../http/routing';
 import type { Services } from '../kinds/routes';
@@ -70,11 +70,13 @@ export function snapshotRoutes({ api, backend, snapshotStores }: Services): void
         store,
         path,
         size,
+        unreadable,
         clusterUid: uid,
       } = found(
         (await snapshotsOf(name, request, id)).find((each) => each.id === id),
         `snapshot ${id} of the cluster ${name}`,
       );
+      refuseIf(unreadable && `Cannot open the snapshot ${id}: ${unreadable}`);
       const { keys } = await backend.useAtOnce((store) => store.keys.sealing('open'));
       const event = { kind: 'cluster', name, uid, action: 'download', by: request.grant.name } as const;
       await backend.use(({ audit }) => audit.record({ ...event, reason: `The snapshot is ${id}.` }));

@@ -4,7 +4,7 @@ import { inClusterLab } from '../simulation/scenarios/cluster-lab';
 import { ADMIN_TOKEN } from '../simulation/service';
 import { filesInMemory, MEMORY } from '../simulation/substitutes/files';
 import { request } from '../simulation/substitutes/http';
-import { DISK_FULL } from '../simulation/substitutes/snapshot-folder';
+import { BAD_SECTOR, DISK_FULL } from '../simulation/substitutes/snapshot-folder';
 import { OTHER_STORE } from '../simulation/world';
 import { until } from '../support/waiting';
 
@@ -79,6 +79,20 @@ test('a store that fails shows in the status and the metrics, and costs no good 
     0,
   ]);
   expect(await listed()).toMatchObject([{ reason: 'schedule' }]);
+});
+
+test('a file that cannot be read stands in the way of no other snapshot, and of no restore but its own', async () => {
+  const lab = current();
+  const { clusters } = lab.tenure;
+  await lab.found();
+  filesInMemory.set((await clusters.snapshot('prod')).file, BAD_SECTOR);
+  await expect(clusters.restore('prod')).rejects.toThrow(/cannot be restored. EIO/);
+
+  await clusters.snapshot('prod');
+  const [bad, good] = await listed();
+  const { restorePreview } = (await clusters.restore('prod', { dryRun: true })).status;
+  expect(restorePreview!.snapshot).toEqual(good);
+  await expect(clusters.downloadSnapshot('prod', bad!.id).next()).rejects.toThrow('EIO');
 });
 
 test('a store that fails holds an upgrade up, and sends the snapshot before a delete to snapshotsDir', async () => {

@@ -9,6 +9,9 @@ export { isDraft } from '../../../io/snapshots/folder';
 /** While this file is in a store's folder, nothing can be written there. */
 export const DISK_FULL = 'disk-full';
 
+/** A file with this content cannot be read. */
+export const BAD_SECTOR = 'bad-sector';
+
 export async function textOf(bytes: Bytes) {
   let text = '';
   for await (const chunk of bytes) text += Buffer.from(chunk).toString();
@@ -40,6 +43,7 @@ export class FolderStore implements SnapshotStore {
     if (text === undefined) {
       throw Object.assign(new Error(`ENOENT: no such file, ${path}`), { code: 'ENOENT' });
     }
+    if (text === BAD_SECTOR) throw new Error('EIO: i/o error, read');
     yield* bytesOf(text);
   }
 
