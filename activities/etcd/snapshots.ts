@@ -1,4 +1,5 @@
 // Takes a managed cluster's etcd snapshots, and keeps them sealed in its store.
+import type { Clock } from '../../io/clock';
 import type { Secrets } from '../../io/secrets';
 import { idAt, pathOf, prune, snapshotsIn } from '../../io/snapshots/catalog';
 import { writeSnapshot } from '../../io/snapshots/sealed';
@@ -47,7 +48,7 @@ export async function takeSnapshot(
   const all = await snapshotsIn(target, metadata);
   // A restore that has been asked for meanwhile may need the oldest.
   const current = await dependencies.store.clusters.read(metadata.name);
-  const kept = current && isRestoring(current) ? Infinity : (spec.keepSnapshots ?? DEFAULT_KEPT);
+  const kept = !current || isRestoring(current) ? Infinity : (spec.keepSnapshots ?? DEFAULT_KEPT);
   const left = await prune(target, all, id, kept).catch((error: unknown) => {
     // A bucket may allow no deletes, and leave the pruning to its own rules.
     dependencies.log(`Cannot remove old snapshots of cluster ${metadata.name}`, { cause: messageOf(error) });
@@ -111,7 +112,7 @@ async function save(
     };
     const options = { key: (await store.keys.sealing()).keys[0]!, note, signal: attemptSignal() };
     try {
-      await writeSnapshot(target, path, snapshotFrom(host, access), options);
+      await writeSnapshot(target, path, snapshotFrom(host, access, store.clock), options);
       const { name } = cluster.metadata;
       log(`Saved an etcd snapshot of cluster ${name}`, { cluster: name, file: target.locate(path), reason });
       return id;
@@ -125,9 +126,9 @@ async function save(
 const noSnapshot = (cause: string): NoSnapshot =>
   new NoSnapshot(`no etcd member has given a snapshot (${cause})`);
 
-async function* snapshotFrom(host: string, access: EtcdAccess): AsyncGenerator<Uint8Array> {
+async function* snapshotFrom(host: string, access: EtcdAccess, clock: Clock): AsyncGenerator<Uint8Array> {
   try {
-    yield* readSnapshot(host, access);
+    yield* readSnapshot(host, access, clock);
   } catch (error) {
     throw noSnapshot(`${host}: ${messageOf(error)}`);
   }

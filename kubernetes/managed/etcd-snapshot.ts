@@ -2,6 +2,8 @@
 import { createHash } from 'node:crypto';
 import { Client, type ClientReadableStream, credentials } from '@grpc/grpc-js';
 import { parse } from 'protobufjs';
+import type { Clock } from '../../io/clock';
+import { withTimeout } from '../../io/timeout';
 import { hostAndPort } from './keys';
 
 export interface EtcdAccess {
@@ -20,6 +22,8 @@ const MESSAGES = `syntax = "proto3";
 
 const CLIENT_PORT = 2379;
 const SNAPSHOT_TIMEOUT_MS = 1_800_000;
+/** A host that loses its power closes no connection, and an upgrade, a restore or a delete may be waiting. */
+const STALLED_AFTER_MS = 60_000;
 const DIGEST_BYTES = 32;
 
 const raw = (bytes: Buffer): Buffer => bytes;
@@ -80,7 +84,11 @@ export async function readValue(
 }
 
 /** Yields the same bytes that `etcdctl snapshot save` writes. It throws at the end if they are not complete. */
-export async function* readSnapshot(host: string, access: EtcdAccess): AsyncGenerator<Uint8Array> {
+export async function* readSnapshot(
+  host: string,
+  access: EtcdAccess,
+  clock: Clock,
+): AsyncGenerator<Uint8Array> {
   const [{ root }, client] = [parse(MESSAGES), connect(host, access)];
   let stream: ClientReadableStream<Uint8Array> | undefined;
   try {
@@ -99,7 +107,9 @@ export async function* readSnapshot(host: string, access: EtcdAccess): AsyncGene
     // The stream ends with the SHA-256 digest of everything before it.
     const hash = createHash('sha256');
     let tail = Buffer.alloc(0);
-    for await (const blob of stream as AsyncIterable<Uint8Array>) {
+    for (const blobs = (stream as AsyncIterable<Uint8Array, undefined>)[Symbol.asyncIterator](); ;) {
+      const { done, value: blob } = await withTimeout(blobs.next(), STALLED_AFTER_MS, clock);
+      if (done) break;
       const pending = Buffer.concat([tail, blob]);
       hash.update(pending.subarray(0, -DIGEST_BYTES));
       tail = pending.subarray(-DIGEST_BYTES);

@@ -7,18 +7,20 @@ const [MINUTE_MS, HOUR_MS, DAY_MS] = [60_000, 3_600_000, 86_400_000];
 
 /**
  * The first of the schedule's times after the last good snapshot. So a time that passes while Tenure or the cluster is
- * down stays due, and several such times make one snapshot.
+ * down stays due, and several such times make one snapshot. A snapshot that a wrong clock has dated in the future does
+ * not count, or none would be taken until then, and none be missed.
  */
-function dueAt({ spec, status, founding }: ClusterRecord): number {
+function dueAt({ spec, status, founding }: ClusterRecord, now: number): number {
   const { schedule, timeZone } = spec.snapshots ?? {};
-  const last = status.snapshots?.at(-1)?.time ?? founding?.foundedAt;
+  const last =
+    status.snapshots?.findLast(({ time }) => Date.parse(time) <= now + HOUR_MS)?.time ?? founding?.foundedAt;
   if (schedule === 'never' || !last) return Infinity;
   return schedule ? nextTime({ schedule, timeZone }, Date.parse(last)) : Date.parse(last) + DAY_MS;
 }
 
 /** After a failure, the pauses double from a minute to an hour. */
 export function isSnapshotDue(cluster: ClusterRecord, now: number): boolean {
-  const [due, failedAt = -Infinity] = [dueAt(cluster), cluster.managed?.snapshotFailedAt];
+  const [due, failedAt = -Infinity] = [dueAt(cluster, now), cluster.managed?.snapshotFailedAt];
   return now >= due && now >= failedAt + Math.min(HOUR_MS, Math.max(MINUTE_MS, failedAt - due));
 }
 
@@ -26,7 +28,7 @@ export function scheduleStatusOf(
   cluster: ClusterRecord,
   now: number,
 ): Pick<ClusterStatus, 'nextSnapshotAt' | 'snapshotMissedAt'> {
-  const due = dueAt(cluster);
+  const due = dueAt(cluster, now);
   const time = due < Infinity ? new Date(due).toISOString() : undefined;
   return { nextSnapshotAt: time, snapshotMissedAt: now >= due + HOUR_MS ? time : undefined };
 }
