@@ -17,8 +17,11 @@ export interface EtcdMembership {
   blockJoins?(machineUid: string): Promise<void>;
   /** Ends this machine's block, if the last list has shown one. */
   unblockJoins?(machineUid: string): Promise<void>;
-  /** After a restore: gives the first member, at one of these hosts, the address at which others will reach it. */
-  setPeerAddress?(hosts: string[]): Promise<void>;
+  /**
+   * After a restore to this revision: gives the first member, at one of these hosts, the address at which others will
+   * reach it. It fails the machine if its etcd has not started from the restored files.
+   */
+  setPeerAddress?(hosts: string[], revision: number): Promise<void>;
   /** Asks for the removal of a machine's member. It is over when the member is no longer listed. */
   remove(member: EtcdMember, machineUid: string): Promise<void>;
 }

@@ -80,7 +80,9 @@ export function firstMachineActivities(dependencies: Services): FirstMachineActi
         async () => {
           await clock.sleep(polls++ && POLL_MS);
           await boot.check();
-          if (!isRepaired) await etcds.of(ref).membership.setPeerAddress?.(ref.addresses!);
+          if (!isRepaired) {
+            await etcds.of(ref).membership.setPeerAddress?.(ref.addresses!, ref.restores!.revision);
+          }
           let waitingFor = isRepaired ? undefined : await repairCluster(ref, dependencies);
           isRepaired = waitingFor === undefined;
           waitingFor ??= await claimOwnNode(ref, dependencies);

@@ -3,6 +3,7 @@ import { Agent, request } from 'undici';
 import type { Secrets } from '../../io/secrets';
 import type { EtcdMember } from '../../model/cluster/quorum';
 import type { ClusterSpec } from '../../model/cluster/schema';
+import { PermanentError } from '../../model/errors';
 import { LIMITS } from '../../model/limits';
 import { messageOf } from '../../model/problem';
 import type { ClusterClient } from '../cluster-client';
@@ -10,7 +11,7 @@ import { type EtcdMembership, hostsOf, type ListedMember } from '../etcd-members
 import { machineUidOf } from '../identity';
 import { hostAndPort } from '../managed/keys';
 import type { Node } from '../objects';
-import { PLACEHOLDER_PEER } from '../restore/first-member';
+import { firstMemberAt, PLACEHOLDER_PEER } from '../restore/first-member';
 
 /** A member that has answered a read that needs quorum. */
 interface Healthy {
@@ -74,15 +75,22 @@ export class MembershipByApi implements EtcdMembership {
     await this.call(successor.endpoint, 'cluster/member/remove', { ID: id }, CHANGE_MS);
   }
 
-  async setPeerAddress(hosts: string[]): Promise<void> {
+  async setPeerAddress(hosts: string[], revision: number): Promise<void> {
     const probes = hosts.map((host) => this.probe(`https://${hostAndPort({ host, port: 2379 })}`));
     const { endpoint, members } = await Promise.any(probes).catch(() => probes[0]!);
-    for (const { ID, peerURLs, clientURLs = [] } of members) {
-      if (!peerURLs?.includes(PLACEHOLDER_PEER)) continue;
-      // kubeadm has etcd advertise one address to its clients and its peers.
-      const peer = `https://${new URL(clientURLs[0]!).hostname}:2380`;
-      await this.call(endpoint, 'cluster/member/update', { ID, peerURLs: [peer] }, CHANGE_MS);
+    const ID = String(firstMemberAt(revision).id);
+    const first = members.find((member) => member.ID === ID);
+    // An etcd that does not find the files founds a cluster, which is empty, or gives later members none of its data.
+    if (!first) {
+      throw new PermanentError(
+        'JoinFailed',
+        `etcd at ${endpoint} has not started from the snapshot. Its pod must find its data and its log at the paths that they have on the host. Check the patches and the flags of etcd.`,
+      );
     }
+    if (!first.peerURLs?.includes(PLACEHOLDER_PEER)) return;
+    // kubeadm has etcd advertise one address to its clients and its peers.
+    const peer = `https://${new URL(first.clientURLs![0]!).hostname}:2380`;
+    await this.call(endpoint, 'cluster/member/update', { ID, peerURLs: [peer] }, CHANGE_MS);
   }
 
   private async probeAll(nodes: Iterable<Node>): Promise<{ members: ListedMember[]; healthy: Healthy[] }> {

@@ -2,7 +2,7 @@ import type { ClusterSpec } from '../../model/cluster/schema';
 import type { KubeApi } from '../api';
 import { type Join, type JoinRequest, overlaid, toYaml } from '../join/request';
 import { virtualIpFiles } from '../managed/endpoint';
-import { placeDatabase } from '../restore/script';
+import { type EtcdFolders, placeDatabase } from '../restore/script';
 import { apiVersionFor, clusterConfiguration, nodeRegistration } from './config';
 import { CONFIG_FILE, kubeadmScript } from './script';
 import { componentsOf } from './upgrade';
@@ -18,13 +18,19 @@ interface JoinConfig {
   controlPlane?: { localAPIEndpoint?: object };
 }
 
+/** The flags are a list from kubeadm's v1beta4 on, and were a mapping before. */
+interface LocalEtcd {
+  dataDir?: string;
+  extraArgs?: { name: string; value: string }[] | Record<string, string>;
+}
+
 /** Any control-plane machine of a pool may become the founder, so its `joinConfig` is translated for `kubeadm init`. */
 export async function kubeadmInit(request: JoinRequest): Promise<Join> {
   const { cluster, version, restores } = request;
   // A cluster that Tenure has taken over keeps its own settings, which may have changed since.
   const config = restores?.settings?.cluster;
   const takeover = cluster.takeover && config ? { ...cluster.takeover, config } : cluster.takeover;
-  const configuration: { etcd?: { local?: { dataDir?: string } } } = clusterConfiguration(
+  const configuration: { etcd?: { local?: LocalEtcd } } = clusterConfiguration(
     { ...cluster, takeover },
     version,
   );
@@ -63,10 +69,17 @@ export async function kubeadmInit(request: JoinRequest): Promise<Join> {
       ...virtualIpFiles(request, paths),
     ],
     script: [
-      ...(restores ? placeDatabase(dataDir, restores.revision) : []),
+      ...(restores ? placeDatabase(foldersOf(dataDir, configuration.etcd?.local), restores.revision) : []),
       kubeadmScript('init', request),
     ].join('\n'),
   };
+}
+
+function foldersOf(dataDir: string, etcd: LocalEtcd | undefined): EtcdFolders {
+  const extraArgs = etcd?.extraArgs ?? [];
+  const flag = (name: string): string | undefined =>
+    Array.isArray(extraArgs) ? extraArgs.findLast((each) => each.name === name)?.value : extraArgs[name];
+  return { dataDir: flag('data-dir') ?? dataDir, walDir: flag('wal-dir') };
 }
 
 /** kubeadm refuses a folder that has etcd's data, and also a list in which other checks stand beside `all`. */

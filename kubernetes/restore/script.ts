@@ -34,14 +34,26 @@ export function receiveSnapshot(): string[] {
   ];
 }
 
+/** Where etcd keeps its data, and its write-ahead log if that has a folder of its own. */
+export interface EtcdFolders {
+  dataDir: string;
+  walDir?: string;
+}
+
 /** For kubeadm, whose etcd then finds the data folder of a member that has run before. */
-export function placeDatabase(dataDir: string, revision: number): string[] {
+export function placeDatabase({ dataDir, walDir }: EtcdFolders, revision: number): string[] {
   const member = quote(`${dataDir}/member`);
+  const wal = walDir ? quote(walDir) : `${member}/wal`;
+  const placeOf = (path: string): string =>
+    path.startsWith('wal/') ? wal + path.slice('wal'.length) : `${member}/${path}`;
   return [
-    `[ -z "$(ls -A ${member} 2>/dev/null)" ] || { echo 'error: the host has the data of another etcd in' ${member}; exit 1; }`,
-    `(umask 077; mkdir -p ${member}/snap ${member}/wal)`,
+    ...(walDir ? [member, wal] : [member]).map(
+      (folder) =>
+        `[ -z "$(ls -A ${folder} 2>/dev/null)" ] || { echo 'error: the host has the data of another etcd in' ${folder}; exit 1; }`,
+    ),
+    `(umask 077; mkdir -p ${member}/snap ${wal})`,
     ...Object.entries(memberFiles(firstMemberAt(revision))).map(
-      ([path, bytes]) => `(umask 077; echo ${bytes.toString('base64')} | base64 -d >${member}/${path})`,
+      ([path, bytes]) => `(umask 077; echo ${bytes.toString('base64')} | base64 -d >${placeOf(path)})`,
     ),
     `truncate -s -32 ${SNAPSHOT}`,
     `mv ${SNAPSHOT} ${member}/snap/db`,

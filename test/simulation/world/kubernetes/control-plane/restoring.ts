@@ -1,5 +1,6 @@
 // A cluster's snapshots, and what a host does that starts from one.
 import type { KubeObject } from '../../../../../kubernetes/objects';
+import { firstMemberAt } from '../../../../../kubernetes/restore/first-member';
 import { SECOND } from '../../../kernel';
 import type { ControlPlane } from './control-plane';
 import { mirrorStaticPods } from './founding';
@@ -38,7 +39,9 @@ export function startFromSnapshot(first: ServerJoin, content: string) {
   cluster.api.objects.delete('secrets', `kube-system/${cluster.passwordName(server.nodeName)}`);
   server.hasRestored = true;
   plane.addVoter(server);
-  server.member!.lacksPeerAddress = cluster.distribution === 'kubeadm';
+  if (cluster.distribution === 'kubeadm') {
+    Object.assign(server.member!, { id: String(firstMemberAt(revision).id), lacksPeerAddress: true });
+  }
   plane.tell(server.member!, 'starts from a snapshot');
   if (first.flaw === 'memberNeverStarts') return undefined;
   return join.after(stepMs(), () => {
