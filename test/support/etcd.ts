@@ -10,9 +10,21 @@ export class Etcd {
   readonly client: ReturnType<Authority['issue']>;
   readonly processes = new Map<string, { address: string; program: Program }>();
 
-  constructor(private readonly dir: string) {
+  /** With `peers: 'https'`, the members also have kubeadm's TLS among themselves. */
+  constructor(
+    private readonly dir: string,
+    private readonly options: { program?: string; peers?: 'https'; flags?: object } = {},
+  ) {
     this.ca = new Authority(dir, 'etcd-ca');
     this.client = this.ca.issue('/CN=tenure');
+  }
+
+  get access() {
+    return { ca: this.ca.cert, cert: this.client.cert, key: this.client.key };
+  }
+
+  dataDirOf(address: string) {
+    return join(this.dir, `etcd-${address}`);
   }
 
   async ctl(args: string, addresses = this.addresses()) {
@@ -50,7 +62,7 @@ export class Etcd {
 
   /** Adds a learner, starts it and promotes it, as `kubeadm join --control-plane` does. The first member founds the cluster. */
   async join(name: string, address: string, { start = true } = {}) {
-    const peer = `http://${address}:2380`;
+    const peer = `${this.options.peers ?? 'http'}://${address}:2380`;
     const first = this.processes.size === 0;
     if (!first) await eventually(() => this.ctl(`member add ${name} --learner --peer-urls=${peer}`));
     if (!start) return;
@@ -61,12 +73,12 @@ export class Etcd {
           return listed.some((member) => member.peer === peer) && listed;
         });
     const others = this.addresses();
-    const { certFile, keyFile } = this.ca.issue(`/CN=${name}`, address);
+    const { certFile, keyFile } = this.ca.issue('/CN=localhost', address, '127.0.0.1');
     const program = new Program(
-      kubernetesProgram('etcd'),
+      this.options.program ?? kubernetesProgram('etcd'),
       flags({
         name,
-        'data-dir': join(this.dir, `etcd-${address}`),
+        'data-dir': this.dataDirOf(address),
         'listen-client-urls': `https://${address}:2379`,
         'advertise-client-urls': `https://${address}:2379`,
         'listen-peer-urls': peer,
@@ -79,6 +91,13 @@ export class Etcd {
         'key-file': keyFile,
         'trusted-ca-file': this.ca.certFile,
         'client-cert-auth': true,
+        ...(this.options.peers && {
+          'peer-cert-file': certFile,
+          'peer-key-file': keyFile,
+          'peer-trusted-ca-file': this.ca.certFile,
+          'peer-client-cert-auth': true,
+        }),
+        ...this.options.flags,
       }),
     );
     this.processes.set(name, { address, program });
@@ -88,6 +107,16 @@ export class Etcd {
       );
     }
     await eventually(() => this.ctl('endpoint health', [address]));
+  }
+
+  /** Kills every member, and starts them again. */
+  async restart() {
+    await this.stop();
+    for (const member of this.processes.values()) {
+      const [command, ...args] = member.program.child.spawnargs;
+      member.program = new Program(command!, args);
+    }
+    await eventually(() => this.ctl('endpoint health'));
   }
 
   /** Removes a member as an operator would by hand. */

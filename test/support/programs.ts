@@ -54,6 +54,23 @@ function buildTemporalServer() {
   return folder;
 }
 
+/**
+ * Returns the folder with `server` and `etcdutl`. conda-forge has no etcd after 3.4. Its modules name each other by
+ * relative paths, so they build only as the dependencies of another. That takes minutes, so only a test calls this.
+ */
+export function buildEtcd(version: string) {
+  const cwd = join(CACHE, `etcd-${version}`);
+  if (existsSync(join(cwd, 'installed'))) return cwd;
+  mkdirSync(cwd, { recursive: true });
+  writeFileSync(join(cwd, 'go.mod'), 'module etcd\n');
+  const programs = ['server', 'etcdutl'].map((name) => `go.etcd.io/etcd/${name}/v3`);
+  const options = { cwd, env: { ...process.env, CGO_ENABLED: '0' }, stdio: 'pipe' } as const;
+  execFileSync('go', ['get', ...programs.map((program) => `${program}@v${version}`)], options);
+  execFileSync('go', ['build', '-o', '.', ...programs], options);
+  writeFileSync(join(cwd, 'installed'), '');
+  return cwd;
+}
+
 function fromGoModule(program: string, module: string, main: string) {
   if (existsSync(program)) return program;
   if (!which.sync('go', { nothrow: true })) return '';
