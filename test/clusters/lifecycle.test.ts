@@ -3,11 +3,12 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
+import { storedConfigMaps } from '../../kubernetes/kubeadm/stored-settings';
 import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
 import { Dashboard } from '../support/dashboard';
 import type { Tamper } from '../support/faulty-worker';
 import type { Json } from '../support/kubernetes';
-import { Lab, LAB_MISSING, labCluster, labMachine, NEWER, OLDER, VIRTUAL_IP } from '../support/lab';
+import { ETCDCTL, Lab, LAB_MISSING, labCluster, labMachine, NEWER, OLDER, VIRTUAL_IP } from '../support/lab';
 import { describeLong, describeUnlessMissing, exhaustive } from '../support/needs';
 import { poolManifest } from '../support/pools';
 import type { Program } from '../support/program';
@@ -112,6 +113,45 @@ describeLong(
         await tab.shows('Founded', 'Facts');
         await tab.expectReadable();
       });
+
+      test('takes a snapshot, says what a restore from it would lose, and asks for just that', async () => {
+        const { clusters } = lab.site.tenure;
+        const tab = await new Dashboard(await newPage(), lab.site).open('?show=cluster&cluster=prod');
+        await tab.shows('None yet.', 'Snapshots');
+        await tab.press('Snapshot…', 'Take it');
+        await tab.shows(/ MiB · requested$/, 'Snapshots');
+        const [{ id }] = (await clusters.snapshots('prod')) as Json;
+        await tab.press(`Restore snapshot ${id}`);
+        await tab.shows('It destroys 3 control-plane machines without a drain');
+        await tab.expectReadable();
+
+        // The tests that follow need the cluster, so the request goes on as a dry run.
+        const asked: unknown[] = [];
+        await tab.page.route(/\/restore\?.*maxDestroy/, (route) => {
+          const url = new URL(route.request().url());
+          asked.push(Object.fromEntries(url.searchParams), route.request().postDataJSON());
+          url.searchParams.set('dryRun', 'true');
+          return route.continue({ url: url.href });
+        });
+        await tab.press('Restore');
+        await tab.shows('Restoring prod.');
+        const { metadata, status } = await clusters.get('prod');
+        expect([...asked, status.restore]).toEqual([
+          { uid: metadata.uid, maxDestroy: '3' },
+          { snapshot: id, assumeOff: false },
+          undefined,
+        ]);
+      });
+    });
+
+    test('has settings that can be read from etcd, as they are for a snapshot without an API server', async () => {
+      const host = lab.hosts.get((await machinesOf('control'))[0]!.status.instanceId!)!;
+      const configMap = storedConfigMaps(async (key) =>
+        Buffer.from(JSON.parse(await host.run(`${ETCDCTL} get ${key} -w json`)).kvs[0].value, 'base64'),
+      );
+      expect(await configMap('kubeadm-config')).toEqual(
+        (await read('-n kube-system configmap kubeadm-config')).data,
+      );
     });
 
     test('has its keys in no history, log or reply', async () => {
@@ -150,10 +190,10 @@ describeLong(
           1,
           expect.stringContaining(`has the kubelet ${OLDER}, but the machine must run ${NEWER}`),
         ]);
-        expect(await status()).toMatchObject({
-          stalled: true,
+        expect(await status()).toMatchObject({ stalled: true, version: OLDER });
+        expect((await lab.site.tenure.clusters.snapshots('prod')).at(-1)).toMatchObject({
+          reason: 'upgrade',
           version: OLDER,
-          snapshots: [{ file: expect.stringContaining(OLDER) }],
         });
 
         expect(await apply({ version: OLDER }, '--wait')).toMatchObject({ status: 0, stderr: '' });

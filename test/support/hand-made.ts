@@ -7,6 +7,8 @@ import type { TestHost } from './test-host';
 
 const ENDPOINT = `${LOAD_BALANCER.host}:${LOAD_BALANCER.port}`;
 const TOKEN = 'byhand.0123456789abcdef';
+const KUBECTL = `/opt/kubernetes/${NEWER}/kubectl --kubeconfig /etc/kubernetes/admin.conf`;
+const UNTIL_READY = `${KUBECTL} wait --for condition=Ready nodes --all --timeout 2m`;
 const SHARED_KEYS = ['ca', 'front-proxy-ca', 'etcd/ca'].flatMap((name) => [`${name}.crt`, `${name}.key`]);
 
 /** Throws, with the output, if the command fails. */
@@ -31,11 +33,11 @@ function kubeadm(host: TestHost, name: string, command: 'init' | 'join', fields:
 }
 
 /**
- * Makes the Nodes `old-1` to `old-3` of its control plane and the worker node `old-4` on the lab's first four hosts, and
- * gives Tenure the secret `admin.conf`. The API servers have a flag of their own, and `default` has a ConfigMap.
+ * Makes the control-plane Node `old-1` on the lab's first host, and gives Tenure the secret `admin.conf`. Its API server has
+ * a flag of its own, and `default` has a ConfigMap.
  */
-export async function makeClusterByHand({ hosts, site }: Lab) {
-  const [first, second, third, worker] = [...hosts.values()];
+export async function initByHand({ hosts, site }: Lab, endpoint: string) {
+  const [first] = [...hosts.values()];
   await kubeadm(
     first!,
     'old-1',
@@ -44,17 +46,22 @@ export async function makeClusterByHand({ hosts, site }: Lab) {
     {
       kind: 'ClusterConfiguration',
       kubernetesVersion: OLDER,
-      controlPlaneEndpoint: ENDPOINT,
+      controlPlaneEndpoint: endpoint,
       networking: { podSubnet: '10.200.0.0/16', serviceSubnet: '10.201.0.0/16' },
       etcd: { local: { imageTag: '3.4.16-0' } },
       apiServer: { extraArgs: [{ name: 'event-ttl', value: '2h' }] },
     },
   );
-  const kubectl = `/opt/kubernetes/${NEWER}/kubectl --kubeconfig /etc/kubernetes/admin.conf`;
   first!.set('/srv/network.yaml', readFileSync(join(site.dir, 'secrets/network.yaml')));
-  await mustRun(first!, `${kubectl} create -f /srv/network.yaml && ${kubectl} create configmap made-by-hand`);
+  await mustRun(first!, `${KUBECTL} create -f /srv/network.yaml && ${KUBECTL} create configmap made-by-hand`);
   site.write('secrets/admin.conf', first!.get('/etc/kubernetes/admin.conf')!);
+  await mustRun(first!, UNTIL_READY);
+}
 
+/** Adds the control-plane Nodes `old-2` and `old-3`, and the worker node `old-4`, to such a cluster behind the load balancer. */
+export async function makeClusterByHand(lab: Lab) {
+  const [first, second, third, worker] = [...lab.hosts.values()];
+  await initByHand(lab, ENDPOINT);
   const discovery = {
     bootstrapToken: { apiServerEndpoint: ENDPOINT, token: TOKEN, unsafeSkipCAVerification: true },
   };
@@ -67,5 +74,5 @@ export async function makeClusterByHand({ hosts, site }: Lab) {
     }
   };
   await Promise.all([joinServers(), kubeadm(worker!, 'old-4', 'join', { discovery })]);
-  await mustRun(first!, `${kubectl} wait --for condition=Ready nodes --all --timeout 2m`);
+  await mustRun(first!, UNTIL_READY);
 }

@@ -29,6 +29,10 @@ const GATEWAY = '10.77.0.1';
 export const LOAD_BALANCER = { host: GATEWAY, port: 8443 };
 export const VIRTUAL_IP = { host: '10.77.0.200', virtualIp: true };
 
+const ETCD_PKI = '/etc/kubernetes/pki/etcd';
+/** On a control-plane host, this command reaches its own member. */
+export const ETCDCTL = `/opt/etcdctl --cacert ${ETCD_PKI}/ca.crt --cert ${ETCD_PKI}/peer.crt --key ${ETCD_PKI}/peer.key --command-timeout 1m`;
+
 /** Lets `tenure api` and Temporal run on loopback, while a Temporal worker runs in the host's network. */
 export async function startApiBeside(site: Installation, host: TestHost) {
   await startTemporal(site);
