@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { parse } from 'yaml';
 import type { Machine } from '../client';
 import { newKey } from '../test/support/keys';
-import { Lab, LAB_MISSING, labCluster, labMachine, startWorkerIn } from '../test/support/lab';
+import { ETCDCTL, Lab, LAB_MISSING, labCluster, labMachine, startWorkerIn } from '../test/support/lab';
 import { poolManifest } from '../test/support/pools';
 import { S3_MISSING, S3Server } from '../test/support/s3';
+import { until } from '../test/support/waiting';
 import { report, timed } from './figures';
 import { usageOf } from './usage';
 
@@ -20,6 +21,15 @@ async function found({ site: { tenure } }: Lab, replicas: number): Promise<void>
   );
   await tenure.pools.waitUntilSettled('control', PATIENCE);
   await tenure.clusters.waitUntilCurrent('prod', PATIENCE);
+}
+
+/** A list lags, so this waits until it has all three. */
+function serversOf({ site }: Lab): Promise<Machine[]> {
+  return until(async () => {
+    const listed = await site.tenure.machines.list({ phase: 'Running' });
+    const machines = await Promise.all(listed.map((each) => site.read(each)));
+    return machines.length === 3 && machines.every(({ status }) => status.phase === 'Running') && machines;
+  });
 }
 
 /** When the first of these steps began, and when the second ended. */
@@ -37,7 +47,7 @@ export async function restore(): Promise<void> {
     await startWorkerIn(lab.site, lab.network);
     await found(lab, 3);
     await tenure.clusters.snapshot('prod');
-    const old = await tenure.machines.list();
+    const old = await serversOf(lab);
     const totalMs = await timed(async () =>
       tenure.clusters.waitUntilRestored(await tenure.clusters.restore('prod'), PATIENCE),
     );
@@ -47,13 +57,12 @@ export async function restore(): Promise<void> {
     );
     const cleaningMs =
       Math.max(...cleanings.map(([, end]) => end)) - Math.min(...cleanings.map(([start]) => start));
-    const startsMs = (await tenure.machines.list())
+    const machines = await serversOf(lab);
+    const startsMs = machines
       .map((machine) => spanOf(machine, 'createInstance', 'waitForControlPlanePods'))
       .reduce((sum, [start, end]) => sum + end - start, 0);
-    const repairs = (await tenure.machines.list()).filter(({ status }) =>
-      status.steps.some(({ name }) => name === 'repairCluster'),
-    );
-    const [from, to] = spanOf(repairs[0]!, 'repairCluster');
+    const first = machines.find(({ status }) => status.steps.some(({ name }) => name === 'repairCluster'))!;
+    const [from, to] = spanOf(first, 'repairCluster');
     report({ name: 'A restore of three control-plane hosts', value: totalMs / 1_000, unit: 's' });
     report({
       name: "Tenure's own part of that, with the repair of Nodes and fences",
@@ -82,22 +91,25 @@ export async function snapshots(): Promise<void> {
     const settings = { encryption: { keys: [{ secret: 'key' }] }, snapshotStores: { s3: s3.settings } };
     await Promise.all(site.programs.map((program) => program.stop()));
     await site.configure(providers, undefined, undefined, settings).start('api');
-    const worker = await startWorkerIn(site, network);
+    let worker = await startWorkerIn(site, network);
     await found(lab, 1);
 
-    const pki = '/etc/kubernetes/pki/etcd';
-    const etcdctl = `/opt/etcdctl --cacert ${pki}/ca.crt --cert ${pki}/peer.crt --key ${pki}/peer.key --command-timeout 1m`;
-    const fill = `for n in $(seq ${SNAPSHOT_MB}); do head -c 1000000 /dev/urandom | ${etcdctl} put /ballast/$n; done`;
-    await lab.hosts.get('host-1')!.run(fill);
+    const fill = `for n in $(seq ${SNAPSHOT_MB}); do head -c 1000000 /dev/urandom | ${ETCDCTL} put /ballast/$n; done 2>&1`;
+    const refusals = (await lab.hosts.get('host-1')!.run(fill)).replaceAll('OK\n', '');
+    if (refusals) console.log(`etcd has not taken all the data: ${refusals.slice(0, 300)}`);
 
     for (const store of [undefined, 's3']) {
+      // A process that has grown already would hide its growth.
+      await worker.stop();
+      worker = await startWorkerIn(site, network);
       await site.tenure.clusters.put(labCluster('prod', { snapshots: { store } }));
+      await site.tenure.clusters.waitUntilCurrent('prod', PATIENCE);
       const before = usageOf(worker).megabytes;
       let [most, bytes] = [before, 0];
       const sampling = setInterval(() => (most = Math.max(most, usageOf(worker).megabytes)), 20);
-      const ms = await timed(async () => ({ bytes } = await site.tenure.clusters.snapshot('prod'))).finally(
-        () => clearInterval(sampling),
-      );
+      const ms = await timed(
+        async () => ({ bytes } = await site.tenure.clusters.snapshot('prod', PATIENCE)),
+      ).finally(() => clearInterval(sampling));
       const name = `A snapshot of ${Math.round(bytes / 1e6)} MB to ${store ? 'S3' : 'a folder'}`;
       report({ name: `${name}, written and verified`, value: ms / 1_000, unit: 's' });
       report({
