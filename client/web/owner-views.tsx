@@ -1,5 +1,6 @@
 // What the dashboard shows of pools and clusters.
 import type { VNode } from 'preact';
+import { takesSnapshots } from '../../model/cluster/managed/state';
 import type { Cluster } from '../../model/cluster/schema';
 import { ageOf } from '../../model/duration';
 import { OPERATIONS, rolloutActions } from '../../model/kinds/operations';
@@ -78,7 +79,7 @@ export const clusterView: KindView<Cluster> = {
   aside: (cluster, now) => (
     <>
       <ClusterFacts cluster={cluster} now={now} />
-      {cluster.status.foundedAt && <Snapshots cluster={cluster} now={now} />}
+      {takesSnapshots(cluster.status) && <Snapshots cluster={cluster} now={now} />}
       <SpecPanel resource={cluster} />
     </>
   ),

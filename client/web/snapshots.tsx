@@ -1,6 +1,7 @@
 // A managed cluster's snapshots, and its restore from one of them.
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { takesSnapshots } from '../../model/cluster/managed/state';
 import type { Cluster } from '../../model/cluster/schema';
 import type { SnapshotReason } from '../../model/cluster/snapshots/schema';
 import { ageOf } from '../../model/duration';
@@ -21,8 +22,7 @@ const REASONS: Record<SnapshotReason, string> = {
 };
 
 export function SnapshotButton({ cluster }: { cluster: Cluster }): VNode | null {
-  const { foundedAt, phase } = cluster.status;
-  return foundedAt && phase === 'Running' ? (
+  return takesSnapshots(cluster.status) && cluster.status.phase === 'Running' ? (
     <Opens role={snapshot.role} dialog={<SnapshotDialog cluster={cluster} />}>
       Snapshot…
     </Opens>

@@ -1,5 +1,6 @@
 import type { Gauge } from 'prom-client';
 import type { Clock } from '../../io/clock';
+import { takesSnapshots } from '../../model/cluster/managed/state';
 import type { Cluster } from '../../model/cluster/schema';
 
 /** Returns the function that reports one cluster's snapshots and restore. */
@@ -14,7 +15,7 @@ export function snapshotGauges(
   const restoring = of('restoring', 'Whether it is being restored from a snapshot.');
 
   return ({ metadata: { name: cluster }, status }) => {
-    if (!status.foundedAt || status.phase === 'Deleting') return;
+    if (!takesSnapshots(status) || status.phase === 'Deleting') return;
     const [newest, due] = [status.snapshots?.at(-1), status.nextSnapshotAt];
     if (newest) last.set({ cluster }, Date.parse(newest.time) / 1_000);
     // It is worked out here, so that it also grows while the cluster's workflow is stuck.

@@ -1,6 +1,7 @@
 // When a managed cluster takes its snapshots, and how one that is missed or has failed shows.
 import { DAY, HOUR, kernel } from '../simulation/kernel';
 import { inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
 import { ADMIN_TOKEN } from '../simulation/service';
 import { filesInMemory, MEMORY } from '../simulation/substitutes/files';
 import { request } from '../simulation/substitutes/http';
@@ -93,6 +94,16 @@ test('a file that cannot be read stands in the way of no other snapshot, and of 
   const { restorePreview } = (await clusters.restore('prod', { dryRun: true })).status;
   expect(restorePreview!.snapshot).toEqual(good);
   await expect(clusters.downloadSnapshot('prod', bad!.id).next()).rejects.toThrow('EIO');
+});
+
+test('a snapshot that fails shows in the metrics of a cluster that was taken over, too', async () => {
+  const lab = current();
+  const prod = new HandMadeCluster(lab, { servers: 1, workers: 0 });
+  await prod.takeOver();
+  await prod.apply({ version: prod.version, snapshots: { store: OTHER_STORE } });
+  filesInMemory.set(FULL, '');
+  await expect(lab.tenure.clusters.snapshot('prod')).rejects.toThrow('ENOSPC');
+  await until(async () => (await metric('snapshot_failed')) === 1);
 });
 
 test('a store that fails holds an upgrade up, and sends the snapshot before a delete to snapshotsDir', async () => {

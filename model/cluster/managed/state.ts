@@ -1,7 +1,7 @@
 // What follows from the record of a managed cluster.
 import { isServer, type Role } from '../../machine/roles';
 import type { ClusterRecord } from '../../stored/owners';
-import type { ClusterSpec } from '../schema';
+import type { ClusterSpec, ClusterStatus } from '../schema';
 import type { Takeover } from './takeover';
 
 /**
@@ -68,3 +68,7 @@ export function parseGeneratedSecret(
   const [clusterUid = '', secret] = name.split('/');
   return secret ? { clusterUid, secret: secret as GeneratedSecret } : undefined;
 }
+
+/** Whether the status is that of a cluster which takes snapshots, because Tenure has founded it or has taken it over. */
+export const takesSnapshots = ({ foundedAt, takeover }: ClusterStatus): boolean =>
+  Boolean(foundedAt ?? takeover);
