@@ -1,10 +1,13 @@
 // Finds the hosts that have been in a cluster's control plane, and tells which of them may still run.
+import { withTimeout } from '../io/timeout';
 import { refOf } from '../model/machine/ref';
 import { isServer } from '../model/machine/roles';
 import type { MachineRecord } from '../model/stored/machine';
 import type { OldServer } from '../model/stored/owners';
 import { isGone, type Providers } from '../providers/runtime/configured-provider';
 import type { Store } from '.';
+
+const PLATFORM_ANSWERS_WITHIN_MS = 10_000;
 
 export const asOldServer = ({ metadata: { name, uid }, status, footprint }: MachineRecord): OldServer => ({
   name,
@@ -27,6 +30,27 @@ export async function mayStillRun(providers: Providers, record: MachineRecord): 
   } catch {
     return true;
   }
+}
+
+/** Those whose platform gives no answer about them now. A machine's status does not show an outage of its whole platform. */
+export async function withoutPlatform(
+  { clock }: Pick<Store, 'clock'>,
+  providers: Providers,
+  machines: MachineRecord[],
+): Promise<MachineRecord[]> {
+  const withHosts = machines.filter(
+    ({ footprint, status }) => footprint.instance && !footprint.clean && status.instanceState !== 'gone',
+  );
+  const answers = await Promise.allSettled(
+    withHosts.map(async (machine) =>
+      withTimeout(
+        providers.get(machine.spec.provider).lookUp(refOf(machine)),
+        PLATFORM_ANSWERS_WITHIN_MS,
+        clock,
+      ),
+    ),
+  );
+  return withHosts.filter((_, index) => answers[index]!.status === 'rejected');
 }
 
 /** The control-plane machines that have been deleted since this time, and have left their hosts. */

@@ -16,7 +16,8 @@ import type { ManagedState } from '../../model/stored/owners';
 import type { Dependencies } from '../dependencies';
 import { takeSnapshot } from '../etcd/snapshots';
 import { attemptSignal, callingWorkflow } from '../runtime/context';
-import { assertNoKubeletIsTooOld, enrolMachines } from './enrolment';
+import { enrolMachines } from './enrolment';
+import { assertNoKubeletIsTooOld, assertNoServerIsAhead } from './kubelet-versions';
 import { storeKeys } from './store-keys';
 
 /** What an action changes in the cluster's record. */
@@ -35,6 +36,7 @@ export const ACTION_NAMES: Record<ClusterAction['type'], string> = {
   takeScheduledSnapshot: 'take the scheduled snapshot',
   admitWorkers: 'let the worker nodes join',
   changeFirstVersion: 'change the version',
+  changeRestoredVersion: 'change the version',
   beginUpgrade: 'begin the upgrade',
   finishUpgrade: 'upgrade kube-proxy and DNS',
   setPoolVersion: 'give a pool its version',
@@ -91,6 +93,8 @@ export async function perform(
       return { managed: { controlPlaneComplete: true } };
     case 'changeFirstVersion':
       return { managed: { controlPlaneVersion: wanted, workerVersion: wanted } };
+    case 'changeRestoredVersion':
+      return { managed: { controlPlaneVersion: wanted } };
     case 'beginUpgrade': {
       if (compareVersions(wanted, controlPlaneVersion) > 0) {
         if (spec.takeover) await assertNoKubeletIsTooOld(cluster, dependencies);
@@ -100,6 +104,7 @@ export async function perform(
         if (!cluster.status.snapshotError) return { status };
         throw new Error(status.snapshotError);
       }
+      await assertNoServerIsAhead(inventory, dependencies);
       // The upgrade is taken back. A machine that failed to join may have stored the other version.
       await distribution.configure?.(await api(), spec, wanted);
       return { managed: { controlPlaneVersion: wanted } };

@@ -4,13 +4,11 @@ import { distributionOf } from '../../kubernetes/distributions';
 import { identityOf, nodeIn, ownMember } from '../../kubernetes/identity';
 import { expiryOfServer } from '../../kubernetes/takeover/probe';
 import { CERTIFICATE_LIFE_MS } from '../../model/cluster/managed/plan';
-import { KUBELET_SKEW } from '../../model/cluster/managed/skew';
 import { accessOf } from '../../model/cluster/managed/state';
-import { isVersion, minorOf } from '../../model/cluster/managed/version';
+import { isVersion } from '../../model/cluster/managed/version';
 import { isServer } from '../../model/machine/roles';
 import type { EtcdRecord, MachineRecord } from '../../model/stored/machine';
 import type { ClusterRecord } from '../../model/stored/owners';
-import { someOf } from '../../model/text';
 import type { Dependencies } from '../dependencies';
 import { REQUESTS_AT_ONCE } from '../runtime/pacing';
 
@@ -62,20 +60,4 @@ export async function enrolMachines(
     });
   };
   await Promise.all(machines.map((machine) => limit(() => enrol(machine))));
-}
-
-/** A cluster that Tenure has taken over can have Nodes that are no machines, of which its status knows nothing. */
-export async function assertNoKubeletIsTooOld(
-  record: ClusterRecord,
-  { clusters }: Dependencies,
-): Promise<void> {
-  const nodes = await clusters.get(accessOf(record)).nodes.next(0);
-  const oldest = minorOf(record.spec.version!) - KUBELET_SKEW;
-  const behind = [...nodes].filter(
-    ([, { status }]) => status?.nodeInfo && minorOf(status.nodeInfo.kubeletVersion) < oldest,
-  );
-  if (behind.length === 0) return;
-  throw new Error(
-    `the Node ${someOf(behind.map(([name]) => name))} would be more than ${KUBELET_SKEW} minor versions behind. Upgrade it first.`,
-  );
 }

@@ -10,8 +10,10 @@ import {
 } from '../../model/cluster/managed/founding';
 import { accessOf, isFounded, versionFor } from '../../model/cluster/managed/state';
 import { CONTROL_PLANE_LOST } from '../../model/cluster/managed/status';
+import { compareVersions } from '../../model/cluster/managed/version';
 import { revisionAt } from '../../model/cluster/restore/rules';
 import { holdsCluster, isRestoring } from '../../model/cluster/restore/state';
+import { restoredVersion } from '../../model/cluster/restore/version';
 import { PermanentError } from '../../model/errors';
 import { type MachineRef, refOf } from '../../model/machine/ref';
 import { isServer } from '../../model/machine/roles';
@@ -142,6 +144,14 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
       );
     }
     const isOpen = cluster.status.restore!.step === 'startControlPlane' && !founding?.foundedAt;
+    // A pool with inPlace does not replace a machine that was already waiting when the version was taken back.
+    const wanted = isOpen && founding?.founder?.uid !== ref.uid && restoredVersion(cluster, snapshot);
+    if (wanted && ref.version && compareVersions(ref.version, wanted) > 0) {
+      throw new PermanentError(
+        'InvalidSpec',
+        `It has ${ref.version}, and the restore starts with ${wanted}. Its pool makes another, unless its rollout is paused.`,
+      );
+    }
     const waitingFor = isOpen
       ? await claim(ref, cluster, snapshot.id)
       : 'Its cluster is being restored from a snapshot.';

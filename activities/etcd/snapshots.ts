@@ -164,7 +164,12 @@ async function noteOn(
     id,
     cluster: { metadata, spec, managed, founding },
     keys: await dependencies.credentials.keysOf(metadata.uid),
-    pools: serverPoolsOf(inventory).map(({ metadata, spec }) => ({ metadata, spec })),
+    pools: serverPoolsOf(inventory).map(({ metadata, spec, appliedReplicas, beforeAdoption }) => ({
+      metadata,
+      spec,
+      appliedReplicas,
+      beforeAdoption,
+    })),
     servers: serversOf(inventory).filter(isLive).map(asOldServer),
     settings: await settingsOf(inventory.cluster, dependencies, member),
   };

@@ -1,8 +1,10 @@
 // Destroys a cluster's old control plane for a restore. If one old member served beside the new one, there would be two
 // clusters behind one address, so only a host that is confirmed gone, or a person's word, ends this step.
 import { readRevision } from '../../kubernetes/managed/etcd-snapshot';
+import { serverPoolsOf } from '../../model/cluster/managed/inventory';
 import { assumeOffAdvice, namesOf } from '../../model/cluster/restore/rules';
 import { withServers } from '../../model/cluster/restore/state';
+import { restoredVersion } from '../../model/cluster/restore/version';
 import { PAUSED } from '../../model/installation/pause';
 import { ABANDON_GIVES_UP, escalates } from '../../model/machine/deletion';
 import { isServer } from '../../model/machine/roles';
@@ -13,7 +15,7 @@ import { asOldServer, unconfirmedAmong } from '../../store/old-servers';
 import type { Dependencies } from '../dependencies';
 import { etcdAccessOf } from '../etcd/snapshots';
 import { callingWorkflow } from '../runtime/context';
-import { type RestoreProgress, waiting } from './progress';
+import { inventoryOf, type RestoreProgress, waiting } from './progress';
 
 const PROBE_MS = 1_500;
 
@@ -27,7 +29,7 @@ export async function stopControlPlane(
   dependencies: Dependencies,
 ): Promise<RestoreProgress> {
   const { store, providers } = dependencies;
-  const { old, assumeOff } = cluster.restore!;
+  const { old, assumeOff, snapshot } = cluster.restore!;
   if (await store.pause.current()) return waiting(PAUSED, true);
 
   // A machine that is Deleted drops out of the list, so each is in the cluster's record before it is deleted. An attempt
@@ -41,6 +43,11 @@ export async function stopControlPlane(
   const left = records
     .filter((record) => record !== undefined)
     .filter(({ status }) => status.phase !== 'Deleted');
+  // A pool makes its next machine as soon as these have gone, so the cluster's plan has to give it its version first.
+  const version = left.some(({ deletion }) => !deletion?.forRestore) && restoredVersion(cluster, snapshot);
+  if (version && serverPoolsOf(await inventoryOf(store, cluster)).some((pool) => pool.version !== version)) {
+    return waiting(`Giving the control plane's pools the version ${version}.`);
+  }
   await Promise.all(left.map((machine) => destroy(machine, cluster, dependencies)));
   if (left.length > 0) {
     const stuck = left.find(isStuck);

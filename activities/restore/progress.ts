@@ -32,7 +32,8 @@ export async function follow(
   longestPauseMs = 1_000,
 ): Promise<RestoreProgress> {
   const [known, began] = [status.restore!, clock.now()];
-  const pause = new Backoff({ firstMs: 100, longestMs: known.stalled ? 5_000 : longestPauseMs, factor: 1.4 });
+  const longestMs = Math.max(longestPauseMs, known.stalled ? 5_000 : 0);
+  const pause = new Backoff({ firstMs: 100, longestMs, factor: 1.4 });
   for (; ; await sleep(pause.next(), clock)) {
     const progress = await check().catch((error: unknown) => waiting(sentenceOf(error)));
     attemptSignal()?.throwIfAborted();

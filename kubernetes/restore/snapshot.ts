@@ -13,8 +13,8 @@ export interface SnapshotNote {
   id: string;
   cluster: Pick<ClusterRecord, 'metadata' | 'spec' | 'managed' | 'founding'>;
   keys: ClusterKeys;
-  /** Its control-plane pools. */
-  pools: Pick<PoolRecord, 'metadata' | 'spec'>[];
+  /** Its control-plane pools. The file of one whose machines were adopted may still say `replicas: 0`. */
+  pools: Pick<PoolRecord, 'metadata' | 'spec' | 'appliedReplicas' | 'beforeAdoption'>[];
   /** Its control-plane machines. */
   servers: OldServer[];
   settings?: FoundingSettings;

@@ -51,7 +51,8 @@ export type OwnerChange = {
     | { action: 'upgrade'; version: string; isTakeover?: boolean }
     | { action: 'renew' }
     | { action: 'snapshot' | 'cancelRestore' }
-    | { action: 'restore'; request: RestoreRequest }
+    /** `isRepeated` is set if the request was checked only as one for the restore that is running. */
+    | { action: 'restore'; request: RestoreRequest; isRepeated?: boolean }
   );
 
 type AnyOwner = OwnerRecord<PoolSpec | ClusterSpec, unknown> &
@@ -81,6 +82,13 @@ export function changeConflict(kind: string, record: AnyOwner, change: OwnerChan
     return `The pool ${record.metadata.name} has no ${change.toRevision ? `revision ${change.toRevision}` : 'earlier revision'} in its history.`;
   }
   if (change.action === 'cancelRestore') return whyRestoreCannotBeCancelled(record as ClusterRecord);
+  if (
+    change.action === 'restore' &&
+    change.isRepeated &&
+    !isSameRestore(record as ClusterRecord, change.request)
+  ) {
+    return `The restore of the cluster ${record.metadata.name} has ended or changed meanwhile, and no other was begun. Run tenure describe cluster ${record.metadata.name}.`;
+  }
   if (change.action === 'scale') return scaleConflict(record as PoolRecord, change.replicas);
   if (change.action !== 'put') return undefined;
   const fixed = (FIXED[kind] ?? []).flatMap((path) =>

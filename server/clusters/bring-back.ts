@@ -23,7 +23,9 @@ export async function planReturn(
   file: SnapshotFile,
   grant: Grant,
 ): Promise<ClusterInventory> {
-  const { metadata, spec, managed, founding } = note.cluster;
+  const { metadata, managed, founding } = note.cluster;
+  // The snapshot before an upgrade has that upgrade in its manifest, which nobody has asked for here.
+  const spec = { ...note.cluster.spec, version: managed!.controlPlaneVersion };
   const cluster: ClusterRecord = {
     metadata: newMetadata(metadata, grant, backend.clock, metadata.uid),
     // This configuration may know the store by another name.
@@ -58,7 +60,8 @@ export async function planReturn(
         throw new TenureError(409, `The snapshot's pool ${name} cannot work here. ${sentenceOf(error)}`);
       },
     );
-    pools.push({ ...admitted, version: managed!.controlPlaneVersion });
+    const { appliedReplicas = admitted.appliedReplicas, beforeAdoption } = pool;
+    pools.push({ ...admitted, version: spec.version, appliedReplicas, beforeAdoption });
   }
   return { cluster, pools, machines: [] };
 }

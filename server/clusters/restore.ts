@@ -13,13 +13,18 @@ import {
   restoreObstacle,
 } from '../../model/cluster/restore/rules';
 import { restoreOptions, type RestorePreview } from '../../model/cluster/restore/schema';
-import { isRestoring, isSameRestore, type RestoreRequest } from '../../model/cluster/restore/state';
+import {
+  isRestoring,
+  isSameRestore,
+  mayNeedAssumeOff,
+  type RestoreRequest,
+} from '../../model/cluster/restore/state';
 import { listedSnapshot, storedSnapshot } from '../../model/cluster/snapshots/schema';
 import { madeAgain } from '../../model/manifests/assumptions';
 import { sentenceOf, TenureError } from '../../model/problem';
 import type { ClusterRecord } from '../../model/stored/owners';
 import { count } from '../../model/text';
-import { asOldServer, serversLeftSince, unconfirmedAmong } from '../../store/old-servers';
+import { asOldServer, serversLeftSince, unconfirmedAmong, withoutPlatform } from '../../store/old-servers';
 import { found, refuseIf } from '../http/problems';
 import { flag, maxDestroy, onlyUid, writeQuery } from '../http/routing';
 import type { Owners } from '../kinds/owners';
@@ -104,18 +109,28 @@ export function restoreRoutes(
     }));
   }
 
-  async function previewOf(
-    inventory: ClusterInventory,
-    { snapshot, old }: RestoreRequest,
-  ): Promise<RestorePreview> {
+  async function previewOf(inventory: ClusterInventory, request: RestoreRequest): Promise<RestorePreview> {
+    const { snapshot, old } = request;
     const { status, restore } = inventory.cluster;
     const [servers, providers] = [serversOf(inventory), await platforms.providers()];
     const earlier = status.restore?.phase === 'Succeeded' ? [] : (restore?.old ?? []);
     const unconfirmed = [
       ...namesOf(servers.filter(isOutOfReach)),
+      ...namesOf(await withoutPlatform(backend, providers, servers)),
       ...(await backend.use((store) => unconfirmedAmong(store, providers, [...earlier, ...old]))),
       ...(status.controlPlaneOwner === 'others' ? ['each control-plane Node that is no machine'] : []),
     ];
+    if (isSameRestore(inventory.cluster, request)) {
+      const { by, startedAt } = status.restore!;
+      return {
+        snapshot: listedSnapshot.parse(snapshot),
+        losses: [
+          `${by} has asked for this restore at ${startedAt}. It is under way, and does not begin again.`,
+        ],
+        destroy: [],
+        unconfirmed: mayNeedAssumeOff(inventory.cluster) ? [...new Set(unconfirmed)] : [],
+      };
+    }
     return {
       snapshot: listedSnapshot.parse(snapshot),
       losses: lossesOf(inventory, snapshot, backend.clock.now()),
@@ -191,7 +206,13 @@ export function restoreRoutes(
           preview.destroy.length > (query.maxDestroy ?? Infinity) &&
           `The restore would destroy ${count(preview.destroy.length, 'machine')}, which is more than ${query.maxDestroy}.`,
       );
-      const change = { action: 'restore', request, by: grant.name, ownerUid: file.clusterUid } as const;
+      const change = {
+        action: 'restore',
+        request,
+        isRepeated,
+        by: grant.name,
+        ownerUid: file.clusterUid,
+      } as const;
       return clusters.present(
         await (existing ? clusters.change(name, change) : bringBack(backend, inventory, note!, change)),
       );

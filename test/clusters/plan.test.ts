@@ -160,6 +160,14 @@ describe('an upgrade', () => {
     expect([actions(raced), status(raced).stalled]).toEqual([[], true]);
   });
 
+  test('that is taken back too late does not go on to the worker nodes', () => {
+    const control = pool('control', ['control-plane', 'etcd'], NEW);
+    const late = inventory([NEW, OLD], [control], [machine('new', control, NEW)], {
+      spec: { distribution: 'rke2', version: OLD },
+    });
+    expect([actions(late), status(late).stalled]).toEqual([[], true]);
+  });
+
   const running = (...versions: [string, number][]) =>
     ({
       spec: { version: versions.at(-1)![0] },

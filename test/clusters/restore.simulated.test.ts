@@ -1,9 +1,12 @@
 // A managed cluster's restore from a snapshot. The checker also holds each test to the rules of checker/restores.ts.
+import { dirname } from 'node:path';
 import { isReady } from '../../kubernetes/objects';
 import { RESTORE_STEPS } from '../../workflows/cluster/restore';
 import { DAY, kernel, MINUTE } from '../simulation/kernel';
 import { type ClusterLab, DISTRIBUTIONS, inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
 import { filesInMemory } from '../simulation/substitutes/files';
+import { DISK_FULL } from '../simulation/substitutes/snapshot-folder';
 import type { Host } from '../simulation/world/host';
 import { eventually, gate, until } from '../support/waiting';
 
@@ -228,6 +231,93 @@ describe('a restore', () => {
     await expectWhole(lab);
   });
 
+  test('does not begin again if it is asked for again, unless its new control plane is lost too', async () => {
+    const begun = await lab.tenure.clusters.restore('prod', { assumeOff: true });
+    const { status } = await lab.tenure.clusters.restore('prod', { dryRun: true });
+    expect(status.restorePreview).toMatchObject({
+      destroy: [],
+      losses: [expect.stringContaining('under way')],
+    });
+    await until(async () => (await lab.status()).restore!.step === 'growControlPlane', PATIENCE.timeoutMs);
+    expect((await lab.tenure.clusters.restore('prod')).status.restore!.startedAt).toBe(
+      begun.status.restore!.startedAt,
+    );
+
+    await destroy(lab, serversOf(lab).filter(Boolean));
+    await expect(lab.tenure.clusters.waitUntilRestored(begun, PATIENCE)).rejects.toThrow(
+      'ask for the restore again',
+    );
+    await restored(lab, { assumeOff: true });
+    await expectWhole(lab);
+  });
+
+  test('that takes the place of one past its point of no return is past its own', async () => {
+    const [older] = await lab.tenure.clusters.snapshots('prod');
+    const first = hold(lab, 'handOverSnapshot');
+    await lab.tenure.clusters.restore('prod');
+    await first.reached;
+    const { savedAs } = (await lab.status()).restore!;
+    const { status } = await lab.tenure.clusters.restore('prod', { snapshot: savedAs, dryRun: true });
+    expect(status.restorePreview!.losses.join()).toContain(`takes the place of the restore of ${older!.id}`);
+
+    const second = hold(lab, 'verifySnapshot');
+    const begun = await lab.tenure.clusters.restore('prod', { snapshot: savedAs });
+    await expect(lab.tenure.clusters.cancelRestore('prod')).rejects.toThrow('too late');
+    for (const held of [second, first]) held.resume();
+    await lab.tenure.clusters.waitUntilRestored(begun, PATIENCE);
+    expect(dataOf(lab)).toEqual(['before', 'after']);
+  });
+
+  test('says that it needs a person while the disk is full, and while its pool is scaled to nothing', async () => {
+    const full = `${dirname(dirname(file))}/${DISK_FULL}`;
+    filesInMemory.set(full, '');
+    const begun = await lab.tenure.clusters.restore('prod');
+    const waiting = () => lab.tenure.clusters.waitUntilRestored(begun, { timeoutMs: 2 * MINUTE });
+    await expect(waiting()).rejects.toThrow(/is waiting.*cannot save the present state: ENOSPC/);
+
+    const held = hold(lab, 'stopControlPlane');
+    filesInMemory.delete(full);
+    await held.reached;
+    await lab.tenure.pools.scale('control', 0);
+    held.resume();
+    await expect(waiting()).rejects.toThrow(/is waiting.*scale it up/);
+    await lab.tenure.pools.scale('control', 3);
+    await eventually(waiting, PATIENCE.timeoutMs);
+    await expectWhole(lab);
+  });
+
+  test.each(['before', 'during'])(
+    'starts with the old version if an upgrade that cannot work is taken back %s it',
+    async (when) => {
+      const { controlPlanes } = lab.world;
+      lab.world.on('userDataStarted', ({ tags }) => {
+        const { version } = lab.world.records.machines.get(tags!.uid)!.status;
+        controlPlanes.flaw = version === lab.version(34) ? 'wrongKubelet' : undefined;
+      });
+      await lab.applyCluster({ version: lab.version(34) });
+      await expect(lab.tenure.clusters.waitUntilCurrent('prod')).rejects.toThrow('has the kubelet');
+      await destroy(lab, serversOf(lab).slice(0, 3));
+
+      if (when === 'during')
+        await expect(restored(lab, { assumeOff: true })).rejects.toThrow('has the kubelet');
+      await lab.applyCluster();
+      if (when === 'before') await restored(lab, { assumeOff: true });
+      await until(async () => (await lab.status()).restore!.phase === 'Succeeded', PATIENCE.timeoutMs);
+      await lab.untilCurrent();
+      expect((await lab.status()).versions).toEqual([
+        { version: lab.version(33), controlPlane: 3, workers: 1 },
+      ]);
+    },
+  );
+
+  test('is refused while the platform is down, which would leave it past its point of no return', async () => {
+    lab.cloud.link.set('refusing');
+    await expect(lab.tenure.clusters.restore('prod')).rejects.toThrow(
+      /cannot confirm that control-.* is off/,
+    );
+    expect((await lab.status()).restore).toBeUndefined();
+  });
+
   test('is refused for a snapshot that is missing, cut off or foreign, and for a protected control plane', async () => {
     const [text, servers] = [filesInMemory.get(file)!, uidsOf(lab, 'control')];
     const { uid } = (await lab.tenure.clusters.get('prod')).metadata;
@@ -272,5 +362,28 @@ describe('a restore', () => {
     await restored(lab);
     expect((await lab.tenure.clusters.get('prod')).metadata.uid).toBe(metadata.uid);
     expect([dataOf(lab), lab.plane.etcd.voters.length]).toEqual([['before', 'after'], 3]);
+  });
+});
+
+describe('a cluster that was taken over, and is brought back from the snapshot before an upgrade', () => {
+  const current = inClusterLab();
+
+  test("is not upgraded unasked, and keeps its control plane when its pool's first file is applied", async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
+    await prod.takeOver();
+    await lab.tenure.pools.rollout('control', 'pause');
+    await prod.apply({ version: prod.next });
+    const [{ id }] = await until(async () => {
+      const all = await lab.tenure.clusters.snapshots('prod');
+      return all.length > 0 && (all as [{ id: string }]);
+    });
+    await lab.deleteCluster();
+
+    await restored(lab, { snapshot: id });
+    const servers = uidsOf(lab, 'control');
+    await prod.applyPool('control');
+    await kernel.sleep(2 * MINUTE);
+    expect([uidsOf(lab, 'control'), prod.kubeletVersions]).toEqual([servers, Array(3).fill(prod.version)]);
   });
 });

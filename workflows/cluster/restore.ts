@@ -94,6 +94,9 @@ export class ClusterRestorer {
       Object.assign(record.status, { state: 'Unreachable', message: 'It is being restored.' });
     }
     if (next === 'startControlPlane') restore.founding = {};
+    if (next === 'growControlPlane') {
+      Object.assign(record.status, { state: 'Unknown', message: 'Not checked yet.' });
+    }
     // The snapshot has the add-ons of its own time.
     if (restore.committedAt) record.managed!.addons = undefined;
   }

@@ -4,7 +4,8 @@ import { RENEWAL_IS_URGENT_AFTER_MS } from '../../pool/gate';
 import { revisionOf } from '../../pool/revisions';
 import type { MachineRecord } from '../../stored/machine';
 import type { ClusterRecord, PoolRecord } from '../../stored/owners';
-import { holdsCluster, isRestoring } from '../restore/state';
+import { holdsCluster, isBetweenControlPlanes, isRestoring } from '../restore/state';
+import { restoredVersion } from '../restore/version';
 import { isSnapshotDue } from '../snapshots/schedule';
 import {
   type ClusterInventory,
@@ -28,6 +29,8 @@ export type ClusterAction =
     }
   /** A cluster that is not founded yet simply starts with the other version. */
   | { type: 'changeFirstVersion' }
+  /** So does a restored control plane, if that version takes the place of an upgrade's. */
+  | { type: 'changeRestoredVersion' }
   /** Takes a snapshot, and makes `spec.version` the version for new control-plane machines. */
   | { type: 'beginUpgrade' }
   /** Upgrades kube-proxy and DNS, and makes the control plane's version the one for new worker nodes. */
@@ -47,6 +50,7 @@ export function planCluster(
   if (!managed.hasKeys) return [{ type: 'createKeys' }];
   if (!isFounded(cluster)) return beforeFounding(inventory);
 
+  if (isBetweenControlPlanes(cluster)) return betweenControlPlanes(inventory);
   if (holdsCluster(cluster)) return [];
 
   const actions: ClusterAction[] = [];
@@ -79,6 +83,22 @@ function beforeFounding(inventory: ClusterInventory): ClusterAction[] {
   );
   if (version !== cluster.spec.version && !isFounding) return [{ type: 'changeFirstVersion' }];
   return setVersions(pools, version);
+}
+
+function betweenControlPlanes(inventory: ClusterInventory): ClusterAction[] {
+  const { cluster, machines } = inventory;
+  const { snapshot, founding } = cluster.restore!;
+  const version = restoredVersion(cluster, snapshot);
+  // A first machine that is under way may still succeed. The list may lack it, so only its failure counts.
+  const mayStart =
+    cluster.status.restore!.step === 'startControlPlane' &&
+    founding?.founder !== undefined &&
+    !founding.resigned &&
+    !machines.some(({ metadata, status }) => metadata.uid === founding.founder!.uid && status.failure);
+  if (!version || mayStart) return [];
+  const pools = setVersions(serverPoolsOf(inventory), version);
+  const isLeft = pools.length === 0 && cluster.managed!.controlPlaneVersion !== version;
+  return isLeft ? [{ type: 'changeRestoredVersion' }] : pools;
 }
 
 /** What is left of a takeover. No upgrade begins before it is done. */
@@ -115,10 +135,14 @@ export function unhealthyServers(inventory: ClusterInventory): MachineRecord[] {
   return serversOf(inventory).filter((machine) => isLive(machine) && machine.status.node?.healthy === false);
 }
 
+/** An upgrade in place can wait for long in these steps, and has not touched its host yet. */
+const BEFORE_THE_SCRIPT = ['drainNode', 'waitForVolumes', 'waitForUpgradeTurn'];
+
 /** The machines that run a newer version than the spec's. The API refuses a downgrade, but from a status that can lag. */
 export function newerThanSpec({ cluster, machines }: ClusterInventory): MachineRecord[] {
-  return machines.filter(isLive).filter(({ status: { version: own, maintenance } }) => {
-    const version = maintenance?.state === 'Upgrading' ? maintenance.upgrade?.version : own;
+  return machines.filter(isLive).filter(({ status: { version: own, maintenance, step = '' } }) => {
+    const mayRunScript = maintenance?.state === 'Upgrading' && !BEFORE_THE_SCRIPT.includes(step);
+    const version = mayRunScript ? maintenance.upgrade?.version : own;
     return version && compareVersions(version, cluster.spec.version!) > 0;
   });
 }
@@ -126,8 +150,8 @@ export function newerThanSpec({ cluster, machines }: ClusterInventory): MachineR
 function upgradeActions(inventory: ClusterInventory, now: number): ClusterAction[] {
   const { spec, managed } = inventory.cluster;
   const { controlPlaneVersion, workerVersion, controlPlaneComplete } = managed!;
+  const isTakenBack = compareVersions(spec.version!, controlPlaneVersion) < 0;
   if (spec.version !== controlPlaneVersion) {
-    const isTakenBack = compareVersions(spec.version!, controlPlaneVersion) < 0;
     const mayBegin =
       isTakenBack ||
       (controlPlaneComplete &&
@@ -142,6 +166,8 @@ function upgradeActions(inventory: ClusterInventory, now: number): ClusterAction
     (pool) => pool.version !== controlPlaneVersion || !pool.status.settled,
   );
   if (next) return [...setVersions([next], controlPlaneVersion), ...workers];
+  // It was too late to take the control plane back, but no worker node is given a version that the spec does not have.
+  if (isTakenBack) return workers;
   const isUpgraded = notAt(controlPlaneVersion, serversOf(inventory)).length === 0;
   return isUpgraded && workerVersion !== controlPlaneVersion && !closedFor('finishUpgrade', inventory, now)
     ? [{ type: 'finishUpgrade' }]

@@ -6,10 +6,10 @@ export const KUBELET_SKEW = 3;
 
 /**
  * Says why a managed cluster cannot change to this version, if it cannot. It goes by the versions that its machines run,
- * so an upgrade can be taken back until the first machine runs the new version.
+ * so an upgrade can be taken back until the first machine runs the new version, and again if all that do are lost.
  */
 export function whyVersionIsRefused(
-  { spec, status }: ClusterRecord,
+  { spec, status, managed, founding }: ClusterRecord,
   wanted: string | undefined,
 ): string | undefined {
   if (!wanted) {
@@ -19,7 +19,10 @@ export function whyVersionIsRefused(
   const running = status.versions ?? [];
   const controlPlane = running.filter((each) => each.controlPlane > 0).map(({ version }) => version);
   const oldest = controlPlane[0] ?? spec.version!;
-  const newest = controlPlane.length > 0 ? running.at(-1)!.version : spec.version!;
+  const withoutControlPlane = founding?.foundedAt ? managed!.workerVersion : spec.version!;
+  const newest = [...running.map(({ version }) => version), ...(controlPlane[0] ? [] : [withoutControlPlane])]
+    .sort(compareVersions)
+    .at(-1)!;
 
   if (compareVersions(wanted, newest) < 0) {
     return `${wanted} would be a downgrade from ${newest}, which Kubernetes does not support. Create a new cluster instead.`;

@@ -106,6 +106,9 @@ function waitOf(inventory: ClusterInventory, now: number): Wait {
         `${names(newer)} already got ${controlPlaneVersion}, and Kubernetes has no downgrade. Set spec.version to that.`,
       );
     }
+    if (compareVersions(spec.version!, controlPlaneVersion) < 0) {
+      return waiting(`Taking the upgrade to ${controlPlaneVersion} back.`);
+    }
     const closed = closedFor('beginUpgrade', inventory, now);
     if (closed) return windowWait(`The upgrade to ${spec.version}`, closed);
     const cause = unhealthy.length > 0 ? `the Node of ${names(unhealthy)} to be Ready` : 'an etcd snapshot';

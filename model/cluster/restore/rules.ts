@@ -1,11 +1,13 @@
 // What stands in the way of a restore, and what it loses.
 import { ageOf } from '../../duration';
 import type { MachineRecord } from '../../stored/machine';
+import type { PoolRecord } from '../../stored/owners';
 import { count, someOf } from '../../text';
 import { canFound } from '../managed/founding';
 import { type ClusterInventory, serverPoolsOf, serversOf } from '../managed/inventory';
-import { minorOf } from '../managed/version';
 import type { ListedSnapshot } from '../snapshots/schema';
+import { isRestoring } from './state';
+import { restoredVersion, takesDataOf } from './version';
 
 const REVISIONS_BEGIN_AT = Date.parse('2020-01-01T00:00:00Z');
 /** No etcd takes this many writes. */
@@ -20,13 +22,25 @@ export const revisionAt = (now: number): number => Math.floor(now - REVISIONS_BE
 export const namesOf = (machines: Pick<MachineRecord, 'metadata'>[]): string[] =>
   machines.map(({ metadata }) => metadata.name).sort();
 
+/** The pools that can make the first machine of the new control plane. */
+export const foundingPoolsOf = (inventory: ClusterInventory): PoolRecord[] =>
+  serverPoolsOf(inventory).filter(
+    ({ spec }) => spec.replicas > 0 && canFound(inventory.cluster.spec, spec.template.roles),
+  );
+
+/** The versions that the first machine can have. */
+function newVersionsOf(inventory: ClusterInventory, snapshot: ListedSnapshot): string[] {
+  const { cluster } = inventory;
+  const given = restoredVersion(cluster, snapshot);
+  return foundingPoolsOf(inventory).map(
+    ({ version }) => given ?? version ?? cluster.managed!.controlPlaneVersion,
+  );
+}
+
 /** Says why this snapshot cannot be restored now, if it cannot. */
 export function restoreObstacle(inventory: ClusterInventory, snapshot: ListedSnapshot): string | undefined {
-  const { metadata, spec, managed } = inventory.cluster;
-  const pools = serverPoolsOf(inventory).filter(
-    (pool) => pool.spec.replicas > 0 && canFound(spec, pool.spec.template.roles),
-  );
-  if (pools.length === 0) {
+  const { metadata, spec } = inventory.cluster;
+  if (foundingPoolsOf(inventory).length === 0) {
     const roles =
       spec.distribution === 'kubeadm' ? 'the role control-plane' : 'the roles control-plane and etcd';
     return `A restore replaces the control-plane machines, and the cluster ${metadata.name} has no pool that makes them. Apply one with ${roles} first.`;
@@ -35,10 +49,7 @@ export function restoreObstacle(inventory: ClusterInventory, snapshot: ListedSna
   if (guarded.length > 0) {
     return `A restore destroys the control-plane machines, and ${someOf(namesOf(guarded))} is protected. Apply it, or its pool's template, without protected first.`;
   }
-  // The restored data meets a control plane of the pool's version, as it would in an upgrade.
-  const version = pools
-    .map((pool) => pool.version ?? managed!.controlPlaneVersion)
-    .find((each) => ![0, 1].includes(minorOf(each) - minorOf(snapshot.version)));
+  const version = newVersionsOf(inventory, snapshot).find((each) => !takesDataOf(each, snapshot));
   return (
     version &&
     `The snapshot ${snapshot.id} is of ${snapshot.version}, and the new control plane would run ${version}. It can take only data of its own minor version or of the one before. Choose another snapshot.`
@@ -58,10 +69,15 @@ export function lossesOf(inventory: ClusterInventory, snapshot: ListedSnapshot, 
   const newer = inventory.machines.filter(
     (machine) => !servers.includes(machine) && machine.metadata.creationTimestamp > snapshot.time,
   );
+  const otherVersion = newVersionsOf(inventory, snapshot).find((each) => each !== snapshot.version);
+  const running = isRestoring(inventory.cluster) && inventory.cluster.status.restore!;
   return [
     `Every change in the cluster since ${snapshot.time} is lost, which is the last ${ageOf(snapshot.time, now)}. The data in volumes is not taken back.`,
     servers.length > 0 &&
       `It destroys ${count(servers.length, 'control-plane machine')} without a drain: ${someOf(namesOf(servers), 10)}. The API is down until a new one runs.`,
+    running &&
+      `It takes the place of the restore of ${running.snapshot}, which ${running.by} has asked for at ${running.startedAt}.`,
+    otherVersion && `The new control plane runs ${otherVersion}, and not the snapshot's version.`,
     servers.length > 0 && 'If an etcd member still answers, its data is first saved as another snapshot.',
     newer.length > 0 &&
       `The snapshot is older than ${count(newer.length, 'worker node')}, whose pods are all ended: ${someOf(namesOf(newer), 10)}.`,

@@ -18,8 +18,15 @@ export const holdsCluster = (record: ClusterRecord): boolean =>
 export const isBetweenControlPlanes = (record: ClusterRecord): boolean =>
   holdsCluster(record) && record.restore!.committedAt !== undefined;
 
+/** A control plane that has failed again while it was growing can only start anew, and often from the same snapshot. */
 export const isSameRestore = (record: ClusterRecord, { snapshot }: RestoreRequest): boolean =>
-  isRestoring(record) && record.restore!.snapshot.id === snapshot.id;
+  isRestoring(record) &&
+  record.restore!.snapshot.id === snapshot.id &&
+  (holdsCluster(record) || record.status.state !== 'Unreachable');
+
+/** Whether the restore that is running has yet to make sure that the old hosts are off, and has nobody's word for it. */
+export const mayNeedAssumeOff = (record: ClusterRecord): boolean =>
+  holdsCluster(record) && record.status.restore!.step !== 'startControlPlane' && !record.restore!.assumeOff;
 
 export function withServers(known: OldServer[], found: OldServer[]): OldServer[] {
   return [...new Map([...known, ...found].map((server) => [server.uid, server])).values()];
@@ -41,6 +48,8 @@ export function requestRestore(record: ClusterRecord, request: RestoreRequest, b
     old: withServers(isUnfinished ? earlier.old : [], request.old),
     // The first machine of an earlier restore may still be starting, and has to be able to finish or to resign.
     founding: earlier?.founding,
+    // If that one has left no control plane, there is nothing that a cancel could go back to.
+    committedAt: isBetweenControlPlanes(record) ? earlier!.committedAt : undefined,
   };
   record.status.restore = {
     snapshot: request.snapshot.id,
