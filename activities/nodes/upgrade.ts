@@ -1,24 +1,26 @@
 // Upgrades a host where it stands.
-import { Unreachable } from '../../kubernetes/api';
+import { hasStatus, Unreachable } from '../../kubernetes/api';
 import type { HostUpgrade } from '../../kubernetes/distribution';
 import { distributionOf } from '../../kubernetes/distributions';
 import { notReadyCause } from '../../kubernetes/health';
 import { isNodeOf } from '../../kubernetes/identity';
 import { upgradeScript } from '../../kubernetes/in-place';
+import { readRevision } from '../../kubernetes/managed/etcd-snapshot';
 import { isReady, type Node } from '../../kubernetes/objects';
 import { componentsNotReady, podsOn } from '../../kubernetes/pods';
 import { accessOf } from '../../model/cluster/managed/state';
-import { isVersion } from '../../model/cluster/managed/version';
+import { compareVersions, isVersion } from '../../model/cluster/managed/version';
 import { PermanentError } from '../../model/errors';
 import { shortHash } from '../../model/hash';
 import type { MachineRef } from '../../model/machine/ref';
-import { isServer } from '../../model/machine/roles';
+import { isServer, runsEtcd } from '../../model/machine/roles';
 import type { Upgrade } from '../../model/machine/schema';
 import { done, inProgress, type PollOptions, type PollResult } from '../../model/machine/wait';
 import { currentPlacements, placementFor } from '../../model/pool/placements';
 import type { CreatedResources, MachineRecord } from '../../model/stored/machine';
 import type { Instance } from '../../providers/interface';
 import type { Dependencies } from '../dependencies';
+import { etcdAccessOf } from '../etcd/snapshots';
 import { pollUntil } from '../runtime/poll';
 import { sleep } from '../runtime/sleep';
 
@@ -35,14 +37,29 @@ export interface UpgradeActivities {
 
 /** Each look at the host is a login, so there are fewer as the upgrade goes on. */
 const PAUSE = { firstMs: 1_000, longestMs: 10_000, share: 1 / 20 };
+const ETCD_ANSWERS_WITHIN_MS = 4_000;
 
 const failure = (message: string): Error => new PermanentError('InstanceFailed', message);
 const idOf = ({ since }: Attempt): string => shortHash(since);
 
-export function upgradeActivities({ providers, clusters, store }: Dependencies): UpgradeActivities {
+export function upgradeActivities({ providers, clusters, store, secrets }: Dependencies): UpgradeActivities {
   async function otherServers({ clusterName, uid }: MachineRef): Promise<MachineRecord[]> {
     const machines = await store.fleet.machines({ cluster: clusterName });
     return machines.filter(({ metadata, spec }) => metadata.uid !== uid && isServer(spec.roles));
+  }
+
+  /** Asks etcd itself, while no API server answers. With under three members, every upgrade costs the quorum anyway. */
+  async function mayRestart(ref: MachineRef): Promise<boolean> {
+    const { spec } = ref.cluster!;
+    const members = (await otherServers(ref)).filter((other) => runsEtcd(spec, other.spec.roles));
+    if (members.length < 2 || !runsEtcd(spec, ref.roles)) return true;
+    const access = await etcdAccessOf((await store.clusters.read(ref.clusterName!))!, secrets);
+    const ask = (host: string): Promise<number> =>
+      readRevision(host, access, { needsQuorum: true, timeoutMs: ETCD_ANSWERS_WITHIN_MS });
+    const answers = await Promise.allSettled(
+      members.map(({ status }) => Promise.any(status.addresses.map(ask))),
+    );
+    return answers.every(({ status }) => status === 'fulfilled');
   }
 
   async function hostOf(ref: MachineRef): Promise<Instance> {
@@ -57,7 +74,12 @@ export function upgradeActivities({ providers, clusters, store }: Dependencies):
       store.pools.read(ref.owner!.name),
       store.clusters.read(ref.clusterName!),
     ]);
-    if (!record || pool?.metadata.uid !== ref.owner!.uid || !pool.spec.inPlace || pool.version !== version) {
+    const isFirst =
+      isServer(ref.roles) && (await otherServers(ref)).every(({ status }) => status.version !== version);
+    // The pool learns a moment later than the cluster that an upgrade is taken back.
+    const isWanted =
+      record && pool?.version === version && !(isFirst && compareVersions(record.spec.version!, version) < 0);
+    if (!isWanted || pool.metadata.uid !== ref.owner!.uid || !pool.spec.inPlace) {
       throw failure(
         `Its pool no longer upgrades it to ${version}. Nothing has run on the host, so uncordon it.`,
       );
@@ -69,8 +91,7 @@ export function upgradeActivities({ providers, clusters, store }: Dependencies):
       version,
       install: pool.spec.inPlace.install,
       onlyRenews: ref.version === version,
-      isFirst:
-        isServer(ref.roles) && (await otherServers(ref)).every(({ status }) => status.version !== version),
+      isFirst,
       // An adopted machine has no settings of its own for a join.
       joinConfig: placementFor(currentPlacements(pool.spec), ref.owner!).spec.node?.joinConfig,
     };
@@ -115,9 +136,10 @@ export function upgradeActivities({ providers, clusters, store }: Dependencies):
         const { items } = await (await clusters.of(ref).apiFor(ref)).list<Node>('/api/v1/nodes');
         return items.length === 1 && isNodeOf(items[0], ref) ? 'onlyNode' : null;
       } catch (error) {
-        // The last attempt has drained the Node, and may have stopped the only API server. Only another can bring it back.
-        const mayBeTheCause = isRetry && error instanceof Unreachable && isServer(ref.roles);
-        if (mayBeTheCause && (await otherServers(ref)).length === 0) return 'clusterDown';
+        // The last attempt has drained the Node, and may have stopped the API server that the endpoint leads to, or a member
+        // that the quorum needs. Only another attempt can bring that back.
+        const isDown = error instanceof Unreachable || hasStatus(error, 500, 503, 504);
+        if (isRetry && isDown && isServer(ref.roles) && (await mayRestart(ref))) return 'clusterDown';
         throw error;
       }
     },

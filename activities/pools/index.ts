@@ -26,6 +26,7 @@ import { callingWorkflow } from '../runtime/context';
 import { REQUESTS_AT_ONCE, sendPaced } from '../runtime/pacing';
 import { checkNodes } from './node-checks';
 import { type RebootAnswer, rebootMembers, type RebootOrder } from './reboots';
+import { isBeingTakenBack } from './upgrades';
 import { readWindow, windowCheck, type WindowScope } from './windows';
 
 type Named = Pick<Member, 'name' | 'uid'>;
@@ -192,6 +193,7 @@ export function poolActivities(dependencies: Dependencies): PoolActivities {
     async upgradeMember({ name, uid }, upgrade, inWindow) {
       if (await store.pause.current()) return 'paused';
       if (inWindow && !(await windowCheck(store, inWindow)())) return 'closed';
+      if (await isBeingTakenBack(store, { name, uid }, upgrade)) return null;
       await store.machines
         .maintain(name, { action: 'upgrade', uid, upgrade, by: callingWorkflow() })
         .catch((error: unknown) => {

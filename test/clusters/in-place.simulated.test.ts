@@ -117,6 +117,75 @@ describe('an upgrade in place', () => {
     expect(prod.kubeletVersions).toEqual([prod.next, prod.next]);
   });
 
+  test('can be tried again while the endpoint is down, but only if etcd can do without the host', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
+    await prod.takeOver();
+    await prod.applyPool('control', { inPlace: { install: BREAKING_INSTALL } });
+    await expect(prod.upgradeTo(prod.next)).rejects.toThrow('stays drained');
+    const { failedUpgrade } = (await lab.tenure.pools.get('control')).status;
+    const other = lab.hostOf(
+      lab.machinesOf('control').find(({ metadata }) => metadata.name !== failedUpgrade)!,
+    );
+    const [events, { link }] = [followUpgrades(lab), lab.cluster.api];
+    // The endpoint leads only to the host whose API server has stopped.
+    link.set('refusing');
+    lab.world.on('hostUpgradeEnded', () => link.set('up'));
+
+    other.cutOff(true);
+    await prod.applyPool('control');
+    await kernel.sleep(MINUTE);
+    expect(events).toEqual([]);
+    other.cutOff(false);
+    await until(() => events.length > 0, PATIENCE.timeoutMs);
+    await eventually(() => lab.tenure.clusters.waitUntilCurrent('prod', PATIENCE), PATIENCE.timeoutMs);
+    expect(prod.kubeletVersions).toEqual(Array(3).fill(prod.next));
+  });
+
+  test('is taken back while its first host waits for the drain, and nothing runs there', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 1, workers: 1 });
+    await prod.takeOver();
+    const events = followUpgrades(lab);
+    lab.cluster.workloads.runUnmanaged('prod-server-1');
+    await prod.apply({ version: prod.next });
+    await lab.shows(lab.machinesOf('control')[0] as never, { waitingFor: expect.stringContaining('debug-') });
+
+    await prod.apply({ version: prod.version });
+    await lab.tenure.machines.waitForMaintenance(
+      await lab.tenure.machines.maintain('prod-server-1', 'uncordon'),
+    );
+    await lab.untilCurrent();
+    expect([events, cordoned(lab)]).toEqual([[], []]);
+  });
+
+  test('is not taken back once a host has the new version, and then leaves the worker nodes alone', async () => {
+    const lab = current();
+    const prod = new HandMadeCluster(lab, { servers: 1, workers: 1 });
+    await prod.takeOver();
+    const [events, server] = [followUpgrades(lab), lab.machinesOf('control')[0]!];
+    const host = lab.hostOf(server);
+    const { template } = (await lab.tenure.pools.get('control')).spec;
+    await prod.applyPool('control', { template: { ...template, timeouts: { create: '1m' } } });
+    await until(() => lab.machinesOf('control')[0]!.spec.timeouts.create === '1m');
+    await prod.apply({ version: prod.next });
+    // The script ends well, but Tenure does not see that in time.
+    await until(() => events.length > 0);
+    host.cutOff(true);
+    await until(() => lab.machinesOf('control')[0]!.status.maintenance!.state === 'Drained', 2 * MINUTE);
+    host.cutOff(false);
+    await until(() => prod.kubeletVersions.includes(prod.next));
+
+    await prod.apply({ version: prod.version });
+    await until(async () => (await lab.status()).waitingFor.includes(`runs ${prod.next} already`));
+    await prod.apply({ version: prod.next });
+    await lab.tenure.machines.maintain(server.metadata.name, 'upgrade');
+    await until(() => events.length > 2);
+    await prod.apply({ version: prod.version });
+    await kernel.sleep(2 * MINUTE);
+    expect([events, (await lab.status()).stalled]).toEqual([inTurn('server', 'server'), true]);
+  });
+
   test('waits while its pool is paused, and while another of its hosts is drained', async () => {
     const lab = current();
     const prod = new HandMadeCluster(lab, { servers: 1, workers: 2 });
