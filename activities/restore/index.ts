@@ -43,8 +43,9 @@ const newServersOf = (inventory: ClusterInventory): MachineRecord[] =>
 
 /** `hasTried` is false while the pool's failures are those of the old control plane, which need nobody any more. */
 function poolWait(stage: string, pool: PoolRecord | undefined, hasTried = true): RestoreProgress {
-  if (!pool)
+  if (!pool) {
     return waiting(`${stage} No pool makes control-plane machines. Apply one, or scale it up.`, true);
+  }
   const { lastFailure, message } = pool.status;
   return waiting(`${stage} Pool ${pool.metadata.name}: ${message}`, hasTried && lastFailure !== undefined);
 }
@@ -98,8 +99,9 @@ export function restoreActivities(dependencies: Dependencies): RestoreActivities
             saved = await takeLastSnapshot(inventory, dependencies, 'restore');
           } catch (error) {
             const cause = `Tenure cannot save the present state: ${sentenceOf(error)}`;
-            if (!(error instanceof NoSnapshot))
+            if (!(error instanceof NoSnapshot)) {
               return waiting(`${cause} Mend that, or cancel the restore.`, true);
+            }
           }
           // The snapshot may have taken minutes, and there is no way back after this.
           const latest = saved ? await inventoryOf(store, cluster) : inventory;

@@ -116,9 +116,10 @@ export function isUnchangedBy(record: AnyOwner, change: OwnerChange): boolean {
   }
   if (change.action === 'restore') {
     const cluster = record as ClusterRecord;
+    const assumptions = ['assumeOff', 'assumeEndpoint'] as const;
     return (
       isSameRestore(cluster, change.request) &&
-      Boolean(cluster.restore!.assumeOff || !change.request.assumeOff)
+      assumptions.every((each) => cluster.restore![each] || !change.request[each])
     );
   }
   if (change.action !== 'put') return false;

@@ -298,8 +298,9 @@ describe('a restore', () => {
       await expect(lab.tenure.clusters.waitUntilCurrent('prod')).rejects.toThrow('has the kubelet');
       await destroy(lab, serversOf(lab).slice(0, 3));
 
-      if (when === 'during')
+      if (when === 'during') {
         await expect(restored(lab, { assumeOff: true })).rejects.toThrow('has the kubelet');
+      }
       await lab.applyCluster();
       if (when === 'before') await restored(lab, { assumeOff: true });
       await until(async () => (await lab.status()).restore!.phase === 'Succeeded', PATIENCE.timeoutMs);
