@@ -86,8 +86,8 @@ export class MembershipByAnnotation implements EtcdMembership {
         name,
         withoutNode,
         learner: member.isLearner ?? false,
-        // Its health is unknown, with one exception: an etcd of two voters needs both in order to answer.
-        healthy: listed.filter(({ isLearner }) => !isLearner).length === 2 && !member.isLearner,
+        // Its health is unknown, with one exception: an etcd of one or two voters needs all in order to answer.
+        healthy: listed.filter(({ isLearner }) => !isLearner).length <= 2 && !member.isLearner,
         hosts: hostsOf(member),
       });
     }

@@ -201,6 +201,15 @@ describe('the servers of RKE2', () => {
     await lab.deleteCluster();
   });
 
+  test('do not reboot their only member after its Node was deleted', async () => {
+    const lab = current();
+    const first = await found(lab);
+    lab.cluster.api.objects.delete('nodes', 'first');
+    await lab.tenure.machines.maintain('first', 'reboot');
+    await waitsFor(lab, first, 'A reboot needs three members');
+    expect(lab.hostOf(first).boots).toBe(1);
+  });
+
   test('do not count a Node whose member was removed by hand', async () => {
     const lab = current();
     const first = await found(lab);
