@@ -20,7 +20,7 @@ const MODULE_STATE = [
 /** These run real processes, or deal with the real computer's files and sockets, so no test could own their time. */
 const ON_THE_SYSTEM_CLOCK = [
   'io/{clock,process-file,socket-accounts,whole-file}.ts',
-  'kubernetes/{exec-plugin,managed/etcd-snapshot}.ts',
+  'kubernetes/{exec-plugin,managed/etcd-snapshot,rancher/member-calls}.ts',
   'providers/{libvirt/virsh,local/disk,ssh/session,runtime/plugin,runtime/contract-fixture,testing}.ts',
 ];
 const HANDED_IN = 'Use the Clock that is handed in, so that a test can own time and chance.';
