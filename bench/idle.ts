@@ -1,18 +1,11 @@
 // What an idle fleet costs at two sizes. Each fleet is imported, which is much quicker than creating it.
-import { randomUUID } from 'node:crypto';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Records } from '../model/installation/export';
 import { freePort } from '../test/support/ports';
 import { until } from '../test/support/waiting';
 import { onOne, withOpenNebula } from '../test/support/with-opennebula';
-import { loadConfig } from '../workers/config';
-import { ownKeys } from '../workers/keyring';
-import { pack, unpack } from '../workers/moving/archive';
-import { RECORDS } from '../workers/moving/transfer';
+import { exportOfSize, importFile } from './copies';
 import { median, report, samples, timed } from './figures';
-import { untilTerminate, type World } from './rig';
+import { untilTerminate } from './rig';
 import { metricOf, usageOf, WORKFLOW_TASKS } from './usage';
 
 const LARGE = Number(process.env.TENURE_BENCH_MACHINES ?? 20_000);
@@ -40,12 +33,9 @@ async function measure(size: number): Promise<Costs> {
   try {
     const workerListen = `127.0.0.1:${await freePort()}`;
     site.configure({ one: providers.one }, undefined, undefined, { workerListen });
-    const file = await exportOfSize(world, size);
+    const file = await exportOfSize(world, size, () => site.running('node-0', onOne()));
     const temporal = await site.startOutsideTemporal();
-    const importMs = await timed(async () => {
-      const { status, stderr } = await site.cli('import', file);
-      if (status !== 0) throw new Error(stderr);
-    });
+    const importMs = await timed(() => importFile(world, file));
     report({ name: `Importing ${size} machines`, value: importMs / 1_000, unit: 's' });
 
     const [worker, api] = await Promise.all([site.start('worker'), site.start('api')]);
@@ -93,31 +83,4 @@ async function measure(size: number): Promise<Costs> {
   } finally {
     await world.close();
   }
-}
-
-/** Exports one real machine, and adds copies of its record and of its VM. Returns the file. */
-async function exportOfSize({ site, one }: World, size: number): Promise<string> {
-  const [file, folder] = [join(site.dir, 'fleet.export'), join(site.dir, 'fleet')];
-  site.embeds = true;
-  await site.start();
-  const { metadata, status } = await site.running('node-0', onOne());
-  await site.cli('export', file);
-  mkdirSync(folder);
-  const config = await loadConfig(join(site.dir, 'tenure.yaml'));
-  const manifest = await unpack(config, { file }, folder, 'export');
-  const records = JSON.parse(readFileSync(join(folder, RECORDS), 'utf8')) as Records;
-  const record = JSON.stringify(records.names[0]);
-  const template = String(one.calls.find(({ method }) => method === 'one.template.instantiate')!.args[3]);
-  for (let index = 1; index < size; index++) {
-    const [name, uid] = [`node-${index}`, randomUUID()];
-    const renamed = (text: string): string => text.replaceAll('node-0', name).replaceAll(metadata.uid, uid);
-    const vm = one.instantiate('tenure', 0, name, false, renamed(template));
-    const copy = renamed(record)
-      .replaceAll(`"${status.instanceId}"`, `"${vm.id}"`)
-      .replaceAll(status.addresses[0]!, vm.vectors('NIC')[0]!.IP!);
-    records.names.push(JSON.parse(copy) as Records['names'][0]);
-  }
-  writeFileSync(join(folder, RECORDS), JSON.stringify(records));
-  await pack(folder, { file }, await ownKeys(config), manifest);
-  return file;
 }

@@ -52,8 +52,13 @@ async function main(): Promise<void> {
     'upkeep',
   ] as const) {
     const isWanted = wanted.length === 0 || wanted.includes(name) || wanted.includes(name.split('-')[0]!);
-    if (isWanted) await parts[name]();
+    if (!isWanted) continue;
+    // A part that fails must not cost the figures of those after it.
+    await parts[name]().catch((error: unknown) => {
+      console.error(`The part ${name} has failed.`, error);
+      process.exitCode = 1;
+    });
   }
 }
 
-void main().then(() => process.exit(0));
+void main().then(() => process.exit());

@@ -1,19 +1,24 @@
 // Speed against Temporal's own floor. Each role has its own process.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withOpenNebula } from '../test/support/with-opennebula';
+import { sizeOr } from './bulk/builds';
 import { median, perSecond, report, WARM_UP } from './figures';
 import { type Floor, measureFloor } from './floor';
 import { live, makeStuck, undoLatencies, type World } from './rig';
 import { countCoreTime, type Running } from './usage';
 
-const STUCK = Number(process.env.TENURE_BENCH_MACHINES ?? 2_000);
+const STUCK = sizeOr(2_000);
+const LIFECYCLES = 200;
 
-export const speed = (): Promise<void> => measure([measureUndo, measureUndoAmongStuck]);
+export const speed = (): Promise<void> => measure(LIFECYCLES, [measureUndo, measureUndoAmongStuck]);
 
 /** Only the rate of plain VMs, which must not pay for a quicker pool. */
-export const bulkPlain = (): Promise<void> => measure([]);
+export const bulkPlain = (): Promise<void> => measure(sizeOr(LIFECYCLES), []);
 
-async function measure(more: ((world: World, floor: Floor) => Promise<void>)[]): Promise<void> {
+async function measure(
+  count: number,
+  more: ((world: World, floor: Floor) => Promise<void>)[],
+): Promise<void> {
   const world = await withOpenNebula({ watchInterval: '10s' });
   const { site, providers } = world;
   try {
@@ -21,7 +26,11 @@ async function measure(more: ((world: World, floor: Floor) => Promise<void>)[]):
     const temporal = await site.startOutsideTemporal();
     const floor = await measureFloor(site, temporal);
     const [worker, api] = await Promise.all([site.start('worker'), site.start('api')]);
-    await measureLifecycles(world, floor, { Temporal: temporal, 'the worker': worker, 'the API': api });
+    await measureLifecycles(world, count, floor, {
+      Temporal: temporal,
+      'the worker': worker,
+      'the API': api,
+    });
     for (const each of more) await each(world, floor);
   } finally {
     await world.close();
@@ -30,15 +39,16 @@ async function measure(more: ((world: World, floor: Floor) => Promise<void>)[]):
 
 async function measureLifecycles(
   world: World,
+  count: number,
   floor: Floor,
   processes: Record<string, Running>,
 ): Promise<void> {
-  await perSecond(WARM_UP, (index) => live(world, `warm-${index}`));
+  await perSecond(Math.min(WARM_UP, count), (index) => live(world, `warm-${index}`));
   const reportCoreTime = countCoreTime(processes);
-  const value = await perSecond(200, (index) => live(world, `brief-${index}`));
-  report({ name: 'Whole lifecycles: 200, 25 at a time', value, unit: '/s', least: 0.3 * floor.rate });
+  const value = await perSecond(count, (index) => live(world, `brief-${index}`));
+  report({ name: `Whole lifecycles: ${count}, 25 at a time`, value, unit: '/s', least: 0.3 * floor.rate });
   report({ name: '  of the floor', value: value / floor.rate, unit: 'times' });
-  reportCoreTime(200);
+  reportCoreTime(count);
 }
 
 async function measureUndo(world: World, { latencyMs }: Floor): Promise<void> {

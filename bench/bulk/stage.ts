@@ -1,10 +1,12 @@
 // `tenure serve` with a real cluster, whose platform and kubelets answer at once.
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
+import { ignoringStatus } from '../../kubernetes/api';
 import { diskFrom } from '../../test/stand-ins/node/kubelet';
 import type { Vm } from '../../test/stand-ins/opennebula/vm';
 import { type Json, Kubernetes } from '../../test/support/kubernetes';
 import { poolManifest } from '../../test/support/pools';
+import { eventually } from '../../test/support/waiting';
 import { asNode, putCluster } from '../../test/support/with-kubernetes';
 import { withOpenNebula } from '../../test/support/with-opennebula';
 import type { World } from '../rig';
@@ -63,14 +65,16 @@ function register(cluster: Kubernetes, vm: Vm): Promise<unknown> {
     ',',
   );
   const now = new Date().toISOString();
-  return cluster.create('/api/v1/nodes', {
+  const node = {
     metadata: { name, labels: Object.fromEntries(labels.map((label) => label.split('='))) },
     spec: { taints },
     status: {
       addresses: [{ type: 'InternalIP', address: vm.address }],
       conditions: [{ type: 'Ready', status: 'True', lastHeartbeatTime: now, lastTransitionTime: now }],
     },
-  });
+  };
+  // Like a kubelet, it tries again. A call that got no answer in time may have counted.
+  return eventually(() => ignoringStatus([409], cluster.create('/api/v1/nodes', node)));
 }
 
 function processesUnder(tenure: number): Record<string, Running> {
