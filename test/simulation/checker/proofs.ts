@@ -121,8 +121,10 @@ export function checkProofs(ledger: Ledger) {
       ...requests.find('cancel cluster', cluster.name),
     ];
     const servers = [...cluster.kubelets.values()].filter(({ isServer }) => isServer);
+    // A host whose member was removed can run on after the last real member has died, and is no control plane then.
+    const isStranded = (host: Host) => world.controlPlanes.servers.get(host)?.plane?.isGone;
     const isAllTenures = servers.every(
-      (each) => isTenures(each.host) || condemned.has(each.host) || !each.host.isOn,
+      ({ host }) => isTenures(host) || condemned.has(host) || !host.isOn || isStranded(host),
     );
     return (
       deletes.length > 0 &&
