@@ -6,8 +6,16 @@ import { isReady } from '../../kubernetes/objects';
 import type { AuditEvent } from '../../model/audit';
 import { FORCE_SKIPS_DRAIN, withWayOut } from '../../model/machine/deletion';
 import { hasComeUp, isKept } from '../../model/machine/record';
-import { refOf } from '../../model/machine/ref';
-import { done, inProgress, type PollOptions, type PollResult, retryingAfter } from '../../model/machine/wait';
+import { type MachineRef, refOf } from '../../model/machine/ref';
+import {
+  done,
+  inProgress,
+  isBlocked,
+  type PollOptions,
+  type PollResult,
+  retryingAfter,
+  type WaitReason,
+} from '../../model/machine/wait';
 import { sentenceOf } from '../../model/problem';
 import type { Orphan, OrphanDeletion } from '../../model/provider/schema';
 import type { CurrentMachine, MachineRecord } from '../../model/stored/machine';
@@ -161,6 +169,13 @@ export function orphanActivities(services: Services): OrphanActivities {
     }
   }
 
+  /** A cluster can live on after its Cluster's delete, and no request to Tenure can then say that all of it may go. */
+  async function withoutCluster(reason: WaitReason, { clusterName }: MachineRef): Promise<WaitReason> {
+    if (!isBlocked(reason) || !clusterName || (await store.clusters.read(clusterName))) return reason;
+    const wayOut = `The Cluster ${clusterName} has been deleted. If nothing of it is needed any more, delete the instance on its platform.`;
+    return { ...reason, waitingFor: `${reason.waitingFor} ${wayOut}` };
+  }
+
   async function removeNodesOf(request: DestroyRequest): Promise<void> {
     const { force, abandon } = await request.options();
     try {
@@ -206,10 +221,9 @@ export function orphanActivities(services: Services): OrphanActivities {
           instance.state === 'terminating'
             ? undefined
             : await guard.destroy(instance, { ...request, lastObjection }, drains);
-        return (
-          waitReason ??
-          inProgress(`Waiting for instance ${instance.id} to be gone; ${stateInWords(instance)}`)
-        );
+        return waitReason
+          ? withoutCluster(waitReason, request.ref)
+          : inProgress(`Waiting for instance ${instance.id} to be gone; ${stateInWords(instance)}`);
       };
       let polls = 0;
       return pollUntil(

@@ -39,6 +39,11 @@ function clearTheWay(
     world.platforms.get(host.provider)!.console.protect?.(host, false);
     return true;
   }
+  if (host && /last etcd member.*delete the instance on its platform/.test(words)) {
+    say(`admin deletes ${host} on its platform, as Tenure says`, where.name, host.name);
+    world.platforms.get(host.provider)!.console.delete?.(host, 'person');
+    return true;
+  }
   if (host && words.includes('Clean it by hand')) {
     say(`admin cleans ${host} by hand, as Tenure says`, where.name, host.name);
     world.platforms.get(host.provider)!.console.clean?.(host);
