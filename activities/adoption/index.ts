@@ -10,6 +10,7 @@ import {
 import { nodePath } from '../../kubernetes/cluster-client';
 import { healthOf } from '../../kubernetes/health';
 import { machineUidOf } from '../../kubernetes/identity';
+import { revokeToken } from '../../kubernetes/join/token';
 import type { Node } from '../../kubernetes/objects';
 import { isVersion } from '../../model/cluster/managed/version';
 import { PermanentError } from '../../model/errors';
@@ -125,9 +126,12 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
 
     async adoptNode(ref, settings) {
       const node = await admissibleNode(ref);
-      await clusters.failOnRefusal(async () =>
-        markNode(await clusters.of(ref).api(), node, ref.uid, settings),
-      );
+      await clusters.failOnRefusal(async () => {
+        const api = await clusters.of(ref).api();
+        // The records may have forgotten a create that had not revoked its token yet.
+        if (ref.wasOrphan) await revokeToken(api, ref.uid);
+        await markNode(api, node, ref.uid, settings);
+      });
       const { systemUUID, kubeletVersion } = node.status?.nodeInfo ?? {};
       return {
         systemUuid: systemUUID,

@@ -2,6 +2,7 @@
 import { uncordon } from '../../kubernetes/cordon';
 import type { Drain } from '../../kubernetes/drain';
 import { liftFence } from '../../kubernetes/fence';
+import { revokeToken } from '../../kubernetes/join/token';
 import { isReady } from '../../kubernetes/objects';
 import type { AuditEvent } from '../../model/audit';
 import { FORCE_SKIPS_DRAIN, withWayOut } from '../../model/machine/deletion';
@@ -180,6 +181,8 @@ export function orphanActivities(services: Services): OrphanActivities {
     const { force, abandon } = await request.options();
     try {
       for (const ref of await inEachCluster(services, request)) {
+        // The records may have forgotten a create that had not revoked its token yet.
+        if (request.unknown) await revokeToken(await clusters.of(ref).apiFor(ref), ref.uid);
         const node = await clusters.of(ref).nodeOf(ref);
         // A provider that does not find the instance may be wrong, and a Node that still serves says so.
         if (node && (force || node.spec?.unschedulable || !isReady(node))) {

@@ -295,3 +295,35 @@ describe('a cluster whose founding a restore has forgotten', () => {
     },
   );
 });
+
+describe('the join token of a create that a restore has forgotten', () => {
+  const current = inClusterLab();
+
+  test.each(['adopted', 'deleted'])('is revoked when its orphan is %s', async (fate) => {
+    const lab = current();
+    await found(lab);
+    const tokens = () =>
+      lab.cluster.api.objects.list('secrets').filter(({ metadata }) => metadata.labels?.['tenure/uid']);
+    const restore = lab.backUp();
+    const reached = gate();
+    lab.worker.tampers.set('worker', async ({ name }, run) => {
+      if (name === 'labelNode') await (reached.open(), gate().opened);
+      return run();
+    });
+    await lab.create('worker', 'worker');
+    await reached.opened;
+    await restore();
+    const { instanceId } = await until(async () => (await lab.tenure.orphans.list())[0], PATIENCE.timeoutMs);
+    await lab.tenure.installation.resume();
+    expect(tokens()).toHaveLength(1);
+
+    if (fate === 'deleted') await lab.tenure.orphans.delete('cloud', instanceId);
+    else
+      await lab.create('worker', 'worker', {
+        adopt: { instanceId },
+        instance: undefined,
+        userData: undefined,
+      });
+    await until(() => tokens().length === 0, 5 * MINUTE);
+  });
+});
