@@ -14,13 +14,19 @@ export class Clusters extends ResourceClient<'Cluster'> {
 
   /** Takes an etcd snapshot, and waits until it is saved. */
   async snapshot(name: string, options: PollOptions<Cluster> & { uid?: string } = {}): Promise<Snapshot> {
-    await this.ask('snapshot', { name }, { query: { uid: options.uid } });
+    const { status: asked } = await this.ask('snapshot', { name }, { query: { uid: options.uid } });
+    const earlier = new Set(asked.snapshotPending ? asked.snapshots?.map(({ time }) => time) : []);
     const isOver = (read: Cluster | undefined): boolean =>
       !read?.status.snapshotPending || read.status.phase === 'Deleting';
     const { status } = (await this.poll(name, options, 'has no new snapshot', isOver)) ?? {};
-    if (status && !status.snapshotPending && !status.snapshotError) return status.snapshots!.at(-1)!;
+    const isServed = status && !status.snapshotPending;
+    const taken = status?.snapshots?.findLast(({ time }) => !earlier.has(time));
+    if (isServed && !status.snapshotError && taken) return taken;
+    const cause = isServed
+      ? 'its records were restored from a backup meanwhile. Ask again.'
+      : 'it was deleted.';
     throw new Error(
-      `Tenure cannot take a snapshot of the cluster ${name}: ${status?.snapshotError ?? 'it was deleted.'}`,
+      `Tenure cannot take a snapshot of the cluster ${name}: ${status?.snapshotError ?? cause}`,
     );
   }
 

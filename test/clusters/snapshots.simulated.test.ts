@@ -117,3 +117,16 @@ test('a store that fails holds an upgrade up, and sends the snapshot before a de
   await lab.deleteCluster();
   expect(await listed()).toMatchObject([{ reason: 'delete' }]);
 });
+
+test('an earlier snapshot does not pass for one whose request a restore has forgotten', async () => {
+  const lab = current();
+  await lab.found();
+  await lab.tenure.clusters.snapshot('prod');
+  const restore = lab.backUp();
+  for (const { host } of lab.plane.servers) host.cutOff(true);
+
+  const answer = lab.tenure.clusters.snapshot('prod').catch((error: Error) => error.message);
+  await until(async () => (await lab.status()).snapshotPending);
+  await restore();
+  expect(await answer).toContain('restored from a backup meanwhile');
+});
