@@ -57,6 +57,8 @@ function resortsIn(world: World) {
       words.includes('now leads to another cluster') ||
       // Or only etcd is left of its cluster, on a host that has been let go.
       words.includes('last working API server') ||
+      // Or somebody has deleted its only control-plane Node, through which Tenure finds etcd.
+      words.includes('there is no control-plane Node') ||
       // Or it was adopted without one, and a Cluster that is being deleted takes no change.
       words.includes('has no key for etcd') ||
       (host?.isBareMetal && !host.isReachable) ||
