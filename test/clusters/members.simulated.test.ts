@@ -318,12 +318,13 @@ describe('the join token of a create that a restore has forgotten', () => {
     expect(tokens()).toHaveLength(1);
 
     if (fate === 'deleted') await lab.tenure.orphans.delete('cloud', instanceId);
-    else
+    else {
       await lab.create('worker', 'worker', {
         adopt: { instanceId },
         instance: undefined,
         userData: undefined,
       });
+    }
     await until(() => tokens().length === 0, 5 * MINUTE);
   });
 });

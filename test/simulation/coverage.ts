@@ -54,8 +54,8 @@ const RARE_WAITS = [
   'has booted, but is not Ready',
   'activities/pause/gate.ts',
   'has pods, and nothing shows',
-  // No seed has an endpoint that is a machine's own address. The scenarios in `clusters/own-address` do.
-  'by a machine that can get',
+  // No seed has an endpoint that is a machine's own address.
+  'from a snapshot, by a machine',
 ];
 
 /** What one episode has reached, in a form that its process can send to another. */
