@@ -38,7 +38,7 @@ long(test)(
   async () => {
     const { isClean, printed, valuesOf } = await simulate({
       // These have reached everything together. If they no longer do, the run goes on, and prints which are `needed`.
-      first: [15, 81, 98, 87, 5, 29],
+      first: [15, 40, 81, 98, 87, 29],
       lifecycles: 10_000,
       smallPools: true,
       untilReached: true,
