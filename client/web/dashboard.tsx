@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { kindCalled } from '../../model/kinds';
 import { wordOf } from '../../model/kinds/names';
 import { whyUnlisted } from '../../model/machine/unreadable';
@@ -30,7 +30,9 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
   const installation = useInstallation(client, caller);
   const services = { client, fleet, caller, isPaused: installation.status?.paused, notice, open, notify };
 
-  useEffect(() => {
+  // An ordinary effect is cleaned up a frame late, and until then the last timer could take away the next notice.
+  useLayoutEffect(() => {
+    if (!notice) return;
     const timer = setTimeout(() => notify(''), NOTICE_MS);
     return () => clearTimeout(timer);
   }, [notice]);
