@@ -3,7 +3,10 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
 import type { Options } from './options';
+import { type Progress, PROGRESS_PIPE } from './progress';
 
 /** From here, a bundle finds the project's packages. */
 const FOLDER = join(__dirname, '../../node_modules/.cache/tenure');
@@ -21,8 +24,15 @@ const FLAGS = [
   '--expose-gc',
 ];
 
-/** Runs a bundle in a process of its own, because it takes over the globals. */
-export async function launch(code: string, options: Options, print: (text: string) => void) {
+const SIGNALS = ['SIGTERM', 'SIGINT', 'SIGHUP'];
+
+/** Runs a bundle in a process of its own, because it takes over the globals. `signal` is the one that has ended it. */
+export async function launch(
+  code: string,
+  options: Options,
+  print: (text: string) => void,
+  onProgress?: (progress: Progress) => void,
+) {
   const file = join(FOLDER, `simulation-${randomUUID()}.cjs`);
   await mkdir(FOLDER, { recursive: true });
   await writeFile(file, code);
@@ -37,13 +47,17 @@ export async function launch(code: string, options: Options, print: (text: strin
       : []),
   ];
   const child = spawn(process.execPath, [...flags, file, JSON.stringify(options)], {
-    stdio: ['ignore', 'pipe', 'inherit'],
+    stdio: ['ignore', 'pipe', 'inherit', 'pipe'],
   });
+  // One interrupt can arrive several times, since npm and tsx pass it on.
   const stop = () => child.kill();
-  process.once('SIGTERM', stop).once('SIGINT', stop);
-  child.stdout.setEncoding('utf8').on('data', print);
-  const [status] = await once(child, 'close');
-  process.off('SIGTERM', stop).off('SIGINT', stop);
+  for (const each of SIGNALS) process.on(each, stop);
+  child.stdout!.setEncoding('utf8').on('data', print);
+  createInterface(child.stdio[PROGRESS_PIPE] as Readable).on('line', (line) =>
+    onProgress?.(JSON.parse(line)),
+  );
+  const [status, signal] = (await once(child, 'close')) as [number | null, NodeJS.Signals | null];
   await rm(file);
-  return { isClean: status === 0 };
+  for (const each of SIGNALS) process.off(each, stop);
+  return { isClean: status === 0, signal };
 }

@@ -5,6 +5,7 @@ import { type Episode, type EpisodeOptions, runEpisode } from './episode';
 import { episodesOf, type Summary, workAsJob } from './jobs';
 import { DAY, HOUR } from './kernel';
 import type { Options } from './options';
+import { type Progress, tellProgress } from './progress';
 import { shrink } from './shrink';
 import { timeOf } from './world/story';
 
@@ -44,6 +45,26 @@ async function simulate(options: Options) {
   const coverage = new Coverage();
   let [episodes, violations, heapMb] = [0, 0, 0];
   let failed: Summary | undefined;
+
+  function progress(): Progress {
+    const { seconds } = total;
+    const rate = `${Math.round((60 * total.lifecycles) / seconds)} lifecycles a minute`;
+    const summary = [
+      `seed        ${seed}`,
+      `episodes    ${episodes}`,
+      `lifecycles  ${total.lifecycles}`,
+      `actions     ${total.turns}`,
+      `simulated   ${(total.elapsedMs / DAY).toFixed(1)} days, of which ${(total.playedMs / HOUR).toFixed(1)} hours were not quiet`,
+      `took        ${seconds.toFixed(1)} s on a core, or ${rate}`,
+      `heap        at most ${Math.round(heapMb)} MB`,
+      `reached     ${coverage.total - coverage.unreached.length} of ${coverage.total} routes, steps and waits`,
+      `violations  ${violations}`,
+      `digest      ${digest.copy().digest('hex').slice(0, 32)}`,
+    ].join('\n');
+    const line = `So far ${total.lifecycles} of ${lifecycles} lifecycles in ${episodes} episodes, at ${rate}. Violations: ${violations}.`;
+    return { line, summary };
+  }
+
   for await (const summary of episodesOf(options)) {
     const { amounts, story, violation } = summary;
     digest.update(summary.digest);
@@ -59,30 +80,17 @@ async function simulate(options: Options) {
       );
       if (!keepGoing) failed = summary;
     }
+    tellProgress(progress());
     const isDone = total.lifecycles >= lifecycles || (untilReached && coverage.missing.length === 0);
     if (isDone || failed || violations >= MOST_VIOLATIONS) break;
   }
   if (failed) await explain(failed, options);
 
-  const { total: reachable, unreached, missing } = coverage;
+  const { unreached, missing } = coverage;
   if (untilReached) for (const each of missing) console.log(`missing     ${each}`);
   if (untilReached) console.log(`needed      ${coverage.needed.join(' ')}`);
   if (listUnreached) for (const each of unreached) console.log(`unreached   ${each}`);
-  const { seconds } = total;
-  console.log(
-    [
-      `seed        ${seed}`,
-      `episodes    ${episodes}`,
-      `lifecycles  ${total.lifecycles}`,
-      `actions     ${total.turns}`,
-      `simulated   ${(total.elapsedMs / DAY).toFixed(1)} days, of which ${(total.playedMs / HOUR).toFixed(1)} hours were not quiet`,
-      `took        ${seconds.toFixed(1)} s on a core, or ${Math.round((60 * total.lifecycles) / seconds)} lifecycles a minute`,
-      `heap        at most ${Math.round(heapMb)} MB`,
-      `reached     ${reachable - unreached.length} of ${reachable} routes, steps and waits`,
-      `violations  ${violations}`,
-      `digest      ${digest.digest('hex').slice(0, 32)}`,
-    ].join('\n'),
-  );
+  console.log(progress().summary);
   return violations === 0;
 }
 

@@ -12,10 +12,16 @@ beforeAll(async () => void (code = await bundle()));
 async function simulate(options: Partial<Options>) {
   let printed = '';
   const all = { seed: '1', lifecycles: 1, shrinks: true, ...options };
-  const { isClean } = await launch(code, all, (text) => (printed += text));
+  const summaries: string[] = [];
+  const { isClean } = await launch(
+    code,
+    all,
+    (text) => (printed += text),
+    ({ summary }) => summaries.push(summary),
+  );
   const valuesOf = (label: string) =>
     printed.split('\n').flatMap((line) => line.match(`^${label} +(.*)`)?.[1] ?? []);
-  return { isClean, printed, valuesOf };
+  return { isClean, printed, summaries, valuesOf };
 }
 
 test(
@@ -24,6 +30,9 @@ test(
     // These episodes have small pools, so it takes two of them.
     const options = { seed: '3', firstEpisode: 2, lifecycles: 190, keepGoing: true, story: ['all'] };
     const [inOne, inTwo] = [await simulate(options), await simulate({ ...options, jobs: 2 })];
+    // An interrupted run prints the latest of these.
+    expect(inOne.summaries).toHaveLength(Number(inOne.valuesOf('episodes')[0]));
+    expect(inOne.printed).toContain(inOne.summaries.at(-1));
     expect(Number(inOne.valuesOf('episodes')[0])).toBeGreaterThan(1);
     expect(inOne.valuesOf('day').length).toBeGreaterThan(500);
     for (const label of ['day', 'reached', 'digest']) {
