@@ -130,7 +130,7 @@ describe('terminate neither destroys a VM nor loses one', () => {
     await expectDeletable(machine);
   });
 
-  it('on delete/… while the create is being undone', async () => {
+  it('on delete/… while the create is being undone, which stops that too', async () => {
     const { site, one } = world;
     const shutdown = gate();
     one.behaviours.set('undoing', { stays: { SHUTDOWN: shutdown.opened } });
@@ -138,6 +138,7 @@ describe('terminate neither destroys a VM nor loses one', () => {
     await site.shows(machine, { waitingFor: expect.stringContaining('SHUTDOWN') });
     await workflow('delete', machine).terminate();
     await expectInterrupted(machine);
+    expect(await site.workflowStatus(`create/${machine.metadata.uid}`)).toBe('TERMINATED');
     await site.delete(machine);
     shutdown.open();
     await expectDeletable(machine);

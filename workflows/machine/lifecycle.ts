@@ -278,12 +278,19 @@ export class Lifecycle {
     });
     this.enterDeleting({ is: 'due', unsent: {} });
     if (createIn(this.state) === 'none') mergeProgress(record, end.progress);
+    else if (end.terminated && hasVersion(10)) await this.terminateCreate();
 
     if (end.duplicate) await sleep('500ms', { summary: "Wait for a terminated run's delete to close" });
     else if (end.terminated) this.fail(interruption(workflowId.delete(record.metadata.uid)));
     else if (end.failure) this.fail(end.failure);
     else this.enter({ phase: 'Deleted' });
     this.changed();
+  }
+
+  /** The rollback is a part of the delete, and would otherwise go on destroying and retrying for a machine that is Failed. */
+  private async terminateCreate(): Promise<void> {
+    await stopSagas(this.record.metadata.uid, ['create']);
+    await condition(() => createIn(this.state) === 'none');
   }
 
   /** Sends the delete saga what has changed since it was started. */

@@ -12,7 +12,7 @@ export interface Unsent {
 
 export type DeleteSaga = { is: 'due' | 'starting'; unsent: Unsent } | { is: 'running' };
 
-/** A machine can be Failed while its create still rolls back, if its delete was terminated. */
+/** Before version 10, a machine whose delete was terminated could be Failed while its create still rolled back. */
 export type State =
   | { phase: 'Pending' | 'Running' | 'Deleted' }
   | { phase: 'Provisioning' | 'Failed'; create: CreateSaga }
