@@ -63,10 +63,21 @@ export function machinesInUse(limit: Quota, { pools, machines, underWay }: Inven
   );
 }
 
+/**
+ * A pool may take up again the room of the machines that it has beyond its replicas, but only within the quota. A
+ * rollout's surge can be past it, and would make way for the next surge each time that it became a replica.
+ */
 export function demandOn(limit: Quota, inventory: Inventory, demand: Demand): QuotaDemand {
   const used = machinesInUse(limit, inventory);
+  const asked = added(limit, inventory, demand);
+  const others = inventory.machines.filter(({ owner }) => demand.kind !== 'pool' || owner?.name !== demand.name);
+  const lasting = added(limit, { ...inventory, machines: others }, demand);
+  return { ...limit, used, more: lasting.after > limit.machines ? lasting.more : asked.more };
+}
+
+function added(limit: Quota, inventory: Inventory, demand: Demand): { after: number; more: number } {
   const after = machinesInUse(limit, { ...inventory, underWay: [...inventory.underWay, demand] });
-  return { ...limit, used, more: after - used };
+  return { after, more: after - machinesInUse(limit, inventory) };
 }
 
 /** What adds no machine is never refused, so that whoever is over a quota can still work, and shrink. */
