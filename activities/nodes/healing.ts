@@ -1,9 +1,10 @@
 // Restarts a machine that its pool has found unhealthy. Its Node is not Ready, so it cannot be drained first.
 import { isReady } from '../../kubernetes/objects';
+import { bootIdOf } from '../../kubernetes/reboot-note';
 import { PermanentError } from '../../model/errors';
 import type { MachineRef } from '../../model/machine/ref';
 import type { Services } from '../services';
-import { bootIdOf, whyEtcdObjects } from './maintenance';
+import { whyEtcdObjects } from './maintenance';
 
 export interface HealingActivities {
   /** Starts the instance if it is switched off. Returns false if it runs, and so needs a reboot. */

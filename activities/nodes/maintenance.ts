@@ -2,7 +2,8 @@ import { uncordon } from '../../kubernetes/cordon';
 import { Drain } from '../../kubernetes/drain';
 import { notReadyCause } from '../../kubernetes/health';
 import { nodeIn, ownMember } from '../../kubernetes/identity';
-import { isReady, type Node } from '../../kubernetes/objects';
+import { isReady } from '../../kubernetes/objects';
+import { bootIdOf } from '../../kubernetes/reboot-note';
 import { whyCannotReboot, whyCannotUpgrade } from '../../model/cluster/quorum';
 import { PermanentError } from '../../model/errors';
 import type { MachineRef } from '../../model/machine/ref';
@@ -30,8 +31,6 @@ export interface MaintenanceActivities {
 }
 
 const POLL_MS = 1_000;
-
-export const bootIdOf = (node: Node | undefined): string => node?.status?.nodeInfo?.bootID ?? '';
 
 const isMember = ({ cluster, roles }: MachineRef): boolean =>
   Boolean(cluster && runsEtcd(cluster.spec, roles));

@@ -1,5 +1,6 @@
 import { healthOf } from '../../kubernetes/health';
 import { isReady } from '../../kubernetes/objects';
+import { hasBootedSince, noteBootId } from '../../kubernetes/reboot-note';
 import type { PoolReboot } from '../../model/machine/changes';
 import { refOf } from '../../model/machine/ref';
 import { type Member, memberOf } from '../../model/pool/members';
@@ -42,12 +43,24 @@ export function rebootMembers(
     }
     const node = found.value;
     if (await store.pause.current()) return { outcome: 'paused' };
+    const isRolled = node && order.cause === 'roll';
+    try {
+      if (isRolled) await noteBootId(await clusters.of(ref).api(), node, order.unlessSince);
+    } catch (error) {
+      return refused(`Nothing is rebooted while its Node cannot be changed. ${sentenceOf(error)}`);
+    }
     if (inWindow && !(await isWindowOpen())) return { outcome: 'closed' };
     // A Node that is not Ready cannot be drained. One that is Ready and has another problem still serves.
     const skipsDrain = order.cause === 'heal' && !(node && isReady(node));
     // This request may be late, and the Node may have recovered meanwhile.
     if (order.cause === 'heal' && node && healthOf(node).problems.length === 0) return refused();
-    const forPool = { ...order, skipsDrain, wasCordoned: node?.spec?.unschedulable };
+    const isDone = isRolled && hasBootedSince(node, order.unlessSince);
+    const forPool = {
+      ...order,
+      skipsDrain,
+      isDone: isDone || undefined,
+      wasCordoned: node?.spec?.unschedulable,
+    };
     try {
       const record = await store.machines.maintain(name, {
         action: 'reboot',

@@ -8,6 +8,7 @@ import { rejoiningLoadBalancers, WITHOUT_DRAIN_RECORD } from '../cordon';
 import { marksOf } from '../identity';
 import { APPLIED, applySettings, evictingTaints, setOutdated } from '../node-settings';
 import type { Node } from '../objects';
+import { REBOOT_NOTE } from '../reboot-note';
 
 export function rolesOf({ metadata: { labels = {} } }: Node, { distribution }: ClusterSpec): Role[] {
   const has = (role: string): boolean => `node-role.kubernetes.io/${role}` in labels;
@@ -58,6 +59,7 @@ export async function unmarkNode(api: KubeApi, node: Node, { distribution }: Clu
   const annotations = {
     [UID_ANNOTATION]: distribution === 'kubeadm' ? null : '',
     [APPLIED]: null,
+    [REBOOT_NOTE]: null,
     ...WITHOUT_DRAIN_RECORD,
   };
   await api.patch(node, nodePath(node.metadata.name), {

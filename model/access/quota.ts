@@ -70,7 +70,9 @@ export function machinesInUse(limit: Quota, { pools, machines, underWay }: Inven
 export function demandOn(limit: Quota, inventory: Inventory, demand: Demand): QuotaDemand {
   const used = machinesInUse(limit, inventory);
   const asked = added(limit, inventory, demand);
-  const others = inventory.machines.filter(({ owner }) => demand.kind !== 'pool' || owner?.name !== demand.name);
+  const others = inventory.machines.filter(
+    ({ owner }) => demand.kind !== 'pool' || owner?.name !== demand.name,
+  );
   const lasting = added(limit, { ...inventory, machines: others }, demand);
   return { ...limit, used, more: lasting.after > limit.machines ? lasting.more : asked.more };
 }

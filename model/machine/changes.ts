@@ -48,6 +48,8 @@ export interface PoolReboot extends Pick<Maintenance, 'wasCordoned'> {
   /** A reboot for the same cause at this time or later has served the request, which may be a repeated one. */
   unlessSince: number;
   skipsDrain?: boolean;
+  /** Its Node shows that it has booted since, which the record lacks after a restore. */
+  isDone?: boolean;
 }
 
 export function hasServed(

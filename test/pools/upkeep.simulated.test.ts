@@ -288,7 +288,7 @@ describe('a rolling reboot', () => {
     expect(boots().sort()).toEqual([1, 2, 2, 2]);
   });
 
-  test('that a restore takes back leaves no Node cordoned, and keeps to its limit and its window', async () => {
+  test('that a restore takes back reboots no machine twice, leaves no Node cordoned, and keeps to its limit and its window', async () => {
     const windows = windowIn(1);
     await withPool(3, { windows });
     const { tenure, world, cluster } = lab();
@@ -316,7 +316,12 @@ describe('a rolling reboot', () => {
     expect(boots().sort()).toEqual([1, 2, 2]);
     await skipTo(opening(windows));
     await shows({ settled: true });
-    expect([boots().sort(), absences.most, cordoned()]).toEqual([[2, 3, 3], 1, []]);
+    expect([boots().sort(), absences.most, cordoned()]).toEqual([[2, 2, 2], 1, []]);
+
+    await tenure.pools.rollout('apps', 'reboot');
+    await tenure.pools.rollout('apps', 'resume', { now: true });
+    await settled();
+    expect(boots()).toEqual([3, 3, 3]);
   });
 
   test('that a restore takes back into a drain drains that Node again', async () => {
@@ -340,7 +345,7 @@ describe('a rolling reboot', () => {
     ]);
     await tenure.installation.resume();
     await shows({ settled: true });
-    expect([boots(), absences.most, isCordoned()]).toEqual([[3, 3], 1, false]);
+    expect([boots().sort(), absences.most, isCordoned()]).toEqual([[2, 3], 1, false]);
   });
 
   test('is refused where etcd would lose its quorum', async () => {

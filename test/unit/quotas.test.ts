@@ -9,7 +9,12 @@ const SPEC = { provider: 'cloud' };
 function refusalOfScale({ replicas, machines, wanted }: Record<'replicas' | 'machines' | 'wanted', number>) {
   const pool = { metadata: { name: 'apps' }, spec: { replicas, template: SPEC } } as PoolRecord;
   const member = (uid: string) =>
-    ({ metadata: { uid }, spec: SPEC, status: { phase: 'Running' }, owner: { name: 'apps' } }) as MachineRecord;
+    ({
+      metadata: { uid },
+      spec: SPEC,
+      status: { phase: 'Running' },
+      owner: { name: 'apps' },
+    }) as MachineRecord;
   const inventory: Inventory = {
     pools: [pool],
     machines: Array.from({ length: machines }, (_, index) => member(`uid-${index}`)),

@@ -45,6 +45,10 @@ export class Maintainer {
 
   request({ action, by = 'temporal', force, duringPause, forPool, upgrade }: MaintenanceRequest): void {
     const { record } = this;
+    if (forPool?.isDone) {
+      record.rebootedAt = forPool.unlessSince;
+      return this.changed();
+    }
     const state = forPool?.skipsDrain ? 'Healing' : MAINTENANCE[action].state;
     const { maintenance } = record.status;
     if ((force || duringPause) && maintenance?.state === state) {
