@@ -1,7 +1,7 @@
 // Takes a managed cluster's etcd snapshots, and keeps them sealed in its store.
 import type { Clock } from '../../io/clock';
 import type { Secrets } from '../../io/secrets';
-import { idAt, pathOf, prune, snapshotsIn } from '../../io/snapshots/catalog';
+import { idAt, pathOf, prune, snapshotsIn, surplusOf } from '../../io/snapshots/catalog';
 import { writeSnapshot } from '../../io/snapshots/sealed';
 import type { SnapshotStore } from '../../io/snapshots/store';
 import { type EtcdAccess, readRevision, readSnapshot } from '../../kubernetes/managed/etcd-snapshot';
@@ -24,6 +24,8 @@ import { attemptSignal } from '../runtime/context';
 import { settingsOf } from './settings';
 
 const DEFAULT_KEPT = 5;
+/** A bucket's client gives up on a call after three tries of a minute each. */
+const LONGEST_REMOVAL_MS = 4 * 60_000;
 /** How long a member has to answer. Somebody is waiting for a restore or a delete, whose members are often dead. */
 const ANSWERS_WITHIN_MS = { usual: 10_000, last: 4_000 };
 
@@ -46,15 +48,35 @@ export async function takeSnapshot(
   const target = await dependencies.snapshotStores.get(spec.snapshots?.store);
   const id = await save(inventory, dependencies, reason, target);
   const all = await snapshotsIn(target, metadata);
+  const kept = spec.keepSnapshots ?? DEFAULT_KEPT;
   // A restore that has been asked for meanwhile may need the oldest.
-  const current = await dependencies.store.clusters.read(metadata.name);
-  const kept = !current || isRestoring(current) ? Infinity : (spec.keepSnapshots ?? DEFAULT_KEPT);
-  const left = await prune(target, all, id, kept).catch((error: unknown) => {
+  const mayRemove = async (): Promise<boolean> => {
+    const current = await dependencies.store.clusters.read(metadata.name);
+    return current !== undefined && !isRestoring(current);
+  };
+  const left = await prune(target, all, id, kept, mayRemove).catch((error: unknown) => {
     // A bucket may allow no deletes, and leave the pruning to its own rules.
     dependencies.log(`Cannot remove old snapshots of cluster ${metadata.name}`, { cause: messageOf(error) });
     return all.slice(-kept);
   });
   return { id, snapshots: left.map((each) => inStatus(target, each)) };
+}
+
+/**
+ * Whether the snapshot of the cluster's restore may yet be removed. A prune begins no removal once the restore is in the
+ * record, but one that it has begun just before can still land. That prune follows a snapshot which is in the store
+ * already, so the store shows which files it is after.
+ */
+export async function mayYetBePruned(
+  { metadata, spec, status, restore }: ClusterRecord,
+  { store, snapshotStores }: Dependencies,
+): Promise<boolean> {
+  if (store.clock.now() >= Date.parse(status.restore!.startedAt) + LONGEST_REMOVAL_MS) return false;
+  const { snapshot } = restore!;
+  const all = await snapshotsIn(await snapshotStores.get(snapshot.store), metadata);
+  const newest = all.findLast(({ reason }) => reason !== 'restore' && reason !== 'delete');
+  const surplus = newest ? surplusOf(all, newest.id, spec.keepSnapshots ?? DEFAULT_KEPT) : [];
+  return surplus.some(({ id }) => id === snapshot.id);
 }
 
 /**

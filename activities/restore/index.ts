@@ -12,7 +12,7 @@ import type { ClusterRecord, PoolRecord } from '../../model/stored/owners';
 import { asOldServer } from '../../store/old-servers';
 import type { Dependencies } from '../dependencies';
 import { settingsOf } from '../etcd/settings';
-import { NoSnapshot, type Saved, takeLastSnapshot } from '../etcd/snapshots';
+import { mayYetBePruned, NoSnapshot, type Saved, takeLastSnapshot } from '../etcd/snapshots';
 import { attemptSignal } from '../runtime/context';
 import { stopControlPlane } from './old-control-plane';
 import { follow, inventoryOf, type RestoreProgress, waiting } from './progress';
@@ -24,10 +24,14 @@ export type RestoreActivities = Record<RestoreStepName, (cluster: ClusterRecord)
 
 /** A try at the last snapshot reads all of etcd. */
 const SAVE_AGAIN_MS = 30_000;
+/** A list of snapshots reads the header of each. */
+const LIST_AGAIN_MS = 15_000;
 /** A small control plane can be away for this long while a machine joins it. */
 const JOIN_OUTAGE_MS = 120_000;
 
 const AFTER_ANOTHER = 'The restore whose place it took was past its point of no return, so ask for another.';
+const MAY_BE_PRUNED =
+  'The snapshot is beyond keepSnapshots. Waiting a few minutes to be sure that it is not being removed.';
 const DOES_NOT_ANSWER =
   'The restored control plane does not answer. If it has failed for good, ask for the restore again.';
 
@@ -69,6 +73,14 @@ export function restoreActivities(dependencies: Dependencies): RestoreActivities
 
   return {
     async verifySnapshot(cluster) {
+      // This comes first, so that a snapshot that has been read stays there for the new control plane.
+      const settled = await follow(
+        store,
+        cluster,
+        async () => ((await mayYetBePruned(cluster, dependencies)) ? waiting(MAY_BE_PRUNED) : { kind: 'done' }),
+        LIST_AGAIN_MS,
+      );
+      if (settled.kind !== 'done') return settled;
       const { snapshot } = cluster.restore!;
       const { uid } = cluster.metadata;
       const reader = new SnapshotReader(snapshotStores, snapshot, (await store.keys.sealing('open')).keys);

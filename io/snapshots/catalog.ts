@@ -64,17 +64,27 @@ async function describe(store: SnapshotStore, { path, bytes }: StoredFile): Prom
 }
 
 /**
- * Removes the oldest, and returns those that are left. `good` has just been written and verified. Only older ones go, so
- * neither a wrong clock nor two processes that prune at once can remove the last good one.
+ * Those that a prune removes. `good` has just been written and verified. Only older ones go, so neither a wrong clock nor
+ * two processes that prune at once can remove the last good one.
  */
+export function surplusOf(snapshots: SnapshotFile[], good: string, kept: number): SnapshotFile[] {
+  const older = snapshots.filter(({ id }) => id < good);
+  return older.slice(0, Math.max(0, older.length + 1 - kept));
+}
+
+/** Removes the oldest, and returns those that are left. It asks `mayRemove` before each, and stops at the first no. */
 export async function prune(
   store: SnapshotStore,
   snapshots: SnapshotFile[],
   good: string,
   kept: number,
+  mayRemove?: () => Promise<boolean>,
 ): Promise<SnapshotFile[]> {
-  const older = snapshots.filter(({ id }) => id < good);
-  const surplus = older.slice(0, Math.max(0, older.length + 1 - kept));
-  for (const { path } of surplus) await store.remove(path);
-  return snapshots.filter((snapshot) => !surplus.includes(snapshot));
+  const left = new Set(snapshots);
+  for (const snapshot of surplusOf(snapshots, good, kept)) {
+    if (mayRemove && !(await mayRemove())) break;
+    await store.remove(snapshot.path);
+    left.delete(snapshot);
+  }
+  return [...left];
 }

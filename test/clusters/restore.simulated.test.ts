@@ -6,7 +6,7 @@ import { DAY, kernel, MINUTE } from '../simulation/kernel';
 import { type ClusterLab, DISTRIBUTIONS, inClusterLab } from '../simulation/scenarios/cluster-lab';
 import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
 import { filesInMemory } from '../simulation/substitutes/files';
-import { DISK_FULL } from '../simulation/substitutes/snapshot-folder';
+import { DISK_FULL, FolderStore } from '../simulation/substitutes/snapshot-folder';
 import type { Host } from '../simulation/world/host';
 import { eventually, gate, until } from '../support/waiting';
 
@@ -345,6 +345,41 @@ describe('a restore', () => {
     );
     await lab.untilCurrent();
     expect(uidsOf(lab, 'control')).toEqual(servers);
+  });
+
+  describe('that is accepted while a newer snapshot prunes the older ones', () => {
+    afterEach(() => jest.restoreAllMocks());
+
+    /** Takes a snapshot whose first removal lands a minute late, and returns once that is on its way. */
+    async function pruneSlowly() {
+      const begun = gate();
+      jest.spyOn(FolderStore.prototype, 'remove').mockImplementationOnce(async () => {
+        begun.open();
+        await kernel.sleep(MINUTE);
+        filesInMemory.delete(file);
+      });
+      void lab.tenure.clusters.snapshot('prod').catch(() => {});
+      await begun.opened;
+      return lab.tenure.clusters.snapshots('prod');
+    }
+
+    test('destroys nothing for a snapshot whose removal has begun', async () => {
+      const [servers, [oldest]] = [uidsOf(lab, 'control'), await pruneSlowly()];
+      // Even a restore that is slow from here on would have passed its point of no return.
+      hold(lab, 'handOverSnapshot');
+      await expect(restored(lab, { snapshot: oldest!.id })).rejects.toThrow(/has failed.*not been changed/);
+      expect(uidsOf(lab, 'control')).toEqual(servers);
+    });
+
+    test('keeps a snapshot whose removal has not begun', async () => {
+      await lab.applyCluster({ keepSnapshots: 2 });
+      const second = await lab.tenure.clusters.snapshot('prod');
+      await lab.applyCluster({ keepSnapshots: 1 });
+      const [, next] = await pruneSlowly();
+      await restored(lab, { snapshot: next!.id });
+      await until(() => !filesInMemory.has(file), PATIENCE.timeoutMs);
+      expect(filesInMemory.has(second.file)).toBe(true);
+    });
   });
 
   test('is never begun by Tenure itself, which says what to do', async () => {
