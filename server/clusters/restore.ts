@@ -19,6 +19,7 @@ import {
   mayNeedAssumeOff,
   type RestoreRequest,
 } from '../../model/cluster/restore/state';
+import { isFutureDated, newestOf } from '../../model/cluster/snapshots/schedule';
 import { listedSnapshot, storedSnapshot } from '../../model/cluster/snapshots/schema';
 import { madeAgain } from '../../model/manifests/assumptions';
 import { sentenceOf, TenureError } from '../../model/problem';
@@ -67,7 +68,13 @@ export function restoreRoutes(
         `Several clusters have had the name ${name}. Choose one of tenure get snapshots --cluster ${name} with --snapshot.`,
     );
     // What an earlier restore has saved is the very state that somebody wanted to be rid of.
-    const newest = own.findLast(({ reason }) => reason !== 'restore');
+    const wanted = own.filter(({ reason }) => reason !== 'restore');
+    const newest = newestOf(wanted, backend.clock.now());
+    refuseIf(
+      !newest &&
+        wanted.length > 0 &&
+        `The snapshots of the cluster ${name} are dated in the future, so a clock is wrong or has been. Choose one of tenure get snapshots --cluster ${name} with --snapshot.`,
+    );
     return found(
       newest,
       cluster ? `snapshot of the cluster ${name}` : `cluster ${name}, and no snapshot of one`,
@@ -171,7 +178,9 @@ export function restoreRoutes(
       refuseIf(query.uid && query.uid !== file.clusterUid && madeAgain(`cluster ${name}`));
       const note = await inspect(file, existing);
 
-      const left = await backend.use((store) => serversLeftSince(store, name, file.time));
+      // A snapshot with a wrong date may be older than any delete.
+      const since = isFutureDated(file, backend.clock.now()) ? new Date(0).toISOString() : file.time;
+      const left = await backend.use((store) => serversLeftSince(store, name, since));
       const request: RestoreRequest = {
         snapshot: storedSnapshot.parse(file),
         assumeOff: body?.assumeOff,

@@ -2,6 +2,7 @@ import type { Gauge } from 'prom-client';
 import type { Clock } from '../../io/clock';
 import { takesSnapshots } from '../../model/cluster/managed/state';
 import type { Cluster } from '../../model/cluster/schema';
+import { newestOf } from '../../model/cluster/snapshots/schedule';
 
 /** Returns the function that reports one cluster's snapshots and restore. */
 export function snapshotGauges(
@@ -16,7 +17,7 @@ export function snapshotGauges(
 
   return ({ metadata: { name: cluster }, status }) => {
     if (!takesSnapshots(status) || status.phase === 'Deleting') return;
-    const [newest, due] = [status.snapshots?.at(-1), status.nextSnapshotAt];
+    const [newest, due] = [newestOf(status.snapshots, clock.now()), status.nextSnapshotAt];
     if (newest) last.set({ cluster }, Date.parse(newest.time) / 1_000);
     // It is worked out here, so that it also grows while the cluster's workflow is stuck.
     overdue.set({ cluster }, due ? Math.max(0, clock.now() - Date.parse(due)) / 1_000 : 0);

@@ -1,4 +1,5 @@
 // When a managed cluster takes its snapshots, and how one that is missed or has failed shows.
+import { idAt } from '../../io/snapshots/catalog';
 import { DAY, HOUR, kernel } from '../simulation/kernel';
 import { inClusterLab } from '../simulation/scenarios/cluster-lab';
 import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
@@ -94,6 +95,25 @@ test('a file that cannot be read stands in the way of no other snapshot, and of 
   const { restorePreview } = (await clusters.restore('prod', { dryRun: true })).status;
   expect(restorePreview!.snapshot).toEqual(good);
   await expect(clusters.downloadSnapshot('prod', bad!.id).next()).rejects.toThrow('EIO');
+});
+
+test('a snapshot that is dated in the future does not pass for the newest', async () => {
+  const lab = current();
+  const { clusters } = lab.tenure;
+  await lab.found();
+  const { file } = await clusters.snapshot('prod');
+  const [{ id }] = (await listed()) as [{ id: string }];
+  const future = idAt(kernel.now + 365 * DAY);
+  filesInMemory.set(file.replace(id, future), filesInMemory.get(file)!.replaceAll(id, future));
+  filesInMemory.delete(file);
+  await expect(clusters.restore('prod', { dryRun: true })).rejects.toThrow('dated in the future');
+
+  await clusters.snapshot('prod');
+  const [newest] = await listed();
+  const chosen = async (snapshot?: string) =>
+    (await clusters.restore('prod', { snapshot, dryRun: true })).status.restorePreview!.snapshot.id;
+  expect([await chosen(), await chosen(future)]).toEqual([newest!.id, future]);
+  await until(async () => (await metric('last_snapshot_timestamp_seconds')) === Date.parse(newest!.time) / 1_000);
 });
 
 test('a snapshot that fails shows in the metrics of a cluster that was taken over, too', async () => {

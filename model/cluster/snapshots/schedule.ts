@@ -5,6 +5,18 @@ import type { ClusterStatus } from '../schema';
 
 const [MINUTE_MS, HOUR_MS, DAY_MS] = [60_000, 3_600_000, 86_400_000];
 
+/** Whether a wrong clock has dated the snapshot, so that nothing says how old it is. */
+export const isFutureDated = ({ time }: { time: string }, now: number): boolean =>
+  Date.parse(time) > now + HOUR_MS;
+
+/** The newest of these, which are in the order of their dates, that is not dated in the future. */
+export function newestOf<Dated extends { time: string }>(
+  snapshots: Dated[] | undefined,
+  now: number,
+): Dated | undefined {
+  return snapshots?.findLast((each) => !isFutureDated(each, now));
+}
+
 /**
  * The first of the schedule's times after the last good snapshot. So a time that passes while Tenure or the cluster is
  * down stays due, and several such times make one snapshot. A snapshot that a wrong clock has dated in the future does
@@ -12,8 +24,7 @@ const [MINUTE_MS, HOUR_MS, DAY_MS] = [60_000, 3_600_000, 86_400_000];
  */
 function dueAt({ spec, status, founding }: ClusterRecord, now: number): number {
   const { schedule, timeZone } = spec.snapshots ?? {};
-  const last =
-    status.snapshots?.findLast(({ time }) => Date.parse(time) <= now + HOUR_MS)?.time ?? founding?.foundedAt;
+  const last = newestOf(status.snapshots, now)?.time ?? founding?.foundedAt;
   if (schedule === 'never' || !last) return Infinity;
   return schedule ? nextTime({ schedule, timeZone }, Date.parse(last)) : Date.parse(last) + DAY_MS;
 }
