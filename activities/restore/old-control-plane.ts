@@ -12,6 +12,7 @@ import type { MachineRecord } from '../../model/stored/machine';
 import type { ClusterRecord, OldServer } from '../../model/stored/owners';
 import { someOf } from '../../model/text';
 import { asOldServer, unconfirmedAmong } from '../../store/old-servers';
+import { endBackoff } from '../../workflows/messages/definitions';
 import type { Dependencies } from '../dependencies';
 import { etcdAccessOf } from '../etcd/snapshots';
 import { callingWorkflow } from '../runtime/context';
@@ -62,7 +63,12 @@ export async function stopControlPlane(
     stillServing(old, cluster, dependencies),
   ]);
   if (serving) return waiting(`An old etcd member still answers at ${serving}. Switch that host off.`, true);
-  return unconfirmed.length > 0 ? waiting(assumeOffAdvice(unconfirmed), true) : { kind: 'done' };
+  if (unconfirmed.length > 0) return waiting(assumeOffAdvice(unconfirmed), true);
+
+  // A pool that has failed again and again to mend the old control plane must not make the new one wait for that.
+  const pools = serverPoolsOf(await inventoryOf(store, cluster));
+  await Promise.all(pools.map(({ metadata }) => store.pools.signal(metadata.name, endBackoff)));
+  return { kind: 'done' };
 }
 
 /**

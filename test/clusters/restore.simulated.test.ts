@@ -231,6 +231,19 @@ describe('a restore', () => {
     await expectWhole(lab);
   });
 
+  test('does not wait out the back-off that its pool has from the old control plane', async () => {
+    lab.world.controlPlanes.flaw = 'fails';
+    await lab.deleted(lab.machinesOf('control')[0] as never);
+    await until(
+      () => lab.world.records.pools.get('control')!.status.message.includes('failed 7 times'),
+      PATIENCE.timeoutMs,
+    );
+    lab.world.controlPlanes.flaw = undefined;
+    const began = kernel.now;
+    await restored(lab);
+    expect(kernel.now - began).toBeLessThan(3 * MINUTE);
+  });
+
   test('does not begin again if it is asked for again, unless its new control plane is lost too', async () => {
     const begun = await lab.tenure.clusters.restore('prod', { assumeOff: true });
     const { status } = await lab.tenure.clusters.restore('prod', { dryRun: true });

@@ -43,6 +43,8 @@ export const replaceClaim = defineUpdate<null, [over: Claim, next: Claim]>('repl
 export const memberChanged = defineSignal<[poolUid: string, member: Member]>('memberChanged');
 /** Sent to `pool/<name>` by the watcher of one of its providers. */
 export const providerChanged = defineSignal<[provider: string, answers: boolean]>('providerChanged');
+/** Sent to `pool/<name>` by its cluster's restore, once the control plane that its machines could not join has gone. */
+export const endBackoff = defineSignal('endBackoff');
 /**
  * Sent to `pool/<name>` by the watcher of its cluster, if it waits for a window that the cluster no longer has, and to
  * `cluster/<name>` when one of its pools need no longer wait.

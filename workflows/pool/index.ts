@@ -2,7 +2,7 @@ import { log, makeContinueAsNewFunc, setHandler } from '@temporalio/workflow';
 import { whyReplicasAreFilled } from '../../model/pool/autoscale';
 import type { PoolState } from '../../model/pool/members';
 import type { PoolRecord } from '../../model/stored/owners';
-import { memberChanged, providerChanged, windowsChanged } from '../messages/definitions';
+import { endBackoff, memberChanged, providerChanged, windowsChanged } from '../messages/definitions';
 import { withCancelHandler } from '../runtime/cancellation';
 import { serveChanges } from '../runtime/owner';
 import { PoolReconciler } from './reconciler';
@@ -26,6 +26,10 @@ export async function pool(input: Partial<PoolState> & { record: PoolRecord }): 
   setHandler(providerChanged, (provider, answers) => {
     const others = (record.unreachable ?? []).filter((name) => name !== provider);
     record.unreachable = answers ? others : [...others, provider];
+    reconciler.wake();
+  });
+  setHandler(endBackoff, () => {
+    reconciler.state.backoff = reconciler.state.streaks = undefined;
     reconciler.wake();
   });
   setHandler(windowsChanged, () => reconciler.wake());
