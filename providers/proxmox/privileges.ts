@@ -1,7 +1,7 @@
 // Proxmox leaves out of a list whatever the token may not see, and reports no error. So Tenure asks what it may do.
 import { z } from 'zod';
 import type { Endpoint } from './endpoint';
-import { holds, resources } from './resources';
+import { holds, type Resource, resources } from './resources';
 import type { ProxmoxOptions } from './schema';
 
 const ON_VMS = [
@@ -85,6 +85,17 @@ async function missingOnStorages(
     (one, other) => one.missing.length - other.missing.length,
   );
   return clause(best.missing, best.where);
+}
+
+/** Proxmox lists a pool only to a token with Pool.Audit. Without that, privileges that name the pool vouch for its name. */
+export async function assertPoolExists(api: Endpoint, name: string, listed: Resource[]): Promise<void> {
+  if (listed.some(({ type, pool }) => type === 'pool' && pool === name)) return;
+  const path = `/pool/${name}`;
+  if ((await privilegesOn(api, path)).includes('Pool.Audit')) {
+    throw new Error(`The resourcePool ${name} does not exist.`);
+  }
+  if (path in (await api.get(permissions, '/access/permissions'))) return;
+  throw new Error(tokenLacks([`Pool.Audit on ${path}, to check that the resourcePool exists`]));
 }
 
 /** Returns a clause for each place where the token lacks something. */

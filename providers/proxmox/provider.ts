@@ -18,7 +18,7 @@ import { firstStart, markStarted } from './first-start';
 import { attachedImages, deleteImage, type Image } from './images';
 import { Inventory, isInFlux, strayImages, type Survey } from './inventory';
 import { marking, type Marks, mayBeRestored } from './marks';
-import { missingPrivileges, tokenLacks } from './privileges';
+import { assertPoolExists, missingPrivileges, tokenLacks } from './privileges';
 import { holds } from './resources';
 import type { ProxmoxFields, ProxmoxOptions } from './schema';
 import { isWorkloads, tearDown } from './teardown';
@@ -202,7 +202,8 @@ export class ProxmoxProvider implements Provider<ProxmoxFields> {
     const missing = await missingPrivileges(await this.cluster.endpoint(), this.settings);
     if (missing.length > 0) throw new Error(tokenLacks(missing));
     const survey = await this.survey();
-    const { isoStorage } = this.settings;
+    const { isoStorage, resourcePool } = this.settings;
+    if (resourcePool) await assertPoolExists(survey.session.api, resourcePool, survey.resources);
     if (isoStorage && !survey.resources.some((each) => each.storage === isoStorage && holds(each, 'iso'))) {
       throw new Error(
         `The isoStorage ${isoStorage} does not exist, or its content does not include ISO images.`,

@@ -21,6 +21,7 @@ export const resources = z.array(
     type: z.string(),
     node: z.string().default(''),
     hastate: z.string().optional(),
+    pool: z.coerce.string().optional(),
     mem: z.number().default(0),
     storage: z.string().default(''),
     content: z.string().default(''),

@@ -123,6 +123,13 @@ describe('the diagnosis', () => {
     }
     expect(await diagnose({ isoStorage: 'local' })).toContain('3 of 3 nodes online');
   });
+
+  test('finds a resourcePool that is none, also for a token that may change every VM', async () => {
+    await expect(diagnose({ resourcePool: 'typo' })).rejects.toThrow('lacks Pool.Audit on /pool/typo');
+    pve.cluster.acl['/pool'] = ['Pool.Audit'];
+    await expect(diagnose({ resourcePool: 'typo' })).rejects.toThrow('The resourcePool typo does not exist');
+    expect(await diagnose({ resourcePool: 'kubernetes' })).toContain('3 of 3 nodes online');
+  });
 });
 
 test.each(['legacy', 'qemu/100', '0100', '1e2'])(

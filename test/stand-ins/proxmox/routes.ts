@@ -106,7 +106,10 @@ function resources({ cluster, given }: Call) {
     const status = online ? 'online' : 'offline';
     return [{ id: `node/${node}`, type: 'node', node, status, ...(isShown && used) }, ...storages];
   });
-  return [...vms, ...nodes];
+  const pools = cluster.pools
+    .filter((pool) => cluster.may(`/pool/${pool}`, 'Pool.Audit'))
+    .map((pool) => ({ id: `/pool/${pool}`, type: 'pool', pool }));
+  return [...pools, ...vms, ...nodes];
 }
 
 function status({ cluster, entry }: Call) {
