@@ -51,6 +51,14 @@ export interface SortedMachine {
   record: MachineRecord;
 }
 
+export interface FleetView {
+  /** A machine that is not among these may still exist. */
+  readable: MachineRecord[];
+  isEmpty: boolean;
+  /** It throws if a machine that cannot be read may pass the filter. */
+  machines(filter: MachineFilter): MachineRecord[];
+}
+
 /**
  * A cache of every machine's record, without its sagas' progress. A refresh reads only the records that have changed.
  */
@@ -119,6 +127,12 @@ export class Fleet {
     return this.cached(filter);
   }
 
+  /** One read for several filters, so that a machine that cannot be read fails only those that it may pass. */
+  async view(pauseMs = 0): Promise<FleetView> {
+    await this.poll.next(pauseMs);
+    return this.currentView();
+  }
+
   /** Like {@link machines}, for a saga or a loop, which can wait a moment so that many share one read. */
   async machinesSoon(filter: MachineFilter): Promise<MachineRecord[]> {
     await this.poll.next(LOOP_PAUSE_MS);
@@ -139,9 +153,20 @@ export class Fleet {
   }
 
   private cached(filter: MachineFilter): MachineRecord[] {
-    const [unreadable] = unreadableIn(this.unreadable.values(), filter);
-    if (unreadable) throw new TenureError(503, unreadable.message);
-    return [...this.byWorkflow.values()].flat().filter((record) => matches(filter, record));
+    return this.currentView().machines(filter);
+  }
+
+  private currentView(): FleetView {
+    const [readable, unreadable] = [[...this.byWorkflow.values()].flat(), [...this.unreadable.values()]];
+    return {
+      readable,
+      isEmpty: readable.length + unreadable.length === 0,
+      machines(filter) {
+        const [lacking] = unreadableIn(unreadable, filter);
+        if (lacking) throw new TenureError(503, lacking.message);
+        return readable.filter((record) => matches(filter, record));
+      },
+    };
   }
 
   private async refresh(): Promise<void> {

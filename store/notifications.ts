@@ -33,8 +33,8 @@ export class NotificationStore {
 
   /** Starts an outbox for each of these receivers that has none. */
   async ensure(names: string[]): Promise<void> {
-    for (const name of names) {
-      if (await this.read(name)) continue;
+    const ensureOne = async (name: string): Promise<void> => {
+      if (await this.read(name)) return;
       await this.outboxes.start([name], {
         name,
         uid: this.clock.chance.uuid(),
@@ -44,7 +44,8 @@ export class NotificationStore {
         delivery: { next: 0, total: 0 },
         told: {},
       });
-    }
+    };
+    await Promise.all(names.map(ensureOne));
   }
 
   read(name: string): Promise<Outbox | undefined> {

@@ -4,6 +4,7 @@ import { createActivities } from '../activities';
 import { LOCAL_CALLS_AT_ONCE } from '../activities/runtime/local';
 import { SnapshotStores } from '../io/snapshots/stores';
 import { ClusterClients } from '../kubernetes/cluster-client';
+import { TenureError } from '../model/problem';
 import { LaterWorkCheck } from '../store/comparison/later-work';
 import { readInstallation } from '../store/installation';
 import { TASK_QUEUE } from '../workflows/messages/names';
@@ -85,7 +86,11 @@ export async function startWorker(
     ...overrides,
   });
   await store.watchers.ensure(providerNames());
-  await store.notifications.ensure(receiverNames());
+  await store.notifications.ensure(receiverNames()).catch((error: unknown) => {
+    // An outbox that cannot be read stops only its own receiver. The supervisor tries again.
+    if (!(error instanceof TenureError)) throw error;
+    log.warn(error.message);
+  });
 
   const stopping = new AbortController();
   const supervising = superviseWorkflows(store, providerNames, receiverNames, log, stopping.signal);

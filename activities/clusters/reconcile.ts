@@ -9,6 +9,7 @@ import { scheduleStatusOf } from '../../model/cluster/snapshots/schedule';
 import { holdsUpAction, PAUSED } from '../../model/installation/pause';
 import { sentenceOf } from '../../model/problem';
 import type { ClusterRecord, ManagedState } from '../../model/stored/owners';
+import { LOOP_PAUSE_MS } from '../../store/visibility';
 import type { Dependencies } from '../dependencies';
 import { NoSnapshot, takeLastSnapshot } from '../etcd/snapshots';
 import { attemptSignal, runsWithFailover } from '../runtime/context';
@@ -39,17 +40,17 @@ export function reconcileActivities(dependencies: Dependencies): ReconcileActivi
 
   /** All clusters share one read, because the visibility store allows few calls a second. */
   const everything = new SharedPoll(
-    () => Promise.all([store.pools.listSoon(), store.fleet.machinesSoon({})]),
+    () => Promise.all([store.pools.listSoon(), store.fleet.view(LOOP_PAUSE_MS)]),
     store.clock,
   );
 
   async function nextInventory(cluster: ClusterRecord, pauseMs: number): Promise<ClusterInventory> {
     const { name } = cluster.metadata;
-    const [pools, machines] = await everything.next(pauseMs);
+    const [pools, fleet] = await everything.next(pauseMs);
     return {
       cluster,
       pools: pools.filter(({ spec }) => spec.template.cluster === name),
-      machines: machines.filter(({ spec }) => spec.cluster === name),
+      machines: fleet.machines({ cluster: name }),
     };
   }
 

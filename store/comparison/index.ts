@@ -119,7 +119,7 @@ export async function otherInstallationWarnings(
   providers: Providers,
   deadlineMs: number,
 ): Promise<string[]> {
-  if ((await store.fleet.machines()).length > 0) return [];
+  if (!(await store.fleet.view()).isEmpty) return [];
   const answers = await Promise.allSettled(
     [...providers.byName.values()].map(async (provider) => {
       const note = await withTimeout(provider.describeOtherInstallations(), deadlineMs, store.clock);

@@ -1,8 +1,10 @@
 import { withTimeout } from '../../io/timeout';
 import { refOf } from '../../model/machine/ref';
+import { TenureError } from '../../model/problem';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { ConfiguredProvider, Providers } from '../../providers/runtime/configured-provider';
 import type { Store } from '..';
+import type { FleetView } from '../fleet';
 import { type Finding, findingsOn } from './findings';
 
 /**
@@ -23,9 +25,12 @@ export class LaterWorkCheck {
     this.known = new Set(providers.byName.keys());
   }
 
-  /** An outage is no sign of a restore, so a provider that fails or is slow is left to {@link catchUp}. */
+  /**
+   * An outage is no sign of a restore, so a provider that fails or is slow is left to {@link catchUp}. So is one with a
+   * record that cannot be read.
+   */
   async atStart(deadlineMs: number): Promise<void> {
-    const fleet = await this.store.fleet.machines();
+    const fleet = await this.store.fleet.view();
     const findings = await Promise.all(
       [...this.providers.byName.values()].map((provider) =>
         withTimeout(this.findingsOn(provider, fleet), deadlineMs, this.store.clock).catch(() => {
@@ -34,25 +39,27 @@ export class LaterWorkCheck {
         }),
       ),
     );
-    await this.pauseIfLater(findings.flat());
+    await this.pauseIfLater(findings.flat()).catch((error: unknown) => {
+      if (!(error instanceof TenureError)) throw error;
+      for (const name of this.known) this.unchecked.add(name);
+    });
   }
 
   /** A watcher calls this before it syncs, because its report would excuse the signs. Throws if it still cannot tell. */
   async catchUp(provider: ConfiguredProvider): Promise<void> {
     if (this.known.has(provider.name) && !this.unchecked.has(provider.name)) return;
-    await this.pauseIfLater(await this.findingsOn(provider, await this.store.fleet.machines()));
+    await this.pauseIfLater(await this.findingsOn(provider, await this.store.fleet.view()));
     this.unchecked.delete(provider.name);
     this.known.add(provider.name);
   }
 
-  private async findingsOn(provider: ConfiguredProvider, fleet: MachineRecord[]): Promise<Finding[]> {
+  private async findingsOn(provider: ConfiguredProvider, fleet: FleetView): Promise<Finding[]> {
     // A machine in another account can never be looked up, and must not keep the others from being watched.
     const account = await provider.accountId();
-    const own = fleet.filter(
-      (each) =>
-        each.spec.provider === provider.name && seemsWell(each) && (refOf(each).scope ?? account) === account,
-    );
-    return findingsOn(this.store, provider, own, fleet);
+    const own = fleet
+      .machines({ provider: provider.name })
+      .filter((each) => seemsWell(each) && (refOf(each).scope ?? account) === account);
+    return findingsOn(this.store, provider, own, fleet.readable);
   }
 
   private async pauseIfLater(findings: Finding[]): Promise<void> {

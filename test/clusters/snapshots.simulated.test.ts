@@ -1,12 +1,15 @@
 // When a managed cluster takes its snapshots, and how one that is missed or has failed shows.
 import { idAt } from '../../io/snapshots/catalog';
-import { DAY, HOUR, kernel } from '../simulation/kernel';
-import { inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { TenureError } from '../../model/problem';
+import { machine } from '../../store/stored/definitions';
+import { DAY, HOUR, kernel, MINUTE } from '../simulation/kernel';
+import { inClusterLab, manifest } from '../simulation/scenarios/cluster-lab';
 import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
 import { ADMIN_TOKEN } from '../simulation/service';
 import { filesInMemory, MEMORY } from '../simulation/substitutes/files';
 import { request } from '../simulation/substitutes/http';
 import { BAD_SECTOR, DISK_FULL } from '../simulation/substitutes/snapshot-folder';
+import { encode } from '../simulation/temporal/payloads';
 import { OTHER_STORE } from '../simulation/world';
 import { until } from '../support/waiting';
 
@@ -114,6 +117,28 @@ test('a snapshot that is dated in the future does not pass for the newest', asyn
     (await clusters.restore('prod', { snapshot, dryRun: true })).status.restorePreview!.snapshot.id;
   expect([await chosen(), await chosen(future)]).toEqual([newest!.id, future]);
   await until(async () => (await metric('last_snapshot_timestamp_seconds')) === Date.parse(newest!.time) / 1_000);
+});
+
+test('a machine outside the cluster whose record cannot be read holds no snapshot up', async () => {
+  const lab = current();
+  await lab.found();
+  const other = await lab.tenure.machines.create(manifest('Machine', 'other', { provider: 'cloud' }));
+  await lab.shows(other, { phase: 'Running' });
+  // The simulation checks only some reads against their schemas.
+  const read = machine.read.bind(machine);
+  const spy = jest.spyOn(machine, 'read').mockImplementation((run) => {
+    if (JSON.stringify(run.memo).includes('damaged')) throw new TenureError(503, 'It cannot be read.');
+    return read(run);
+  });
+  try {
+    const { temporal } = lab.world.tenure;
+    temporal.visibility.put({ ...temporal.get('machine/other'), memo: { machines: encode(['damaged']) } });
+    await expect(lab.tenure.machines.list()).rejects.toThrow('other exists, but cannot be listed');
+    await kernel.sleep(MINUTE);
+    await lab.tenure.clusters.snapshot('prod', { timeoutMs: MINUTE });
+  } finally {
+    spy.mockRestore();
+  }
 });
 
 test('a snapshot that fails shows in the metrics of a cluster that was taken over, too', async () => {

@@ -18,6 +18,7 @@ const SENTENCE = `The machine later exists, but cannot be listed. ${CAUSE}`;
 
 let world: Awaited<ReturnType<typeof withOpenNebula>>;
 let api: Program;
+let worker: Program;
 const as = (name: string) => new Tenure({ url: world.site.url, token: `${name}-token` });
 
 /** Makes lists show another memo for the machine `later`, or its own again. */
@@ -42,7 +43,7 @@ beforeAll(async () => {
   for (const name of Object.keys(tokens)) site.write(`secrets/${name}`, `${name}-token`);
   appendFileSync(join(site.dir, 'tenure.yaml'), stringify({ tokens }));
   await site.startOutsideTemporal();
-  await site.start('worker');
+  worker = await site.start('worker');
   api = await site.start('api');
   for (const name of ['later', 'fine']) await site.running(name, onOne(), { set: 'both', name });
   await site.listed(2, { phase: 'Running' });
@@ -87,6 +88,14 @@ test('the metrics count it', async () => {
   expect(await (await world.site.request('GET', '/metrics')).text()).toContain(
     'tenure_machines_unreadable 1',
   );
+});
+
+test('a Temporal worker starts beside it, and makes and deletes other machines', async () => {
+  const { site } = world;
+  await worker.stop();
+  worker = await site.start('worker');
+  await site.deleted(await site.running('next', onOne()));
+  expect((await site.tenure.installation.get()).paused).toBe(false);
 });
 
 test('the event stream names it, and removes it only once it has gone, also after a reconnection', async () => {
