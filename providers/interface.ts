@@ -93,6 +93,8 @@ export interface DiscoveredInstance extends Omit<
   owner?: { uid: string; isOurs: boolean };
   /** Set for a host that does not answer, so that `owner` comes from its claim alone. */
   unreachable?: boolean;
+  /** Set for a host that answers, and does not carry the UID that `owner` has from its claim. */
+  unmarked?: boolean;
 }
 
 /** How far a script of `startScript` has got. It is also `running` while an earlier one is. */

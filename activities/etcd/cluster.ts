@@ -105,10 +105,15 @@ export class EtcdCluster {
     }
   }
 
-  /** A join that has stalled can go on at any moment. Beside a single voter, this throws unless that is now impossible. */
+  /** A join that has stalled can go on at any moment. */
   async blockStalledJoin(ref: MemberRef): Promise<void> {
     const ageMs = this.store.clock.now() - (ref.instance?.createdAt ?? Infinity);
-    if (!this.membership.blockJoins || ageMs < LONGEST_JOIN_MS) return;
+    if (ageMs >= LONGEST_JOIN_MS) await this.blockJoin(ref);
+  }
+
+  /** Beside a single voter, this throws unless it is now impossible for the host to join. */
+  async blockJoin(ref: MemberRef): Promise<void> {
+    if (!this.membership.blockJoins) return;
     const members = await this.memberList.next(0);
     if (ownMember(members, ref)) throw new Error(`The etcd member of ${ref.name} has only now been listed.`);
     if (members.filter(({ learner }) => !learner).length !== 1) return;

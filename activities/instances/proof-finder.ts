@@ -19,6 +19,7 @@ import { addressesOf, apiStateOf, mayRun } from '../../providers/runtime/states'
 import type { ClusterOwnership } from '../clusters/ownership';
 import type { Dependencies } from '../dependencies';
 import { type EtcdClusters, isJoinUnfinished } from '../etcd/cluster';
+import { HOST_IS_SILENT, keepOutOfEtcd, mayRejoin } from '../etcd/quarantine';
 import { drainOptions } from '../nodes/drain-options';
 
 export interface DestroyRequest {
@@ -98,17 +99,21 @@ export class ProofFinder {
     const { instance, request } = this;
     if (request.ref.keep) return blockedBy('Its machine keeps it, so Tenure must not destroy it.');
     if (instance.state === 'neverStarted') return { kind: 'neverServed', detail: 'It has never started.' };
-    // A quarantined host has been taken out of its cluster and fenced, and only its clean-up is left.
-    if (instance.state === 'quarantined') return this.stopped();
+    if (instance.state === 'quarantined') return this.unlessAbandoned(() => this.inQuarantine());
     // The disk of a machine's own instance may be in use where its provider cannot see, which its Node would show.
     const mayBeInUse = request.ref.cluster && request.ref.instance?.id === instance.id && !request.checkOnly;
     if (instance.state === 'leftoverDisk' && !mayBeInUse) return this.stopped();
     // Its cluster may be dead, and cannot be asked.
     if (isServer(request.ref.roles) && (await request.options()).forRestore) return RESTORED;
+    return this.unlessAbandoned(() => this.inClusters());
+  }
+
+  private async unlessAbandoned(look: () => Promise<Finding>): Promise<Finding> {
+    const { request } = this;
     const { clock } = this.services.store;
     for (let giveUpAt: number | undefined; ; await clock.sleep(1_000)) {
       try {
-        return await this.inClusters();
+        return await look();
       } catch (error) {
         if (!(await request.options()).abandon) throw error;
         if (clock.now() >= (giveUpAt ??= clock.now() + ABANDON_AFTER_MS)) {
@@ -120,6 +125,24 @@ export class ProofFinder {
 
   private stopped(): Evidence {
     return { kind: 'stoppedServing', detail: `Its provider shows it as ${apiStateOf(this.instance.state)}.` };
+  }
+
+  /** A quarantined host has been taken out of its cluster and fenced. Only its etcd member can have come back. */
+  private async inQuarantine(): Promise<Finding> {
+    const { instance, request, services } = this;
+    const refs = (await inEachCluster(services, request)).filter(mayRejoin);
+    if (refs.length === 0) return this.stopped();
+    const [host] = (await services.providers.get(request.ref.provider).driver.discover?.(instance.id)) ?? [];
+    if (!host || (host.unreachable && request.checkOnly)) return HOST_IS_SILENT;
+    // Its provider cleans no such host, and only checks whether a person has.
+    if (host.unmarked) return this.stopped();
+    for (const ref of refs) {
+      if (await services.ownership.endsWithCluster(ref, await request.options())) continue;
+      if (request.checkOnly) return blockedBy('It may have joined etcd again.');
+      const waitReason = await keepOutOfEtcd(services, ref, host);
+      if (waitReason) return waitReason;
+    }
+    return this.stopped();
   }
 
   private async inClusters(): Promise<Finding> {

@@ -77,7 +77,8 @@ export function restoreActivities(dependencies: Dependencies): RestoreActivities
       const settled = await follow(
         store,
         cluster,
-        async () => ((await mayYetBePruned(cluster, dependencies)) ? waiting(MAY_BE_PRUNED) : { kind: 'done' }),
+        async () =>
+          (await mayYetBePruned(cluster, dependencies)) ? waiting(MAY_BE_PRUNED) : { kind: 'done' },
         LIST_AGAIN_MS,
       );
       if (settled.kind !== 'done') return settled;

@@ -23,6 +23,7 @@ import type { CurrentMachine, MachineRecord } from '../../model/stored/machine';
 import type { Instance } from '../../providers/interface';
 import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
 import { apiStateOf, isInert, stateInWords } from '../../providers/runtime/states';
+import { HOST_IS_SILENT, letOthersJoin, mayRejoin, removeLateMember } from '../etcd/quarantine';
 import { type DestroyRequest, inEachCluster } from '../instances/proof-finder';
 import { removeOwnNodes } from '../nodes/removal';
 import { callingWorkflow } from '../runtime/context';
@@ -102,11 +103,12 @@ function sweepOf(provider: string, { id, uid }: Instance, reason: string): Omit<
  * it starts a workflow that can wait for the drain, and throws.
  */
 export async function removeOrphan(
-  { guard, store, clusters }: Services,
+  services: Services,
   provider: ConfiguredProvider,
   instance: Instance,
   machine: CurrentMachine | undefined,
 ): Promise<void> {
+  const { guard, store } = services;
   const { name, driver } = provider;
   if (orphanAction(instance, machine) === 'release') {
     await driver.release!(instance.uid, instance.id);
@@ -118,23 +120,28 @@ export async function removeOrphan(
   const request = { ...requestFor(deletion, machine), checkOnly: true };
   if (machine && isLeftUnstarted(instance, machine)) request.ref.keep = undefined;
   const waitReason = await guard.destroy(instance, request);
+  if (waitReason === HOST_IS_SILENT) return;
   if (waitReason) {
-    await store.audit.recordOnce(sweepOf(name, instance, `It is drained and destroyed. ${request.reason}`));
+    const what = instance.state === 'quarantined' ? 'kept out of etcd, and cleaned' : 'drained and destroyed';
+    await store.audit.recordOnce(sweepOf(name, instance, `It is ${what}. ${request.reason}`));
     await store.watchers.deleteOrphan(deletion);
     throw new Error(waitReason.waitingFor);
   }
   // A quarantined host is tried again and again, and its machine has already named it as a leftover.
-  if (instance.state !== 'quarantined') {
-    await store.audit.recordOnce(sweepOf(name, instance, `It is destroyed. ${request.reason}`));
-  }
-  // The host is clean now, so its fence is lifted and it can join again.
-  if (
-    instance.state === 'quarantined' &&
-    request.ref.cluster &&
-    !(await driver.get(instance.uid, instance.id))
-  ) {
-    await liftFence(await clusters.of(request.ref).apiFor(request.ref), request.ref);
-  }
+  if (instance.state === 'quarantined') await liftFenceIfClean(services, provider, instance, request.ref);
+  else await store.audit.recordOnce(sweepOf(name, instance, `It is destroyed. ${request.reason}`));
+}
+
+/** A host that is clean can join again. Returns whether it is. */
+async function liftFenceIfClean(
+  { clusters }: Services,
+  { driver }: ConfiguredProvider,
+  { uid, id }: Instance,
+  ref: MachineRef,
+): Promise<boolean> {
+  if (await driver.get(uid, id)) return false;
+  if (ref.cluster) await liftFence(await clusters.of(ref).apiFor(ref), ref);
+  return true;
 }
 
 /** Like a machine's instance, an orphan is not gone because one lookup has missed it. */
@@ -177,7 +184,8 @@ export function orphanActivities(services: Services): OrphanActivities {
     return { ...reason, waitingFor: `${reason.waitingFor} ${wayOut}` };
   }
 
-  async function removeNodesOf(request: DestroyRequest): Promise<void> {
+  /** Removes what the instance has left in its cluster. */
+  async function tidyUp(request: DestroyRequest, isHost: boolean): Promise<WaitReason | undefined> {
     const { force, abandon } = await request.options();
     try {
       for (const ref of await inEachCluster(services, request)) {
@@ -189,9 +197,11 @@ export function orphanActivities(services: Services): OrphanActivities {
           await removeOwnNodes(services, ref);
         }
       }
+      if (isHost && mayRejoin(request.ref)) return await removeLateMember(services, request.ref);
     } catch (error) {
       if (!abandon) throw error;
     }
+    return undefined;
   }
 
   return {
@@ -207,8 +217,8 @@ export function orphanActivities(services: Services): OrphanActivities {
         if (!instance || instance.state === 'gone') {
           await provider.assertKnownAccount(request.ref);
           // If a live machine has this UID, the Node belongs to that machine and stays.
-          if (!machine || (hasEnded(machine) && !isKept(machine))) await removeNodesOf(request);
-          return done(null);
+          if (machine && (!hasEnded(machine) || isKept(machine))) return done(null);
+          return (await tidyUp(request, provider.type.hosts !== undefined)) ?? done(null);
         }
         const isClaimed = (by: MachineRecord | undefined): boolean =>
           ['keep', 'release'].includes(orphanAction(instance, by));
@@ -224,6 +234,13 @@ export function orphanActivities(services: Services): OrphanActivities {
           instance.state === 'terminating'
             ? undefined
             : await guard.destroy(instance, { ...request, lastObjection }, drains);
+        if (!waitReason && instance.state === 'quarantined') {
+          for (const ref of await inEachCluster(services, request)) {
+            if (mayRejoin(ref)) await letOthersJoin(services, ref);
+          }
+          // The watcher tries again, at its own pace.
+          if (!(await liftFenceIfClean(services, provider, instance, request.ref))) return done(null);
+        }
         return waitReason
           ? withoutCluster(waitReason, request.ref)
           : inProgress(`Waiting for instance ${instance.id} to be gone; ${stateInWords(instance)}`);

@@ -67,6 +67,7 @@ const discovered = z.array(
     systemUuid: z.string().optional(),
     owner: z.object({ uid: z.string(), isOurs: z.boolean() }).optional(),
     unreachable: z.boolean().optional(),
+    unmarked: z.boolean().optional(),
   }),
 );
 

@@ -213,6 +213,7 @@ export class SshProvider implements Provider<SshFields> {
         addresses: [...new Set([host.address, ...addresses.split(' ').filter(Boolean)])],
         systemUuid: systemUuid || undefined,
         owner: (!isOutdated && owner) || (uid ? { uid, isOurs: false } : undefined),
+        unmarked: (!isOutdated && owner && uid !== owner.uid) || undefined,
       };
     } catch (error) {
       if (!(error instanceof NoSession)) throw error;

@@ -116,7 +116,9 @@ test('a snapshot that is dated in the future does not pass for the newest', asyn
   const chosen = async (snapshot?: string) =>
     (await clusters.restore('prod', { snapshot, dryRun: true })).status.restorePreview!.snapshot.id;
   expect([await chosen(), await chosen(future)]).toEqual([newest!.id, future]);
-  await until(async () => (await metric('last_snapshot_timestamp_seconds')) === Date.parse(newest!.time) / 1_000);
+  await until(
+    async () => (await metric('last_snapshot_timestamp_seconds')) === Date.parse(newest!.time) / 1_000,
+  );
 });
 
 test('a machine outside the cluster whose record cannot be read holds no snapshot up', async () => {

@@ -48,6 +48,7 @@ const RARE_WAITS = [
   'activities/instances/destroy-guard.ts: objection',
   'Its machine keeps it',
   'It has an etcd member',
+  'It may have joined etcd again',
   'Waiting for the host to finish',
   'to be ready on the Node',
   'of an earlier host',
