@@ -121,8 +121,11 @@ export function checkProofs(ledger: Ledger) {
       ...requests.find('cancel cluster', cluster.name),
     ];
     const servers = [...cluster.kubelets.values()].filter(({ isServer }) => isServer);
-    // A host whose member was removed can run on after the last real member has died, and is no control plane then.
-    const isStranded = (host: Host) => world.controlPlanes.servers.get(host)?.plane?.isGone;
+    // A host can run on after its member was removed, or after the last real member has died, and is no control plane then.
+    const isStranded = (host: Host) => {
+      const { plane, member, isMember } = world.controlPlanes.servers.get(host) ?? {};
+      return plane?.isGone || (member && !isMember);
+    };
     const isAllTenures = servers.every(
       ({ host }) => isTenures(host) || condemned.has(host) || !host.isOn || isStranded(host),
     );
