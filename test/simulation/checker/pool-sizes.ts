@@ -34,8 +34,16 @@ export function checkPoolSizes(ledger: Ledger) {
     }
     const decidedAt = Date.parse(record.metadata.creationTimestamp);
     const shrunk = sizing.owed.find(({ deletedAt = Infinity }) => deletedAt < decidedAt);
-    if (shrunk) violateShrink(shrunk, `it makes ${labelOf(record)}`);
+    if (shrunk && isBeyond(record.owner, sizing)) violateShrink(shrunk, `it makes ${labelOf(record)}`);
   });
+
+  /** A busy pool can replace another machine before it hears of the shrink, if it needs that one either way. */
+  function isBeyond({ name, uid }: { name: string; uid: string }, { owed }: Sizing) {
+    const staying = [...world.records.machines.values()].filter(
+      ({ owner, deletion }) => owner?.uid === uid && !deletion,
+    );
+    return staying.length > (world.records.pools.get(name)?.spec.replicas ?? 0) - owed.length;
+  }
 
   ledger.on('deleting', (entry) => {
     const { owner, deletion, spec, footprint } = entry.record;

@@ -41,6 +41,11 @@ async function unprotectAll(turn: Turn) {
   }
 }
 
+function hasNoMemberWithNode({ clusters, controlPlanes, kubelets }: World, name = '') {
+  const cluster = clusters.get(name);
+  return cluster && controlPlanes.of(cluster)?.etcd.voters.every(({ host }) => !kubelets.get(host)?.node);
+}
+
 /** Abandoning would hide a delete that is stuck for no reason, so it takes a host or a cluster that is really out of reach. */
 function resortsIn(world: World) {
   return (
@@ -57,8 +62,9 @@ function resortsIn(world: World) {
       words.includes('now leads to another cluster') ||
       // Or only etcd is left of its cluster, on a host that has been let go.
       words.includes('last working API server') ||
-      // Or somebody has deleted its only control-plane Node, through which Tenure finds etcd.
+      // Or somebody has deleted the Nodes of its etcd members, through which Tenure finds etcd.
       words.includes('there is no control-plane Node') ||
+      (words.includes('No etcd member answers') && clusters.some((name) => hasNoMemberWithNode(world, name))) ||
       // Or it was adopted without one, and a Cluster that is being deleted takes no change.
       words.includes('has no key for etcd') ||
       (host?.isBareMetal && !host.isReachable) ||
