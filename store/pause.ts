@@ -20,6 +20,8 @@ const rewoundAt = (pause: Pause | undefined): string | undefined =>
 export class PauseStore {
   private latest?: { pause: Pause | undefined; at: number };
   private readonly poll: SharedPoll<{ pause: Pause | undefined; at: number }>;
+  /** Shares {@link lastRestore} among callers who come in crowds. */
+  readonly lastRestores: SharedPoll<string | undefined>;
 
   private readonly workflow: StoredWorkflows<PauseState, []>;
 
@@ -33,6 +35,10 @@ export class PauseStore {
       const pause = await this.client.withAbortSignal(clock.timeout(DEADLINE_MS), () => this.read());
       return (this.latest = { pause, at });
     }, clock);
+    this.lastRestores = new SharedPoll(
+      () => client.withAbortSignal(clock.timeout(DEADLINE_MS), () => this.lastRestore()),
+      clock,
+    );
     this.workflow = new StoredWorkflows(client, definitions.pause, clock);
   }
 

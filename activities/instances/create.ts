@@ -14,7 +14,7 @@ import { messageOf } from '../../model/problem';
 import type { Instance } from '../../providers/interface';
 import { type ConfiguredProvider, isGone } from '../../providers/runtime/configured-provider';
 import { parseInstance, touchesOf } from '../../providers/runtime/definition';
-import { addressesOf } from '../../providers/runtime/states';
+import { addressesOf, isInert } from '../../providers/runtime/states';
 import { sourceIsMachine } from '../../providers/sources';
 import { unlessPaused } from '../pause/gate';
 import { pollUntil } from '../runtime/poll';
@@ -69,6 +69,26 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
     return read().catch(() => undefined);
   };
 
+  /** A create can have its instance already: a reply was lost, a restore has forgotten it, or its key was used before. */
+  async function earlierInstance(
+    provider: ConfiguredProvider,
+    ref: MachineRef,
+    again: boolean | undefined,
+    askedAt = 0,
+  ): Promise<Instance | undefined> {
+    const isFresh = provider.clock.now() - askedAt <= FRESH_MS;
+    if (!again && isFresh && !isDerived(ref.uid)) return undefined;
+    const pauseMs = again || ref.owner ? RETRY_POLL_MS : 0;
+    const hasKey = !ref.owner && isDerived(ref.uid);
+    const [found, restoredAt] = await Promise.all([
+      provider.find(ref.uid, pauseMs),
+      hasKey || !isFresh ? services.store.pause.lastRestores.next(pauseMs) : undefined,
+    ]);
+    // A lost reply leaves an instance on hold, or one that the platform's token finds. Only a forgotten one can be running.
+    const mayBeForgotten = restoredAt && (hasKey || Date.parse(restoredAt) >= askedAt);
+    return mayBeForgotten && (!found || isInert(found)) ? provider.findSurely(ref) : found;
+  }
+
   return {
     checkProvider: async (ref) => providers.get(ref.provider).accountOf(ref),
 
@@ -87,12 +107,8 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
       const own = await resolveUserData(userData, secrets);
       const userDataDigest = typeof userData === 'object' ? digestOf(own!, uid) : undefined;
 
-      // An instance may exist already: after a restore from a backup the create has forgotten it, and an idempotency
-      // key gives the same UID twice. A provider that hands out hosts finds its earlier claim by itself, and may have
-      // to finish preparing the host.
-      const mayExist = again || provider.clock.now() - (askedAt ?? 0) > FRESH_MS || isDerived(uid);
-      const pauseMs = again || ref.owner ? RETRY_POLL_MS : 0;
-      const earlier = mayExist && !type.hosts && (await provider.find(uid, pauseMs));
+      // A provider that hands out hosts finds its earlier claim by itself, and may have to finish preparing the host.
+      const earlier = !type.hosts && (await earlierInstance(provider, ref, again, askedAt));
       if (earlier) return { id: earlier.id, userDataDigest };
 
       const parsed = checkedFields(provider, instance);

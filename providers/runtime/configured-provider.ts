@@ -113,6 +113,18 @@ export class ConfiguredProvider {
     );
   }
 
+  /** Like {@link find}, for an instance that may be running already. A list can skip it, so its absence takes several. */
+  async findSurely(ref: MachineRef): Promise<Instance | undefined> {
+    let onHold: Instance | undefined;
+    for (let lists = 0; lists < SEARCH.lists; lists++) {
+      const found = await this.find(ref.uid, SEARCH.pauseMs);
+      if (found && !isInert(found)) return found;
+      onHold ??= found;
+      await this.assertSameAccount(ref);
+    }
+    return onHold;
+  }
+
   /**
    * Finds the instances of a machine that has never learned an ID, so that there is nothing to look up. Finding none
    * counts only after several lists, in the account where the machine was created.

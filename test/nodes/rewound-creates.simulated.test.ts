@@ -26,6 +26,27 @@ test('a delete drains and destroys what a create has made since the backup', asy
   expect(await traces('rewound')).toEqual([]);
 });
 
+test('a create makes no second VM when lists skip the one that it has made since the backup', async () => {
+  const { site, one } = world;
+  const first = await site.running('skipped', onOne({ hooks: { preTerminate: ['dns'] } }));
+  await site.delete(first);
+  const second = await site.create('skipped', onOne());
+  const restore = await site.backUp();
+  await site.tenure.machines.releaseHook('skipped', 'dns', first.metadata);
+  const { instanceId } = (await site.reaches(second, 'Running')).status;
+
+  await restore();
+  await site.tenure.installation.resume();
+  await until(async () => !(await site.tenure.installation.get()).paused);
+  let lists = 0;
+  one.skips = ({ id }) => String(id) === instanceId && ++lists % 5 !== 0;
+  await site.tenure.machines.releaseHook('skipped', 'dns', first.metadata);
+  expect((await site.reaches(second, 'Running')).status.instanceId).toBe(instanceId);
+  expect(one.existing('skipped')).toHaveLength(1);
+  one.skips = undefined;
+  await site.deleted(second);
+});
+
 test('the delete of a machine that was Pending in the backup destroys its VM, also after a resume', async () => {
   const { site, one } = world;
   const first = await site.running('queued', onOne({ hooks: { preTerminate: ['dns'] } }));

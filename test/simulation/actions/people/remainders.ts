@@ -64,7 +64,8 @@ function resortsIn(world: World) {
       words.includes('last working API server') ||
       // Or somebody has deleted the Nodes of its etcd members, through which Tenure finds etcd.
       words.includes('there is no control-plane Node') ||
-      (words.includes('No etcd member answers') && clusters.some((name) => hasNoMemberWithNode(world, name))) ||
+      (words.includes('No etcd member answers') &&
+        clusters.some((name) => hasNoMemberWithNode(world, name))) ||
       // Or it was adopted without one, and a Cluster that is being deleted takes no change.
       words.includes('has no key for etcd') ||
       (host?.isBareMetal && !host.isReachable) ||
