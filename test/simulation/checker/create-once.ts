@@ -29,6 +29,8 @@ export function checkCreates(ledger: Ledger) {
     if (!last || last.uid === uid || !ledger.belongsTo(last.host, last.uid)) return;
     const { state, record } = ledger.entries.get(last.uid)!;
     const isLetGo = state === 'deleted' && (record.deletion?.keep || record.status.leftovers.length > 0);
+    // A VM whose tags somebody had taken off has looked gone.
+    if (ledger.isTamperedWith(last.host)) return;
     if (state === 'forgotten' || isLetGo || record.metadata.name !== name) return;
     world.violate(
       'one holder per name',
