@@ -226,6 +226,9 @@ export function nodeProblemsOf(node: NodeHealth | undefined, neverReady = false)
     : undefined;
 }
 
+export const awaitsNetwork = ({ node }: Member): boolean =>
+  node?.healthy === false && !node.gone && node.problems.length === 0;
+
 export const isLeaving = ({ state }: Member): boolean => state === 'leaving' || state === 'stuck';
 export const isReady = ({ state, node, inMaintenance }: Member): boolean =>
   state === 'running' && node?.healthy !== false && !inMaintenance;

@@ -4,7 +4,15 @@ import { outageOf } from './evidence';
 import { holdUpOf, isHeldByProtection } from './hold-ups';
 import { toUpgrade } from './in-place';
 import { limitsOf } from './limits';
-import { isHealingSuspended, isLeaving, isReady, type Member, type PoolState } from './members';
+import {
+  awaitsNetwork,
+  follows,
+  isHealingSuspended,
+  isLeaving,
+  isReady,
+  type Member,
+  type PoolState,
+} from './members';
 import { describePlacement } from './placements';
 import type { Plan } from './plan';
 import { currentRevision, updatedIn } from './revisions';
@@ -165,5 +173,10 @@ function sentence(
   const remedy = isHeld ? ' No rollout or scale-down takes such a machine until it is uncordoned.' : '';
   const note =
     suspended.length > 0 ? ` Healing is suspended for the maintenance of ${names(suspended)}.${remedy}` : '';
-  return `${rolling}${status.ready} of ${count(status.desired, 'machine')} ready.${note}`;
+  const neverReady = follows(pool, 10) ? members.filter(awaitsNetwork) : [];
+  const network =
+    neverReady.length > 0
+      ? ` The Node of ${names(neverReady)} has never been Ready. The cluster may need a network plug-in.`
+      : '';
+  return `${rolling}${status.ready} of ${count(status.desired, 'machine')} ready.${network}${note}`;
 }

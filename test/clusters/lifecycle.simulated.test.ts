@@ -140,6 +140,11 @@ describe('a managed cluster', () => {
     await until(
       () => lab.machinesOf('control').filter(({ status }) => status.phase === 'Running').length === 3,
     );
+    await eventually(async () =>
+      expect((await lab.tenure.pools.get('control')).status.message).toMatch(
+        /^0 of 3 machines ready\. The Node of .* has never been Ready\. The cluster may need a network plug-in\.$/,
+      ),
+    );
     const [first, second, third] = lab.machinesOf('control');
     lab.cluster.api.objects.delete('nodes', second!.metadata.name);
 

@@ -15,11 +15,12 @@ export function hasVersion(version: 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 | typeof LATES
   return startedWith >= version || patched(`version-${version}`);
 }
 
-/** The newest version whose rules a pool follows yet, for its plan, which takes it as a number. Versions 4, 6, 7 and 10 have no such rules. */
-export function currentVersion(): 1 | 2 | 3 | 5 | 8 | 9 {
+/** The newest version whose rules a pool follows yet, for its plan, which takes it as a number. Versions 4, 6 and 7 have no such rules. */
+export function currentVersion(): 1 | 2 | 3 | 5 | 8 | 9 | 10 {
   if (!hasVersion(2)) return 1;
   if (!hasVersion(3)) return 2;
   if (!hasVersion(5)) return 3;
   if (!hasVersion(8)) return 5;
-  return hasVersion(9) ? 9 : 8;
+  if (!hasVersion(9)) return 8;
+  return hasVersion(10) ? 10 : 9;
 }
