@@ -5,6 +5,7 @@ import { liftFence } from '../../kubernetes/fence';
 import { revokeToken } from '../../kubernetes/join/token';
 import { isReady } from '../../kubernetes/objects';
 import type { AuditEvent } from '../../model/audit';
+import { isManaged } from '../../model/cluster/managed/state';
 import { FORCE_SKIPS_DRAIN, withWayOut } from '../../model/machine/deletion';
 import { hasComeUp, isKept } from '../../model/machine/record';
 import { type MachineRef, refOf } from '../../model/machine/ref';
@@ -73,6 +74,7 @@ export const asOrphan = (provider: string, { id, name, uid, state }: Instance): 
 function requestFor(
   { provider, name, uid, by = 'temporal', force, abandon }: OrphanDeletion,
   machine: CurrentMachine | undefined,
+  instance: Instance | undefined,
 ): DestroyRequest {
   // The options of the machine's own delete also apply to whatever that delete left behind.
   const earlier = machine && hasEnded(machine) ? machine.deletion : undefined;
@@ -81,8 +83,10 @@ function requestFor(
     force: Boolean(force || earlier?.force),
     abandon: Boolean(abandon || earlier?.abandon),
   };
+  const ref: MachineRef = machine ? refOf(machine) : { name, uid, provider, clean: false };
+  if (machine && instance && isLeftUnstarted(instance, machine)) ref.keep = undefined;
   return {
-    ref: { ...(machine ? refOf(machine) : { name, uid, provider, clean: false }), deletion },
+    ref: { ...ref, deletion },
     unknown: !machine,
     by,
     reason: !machine
@@ -117,8 +121,7 @@ export async function removeOrphan(
     );
   }
   const deletion = { ...asOrphan(name, instance), by: callingWorkflow(), scope: await provider.accountId() };
-  const request = { ...requestFor(deletion, machine), checkOnly: true };
-  if (machine && isLeftUnstarted(instance, machine)) request.ref.keep = undefined;
+  const request = { ...requestFor(deletion, machine, instance), checkOnly: true };
   const waitReason = await guard.destroy(instance, request);
   if (waitReason === HOST_IS_SILENT) return;
   if (waitReason) {
@@ -199,9 +202,16 @@ export function orphanActivities(services: Services): OrphanActivities {
       }
       if (isHost && mayRejoin(request.ref)) return await removeLateMember(services, request.ref);
     } catch (error) {
-      if (!abandon) throw error;
+      // Nothing lists an instance that is gone, so nobody could abandon this wait for a cluster that has ended.
+      if (!abandon && !(await hasLostItsCluster(request.ref))) throw error;
     }
     return undefined;
+  }
+
+  async function hasLostItsCluster({ cluster, clusterName }: MachineRef): Promise<boolean> {
+    if (!cluster) return false;
+    const record = await store.clusters.read(clusterName!);
+    return !record || (isManaged(cluster.spec) && record.metadata.uid !== cluster.id);
   }
 
   return {
@@ -211,7 +221,7 @@ export function orphanActivities(services: Services): OrphanActivities {
         const provider = providers.get(orphan.provider);
         const instance = await lookUp(provider, orphan);
         const machine = await machineOf(orphan);
-        const request = requestFor(orphan, machine);
+        const request = requestFor(orphan, machine, instance);
         // An orphan is looked for in the account in which it was listed, which need not be that of its machine.
         request.ref.scope = orphan.scope;
         if (!instance || instance.state === 'gone') {

@@ -81,6 +81,20 @@ describe('a quarantined server', () => {
     expect(membersOf(lab).includes(host)).toBe(true);
   });
 
+  test('leaves no workflow open if its cluster is deleted while it is cleaned', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 1);
+    const [first] = membersOf(lab);
+    lab.world.on('hostCleaned', () => first!.cutOff(true));
+    await comeBack(lab, host);
+    await until(() => !host.tags, PATIENCE.timeoutMs);
+    const status = () => lab.world.tenure.temporal.find(`orphan/racks/${host.id}`)?.status;
+    await kernel.sleep(MINUTE);
+    expect(status()).toBe('Running');
+    await lab.deleteCluster();
+    await until(() => status() === 'Completed', 2 * MINUTE);
+  });
+
   test('is cleaned without a word from a cluster that has been deleted since', async () => {
     const lab = current();
     const host = await quarantine(lab, 1);

@@ -143,3 +143,17 @@ describe('a restore', () => {
     await site.tenure.installation.resume();
   });
 });
+
+test('during a pause, a person can delete an instance that never started and whose machine was let go', async () => {
+  const { site, one } = world;
+  await site.running('bystander', onOne());
+  const kept = await site.shows(await site.create('let-go', stuckOnOne()), { step: 'waitForAddress' });
+  await site.deleted(kept, { keep: true });
+  await site.tenure.installation.pause();
+  // A create call that was repeated can arrive this late.
+  const { vm } = strayOn(one, 'let-go', { held: true, uid: kept.metadata.uid });
+  await until(async () => (await site.tenure.orphans.list()).some(({ name }) => name === 'let-go'));
+  await site.tenure.orphans.delete('one', String(vm.id));
+  await until(() => vm.state === 'DONE');
+  await site.tenure.installation.resume();
+});

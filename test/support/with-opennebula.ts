@@ -11,9 +11,12 @@ export const onOne = (spec: object = {}, instance: object = {}) => ({
 /** A VM that runs and never gets an address. */
 export const stuckOnOne = (spec: object = {}) => onOne(spec, { networks: ['vlan'] });
 
-/** A VM with the installation's tag, and a UID that no machine has. The installation must have another VM. */
-export function strayOn(one: OpenNebula, name: string, { nameTag = name, held = false } = {}) {
-  const uid = randomUUID();
+/** A VM with the installation's tag, and by default a UID that no machine has. The installation must have another VM. */
+export function strayOn(
+  one: OpenNebula,
+  name: string,
+  { nameTag = name, held = false, uid = String(randomUUID()) } = {},
+) {
   const installation = [...one.vms.values()].map((vm) => vm.single('TENURE_INSTALLATION')).find(Boolean);
   const tags = [
     `<TENURE_INSTALLATION>${installation}</TENURE_INSTALLATION>`,
