@@ -5,7 +5,7 @@ import { TenureError } from '../../../../model/problem';
 import type { World } from '../../world';
 import type { Turn } from '../action';
 import { hostOf } from './adoptions';
-import { helpDelete, helpOrphanDelete, unprotect, wordsOf } from './remedies';
+import { clearTheWay, helpDelete, helpOrphanDelete, unprotect, wordsOf } from './remedies';
 import { adminOf, tolerating } from './tokens';
 
 /** Something that is still there, with what Tenure says about it. */
@@ -55,6 +55,7 @@ function resortsIn(world: World) {
     words = '',
   ) => {
     const host = where && hostOf(world, where);
+    const origin = /Cannot reach the cluster at (\S+): /.exec(words)?.[1];
     const isOutOfReach =
       // It was made while its provider's credentials opened another account.
       words.includes('when the machine was created, and is now') ||
@@ -68,9 +69,12 @@ function resortsIn(world: World) {
         clusters.some((name) => hasNoMemberWithNode(world, name))) ||
       // Or it was adopted without one, and a Cluster that is being deleted takes no change.
       words.includes('has no key for etcd') ||
+      // Or it is a quarantined server, whose cluster has gone since, and its Cluster too.
+      words.includes('keys do not exist') ||
+      (origin && ![...world.clusters.values()].some(({ api }) => api.origin === origin)) ||
       (host?.isBareMetal && !host.isReachable) ||
       clusters.some((name) => name && !world.clusters.get(name)?.api.isServing);
-    return { force: hasWaited, abandon: hasWaited && isOutOfReach };
+    return { force: hasWaited, abandon: hasWaited && Boolean(isOutOfReach) };
   };
 }
 
@@ -137,8 +141,17 @@ export async function listRemainders(turn: Turn, clustersFirst: boolean): Promis
 /** What can go only after the machines: the hosts that are set aside, and the address pools with their leases. */
 async function listLeftovers(turn: Turn): Promise<Remainder[]> {
   const { tenure } = adminOf(turn.world);
-  const hosts = (await tenure.hosts.list()).filter(({ state }) => ['Reserved', 'Kept'].includes(state));
+  const all = await tenure.hosts.list();
+  const hosts = all.filter(({ state }) => ['Reserved', 'Kept'].includes(state));
   return [
+    // After a restore, a host can be in quarantine for one machine, and carry the mark of a later one.
+    ...all
+      .filter(({ message }) => message.includes('Clean it by hand'))
+      .map(({ provider, name, message }) => ({
+        name,
+        words: message,
+        remove: async () => clearTheWay(turn, message, { name, provider, instanceId: name }),
+      })),
     ...hosts.map(({ provider, name, message, machine }) => ({
       name,
       words: message,

@@ -27,7 +27,7 @@ function removeDeadMember({ world, say }: Pick<Turn, 'world' | 'say'>, words: st
 }
 
 /** Does what a wait asks of a person outside Tenure. Returns whether there was anything. */
-function clearTheWay(
+export function clearTheWay(
   { world, say }: Turn,
   words: string,
   where: { name: string; provider: string; instanceId?: string },
