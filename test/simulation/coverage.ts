@@ -38,26 +38,8 @@ export function followRoutes() {
   });
 }
 
-/** The waits that seeds reach too rarely to be demanded of one, each by some of its words. Do not add a new feature's. */
-const RARE_WAITS = [
-  'activities/adoption/release.ts: `Waiting for the machine',
-  'activities/clusters/founding.ts: "Its cluster is being deleted',
-  'activities/etcd/index.ts: late',
-  'is Ready, but its etcd member has not',
-  'to become visible',
-  'activities/instances/destroy-guard.ts: objection',
-  'Its machine keeps it',
-  'It has an etcd member',
-  'It may have joined etcd again',
-  'Waiting for the host to finish',
-  'to be ready on the Node',
-  'of an earlier host',
-  'has booted, but is not Ready',
-  'activities/pause/gate.ts',
-  'has pods, and nothing shows',
-  // No seed has an endpoint that is a machine's own address.
-  'from a snapshot, by a machine',
-];
+/** Last lines of defence, which only a fault in Tenure's own code leads to. Each is named by some of its words. */
+const UNREACHABLE = ['Its machine keeps it'];
 
 /** What one episode has reached, in a form that its process can send to another. */
 export type Covered = ReturnType<typeof takeCovered>;
@@ -73,43 +55,36 @@ export function takeCovered() {
   return covered;
 }
 
-const isRare = (each: string) => RARE_WAITS.some((words) => each.includes(words));
-
 /** What the episodes of a run have reached together. */
 export class Coverage {
-  private readonly all = new Set<string>();
-  private readonly byEpisode = new Map<string, string[]>();
+  /** How many episodes have reached each. */
+  private readonly counts = new Map<string, number>();
+  private episodes = 0;
 
-  add(episode: string, covered: Covered) {
-    for (const each of covered.all) this.all.add(each);
-    this.byEpisode.set(episode, covered.reached);
+  add({ all, reached }: Covered) {
+    this.episodes++;
+    for (const each of all) this.counts.set(each, this.counts.get(each) ?? 0);
+    for (const each of new Set(reached)) {
+      if (this.counts.has(each)) this.counts.set(each, this.counts.get(each)! + 1);
+    }
   }
 
   get total() {
-    return this.all.size;
+    return this.counts.size;
   }
 
   get unreached() {
-    const reached = new Set([...this.byEpisode.values()].flat());
-    return [...this.all].filter((each) => !reached.has(each));
+    return [...this.counts].flatMap(([each, count]) => (count === 0 ? each : []));
   }
 
   get missing() {
-    return this.unreached.filter((each) => !isRare(each));
+    return this.unreached.filter((each) => !UNREACHABLE.some((words) => each.includes(words)));
   }
 
-  /** A few of the episodes that reach as much as all do, but for the rare waits. */
-  get needed() {
-    const left = new Set([...this.byEpisode.values()].flat().filter((each) => !isRare(each)));
-    const needed: string[] = [];
-    while (left.size > 0) {
-      const gainOf = (reached: string[]) => reached.filter((each) => left.has(each)).length;
-      const [episode, reached] = [...this.byEpisode].sort(
-        (one, other) => gainOf(other[1]) - gainOf(one[1]),
-      )[0]!;
-      needed.push(episode);
-      for (const each of reached) left.delete(each);
-    }
-    return needed;
+  /** What some episodes have reached, but fewer than half, with their number. */
+  get rare() {
+    return [...this.counts]
+      .filter(([, count]) => count > 0 && count < this.episodes / 2)
+      .sort(([, one], [, other]) => one - other);
   }
 }

@@ -2,6 +2,7 @@
 // failure can be repeated without all that came before it.
 import { TenureError } from '../../model/problem';
 import { ACTIONS } from './actions';
+import { SITUATIONS } from './actions/situations';
 import { startChecker } from './checker';
 import { endEpisode } from './ending';
 import { DAY, HOUR, kernel, MINUTE, NO_FRAME, playedToSkip, SECOND } from './kernel';
@@ -24,6 +25,8 @@ export interface EpisodeOptions {
   /** The numbers of the only turns that are taken. */
   only?: number[];
   smallPools?: boolean;
+  /** Its first turns are the situations, one after the other. */
+  situations?: boolean;
   /** In place of drawn actions, a cluster of this many nodes lives for a year. */
   year?: number;
 }
@@ -88,7 +91,9 @@ function countMachines(world: World) {
   return () => count;
 }
 
-async function takeTurns({ world, turns }: Episode, { lifecycles, only }: EpisodeOptions, random: Random) {
+async function takeTurns({ world, turns }: Episode, options: EpisodeOptions, random: Random) {
+  const { lifecycles, only } = options;
+  const opening = options.situations ? SITUATIONS : [];
   const pace = drawMix(random.fork('mix'));
   let mix = pace;
   const seen = countMachines(world);
@@ -97,7 +102,8 @@ async function takeTurns({ world, turns }: Episode, { lifecycles, only }: Episod
   for (let number = 1; number <= last && (only || seen() < lifecycles); number++) {
     const own = random.fork(number);
     if (number % TURNS_A_MIX === 0) mix = drawMix(random.fork(`mix ${number}`));
-    await pause(pace.pauseMs(own), own);
+    const situation = opening[number - 1];
+    if (!situation) await pause(pace.pauseMs(own), own);
     if (only && !only.includes(number)) continue;
     let about: (string | undefined)[] | undefined;
     const say = (text: string, ...subjects: (string | undefined)[]) => {
@@ -105,13 +111,14 @@ async function takeTurns({ world, turns }: Episode, { lifecycles, only }: Episod
       about = subjects;
       world.tell(`#${number} ${text}`, ...subjects);
     };
-    const turn = (async () => mix.action(own).run({ world, random: own, say }))()
+    const turn = (async () => (situation ?? mix.action(own)).run({ world, random: own, say }))()
       .catch((error: unknown) => {
         if (!(error instanceof TenureError)) throw error;
         if (about) world.tell(`#${number} gets ${error.status}: ${error.message}`, ...about);
       })
       .finally(() => underWay.delete(turn));
     underWay.add(turn);
+    if (situation) await turn;
   }
   // Some turns wait for a fault to end, and may then begin another.
   while (underWay.size > 0) await Promise.all([world.endFaults(), kernel.sleep(10 * SECOND)]);
@@ -134,7 +141,7 @@ export async function runEpisode(options: EpisodeOptions): Promise<Episode> {
     else if (!options.smallPools) world.people.poolFactor = world.random.fork('fleet').pick([1, 1, 6, 16])!;
     startChecker(world);
     if (options.year) new Receiver(world);
-    await setUp(world);
+    await setUp(world, options.situations);
     kernel.mostEvents *= Math.sqrt(world.people.poolFactor);
     await (options.year ? liveAYear(world, options.year) : takeTurns(episode, options, random.fork('turns')));
     await endEpisode(world);

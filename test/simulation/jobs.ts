@@ -45,29 +45,12 @@ async function summarize(options: EpisodeOptions, subjects?: string[]): Promise<
   };
 }
 
-/** The number of the episode that has this place in a run, which counts from 1. */
-function numberAt(place: number, first: number[]) {
-  if (place <= first.length) return first[place - 1]!;
-  return first
-    .toSorted((one, other) => one - other)
-    .reduce((number, taken) => number + Number(taken <= number), place - first.length);
-}
+const episodeOf = (seed: string, { only, smallPools, situations, story }: Options) =>
+  summarize({ seed, lifecycles: EPISODE, only, smallPools, situations }, story);
 
-async function* inThisProcess({
-  seed,
-  firstEpisode = 1,
-  first = [],
-  jobs = 1,
-  only,
-  smallPools,
-  story,
-}: Options) {
-  for (let place = firstEpisode; ; place += jobs) {
-    yield summarize(
-      { seed: `${seed}.${numberAt(place, first)}`, lifecycles: EPISODE, only, smallPools },
-      story,
-    );
-  }
+async function* inThisProcess(options: Options) {
+  const { seed, firstEpisode = 1, jobs = 1 } = options;
+  for (let number = firstEpisode; ; number += jobs) yield episodeOf(`${seed}.${number}`, options);
 }
 
 async function* inJobs(options: Options) {
@@ -92,9 +75,9 @@ async function* inJobs(options: Options) {
 
 /** They go on until the caller stops, unless it is a year, or the seed is N.I, which names the episode I of the seed N. */
 export async function* episodesOf(options: Options): AsyncGenerator<Summary> {
-  const { seed, jobs = 1, only, smallPools, story, year } = options;
+  const { seed, jobs = 1, story, year } = options;
   if (year) yield summarize({ seed, lifecycles: 15 * year + EPISODE, year }, story);
-  else if (seed.includes('.')) yield summarize({ seed, lifecycles: EPISODE, only, smallPools }, story);
+  else if (seed.includes('.')) yield episodeOf(seed, options);
   else yield* jobs > 1 ? inJobs(options) : inThisProcess(options);
 }
 

@@ -6,14 +6,13 @@ export interface Options {
   lifecycles: number;
   /** The run begins with this episode of its seed. */
   firstEpisode?: number;
-  /** These episodes come before the others. */
-  first?: number[];
   only?: number[];
   fault?: string;
   story?: string[];
   shrinks: boolean;
   keepGoing?: boolean;
   smallPools?: boolean;
+  situations?: boolean;
   year?: number;
   untilReached?: boolean;
   listUnreached?: boolean;
@@ -54,7 +53,6 @@ export function parseOptions(args: string[], faults: string[]): Options {
     .option('--only <turns>', 'take only these turns of the episode', (text) =>
       numbers(text).split(',').map(Number),
     )
-    .option('--first <episodes>', 'begin with these episodes', (text) => numbers(text).split(',').map(Number))
     .option('--story <names...>', 'print all that happens to these machines, or to all')
     .addOption(
       new Option('--fault <name>', 'put a known fault into Tenure, or try all in turn').choices([
@@ -68,8 +66,9 @@ export function parseOptions(args: string[], faults: string[]): Options {
     .option('--year <nodes>', 'play one year of a cluster with a weekly window and a maximum age', (text) =>
       Number(matching(/^[1-9]\d*$/, 'a number above 0')(text)),
     )
-    .option('--until-reached', 'stop when every route, step and wait is reached, but for the rare waits')
-    .option('--list-unreached', 'name the routes, steps and waits that the run has not reached')
+    .option('--situations', 'open each episode with all the situations that chance seldom brings about')
+    .option('--until-reached', 'stop when every route, step and wait is reached')
+    .option('--list-unreached', 'name the routes, steps and waits that no episode has reached, or only a few')
     .option('--stacks', 'give errors their stack traces, which takes time')
     .option('--profile <file>', 'write a CPU profile')
     .parse(args, { from: 'user' })

@@ -14,14 +14,14 @@ const MOST_VIOLATIONS = 30;
 
 function printFailure(
   { violation, world }: Episode,
-  { seed, only, smallPools, year }: EpisodeOptions,
+  { seed, only, smallPools, situations, year }: EpisodeOptions,
   fault?: string,
 ) {
   const story = world.story.about(...violation!.subjects);
   const end = story.findIndex((line) => line.includes('VIOLATION')) + 1;
   console.log(story.slice(Math.max(0, end - STORY_LINES), end).join('\n'));
   console.log(
-    `\nTo repeat it: npm run simulate -- --seed ${seed}${year ? ` --year ${year}` : ''}${smallPools ? ' --small-pools' : ''}${fault ? ` --fault ${fault}` : ''}${only ? ` --only ${only.join(',') || 0}` : ''}`,
+    `\nTo repeat it: npm run simulate -- --seed ${seed}${year ? ` --year ${year}` : ''}${smallPools ? ' --small-pools' : ''}${situations ? ' --situations' : ''}${fault ? ` --fault ${fault}` : ''}${only ? ` --only ${only.join(',') || 0}` : ''}`,
   );
 }
 
@@ -69,7 +69,7 @@ async function simulate(options: Options) {
     const { amounts, story, violation } = summary;
     digest.update(summary.digest);
     episodes++;
-    coverage.add(summary.options.seed, summary.covered);
+    coverage.add(summary.covered);
     for (const name of Object.keys(total) as (keyof typeof total)[]) total[name] += amounts[name];
     heapMb = Math.max(heapMb, summary.heapMb);
     if (story) console.log(story.join('\n'));
@@ -86,10 +86,12 @@ async function simulate(options: Options) {
   }
   if (failed) await explain(failed, options);
 
-  const { unreached, missing } = coverage;
+  const { unreached, missing, rare } = coverage;
   if (untilReached) for (const each of missing) console.log(`missing     ${each}`);
-  if (untilReached) console.log(`needed      ${coverage.needed.join(' ')}`);
   if (listUnreached) for (const each of unreached) console.log(`unreached   ${each}`);
+  if (listUnreached) {
+    for (const [each, count] of rare) console.log(`only in ${String(count).padEnd(4)}${each}`);
+  }
   console.log(progress().summary);
   return violations === 0;
 }

@@ -6,10 +6,10 @@ import { addControlPlanes } from './world/kubernetes/control-plane';
 import { addPlatforms } from './world/platforms';
 import { Receiver } from './world/receiver';
 
-/** Draws what the world has, and starts Tenure in it. */
-export async function setUp(world: World) {
-  addPlatforms(world);
-  addClusters(world);
+/** Draws what the world has, and starts Tenure in it. One that `isComplete` has all that the situations need. */
+export async function setUp(world: World, isComplete = false) {
+  addPlatforms(world, isComplete);
+  addClusters(world, isComplete);
   addControlPlanes(world);
   addPeople(world);
   attendToControlPlanes(world);

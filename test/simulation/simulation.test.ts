@@ -43,13 +43,13 @@ test(
 );
 
 long(test)(
-  'the fixed seed breaks no rule, and reaches every route and step, and all but the rare waits',
+  'the fixed seed breaks no rule, and reaches every route, step and wait',
   async () => {
     const { isClean, printed, valuesOf } = await simulate({
-      // These have reached everything together. If they no longer do, the run goes on, and prints which are `needed`.
-      first: [15, 40, 81, 98, 87, 29],
-      lifecycles: 10_000,
+      // It ends after a few episodes. Whatever twenty do not reach needs an action or a situation.
+      lifecycles: 2_000,
       smallPools: true,
+      situations: true,
       untilReached: true,
     });
     expect(isClean || printed).toBe(true);

@@ -11,6 +11,7 @@ import { peopleActions } from './people';
 import { platformFaults } from './platform-faults';
 import { receiverActions } from './receivers';
 import { restoreActions } from './restores';
+import { situationActions } from './situations';
 import { strayActions } from './strays';
 import { takeoverActions } from './takeovers';
 import { temporalUiActions } from './temporal-ui';
@@ -35,4 +36,5 @@ export const ACTIONS: Actions = {
   ...platformFaults,
   ...peopleActions,
   ...coincidences,
+  ...situationActions,
 };

@@ -16,7 +16,7 @@ import { adminOf, persist, somebody, withOptions } from './people/tokens';
 
 const NAME = 'lab';
 const ADD_ONS = `${NAME}-add-ons`;
-const SUFFIXES = { kubeadm: '', rke2: '+rke2r1', k3s: '+k3s1' };
+export const SUFFIXES = { kubeadm: '', rke2: '+rke2r1', k3s: '+k3s1' };
 
 /** Without a network plug-in, no Node of a kubeadm cluster turns Ready. The last object may lack its namespace. */
 function writeAddOns({ world, random }: Turn, hasNetwork: boolean) {
@@ -83,6 +83,36 @@ async function deleteCluster(turn: Turn, cluster: ClusterRecord) {
   return persist(turn, () => who.tenure.clusters.delete(name, options));
 }
 
+export async function takeAndDownloadSnapshot(turn: Turn, name: string, who = somebody(turn)) {
+  const { world, random, say } = turn;
+  say(`${who.name} asks for a snapshot of ${name}, and downloads one`, name);
+  await who.tenure.clusters.snapshot(name, { timeoutMs: 5_000 }).catch((error: Error) => {
+    if (error instanceof TenureError || !/snapshot/.test(error.message)) throw error;
+    say(`the snapshot is not there: ${error.message}`, name);
+  });
+  const { id, size } = random.pick(await who.tenure.clusters.snapshots(name)) ?? {};
+  if (!id) return;
+  let text = '';
+  for await (const chunk of who.tenure.clusters.downloadSnapshot(name, id)) text += Buffer.from(chunk);
+  if (text.length === size && JSON.parse(text).cluster === name) return;
+  world.violate(
+    'a snapshot is whole',
+    `The snapshot ${id} is listed with ${size} bytes, and is ${text}.`,
+    name,
+  );
+}
+
+export async function getKubeconfig(turn: Turn, name: string, who = somebody(turn)) {
+  const { world, random, say } = turn;
+  say(`${who.name} asks for a kubeconfig of ${name}`, name);
+  const { kubeconfig } = await who.tenure.clusters.kubeconfig(name, {
+    ttl: random.pick(['1m', '24h', undefined]),
+  });
+  const { user, notAfter } = fromPem(atob(/client-certificate-data: (\S+)/.exec(kubeconfig)![1]!))!;
+  if (user === `tenure:${who.name}` && notAfter < kernel.now + 25 * 3_600_000) return;
+  world.violate('no secret is shown', `${who.name} gets a certificate for ${user}, until ${notAfter}.`, name);
+}
+
 export const managedClusterActions: Actions = {
   foundCluster: { weight: 0.6, run: foundCluster },
   deleteManagedCluster: onCluster(0.15, deleteCluster),
@@ -104,42 +134,10 @@ export const managedClusterActions: Actions = {
     writeAddOns(turn, true);
   }),
 
-  takeSnapshot: onCluster(0.8, async (turn) => {
-    const { world, random, say } = turn;
-    const who = somebody(turn);
-    say(`${who.name} asks for a snapshot of ${NAME}, and downloads one`, NAME);
-    await who.tenure.clusters.snapshot(NAME, { timeoutMs: 5_000 }).catch((error: Error) => {
-      if (error instanceof TenureError || !/snapshot/.test(error.message)) throw error;
-      say(`the snapshot is not there: ${error.message}`, NAME);
-    });
-    const { id, size } = random.pick(await who.tenure.clusters.snapshots(NAME)) ?? {};
-    if (!id) return;
-    let text = '';
-    for await (const chunk of who.tenure.clusters.downloadSnapshot(NAME, id)) text += Buffer.from(chunk);
-    if (text.length === size && JSON.parse(text).cluster === NAME) return;
-    world.violate(
-      'a snapshot is whole',
-      `The snapshot ${id} is listed with ${size} bytes, and is ${text}.`,
-      NAME,
-    );
-  }),
+  takeSnapshot: onCluster(0.8, (turn) => takeAndDownloadSnapshot(turn, NAME)),
 
   restoreCluster: onCluster(0.8, (turn) => snapshotAndRestore(turn, NAME)),
   fillSnapshotStore: onCluster(0.2, (turn) => fillSnapshotStore(turn, NAME)),
 
-  getKubeconfig: onCluster(0.4, async (turn) => {
-    const { world, random, say } = turn;
-    const who = somebody(turn);
-    say(`${who.name} asks for a kubeconfig of ${NAME}`, NAME);
-    const { kubeconfig } = await who.tenure.clusters.kubeconfig(NAME, {
-      ttl: random.pick(['1m', '24h', undefined]),
-    });
-    const { user, notAfter } = fromPem(atob(/client-certificate-data: (\S+)/.exec(kubeconfig)![1]!))!;
-    if (user === `tenure:${who.name}` && notAfter < kernel.now + 25 * 3_600_000) return;
-    world.violate(
-      'no secret is shown',
-      `${who.name} gets a certificate for ${user}, until ${notAfter}.`,
-      NAME,
-    );
-  }),
+  getKubeconfig: onCluster(0.4, (turn) => getKubeconfig(turn, NAME)),
 };

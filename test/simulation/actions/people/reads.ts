@@ -31,7 +31,7 @@ function aboutMachine(read: (who: Person, name: string, uid: string | undefined,
   };
 }
 
-const READS: Record<string, (who: Person, turn: Turn) => unknown> = {
+export const READS: Record<string, (who: Person, turn: Turn) => unknown> = {
   'a machine': aboutMachine(async ({ tenure }, name, uid, { world }) =>
     keepFile(world, await tenure.machines.get(name, { uid })),
   ),

@@ -42,13 +42,15 @@ export function addWorkloads({ workloads }: Cluster, random: Random) {
 }
 
 /** Draws the clusters that exist before Tenure does. Each has a node of its own, to which pods can move. */
-export function addClusters(world: World) {
+export function addClusters(world: World, isComplete = false) {
   const random = world.random.fork('clusters');
   runKubelets(world);
-  ['prod', 'staging'].slice(0, random.pick([0, 1, 1, 1, 1, 1, 2, 2])).forEach((name, index) => {
+  const count = isComplete ? 2 : random.pick([0, 1, 1, 1, 1, 1, 2, 2]);
+  ['prod', 'staging'].slice(0, count).forEach((name, index) => {
+    const distributions = ['kubeadm', 'kubeadm', 'rke2', 'k3s'] as const;
     const cluster = new Cluster(world, {
       name,
-      distribution: random.pick(['kubeadm', 'kubeadm', 'rke2', 'k3s'] as const)!,
+      distribution: random.pick(distributions.slice(isComplete ? 2 * index : 0))!,
       cloudController: random.chance(0.25),
       gracePeriodMs: random.pick([5, 40, 50])! * SECOND,
     });

@@ -6,7 +6,7 @@ import { Network } from './network';
 import { OpenNebula } from './opennebula';
 
 /** Draws the platforms of this world, and adds their providers to Tenure's configuration. */
-export function addPlatforms(world: World) {
+export function addPlatforms(world: World, isComplete = false) {
   const random = world.random.fork('platforms');
   const shared = new Network('10.1', random.chance(0.5));
   const network = () =>
@@ -20,7 +20,9 @@ export function addPlatforms(world: World) {
   });
 
   new Cloud(world, 'cloud', shared, random.fork('cloud'));
-  if (random.chance(0.4)) new Cloud(world, 'edge', network(), random.fork('edge'));
-  if (random.chance(0.45)) new BareMetal(world, 'racks', network(), random.fork('racks'));
+  if (random.chance(0.4) || isComplete) {
+    new Cloud(world, 'edge', network(), random.fork('edge'), isComplete ? { readLagMs: 2_000 } : {});
+  }
+  if (random.chance(0.45) || isComplete) new BareMetal(world, 'racks', network(), random.fork('racks'));
   if (random.chance(0.15)) new OpenNebula(world, 'one', network(), random.fork('one'));
 }

@@ -56,7 +56,7 @@ export function found(founder: ServerJoin) {
     server.hasStarted = true;
     plane.refresh();
     if (isKubeadm) founder.startKubelet();
-    join.after(stepMs(), () => {
+    join.after(stepMs() + world.controlPlanes.firstPullMs, () => {
       if (isKubeadm) installComponents(cluster, config);
       founder.finish();
     });

@@ -20,7 +20,7 @@ export class ControlPlanes {
   /** What each snapshot so far holds. */
   readonly pasts: Past[] = [];
   flaw?: Flaw;
-  /** How long a founder pulls its images before its API server starts. */
+  /** How long a founder pulls images before its API server starts, and again afterwards. */
   firstPullMs = 0;
 
   constructor(private readonly world: World) {}

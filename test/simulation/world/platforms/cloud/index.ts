@@ -6,7 +6,7 @@ import { type Agent, Host } from '../../host';
 import type { Network } from '../network';
 import { type Console, type Flaw, type ForeignHost, Platform } from '../platform';
 import { plugInFor } from './plug-in';
-import { drawTraits } from './traits';
+import { drawTraits, type Traits } from './traits';
 import { Vm, type VmFields } from './vm';
 
 const FLAWS = { noAddress: { network: 'no-dhcp' }, rejected: { image: 'missing' }, noRoom: { size: 'huge' } };
@@ -35,9 +35,9 @@ export class Cloud extends Platform {
     retag: (host, tags) => host.retag(tags, 'person'),
   };
 
-  constructor(world: World, name: string, network: Network, random: Random) {
+  constructor(world: World, name: string, network: Network, random: Random, traits?: Partial<Traits>) {
     super(world, name, network);
-    this.traits = drawTraits(random);
+    this.traits = { ...drawTraits(random), ...traits };
     this.features = {
       staticAddresses: true,
       adoption: true,
