@@ -6,9 +6,6 @@ export function uuidFrom(text: string): string {
   return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*$/, '$1-$2-8$3-8$4-$5');
 }
 
-/** Whether the UUID came from {@link uuidFrom}, in which case the same one can be derived again. */
-export const isDerived = (uuid: string): boolean => uuid[14] === '8';
-
 export function newToken(): string {
   return randomBytes(32).toString('base64url');
 }

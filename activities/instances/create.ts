@@ -1,4 +1,3 @@
-import { isDerived } from '../../io/ids';
 import { digestOf, resolveUserData, withoutUserData } from '../../io/user-data';
 import { isNodeOf } from '../../kubernetes/identity';
 import { prepareJoin } from '../../kubernetes/join/prepare';
@@ -6,6 +5,7 @@ import { render, runsOnce } from '../../kubernetes/join/render';
 import type { Node } from '../../kubernetes/objects';
 import { compareVersions, withVersion } from '../../model/cluster/managed/version';
 import { PermanentError } from '../../model/errors';
+import { isFromKey } from '../../model/machine/record';
 import { type MachineRef, tenantOf } from '../../model/machine/ref';
 import { isServer } from '../../model/machine/roles';
 import type { MachineSpec } from '../../model/machine/schema';
@@ -77,9 +77,9 @@ export function instanceCreateActivities(services: Services): InstanceCreateActi
     askedAt = 0,
   ): Promise<Instance | undefined> {
     const isFresh = provider.clock.now() - askedAt <= FRESH_MS;
-    if (!again && isFresh && !isDerived(ref.uid)) return undefined;
+    const hasKey = isFromKey(ref.uid);
+    if (!again && isFresh && !hasKey) return undefined;
     const pauseMs = again || ref.owner ? RETRY_POLL_MS : 0;
-    const hasKey = !ref.owner && isDerived(ref.uid);
     const [found, restoredAt] = await Promise.all([
       provider.find(ref.uid, pauseMs),
       hasKey || !isFresh ? services.store.pause.lastRestores.next(pauseMs) : undefined,

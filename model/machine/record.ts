@@ -33,6 +33,9 @@ export const mayHaveUnknownInstance = ({
 export const isKept = (record: Pick<MachineRecord, 'spec' | 'footprint' | 'deletion'>): boolean =>
   Boolean(record.deletion?.keep) || isBeingAdopted(record);
 
+/** Whether the UID is of version 8, and so derived from an idempotency key. A repeated request then gets the same one. */
+export const isFromKey = (uid: string): boolean => uid[14] === '8';
+
 export function newRecord(metadata: Metadata, spec: MachineSpec): MachineRecord {
   return {
     metadata,

@@ -1,4 +1,5 @@
 // Each test backs Temporal up before a machine has an instance, lets its create finish, and puts the backup back.
+import { manifest } from '../support/installation';
 import { until } from '../support/waiting';
 import { asNode, servedWithKubernetes } from '../support/with-kubernetes';
 import { onOne } from '../support/with-opennebula';
@@ -62,6 +63,23 @@ test('the delete of a machine that was Pending in the backup destroys its VM, al
   await site.shows(second, { phase: 'Pending' });
   await site.deleted(second);
   expect(one.existing('queued')).toEqual([]);
+});
+
+test('the delete of a create that is repeated with its key destroys the VM that the restore has forgotten', async () => {
+  const { site, one } = world;
+  const create = () => site.tenure.machines.create(manifest('keyed', onOne()), { idempotencyKey: 'once' });
+  const first = await site.running('keyed', onOne({ hooks: { preTerminate: ['dns'] } }));
+  await site.delete(first);
+  const restore = await site.backUp();
+  await site.tenure.machines.releaseHook('keyed', 'dns', first.metadata);
+  await site.reaches(await create(), 'Running');
+
+  await restore();
+  await site.tenure.installation.resume();
+  const again = await create();
+  await site.shows(again, { phase: 'Pending' });
+  await site.deleted(again);
+  expect(one.existing('keyed')).toEqual([]);
 });
 
 test('the delete of a machine that waits for its cluster to be founded needs no answer from that', async () => {

@@ -2,6 +2,7 @@
 // that again. A teardown that comes first has to look for it.
 import { proxyActivities } from '@temporalio/workflow';
 import type { Activities } from '../../activities';
+import { isFromKey } from '../../model/machine/record';
 import type { Changes, MachineFacts } from '../../model/machine/step-results';
 import type { MachineRecord } from '../../model/stored/machine';
 import { type TeardownStep, teardownStep } from '../runtime/step';
@@ -20,7 +21,10 @@ const { lastRestore } = proxyActivities<Activities>({
 export async function noteRestore({ metadata, spec, footprint }: MachineRecord): Promise<void> {
   if (footprint.instance || footprint.rewoundAt || spec.adopt || !hasVersion(8)) return;
   const rewoundAt = await lastRestore();
-  if (!rewoundAt || rewoundAt < Date.parse(metadata.creationTimestamp)) return;
+  if (!rewoundAt) return;
+  // A request that is younger than the restore can repeat one that the restore has forgotten, and gets the same UID.
+  const isYounger = rewoundAt < Date.parse(metadata.creationTimestamp);
+  if (isYounger && !(isFromKey(metadata.uid) && hasVersion(10))) return;
   const unansweredAt = Math.max(rewoundAt, footprint.unansweredAt ?? 0);
   Object.assign(footprint, { clean: false, rewoundAt, unansweredAt });
 }
