@@ -152,6 +152,7 @@ export async function fencedAmong(api: KubeApi, hosts: FencedHost[]): Promise<Fe
     .filter((host) => Object.keys(entries(host, null)).some(isOwn));
 }
 
+/** A cluster that forbids this has not taken the fence either. */
 export async function liftFence(api: KubeApi, host: FencedHost): Promise<void> {
-  await ignoringStatus([404], setEntries(api, entries(host, null)));
+  await ignoringStatus([403, 404], setEntries(api, entries(host, null)));
 }

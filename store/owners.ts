@@ -78,6 +78,11 @@ export class OwnerStore<Owner extends OwnerRecord<unknown, unknown>> {
     return this.workflows.read(name);
   }
 
+  /** Like {@link read}, and also finds one that has been deleted, for as long as Temporal retains it. */
+  async readLatest(name: string): Promise<Owner | undefined> {
+    return (await this.workflows.latest(name))?.state;
+  }
+
   async signal<Args extends unknown[]>(
     name: string,
     signal: SignalDefinition<Args>,

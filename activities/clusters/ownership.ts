@@ -53,6 +53,20 @@ export class ClusterOwnership {
     return this.ownsControlPlane(ref);
   }
 
+  /**
+   * Whether nothing of the machine's cluster is left to ask. It is too early for that while its Cluster is being deleted,
+   * because a hook can keep the control plane up for days.
+   */
+  async hasEnded(ref: MachineRef): Promise<boolean> {
+    if (ref.deletion?.nothingSurvives && isServer(ref.roles)) return true;
+    const { clusters } = this.services.store;
+    if (await clusters.read(ref.clusterName!)) return false;
+    // A cluster that lives on is as silent as a dead one, once Tenure has removed its keys.
+    const last = await clusters.readLatest(ref.clusterName!);
+    if (last?.deletion?.keep || last?.status.controlPlaneOwner === 'others') return false;
+    return this.ownsControlPlane(ref);
+  }
+
   private async read(ref: ClusterRef): Promise<boolean> {
     const { store } = this.services;
     // The machines are read before the Nodes. Otherwise the Node of a machine that is deleted in between would seem not

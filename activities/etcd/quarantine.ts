@@ -3,11 +3,18 @@
 import type { MachineRef } from '../../model/machine/ref';
 import { runsEtcd } from '../../model/machine/roles';
 import { blockedBy, type WaitReason } from '../../model/machine/wait';
-import type { DiscoveredInstance } from '../../providers/interface';
+import type { DiscoveredInstance, Instance } from '../../providers/interface';
 import type { Dependencies } from '../dependencies';
+import { apartFromSuccessor } from '../nodes/removal';
+import { sleep } from '../runtime/sleep';
 import type { EtcdClusters } from './cluster';
 
-type Needs = Pick<Dependencies, 'clusters'> & { etcds: EtcdClusters };
+type Needs = Pick<Dependencies, 'clusters' | 'log' | 'providers' | 'store'> & { etcds: EtcdClusters };
+
+type Host = Pick<DiscoveredInstance, 'addresses' | 'systemUuid' | 'unmarked' | 'unreachable'>;
+
+/** The supervisor is often away for a moment after a server has gone, but a firewall can block it for good. */
+const SUPERVISOR = { pauseMs: 10_000, tries: 12 };
 
 export const HOST_IS_SILENT = blockedBy('It is cleaned when it answers.');
 
@@ -20,13 +27,25 @@ export function mayRejoin({ cluster, roles, deletion }: MachineRef): boolean {
 /** A later machine can have the same name, so the member is not known by what the record says of the first join. */
 const withoutFirstJoin = (ref: MachineRef): MachineRef => ({ ...ref, etcd: undefined });
 
+/** What the host says of itself. With a provider that cannot ask it, that is only what the provider's list says. */
+export async function lookAtHost(
+  { providers }: Needs,
+  { provider }: MachineRef,
+  { id, addresses }: Pick<Instance, 'id' | 'addresses'>,
+): Promise<Host> {
+  const [host] = (await providers.get(provider).driver.discover?.(id)) ?? [{ addresses }];
+  if (host) return host;
+  throw new Error(`The provider ${provider} no longer has the host ${id}. Put it back until it is cleaned.`);
+}
+
 /** Removes the member that the host has added, and keeps it from adding one that the quorum would need. */
 export async function keepOutOfEtcd(
-  { clusters, etcds }: Needs,
+  needs: Needs,
   recorded: MachineRef,
-  { addresses, systemUuid, unreachable }: DiscoveredInstance,
+  { addresses, systemUuid = recorded.systemUuid, unreachable }: Host,
 ): Promise<WaitReason | undefined> {
-  const ref = { ...withoutFirstJoin(recorded), addresses, systemUuid: systemUuid ?? recorded.systemUuid };
+  const { clusters, etcds } = needs;
+  const ref = await apartFromSuccessor(needs, { ...withoutFirstJoin(recorded), addresses, systemUuid });
   const { own } = await clusters.of(ref).nodesOf(ref);
   const [etcd, host] = [etcds.of(ref), { ...ref, nodeNames: own.map(({ metadata }) => metadata.name) }];
   // This comes first also for a host that has gone silent again, because it is what releases the etcd lock.
@@ -49,7 +68,30 @@ export async function letOthersJoin({ etcds }: Needs, ref: MachineRef): Promise<
 }
 
 /** Beside several voters nothing is blocked, so the host may have added a member while it was cleaned. */
-export async function removeLateMember({ etcds }: Needs, ref: MachineRef): Promise<WaitReason | undefined> {
-  const polled = await etcds.of(ref).remove(withoutFirstJoin(ref), 0, false);
-  return polled.kind === 'done' ? undefined : polled;
+export async function removeLateMember(
+  needs: Needs,
+  recorded: MachineRef,
+  hostId: string,
+): Promise<WaitReason | undefined> {
+  const { etcds, log, providers, store } = needs;
+  const etcd = etcds.of(recorded);
+  for (let tries = 1; ; tries++, await sleep(SUPERVISOR.pauseMs, store.clock)) {
+    const [host] = (await providers.get(recorded.provider).driver.discover?.(hostId)) ?? [];
+    // The member has no Node, so it is known by its address, which the host's next machine has too.
+    const next = host?.owner?.isOurs && (await store.machines.readByUid(host.owner.uid, recorded.name));
+    if (next && next.footprint.etcd) return etcd.lock.release().then(() => undefined);
+    const addresses = host?.addresses ?? recorded.addresses;
+    const ref = await apartFromSuccessor(needs, { ...withoutFirstJoin(recorded), addresses });
+    etcd.membership.retryAtOnce?.();
+    const polled = await etcd.remove(ref, 0, false);
+    if (polled.kind !== 'done') return polled;
+    const { incompleteBecause } = etcd.membership;
+    if (!incompleteBecause) return undefined;
+    if (tries === SUPERVISOR.tries) {
+      log(`An etcd member of host ${hostId} may remain in cluster ${ref.clusterName}`, {
+        cause: incompleteBecause,
+      });
+      return undefined;
+    }
+  }
 }

@@ -19,7 +19,7 @@ import { addressesOf, apiStateOf, mayRun } from '../../providers/runtime/states'
 import type { ClusterOwnership } from '../clusters/ownership';
 import type { Dependencies } from '../dependencies';
 import { type EtcdClusters, isJoinUnfinished } from '../etcd/cluster';
-import { HOST_IS_SILENT, keepOutOfEtcd, mayRejoin } from '../etcd/quarantine';
+import { HOST_IS_SILENT, keepOutOfEtcd, lookAtHost, mayRejoin } from '../etcd/quarantine';
 import { drainOptions } from '../nodes/drain-options';
 
 export interface DestroyRequest {
@@ -132,12 +132,12 @@ export class ProofFinder {
     const { instance, request, services } = this;
     const refs = (await inEachCluster(services, request)).filter(mayRejoin);
     if (refs.length === 0) return this.stopped();
-    const [host] = (await services.providers.get(request.ref.provider).driver.discover?.(instance.id)) ?? [];
-    if (!host || (host.unreachable && request.checkOnly)) return HOST_IS_SILENT;
+    const host = await lookAtHost(services, request.ref, instance);
+    if (host.unreachable && request.checkOnly) return HOST_IS_SILENT;
     // Its provider cleans no such host, and only checks whether a person has.
     if (host.unmarked) return this.stopped();
     for (const ref of refs) {
-      if (await services.ownership.endsWithCluster(ref, await request.options())) continue;
+      if (await services.ownership.hasEnded(ref)) continue;
       if (request.checkOnly) return blockedBy('It may have joined etcd again.');
       const waitReason = await keepOutOfEtcd(services, ref, host);
       if (waitReason) return waitReason;

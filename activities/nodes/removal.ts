@@ -13,13 +13,17 @@ export interface NodeRemovalActivities {
 }
 
 /** A successor can have both the name and the hardware of a machine that has ended. Its Node is then known only by its label. */
-export async function removeOwnNodes(
-  { store, clusters }: Dependencies,
+export async function apartFromSuccessor(
+  { store }: Pick<Dependencies, 'store'>,
   ref: MachineRef,
-): Promise<Node | undefined> {
+): Promise<MachineRef> {
   const [holder] = await store.machines.holders(ref.name);
   const hasSuccessor = holder !== undefined && holder.metadata.uid !== ref.uid;
-  return removeNodes(clusters.of(ref), hasSuccessor ? { ...ref, systemUuid: undefined } : ref);
+  return hasSuccessor ? { ...ref, systemUuid: undefined } : ref;
+}
+
+export async function removeOwnNodes(dependencies: Dependencies, ref: MachineRef): Promise<Node | undefined> {
+  return removeNodes(dependencies.clusters.of(ref), await apartFromSuccessor(dependencies, ref));
 }
 
 export function nodeRemovalActivities(dependencies: Dependencies): NodeRemovalActivities {

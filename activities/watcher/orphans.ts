@@ -5,6 +5,7 @@ import { liftFence } from '../../kubernetes/fence';
 import { revokeToken } from '../../kubernetes/join/token';
 import { isReady } from '../../kubernetes/objects';
 import type { AuditEvent } from '../../model/audit';
+import { Backoff } from '../../model/backoff';
 import { isManaged } from '../../model/cluster/managed/state';
 import { FORCE_SKIPS_DRAIN, withWayOut } from '../../model/machine/deletion';
 import { hasComeUp, isKept } from '../../model/machine/record';
@@ -131,20 +132,14 @@ export async function removeOrphan(
     throw new Error(waitReason.waitingFor);
   }
   // A quarantined host is tried again and again, and its machine has already named it as a leftover.
-  if (instance.state === 'quarantined') await liftFenceIfClean(services, provider, instance, request.ref);
-  else await store.audit.recordOnce(sweepOf(name, instance, `It is destroyed. ${request.reason}`));
+  if (instance.state !== 'quarantined') {
+    await store.audit.recordOnce(sweepOf(name, instance, `It is destroyed. ${request.reason}`));
+  } else if (!(await driver.get(instance.uid, instance.id))) await letHostJoinAgain(services, request.ref);
 }
 
-/** A host that is clean can join again. Returns whether it is. */
-async function liftFenceIfClean(
-  { clusters }: Services,
-  { driver }: ConfiguredProvider,
-  { uid, id }: Instance,
-  ref: MachineRef,
-): Promise<boolean> {
-  if (await driver.get(uid, id)) return false;
+/** Lifts the fence of a host that is clean. */
+async function letHostJoinAgain({ clusters }: Services, ref: MachineRef): Promise<void> {
   if (ref.cluster) await liftFence(await clusters.of(ref).apiFor(ref), ref);
-  return true;
 }
 
 /** Like a machine's instance, an orphan is not gone because one lookup has missed it. */
@@ -158,6 +153,12 @@ async function lookUp(
 }
 
 const CLAIMED = 'A machine has taken the instance over.';
+
+/** Each try at the clean-up of a quarantined server can change etcd's members. */
+const CLEAN_AGAIN = { firstMs: 10_000, longestMs: 5 * 60_000 };
+
+const untilGone = (instance: Instance): WaitReason =>
+  inProgress(`Waiting for instance ${instance.id} to be gone; ${stateInWords(instance)}`);
 
 export function orphanActivities(services: Services): OrphanActivities {
   const { providers, store, clusters, guard } = services;
@@ -187,10 +188,11 @@ export function orphanActivities(services: Services): OrphanActivities {
     return { ...reason, waitingFor: `${reason.waitingFor} ${wayOut}` };
   }
 
-  /** Removes what the instance has left in its cluster. */
-  async function tidyUp(request: DestroyRequest, isHost: boolean): Promise<WaitReason | undefined> {
+  /** Removes what the instance has left in its cluster. `hostId` is set if it is a host, which lives on. */
+  async function tidyUp(request: DestroyRequest, hostId?: string): Promise<WaitReason | undefined> {
     const { force, abandon } = await request.options();
     try {
+      if (hostId) await letHostJoinAgain(services, request.ref);
       for (const ref of await inEachCluster(services, request)) {
         // The records may have forgotten a create that had not revoked its token yet.
         if (request.unknown) await revokeToken(await clusters.of(ref).apiFor(ref), ref.uid);
@@ -199,8 +201,9 @@ export function orphanActivities(services: Services): OrphanActivities {
         if (node && (force || node.spec?.unschedulable || !isReady(node))) {
           await removeOwnNodes(services, ref);
         }
+        const waitReason = hostId && mayRejoin(ref) && (await removeLateMember(services, ref, hostId));
+        if (waitReason) return waitReason;
       }
-      if (isHost && mayRejoin(request.ref)) return await removeLateMember(services, request.ref);
     } catch (error) {
       // Nothing lists an instance that is gone, so nobody could abandon this wait for a cluster that has ended.
       if (!abandon && !(await hasLostItsCluster(request.ref))) throw error;
@@ -217,6 +220,8 @@ export function orphanActivities(services: Services): OrphanActivities {
   return {
     destroyOrphan(orphan, poll = { known: '', quietMs: 0, limitMs: 0 }) {
       const drains = new Map<string, Drain>();
+      const cleanUps = new Backoff(CLEAN_AGAIN);
+      let pauseMs = 0;
       const takeStep = async (): Promise<PollResult> => {
         const provider = providers.get(orphan.provider);
         const instance = await lookUp(provider, orphan);
@@ -228,7 +233,7 @@ export function orphanActivities(services: Services): OrphanActivities {
           await provider.assertKnownAccount(request.ref);
           // If a live machine has this UID, the Node belongs to that machine and stays.
           if (machine && (!hasEnded(machine) || isKept(machine))) return done(null);
-          return (await tidyUp(request, provider.type.hosts !== undefined)) ?? done(null);
+          return (await tidyUp(request, provider.type.hosts && orphan.instanceId)) ?? done(null);
         }
         const isClaimed = (by: MachineRecord | undefined): boolean =>
           ['keep', 'release'].includes(orphanAction(instance, by));
@@ -244,22 +249,26 @@ export function orphanActivities(services: Services): OrphanActivities {
           instance.state === 'terminating'
             ? undefined
             : await guard.destroy(instance, { ...request, lastObjection }, drains);
+        // The watcher starts this workflow again when the host answers.
+        if (waitReason === HOST_IS_SILENT) return done(null);
         if (!waitReason && instance.state === 'quarantined') {
-          for (const ref of await inEachCluster(services, request)) {
-            if (mayRejoin(ref)) await letOthersJoin(services, ref);
+          const refs = (await inEachCluster(services, request)).filter(mayRejoin);
+          for (const ref of refs) await letOthersJoin(services, ref);
+          const uncleaned = await provider.driver.get(instance.uid, instance.id);
+          // The watcher itself tries again at a host that cannot join etcd.
+          if (uncleaned && refs.length === 0) return done(null);
+          if (uncleaned) {
+            pauseMs = cleanUps.next();
+            return untilGone(uncleaned);
           }
-          // The watcher tries again, at its own pace.
-          if (!(await liftFenceIfClean(services, provider, instance, request.ref))) return done(null);
         }
-        return waitReason
-          ? withoutCluster(waitReason, request.ref)
-          : inProgress(`Waiting for instance ${instance.id} to be gone; ${stateInWords(instance)}`);
+        return waitReason ? withoutCluster(waitReason, request.ref) : untilGone(instance);
       };
-      let polls = 0;
       return pollUntil(
         poll,
         async () => {
-          await sleep(polls++ && 1_000, store.clock);
+          await sleep(pauseMs, store.clock);
+          pauseMs = 1_000;
           return takeStep().catch((error: unknown) => {
             const reason = retryingAfter(sentenceOf(error));
             return { ...reason, waitingFor: withWayOut(reason, true) };

@@ -1,6 +1,7 @@
 // An RKE2 or k3s server that was deleted while it was switched off joins etcd again when it starts.
-import { kernel, MINUTE } from '../simulation/kernel';
+import { DAY, kernel, MINUTE, SECOND } from '../simulation/kernel';
 import { type ClusterLab, inClusterLab, PATIENCE } from '../simulation/scenarios/cluster-lab';
+import { isOpen } from '../simulation/temporal/runs';
 import type { Host } from '../simulation/world/host';
 import { Member } from '../simulation/world/kubernetes/control-plane/etcd';
 import { eventually, until } from '../support/waiting';
@@ -32,6 +33,27 @@ async function comeBack(lab: ClusterLab, host: Host) {
   host.boot('person');
   await until(() => lab.plane.etcd.voters.some((member) => member.host === host), PATIENCE.timeoutMs);
   lab.racks!.link.set('up');
+}
+
+/** Returns the latest workflow that deletes the host as an orphan. */
+const orphanRun = (lab: ClusterLab, host: Host) => lab.world.tenure.temporal.find(`orphan/racks/${host.id}`);
+
+const untilOrphanEnds = (lab: ClusterLab, host: Host) =>
+  until(() => !isOpen(orphanRun(lab, host)!), PATIENCE.timeoutMs);
+
+/** Starts the host while Tenure cannot read its cluster, so that the delete of the orphan waits. */
+async function comeBackToSilence(lab: ClusterLab, host: Host) {
+  lab.cluster.api.link.set('refusing');
+  host.boot('person');
+  await until(() => orphanRun(lab, host), PATIENCE.timeoutMs);
+}
+
+/** Has the host add a member once more, after Tenure's last look before the clean-up. */
+function joinDuringCleanUp(lab: ClusterLab, host: Host) {
+  const late = new Member('sleeper-0123abcd', host);
+  lab.world.on('hostCondemned', () => {
+    lab.plane.etcd.members.push(Object.assign(late, { isLearner: false, hasStarted: true, isLost: true }));
+  });
 }
 
 async function expectClean(lab: ClusterLab, host: Host, members: Host[]) {
@@ -72,6 +94,92 @@ describe('a quarantined server', () => {
     expect(refusal).toContain('too many learner members');
   });
 
+  test('loses a member that it adds during the clean-up, also if the cluster then fails for a while', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 2);
+    const members = membersOf(lab);
+    joinDuringCleanUp(lab, host);
+    lab.world.on('hostCleaned', () => {
+      for (const link of [lab.cluster.api.link, lab.plane.supervisorLink]) link.set('refusing');
+      kernel.after(30 * SECOND, () => lab.cluster.api.link.set('up'));
+      kernel.after(MINUTE, () => lab.plane.supervisorLink.set('up'));
+    });
+    await comeBack(lab, host);
+    await expectClean(lab, host, members);
+  });
+
+  test('loses such a member also when Temporal has forgotten its machine', async () => {
+    const lab = current();
+    const { temporal } = lab.world.tenure;
+    const host = await quarantine(lab, 2);
+    const [members, { uid }] = [membersOf(lab), host.tags!];
+    temporal.settings.retentionMs = DAY;
+    kernel.skipsQuietTime = true;
+    await kernel.sleep(2 * DAY);
+    kernel.skipsQuietTime = false;
+    temporal.expire();
+    expect(temporal.find(`delete/${uid}`)).toBeUndefined();
+
+    joinDuringCleanUp(lab, host);
+    await comeBack(lab, host);
+    await until(() => !host.tags, PATIENCE.timeoutMs);
+    await untilOrphanEnds(lab, host);
+    expect(membersOf(lab).map(String)).toEqual(members.map(String));
+  });
+
+  test('takes no member from a successor that has its name and reports its hardware ID', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 2);
+    for (const each of lab.racks!.hosts) Object.assign(each, { systemUuid: host.systemUuid });
+    await lab.shows(await lab.create('sleeper', 'server', { provider: 'racks' }), { phase: 'Running' });
+    const members = membersOf(lab);
+    await comeBack(lab, host);
+    await expectClean(lab, host, members);
+  });
+
+  test('takes no member from the next machine on its host', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 2);
+    for (const other of lab.racks!.hosts) if (other !== host) other.powerOff('person');
+    lab.world.on('hostCleaned', () => lab.plane.supervisorLink.set('refusing'));
+    const members = [...membersOf(lab), host];
+    await comeBack(lab, host);
+    await until(() => !host.tags, PATIENCE.timeoutMs);
+    await lab.shows(await lab.create('sleeper', 'server', { provider: 'racks' }), { phase: 'Running' });
+    lab.plane.supervisorLink.set('up');
+    await untilOrphanEnds(lab, host);
+    expect(membersOf(lab).map(String)).toEqual(members.map(String));
+  });
+
+  test('that goes off again leaves no workflow that asks for it every second', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 2);
+    await comeBackToSilence(lab, host);
+    host.powerOff('person');
+    lab.cluster.api.link.set('up');
+    await untilOrphanEnds(lab, host);
+    expect(host.tags).toBeDefined();
+  });
+
+  test('whose clean-up keeps failing is tried less and less often, by one workflow', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 1);
+    const members = membersOf(lab);
+    let tries = 0;
+    lab.world.on('platformCalled', (_, operation) => void (operation === 'clean' && tries++));
+    lab.racks!.faults.failedDeletes = 1;
+    await comeBack(lab, host);
+    await until(() => tries > 0, PATIENCE.timeoutMs);
+    const run = orphanRun(lab, host);
+    await kernel.sleep(5 * MINUTE);
+    expect([orphanRun(lab, host) === run, tries < 10]).toEqual([true, true]);
+    expect((await lab.tenure.orphans.list())[0]!.waitingFor).toContain('still has the mount');
+
+    lab.racks!.faults.failedDeletes = 0;
+    await untilOrphanEnds(lab, host);
+    await expectClean(lab, host, members);
+  });
+
   test('that has lost its mark keeps its member', async () => {
     const lab = current();
     const host = await quarantine(lab, 1);
@@ -101,5 +209,40 @@ describe('a quarantined server', () => {
     await lab.deleteCluster();
     host.boot('person');
     await until(() => !host.tags, PATIENCE.timeoutMs);
+  });
+
+  test('is cleaned, and its workflow ends, when the dead cluster that it waits for is deleted', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 1);
+    membersOf(lab)[0]!.powerOff('person');
+    await comeBackToSilence(lab, host);
+    await lab.deleteCluster();
+    await until(() => !host.tags, PATIENCE.timeoutMs);
+    await untilOrphanEnds(lab, host);
+  });
+
+  test('leaves etcd first also while a hook holds the delete of its cluster up', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 1);
+    const members = membersOf(lab);
+    const hooked = await lab.create('hooked', 'worker', { hooks: { preTerminate: ['backup'] } });
+    await lab.shows(hooked, { phase: 'Running' });
+    await lab.tenure.clusters.delete('prod');
+    await comeBack(lab, host);
+    await expectClean(lab, host, members);
+  });
+
+  test('stays beside a cluster that was kept, and whose quorum needs it, until it is abandoned', async () => {
+    const lab = current();
+    const { clusters, orphans } = lab.tenure;
+    const host = await quarantine(lab, 1);
+    await clusters.waitUntilDeleted(await clusters.delete('prod', { keep: true }), PATIENCE);
+    await comeBack(lab, host);
+    await kernel.sleep(3 * MINUTE);
+    expect([Boolean(host.tags), lab.plane.etcd.hasQuorum]).toEqual([true, true]);
+
+    await orphans.delete('racks', host.id, { abandon: true });
+    await until(() => !host.tags, PATIENCE.timeoutMs);
+    await untilOrphanEnds(lab, host);
   });
 });
