@@ -61,7 +61,7 @@ const instance = z.object({
 const notices = z.array(
   notice.extend({ id: text, message: z.string().overwrite((given) => shortened(redact(given), 600)) }),
 );
-const instances = z.array(instance);
+const instances = z.compile(z.array(instance));
 const discovered = z.array(
   instance.omit({ uid: true, scriptFailed: true, noCapacity: true, mayBeRestored: true }).extend({
     systemUuid: z.string().optional(),

@@ -37,7 +37,7 @@ export interface Definition<State, Key extends unknown[] = never> {
 const RULES = /^(pattern|format|propertyNames|default|(min|max|exclusiveM)\w+)$/;
 
 /** Returns a schema that checks only which fields there are, and their types. It allows fields that it does not know. */
-function withoutRules(schema: z.ZodType): z.ZodType {
+export function withoutRules(schema: z.ZodType): z.ZodType {
   const json = z.toJSONSchema(schema, {
     override: ({ jsonSchema, path }) => {
       for (const key of Object.keys(jsonSchema).filter((each) => RULES.test(each))) delete jsonSchema[key];
@@ -58,14 +58,13 @@ export interface Stored<State, Key extends unknown[] = never> extends Definition
 
 export function define<State, Key extends unknown[]>(definition: Definition<State, Key>): Stored<State, Key> {
   const { schema, migrations = [] } = definition;
-  const shape = memoizeOne(() => withoutRules(schema));
+  // Every read is checked, and a compiled schema does that without making a copy.
+  const shape = memoizeOne(() => z.compile(withoutRules(schema)));
 
   // The value itself is returned, and not the parser's copy, because hashes of it are stored.
   function check(state: unknown, workflowId: string): State {
-    const issue =
-      state === undefined && schema.safeParse(state).success
-        ? undefined
-        : shape().safeParse(state).error?.issues[0];
+    const isValid = (state === undefined && z.validate(schema, state)) || z.validate(shape(), state);
+    const issue = isValid ? undefined : shape().safeParse(state).error?.issues[0];
     if (!issue) return state as State;
     throw new TenureError(
       503,

@@ -1,6 +1,7 @@
+import { z } from 'zod';
 import { newRecord } from '../../model/machine/record';
 import { machineSpec } from '../../model/machine/schema';
-import type { Stored } from '../../store/stored/definition';
+import { type Stored, withoutRules } from '../../store/stored/definition';
 import * as definitions from '../../store/stored/definitions';
 import * as notifications from '../../store/stored/notifications';
 import { PIECES_FIELD } from '../../workflows/messages/large-memos';
@@ -32,6 +33,20 @@ function memosIn({ events }: Json) {
   });
 }
 
+/** Calls `look` once for each field of the value and each of several wrong values, with that in the field's place. */
+function withEachDamage(value: Json, look: () => void) {
+  if (typeof value !== 'object' || !value) return;
+  for (const [key, original] of Object.entries(value)) {
+    for (const wrong of [null, 1.5, 'text', true, [], [{}], {}]) {
+      value[key] = wrong;
+      look();
+    }
+    delete value[key];
+    look();
+    withEachDamage((value[key] = original), look);
+  }
+}
+
 describe('what the releases have stored', () => {
   const recorded = recordedHistories();
 
@@ -47,6 +62,27 @@ describe('what the releases have stored', () => {
       for (const { file, memos } of runs) {
         for (const memo of memos) definition.read({ workflowId: file, memo });
       }
+    },
+  );
+
+  test.each([definitions.machine, definitions.pool, definitions.cluster] as Stored<unknown>[])(
+    'in $type is refused by the compiled check after any damage that its schema forbids',
+    (definition) => {
+      const [state] = recorded
+        .filter(({ file }) => file.startsWith(`${definition.type}-`))
+        .flatMap(({ history }) => memosIn(history))
+        .map((memo: Json) => JSON.stringify(definition.stateIn(memo)) ?? '')
+        .filter((json: string) => json.length < 8_000 && !json.includes('"holes"'))
+        .sort((one: string, other: string) => other.length - one.length)
+        .map((json: string) => JSON.parse(json));
+      const plain = withoutRules(definition.schema);
+      let refused = 0;
+      withEachDamage(state, () => {
+        if (z.validate(plain, state)) return void definition.check(state, 'id');
+        refused++;
+        expect(() => definition.check(state, 'id')).toThrow('cannot read');
+      });
+      expect(refused).toBeGreaterThan(100);
     },
   );
 
