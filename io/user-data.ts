@@ -54,19 +54,26 @@ export function digestOf(userData: string, uid: string): string {
   return createHmac('sha256', uid).update(userData).digest('hex').slice(0, 6);
 }
 
+/** A platform may have encoded user data a second time. */
+function encodingsOf(userData: string): string[] {
+  const once = [Buffer.from(userData), gzipSync(userData)].map((bytes) => bytes.toString('base64'));
+  return [userData, ...once, ...once.map((text) => btoa(text))];
+}
+
 /**
  * Removes user data from an error before it reaches the history. Platforms often quote the request that they refuse.
  */
 export function withoutUserData(error: unknown, userData: string | undefined): Error {
   let message = messageOf(error).slice(0, 4 * LIMITS.userDataBytes);
   if (userData) {
-    const once = [Buffer.from(userData), gzipSync(userData)].map((bytes) => bytes.toString('base64'));
-    // A platform may have encoded it a second time, and a form or JSON escapes some of base64's characters.
-    const encodings = [userData, ...once, ...once.map((text) => btoa(text))];
+    // Most errors quote nothing, and to compress takes time.
+    let encodings: string[] | undefined;
+    // A form or JSON escapes some of base64's characters.
     message = message
       .replaceAll(userData, '[user data]')
       .replace(/(?:[A-Za-z0-9+/]|%2[BF]|\\\/){16,}(?:=|%3D)*/gi, (run) => {
         const plain = decodeURIComponent(run.replaceAll('\\', ''));
+        encodings ??= encodingsOf(userData);
         return encodings.some((text) => text.includes(plain.slice(0, 16)) || text.includes(plain.slice(-16)))
           ? '[user data]'
           : run;
