@@ -23,15 +23,21 @@ export async function markPoolNodes(
   pools: PoolRecord[],
   now: number,
 ): Promise<void> {
+  const running = machines.filter(({ status, owner }) => owner && status.phase === 'Running');
+  if (running.length === 0) return;
+  const owners = new Set(running.map(({ owner }) => owner!.uid));
   const byUid = new Map(
-    pools.map((record) => [record.metadata.uid, { record, isUpdated: updatedIn(targetOf({ record })) }]),
+    pools
+      .filter(({ metadata }) => owners.has(metadata.uid))
+      .map((record) => [record.metadata.uid, { record, isUpdated: updatedIn(targetOf({ record })) }]),
   );
+  // This looks at the kubeconfig's file, so it is not done for each machine.
+  const api = await client.api();
   const mark = async (machine: MachineRecord): Promise<void> => {
-    const { metadata, status, owner, footprint } = machine;
-    const pool = owner && byUid.get(owner.uid);
-    const node = pool && status.phase === 'Running' && nodeIn(nodes, identityOf(machine));
+    const { metadata, owner, footprint } = machine;
+    const pool = byUid.get(owner!.uid);
+    const node = pool && nodeIn(nodes, identityOf(machine));
     if (!node) return;
-    const api = await client.api();
     const member = memberOf(machine);
     const isOutdated = !pool.isUpdated(member) || agesAt(pool.record.spec, member) <= now;
     // A Node that has changed since it was read is tried again in the watcher's next round.
@@ -42,5 +48,5 @@ export async function markPoolNodes(
     }
   };
   const limit = pLimit(8);
-  await Promise.all(machines.map((machine) => limit(() => mark(machine))));
+  await Promise.all(running.map((machine) => limit(() => mark(machine))));
 }
