@@ -26,18 +26,30 @@ export interface Summary {
 /** Unlike the time on the wall, it hardly depends on what else the computer is doing. */
 const processorSeconds = () => (process.cpuUsage().user + process.cpuUsage().system) / 1e6;
 
+/**
+ * The heap is measured after a full collection. That also drops the hidden classes that have no object just then, and
+ * with them much optimized code, so it is done only after one episode in so many.
+ */
+const MEASURED_ONE_IN = 16;
+let episodes = 0;
+
+function liveHeapMb() {
+  gc!();
+  return process.memoryUsage().heapUsed / 2 ** 20;
+}
+
 async function summarize(options: EpisodeOptions, subjects?: string[]): Promise<Summary> {
   const began = processorSeconds();
   const episode = await runEpisode(options);
   const { world, turns, elapsedMs, playedMs, violation } = episode;
   const { digest } = world.story;
-  gc!();
+  const heapMb = episodes++ % MEASURED_ONE_IN === 0 ? liveHeapMb() : 0;
   const seconds = processorSeconds() - began;
   return {
     options,
     digest,
     amounts: { lifecycles: world.records.deleted.size, turns: turns.length, elapsedMs, playedMs, seconds },
-    heapMb: process.memoryUsage().heapUsed / 2 ** 20,
+    heapMb,
     covered: takeCovered(),
     story: subjects && world.story.about(...subjects.filter((name) => name !== 'all')),
     violation,

@@ -13,11 +13,13 @@ const FOLDER = join(__dirname, '../../node_modules/.cache/tenure');
 
 /**
  * Nearly all that a simulation allocates is short-lived, so a large nursery saves it most of its collections.
- * Each episode needs the code and the hidden classes of the last one again, so they are kept. The heap is measured after
- * a collection.
+ * Each episode needs the code and the hidden classes of the last one again, so they are kept, and full collections are
+ * rare. The heap is measured after one.
  */
 const FLAGS = [
   '--max-semi-space-size=64',
+  '--min-semi-space-size=64',
+  '--initial-old-space-size=384',
   '--single-threaded-gc',
   '--no-flush-bytecode',
   '--retain-maps-for-n-gc=1000',

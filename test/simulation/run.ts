@@ -7,6 +7,7 @@ import { DAY, HOUR } from './kernel';
 import type { Options } from './options';
 import { type Progress, tellProgress } from './progress';
 import { shrink } from './shrink';
+import { listedMemos } from './temporal/listed';
 import { timeOf } from './world/story';
 
 const STORY_LINES = 60;
@@ -98,6 +99,7 @@ async function simulate(options: Options) {
 
 const given = JSON.parse(process.argv[2]!) as Options;
 if (!given.stacks) Error.stackTraceLimit = 0;
+listedMemos.areShared = true;
 followRoutes();
 if (given.isJob) void workAsJob(given);
 else void simulate(given).then((isClean) => (process.exitCode = isClean ? 0 : 1));

@@ -12,7 +12,8 @@ import { type Temporal, temporalServers } from '.';
 import { descriptionOf } from './description';
 import { GrpcError, Status } from './errors';
 import * as frontend from './frontend';
-import { decode, encode, mapValues, payloadConverter, toError } from './payloads';
+import { clientConverter, listed } from './listed';
+import { decode, encode, mapValues, toError } from './payloads';
 import type { ReusePolicy, Run } from './runs';
 
 const RETRY = { attempts: 10, firstMs: 100, throttledMs: 1_000, factor: 1.7, longestMs: 5_000 };
@@ -75,7 +76,7 @@ export class Client {
     this.options = {
       namespace,
       dataConverter: {},
-      loadedDataConverter: { payloadCodecs: [], payloadConverter },
+      loadedDataConverter: { payloadCodecs: [], payloadConverter: clientConverter },
     };
   }
 
@@ -143,19 +144,7 @@ export class Client {
     }: Paged & { query?: string; pageSize?: number }) =>
       this.connection.call((temporal) => {
         const { rows, token } = frontend.visibilityOf(temporal).page(query, pageSize, text(nextPageToken));
-        const executions = rows.map(({ runId, memo, fields }) => ({
-          execution: { workflowId: fields.WorkflowId, runId },
-          type: { name: fields.WorkflowType },
-          memo: { fields: memo },
-          searchAttributes: {
-            indexedFields: {
-              TenureKeys: fields.TenureKeys && encode(fields.TenureKeys),
-              TenureName: fields.TenureName && encode(fields.TenureName),
-            },
-          },
-          closeTime: fields.ExecutionStatus === 'Running' ? undefined : frontend.timestamp(fields.CloseTime),
-        }));
-        return { executions, nextPageToken: Buffer.from(token) };
+        return { executions: rows.map(listed), nextPageToken: Buffer.from(token) };
       }),
 
     getWorkflowExecutionHistory: (request: Paged & { execution: Execution }) => this.history(request, false),

@@ -1,3 +1,4 @@
+import type { Listed } from './listed';
 import { type Condition, parseQuery } from './query';
 import type { Memo, Run } from './runs';
 
@@ -5,6 +6,8 @@ import type { Memo, Run } from './runs';
 export interface Row {
   runId: string;
   memo: Memo;
+  /** What a list has last said of it, unless it has changed since. */
+  listed: Listed | undefined;
   attributes: Run['attributes'];
   startOrder: number;
   closeOrder: number;
@@ -31,9 +34,10 @@ export class Visibility {
   private closed: Row[] = [];
 
   put({ runId, start, status, memo, attributes, startedAt, closedAt, startOrder, closeOrder = OPEN }: Run) {
-    const listed = this.rows.get(runId);
-    if (listed?.attributes === attributes && listed.closeOrder === closeOrder) {
-      return void (listed.memo = memo);
+    const known = this.rows.get(runId);
+    if (known?.attributes === attributes && known.closeOrder === closeOrder) {
+      if (known.memo !== memo) [known.memo, known.listed] = [memo, undefined];
+      return;
     }
     this.remove(runId);
     const fields = {
@@ -46,7 +50,7 @@ export class Visibility {
       // In Temporal's SQL stores, an open run ends in the far future.
       CloseTime: closedAt ?? OPEN,
     };
-    const row = { runId, memo, attributes, startOrder, closeOrder, fields };
+    const row = { runId, memo, listed: undefined, attributes, startOrder, closeOrder, fields };
     this.rows.set(runId, row);
     for (const key of keysOf(row)) this.index.set(key, (this.index.get(key) ?? new Set<Row>()).add(row));
     if (closeOrder === OPEN) return;
@@ -77,9 +81,9 @@ export class Visibility {
   }
 
   find(query: string) {
-    const conditions = parseQuery(query);
-    return this.candidates(conditions).filter((row) =>
-      conditions.every(({ field, holds }) => holds(row.fields[field])),
+    const plan = planOf(query);
+    return this.candidates(plan).filter((row) =>
+      plan.conditions.every(({ field, holds }) => holds(row.fields[field])),
     );
   }
 
@@ -87,32 +91,55 @@ export class Visibility {
     return this.rows.get(row.runId) === row;
   }
 
-  private candidates(conditions: Condition[]): Row[] {
-    const valuesOf = (name: string) => conditions.find(({ field }) => field === name)?.anyOf ?? [];
-    const pairs = valuesOf('WorkflowType').flatMap((type) =>
-      valuesOf('ExecutionStatus').map((status) => `${type} ${status}`),
-    );
-    const choices = conditions.flatMap(({ field, anyOf }) =>
-      anyOf && !BROAD.includes(field) ? [anyOf] : [],
-    );
-    let best = { sets: [this.rows] as { size: number; values(): Iterable<Row> }[], size: this.rows.size };
-    for (const keys of pairs.length > 0 ? [pairs, ...choices] : choices) {
-      const sets = keys.map((key) => this.index.get(key) ?? NONE);
-      const size = sets.reduce((sum, set) => sum + set.size, 0);
-      if (size < best.size) best = { sets, size };
+  private candidates({ choices, closedSince }: Plan): Row[] {
+    let [best, fewest] = [undefined as string[] | undefined, this.rows.size];
+    for (const keys of choices) {
+      let size = 0;
+      for (const key of keys) size += this.index.get(key)?.size ?? 0;
+      if (size < fewest) [best, fewest] = [keys, size];
     }
-    if (best.size === 0) return [];
-    const since = conditions.find(({ field }) => field === 'CloseTime')?.notBefore;
-    const statuses = valuesOf('ExecutionStatus');
-    const areClosed = statuses.length > 0 && !statuses.includes('Running');
-    if (areClosed && since !== undefined && (this.closed.at(-best.size)?.fields.CloseTime ?? 0) < since) {
-      const first = this.closed.findLastIndex(({ fields }) => fields.CloseTime < since) + 1;
+    if (fewest === 0) return [];
+    if (closedSince !== undefined && (this.closed.at(-fewest)?.fields.CloseTime ?? 0) < closedSince) {
+      const first = this.closed.findLastIndex(({ fields }) => fields.CloseTime < closedSince) + 1;
       return this.closed.slice(first).filter((row) => this.has(row));
     }
+    if (!best) return [...this.rows.values()];
+    if (best.length === 1) return [...this.index.get(best[0]!)!];
     const found = new Set<Row>();
-    for (const set of best.sets) for (const row of set.values()) found.add(row);
+    for (const key of best) for (const row of this.index.get(key) ?? NONE) found.add(row);
     return [...found];
   }
+}
+
+interface Plan {
+  conditions: Condition[];
+  /** Each has keys of the index, whose rows together include all that pass. */
+  choices: string[][];
+  /** Set if only runs that have closed since this time can pass. */
+  closedSince?: number;
+}
+
+const PLANS_KEPT = 500;
+/** Tenure's polls send the same queries again and again. */
+const plans = new Map<string, Plan>();
+
+function planOf(query: string) {
+  const known = plans.get(query);
+  if (known) return known;
+  const conditions = parseQuery(query);
+  const valuesOf = (name: string) => conditions.find(({ field }) => field === name)?.anyOf ?? [];
+  const statuses = valuesOf('ExecutionStatus');
+  const pairs = valuesOf('WorkflowType').flatMap((type) => statuses.map((status) => `${type} ${status}`));
+  const choices = conditions.flatMap(({ field, anyOf }) => (anyOf && !BROAD.includes(field) ? [anyOf] : []));
+  const areClosed = statuses.length > 0 && !statuses.includes('Running');
+  const plan: Plan = {
+    conditions,
+    choices: pairs.length > 0 ? [pairs, ...choices] : choices,
+    closedSince: areClosed ? conditions.find(({ field }) => field === 'CloseTime')?.notBefore : undefined,
+  };
+  if (plans.size === PLANS_KEPT) plans.clear();
+  plans.set(query, plan);
+  return plan;
 }
 
 /** These fields have few values, so an index of them alone would not narrow a search. */
