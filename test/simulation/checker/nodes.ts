@@ -17,10 +17,19 @@ const endsWithCluster = ({ record: { deletion, footprint } }: Entry) =>
 export function checkNodes(ledger: Ledger) {
   const { world } = ledger;
 
+  /** The cluster of a founder that has not finished runs only on its host, and is a part of that leftover. */
+  function isOnNamedFounder(entry: Entry) {
+    const { host, hasRun, record } = entry;
+    const plane = host && world.controlPlanes.servers.get(host)?.plane;
+    const isAlone = plane && [...plane.servers].every((server) => server.host === host);
+    return isAlone && record.footprint.founds && !hasRun && names(entry, /instance|^Host /i);
+  }
+
   /** A host that is let go keeps its Node. One whose tags somebody has taken off counts as gone, and is not fenced. */
   const mayHaveNode = (entry: Entry) =>
     entry.record.deletion?.keep ||
     endsWithCluster(entry) ||
+    isOnNamedFounder(entry) ||
     (entry.host && ledger.isTamperedWith(entry.host));
 
   function checkRemains(entry: Entry) {

@@ -1,26 +1,34 @@
 import { kernel } from '../kernel';
 import type { Host } from '../world/host';
 import { labelOf } from '../world/records';
-import type { Ledger } from './ledger';
+import { type Ledger, RACE_MS } from './ledger';
 
 /** Tenure gives no host an address that another has, and no instance to two machines. */
 export function checkUniqueness(ledger: Ledger) {
   const { world } = ledger;
   const since = new WeakMap<Host, number>();
 
+  /** This one is by the calendar. */
+  const madeAt = new WeakMap<Host, number>();
   const madeInOutage = new WeakSet<Host>();
   const linkOf = ({ provider }: Host) => world.platforms.get(provider)?.link;
 
-  /** Nothing can have shown Tenure a host that was made on another platform during an outage that has lasted since. */
+  /**
+   * Nothing can have shown Tenure a host that was made on another platform during an outage that has lasted since, or
+   * between its watcher's last round and that outage.
+   */
   function isUnknowable(other: Host, host: Host) {
-    if (!madeInOutage.has(other) || other.provider === host.provider) return false;
-    const { state, backAt } = linkOf(other)!;
+    const link = linkOf(other);
+    if (!link || other.provider === host.provider) return false;
+    const { state, awayAt, backAt } = link;
+    if (!madeInOutage.has(other) && awayAt - madeAt.get(other)! > RACE_MS) return false;
     return state !== 'up' || backAt >= ledger.of(host)!.seenAt;
   }
 
   world.on('hostBooted', (host) => {
     if (since.has(host)) return;
     since.set(host, kernel.played);
+    madeAt.set(host, kernel.now);
     if ((linkOf(host)?.state ?? 'up') !== 'up') madeInOutage.add(host);
   });
   world.on('userDataStarted', (host) => {

@@ -30,6 +30,8 @@ export class Link {
 
   /** When a call has last been held back, to be carried out late. It is in played time. */
   heldBackAt = -Infinity;
+  /** When its last outage has begun, by the calendar. */
+  awayAt = Infinity;
   /** When its last outage has ended, in played time. */
   backAt = -Infinity;
 
@@ -51,6 +53,7 @@ export class Link {
 
   set(state: Link['state']) {
     if (this.state !== 'up' && state === 'up') this.backAt = kernel.played;
+    if (this.state === 'up' && state !== 'up') this.awayAt = kernel.now;
     this.state = state;
     kernel.changed();
   }
