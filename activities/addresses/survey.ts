@@ -11,6 +11,8 @@ import type { Store } from '../../store';
 const OTHER_PROVIDER_MS = 10_000;
 /** A provider that has failed may be back since, and its last answer long out of date. So it still gets this long. */
 const FAILING_PROVIDER_MS = 2_000;
+/** After this time, an outage says nothing about the provider any more. */
+const FAILING_FOR_MS = 60_000;
 
 export interface Survey {
   holders: AddressHolder[];
@@ -54,7 +56,7 @@ class ProviderSurvey {
   readonly poll: SharedPoll<Survey>;
   private readonly remembered: SharedPoll<Survey | undefined>;
   private last?: Survey;
-  private isFailing = false;
+  private failedAt = -Infinity;
 
   constructor(
     readonly provider: ConfiguredProvider,
@@ -66,13 +68,9 @@ class ProviderSurvey {
 
   /** One provider's outage must not stop the creates on another, so its last answer counts while it gives none. */
   async nextOrLast(pauseMs: number): Promise<Survey> {
-    const reading = withTimeout(this.poll.next(pauseMs), pauseMs + OTHER_PROVIDER_MS, this.store.clock).catch(
-      (error: unknown) => {
-        this.isFailing = true;
-        return sentenceOf(error);
-      },
-    );
-    const answer = this.isFailing
+    const reading = this.nextOrCause(pauseMs);
+    const isFailing = this.store.clock.monotonic() - this.failedAt < FAILING_FOR_MS;
+    const answer = isFailing
       ? await withTimeout(reading, pauseMs + FAILING_PROVIDER_MS, this.store.clock).catch(
           async () => (await this.remembered.next(0)) ?? reading,
         )
@@ -83,6 +81,22 @@ class ProviderSurvey {
     throw new Error(
       `Tenure cannot tell which addresses the instances of provider ${this.provider.name} have. ${answer}`,
     );
+  }
+
+  /** One call that fails is no outage, so it asks until the provider's time is up. The poll backs off after each error. */
+  private async nextOrCause(pauseMs: number): Promise<Survey | string> {
+    const { clock } = this.store;
+    const endsAt = clock.monotonic() + pauseMs + OTHER_PROVIDER_MS;
+    let cause: string | undefined;
+    for (let leftMs = pauseMs + OTHER_PROVIDER_MS; leftMs > 0; leftMs = endsAt - clock.monotonic()) {
+      try {
+        return await withTimeout(this.poll.next(cause === undefined ? pauseMs : 0), leftMs, clock);
+      } catch (error) {
+        cause ??= sentenceOf(error);
+      }
+    }
+    this.failedAt = clock.monotonic();
+    return cause!;
   }
 
   /** The watcher's report outlives this process, and may be newer than the last answer here, but has only the orphans. */
@@ -124,7 +138,7 @@ class ProviderSurvey {
       if (addresses) holders.push({ uid: instance.owner?.uid, addresses });
       else unknown.push(`${provider.name}/${instance.id}`);
     }
-    this.isFailing = false;
+    this.failedAt = -Infinity;
     return (this.last = { holders: [...holders, this.hosts()], unknown });
   }
 
