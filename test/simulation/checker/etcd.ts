@@ -97,6 +97,8 @@ function checkQuorum(ledger: Ledger) {
     // A host that was out of reach when its whole cluster was deleted is cleaned when it returns.
     const entry = ledger.of(host);
     if (entry?.state === 'deleted' && entry.record.deletion?.withCluster) return;
+    const isOrphan = ledger.orphanDeletesOf(host).length > 0;
+    if (isOrphan && own.plane && !ledger.isKnownToBeIn(own.plane.cluster, entry)) return;
     if (!own.isMember || own.member!.isLearner) withoutVote.set(host, own);
     if (own.plane && !endsWithCluster(own.plane)) checkApiServers(own, own.plane);
     if (!plane || !member || endsWithCluster(plane)) return;

@@ -6,6 +6,7 @@ import { Emitter } from '../kernel/emitter';
 import { decode } from '../temporal/payloads';
 import type { World } from '../world';
 import type { Host } from '../world/host';
+import type { Cluster } from '../world/kubernetes/cluster';
 import { mayLand, type Request, Requests } from './requests';
 
 /**
@@ -155,6 +156,19 @@ export class Ledger extends Emitter<LedgerEvents> {
   /** Whether the host has started from a snapshot, and its machine has not got as far as Running. */
   isStillRestoring(host: Host) {
     return Boolean(this.world.controlPlanes.servers.get(host)?.hasRestored) && !this.of(host)?.hasRun;
+  }
+
+  /** People can adopt a node as a plain VM, or delete an orphan of a cluster that they have not registered. */
+  isKnownToBeIn(cluster: Cluster, entry: Entry | undefined) {
+    const { name } = cluster;
+    if (entry && entry.state !== 'forgotten') return entry.record.spec.cluster === name;
+    const record = this.world.records.clusters.get(name);
+    if (!record || kernel.now - Date.parse(record.metadata.creationTimestamp) <= RACE_MS) return false;
+    // A Cluster without a Running machine stands for whichever cluster its kubeconfig leads to.
+    if (kernel.now > cluster.ledAwayUntil + RACE_MS) return true;
+    return [...this.world.records.machines.values()].some(
+      ({ spec, status }) => spec.cluster === name && status.phase === 'Running',
+    );
   }
 
   orphanDeletesOf({ provider, id, tags }: Host) {

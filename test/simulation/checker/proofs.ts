@@ -6,7 +6,7 @@ import type { Host } from '../world/host';
 import type { Cluster } from '../world/kubernetes/cluster';
 import type { Kubelet } from '../world/kubernetes/kubelet';
 import type { RunningPod } from '../world/kubernetes/pod';
-import { type Entry, type Ledger, RACE_MS } from './ledger';
+import type { Entry, Ledger } from './ledger';
 import { has } from './requests';
 
 export function checkProofs(ledger: Ledger) {
@@ -53,7 +53,8 @@ export function checkProofs(ledger: Ledger) {
     const { host, cluster } = kubelet;
     const entry = ledger.of(host);
     const pod = pods.find((each) => each.hasToLeave && !mayStay(each) && !isUnforeseeable(each, entry));
-    if (!pod || !isKnownToBeIn(cluster, entry) || isToldTo(host, entry) || nothingSurvives(cluster)) return;
+    if (!pod || !ledger.isKnownToBeIn(cluster, entry) || isToldTo(host, entry) || nothingSurvives(cluster))
+      return;
     if (isStillFounding(cluster, entry) || ledger.isStillRestoring(host)) return;
     const message = `Tenure ${verb} ${host}, which runs the ${pod}${pod.isGuarded ? ' under a budget' : ''}.`;
     world.violate(
@@ -79,19 +80,6 @@ export function checkProofs(ledger: Ledger) {
     const at = startedAt.get(pod)!;
     const askedAt = entry?.deletingSince ?? ledger.orphanDeletesOf(pod.kubelet.host)[0]?.askedAt ?? 0;
     return at >= askedAt && ledger.isInRace(at);
-  }
-
-  /** People can adopt a node as a plain VM, or delete an orphan of a cluster that they have not registered. */
-  function isKnownToBeIn(cluster: Cluster, entry: Entry | undefined) {
-    const { name } = cluster;
-    if (entry && entry.state !== 'forgotten') return entry.record.spec.cluster === name;
-    const record = world.records.clusters.get(name);
-    if (!record || kernel.now - Date.parse(record.metadata.creationTimestamp) <= RACE_MS) return false;
-    // A Cluster without a Running machine stands for whichever cluster its kubeconfig leads to.
-    if (kernel.now > cluster.ledAwayUntil + RACE_MS) return true;
-    return [...world.records.machines.values()].some(
-      ({ spec, status }) => spec.cluster === name && status.phase === 'Running',
-    );
   }
 
   /** Nobody gets credentials before the founding has finished, so the pods can only be those of the cluster's add-ons. */
