@@ -37,6 +37,16 @@ const SETBACKS: (Action | undefined)[][] = [
   [platformFaults.platformAway],
 ];
 
+/** Each is something that a pool has to sit out, at least for a while. */
+const TROUBLES = [
+  kubeletActions.skewClock,
+  kubeletActions.breakKubelet,
+  kubeletActions.flapKubelet,
+  kubectlActions.deleteNode,
+  zoneActions.cutOffHost,
+  zoneActions.silenceZone,
+];
+
 /** Who has seen the setback is readier than others to take a last resort. */
 const giveUp: Action = {
   weight: 0,
@@ -82,6 +92,18 @@ export const coincidences: Actions = {
       await inTurn(aimed, random.pick(SETBACKS)!);
       await pause(random, 10);
       return random.weighted(REQUESTS, ([, weight]) => weight)![0]?.run(aimed);
+    },
+  },
+
+  /** Few Nodes are a pool's, and a request mostly follows their setbacks before the pool has had to decide anything. */
+  leaveTroubleToPool: {
+    weight: 3,
+    isEssential: true,
+    run(turn) {
+      const machine = pickMachine(turn, ({ status, spec, owner }) =>
+        Number(Boolean(status.phase === 'Running' && !status.maintenance && owner && spec.cluster)),
+      );
+      return machine && turn.random.pick(TROUBLES)!.run({ ...turn, aim: [machine.metadata.name] });
     },
   },
 

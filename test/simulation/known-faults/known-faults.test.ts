@@ -17,7 +17,7 @@ test.each(Object.entries(KNOWN_FAULTS))('the fault %s still fits the source', as
 test.each(EXHAUSTIVE ? Object.keys(KNOWN_FAULTS) : QUICK)(
   'the simulation catches the fault %s by a rule that it should break',
   async (name) => {
-    const caught = await hunt(name, { seed: '1', lifecycles: LIFECYCLES });
+    const caught = await hunt(name, { seed: '1', lifecycles: LIFECYCLES, smallPools: true });
     expect(KNOWN_FAULTS[name]!.breaks).toContain(caught?.rule);
   },
   30 * 60_000,
