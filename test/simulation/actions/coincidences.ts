@@ -13,7 +13,7 @@ import { adoptHost, deleteOrphan } from './people/adoptions';
 import { clusterActions } from './people/clusters';
 import { deleteMachine, machineActions } from './people/machines';
 import { poolActions } from './people/pools';
-import { isCrowded, pickMachine } from './people/targets';
+import { pickMachine } from './people/targets';
 import { somebody, tolerating } from './people/tokens';
 import { platformFaults } from './platform-faults';
 import { restoreActions } from './restores';
@@ -127,12 +127,16 @@ export const coincidences: Actions = {
 
   /** One person takes an orphan back, while another still has it on their screen. */
   deleteWhatWasJustAdopted: {
-    weight: 0.6,
+    weight: 1.2,
+    isEssential: true,
     async run(turn) {
       const { world, random } = turn;
-      if (isCrowded(world)) return;
       await strayActions.makeOrphan!.run(turn);
-      const host = [...world.hosts].findLast(({ madeBy, tags }) => madeBy === 'person' && tags);
+      const orphans = [...world.hosts].filter(
+        ({ tags }) => tags?.installation === world.installation && !world.records.machines.has(tags.uid),
+      );
+      // A node keeps its name, and only another VM can be adopted under a new one.
+      const host = random.weighted(orphans, (each) => (world.kubelets.has(each) ? 1 : 5));
       if (!host) return;
       const orphan = { ...host.tags!, provider: host.provider, instanceId: host.id };
       // Its provider's watcher has to list it first.

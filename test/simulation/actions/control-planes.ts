@@ -162,10 +162,11 @@ const people: Actions = {
 
   /** Tenure has to ask the cluster whether anything of it survives, and gets no answer for a while. */
   deleteClusterThatCannotTell: {
-    weight: 0.15,
+    weight: 0.4,
     async run(turn) {
       const { world, random, say } = turn;
-      const { name, api } = random.pick([...world.clusters.values()]) ?? {};
+      const { name, api } =
+        random.weighted([...world.clusters.values()], ({ kubelets }) => kubelets.size) ?? {};
       if (!name || !api || !world.records.clusters.has(name) || api.link.state !== 'up') return;
       const isRefusing = random.chance(0.3);
       say(`admin deletes cluster ${name}, while its API ${isRefusing ? 'refuses Tenure' : 'is away'}`, name);
