@@ -1,7 +1,7 @@
 import { Backoff, jittered } from '../model/backoff';
 import { type Clock, systemClock, type Timer } from './clock';
 
-const LONGEST_PAUSE_MS = 5_000;
+export const LONGEST_PAUSE_MS = 5_000;
 const AFTER_ERRORS = { firstMs: 1_000, longestMs: LONGEST_PAUSE_MS, factor: 1.5 };
 
 /** Shares one read among all callers who are waiting for it, so that the load does not grow with their number. */

@@ -1,4 +1,4 @@
-import { SharedPoll } from '../../io/shared-poll';
+import { LONGEST_PAUSE_MS, SharedPoll } from '../../io/shared-poll';
 import { withTimeout } from '../../io/timeout';
 import type { AddressHolder } from '../../model/addresses/in-use';
 import { sentenceOf } from '../../model/problem';
@@ -9,8 +9,11 @@ import { heldAddresses, mayHideAddress, showsNoAddress } from '../../providers/r
 import type { Store } from '../../store';
 
 const OTHER_PROVIDER_MS = 10_000;
-/** A provider that has failed may be back since, and its last answer long out of date. So it still gets this long. */
-const FAILING_PROVIDER_MS = 2_000;
+/**
+ * A provider that has failed may be back since, and its last answer long out of date. So it still gets this long, which
+ * includes the back-off before it is asked again.
+ */
+const FAILING_PROVIDER_MS = LONGEST_PAUSE_MS + 1_000;
 /** After this time, an outage says nothing about the provider any more. */
 const FAILING_FOR_MS = 60_000;
 

@@ -13,6 +13,7 @@ import {
 import type { ProviderReport } from '../../model/stored/providers';
 import type { Instance } from '../../providers';
 import { ConfiguredProvider } from '../../providers/runtime/configured-provider';
+import { TestClock } from '../support/clock';
 
 const inActivity = <Result>(run: () => Result) =>
   asyncLocalStorage.run(
@@ -42,6 +43,13 @@ function installation(instances: Instance[]) {
     readsBack: undefined as string | undefined,
     report: undefined as ProviderReport | undefined,
   };
+  const clock = new TestClock();
+  async function untilSettled<Result>(work: Promise<Result>) {
+    let isSettled = false;
+    void Promise.allSettled([work]).then(() => (isSettled = true));
+    while (!isSettled) await clock.advance(100);
+    return work;
+  }
   const phases = new Map<string, string>();
   const machines: object[] = [];
   const state = noAddresses();
@@ -68,13 +76,13 @@ function installation(instances: Instance[]) {
       definition as never,
       { list, discover, accountId: async () => name } as never,
       new Map(),
-      systemClock,
+      clock,
     );
   }
   function services() {
     const byName = new Map(['near', 'far'].map((name) => [name, providerOf(name)]));
     const store = {
-      clock: systemClock,
+      clock,
       addresses: { poll: { next: async () => state }, send },
       clusters: { listSoon: async () => [] },
       pools: { list: async () => [] },
@@ -97,17 +105,19 @@ function installation(instances: Instance[]) {
     machines,
     services,
     async watch() {
-      far.report = (await inActivity(() => watcherActivities(services()).watchProvider('far', far.report)))!;
+      far.report = (await untilSettled(
+        inActivity(() => watcherActivities(services()).watchProvider('far', far.report)),
+      ))!;
     },
     /** Returns the address, or why the machine waits. */
     async lease(uid: string, activities = addressActivities(services())) {
       const poll = { known: '', quietMs: 0, limitMs: 0 };
-      const result = await inActivity(() => activities.leaseAddress(ref(uid), 'p', poll));
+      const result = await untilSettled(inActivity(() => activities.leaseAddress(ref(uid), 'p', poll)));
       return result.kind === 'done' ? result.result.address : result.waitingFor;
     },
     claim: async (uid: string, address: string) =>
-      (await addressActivities(services()).claimAddress({ ...ref(uid), addresses: [address] }))?.leased
-        .address,
+      (await untilSettled(addressActivities(services()).claimAddress({ ...ref(uid), addresses: [address] })))
+        ?.leased.address,
   };
 }
 

@@ -42,13 +42,13 @@ test("a few failed calls do not let another provider's earlier answer count", as
   expect(await addressesWithin(10_000)).toEqual(['10.0.0.1']);
 });
 
-test('in an outage its last answer counts, and only the first lease waits long for it', async () => {
+test('in an outage its last answer counts, and only the first lease waits the full time for it', async () => {
   const { other, addressesWithin } = besideAnotherProvider();
   other.addresses = ['10.0.0.1'];
   await addressesWithin(1);
   other.failures = Infinity;
   expect(await addressesWithin(10_000)).toEqual(['10.0.0.1']);
-  expect(await addressesWithin(2_000)).toEqual(['10.0.0.1']);
+  expect(await addressesWithin(6_000)).toEqual(['10.0.0.1']);
 });
 
 test('long after an outage, a slow answer is waited for again', async () => {
@@ -57,7 +57,7 @@ test('long after an outage, a slow answer is waited for again', async () => {
   other.failures = Infinity;
   await addressesWithin(10_000);
   await clock.advance(3_600_000);
-  Object.assign(other, { addresses: ['10.0.0.1'], failures: 0, answersAfterMs: 3_000 });
+  Object.assign(other, { addresses: ['10.0.0.1'], failures: 0, answersAfterMs: 8_000 });
   expect(await addressesWithin(10_000)).toEqual(['10.0.0.1']);
 });
 
