@@ -12,7 +12,7 @@ if [ "${1:-}" = guests ]; then
 elif [ "${1:-}" = postgres ]; then
   packages+=(golang-go postgresql)
 else
-  packages+=(chromium cloud-init golang-github-vmware-govmomi-dev golang-go)
+  packages+=(chromium-headless-shell cloud-init golang-github-vmware-govmomi-dev golang-go)
 fi
 
 dpkg -s "${packages[@]}" >/dev/null 2>&1 && exit

@@ -1,7 +1,11 @@
 import { type Browser, type BrowserContextOptions, chromium } from 'playwright-core';
 import which from 'which';
 
-const executablePath = process.env.CHROMIUM ?? which.sync('chromium', { nothrow: true }) ?? undefined;
+/** The shell is the same engine without the browser's own windows, which cost twice as much as a test's page. */
+const PROGRAMS = ['chromium-headless-shell', 'chromium'];
+
+const executablePath =
+  process.env.CHROMIUM ?? PROGRAMS.flatMap((name) => which.sync(name, { nothrow: true }) ?? [])[0];
 
 export const CHROMIUM_MISSING = !executablePath && 'chromium on PATH, or its path in CHROMIUM';
 
