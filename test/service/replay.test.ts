@@ -1,12 +1,15 @@
 import { join } from 'node:path';
-import { Worker } from '@temporalio/worker';
 import { pino } from 'pino';
 import { installRuntime } from '../../workers/sdk-runtime';
+import { UntimedWorker } from '../../workers/untimed-worker';
 import * as workflows from '../../workflows';
 import { recordedHistories } from '../support/histories';
 import { ROOT } from '../support/installation';
 
 const recorded = recordedHistories();
+const options = { workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') } };
+
+beforeAll(() => installRuntime(pino({ level: 'silent' })));
 
 test.each(Object.keys(workflows))('the workflow %s has recorded histories, open and closed', (type) => {
   const ends = recorded
@@ -34,12 +37,18 @@ test.each(['deleteMachine-running-27bbdfa', 'pool-running-27bbdfa', 'machine-con
 );
 
 test("every recorded history replays on today's code", async () => {
-  await installRuntime(pino({ level: 'silent' }));
-  const options = { workflowBundle: { codePath: join(ROOT, 'dist/workflow-bundle.js') } };
   const errors: (string | undefined)[] = [];
-  for await (const { error } of Worker.runReplayHistories(options, recorded)) errors.push(error?.message);
+  for await (const { error } of UntimedWorker.runReplayHistories(options, recorded)) {
+    errors.push(error?.message);
+  }
   expect(errors).toHaveLength(recorded.length);
   expect(recorded.flatMap(({ file }, index) => (errors[index] ? [`${file}: ${errors[index]}`] : []))).toEqual(
     [],
   );
+});
+
+test('a history in which a workflow has done something else does not replay', async () => {
+  const { workflowId, history } = recorded.find(({ file }) => file.startsWith('createMachine-completed'))!;
+  const changed = JSON.parse(JSON.stringify(history).replace(/(?<="activityType":\{"name":")\w+/g, 'other'));
+  await expect(UntimedWorker.runReplayHistory(options, changed, workflowId)).rejects.toThrow(/nondeterminism/i);
 });
