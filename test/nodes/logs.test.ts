@@ -1,7 +1,7 @@
 import { gceRig } from '../providers/rigs/gce';
 import { joinScriptIn } from '../stand-ins/node/handover';
 import { CHROMIUM_MISSING, withBrowser } from '../support/browser';
-import { Installation } from '../support/installation';
+import { Installation, manifest } from '../support/installation';
 import { Kubernetes, KUBERNETES_MISSING } from '../support/kubernetes';
 import { describeUnlessMissing } from '../support/needs';
 import { poolManifest } from '../support/pools';
@@ -110,7 +110,7 @@ describeUnlessMissing(KUBERNETES_MISSING || CHROMIUM_MISSING, 'a join that fails
   });
 
   it('whose console cannot be read runs to its timeout, and a delete does not wait for its last lines', async () => {
-    const machine = await joining('unreadable', { timeouts: { create: '15s' } });
+    const machine = await joining('unreadable');
     const silence = gate();
     const isConsole = ({ url }: { url: string }) => url.includes(`/${rig.vm('unreadable')?.id}/serialPort`);
     const refusing = rig.proxy.always(isConsole, () => rig.refused);
@@ -120,6 +120,8 @@ describeUnlessMissing(KUBERNETES_MISSING || CHROMIUM_MISSING, 'a join that fails
     });
     rig.proxy.always(isConsole, () => silence.opened.then(() => undefined));
     refusing();
+    // A timeout that was short from the start could pass before the join, on a busy computer.
+    await site.tenure.machines.edit(manifest('unreadable', spec({ timeouts: { create: '1s' } })));
 
     const create = site.temporal.workflow.getHandle(`create/${machine.metadata.uid}`);
     await until(async () =>

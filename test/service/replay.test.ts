@@ -50,5 +50,7 @@ test("every recorded history replays on today's code", async () => {
 test('a history in which a workflow has done something else does not replay', async () => {
   const { workflowId, history } = recorded.find(({ file }) => file.startsWith('createMachine-completed'))!;
   const changed = JSON.parse(JSON.stringify(history).replace(/(?<="activityType":\{"name":")\w+/g, 'other'));
-  await expect(UntimedWorker.runReplayHistory(options, changed, workflowId)).rejects.toThrow(/nondeterminism/i);
+  await expect(UntimedWorker.runReplayHistory(options, changed, workflowId)).rejects.toThrow(
+    /nondeterminism/i,
+  );
 });
