@@ -4,6 +4,7 @@ import { isServer } from '../../../model/machine/roles';
 import type { MachineSpec } from '../../../model/machine/schema';
 import { kernel, MINUTE, SECOND } from '../kernel';
 import type { Random } from '../kernel/random';
+import { decode } from '../temporal/payloads';
 import type { Action, Actions, Turn } from './action';
 import { apiServerActions } from './api-servers';
 import { consoleActions } from './console';
@@ -104,6 +105,42 @@ export const coincidences: Actions = {
         Number(Boolean(status.phase === 'Running' && !status.maintenance && owner && spec.cluster)),
       );
       return machine && turn.random.pick(TROUBLES)!.run({ ...turn, aim: [machine.metadata.name] });
+    },
+  },
+
+  /** Whoever asks does not know that the pool's workflow has just been terminated. */
+  askTerminatedPool: {
+    weight: 1.2,
+    isEssential: true,
+    async run(turn) {
+      const { random } = turn;
+      const machine = pickMachine(turn, ({ owner, deletion }) => Number(Boolean(owner && !deletion)));
+      if (!machine?.owner) return;
+      const aimed = { ...turn, aim: [machine.owner.name] };
+      temporalUiActions.terminateWorkflow!.run(aimed);
+      await kernel.sleep(random.spread(1, SECOND));
+      return random.chance(0.7)
+        ? deleteMachine(turn, machine, { shrink: random.chance(0.7) })
+        : poolActions.scalePool!.run(aimed);
+    },
+  },
+
+  /** Of the many calls in a platform's bad minute, few are creates. */
+  createWhileCallsLandLate: {
+    weight: 2,
+    isEssential: true,
+    run(turn) {
+      const { world, random, say } = turn;
+      const { temporal } = world.tenure;
+      say("the next create's call to its platform lands late");
+      const forget = temporal.on('activity', (_, { type, args }) => {
+        const platform = type === 'createInstance' && world.platforms.get(decode(args[0]).provider);
+        if (!platform) return;
+        forget();
+        platform.link.mishaps = { lostReply: 0, slow: 0, late: 0.7 };
+        world.lasting(random.spread(100, SECOND), () => platform.link.endMishaps());
+      });
+      world.lasting(MINUTE, forget);
     },
   },
 

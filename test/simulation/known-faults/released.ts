@@ -111,7 +111,10 @@ export const RELEASED: Record<string, KnownFault> = {
   'loses-a-shrink-of-a-terminated-pool': {
     breaks: ['a shrink lowers the replicas'],
     edits: {
-      'server/machines/routes.ts': [['if (query.shrink && before.owner) await', 'if (false) await']],
+      'server/machines/routes.ts': [
+        ['if (query.shrink && before.owner) await', 'if (false) await'],
+        ['if (record?.owner && query.shrink) await', 'if (false) await'],
+      ],
       'model/pool/changes.ts': [
         ["(update.state !== 'deleted' || follows(pool, 5))", "update.state !== 'deleted'"],
       ],

@@ -139,15 +139,17 @@ export const adoptionActions: Actions = {
 
   /** Several people have seen the same instance, and each deals with it in their own way. */
   contendForStray: {
-    weight: 0.8,
+    weight: 1.2,
+    isEssential: true,
     async run(turn) {
       const { world, random } = turn;
-      const host = await pickStray(
-        turn,
-        [strayActions.makeOrphan],
-        (each) => Number(isWorker(world, each)) * (each.tags ? 5 : 1),
+      await strayActions.makeOrphan!.run(turn);
+      // Only an orphan has a UID to contend for, and only a VM that is no node can get two names.
+      const host = random.weighted(
+        strays(world),
+        (each) => Number(isWorker(world, each)) * (each.tags ? 5 : 1) * (nodeOn(world, each) ? 1 : 3),
       );
-      if (!host || isCrowded(world)) return;
+      if (!host) return;
       const orphan = host.tags && { ...host.tags, provider: host.provider, instanceId: host.id };
       // An orphan can be deleted only once its provider's watcher has listed it.
       if (orphan && random.chance(0.6)) await kernel.sleep(12 * SECOND);

@@ -42,7 +42,7 @@ export async function deleteMachine(turn: Turn, machine: MachineRecord, fate: ob
   const { random, say } = turn;
   const [who, { name }] = [somebody(turn), machine.metadata];
   const shrink = random.chance(machine.owner ? 0.3 : 0.005);
-  const options = { ...drawPrecondition(turn, machine), ...fate, shrink };
+  const options = { ...drawPrecondition(turn, machine), shrink, ...fate };
   say(`${who.name} deletes machine ${name}${withOptions(options)}`, ...subjectsOf(machine));
   if (random.chance(0.15)) await think(turn);
   return persist(turn, () => who.tenure.machines.delete(name, options));
