@@ -39,10 +39,7 @@ export class LaterWorkCheck {
         }),
       ),
     );
-    await this.pauseIfLater(findings.flat()).catch((error: unknown) => {
-      if (!(error instanceof TenureError)) throw error;
-      for (const name of this.known) this.unchecked.add(name);
-    });
+    await this.pauseIfLater(findings.flat());
   }
 
   /** A watcher calls this before it syncs, because its report would excuse the signs. Throws if it still cannot tell. */
@@ -65,7 +62,11 @@ export class LaterWorkCheck {
   private async pauseIfLater(findings: Finding[]): Promise<void> {
     if (findings.length === 0) return;
     const { watchers, pause } = this.store;
-    const reports = await watchers.reports([...this.providers.byName.keys()]);
+    const reports = await watchers.reports([...this.providers.byName.keys()]).catch((error: unknown) => {
+      // A report that cannot be read excuses nothing.
+      if (error instanceof TenureError) return [];
+      throw error;
+    });
     const reported = new Set(reports.flatMap(({ orphans }) => orphans.map(({ uid }) => uid)));
     const isLater = (finding: Finding): boolean =>
       finding.type === 'unknown'

@@ -4,13 +4,13 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { type FleetEvent, Tenure } from '../../client';
 import { TenureError } from '../../model/problem';
-import { machine } from '../../store/stored/definitions';
+import { machine, watch } from '../../store/stored/definitions';
 import type { Connection } from '../simulation/temporal/client';
 import { encode } from '../simulation/temporal/payloads';
 import { manifest } from '../support/installation';
 import type { Program } from '../support/program';
 import { until } from '../support/waiting';
-import { onOne, withOpenNebula } from '../support/with-opennebula';
+import { onOne, strayOn, withOpenNebula } from '../support/with-opennebula';
 
 const CAUSE = 'A later release has written it.';
 const LATER = { name: 'later', message: CAUSE };
@@ -127,4 +127,17 @@ test('the event stream names it, and removes it only once it has gone, also afte
   expect(removed()).toMatchObject([{ metadata: { name: 'later' } }]);
   stop.abort();
   await watching;
+});
+
+test("a watcher's report that cannot be read excuses no sign of a restore", async () => {
+  const { site, one } = world;
+  await worker.stop();
+  strayOn(one, 'forgotten');
+  const read = jest.spyOn(watch, 'read').mockImplementation(() => {
+    throw new TenureError(503, CAUSE);
+  });
+  worker = await site.start('worker');
+  const pause = await site.temporal.workflow.getHandle('pause').describe();
+  read.mockRestore();
+  expect(pause.status.name).toBe('RUNNING');
 });

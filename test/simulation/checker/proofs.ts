@@ -53,8 +53,9 @@ export function checkProofs(ledger: Ledger) {
     const { host, cluster } = kubelet;
     const entry = ledger.of(host);
     const pod = pods.find((each) => each.hasToLeave && !mayStay(each) && !isUnforeseeable(each, entry));
-    if (!pod || !ledger.isKnownToBeIn(cluster, entry) || isToldTo(host, entry) || nothingSurvives(cluster))
+    if (!pod || !ledger.isKnownToBeIn(cluster, entry) || isToldTo(host, entry) || nothingSurvives(cluster)) {
       return;
+    }
     if (isStillFounding(cluster, entry) || ledger.isStillRestoring(host)) return;
     const message = `Tenure ${verb} ${host}, which runs the ${pod}${pod.isGuarded ? ' under a budget' : ''}.`;
     world.violate(
