@@ -41,6 +41,7 @@ describeUnlessMissing(KUBERNETES_MISSING, 'a block of joins in a real etcd', () 
     expect(await etcd.names()).toEqual(['', 'localhost']);
     await unblockJoins(HOST, access, UID);
     await addLearner();
-    await expect(blockAt(0)).rejects.toThrow('too many learner members');
+    // etcd derives a member's ID from its address and the current second, and refuses an ID that it has removed.
+    await expect(blockAt(4 * MINUTE)).rejects.toThrow('too many learner members');
   });
 });
