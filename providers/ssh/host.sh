@@ -64,9 +64,10 @@ prepare() {
 start() {
   require_uid && cd "${1:-$state}" || return
   # The runner itself decides whether it is the first, so no moment exists at which a lost connection loses the start.
+  # Without the last `exit`, many shells would give their process to `mv`, and the runner would look dead too early.
   setsid sh -c 'ln -s "$1 $$" started 2>/dev/null || exit
     sh script >log 2>&1
-    echo $? >status.new; rm -f script user-data; mv status.new status' tenure-join "$boot" </dev/null >/dev/null 2>&1 &
+    echo $? >status.new; rm -f script user-data; mv status.new status; exit' tenure-join "$boot" </dev/null >/dev/null 2>&1 &
   for _ in $(seq 100); do
     [ -L started ] && return
     sleep 0.1
