@@ -123,20 +123,27 @@ export class Fleet {
    * not modify them. It throws if a machine that cannot be read may pass the filter.
    */
   async machines(filter: MachineFilter = {}): Promise<MachineRecord[]> {
-    await this.poll.next(0);
-    return this.cached(filter);
+    return (await this.view()).machines(filter);
   }
 
   /** One read for several filters, so that a machine that cannot be read fails only those that it may pass. */
   async view(pauseMs = 0): Promise<FleetView> {
     await this.poll.next(pauseMs);
-    return this.currentView();
+    const [readable, unreadable] = [[...this.byWorkflow.values()].flat(), [...this.unreadable.values()]];
+    return {
+      readable,
+      isEmpty: readable.length + unreadable.length === 0,
+      machines(filter) {
+        const [lacking] = unreadableIn(unreadable, filter);
+        if (lacking) throw new TenureError(503, lacking.message);
+        return readable.filter((record) => matches(filter, record));
+      },
+    };
   }
 
   /** Like {@link machines}, for a saga or a loop, which can wait a moment so that many share one read. */
   async machinesSoon(filter: MachineFilter): Promise<MachineRecord[]> {
-    await this.poll.next(LOOP_PAUSE_MS);
-    return this.cached(filter);
+    return (await this.view(LOOP_PAUSE_MS)).machines(filter);
   }
 
   /** Whether lists show this machine yet. Machines that ask in a crowd share a read, and one that comes alone waits for none. */
@@ -150,23 +157,6 @@ export class Fleet {
     this.lastAsked = [...this.lastAsked, { uid, at: now }].slice(-CROWD);
     await this.poll.next(others.length < CROWD ? 0 : LOOP_PAUSE_MS);
     return isListed();
-  }
-
-  private cached(filter: MachineFilter): MachineRecord[] {
-    return this.currentView().machines(filter);
-  }
-
-  private currentView(): FleetView {
-    const [readable, unreadable] = [[...this.byWorkflow.values()].flat(), [...this.unreadable.values()]];
-    return {
-      readable,
-      isEmpty: readable.length + unreadable.length === 0,
-      machines(filter) {
-        const [lacking] = unreadableIn(unreadable, filter);
-        if (lacking) throw new TenureError(503, lacking.message);
-        return readable.filter((record) => matches(filter, record));
-      },
-    };
   }
 
   private async refresh(): Promise<void> {
