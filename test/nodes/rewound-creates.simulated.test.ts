@@ -27,18 +27,25 @@ test('a delete drains and destroys what a create has made since the backup', asy
   expect(await traces('rewound')).toEqual([]);
 });
 
-test('a create makes no second VM when lists skip the one that it has made since the backup', async () => {
-  const { site, one } = world;
-  const first = await site.running('skipped', onOne({ hooks: { preTerminate: ['dns'] } }));
+/** Restores a backup in which a machine still waits for its name, after that machine has got its VM. It then resumes. */
+async function restoredToPending(name: string) {
+  const { site } = world;
+  const first = await site.running(name, onOne({ hooks: { preTerminate: ['dns'] } }));
   await site.delete(first);
-  const second = await site.create('skipped', onOne());
+  const second = await site.create(name, onOne());
   const restore = await site.backUp();
-  await site.tenure.machines.releaseHook('skipped', 'dns', first.metadata);
+  await site.tenure.machines.releaseHook(name, 'dns', first.metadata);
   const { instanceId } = (await site.reaches(second, 'Running')).status;
 
   await restore();
   await site.tenure.installation.resume();
   await until(async () => !(await site.tenure.installation.get()).paused);
+  return { first, second, instanceId };
+}
+
+test('a create makes no second VM when lists skip the one that it has made since the backup', async () => {
+  const { site, one } = world;
+  const { first, second, instanceId } = await restoredToPending('skipped');
   let lists = 0;
   one.skips = ({ id }) => String(id) === instanceId && ++lists % 5 !== 0;
   await site.tenure.machines.releaseHook('skipped', 'dns', first.metadata);
@@ -50,16 +57,7 @@ test('a create makes no second VM when lists skip the one that it has made since
 
 test('the delete of a machine that was Pending in the backup destroys its VM, also after a resume', async () => {
   const { site, one } = world;
-  const first = await site.running('queued', onOne({ hooks: { preTerminate: ['dns'] } }));
-  await site.delete(first);
-  const second = await site.create('queued', onOne());
-  const restore = await site.backUp();
-  await site.tenure.machines.releaseHook('queued', 'dns', first.metadata);
-  await site.reaches(second, 'Running');
-
-  await restore();
-  await site.tenure.installation.resume();
-  await until(async () => !(await site.tenure.installation.get()).paused);
+  const { second } = await restoredToPending('queued');
   await site.shows(second, { phase: 'Pending' });
   await site.deleted(second);
   expect(one.existing('queued')).toEqual([]);
