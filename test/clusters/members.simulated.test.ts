@@ -103,7 +103,6 @@ describe('a second machine of kubeadm that is deleted', () => {
 
   test('before it has used its join token loses that, and goes as soon as its join has failed', async () => {
     const lab = current();
-    lab.cloud.traits.keepsConsoles = true;
     await found(lab, 'pullsSlowly');
     const { machine, host } = await joining(lab, 'second');
     await lab.deleted(machine);

@@ -28,13 +28,21 @@ const NAME = 'prod';
 const SUFFIXES = { kubeadm: '', rke2: '+rke2r1', k3s: '+k3s1' };
 export const PATIENCE = { timeoutMs: 10 * MINUTE };
 
+/** The seed draws the cloud's other traits. */
+const TRAITS = {
+  // A test that fakes a refusal after a create has succeeded needs the rollback to find the instance.
+  readLagMs: 0,
+  // Without a console, a join that fails shows only as the create's timeout, which is longer than a test may take.
+  keepsConsoles: true,
+};
+
 export const manifest = (kind: string, name: string, spec: object, annotations?: object) =>
   ({ apiVersion: 'tenure/v1', kind, metadata: { name, annotations }, spec }) as never;
 
 export class ClusterLab {
   readonly world = new World(kernel.random.fork(kernel.random.uuid()));
   readonly tenure = this.world.tenure.admin;
-  readonly cloud = new Cloud(this.world, 'cloud', new Network('10.1', false), this.world.random);
+  readonly cloud = new Cloud(this.world, 'cloud', new Network('10.1', false), this.world.random, TRAITS);
   /** Only a lab that is asked for them has these nine hosts. */
   racks?: BareMetal;
   readonly violations: Violation[] = [];
@@ -47,8 +55,6 @@ export class ClusterLab {
     const { world } = this;
     world.on('violation', (violation) => this.violations.push(violation));
     world.on('clusterFounded', () => this.foundings++);
-    // A test that fakes a refusal after a create has succeeded needs the rollback to find the instance.
-    this.cloud.traits.readLagMs = 0;
     startChecker(world);
     runKubelets(world);
     world.controlPlanes.start();

@@ -20,6 +20,7 @@ module.exports = class extends TestEnvironment {
 
   handleTestEvent({ name, hook, test }, { rootDescribeBlock }) {
     if (name === 'run_start') inTurn(rootDescribeBlock);
+    if (name === 'test_start') this.simulation.drawFor(fullNameOf(test));
     if (name === 'hook_start' || name === 'test_fn_start') this.simulate(hook ?? test);
     if (name === 'test_done' && test.errors.length > 0) {
       const hint = `To repeat it: TENURE_TEST_SEED=${this.seed} npm test -- ${this.file}`;
@@ -49,6 +50,8 @@ function plainContextLike(model) {
   for (const key of ['dispose', 'asyncDispose']) context.Symbol[key] ??= model.Symbol[key];
   return Object.assign(context, { global: context });
 }
+
+const fullNameOf = ({ name, parent }) => (parent ? `${fullNameOf(parent)}/${name}` : '');
 
 function inTurn(block) {
   if (block.concurrent) block.concurrent = false;

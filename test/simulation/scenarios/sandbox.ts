@@ -44,7 +44,16 @@ function withDeadline(work: () => unknown) {
   });
 }
 
+const fileRandom = kernel.random;
+const testNames: string[] = [];
+
 Object.assign(simulation, {
+  /** Gives a test chance of its own, so that no change to an earlier one gives it another world. */
+  drawFor(name: string) {
+    const namesakes = testNames.filter((each) => each === name).length;
+    testNames.push(name);
+    kernel.random = fileRandom.fork(`${name}/${namesakes}`);
+  },
   run: (work: () => unknown) => kernel.run(() => withDeadline(work)),
   end() {
     stopFollowingPromises();
