@@ -52,10 +52,10 @@ describe('a pool that makes or deletes many worker nodes', () => {
     await scaleTo(100);
     await scaleTo(0);
 
-    // Each machine reports at least twice.
-    expect(pool.tasks).toBeLessThan(50);
-    expect(pool.writes).toBeLessThan(50);
-    expect(pool.activities).toBeLessThan(15);
+    // Each machine reports at least twice. The slower the cloud that is drawn, the more batches there are.
+    expect(pool.tasks).toBeLessThan(80);
+    expect(pool.writes).toBeLessThan(80);
+    expect(pool.activities).toBeLessThan(20);
     expect(cluster.tasks).toBeLessThan(20);
   });
 

@@ -55,6 +55,8 @@ export class ClusterLab {
     const { world } = this;
     world.on('violation', (violation) => this.violations.push(violation));
     world.on('clusterFounded', () => this.foundings++);
+    // A boot that takes minutes by chance would outlast the short timeouts that tests set.
+    world.slowTransitions = 0;
     startChecker(world);
     runKubelets(world);
     world.controlPlanes.start();

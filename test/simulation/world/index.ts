@@ -110,6 +110,8 @@ export class World extends Emitter<WorldEvents> {
   readonly people = new People();
   /** Only some worlds have one. */
   receiver?: Receiver;
+  /** How likely a boot or a delete is to take up to some minutes. */
+  slowTransitions = 0.02;
   private readonly faults = new Set<() => unknown>();
 
   /** `random` draws what this world is like. What happens in it is drawn by the kernel and by each action. */

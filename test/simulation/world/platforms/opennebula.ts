@@ -8,7 +8,7 @@ import { type HttpRequest, httpServers } from '../../substitutes/http';
 import type { World } from '..';
 import { type Agent, Host, type Tags } from '../host';
 import type { Network } from './network';
-import { type Console, type Flaw, type ForeignHost, Platform, transitionMs } from './platform';
+import { type Console, type Flaw, type ForeignHost, Platform } from './platform';
 
 const FLAWS = {
   noAddress: { networks: ['vlan'] },
@@ -145,7 +145,7 @@ export class OpenNebula extends Platform {
     const [{ host, agent, state: before }, { state, behaviour }] = [guest, vm];
     guest.state = state;
     kernel.changed();
-    behaviour.stays = { BOOT: transitionMs(), SHUTDOWN: transitionMs() };
+    behaviour.stays = { BOOT: this.transitionMs(), SHUTDOWN: this.transitionMs() };
     if (state === 'PENDING' && this.fullZones.has(host.zone)) {
       vm.passOver('Cannot dispatch VM: No host with enough capacity to deploy the VM');
       behaviour.stays.PENDING = new Promise(() => {});
@@ -160,7 +160,7 @@ export class OpenNebula extends Platform {
     if (vm.reboots > guest.reboots) {
       guest.reboots = vm.reboots;
       host.powerOff(agent);
-      kernel.after(transitionMs(), () => vm.state === 'RUNNING' && host.boot(agent));
+      kernel.after(this.transitionMs(), () => vm.state === 'RUNNING' && host.boot(agent));
     } else if (state === 'RUNNING') host.boot(agent);
     else if (state === 'DONE') {
       this.guests.delete(vm);

@@ -42,12 +42,6 @@ export interface Console {
   retag?(host: Host, tags: Tags | undefined): void;
 }
 
-/** How long a boot or a delete takes. Most are short, because each second of a wait has to be played. */
-export function transitionMs() {
-  const { random } = kernel;
-  return random.chance(0.02) ? random.spread(2 * SECOND, 4 * MINUTE) : random.spread(50, 2 * SECOND);
-}
-
 /** One account on one platform, as it really is. */
 export abstract class Platform {
   /** The way from Tenure to the platform's API. */
@@ -71,6 +65,13 @@ export abstract class Platform {
     readonly network: Network,
   ) {
     world.platforms.set(name, this);
+  }
+
+  /** How long a boot or a delete takes. Most are short, because each second of a wait has to be played. */
+  transitionMs() {
+    const { random } = kernel;
+    const isSlow = random.chance(this.world.slowTransitions);
+    return isSlow ? random.spread(2 * SECOND, 4 * MINUTE) : random.spread(50, 2 * SECOND);
   }
 
   get hosts() {

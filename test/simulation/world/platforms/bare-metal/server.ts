@@ -2,7 +2,6 @@ import { kernel, SECOND } from '../../../kernel';
 import { networkError } from '../../../kernel/link';
 import type { SshServer } from '../../../substitutes/ssh-session';
 import type { Agent, Host } from '../../host';
-import { transitionMs } from '../platform';
 import type { BareMetal } from '.';
 import { Jobs } from './jobs';
 
@@ -65,7 +64,7 @@ export class Server implements SshServer {
 
   reboot(by: Agent) {
     this.host.powerOff(by);
-    kernel.after(transitionMs(), () => this.host.boot(by));
+    kernel.after(this.racks.transitionMs(), () => this.host.boot(by));
   }
 
   private inspect(uid: string) {

@@ -3,7 +3,6 @@ import type { Proof, ProviderState } from '../../../../../providers/interface';
 import { kernel, NO_FRAME } from '../../../kernel';
 import type { Timer } from '../../../kernel/timers';
 import type { Agent, Host } from '../../host';
-import { transitionMs } from '../platform';
 import type { Cloud } from '.';
 
 export interface VmFields {
@@ -107,6 +106,6 @@ export class Vm {
 
   private later(run: () => void) {
     this.next?.close();
-    this.next = kernel.after(transitionMs(), run, NO_FRAME);
+    this.next = kernel.after(this.cloud.transitionMs(), run, NO_FRAME);
   }
 }
