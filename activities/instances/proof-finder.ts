@@ -51,6 +51,12 @@ const RESTORED: Evidence = {
   detail: 'A restore from a snapshot replaces its whole control plane.',
 };
 
+export const CLUSTER_IS_UNKNOWN = blockedBy(
+  'It may be serving in a cluster that Tenure does not know: it is not switched off, and no Cluster has a Node for it. ' +
+    'If it is a node, apply its Cluster or correct the kubeconfig, and Tenure drains it. ' +
+    'Otherwise switch it off, or delete it with --force, which destroys it without a drain or a check of etcd.',
+);
+
 /** Under `abandon`, a cluster that has returned only errors for this long is no longer asked. */
 const ABANDON_AFTER_MS = 6_000;
 
@@ -148,13 +154,29 @@ export class ProofFinder {
   private async inClusters(): Promise<Finding> {
     const refs = await inEachCluster(this.services, this.request);
     const facts = refs.length > 0 ? await this.hostFacts() : {};
-    let proof: Evidence = { kind: 'neverServed', detail: 'It is in no cluster that Tenure knows.' };
+    let proof: Evidence | undefined;
     for (const ref of refs) {
       const found = await this.inCluster(ref, facts);
       if ('waitingFor' in found) return found;
       if (!this.request.unknown || found.kind !== 'neverServed') proof = found;
     }
-    return proof;
+    return proof ?? this.inNoCluster();
+  }
+
+  /**
+   * Only a machine's record can say that an instance has joined no cluster. Its tags name none, and whatever has lost the
+   * machine may have lost its Cluster too. Nothing rules that out later: a restore is forgotten, or was never noticed.
+   */
+  private async inNoCluster(): Promise<Finding> {
+    const { instance, request } = this;
+    if (!request.unknown) return { kind: 'neverServed', detail: 'It is in no cluster that Tenure knows.' };
+    if (!mayRun(instance)) return this.stopped();
+    const { force, abandon } = await request.options();
+    if (!force && !abandon) return CLUSTER_IS_UNKNOWN;
+    return {
+      kind: 'toldTo',
+      detail: `No Cluster has a Node for it, and it is deleted with ${force ? 'force' : 'abandon'}.`,
+    };
   }
 
   /** An orphan has no record, so its provider is asked for the hardware ID by which its Node can be known. */

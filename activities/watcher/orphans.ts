@@ -26,7 +26,7 @@ import type { Instance } from '../../providers/interface';
 import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
 import { apiStateOf, isInert, stateInWords } from '../../providers/runtime/states';
 import { HOST_IS_SILENT, letOthersJoin, mayRejoin, removeLateMember } from '../etcd/quarantine';
-import { type DestroyRequest, inEachCluster } from '../instances/proof-finder';
+import { CLUSTER_IS_UNKNOWN, type DestroyRequest, inEachCluster } from '../instances/proof-finder';
 import { removeOwnNodes } from '../nodes/removal';
 import { callingWorkflow } from '../runtime/context';
 import { pollUntil } from '../runtime/poll';
@@ -157,6 +157,9 @@ const CLAIMED = 'A machine has taken the instance over.';
 /** Each try at the clean-up of a quarantined server can change etcd's members. */
 const CLEAN_AGAIN = { firstMs: 10_000, longestMs: 5 * 60_000 };
 
+/** A wait for a person can last for days, and each look asks the provider and every cluster. */
+const LOOK_AGAIN = { firstMs: 1_000, longestMs: 30_000 };
+
 const untilGone = (instance: Instance): WaitReason =>
   inProgress(`Waiting for instance ${instance.id} to be gone; ${stateInWords(instance)}`);
 
@@ -221,6 +224,7 @@ export function orphanActivities(services: Services): OrphanActivities {
     destroyOrphan(orphan, poll = { known: '', quietMs: 0, limitMs: 0 }) {
       const drains = new Map<string, Drain>();
       const cleanUps = new Backoff(CLEAN_AGAIN);
+      const looks = new Backoff(LOOK_AGAIN);
       let pauseMs = 0;
       const takeStep = async (): Promise<PollResult> => {
         const provider = providers.get(orphan.provider);
@@ -251,6 +255,7 @@ export function orphanActivities(services: Services): OrphanActivities {
             : await guard.destroy(instance, { ...request, lastObjection }, drains);
         // The watcher starts this workflow again when the host answers.
         if (waitReason === HOST_IS_SILENT) return done(null);
+        if (waitReason === CLUSTER_IS_UNKNOWN) pauseMs = looks.next();
         if (!waitReason && instance.state === 'quarantined') {
           const refs = (await inEachCluster(services, request)).filter(mayRejoin);
           for (const ref of refs) await letOthersJoin(services, ref);

@@ -3,7 +3,7 @@ import { TenureError } from '../../model/problem';
 import type { Orphan } from '../../model/provider/schema';
 import type { MachineDeleteOptions } from '../machines';
 import type { Tenure } from '../tenure';
-import { runAll } from './follow';
+import { linePrinter, runAll } from './follow';
 import { done } from './report';
 
 /** Each name is `provider/instance`, or the instance's ID alone if only one provider has it. */
@@ -22,10 +22,12 @@ export async function deleteOrphans(
   async function request({ provider, instanceId, uid, name }: Orphan): Promise<void> {
     await tenure.orphans.delete(provider, instanceId, { uid, force, abandon });
     done('orphan', name, 'deleting');
-    const isListed = async (): Promise<boolean> =>
-      matching(`${provider}/${instanceId}`, await tenure.orphans.list()).length > 0;
     waits.push(async () => {
-      for (const deadline = Date.now() + timeout; await isListed(); await sleep(500)) {
+      const show = linePrinter(`orphan/${name}`);
+      for (const deadline = Date.now() + timeout; ; await sleep(500)) {
+        const [orphan] = matching(`${provider}/${instanceId}`, await tenure.orphans.list());
+        if (!orphan) break;
+        show(orphan.waitingFor ?? '');
         if (Date.now() > deadline) throw new Error(`The orphan ${name} has not gone yet.`);
       }
       done('orphan', name, 'Deleted');

@@ -182,7 +182,8 @@ export function DestroyOrphanDialog({ orphan }: { orphan: Orphan }): VNode {
       <p>
         It was made on {provider} for a machine named {name}, which no longer claims it. It is{' '}
         {options.force ? 'destroyed without a drain,' : 'drained if it has a Node, and destroyed'} with its
-        disks. This cannot be taken back.
+        disks. This cannot be taken back. If it runs and no cluster that Tenure knows has its Node, the delete
+        needs Force, and nothing checks its etcd member.
       </p>
       <Choices offered={['force', 'abandon']} options={options} onChange={setOptions} />
     </Dialog>

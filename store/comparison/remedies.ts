@@ -101,7 +101,7 @@ export function unknownInstance(provider: string, instance: Instance, isBeingDel
     name,
     message: isBeingDeleted
       ? `Its delete was under way, and it may have been adopted since. A resume destroys it, and so does ${deletion}. ${adoption}`
-      : `It was made for ${instance.name || 'a machine'} (${instance.uid}), which the records do not have. ${adoption} Tenure looks for its Node only in the Clusters that it has, so first apply any that is newer than the backup. To destroy it: ${deletion}.`,
+      : `It was made for ${instance.name || 'a machine'} (${instance.uid}), which the records do not have. ${adoption} To destroy it: ${deletion}. If it runs, that waits until a Cluster has its Node, so apply any that is newer than the backup, or add --force if it is no node.`,
   };
 }
 

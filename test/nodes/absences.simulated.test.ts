@@ -58,6 +58,15 @@ test("an orphan is not destroyed while a Cluster's kubeconfig leads away from it
   await orphan.expectHeldBy('another cluster');
 });
 
+test('an orphan is not destroyed while the kubeconfig of a Cluster without machines leads elsewhere', async () => {
+  const orphan = await servingOrphan();
+  await world.site.deleted(await world.site.tenure.machines.get('model'));
+  leadTo(other);
+  await world.site.restart('SIGTERM');
+  await orphan.delete();
+  await orphan.expectHeldBy('no Cluster has a Node for it');
+});
+
 test("a new machine does not join the cluster to which a kubeconfig has strayed from its Cluster's machines", async () => {
   const { site, one, cluster } = world;
   leadTo(other);

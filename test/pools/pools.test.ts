@@ -266,8 +266,12 @@ it('an orphan is listed and deleted on request, and an instance that has a machi
   );
 
   await expect(site.tenure.orphans.delete('one', status.instanceId!)).rejects.toMatchObject({ status: 404 });
-  expect(await tenure(`delete orphan one/${stray.id} --wait`)).toMatchObject({ status: 0 });
-  expect(stray.state).toBe('DONE');
+  const waiting = await site
+    .spawn(['delete', 'orphan', `one/${stray.id}`, '--wait'])
+    .printed(/no Cluster has a Node for it/);
+  expect(stray.state).toBe('RUNNING');
+  expect(await tenure(`delete orphan one/${stray.id} --force --wait`)).toMatchObject({ status: 0 });
+  expect([(await waiting.ended).status, stray.state]).toEqual([0, 'DONE']);
 });
 
 describe('is refused at apply', () => {

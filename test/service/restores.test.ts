@@ -28,7 +28,7 @@ describe('a restore', () => {
     ];
     const brief = await site.shows(await site.create('brief', onOne()), { step: 'createInstance' });
     await site.shows(await site.delete(leaving), { step: 'waitForPreTerminateHooks' });
-    await until(() => site.tenure.orphans.delete('one', String(stray.id)));
+    await until(() => site.tenure.orphans.delete('one', String(stray.id), { force: true }));
     await succeeds('backup', 'a.backup');
 
     const adopt = (name: string, instanceId: number, pool?: string) =>

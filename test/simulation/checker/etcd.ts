@@ -98,7 +98,7 @@ function checkQuorum(ledger: Ledger) {
     const entry = ledger.of(host);
     if (entry?.state === 'deleted' && entry.record.deletion?.withCluster) return;
     const isOrphan = ledger.orphanDeletesOf(host).length > 0;
-    if (isOrphan && own.plane && !ledger.isKnownToBeIn(own.plane.cluster, entry)) return;
+    if (isOrphan && own.plane && !ledger.isKnownToBeIn(own.plane.cluster, host)) return;
     if (!own.isMember || own.member!.isLearner) withoutVote.set(host, own);
     if (own.plane && !endsWithCluster(own.plane)) checkApiServers(own, own.plane);
     if (!plane || !member || endsWithCluster(plane)) return;

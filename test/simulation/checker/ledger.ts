@@ -7,7 +7,7 @@ import { decode } from '../temporal/payloads';
 import type { World } from '../world';
 import type { Host } from '../world/host';
 import type { Cluster } from '../world/kubernetes/cluster';
-import { mayLand, type Request, Requests } from './requests';
+import { has, mayLand, type Request, Requests } from './requests';
 
 /**
  * What Tenure has seen can be this old when its call lands, because each call in between may be slow, late or repeated.
@@ -158,10 +158,12 @@ export class Ledger extends Emitter<LedgerEvents> {
     return Boolean(this.world.controlPlanes.servers.get(host)?.hasRestored) && !this.of(host)?.hasRun;
   }
 
-  /** People can adopt a node as a plain VM, or delete an orphan of a cluster that they have not registered. */
-  isKnownToBeIn(cluster: Cluster, entry: Entry | undefined) {
-    const { name } = cluster;
+  /** People can adopt a node as a plain VM, or force the delete of an orphan whose cluster Tenure cannot find. */
+  isKnownToBeIn(cluster: Cluster, host: Host) {
+    const [{ name }, entry] = [cluster, this.of(host)];
     if (entry && entry.state !== 'forgotten') return entry.record.spec.cluster === name;
+    const asked = this.orphanDeletesOf(host);
+    if (asked.length > 0 && !asked.some((each) => has(each, 'force'))) return true;
     const record = this.world.records.clusters.get(name);
     if (!record || kernel.now - Date.parse(record.metadata.creationTimestamp) <= RACE_MS) return false;
     // A Cluster without a Running machine stands for whichever cluster its kubeconfig leads to.

@@ -53,7 +53,7 @@ export function checkProofs(ledger: Ledger) {
     const { host, cluster } = kubelet;
     const entry = ledger.of(host);
     const pod = pods.find((each) => each.hasToLeave && !mayStay(each) && !isUnforeseeable(each, entry));
-    if (!pod || !ledger.isKnownToBeIn(cluster, entry) || isToldTo(host, entry) || nothingSurvives(cluster)) {
+    if (!pod || !ledger.isKnownToBeIn(cluster, host) || isToldTo(host, entry) || nothingSurvives(cluster)) {
       return;
     }
     if (isStillFounding(cluster, entry) || ledger.isStillRestoring(host)) return;

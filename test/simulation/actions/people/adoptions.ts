@@ -67,11 +67,13 @@ export function adoptHost(turn: Turn, who: Person, host: Host) {
 }
 
 export function deleteOrphan(turn: Turn, { provider, instanceId, name, uid }: Omit<Orphan, 'state'>) {
-  const { random, say } = turn;
+  const { world, random, say } = turn;
   const who = somebody(turn);
+  const host = hostOf(world, { provider, instanceId });
   const options = {
     uid: random.chance(0.5) ? uid : undefined,
-    force: random.chance(0.08),
+    // Some people know that a VM which is no node needs it.
+    force: random.chance(host && world.kubelets.has(host) ? 0.08 : 0.6),
     abandon: random.chance(0.05),
   };
   say(`${who.name} deletes the orphan ${provider}/${instanceId}${withOptions(options)}`, name);

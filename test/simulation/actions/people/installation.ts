@@ -37,7 +37,9 @@ async function settle(turn: Turn, { kind, name, message }: Difference, mayAdopt:
   }
   const adopts = mayAdopt && host?.isOn && random.chance(0.4);
   if (kind === 'orphan') {
-    return adopts ? adoptHost(turn, admin, host) : admin.tenure.orphans.delete(provider, instanceId);
+    if (adopts) return adoptHost(turn, admin, host);
+    const force = message.includes('--force if it is no node') && host && !world.kubelets.has(host);
+    return admin.tenure.orphans.delete(provider, instanceId, { force });
   }
   if (kind === 'host') {
     if (!host?.isReachable) return;

@@ -94,7 +94,11 @@ export async function helpDelete(turn: Turn, machine: Machine, resorts: Resorts)
 export async function helpOrphanDelete(turn: Turn, orphan: Orphan, resorts: Resorts) {
   const { provider, instanceId, name, uid, waitingFor = '' } = orphan;
   if (clearTheWay(turn, waitingFor, orphan) && !resorts.force) return;
-  const options = offeredBy(waitingFor, resorts);
+  const host = hostOf(turn.world, orphan);
+  // Whoever knows that it is no node has nothing to wait for.
+  const isPlain =
+    waitingFor.includes('no Cluster has a Node for it') && host && !turn.world.kubelets.has(host);
+  const options = offeredBy(waitingFor, isPlain ? { force: true } : resorts);
   turn.say(
     `admin deletes the orphan ${provider}/${instanceId}${withOptions(options)} ${waitingFor}`.trim(),
     name,

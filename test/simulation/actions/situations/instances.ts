@@ -3,6 +3,7 @@ import { kernel, SECOND } from '../../kernel';
 import { Cloud } from '../../world/platforms/cloud';
 import { installationActions } from '../people/installation';
 import { isPaused } from '../people/targets';
+import { withOptions } from '../people/tokens';
 import { makeStray } from '../strays';
 import { needed, type Scene, type Situation } from './scene';
 
@@ -16,8 +17,8 @@ async function listedOrphan(scene: Scene) {
     needed(looks < 10);
     await scene.pass();
   }
-  const remove = (options: { abandon?: boolean } = {}) => {
-    scene.say(`admin deletes the orphan ${host}${options.abandon ? ' with abandon' : ''}`, name);
+  const remove = (options: { force?: boolean; abandon?: boolean } = {}) => {
+    scene.say(`admin deletes the orphan ${host}${withOptions(options)}`, name);
     return tenure.orphans.delete(cloud.name, host.id, options);
   };
   return { name, host, remove };
@@ -106,6 +107,8 @@ export const instanceSituations: Record<string, Situation> = {
     cloud.console.protect!(host, true);
     const unprotect = scene.fault(() => cloud.console.protect!(host, false));
     await remove();
+    await scene.pass();
+    await remove({ force: true });
     await scene.pass();
     needed(!isPaused(scene.world));
     say('admin pauses Tenure with restored');
