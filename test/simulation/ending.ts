@@ -6,6 +6,7 @@ import { listRemainders } from './actions/people/remainders';
 import { isPaused } from './actions/people/targets';
 import { tolerating } from './actions/people/tokens';
 import { turnOf } from './actions/people/upkeep';
+import { leftoverWorkflows } from './checker/leftovers';
 import { HOUR, kernel, MINUTE, SECOND } from './kernel';
 import type { World } from './world';
 
@@ -86,6 +87,18 @@ async function deleteEverything(world: World) {
   }
 }
 
+/**
+ * An activity's own pauses count only the time that is played, so a few tries that really take two minutes can outlast
+ * hours that are skipped. A last activity therefore gets the time of one round without any skip.
+ */
+async function playLastActivities(world: World) {
+  const isBusy = () => leftoverWorkflows(world).some(({ activities }) => activities.size > 0);
+  for (const endsAt = kernel.now + NOTICED_MS; isBusy() && kernel.now < endsAt;) {
+    kernel.stayAwake(SECOND);
+    await kernel.sleep(SECOND);
+  }
+}
+
 export async function endEpisode(world: World) {
   await world.endFaults();
   world.tell('the faults have ended');
@@ -93,5 +106,6 @@ export async function endEpisode(world: World) {
   world.emit('settled');
   world.tell('Tenure is at rest, and everything is to be deleted');
   await deleteEverything(world);
+  await playLastActivities(world);
   world.emit('emptied');
 }

@@ -1,5 +1,6 @@
 import { addressStateIn } from '../../../workflows/messages/address-memo';
 import { isOpen } from '../temporal/runs';
+import type { World } from '../world';
 import { fieldIn, labelOf } from '../world/records';
 import type { Entry, Ledger } from './ledger';
 
@@ -14,6 +15,9 @@ const PERMANENT = [
   'host',
   'notifier',
 ];
+
+export const leftoverWorkflows = ({ tenure }: World) =>
+  [...tenure.temporal.runs.values()].filter((run) => isOpen(run) && !PERMANENT.includes(run.start.type));
 
 export const names = ({ record }: Entry, what: RegExp) =>
   record.status.leftovers.some((each) => what.test(each));
@@ -55,8 +59,6 @@ export function checkLeftovers(ledger: Ledger) {
         violate(`The lease of ${address}`, entry);
       }
     }
-    for (const run of temporal.runs.values()) {
-      if (isOpen(run) && !PERMANENT.includes(run.start.type)) violate(`The workflow ${run.start.workflowId}`);
-    }
+    for (const { start } of leftoverWorkflows(world)) violate(`The workflow ${start.workflowId}`);
   });
 }
