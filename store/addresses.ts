@@ -23,6 +23,8 @@ import { type Answer, Updates } from './updates';
 export class AddressStore {
   /** One read serves every machine that waits for an address. It leaves large labels out. */
   readonly poll: SharedPoll<AddressState>;
+  /** The result of the last poll. In a Temporal worker, the audit trail's collector polls every few seconds. */
+  lastRead?: AddressState;
   readonly labels: AddressLabelStore;
   private readonly updates: Updates;
   private readonly workflow: StoredWorkflows<AddressState, []>;
@@ -32,7 +34,7 @@ export class AddressStore {
     private readonly audit: AuditWriter,
     private readonly clock: Clock,
   ) {
-    this.poll = new SharedPoll(() => this.readStored(), clock);
+    this.poll = new SharedPoll(async () => (this.lastRead = await this.readStored()), clock);
     this.updates = new Updates(client, clock);
     this.workflow = new StoredWorkflows(client, definitions.addressPools, clock);
     this.labels = new AddressLabelStore(client, clock);

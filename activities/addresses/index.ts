@@ -34,7 +34,7 @@ export function addressActivities({ store, providers }: Dependencies): AddressAc
   }
 
   return {
-    leaseAddress({ name: machine, uid, provider, restores }, pool, poll) {
+    leaseAddress({ name: machine, uid, provider, scope, restores }, pool, poll) {
       let [polls, surveys] = [0, poll.known ? 1 : 0];
       const waiting = (reason: string): PollResult<StaticAddress> =>
         inProgress(`Waiting for an address. ${reason}`);
@@ -46,10 +46,15 @@ export function addressActivities({ store, providers }: Dependencies): AddressAc
           const state = await store.addresses.poll.next(polls++ && POLL_MS);
           const shortage = addressConflict(state, asked);
           if (shortage) return waiting(shortage);
-          const [{ holders, unknown }, clusters] = await Promise.all([
+          const [{ holders, unknown, account }, clusters] = await Promise.all([
             survey.next(provider, surveys++ && SURVEY_MS),
             store.clusters.listSoon(),
           ]);
+          if (scope !== undefined && account !== undefined && account !== scope) {
+            return waiting(
+              `Provider ${provider} was ${scope} when the machine was created, and is now ${account}. Restore its configuration.`,
+            );
+          }
           if (unknown.length > 0 && !state.leases.some((lease) => lease.uid === uid)) {
             return waiting(
               `Nothing shows which address these orphans have: ${someOf(unknown, 3)}. Start each with its guest agent, so that its provider reports the address, or delete it: tenure delete orphan ${unknown[0]}`,

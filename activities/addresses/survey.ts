@@ -1,8 +1,9 @@
-import { LONGEST_PAUSE_MS, SharedPoll } from '../../io/shared-poll';
+import { LONGEST_PAUSE_MS, SharedPoll, sharedRead } from '../../io/shared-poll';
 import { withTimeout } from '../../io/timeout';
 import type { AddressHolder } from '../../model/addresses/in-use';
-import { sentenceOf } from '../../model/problem';
-import { orphanAddressesIn } from '../../model/stored/providers';
+import { canonicalAddress } from '../../model/addresses/ranges';
+import { sentenceOf, TenureError } from '../../model/problem';
+import { orphanAddressesIn, type ProviderReport } from '../../model/stored/providers';
 import type { DiscoveredInstance } from '../../providers/interface';
 import type { ConfiguredProvider, Providers } from '../../providers/runtime/configured-provider';
 import { heldAddresses, mayHideAddress, showsNoAddress } from '../../providers/runtime/states';
@@ -21,6 +22,8 @@ export interface Survey {
   holders: AddressHolder[];
   /** The orphans that may have any address, each as `provider/instance`. */
   unknown: string[];
+  /** The account that was listed, if that was asked. Among several providers, it is that of the machine's own. */
+  account?: string;
 }
 
 /**
@@ -47,17 +50,24 @@ export class AddressSurvey {
   /** `own` is the provider of the machine that asks. Throws if that gives no answer, or another has never given one. */
   async next(own: string, pauseMs: number): Promise<Survey> {
     const all = await Promise.all(
-      this.surveys.map((survey) =>
-        survey.provider.name === own ? survey.poll.next(pauseMs) : survey.nextOrLast(pauseMs),
-      ),
+      this.surveys.map(async (survey) => {
+        const isOwn = survey.provider.name === own;
+        const found = await (isOwn ? survey.nextWithAccount(pauseMs) : survey.nextOrLast(pauseMs));
+        return { ...found, holders: [...found.holders, ...(await survey.missingFrom(found))] };
+      }),
     );
-    return { holders: all.flatMap(({ holders }) => holders), unknown: all.flatMap(({ unknown }) => unknown) };
+    return {
+      holders: all.flatMap(({ holders }) => holders),
+      unknown: all.flatMap(({ unknown }) => unknown),
+      account: all.find(({ account }) => account !== undefined)?.account,
+    };
   }
 }
 
-class ProviderSurvey {
-  readonly poll: SharedPoll<Survey>;
+export class ProviderSurvey {
+  private readonly poll: SharedPoll<Survey>;
   private readonly remembered: SharedPoll<Survey | undefined>;
+  private readonly report: () => Promise<ProviderReport | undefined>;
   private last?: Survey;
   private failedAt = -Infinity;
 
@@ -67,13 +77,48 @@ class ProviderSurvey {
   ) {
     this.poll = new SharedPoll(() => this.read(), store.clock);
     this.remembered = new SharedPoll(() => this.recall(), store.clock);
+    this.report = sharedRead(() => store.watchers.report(provider.name));
+  }
+
+  private get isFailing(): boolean {
+    return this.store.clock.monotonic() - this.failedAt < FAILING_FOR_MS;
+  }
+
+  /** A list does not say which account it is of, so a provider that takes static addresses is asked before and after it. */
+  async nextWithAccount(pauseMs: number): Promise<Survey> {
+    const { provider } = this;
+    if (!provider.type.staticAddresses) return this.poll.next(pauseMs);
+    const account = await provider.accountId();
+    const found = await this.poll.next(pauseMs);
+    if (account === (await provider.accountId())) return { ...found, account };
+    throw new Error(`The credentials of provider ${provider.name} have just come to open another account.`);
+  }
+
+  /**
+   * What the watcher has seen, and this answer lacks. An instance does not end when its provider stops answering, or when
+   * the credentials open another account. So only a list of its own account shows that its address is free.
+   */
+  async missingFrom(found: Survey): Promise<AddressHolder[]> {
+    if (!this.provider.type.staticAddresses) return [];
+    const report = await this.report().catch((error: unknown) => {
+      // A report that cannot be read must not stop every lease while its provider answers.
+      if (error instanceof TenureError && !this.isFailing) return undefined;
+      throw error;
+    });
+    const listed = new Set(found.holders.flatMap(({ addresses }) => addresses.map(canonicalAddress)));
+    const seen = Object.entries(report?.unleasedAddresses ?? {});
+    if (seen.every(([, addresses]) => addresses.every((address) => listed.has(address)))) return [];
+    const { account, holders } =
+      found.account !== undefined || this.isFailing
+        ? found
+        : await withTimeout(this.nextWithAccount(0), OTHER_PROVIDER_MS, this.store.clock).catch(() => found);
+    return [...holders, ...seen.flatMap(([its, addresses]) => (its === account ? [] : { addresses }))];
   }
 
   /** One provider's outage must not stop the creates on another, so its last answer counts while it gives none. */
   async nextOrLast(pauseMs: number): Promise<Survey> {
     const reading = this.nextOrCause(pauseMs);
-    const isFailing = this.store.clock.monotonic() - this.failedAt < FAILING_FOR_MS;
-    const answer = isFailing
+    const answer = this.isFailing
       ? await withTimeout(reading, pauseMs + FAILING_PROVIDER_MS, this.store.clock).catch(
           async () => (await this.remembered.next(0)) ?? reading,
         )
@@ -102,13 +147,13 @@ class ProviderSurvey {
     return cause!;
   }
 
-  /** The watcher's report outlives this process, and may be newer than the last answer here, but has only the orphans. */
+  /** The watcher's report outlives this process, and may be newer than the last answer here. */
   private async recall(): Promise<Survey | undefined> {
     const { name, type } = this.provider;
     const holders = this.last?.holders ?? [this.hosts()];
     // Tenure cannot have given a static address to an instance of any other platform.
     if (!type.staticAddresses) return { holders, unknown: [] };
-    const report = await this.store.watchers.report(name);
+    const report = await this.report();
     const known = orphanAddressesIn(report);
     if (!report || !known) return this.last;
     return {

@@ -8,6 +8,7 @@ import { sleep } from '../runtime/sleep';
 import type { Services } from '../services';
 import { OutageNotifier } from './outages';
 import { ProviderSync, type SyncResult } from './sync';
+import { UnleasedAddresses } from './unleased-addresses';
 
 export interface WatcherActivities {
   /**
@@ -29,6 +30,7 @@ export function watcherActivities(services: Services): WatcherActivities {
   const { providers, store, watcherFailoverMs: failoverMs } = services;
   const notes = expiringMap<string>(OTHER_INSTALLATIONS_EVERY_MS, () => store.clock.now());
   const syncs = new WeakMap<ConfiguredProvider, ProviderSync>();
+  const unleased = new WeakMap<ConfiguredProvider, UnleasedAddresses>();
   const outages = new OutageNotifier(store);
   const lastSync = new Map<string, { at: number; provider?: ConfiguredProvider }>();
 
@@ -88,6 +90,12 @@ export function watcherActivities(services: Services): WatcherActivities {
     if (providers.byName.get(name) !== provider) return syncWhenDue(name, known);
     await outages.afterList(name, hasListed);
     const { orphans, orphanAddresses, orphanScope } = result;
+    if (provider?.type.staticAddresses && hasListed) {
+      if (!unleased.has(provider)) unleased.set(provider, new UnleasedAddresses(provider, store));
+      unleased.get(provider)!.look(orphanAddresses);
+    }
+    const surveys = provider && unleased.get(provider);
+    const unleasedAddresses = surveys ? surveys.updated(known?.unleasedAddresses) : known?.unleasedAddresses;
     const state = result.error ? 'Unreachable' : 'Ready';
     return {
       name,
@@ -100,6 +108,7 @@ export function watcherActivities(services: Services): WatcherActivities {
       orphans,
       ...(orphanScope && { orphanScope }),
       ...(definition?.type.staticAddresses && orphanAddresses && { orphanAddresses }),
+      ...(unleasedAddresses && { unleasedAddresses }),
     };
   }
 

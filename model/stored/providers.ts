@@ -45,6 +45,11 @@ export const providerReport = providerStatus.extend({
   orphanAddresses: z.record(z.string(), z.array(z.string())).optional(),
   /** The provider's account in which the orphans were listed, if there are any. */
   orphanScope: z.string().optional(),
+  /**
+   * The address pools' addresses that its instances have without a lease, by each account that its credentials have
+   * opened. It is missing if there are none.
+   */
+  unleasedAddresses: z.record(z.string(), z.array(z.string())).optional(),
 });
 export type ProviderReport = z.output<typeof providerReport>;
 

@@ -1,5 +1,6 @@
 import { kernel } from '../kernel';
 import type { Host } from '../world/host';
+import { Cloud } from '../world/platforms/cloud';
 import { labelOf } from '../world/records';
 import { type Ledger, RACE_MS } from './ledger';
 
@@ -11,25 +12,31 @@ export function checkUniqueness(ledger: Ledger) {
   /** This one is by the calendar. */
   const madeAt = new WeakMap<Host, number>();
   const madeInOutage = new WeakSet<Host>();
-  const linkOf = ({ provider }: Host) => world.platforms.get(provider)?.link;
+
+  /** Credentials that open another account hide a host as an outage does. */
+  function linksTo({ provider }: Host) {
+    const platform = world.platforms.get(provider);
+    return [platform?.link ?? [], platform instanceof Cloud ? platform.account : []].flat();
+  }
 
   /**
    * Nothing can have shown Tenure a host that was made on another platform during an outage that has lasted since, or
    * between its watcher's last round and that outage.
    */
   function isUnknowable(other: Host, host: Host) {
-    const link = linkOf(other);
-    if (!link || other.provider === host.provider) return false;
-    const { state, awayAt, backAt } = link;
-    if (!madeInOutage.has(other) && awayAt - madeAt.get(other)! > RACE_MS) return false;
-    return state !== 'up' || backAt >= ledger.of(host)!.seenAt;
+    if (other.provider === host.provider) return false;
+    return linksTo(other).some(
+      ({ state, awayAt, backAt }) =>
+        (madeInOutage.has(other) || awayAt - madeAt.get(other)! <= RACE_MS) &&
+        (state !== 'up' || backAt >= ledger.of(host)!.seenAt),
+    );
   }
 
   world.on('hostBooted', (host) => {
     if (since.has(host)) return;
     since.set(host, kernel.played);
     madeAt.set(host, kernel.now);
-    if ((linkOf(host)?.state ?? 'up') !== 'up') madeInOutage.add(host);
+    if (linksTo(host).some(({ state }) => state !== 'up')) madeInOutage.add(host);
   });
   world.on('userDataStarted', (host) => {
     const entry = host.madeBy === 'tenure' && ledger.of(host);

@@ -45,6 +45,8 @@ export class ClusterLab {
   readonly cloud = new Cloud(this.world, 'cloud', new Network('10.1', false), this.world.random, TRAITS);
   /** Only a lab that is asked for them has these nine hosts. */
   racks?: BareMetal;
+  /** A second cloud on the first one's network, also only on request. */
+  edge?: Cloud;
   readonly violations: Violation[] = [];
   distribution: Distribution = 'kubeadm';
   /** How many hosts have founded a cluster. */
@@ -80,6 +82,12 @@ export class ClusterLab {
     for (const service of this.world.tenure.services) service.kill();
     // The next test's hosts have the same addresses.
     for (const host of this.world.controlPlanes.servers.keys()) this.world.controlPlanes.lose(host);
+  }
+
+  /** Stops Tenure's processes, and starts new ones. */
+  async restart() {
+    await Promise.all([this.worker, ...this.world.tenure.services].map((each) => each.stop()));
+    await this.startProcesses();
   }
 
   /** Backs Temporal's database up, and returns the function that puts it back. */
@@ -176,7 +184,7 @@ export class ClusterLab {
 }
 
 /** Returns the function that gives the current test's lab. A test also fails if the checker objects to anything. */
-export function inClusterLab(distribution: Distribution = 'kubeadm', { withRacks = false } = {}) {
+export function inClusterLab(distribution: Distribution = 'kubeadm', { withRacks = false, withEdge = false } = {}) {
   let lab: ClusterLab;
   // The rare boot or join that takes minutes would outlast the tests' waits and their machines' timeouts.
   kernel.random.spread = (least, most) =>
@@ -187,6 +195,7 @@ export function inClusterLab(distribution: Distribution = 'kubeadm', { withRacks
     if (withRacks) {
       lab.racks = new BareMetal(lab.world, 'racks', new Network('10.2', false), lab.world.random, 9);
     }
+    if (withEdge) lab.edge = new Cloud(lab.world, 'edge', lab.cloud.network, lab.world.random);
     return lab.start();
   });
   afterEach(async () => {

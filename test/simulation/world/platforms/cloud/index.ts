@@ -22,8 +22,8 @@ export class Cloud extends Platform {
   readonly deleted = new Map<string, Vm>();
   /** The ID of the VM that was made with each idempotency token. */
   readonly tokens = new Map<string, string>();
-  /** Tenure's credentials open an empty account for now. */
-  opensOtherAccount = false;
+  /** The way to the account that has the VMs, which is away while Tenure's credentials open another. */
+  readonly account = new Link();
   private made = 0;
 
   readonly console: Console = {
@@ -48,6 +48,15 @@ export class Cloud extends Platform {
     };
     plugIns.set(name, plugInFor(this) as never);
     world.config.providers[name] = { type: 'plugin', module: name, concurrency: random.pick([2, 8, 8, 32]) };
+  }
+
+  /** Tenure's credentials open an empty account for now. */
+  get opensOtherAccount() {
+    return this.account.state !== 'up';
+  }
+
+  set opensOtherAccount(isOther) {
+    this.account.set(isOther ? 'refusing' : 'up');
   }
 
   instance(random: Random, zone?: string) {
