@@ -165,17 +165,23 @@ export class ClusterClients {
    */
   async identify(
     record: ClusterRecord,
-    fleet: { machines(filter: { cluster: string }): Promise<MachineRecord[]> },
+    fleet: {
+      view(): Promise<{
+        partly(filter: { cluster: string }): { readable: MachineRecord[]; unreadable: { message: string }[] };
+      }>;
+    },
   ): Promise<NonNullable<MachineRef['cluster']>> {
     const spec = accessOf(record);
     if (isManaged(spec)) return { spec, id: record.metadata.uid };
     const connection = this.connectionFor(spec);
     const id = await connection.askForId(await connection.api());
     if (this.agreed.get(connection.secret) !== id) {
-      const joined = (await fleet.machines({ cluster: record.metadata.name })).flatMap(
+      const { readable, unreadable } = (await fleet.view()).partly({ cluster: record.metadata.name });
+      const joined = readable.flatMap(
         ({ status, footprint }) => (status.phase === 'Running' && footprint.cluster?.id) || [],
       );
       if (joined.includes(id)) this.agreed.set(connection.secret, id);
+      else if (unreadable[0]) throw new Error(unreadable[0].message);
       else if (joined.length > 0) throw ledAway(connection.secret, `the machines of ${record.metadata.name}`);
     }
     return { spec, id };

@@ -5,6 +5,7 @@ import type { Clock } from '../io/clock';
 import { expiringMap } from '../io/expiring-map';
 import { SharedPoll } from '../io/shared-poll';
 import { changeKeysBetween, changeTimeIn, type MachineFilter, matches } from '../model/machine/filter';
+import type { UnreadableMachine } from '../model/machine/unreadable';
 import { TenureError } from '../model/problem';
 import type { MachineRecord } from '../model/stored/machine';
 import { RESET_MEMO, workflowId } from '../workflows/messages/names';
@@ -51,12 +52,20 @@ export interface SortedMachine {
   record: MachineRecord;
 }
 
+/** The machines that pass a filter, and those that cannot be read and may pass it. */
+export interface PartOfFleet {
+  readable: MachineRecord[];
+  unreadable: UnreadableMachine[];
+}
+
 export interface FleetView {
   /** A machine that is not among these may still exist. */
   readable: MachineRecord[];
   isEmpty: boolean;
   /** It throws if a machine that cannot be read may pass the filter. */
   machines(filter: MachineFilter): MachineRecord[];
+  /** For work on each machine by itself, which draws no conclusion from one that is missing. */
+  partly(filter: MachineFilter): PartOfFleet;
 }
 
 /**
@@ -138,6 +147,10 @@ export class Fleet {
         if (lacking) throw new TenureError(503, lacking.message);
         return readable.filter((record) => matches(filter, record));
       },
+      partly: (filter) => ({
+        readable: readable.filter((record) => matches(filter, record)),
+        unreadable: unreadableIn(unreadable, filter),
+      }),
     };
   }
 

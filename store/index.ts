@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 import { type Clock, systemClock } from '../io/clock';
 import { clusterRefusal } from '../model/kinds/owner';
+import type { UnreadableMachine } from '../model/machine/unreadable';
 import type { PlainRecord, PoolRecord } from '../model/stored/owners';
 import { AddressStore } from './addresses';
 import { AdoptionClaims } from './adoptions';
@@ -81,11 +82,14 @@ export class Store {
     return this.client.withAbortSignal(signal, work);
   }
 
-  overview(): Promise<Overview> {
-    return readOverview(this.client, this.fleet.machines());
+  /** It names the machines that cannot be read, which are not among the others. */
+  async overview(): Promise<Overview & { unreadable: UnreadableMachine[] }> {
+    const view = this.fleet.view();
+    const records = view.then(({ readable }) => readable);
+    return { ...(await readOverview(this.client, records)), unreadable: (await view).partly({}).unreadable };
   }
 
-  /** Like {@link overview}, but it names the machines that cannot be read instead of failing. */
+  /** Like {@link overview}, for a user who waits, and whose scope may hide some machines. */
   async overviewToShow(): Promise<Overview & { unreadable: UnreadableRun[] }> {
     const listed = this.fleet.newestFirst(0);
     const records = listed.then(({ sorted }) => sorted.map(({ record }) => record));

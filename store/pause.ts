@@ -1,7 +1,9 @@
 import type { Client } from '@temporalio/client';
 import type { Clock } from '../io/clock';
 import { SharedPoll } from '../io/shared-poll';
+import { TenureError } from '../model/problem';
 import type { Pause, PauseState, Restore } from '../model/stored/installation';
+import { describe } from './executions';
 import * as definitions from './stored/definitions';
 import { REPLACE, StoredWorkflows } from './stored/workflows';
 
@@ -16,7 +18,7 @@ const DEADLINE_MS = 10_000;
 const rewoundAt = (pause: Pause | undefined): string | undefined =>
   pause?.restore?.isExport ? undefined : pause?.restore?.time;
 
-/** The `pause` workflow. Each read returns nothing if the installation is not paused, and throws if it cannot tell. */
+/** The `pause` workflow. Each read returns nothing if the installation is not paused, and throws if Temporal gives no answer. */
 export class PauseStore {
   private latest?: { pause: Pause | undefined; at: number };
   private readonly poll: SharedPoll<{ pause: Pause | undefined; at: number }>;
@@ -43,12 +45,16 @@ export class PauseStore {
   }
 
   async read(): Promise<Pause | undefined> {
-    return (await this.workflow.read())?.pause;
+    return (await this.workflow.read().catch((error: unknown) => this.assumeWorst(error)))?.pause;
   }
 
   /** When the records last went back in time, also after a resume, for as long as Temporal retains that. */
   async lastRestore(): Promise<string | undefined> {
-    const { pause, restoredAt } = (await this.workflow.latest())?.state ?? {};
+    const { pause, restoredAt }: PauseState =
+      (await this.workflow.latest().then(
+        (latest) => latest?.state,
+        (error: unknown) => this.assumeWorst(error),
+      )) ?? {};
     return rewoundAt(pause) ?? restoredAt;
   }
 
@@ -62,7 +68,8 @@ export class PauseStore {
   /** It replaces the workflow, so it needs no Temporal worker. Without reasons, it resumes. */
   async write(pause: Pause | undefined): Promise<void> {
     const restoredAt = rewoundAt(pause) ?? (await this.lastRestore());
-    await this.workflow.start([], { pause, restoredAt }, REPLACE);
+    const stored = pause && { requested: pause.requested, restore: pause.restore };
+    await this.workflow.start([], { pause: stored, restoredAt }, REPLACE);
     await this.clock.sleep(GOOD_FOR_MS);
   }
 
@@ -72,5 +79,23 @@ export class PauseStore {
       requested: earlier?.requested,
       restore: { time: new Date(this.clock.now()).toISOString(), isExport: isExport && !earlier?.restore },
     });
+  }
+
+  /**
+   * A record that cannot be read counts as the pause that holds up the most, and that only a person ends. No restore that
+   * it may tell of is later than the start of its run.
+   */
+  private async assumeWorst(error: unknown): Promise<{ pause: Pause }> {
+    const run =
+      error instanceof TenureError && (await describe(this.client, definitions.pause.id(), this.clock));
+    if (!run) throw error;
+    const time = run.startTime.toISOString();
+    return {
+      pause: {
+        requested: { by: 'Tenure', time },
+        restore: { time, differs: true },
+        unreadable: error.message,
+      },
+    };
   }
 }

@@ -20,6 +20,12 @@ export function readMachines(run: ListedRun): MachineRecord[] | UnreadableRun {
   }
 }
 
+/** For a `catch` after a read of one machine. It gives nothing for a record that cannot be read, and throws any other error. */
+export function ignoreUnreadable(error: unknown): undefined {
+  if (error instanceof TenureError && error.status === 503) return undefined;
+  throw error;
+}
+
 /** Those that may pass the filter. */
 export function unreadableIn(runs: Iterable<UnreadableRun>, filter: MachineFilter): UnreadableMachine[] {
   return [...runs]

@@ -1,6 +1,6 @@
 // What a Temporal worker looks at before it takes its first task.
 import { withTimeout } from '../io/timeout';
-import { PAUSED } from '../model/installation/pause';
+import { PAUSED, whyAssumedPaused } from '../model/installation/pause';
 import type { Providers } from '../providers/runtime/configured-provider';
 import { otherInstallationWarnings } from '../store/comparison';
 import type { LaterWorkCheck } from '../store/comparison/later-work';
@@ -26,6 +26,7 @@ export async function checkAtStart(
     TEMPORAL_DEADLINE_MS,
     store.clock,
   );
-  if (pause?.requested ?? pause?.restore?.differs) log.warn(PAUSED);
+  if (pause?.unreadable) log.warn(whyAssumedPaused(pause.unreadable));
+  else if (pause?.requested ?? pause?.restore?.differs) log.warn(PAUSED);
   for (const warning of warnings) log.warn(warning);
 }

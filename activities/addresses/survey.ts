@@ -199,13 +199,16 @@ export class ProviderSurvey {
 
   /**
    * A machine gives its address back when it finds its instance gone, which may only have lost its tags. One that adopts
-   * its instance has no lease at first, and gets none if its provider shows no address.
+   * its instance has no lease at first, and gets none if its provider shows no address. One that cannot be read may be either.
    */
   private async mayLackLease(instances: DiscoveredInstance[]): Promise<DiscoveredInstance[]> {
     if (!instances.some(({ owner }) => owner?.isOurs)) return instances;
     const leasing = new Set(
-      (await this.store.fleet.machines({ provider: this.provider.name }))
-        .filter(({ spec, status }) => !spec.adopt && status.phase !== 'Failed' && status.phase !== 'Deleting')
+      (await this.store.fleet.view())
+        .partly({ provider: this.provider.name })
+        .readable.filter(
+          ({ spec, status }) => !spec.adopt && status.phase !== 'Failed' && status.phase !== 'Deleting',
+        )
         .map(({ metadata }) => metadata.uid),
     );
     return instances.filter(({ owner }) => !owner?.isOurs || !leasing.has(owner.uid));

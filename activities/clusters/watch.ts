@@ -6,9 +6,11 @@ import type { Node } from '../../kubernetes/objects';
 import { approvesServingCertificates } from '../../model/cluster/managed/state';
 import type { ClusterSpec, ClusterStatus } from '../../model/cluster/schema';
 import { hasRestoredSettings } from '../../model/installation/pause';
+import { whyUnlisted } from '../../model/machine/unreadable';
 import { sentenceOf } from '../../model/problem';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { Store } from '../../store';
+import { LOOP_PAUSE_MS } from '../../store/visibility';
 import { markPoolNodes } from '../nodes/pool-nodes';
 import { ServingCertificates } from '../nodes/serving-certificates';
 import { syncNodes } from '../nodes/sync';
@@ -55,7 +57,8 @@ export function clusterWatchActivities(services: Services): ClusterWatchActiviti
         if (fingerprint === last.fingerprint && store.clock.now() - last.at < ROUND_MS) continue;
         last = { fingerprint, at: store.clock.now() };
 
-        const machines = await store.fleet.machinesSoon({ cluster: name });
+        const fleet = await store.fleet.view(LOOP_PAUSE_MS);
+        const { readable: machines, unreadable } = fleet.partly({ cluster: name });
         let refusal = '';
         const error = await cached
           .then(async (nodes) => {
@@ -69,7 +72,8 @@ export function clusterWatchActivities(services: Services): ClusterWatchActiviti
               await waitingPools.wakeIfMistaken(pools);
               await markPoolNodes(client, nodes, machines, pools, store.clock.now());
             }
-            await owner.update(nodes, machines);
+            // A machine that cannot be read may be one of the control plane.
+            if (unreadable.length === 0) await owner.update(nodes, machines);
             refusal = updates.find(Boolean) ?? '';
             // A pool's edit reaches its machines over some time, so more are likely to follow.
             if (updates.includes('')) last.at = 0;
@@ -79,8 +83,9 @@ export function clusterWatchActivities(services: Services): ClusterWatchActiviti
         await sleep(restMs, store.clock);
         const seen: Seen = {
           state: error ? 'Unreachable' : 'Ready',
-          message: error || refusal || (approver?.problem ?? ''),
-          machines: machines.length,
+          message:
+            error || refusal || (unreadable[0] ? whyUnlisted(unreadable[0]) : (approver?.problem ?? '')),
+          machines: machines.length + unreadable.length,
           controlPlaneOwner: owner.current,
         };
         // While a pool grows, the count changes at every round. Each return costs a workflow task and a write.

@@ -38,10 +38,8 @@ export function drainActivities({ clusters, store }: Dependencies): DrainActivit
       // The cluster's watcher taints outdated Nodes too, but it may not have got there before the first eviction.
       const pool = ref.isRolled && (await store.pools.read(ref.owner!.name));
       if (pool) {
-        const [nodes, machines] = await Promise.all([
-          client.nodes.next(),
-          store.fleet.machines({ cluster: ref.clusterName }),
-        ]);
+        const [nodes, fleet] = await Promise.all([client.nodes.next(), store.fleet.view()]);
+        const machines = fleet.partly({ cluster: ref.clusterName }).readable;
         await markPoolNodes(client, nodes, machines, [pool], store.clock.now()).catch(() => {});
       }
     },

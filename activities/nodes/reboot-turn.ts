@@ -2,11 +2,14 @@
 // saga's progress that it has taken it, and then counts again. So of two that take a turn at once, at least one sees the
 // other, and gives its turn back.
 import type { MachineRef } from '../../model/machine/ref';
+import { whyUnlisted } from '../../model/machine/unreadable';
 import { blockedBy, done, type PollOptions, type PollResult } from '../../model/machine/wait';
 import { limitsOf } from '../../model/pool/limits';
+import { POOL_LABEL } from '../../model/pool/members';
 import type { MachineRecord } from '../../model/stored/machine';
 import { someOf } from '../../model/text';
 import type { Store } from '../../store';
+import { LOOP_PAUSE_MS } from '../../store/visibility';
 import { pollUntil } from '../runtime/poll';
 import { sleep } from '../runtime/sleep';
 
@@ -38,16 +41,19 @@ export function rebootTurnActivities(store: Store): RebootTurnActivities {
   }
 
   async function whyNotNow(ref: MachineRef, queues: boolean): Promise<string | undefined> {
-    const [pool, listed] = await Promise.all([
+    const [pool, fleet] = await Promise.all([
       store.pools.read(ref.owner!.name),
-      store.fleet.machinesSoon({}),
+      store.fleet.view(LOOP_PAUSE_MS),
     ]);
     if (pool?.metadata.uid !== ref.owner!.uid) return undefined;
-    const members = listed.filter(({ owner }) => owner?.uid === pool.metadata.uid);
+    const members = fleet.readable.filter(({ owner }) => owner?.uid === pool.metadata.uid);
     const own = members.find(({ metadata }) => metadata.uid === ref.uid);
     if (!own || !isRebooting(own)) return `Waiting for a turn in the pool ${pool.metadata.name}.`;
     // A machine that serves nothing costs the pool nothing.
     if (!isHealthy(own)) return undefined;
+    const labels = [{ key: POOL_LABEL, value: pool.metadata.name, negated: false }];
+    const [unreadable] = fleet.partly({ labels }).unreadable;
+    if (unreadable) return `Waiting for a turn in the pool ${pool.metadata.name}. ${whyUnlisted(unreadable)}`;
 
     const others = members.filter((machine) => machine !== own);
     const available = members.filter(

@@ -2,8 +2,10 @@ import pLimit from 'p-limit';
 import { workIn } from '../../model/notifications/endings';
 import { failedSince } from '../../model/notifications/failures';
 import type { ReceiverSettings } from '../../model/notifications/schema';
-import type { FailedMachine } from '../../model/stored/notifications';
+import { kindOf } from '../../model/notifications/types';
+import type { FailedMachine, Told } from '../../model/stored/notifications';
 import type { Store } from '../../store';
+import { ignoreUnreadable } from '../../store/unreadable';
 import { Changes, FAILED, keyOf } from './changes';
 import type { Lookout } from './lookout';
 import type { OpenOutbox } from './open-outbox';
@@ -56,7 +58,11 @@ export class Collector {
         ...survey.problems.keys(),
         ...work.map((each) => keyOf(each.type, each.subject)),
       ]);
-      const absent = Object.keys(told).filter((key) => told[key]!.type !== FAILED && !present.has(key));
+      // A machine that cannot be read may still have its problem.
+      const isSurveyed = ({ type, subject }: Told): boolean =>
+        type !== FAILED &&
+        !(kindOf(type) === 'machine' && survey.unreadable.some(({ name }) => name === subject.name));
+      const absent = Object.keys(told).filter((key) => isSurveyed(told[key]!) && !present.has(key));
       for (const key of this.longAbsent(absent)) changes.resolve(key);
       for (const { problem, since } of survey.problems.values()) changes.addProblem(problem, since);
       for (const each of work) changes.addWork(each);
@@ -88,7 +94,8 @@ export class Collector {
     const passed = await Promise.all(
       doubtful.slice(0, CHECKS.aRound).map(([key, { subject, time }]) =>
         limit(async () => {
-          const holders = await this.store.machines.holders(subject.name);
+          const holders = await this.store.machines.holders(subject.name).catch(ignoreUnreadable);
+          if (!holders) return [];
           return failedSince(holders.find(({ metadata }) => metadata.uid === subject.uid)) === time
             ? []
             : [key];

@@ -1,4 +1,5 @@
 import { SharedPoll } from '../../io/shared-poll';
+import type { UnreadableMachine } from '../../model/machine/unreadable';
 import { failedSince, failuresOf } from '../../model/notifications/failures';
 import { type Problem, problemsIn, type Surveyed } from '../../model/notifications/problems';
 import type { FailedMachine } from '../../model/stored/notifications';
@@ -13,6 +14,7 @@ export interface Failures {
 }
 
 export interface Survey extends Surveyed {
+  unreadable: UnreadableMachine[];
   /** By their keys. */
   problems: Map<string, { problem: Problem; since: number }>;
 }
@@ -44,7 +46,7 @@ export class Lookout {
 
   private async readFailures(): Promise<Failures> {
     const { fleet, notifications, clock } = this.store;
-    const records = await fleet.machines();
+    const { readable: records } = await fleet.view();
     const machines = await notifications.failedAndDeleted(clock.now() - RECENT_MS);
     const current = new Set<string>();
     for (const record of records) {

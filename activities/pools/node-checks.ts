@@ -3,6 +3,7 @@ import { identityOf, nodeIn } from '../../kubernetes/identity';
 import { isReady, isUnreachable, type Node } from '../../kubernetes/objects';
 import { holdsCluster } from '../../model/cluster/restore/state';
 import { refOf } from '../../model/machine/ref';
+import { whyUnlisted } from '../../model/machine/unreadable';
 import type { NodeCheck } from '../../model/pool/evidence';
 import { nodeProblemsOf } from '../../model/pool/members';
 import { type NodeStanding, outagesAmong } from '../../model/pool/outages';
@@ -10,14 +11,18 @@ import { TOPOLOGY_LABEL } from '../../model/pool/placements';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { Dependencies } from '../dependencies';
 
-/** Reads the Nodes of these machines of one pool. It looks at the whole cluster, because an outage knows no pools. */
+/**
+ * Reads the Nodes of these machines of one pool. It looks at the whole cluster, because an outage knows no pools. It throws
+ * if one of these machines cannot be read, or another whose record could show that there is an outage.
+ */
 export async function checkNodes(
   dependencies: Dependencies,
   members: { name: string; uid: string }[],
 ): Promise<NodeCheck> {
   const { store, clusters } = dependencies;
   const began = store.clock.now();
-  const listed = new Map((await store.fleet.machines()).map((record) => [record.metadata.uid, record]));
+  const fleet = await store.fleet.view();
+  const listed = new Map(fleet.readable.map((record) => [record.metadata.uid, record]));
   // The list lags, and a machine's record says how to know its Node only once it is Running.
   for (const { name, uid } of members.filter(({ uid }) => listed.get(uid)?.status.phase !== 'Running')) {
     const record = await store.machines.read(name, uid);
@@ -37,10 +42,15 @@ export async function checkNodes(
       .map((machine) => [machine, nodeIn(nodes, identityOf(machine))]),
   );
   const claimed = new Set(nodeOf.values());
-  const outages = outagesAmong([
+  const standings = [
     ...[...nodeOf].flatMap(([machine, node]) => standingOf(node, machine) ?? []),
     ...[...nodes.values()].flatMap((node) => (!claimed.has(node) && standingOf(node)) || []),
-  ]);
+  ];
+  const outages = outagesAmong(standings);
+  const unreadable = [...new Set([...nodeOf.keys()].map(({ spec }) => spec.cluster))].flatMap(
+    (name) => fleet.partly({ cluster: name }).unreadable,
+  );
+  const possibleOutages = unreadable[0] ? outagesAmong(standings, unreadable.length) : outages;
 
   const check: NodeCheck = { troubles: {}, nodeUids: {}, outages: {}, tookMs: 0 };
   await Promise.all(
@@ -50,7 +60,9 @@ export async function checkNodes(
       if (!trouble) return;
       check.troubles[uid] = trouble;
       check.nodeUids[uid] = node?.metadata.uid;
-      if (outages[uid] && !(await isSwitchedOff(dependencies, machine))) check.outages[uid] = outages[uid];
+      if (!possibleOutages[uid] || (await isSwitchedOff(dependencies, machine))) return;
+      if (!outages[uid]) throw new Error(whyUnlisted(unreadable[0]!));
+      check.outages[uid] = outages[uid];
     }),
   );
   return { ...check, tookMs: store.clock.now() - began };

@@ -69,14 +69,15 @@ export function watcherActivities(services: Services): WatcherActivities {
     if (lastSync.get(name)?.provider !== provider) notes.delete(name);
     lastSync.set(name, { at: store.clock.now(), provider });
 
-    const machines = await store.fleet.machines({ provider: name });
-    if (!definition && machines.length === 0) return null;
+    const own = (await store.fleet.view()).partly({ provider: name });
+    const machines = own.readable.length + own.unreadable.length;
+    if (!definition && machines === 0) return null;
     let result: SyncResult;
     let hasListed = true;
     try {
       const current = providers.get(name);
       if (!syncs.has(current)) syncs.set(current, new ProviderSync(current, services));
-      result = await syncs.get(current)!.run(machines);
+      result = await syncs.get(current)!.run(own);
     } catch (error) {
       result = {
         orphans: known?.orphans ?? [],
@@ -101,10 +102,9 @@ export function watcherActivities(services: Services): WatcherActivities {
       name,
       type: definition?.typeName ?? known?.type ?? '',
       state,
-      message:
-        result.error ?? result.warning ?? (machines.length === 0 ? await noteOnOtherInstallations(name) : ''),
+      message: result.error ?? result.warning ?? (machines === 0 ? await noteOnOtherInstallations(name) : ''),
       since: state === known?.state ? known.since : new Date(store.clock.now()).toISOString(),
-      machines: machines.length,
+      machines,
       orphans,
       ...(orphanScope && { orphanScope }),
       ...(definition?.type.staticAddresses && orphanAddresses && { orphanAddresses }),

@@ -27,9 +27,10 @@ export class RunningMachines {
     private readonly dependencies: Dependencies,
   ) {}
 
-  /** `onError` is called for each answer of the provider that cannot be relied on. */
+  /** `unreadableRecords` counts its other machines. `onError` is called for each answer of the provider that cannot be relied on. */
   async sync(
     machines: MachineRecord[],
+    unreadableRecords: number,
     inventory: Inventory,
     onError: (error: unknown) => void,
   ): Promise<void> {
@@ -37,7 +38,12 @@ export class RunningMachines {
     const checks = await Promise.all(running.map((record) => this.lookUp(record, inventory, onError)));
 
     const suspicion =
-      inventory.size === 0 ? whyEmptyListIsSuspect(checks.map(({ found }) => found)) : undefined;
+      inventory.size === 0
+        ? whyEmptyListIsSuspect(
+            checks.map(({ found }) => found),
+            unreadableRecords,
+          )
+        : undefined;
     if (suspicion) onError(suspicion);
 
     const unreadableBefore = this.unreadable;

@@ -1,4 +1,5 @@
 import { PAUSED } from '../../model/installation/pause';
+import { whyUnlisted } from '../../model/machine/unreadable';
 import { sentenceOf } from '../../model/problem';
 import type { Orphan } from '../../model/provider/schema';
 import type { CurrentMachine, MachineRecord } from '../../model/stored/machine';
@@ -6,6 +7,8 @@ import type { ProviderReport } from '../../model/stored/providers';
 import type { Instance } from '../../providers/interface';
 import type { ConfiguredProvider, Inventory } from '../../providers/runtime/configured-provider';
 import { isListed } from '../../store/comparison/findings';
+import type { PartOfFleet } from '../../store/fleet';
+import { ignoreUnreadable } from '../../store/unreadable';
 import type { Services } from '../services';
 import { asOrphan, orphanAction, removeOrphan } from './orphans';
 import { RunningMachines } from './running-machines';
@@ -35,8 +38,8 @@ export class ProviderSync {
     this.running = new RunningMachines(provider, services);
   }
 
-  /** `machines` must have been read before this call, so that the provider's list is the newer of the two. */
-  async run(machines: MachineRecord[]): Promise<SyncResult> {
+  /** The machines must have been read before this call, so that the provider's list is the newer of the two. */
+  async run({ readable: machines, unreadable }: PartOfFleet): Promise<SyncResult> {
     const inventory = await this.provider.inventory.next(500);
     await this.services.laterWork.catchUp(this.provider);
     const errors: string[] = [];
@@ -44,7 +47,7 @@ export class ProviderSync {
     // After a restore, a missing instance is a difference for a person to settle, and neither a failure nor an outage.
     const { restore } = (await this.services.store.pause.current()) ?? {};
     const watched = restore ? machines.filter((machine) => isListed(machine, inventory)) : machines;
-    await this.running.sync(watched, inventory, onError).catch(onError);
+    await this.running.sync(watched, unreadable.length, inventory, onError).catch(onError);
     // The notices may need permissions that an installation has not been given.
     const warning = await this.running.relayNotices(machines, inventory).then(
       () => undefined,
@@ -56,7 +59,7 @@ export class ProviderSync {
       orphanAddresses: await this.addressesOf(orphans, inventory),
       orphanScope: orphans.length > 0 ? await this.provider.accountId() : undefined,
       error: errors[0],
-      warning,
+      warning: unreadable[0] ? whyUnlisted(unreadable[0]) : warning,
     };
   }
 
@@ -82,10 +85,12 @@ export class ProviderSync {
       const listed = byUid.get(instance.uid);
       if (orphanAction(instance, listed) === 'keep') continue;
       // The list of machines lags, so an instance is destroyed or reported only after a consistent read.
-      const machine = await this.services.store.machines.readByUid(
-        instance.uid,
-        listed?.metadata.name ?? instance.name,
-      );
+      const read = await this.services.store.machines
+        .readByUid(instance.uid, listed?.metadata.name ?? instance.name)
+        .then((machine) => ({ machine }), ignoreUnreadable);
+      // A machine that cannot be read may claim it.
+      if (!read) continue;
+      const { machine } = read;
       const action = orphanAction(instance, machine);
       const removes = (action === 'destroy' || action === 'release') && instance.state !== 'terminating';
       if (removes && (await this.services.store.pause.current())) {

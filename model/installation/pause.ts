@@ -9,6 +9,9 @@ import type { MachineRecord } from '../stored/machine';
 /** What everything shows while a pause holds it up. */
 export const PAUSED = 'Tenure is paused until tenure resume. To see why, run tenure get installation.';
 
+export const whyAssumedPaused = (cause: string): string =>
+  `Tenure cannot read why it was paused, so it stays paused as after a restore. ${cause} Otherwise settle any differences that tenure get installation lists, and run tenure resume, which replaces that record.`;
+
 /** Who has asked for a piece of work, and when. */
 export interface WorkRequest {
   by?: string;

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { receiverStatus, receiverWarnings } from '../notifications/schema';
 import type { Pause } from '../stored/installation';
 import { configurationProblems, configurationStatus } from './configuration';
+import { whyAssumedPaused } from './pause';
 
 export const recordDifference = z.object({
   kind: z.enum(['provider', 'pool', 'machine', 'orphan', 'host']),
@@ -41,7 +42,8 @@ export function warningsIn({ configuration, notifications, warnings }: Installat
   ];
 }
 
-export function reasonFor({ requested, restore }: Pause, differences: Difference[]): string {
+export function reasonFor({ requested, restore, unreadable }: Pause, differences: Difference[]): string {
+  if (unreadable) return whyAssumedPaused(unreadable);
   const asked = requested ? `It was paused by ${requested.by} at ${requested.time}.` : '';
   if (!restore) return asked;
   const restored = `${asked} Its records were restored at ${restore.time}`.trim();

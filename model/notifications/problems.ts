@@ -1,4 +1,5 @@
 // What needs a person now, apart from the failures of machines.
+import { whyAssumedPaused } from '../installation/pause';
 import { headline, isServing, maintenanceWaitingSince, waitingSince } from '../machine/attention';
 import type { Machine } from '../machine/schema';
 import { limitsOf } from '../pool/limits';
@@ -150,8 +151,9 @@ function pauseProblems(pause: Pause | undefined): Found {
     pause?.restore?.differs && {
       type: 'tenure.installation.paused',
       subject: { name: 'installation' },
-      message:
-        'Its records were restored, and differ from the platforms. Settle what tenure get installation lists, and then run tenure resume.',
+      message: pause.unreadable
+        ? whyAssumedPaused(pause.unreadable)
+        : 'Its records were restored, and differ from the platforms. Settle what tenure get installation lists, and then run tenure resume.',
     },
   ];
 }

@@ -32,8 +32,11 @@ function domainsOf({ zones, pool, provider }: NodeStanding): Domain[] {
   ];
 }
 
-/** Names the outage of each machine that is part of one, by the machine's UID. */
-export function outagesAmong(nodes: NodeStanding[]): Record<string, string> {
+/**
+ * Names the outage of each machine that is part of one, by the machine's UID. Nothing is known of `unknown` more machines,
+ * so each counts as silent in every domain. Its Node may be among the others already, so it does not lower their share.
+ */
+export function outagesAmong(nodes: NodeStanding[], unknown = 0): Record<string, string> {
   const tallies = new Map<string, { all: number; ready: number; silent: number }>();
   for (const node of nodes) {
     for (const { name } of domainsOf(node)) {
@@ -47,9 +50,11 @@ export function outagesAmong(nodes: NodeStanding[]): Record<string, string> {
   }
   const explains = ({ name, isZone }: Domain, { state }: NodeStanding): boolean => {
     const { all, ready, silent } = tallies.get(name)!;
-    if (ready === 0 && all > 1) return true;
+    if (ready === 0 && all + unknown > 1) return true;
     if (state !== 'silent') return false;
-    return all === 1 ? Boolean(isZone) : silent >= Math.max(MOSTLY_SILENT.least, all * MOSTLY_SILENT.share);
+    return all === 1
+      ? Boolean(isZone)
+      : silent + unknown >= Math.max(MOSTLY_SILENT.least, all * MOSTLY_SILENT.share);
   };
   return Object.fromEntries(
     nodes.flatMap((node) => {

@@ -27,7 +27,10 @@ export const pause = z.object({
   requested: z.object({ by: z.string(), time: z.string() }).optional(),
   restore: restore.optional(),
 });
-export type Pause = z.output<typeof pause>;
+export type Pause = z.output<typeof pause> & {
+  /** Why the stored pause cannot be read, if this one stands in for it. It is never stored. */
+  unreadable?: string;
+};
 
 /** The memo of the pause's workflow. Each run hands the time of the last restore on to the next. */
 export const pauseState = z.object({ pause: pause.optional(), restoredAt: z.string().optional() });

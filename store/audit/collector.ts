@@ -7,7 +7,7 @@ import { RESET_MEMO } from '../../workflows/messages/names';
 import type { Store } from '..';
 import * as definitions from '../stored/definitions';
 import { kindIn } from '../stored/plain';
-import { eachVisible } from '../visibility';
+import { eachVisible, LOOP_PAUSE_MS } from '../visibility';
 import { entriesSince, lastCollectedAt } from './batches';
 import { entriesOf, eventsIn } from './entries';
 
@@ -22,6 +22,8 @@ interface Found {
   sample?: AuditEntry;
   machines: MachineRecord[];
   closedAt: number;
+  /** It is false while a machine cannot be read, whose events a later collection has to go back for. */
+  isComplete: boolean;
 }
 
 export class AuditCollector {
@@ -35,7 +37,8 @@ export class AuditCollector {
 
   async collect(): Promise<void> {
     const beganAt = this.store.clock.now();
-    const { entries, sample, machines, closedAt } = await this.find();
+    const { entries, sample, machines, closedAt, isComplete } = await this.find();
+    if (!isComplete) return this.store.audit.writer.write(entries);
     // The next process goes on from the time in the last batch. So while requests store every event themselves, a
     // batch with a copy of one moves that time on.
     const isDue = sample && beganAt - this.storedAt > LATE_MS;
@@ -63,7 +66,8 @@ export class AuditCollector {
       ...(since === 0 ? [`WorkflowType = 'auditEvent' AND WorkflowId >= 'event/'`] : []),
     ];
 
-    const machines = (await fleet.machinesSoon({})).filter((record) => !this.collected.has(record));
+    const { readable, unreadable } = (await fleet.view(LOOP_PAUSE_MS)).partly({});
+    const machines = readable.filter((record) => !this.collected.has(record));
     const sources = machines.map((record) => eventsIn('machine', record));
     for (const query of queries) {
       for await (const run of eachVisible(client, query)) {
@@ -85,7 +89,7 @@ export class AuditCollector {
       .flatMap(entriesOf)
       .filter((entry) => timeOf(entry) >= since);
     const unknown = recent.filter((entry) => !audit.writer.has(entry));
-    const found = { sample: recent.at(-1), machines, closedAt };
+    const found = { sample: recent.at(-1), machines, closedAt, isComplete: unreadable.length === 0 };
     if (unknown.length === 0) return { ...found, entries: [] };
     // Another process may have stored them.
     const stored = await entriesSince(

@@ -1,6 +1,7 @@
 // Compares one provider's instances with the records of its machines. It changes nothing in either.
 import pLimit from 'p-limit';
 import { refOf } from '../../model/machine/ref';
+import type { UnreadableMachine } from '../../model/machine/unreadable';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { DiscoveredInstance, Instance } from '../../providers/interface';
 import { type ConfiguredProvider, type Inventory, isGone } from '../../providers/runtime/configured-provider';
@@ -29,13 +30,15 @@ const exists = ({ state }: Pick<Instance, 'state'>): boolean =>
 
 /**
  * Compares `machines`, which must have been read before this call, so that the provider's list is the newer of the two.
- * `fleet` has those of every provider, because two providers on one account list each other's instances.
+ * `fleet` has those of every provider, because two providers on one account list each other's instances. Nothing is
+ * found about an instance with the name of a machine that is `unreadable`.
  */
 export async function findingsOn(
   store: Store,
   provider: ConfiguredProvider,
   machines: MachineRecord[],
   fleet: MachineRecord[],
+  unreadable: UnreadableMachine[] = [],
 ): Promise<Finding[]> {
   const inventory = await provider.inventory.next(0);
   const known = new Set(fleet.map(({ metadata }) => metadata.uid));
@@ -44,6 +47,7 @@ export async function findingsOn(
   async function ofInstance(instance: Instance): Promise<Finding[]> {
     // The list of machines lags, and has no Deleted ones.
     const { uid, name } = instance;
+    if (unreadable.some((each) => each.name === name)) return [];
     const isKnown = (await store.machines.hasSagas(uid)) || (await store.machines.readByUid(uid, name));
     return isKnown ? [] : [{ type: 'unknown', instance }];
   }

@@ -32,20 +32,26 @@ export class LaterWorkCheck {
   async atStart(deadlineMs: number): Promise<void> {
     const fleet = await this.store.fleet.view();
     const findings = await Promise.all(
-      [...this.providers.byName.values()].map((provider) =>
-        withTimeout(this.findingsOn(provider, fleet), deadlineMs, this.store.clock).catch(() => {
+      [...this.providers.byName.values()].map((provider) => {
+        if (!isWhole(fleet, provider)) this.unchecked.add(provider.name);
+        return withTimeout(this.findingsOn(provider, fleet), deadlineMs, this.store.clock).catch(() => {
           this.unchecked.add(provider.name);
           return [];
-        }),
-      ),
+        });
+      }),
     );
     await this.pauseIfLater(findings.flat());
   }
 
-  /** A watcher calls this before it syncs, because its report would excuse the signs. Throws if it still cannot tell. */
+  /**
+   * A watcher calls this before it syncs, because its report would excuse the signs. Throws if the provider still cannot be
+   * read. While one of its records cannot, each call checks the others.
+   */
   async catchUp(provider: ConfiguredProvider): Promise<void> {
     if (this.known.has(provider.name) && !this.unchecked.has(provider.name)) return;
-    await this.pauseIfLater(await this.findingsOn(provider, await this.store.fleet.view()));
+    const fleet = await this.store.fleet.view();
+    await this.pauseIfLater(await this.findingsOn(provider, fleet));
+    if (!isWhole(fleet, provider)) return;
     this.unchecked.delete(provider.name);
     this.known.add(provider.name);
   }
@@ -54,9 +60,9 @@ export class LaterWorkCheck {
     // A machine in another account can never be looked up, and must not keep the others from being watched.
     const account = await provider.accountId();
     const own = fleet
-      .machines({ provider: provider.name })
-      .filter((each) => seemsWell(each) && (refOf(each).scope ?? account) === account);
-    return findingsOn(this.store, provider, own, fleet.readable);
+      .partly({ provider: provider.name })
+      .readable.filter((each) => seemsWell(each) && (refOf(each).scope ?? account) === account);
+    return findingsOn(this.store, provider, own, fleet.readable, fleet.partly({}).unreadable);
   }
 
   private async pauseIfLater(findings: Finding[]): Promise<void> {
@@ -77,5 +83,8 @@ export class LaterWorkCheck {
     if (!earlier?.restore) await pause.markRestored(earlier);
   }
 }
+
+const isWhole = (fleet: FleetView, { name }: ConfiguredProvider): boolean =>
+  fleet.partly({ provider: name }).unreadable.length === 0;
 
 const seemsWell = ({ status }: MachineRecord): boolean => status.phase === 'Running' && !status.instanceError;

@@ -86,7 +86,7 @@ function installation(instances: Instance[]) {
       addresses: { poll: { next: async () => state }, send },
       clusters: { listSoon: async () => [] },
       pools: { list: async () => [] },
-      fleet: { machines: async () => machines },
+      fleet: { view: async () => ({ partly: () => ({ readable: machines, unreadable: [] }) }) },
       pause: { current: async () => undefined },
       machines: {
         readByUid: async (uid: string) =>

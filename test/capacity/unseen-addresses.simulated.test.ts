@@ -9,7 +9,13 @@ const address = (number: number) => lab().cloud.network.staticAddress(number);
 
 beforeEach(async () => {
   for (const { traits } of [lab().cloud, lab().edge!]) {
-    Object.assign(traits, { readLagMs: 0, leftoverDisks: 0, showsGoneMs: 0, lacksGuestAgent: false, hidesStaticAddresses: false });
+    Object.assign(traits, {
+      readLagMs: 0,
+      leftoverDisks: 0,
+      showsGoneMs: 0,
+      lacksGuestAgent: false,
+      hidesStaticAddresses: false,
+    });
   }
   await lab().tenure.addressPools.put(manifest('AddressPool', 'lan', lab().cloud.network.addressPool(1, 9)));
 });

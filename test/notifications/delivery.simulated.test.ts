@@ -1,8 +1,10 @@
+import { TenureError } from '../../model/problem';
+import { machine as storedMachine } from '../../store/stored/definitions';
 import { DAY, HOUR, kernel, MINUTE } from '../simulation/kernel';
 import type { Connection } from '../simulation/temporal/client';
 import { type Receiver, startReceiver } from '../support/receiver';
 import { eventually, until } from '../support/waiting';
-import { onOne, withOpenNebula } from '../support/with-opennebula';
+import { onOne, stuckOnOne, withOpenNebula } from '../support/with-opennebula';
 
 const FAILED = 'tenure.machine.failed';
 const RESOLVED = 'tenure.machine.resolved';
@@ -287,4 +289,31 @@ test('a receiver can be added while Tenure runs, and its outbox goes an hour aft
   expect(await site.workflowStatus('notifications/oncall')).toBe('RUNNING');
   await skip(31 * MINUTE);
   await until(async () => (await site.workflowStatus('notifications/oncall')) === 'COMPLETED');
+});
+
+test('a machine that cannot be read holds up no news of others, and none of its own problems counts as over', async () => {
+  const { site } = world;
+  await configure({ oncall: {} }).start();
+  await fail('damaged');
+  await site.create('stuck', stuckOnOne({ timeouts: { create: '24h' } }));
+  await skip(11 * MINUTE);
+  await oncall.gets('tenure.machine.stuck', 'machine/stuck');
+
+  const read = storedMachine.read.bind(storedMachine);
+  const damage = jest.spyOn(storedMachine, 'read').mockImplementation((run) => {
+    if (/damaged|stuck/.test(run.workflowId)) throw new TenureError(503, 'A later release has written it.');
+    return read(run);
+  });
+  try {
+    await site.restart('SIGKILL');
+    await putPool('doomed', { replicas: 1, template: doomed });
+    await oncall.gets('tenure.pool.failing', 'pool/doomed');
+    await site.deleted(await fail('other'));
+    await oncall.gets(RESOLVED, 'machine/other');
+    await skip(MINUTE);
+    expect(typesOf(oncall, 'machine/damaged')).toEqual([FAILED]);
+    expect(typesOf(oncall, 'machine/stuck')).toEqual(['tenure.machine.stuck']);
+  } finally {
+    damage.mockRestore();
+  }
 });

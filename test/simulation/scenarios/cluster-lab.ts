@@ -184,7 +184,10 @@ export class ClusterLab {
 }
 
 /** Returns the function that gives the current test's lab. A test also fails if the checker objects to anything. */
-export function inClusterLab(distribution: Distribution = 'kubeadm', { withRacks = false, withEdge = false } = {}) {
+export function inClusterLab(
+  distribution: Distribution = 'kubeadm',
+  { withRacks = false, withEdge = false } = {},
+) {
   let lab: ClusterLab;
   // The rare boot or join that takes minutes would outlast the tests' waits and their machines' timeouts.
   kernel.random.spread = (least, most) =>
