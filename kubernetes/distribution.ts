@@ -49,7 +49,7 @@ export interface Distribution {
   found(request: JoinRequest): Promise<Join>;
   /** The secret files that a control-plane host needs before it joins a cluster that Tenure has not founded. */
   givenKeyFiles(source: KeySource): Promise<Join['files']>;
-  /** `latest` gives the Cluster as it is now, for a machine that was adopted while it had no key for etcd. */
+  /** `latest` gives the Cluster as it is now, for a machine that was adopted while it had no key for etcd or no server token. */
   etcdMembership(
     client: ClusterClient,
     secrets: Secrets,

@@ -38,6 +38,8 @@ export const isJoinUnfinished = ({ etcd }: MachineRef): boolean => etcd !== unde
  */
 export const LONGEST_JOIN_MS = 5 * 60_000;
 
+const RESTART_SHOWS_MEMBER = 'If its Node was deleted, restart its server, which registers that again.';
+
 /** Only the machine's own saga may leave the lock taken, because it ends with the teardown. A watcher never ends. */
 const isOwnSaga = ({ uid }: MachineRef): boolean => callingWorkflow().endsWith(`/${uid}`);
 
@@ -50,12 +52,15 @@ export class EtcdCluster {
   private readonly store: Needs['store'];
 
   constructor({ clusters, secrets, store }: Needs, ref: ClusterRef) {
-    const { spec } = ref.cluster!;
+    const { spec, id } = ref.cluster!;
     const client = (this.client = clusters.of(ref));
     this.store = store;
     this.membership = distributionOf(spec).etcdMembership(client, secrets, spec, async () => {
       const record = ref.clusterName ? await store.clusters.read(ref.clusterName) : undefined;
-      return record && accessOf(record);
+      // A later Cluster of this name can stand for another cluster, whose secrets must not be sent to this one.
+      const isSame =
+        record?.spec.kubeconfig?.secret === spec.kubeconfig!.secret || record?.managed?.takeover?.id === id;
+      return record && isSame ? accessOf(record) : undefined;
     });
     this.memberList = new SharedPoll(
       () => client.apiFor(ref).then(() => this.membership.members()),
@@ -90,7 +95,7 @@ export class EtcdCluster {
    * An RKE2 or k3s server votes before it has a Node, and only the supervisor lists it then. Throws if that cannot be asked,
    * and etcd would lose its quorum with such a member.
    */
-  async assertNoVitalMemberIsHidden(ref: MemberRef): Promise<void> {
+  async assertNoVitalMemberIsHidden(ref: MemberRef, advice = RESTART_SHOWS_MEMBER): Promise<void> {
     if (!this.membership.incompleteBecause) return;
     this.membership.retryAtOnce?.();
     const members = await this.memberList.next(0);
@@ -100,7 +105,7 @@ export class EtcdCluster {
     const isVitalIfHidden = members.length > 0 ? isVital([...members, hidden], hidden) : ref.etcd?.memberId;
     if (incompleteBecause && isVitalIfHidden) {
       throw new Error(
-        `${ref.name} may be an etcd member that the quorum needs, and ${incompleteBecause}. If its Node was deleted, restart its server, which registers that again.`,
+        `${ref.name} may be an etcd member that the quorum needs, and ${incompleteBecause}. ${advice}`,
       );
     }
   }

@@ -53,7 +53,10 @@ export async function keepOutOfEtcd(
   if (polled.kind !== 'done') return polled;
   // A block would keep every other server out as well, for as long as this host stays away.
   if (unreachable) return HOST_IS_SILENT;
-  await etcd.assertNoVitalMemberIsHidden(host);
+  await etcd.assertNoVitalMemberIsHidden(
+    host,
+    'Repair that, or see to it that the host has no etcd member before you abandon it.',
+  );
   await etcd.blockJoin(host);
   return undefined;
 }

@@ -37,6 +37,7 @@ export class MembershipByAnnotation implements EtcdMembership {
     private readonly client: ClusterClient,
     private readonly secrets: Secrets,
     private readonly cluster: ClusterSpec,
+    private readonly findToken: () => Promise<ClusterSpec['serverToken']>,
   ) {
     const prefix = `etcd.${cluster.distribution}.cattle.io`;
     this.keys = {
@@ -145,6 +146,12 @@ export class MembershipByAnnotation implements EtcdMembership {
     throw new Error(this.incompleteBecause ?? 'the supervisor has listed no voter');
   }
 
+  private async serverToken(): Promise<NonNullable<ClusterSpec['serverToken']>> {
+    const token = await this.findToken();
+    if (token) return token;
+    throw new Error('the Cluster has no spec.serverToken');
+  }
+
   /** A Cluster that is not managed has no key for etcd, but its server token opens the authority that signs one. */
   private async access(): Promise<EtcdAccess> {
     const { cluster, client, secrets } = this;
@@ -152,7 +159,8 @@ export class MembershipByAnnotation implements EtcdMembership {
       const { ca, cert, key } = cluster.etcd;
       return { ca: await secrets.text(ca), cert: await secrets.text(cert), key: await secrets.text(key) };
     }
-    const [{ etcdCa }, key] = [await readKeys(await client.api(), cluster, secrets, []), await newKey()];
+    const withToken = { ...cluster, serverToken: await this.serverToken() };
+    const [{ etcdCa }, key] = [await readKeys(await client.api(), withToken, secrets, []), await newKey()];
     const notAfter = new Date(client.clock.now() + CERTIFICATE_LIFE_MS);
     const cert = await issueClientCertificate(etcdCa, { user: 'tenure' }, key, notAfter, client.clock);
     return { ca: etcdCa.cert, cert, key };
@@ -169,10 +177,7 @@ export class MembershipByAnnotation implements EtcdMembership {
         connect: { ca: await joinCa(cluster, kubeconfig, secrets) },
         maxResponseSize: LIMITS.replyBytes,
       });
-      if (!cluster.serverToken) {
-        throw new Error('the Cluster had no serverToken when the machine was adopted');
-      }
-      const password = (await secrets.line(cluster.serverToken)).replace(/^K10[0-9a-f]*::[^:]*:/, '');
+      const password = (await secrets.line(await this.serverToken())).replace(/^K10[0-9a-f]*::[^:]*:/, '');
       const headers = { authorization: `Basic ${Buffer.from(`server:${password}`).toString('base64')}` };
       const { statusCode, body } = await request(url, {
         dispatcher,

@@ -18,7 +18,13 @@ function rancherDistribution(name: 'rke2' | 'k3s'): Distribution {
     },
     found: (request) => rancherJoin(request, true),
     givenKeyFiles: givenTokenFiles,
-    etcdMembership: (client, secrets, spec) => new MembershipByAnnotation(client, secrets, spec),
+    etcdMembership: (client, secrets, spec, latest) =>
+      new MembershipByAnnotation(
+        client,
+        secrets,
+        spec,
+        async () => spec.serverToken ?? (await latest?.())?.serverToken,
+      ),
     readSettings,
     filesToFetch,
     readKeys,

@@ -1,6 +1,7 @@
 // An RKE2 or k3s server that was deleted while it was switched off joins etcd again when it starts.
 import { DAY, kernel, MINUTE, SECOND } from '../simulation/kernel';
 import { type ClusterLab, inClusterLab, PATIENCE } from '../simulation/scenarios/cluster-lab';
+import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
 import { isOpen } from '../simulation/temporal/runs';
 import type { Host } from '../simulation/world/host';
 import { Member } from '../simulation/world/kubernetes/control-plane/etcd';
@@ -244,5 +245,45 @@ describe('a quarantined server', () => {
     await orphans.delete('racks', host.id, { abandon: true });
     await until(() => !host.tags, PATIENCE.timeoutMs);
     await untilOrphanEnds(lab, host);
+  });
+});
+
+describe('a quarantined server that was adopted without a server token', () => {
+  const current = inClusterLab('rke2', { withRacks: true });
+
+  /** Leaves a single server, beside which the host has joined etcd again unseen. */
+  async function hideMember(lab: ClusterLab) {
+    const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
+    await prod.adopt();
+    const [second, third] = await Promise.all([2, 3].map((n) => lab.tenure.machines.get(`prod-server-${n}`)));
+    const host = lab.hostOf(third!);
+    host.powerOff('person');
+    await lab.deleted(third!, { force: true, shrink: true });
+    await lab.deleted(second!, { force: true, shrink: true });
+    const members = membersOf(lab);
+    await comeBack(lab, host);
+    const waitingFor = await eventually(async () => {
+      const [orphan] = await lab.tenure.orphans.list();
+      expect(orphan?.waitingFor).toContain('may be an etcd member that the quorum needs');
+      return orphan!.waitingFor;
+    }, PATIENCE.timeoutMs);
+    return { prod, host, members, waitingFor };
+  }
+
+  test('waits for one, and is cleaned when its Cluster has got it', async () => {
+    const lab = current();
+    const { prod, host, members, waitingFor } = await hideMember(lab);
+    await prod.apply({ serverToken: lab.cluster.manifest.spec.serverToken });
+    await expectClean(lab, host, members);
+    expect(waitingFor).toContain('the Cluster has no spec.serverToken');
+    // The fence would refuse its Node.
+    expect(waitingFor).not.toContain('restart');
+  });
+
+  test('is cleaned when a takeover has brought one', async () => {
+    const lab = current();
+    const { prod, host, members } = await hideMember(lab);
+    await prod.apply({ version: prod.version });
+    await expectClean(lab, host, members);
   });
 });

@@ -69,6 +69,7 @@ function resortsIn(world: World) {
         clusters.some((name) => hasNoMemberWithNode(world, name))) ||
       // Or it was adopted without one, and a Cluster that is being deleted takes no change.
       words.includes('has no key for etcd') ||
+      words.includes('has no spec.serverToken') ||
       // Or it is a quarantined server, whose cluster has gone since, and its Cluster too.
       words.includes('keys do not exist') ||
       (origin && ![...world.clusters.values()].some(({ api }) => api.origin === origin)) ||
