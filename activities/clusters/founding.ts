@@ -18,6 +18,7 @@ import { PermanentError } from '../../model/errors';
 import { type MachineRef, refOf } from '../../model/machine/ref';
 import { isServer } from '../../model/machine/roles';
 import { blockedBy, done, type PollOptions, type PollResult } from '../../model/machine/wait';
+import type { MachineRecord } from '../../model/stored/machine';
 import type { ClusterRecord, Founding } from '../../model/stored/owners';
 import { isGone } from '../../providers/runtime/configured-provider';
 import type { Dependencies } from '../dependencies';
@@ -40,6 +41,8 @@ export interface FoundingActivities {
 }
 
 const POLL_MS = 500;
+/** A platform may shorten a machine's name, but not to fewer characters than this. */
+const NAME_KEPT = 20;
 
 export function foundingActivities({ store, providers, clusters }: Dependencies): FoundingActivities {
   /** All waiting machines of a cluster share one read of it. */
@@ -77,13 +80,32 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
     if (status.kept) {
       return `The machine ${name} was kept in the middle of founding the cluster. Delete the cluster, and apply it again.`;
     }
-    if (footprint.clean || status.instanceState === 'gone') return undefined;
+    if (footprint.clean || status.instanceState === 'gone') return whyInstanceRemains(record);
     if (status.phase === 'Failed') return `${unconfirmed}. Delete that machine.`;
     // It was abandoned, or its host is in quarantine.
     const [provider, ref] = [providers.get(spec.provider), refOf(record)];
     await provider.assertSameAccount(ref);
     const remains = (await provider.find(uid, 0)) ?? (ref.instance && !isGone(await provider.lookUp(ref)));
-    return remains ? `${unconfirmed} from the provider ${spec.provider}.` : undefined;
+    return remains ? `${unconfirmed} from the provider ${spec.provider}.` : whyInstanceRemains(record);
+  }
+
+  /**
+   * An instance that has lost its tags looks gone, and may still found the cluster. Some platforms give an ID out again,
+   * so it must also have the machine's UID or name. A host is still there after its clean-up.
+   */
+  async function whyInstanceRemains({
+    metadata,
+    spec,
+    footprint,
+  }: MachineRecord): Promise<string | undefined> {
+    const provider = providers.byName.get(spec.provider);
+    if (!provider || provider.type.hosts || !footprint.instance) return undefined;
+    const [found] = (await provider.driver.discover?.(footprint.instance.id)) ?? [];
+    if (!found || ['gone', 'leftoverDisk', 'neverStarted'].includes(found.state)) return undefined;
+    const isIts = found.owner?.uid === metadata.uid || found.name.includes(metadata.name.slice(0, NAME_KEPT));
+    return isIts
+      ? `The machine ${metadata.name} has failed to found the cluster. Its instance ${found.id} still exists, and may have lost its tags. Delete that on the provider ${spec.provider}.`
+      : undefined;
   }
 
   /** Returns why the machine cannot found the cluster now, or nothing once it has the right to. */

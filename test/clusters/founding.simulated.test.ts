@@ -93,6 +93,24 @@ describe.each(DISTRIBUTIONS)('the right to found a cluster of %s', (distribution
     await lab.shows(other, { phase: 'Running' });
   });
 
+  test('does not pass on from a founder whose VM has only lost its tags', async () => {
+    const lab = current();
+    await lab.applyCluster();
+    lab.worker.tampers.set('first', async ({ name }, run) => {
+      if (name !== 'handOverKeys') return run();
+      lab.worker.tampers.delete('first');
+      const result = await run();
+      lab.cloud.console.retag(lab.cloud.hosts[0]!, undefined);
+      lab.cloud.console.stop(lab.cloud.hosts[0]!, 'person');
+      return result;
+    });
+    await lab.shows(await lab.create('first', 'server'), { phase: 'Failed' });
+    const second = await lab.create('second', 'server');
+    expect((await waitsFor(second, 'still exists')).status.instanceId).toBeUndefined();
+    lab.cloud.console.delete(lab.cloud.hosts[0]!, 'person');
+    await lab.shows(second, { phase: 'Running' });
+  });
+
   test.each(['handOverKeys', 'waitForNode', 'finishFounding'])(
     'leaves nothing if the cluster is deleted just after %s, and the keys go last',
     async (target) => {
