@@ -55,6 +55,8 @@ export async function request(url: string | URL, options: Options = {}) {
     (caller) => server.serve({ method, path: path!, query: query ?? {}, headers, body, tls, signal, caller }),
     signal,
   );
+  // A connection that has broken before the headers arrive fails the request, which then has no body.
+  if (response.body instanceof Readable && response.body.errored) throw response.body.errored;
   if (
     typeof response.body === 'string' &&
     response.body.length > (dispatcher?.options.maxResponseSize ?? Infinity)

@@ -27,7 +27,8 @@ export function watch(api: ApiServer, request: ApiRequest) {
     kernel.stayAwake(ms + 1);
     const arrive = () => {
       if (link.state === 'refusing') {
-        stream.destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
+        // As in undici, a broken connection needs no listener. No caller has one while the reply is slow or lost.
+        stream.on('error', () => {}).destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
       }
       // Nothing can follow an event that was lost, so the client waits until its own deadline.
       isLost ||= !link.reaches(caller) || httpServers.get(api.origin)?.link !== link;
