@@ -36,11 +36,7 @@ interface Records {
   pools: { read(name: string): Promise<PoolRecord | undefined> };
 }
 
-const namesOf = (nodes: Node[]): string =>
-  someOf(
-    nodes.map(({ metadata }) => metadata.name),
-    10,
-  );
+const namesOf = (nodes: Node[]): string => someOf(nodes.map(({ metadata }) => metadata.name).sort(), 10);
 export const kubeletOf = ({ status }: Node): string =>
   status?.nodeInfo?.kubeletVersion ?? 'an unknown version';
 

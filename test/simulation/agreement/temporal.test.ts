@@ -349,7 +349,10 @@ it('a list has the open runs first, the latest start first, and then the closed 
     runs.map(({ workflowId }) => workflowId.at(-1)).join('');
   const listed = async (more: string) =>
     letters(await allVisible(site.temporal, `TenureKeys = 'listed' AND ${more}`));
-  await eventually(async () => expect(await listed("WorkflowType = 'obedient'")).toBe('cbad'));
+  await eventually(async () => {
+    expect(await listed("ExecutionStatus = 'Terminated'")).toBe('ad');
+    expect(await listed("WorkflowType = 'obedient'")).toBe('cbad');
+  });
 
   expect({
     byStatus: await listed("ExecutionStatus != 'Running'"),
