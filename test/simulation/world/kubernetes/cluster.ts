@@ -34,7 +34,7 @@ const VERSIONS = { kubeadm: 'v1.33.4', rke2: 'v1.33.4+rke2r1', k3s: 'v1.33.4+k3s
 const sha256 = (data: string | Buffer) => createHash('sha256').update(data).digest('hex');
 
 /** A Kubernetes cluster as it really is. It exists whether or not Tenure has a Cluster for it. */
-export class Cluster extends Emitter<{ silenced: [nodeName: string] }> {
+export class Cluster extends Emitter<{ silenced: [nodeName: string, isNewSilence: boolean] }> {
   readonly name: string;
   readonly distribution: Distribution;
   readonly cloudController: boolean;

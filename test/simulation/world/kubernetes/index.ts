@@ -18,7 +18,7 @@ export function runKubelets(world: World) {
   world.on('hostStopped', (host, by) => kubelets.get(host)?.halt('hostStopped', by));
   world.on('hostReachChanged', (host) => {
     const kubelet = kubelets.get(host);
-    if (host.isCutOff) kubelet?.cluster.emit('silenced', kubelet.nodeName);
+    if (host.isCutOff) kubelet?.fallSilent();
     else kubelet?.report();
   });
   world.on('hostCleaned', (host, by) => kubelets.get(host)?.halt('hostCleaned', by));

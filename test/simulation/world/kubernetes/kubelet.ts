@@ -32,6 +32,8 @@ export class Kubelet {
   lagMs = 0;
   /** A kubelet registers once each time that it starts. It does not notice if its Node is deleted afterwards. */
   private hasRegistered = false;
+  /** Whether it has got through to the API server since it last fell silent. */
+  private wasHeard = false;
   private hasNews = false;
   private isWoken = false;
   private refusal?: string;
@@ -86,7 +88,12 @@ export class Kubelet {
   /** Its pods run on. */
   stop() {
     this.isRunning = false;
-    this.cluster.emit('silenced', this.nodeName);
+    this.fallSilent();
+  }
+
+  fallSilent() {
+    this.cluster.emit('silenced', this.nodeName, this.wasHeard);
+    this.wasHeard = false;
   }
 
   /** The host has gone off, or has been cleaned. */
@@ -118,6 +125,7 @@ export class Kubelet {
 
   private sync() {
     if (!this.hasRegistered) this.register();
+    this.wasHeard ||= this.hasRegistered;
     if (this.hasNews && this.hasRegistered) this.writeStatus();
     // It asks for its pods only once it has seen its Node.
     if (this.hasRegistered) this.runtime.sync();

@@ -48,7 +48,7 @@ export function startFromSnapshot(first: ServerJoin, content: string) {
     first.finish();
     // Every kubelet finds its watches expired, and reports again.
     for (const kubelet of cluster.kubelets.values()) kubelet.report();
-    for (const node of cluster.api.objects.list('nodes')) cluster.emit('silenced', node.metadata.name);
+    for (const node of cluster.api.objects.list('nodes')) cluster.emit('silenced', node.metadata.name, true);
     const namesake = cluster.api.objects.get('nodes', server.nodeName);
     if (namesake && cluster.distribution !== 'k3s') {
       cluster.after(5 * SECOND, () => mirrorStaticPods(plane, namesake));

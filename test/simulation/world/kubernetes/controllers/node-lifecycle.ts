@@ -67,7 +67,10 @@ export function monitorNodes(cluster: Cluster) {
   const stateOf = (node: Node) => `${conditionOf(node, 'Ready')?.status} ${node.spec?.unschedulable}`;
   const ownTaintsOn = (node: Node) => taintsOn(node).filter(({ key }) => OWN_TAINTS.includes(key)).length;
 
-  cluster.on('silenced', (name) => objects.get('nodes', name) && timeSilence(name));
+  // The grace period runs from the last heartbeat, so a kubelet that stops while it is cut off does not start it again.
+  cluster.on('silenced', (name, isNewSilence) => {
+    if (objects.get('nodes', name) && (isNewSilence || !silences.has(name))) timeSilence(name);
+  });
   objects.on('nodes', ({ type, object, before }) => {
     const { name } = object.metadata;
     if (type === 'DELETED') return;
