@@ -20,6 +20,7 @@ import { isServer } from '../../model/machine/roles';
 import { blockedBy, done, type PollOptions, type PollResult } from '../../model/machine/wait';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { ClusterRecord, Founding } from '../../model/stored/owners';
+import type { DiscoveredInstance } from '../../providers/interface';
 import { isGone } from '../../providers/runtime/configured-provider';
 import type { Dependencies } from '../dependencies';
 import { pollUntil } from '../runtime/poll';
@@ -43,6 +44,15 @@ export interface FoundingActivities {
 const POLL_MS = 500;
 /** A platform may shorten a machine's name, but not to fewer characters than this. */
 const NAME_KEPT = 20;
+
+/**
+ * Some platforms give an ID out again, so the instance must also have the machine's UID or name. A part of the name is not
+ * enough if it is another machine's. Where the name is a tag too, an instance without tags is named by its ID.
+ */
+function mayBeInstanceOf({ uid, name }: MachineRecord['metadata'], found: DiscoveredInstance): boolean {
+  if (found.owner) return found.owner.uid === uid || found.name === name;
+  return found.name === found.id || found.name.includes(name.slice(0, NAME_KEPT));
+}
 
 export function foundingActivities({ store, providers, clusters }: Dependencies): FoundingActivities {
   /** All waiting machines of a cluster share one read of it. */
@@ -90,8 +100,8 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
   }
 
   /**
-   * An instance that has lost its tags looks gone, and may still found the cluster. Some platforms give an ID out again,
-   * so it must also have the machine's UID or name. A host is still there after its clean-up.
+   * An instance that has lost its tags looks gone, and may still found the cluster. A host is still there after its
+   * clean-up.
    */
   async function whyInstanceRemains({
     metadata,
@@ -102,9 +112,8 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
     if (!provider || provider.type.hosts || !footprint.instance) return undefined;
     const [found] = (await provider.driver.discover?.(footprint.instance.id)) ?? [];
     if (!found || ['gone', 'leftoverDisk', 'neverStarted'].includes(found.state)) return undefined;
-    const isIts = found.owner?.uid === metadata.uid || found.name.includes(metadata.name.slice(0, NAME_KEPT));
-    return isIts
-      ? `The machine ${metadata.name} has failed to found the cluster. Its instance ${found.id} still exists, and may have lost its tags. Delete that on the provider ${spec.provider}.`
+    return mayBeInstanceOf(metadata, found)
+      ? `The machine ${metadata.name} has failed to found the cluster. The instance ${found.id} (${found.name}) still exists, and may be its own that has lost its tags. If it is, delete it on the provider ${spec.provider}, and otherwise rename it.`
       : undefined;
   }
 

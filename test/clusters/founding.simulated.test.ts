@@ -4,6 +4,7 @@ import type { Machine } from '../../client';
 import { CREATE_STEPS } from '../../workflows/create';
 import { kernel, MINUTE } from '../simulation/kernel';
 import { DISTRIBUTIONS, inClusterLab } from '../simulation/scenarios/cluster-lab';
+import type { Host } from '../simulation/world/host';
 import { gate, until } from '../support/waiting';
 
 const founder = {
@@ -137,4 +138,37 @@ describe.each(DISTRIBUTIONS)('the right to found a cluster of %s', (distribution
       expect(lab.cloud.remainsOf(machine.metadata.uid)).toEqual([]);
     },
   );
+});
+
+describe("what a discovery shows under a failed founder's instance ID", () => {
+  const current = inClusterLab();
+
+  /** Returns the machine that is next to found the cluster. */
+  async function afterChange(change: (host: Host) => object) {
+    const lab = current();
+    await lab.applyCluster();
+    lab.worker.tampers.set('node-1', async ({ name }, run) => {
+      if (name !== 'handOverKeys') return run();
+      lab.worker.tampers.delete('node-1');
+      const [result, host] = [await run(), lab.cloud.hosts[0]!];
+      lab.cloud.console.stop(host, 'person');
+      const { tags, ...rest } = change(host) as Partial<Host>;
+      lab.cloud.console.retag(host, tags);
+      Object.assign(host, rest);
+      return result;
+    });
+    await lab.shows(await lab.create('node-1', 'server'), { phase: 'Failed' });
+    return lab.create('second', 'server');
+  }
+
+  test("holds nobody up if it is another machine's, whose name is only similar", async () => {
+    const tags = { installation: 'another', uid: kernel.random.uuid(), name: 'node-10' };
+    const second = await afterChange(() => ({ name: tags.name, tags }));
+    await current().shows(second, { phase: 'Running' });
+  });
+
+  test('holds the next founder up if its name has gone with its tags, as on EC2', async () => {
+    const second = await afterChange(({ id }) => ({ name: id }));
+    await current().shows(second, { waitingFor: expect.stringContaining('still exists') });
+  });
 });
