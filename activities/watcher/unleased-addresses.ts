@@ -1,9 +1,12 @@
+import { isDeepStrictEqual } from 'node:util';
 import { inUseIn } from '../../model/addresses/in-use';
 import type { AddressState } from '../../model/stored/addresses';
 import type { ProviderReport } from '../../model/stored/providers';
 import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
 import type { Store } from '../../store';
 import { ProviderSurvey } from '../addresses/survey';
+
+type ByAccount = ProviderReport['unleasedAddresses'];
 
 /** A survey reads all of a platform's instances, so a slow one gets a longer rest. */
 const REST = { leastMs: 40_000, timesItsLength: 10 };
@@ -14,8 +17,10 @@ const REST = { leastMs: 40_000, timesItsLength: 10 };
  */
 export class UnleasedAddresses {
   private readonly survey: ProviderSurvey;
-  /** What the latest survey of each account has found. */
-  private readonly found = new Map<string, string[]>();
+  /** What the latest survey has found. */
+  private found?: { account: string; addresses: string[] };
+  /** The stored addresses as this process has last seen them, and what it has made of them. */
+  private expected?: ByAccount[];
   private last?: { situation: string; againAt: number };
   private isBusy = false;
 
@@ -47,11 +52,25 @@ export class UnleasedAddresses {
       .finally(() => (this.isBusy = false));
   }
 
-  /** An account keeps its addresses until a survey of that same account lacks them. */
-  updated(known: ProviderReport['unleasedAddresses']): ProviderReport['unleasedAddresses'] {
-    const all = new Map([...Object.entries(known ?? {}), ...this.found]);
+  /**
+   * An account keeps an address until a survey of that same account lacks it, or a survey of another has it. New
+   * credentials can give the same instances another account's name for good.
+   */
+  updated(known: ByAccount): ByAccount {
+    // The watcher has run in another process meanwhile, whose survey is the later one.
+    if (this.expected?.every((each) => !isDeepStrictEqual(each, known))) this.found = this.last = undefined;
+    const all = new Map(Object.entries(known ?? {}));
+    if (this.found) {
+      const listed = new Set(this.found.addresses);
+      for (const [account, addresses] of all) {
+        all.set(account, addresses.filter((address) => !listed.has(address)));
+      }
+      all.set(this.found.account, this.found.addresses);
+    }
     const entries = [...all].filter(([, addresses]) => addresses.length > 0);
-    return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+    const updated = entries.length > 0 ? Object.fromEntries(entries) : undefined;
+    this.expected = [known, updated];
+    return updated;
   }
 
   private async read(before: AddressState): Promise<void> {
@@ -60,6 +79,6 @@ export class UnleasedAddresses {
     // A lease may have begun or ended during the survey, and each change to a report costs history.
     const state = { ...after, leases: [...before.leases, ...after.leases] };
     const inUse = after.pools.flatMap(({ metadata }) => inUseIn(state, metadata.name, holders).inUse ?? []);
-    this.found.set(account!, inUse.sort());
+    this.found = { account: account!, addresses: inUse.sort() };
   }
 }
