@@ -63,7 +63,10 @@ export class UnleasedAddresses {
     if (this.found) {
       const listed = new Set(this.found.addresses);
       for (const [account, addresses] of all) {
-        all.set(account, addresses.filter((address) => !listed.has(address)));
+        all.set(
+          account,
+          addresses.filter((address) => !listed.has(address)),
+        );
       }
       all.set(this.found.account, this.found.addresses);
     }

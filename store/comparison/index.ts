@@ -45,9 +45,14 @@ export async function differencesAfter(
   readCordons: CordonReader,
   deadlineMs: number,
 ): Promise<Difference[]> {
-  const machines = await store.fleet.machines();
+  const { readable: machines, unreadable: unlisted } = (await store.fleet.view()).partly({});
   const findAll = async (provider: ConfiguredProvider, own: MachineRecord[]): Promise<Finding[]> =>
-    (await Promise.all([findingsOn(store, provider, own, machines), findingsOnHosts(provider, own)])).flat();
+    (
+      await Promise.all([
+        findingsOn(store, provider, own, machines, unlisted),
+        findingsOnHosts(provider, own),
+      ])
+    ).flat();
   const [surveys, cordons] = await Promise.all([
     survey(findAll, providers, machines, deadlineMs, store.clock),
     restore.isExport ? [] : unrecordedCordons(store, readCordons, machines, deadlineMs),
@@ -101,6 +106,7 @@ export async function differencesAfter(
   const pools = new Set(changed.flatMap(({ machine }) => machine.owner?.name ?? []));
   return [
     ...unreadable,
+    ...unlisted.map(remedies.unreadableMachine),
     ...[...pools].map(remedies.outdatedPool),
     ...changed.map(({ difference }) => difference),
     ...maintained.map(remedies.openMaintenance),

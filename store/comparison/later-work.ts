@@ -13,29 +13,30 @@ import { type Finding, findingsOn } from './findings';
  * that a watcher has reported before. A process checks each provider once.
  */
 export class LaterWorkCheck {
-  /** The providers that could not be read at the start. */
-  private readonly unchecked = new Set<string>();
-  /** Any other provider was added to the configuration after the start. */
-  private readonly known: Set<string>;
+  /**
+   * The providers that have been checked, each with the names of its machines that could not be read then. Any other gave
+   * no answer at the start, or was added to the configuration after it.
+   */
+  private readonly leftOut: Map<string, string[]>;
 
   constructor(
     private readonly store: Store,
     private readonly providers: Providers,
   ) {
-    this.known = new Set(providers.byName.keys());
+    this.leftOut = new Map([...providers.byName.keys()].map((name) => [name, []]));
   }
 
   /**
-   * An outage is no sign of a restore, so a provider that fails or is slow is left to {@link catchUp}. So is one with a
-   * record that cannot be read.
+   * An outage is no sign of a restore, so a provider that fails or is slow is left to {@link catchUp}. So is a machine whose
+   * record cannot be read.
    */
   async atStart(deadlineMs: number): Promise<void> {
     const fleet = await this.store.fleet.view();
     const findings = await Promise.all(
       [...this.providers.byName.values()].map((provider) => {
-        if (!isWhole(fleet, provider)) this.unchecked.add(provider.name);
+        this.leftOut.set(provider.name, unreadableOn(provider, fleet));
         return withTimeout(this.findingsOn(provider, fleet), deadlineMs, this.store.clock).catch(() => {
-          this.unchecked.add(provider.name);
+          this.leftOut.delete(provider.name);
           return [];
         });
       }),
@@ -45,15 +46,16 @@ export class LaterWorkCheck {
 
   /**
    * A watcher calls this before it syncs, because its report would excuse the signs. Throws if the provider still cannot be
-   * read. While one of its records cannot, each call checks the others.
+   * read. What happens after a check is no sign of a restore, so only a record that was left out and is back brings another.
    */
   async catchUp(provider: ConfiguredProvider): Promise<void> {
-    if (this.known.has(provider.name) && !this.unchecked.has(provider.name)) return;
+    const leftOut = this.leftOut.get(provider.name);
+    if (leftOut?.length === 0) return;
     const fleet = await this.store.fleet.view();
+    const unreadable = unreadableOn(provider, fleet);
+    if (leftOut?.every((name) => unreadable.includes(name))) return;
     await this.pauseIfLater(await this.findingsOn(provider, fleet));
-    if (!isWhole(fleet, provider)) return;
-    this.unchecked.delete(provider.name);
-    this.known.add(provider.name);
+    this.leftOut.set(provider.name, unreadable);
   }
 
   private async findingsOn(provider: ConfiguredProvider, fleet: FleetView): Promise<Finding[]> {
@@ -84,7 +86,7 @@ export class LaterWorkCheck {
   }
 }
 
-const isWhole = (fleet: FleetView, { name }: ConfiguredProvider): boolean =>
-  fleet.partly({ provider: name }).unreadable.length === 0;
+const unreadableOn = (provider: ConfiguredProvider, fleet: FleetView): string[] =>
+  fleet.partly({ provider: provider.name }).unreadable.map(({ name }) => name);
 
 const seemsWell = ({ status }: MachineRecord): boolean => status.phase === 'Running' && !status.instanceError;

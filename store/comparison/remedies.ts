@@ -1,6 +1,7 @@
 // What each difference between restored records and a platform says. Every remedy works while Tenure is paused.
 import type { Difference } from '../../model/installation/schema';
 import { maintenanceActionOf } from '../../model/machine/changes';
+import type { UnreadableMachine } from '../../model/machine/unreadable';
 import type { MachineRecord } from '../../model/stored/machine';
 import { withFullStop } from '../../model/text';
 import type { DiscoveredInstance, Instance } from '../../providers/interface';
@@ -110,3 +111,7 @@ export const markedHost = (provider: string, { id, owner }: DiscoveredInstance):
   name: `${provider}/${id}`,
   message: `It has the mark of the machine ${owner!.uid}, which the records do not have, so no machine gets it. To take it back, remove /var/lib/tenure/uid on it and the labels and annotations under tenure/ from its Node, and run tenure adopt.`,
 });
+
+export function unreadableMachine({ name, message }: UnreadableMachine): Difference {
+  return { kind: 'machine', name, message: `Its record cannot be compared with its platform. ${message}` };
+}

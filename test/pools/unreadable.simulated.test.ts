@@ -67,6 +67,17 @@ test('a machine beside it is healed by a reboot', async () => {
   expect((await settled()).status.ready).toBe(3);
 });
 
+test('a VM beside it that loses its tags is not taken for the sign of a restore', async () => {
+  const { hosts } = await besideDamaged(1);
+  const { uid } = hosts[0]!.tags!;
+  const isPaused = async () => (await lab().tenure.installation.get()).paused;
+  await kernel.sleep(MINUTE);
+  lab().cloud.console.retag(hosts[0]!, undefined);
+  lab().cloud.console.stop(hosts[0]!, 'person');
+  await until(async () => lab().world.records.deleted.has(uid) || (await isPaused()), PATIENCE.timeoutMs);
+  expect(await isPaused()).toBe(false);
+});
+
 test('silent Nodes keep their machines if it may make an outage of them', async () => {
   const { hosts, kubeletOf } = await besideDamaged(3, { maxUnhealthy: '100%' });
   for (const host of hosts.slice(0, 2)) kubeletOf(host).stop();
@@ -76,6 +87,16 @@ test('silent Nodes keep their machines if it may make an outage of them', async 
   );
   await kernel.sleep(MINUTE);
   expect(hosts.filter(({ isDestroyed }) => isDestroyed)).toEqual([]);
+});
+
+test('after a restore, it is listed as a difference, and a person can resume', async () => {
+  const { tenure } = lab();
+  await besideDamaged(1);
+  await tenure.installation.pause({ restored: true });
+  expect((await tenure.installation.get()).differences).toEqual([
+    { kind: 'machine', name: 'damaged', message: expect.stringContaining(CAUSE) },
+  ]);
+  expect(await tenure.installation.resume()).toMatchObject({ paused: false });
 });
 
 test('with a pause that cannot be read, Tenure starts paused, says why, and can be resumed', async () => {

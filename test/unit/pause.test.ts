@@ -108,7 +108,7 @@ describe('the differences after a restore', () => {
   ) {
     const read = async (uid: string) => [...fleet, ...unlisted].find(({ metadata }) => metadata.uid === uid);
     const store = {
-      fleet: { machines: async () => fleet },
+      fleet: { view: async () => ({ partly: () => ({ readable: fleet, unreadable: [] }) }) },
       machines: { hasSagas: async () => false, readByUid: read, read: (_: string, uid: string) => read(uid) },
       isOpen: async () => false,
     };
