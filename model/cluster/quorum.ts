@@ -51,14 +51,15 @@ export function whyCannotJoin(members: EtcdMember[], name: string): string | und
   );
 }
 
-/** Whether etcd would lose its quorum if this member's host were destroyed before the member is removed. */
+/**
+ * Whether etcd may lose its quorum if this member's host stops before the member is removed. The member's own health says
+ * nothing about that: it can vote while its Node is not Ready, or while Tenure cannot reach it. Only an etcd with a quorum
+ * lists its members, so if the healthy others make none, some member that looks unhealthy does vote.
+ */
 export function isVital(members: EtcdMember[], member: EtcdMember): boolean {
   const voters = members.filter(({ learner }) => !learner);
-  return (
-    voters.includes(member) &&
-    member.healthy &&
-    voters.filter(({ healthy }) => healthy).length - 1 < majority(voters.length)
-  );
+  const healthyOthers = voters.filter((voter) => voter !== member && voter.healthy);
+  return voters.includes(member) && healthyOthers.length < majority(voters.length);
 }
 
 const otherUnsettled = (members: EtcdMember[], own: EtcdMember | undefined): EtcdMember | undefined =>

@@ -209,6 +209,17 @@ describe('the servers of RKE2', () => {
     expect(lab.hostOf(first).boots).toBe(1);
   });
 
+  test('do not reboot their only member while its Node is not Ready', async () => {
+    const lab = current();
+    const first = await found(lab);
+    const host = lab.hostOf(first);
+    lab.world.kubelets.get(host)!.setNotReady('PLEG is not healthy');
+    await lab.shows(first, { node: expect.objectContaining({ healthy: false }) });
+    await lab.tenure.machines.maintain('first', 'reboot');
+    await waitsFor(lab, first, 'etcd has no quorum without its member first');
+    expect(host.boots).toBe(1);
+  });
+
   test('do not count a Node whose member was removed by hand', async () => {
     const lab = current();
     const first = await found(lab);

@@ -264,6 +264,18 @@ test('an etcd machine whose member is not listed reboots only beside two other m
   expect([0, 1, 2].map(mayReboot)).toEqual([false, false, true]);
 });
 
+test('an etcd member that only looks unhealthy reboots only beside two other members', () => {
+  const members = ['own', 'a', 'b'].map((id): EtcdMember => ({
+    id,
+    name: id,
+    learner: false,
+    healthy: id !== 'own',
+    hosts: [],
+  }));
+  const mayReboot = (size: number) => whyCannotReboot(members.slice(0, size), members[0]) === undefined;
+  expect([1, 2, 3].map(mayReboot)).toEqual([false, false, true]);
+});
+
 test('machines whose instances vanish together are replaced a few at a time', () => {
   const spec = poolSpec.parse({ replicas: 10, maxUnhealthy: 2, template: { provider: 'p' } });
   const record = { metadata: { name: 'web' }, spec } as PoolState['record'];
