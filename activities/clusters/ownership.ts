@@ -95,6 +95,8 @@ export class ClusterOwnership {
     if (wasFoundedByTenure(ref.cluster!.spec)) {
       return nodes.every((node) => machineUidOf(node) || hasMachine(node, servers));
     }
+    // An earlier delete has left such a Node. One that is only not Ready may be of a server that a restore has forgotten.
+    const isLeft = (node: Node): boolean => machineUidOf(node) !== '' && isUnreachable(node);
     // If Tenure has etcd members, only the other members decide, because nothing works without etcd.
     if (
       canAskEtcd(ref.cluster!.spec) &&
@@ -108,11 +110,11 @@ export class ClusterOwnership {
           .map(({ metadata }) => metadata.name);
         return ownMember(members, { ...identity, nodeNames });
       });
-      // A member that is down, and whose Node has Tenure's label, was left by an earlier delete.
-      const isLeft = ({ machine, healthy }: EtcdMember): boolean => Boolean(machine) && !healthy;
-      if (own.some(Boolean)) return members.every((member) => own.includes(member) || isLeft(member));
+      const leftUids = nodes.filter(isLeft).map(machineUidOf);
+      const isDead = ({ machine = '', healthy }: EtcdMember): boolean =>
+        !healthy && leftUids.includes(machine);
+      if (own.some(Boolean)) return members.every((member) => own.includes(member) || isDead(member));
     }
-    const isLeft = (node: Node): boolean => machineUidOf(node) !== '' && isUnreachable(node);
     return (
       nodes.some((node) => hasMachine(node, servers)) &&
       nodes.every((node) => hasMachine(node, servers) || isLeft(node))

@@ -1,6 +1,7 @@
 // Deletes that meet a control plane at a bad moment.
 import { ApplicationFailure } from '@temporalio/common';
 import type { Machine } from '../../client';
+import { marksOf } from '../../kubernetes/identity';
 import { DAY, kernel, MINUTE, SECOND } from '../simulation/kernel';
 import { type ClusterLab, DISTRIBUTIONS, inClusterLab, PATIENCE } from '../simulation/scenarios/cluster-lab';
 import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
@@ -336,5 +337,27 @@ describe('the join token of a create that a restore has forgotten', () => {
       });
     }
     await until(() => tokens().length === 0, 5 * MINUTE);
+  });
+});
+
+describe("an etcd member of RKE2 that has Tenure's label and no machine", () => {
+  const current = inClusterLab('rke2');
+
+  test("keeps its control plane from being all Tenure's until its host is silent", async () => {
+    const lab = current();
+    await new HandMadeCluster(lab, { servers: 3, workers: 1 }).adopt();
+    const { metadata } = lab.machinesOf('control')[0]!;
+    const host = lab.hostOf(lab.machinesOf('control')[0]!);
+    const owner = async () => (await lab.status()).controlPlaneOwner;
+    await lab.tenure.machines.delete(metadata.name, { keep: true, shrink: true });
+    await until(async () => (await owner()) === 'others', PATIENCE.timeoutMs);
+
+    lab.cluster.api.objects.patch('nodes', metadata.name, { metadata: marksOf(metadata.uid) });
+    lab.world.kubelets.get(host)!.setNotReady('PLEG is not healthy');
+    await kernel.sleep(5 * MINUTE);
+    expect(await owner()).toBe('others');
+
+    lab.cloud.console.stop(host, 'person');
+    await until(async () => (await owner()) === 'tenure', PATIENCE.timeoutMs);
   });
 });
