@@ -82,5 +82,12 @@ export async function claimOrphan(backend: Backend, { metadata, spec }: MachineR
   const holders = await backend.use(({ machines }) => machines.holders(metadata.name));
   refuseIf(nameConflict(holders.filter((holder) => holder.metadata.uid !== metadata.uid)));
   const rival = await backend.use(({ adoptions }) => adoptions.take(metadata.uid, metadata));
-  refuseIf(rival && claimedBy(rival, spec.adopt!.instanceId));
+  const { instanceId } = spec.adopt!;
+  refuseIf(rival && claimedBy(rival, instanceId));
+  // The claim passes on when its machine has ended, but a UID is used only once. A repeated request finds its own machine.
+  if (holders.some((holder) => holder.metadata.uid === metadata.uid)) return;
+  refuseIf(
+    (await backend.use(({ machines }) => machines.hasSagas(metadata.uid))) &&
+      `Another machine has adopted the instance ${instanceId} in the meantime.`,
+  );
 }

@@ -1,9 +1,10 @@
 // A restore that loses a machine can lose its Cluster too, and an instance's tags name no cluster.
+import { AdoptionClaims } from '../../store/adoptions';
 import { kernel, MINUTE } from '../simulation/kernel';
-import { type ClusterLab, inClusterLab, PATIENCE } from '../simulation/scenarios/cluster-lab';
+import { type ClusterLab, inClusterLab, manifest, PATIENCE } from '../simulation/scenarios/cluster-lab';
 import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
 import type { Host } from '../simulation/world/host';
-import { until } from '../support/waiting';
+import { gate, until } from '../support/waiting';
 
 const UNKNOWN = 'no Cluster has a Node for it';
 
@@ -83,5 +84,38 @@ describe('the delete of a running orphan, after a restore from before its Cluste
     await lab.applyCluster();
     await kernel.sleep(2 * MINUTE);
     expect(founder.isDestroyed).toBe(false);
+  });
+});
+
+describe('the adoption of an orphan', () => {
+  const current = inClusterLab();
+  afterEach(() => jest.restoreAllMocks());
+
+  test('is refused if another machine has had its UID since the request was checked', async () => {
+    const lab = current();
+    const create = (name: string, fields?: object) =>
+      lab.tenure.machines.create(manifest('Machine', name, { provider: 'cloud', ...fields }));
+    const restore = lab.backUp();
+    const host = lab.hostOf(await lab.shows(await create('lost'), { phase: 'Running' }));
+    await restore();
+    await lab.tenure.installation.resume();
+    const adopt = { instanceId: host.id };
+
+    const [checked, resume] = [gate(), gate()];
+    jest.spyOn(AdoptionClaims.prototype, 'take').mockImplementationOnce(async function (
+      this: AdoptionClaims,
+      ...args
+    ) {
+      checked.open();
+      await resume.opened;
+      return this.take(...args);
+    });
+    const late = create('late', { adopt });
+    await checked.opened;
+    await lab.deleted(await lab.shows(await create('early', { adopt }), { phase: 'Running' }), {
+      keep: true,
+    });
+    resume.open();
+    await expect(late).rejects.toThrow('in the meantime');
   });
 });
