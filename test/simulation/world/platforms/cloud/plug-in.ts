@@ -51,7 +51,13 @@ class CloudProvider implements Provider<VmFields> {
   }
 
   accountId() {
-    return this.call('accountId', undefined, () => (this.cloud.opensOtherAccount ? 'staging' : 'production'));
+    const { cloud } = this;
+    // Two clouds have instances with the same IDs, so they must not seem to be one account.
+    return this.call(
+      'accountId',
+      undefined,
+      () => `${cloud.name}/${cloud.opensOtherAccount ? 'staging' : 'production'}`,
+    );
   }
 
   create(request: InstanceRequest<VmFields>) {
