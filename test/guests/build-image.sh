@@ -45,6 +45,14 @@ apt: { preserve_sources_list: true }
 system_info: { network: { renderers: [networkd], activators: [networkd] } }
 END
 
+# Waking a thread costs an emulator far more than a real processor, and Go's runtime does it all the time. With one thread
+# for each program and coarser timers, an idle control plane takes about half as much of a core.
+put /etc/systemd/system.conf.d/emulation.conf <<'END'
+[Manager]
+DefaultEnvironment=GOMAXPROCS=1 GOGC=300 KUBELET_EXTRA_ARGS=--housekeeping-interval=2m
+TimerSlackNSec=5ms
+END
+
 # The kubelet's service has the settings that Kubernetes' own packages give it.
 put /etc/systemd/system/kubelet.service <<'END'
 [Unit]
@@ -52,7 +60,7 @@ After=containerd.service container-images.service
 StartLimitIntervalSec=0
 [Service]
 EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
-ExecStart=/usr/local/bin/kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS
+ExecStart=/usr/local/bin/kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
 Restart=always
 RestartSec=10
 [Install]
@@ -85,7 +93,7 @@ tar -C "$images/layer" -cf "$images/layer.tar" .
 image_config() {
   cat >"$images/$1.json" <<END
 { "architecture": "amd64", "os": "linux",
-  "config": { "Entrypoint": $2, "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin"] },
+  "config": { "Entrypoint": $2, "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin", "GOMAXPROCS=1", "GOGC=300"] },
   "rootfs": { "type": "layers", "diff_ids": ["sha256:$(sha256sum <"$images/layer.tar" | cut -d' ' -f1)"] } }
 END
 }

@@ -31,8 +31,16 @@ export const SLOW_CLUSTER_CONFIG = {
   etcd: {
     local: {
       imageTag: '3.5.16-0',
-      extraArgs: flags({ 'heartbeat-interval': '1000', 'election-timeout': '10000' }),
+      extraArgs: flags({
+        'heartbeat-interval': '1000',
+        'election-timeout': '10000',
+        'experimental-watch-progress-notify-interval': '10m',
+      }),
     },
+  },
+  // Both keep an idle API server at work, and kubeadm's join gives up if that takes 10 s to answer, or etcd 2 s.
+  apiServer: {
+    extraArgs: flags({ 'enable-priority-and-fairness': 'false', 'etcd-count-metric-poll-period': '0' }),
   },
   controllerManager: {
     extraArgs: [...election.extraArgs, ...flags({ 'node-monitor-grace-period': '5m' })],
