@@ -59,10 +59,12 @@ export async function wait(
 export async function logs(
   tenure: Tenure,
   words: string[],
-  { uid, follow }: Options & { follow?: boolean },
+  options: Options & { follow?: boolean },
 ): Promise<void> {
   const { name } = parseOne(words, ['machine']);
-  if (follow) {
+  // A failure's message names this command, and a pool deletes its failed machine within seconds.
+  const uid = options.uid ?? (await tenure.machines.holders(name))[0]?.metadata.uid;
+  if (options.follow) {
     for await (const line of tenure.machines.followLogs(name, { uid })) {
       await answer({ lines: [line] }, () => [line]);
     }

@@ -109,6 +109,16 @@ describeUnlessMissing(KUBERNETES_MISSING || CHROMIUM_MISSING, 'a join that fails
     );
   });
 
+  it("has its last lines shown by the command that its failure names, also when it is Deleted", async () => {
+    const machine = await joining('departed');
+    await rig.printToConsole!('departed', FAILURE);
+    const { status } = await site.shows(machine, { phase: 'Failed' });
+    await site.tenure.machines.delete('departed');
+    await site.shows(machine, { phase: 'Deleted' });
+    const [, command] = /with tenure (logs machine \S+),/.exec(status.failure!.message)!;
+    await eventually(async () => expect((await site.cli(...command!.split(' '))).stdout).toBe(FAILURE));
+  });
+
   it('whose console cannot be read runs to its timeout, and a delete does not wait for its last lines', async () => {
     const machine = await joining('unreadable');
     const silence = gate();
