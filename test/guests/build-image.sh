@@ -135,11 +135,13 @@ chroot "$root" systemctl --quiet enable systemd-networkd container-images
 chroot "$root" systemctl --quiet mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer \
   e2scrub_reap.service etcd.service fstrim.timer getty@tty1.service
 
+# Now and then QEMU lets one processor run a breakpoint that the other has just patched out of the booting kernel, which
+# panics with "Oops: int3". Nothing is on the disk by then, so the guest simply boots again.
 cat >"$work/syslinux.cfg" <<'END'
 default linux
 label linux
   kernel vmlinuz
-  append initrd=initrd root=LABEL=root rw console=ttyS0 quiet mitigations=off
+  append initrd=initrd root=LABEL=root rw console=ttyS0 quiet mitigations=off panic=1
 END
 
 # The first partition has the boot loader and the kernel. cloud-init grows the second.

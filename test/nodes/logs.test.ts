@@ -109,7 +109,7 @@ describeUnlessMissing(KUBERNETES_MISSING || CHROMIUM_MISSING, 'a join that fails
     );
   });
 
-  it("has its last lines shown by the command that its failure names, also when it is Deleted", async () => {
+  it('has its last lines shown by the command that its failure names, also when it is Deleted', async () => {
     const machine = await joining('departed');
     await rig.printToConsole!('departed', FAILURE);
     const { status } = await site.shows(machine, { phase: 'Failed' });
