@@ -2,6 +2,7 @@ import { LONGEST_PAUSE_MS, SharedPoll, sharedRead } from '../../io/shared-poll';
 import { withTimeout } from '../../io/timeout';
 import type { AddressHolder } from '../../model/addresses/in-use';
 import { canonicalAddress } from '../../model/addresses/ranges';
+import { asOwner } from '../../model/machine/record';
 import { sentenceOf, TenureError } from '../../model/problem';
 import { orphanAddressesIn, type ProviderReport } from '../../model/stored/providers';
 import type { DiscoveredInstance } from '../../providers/interface';
@@ -216,7 +217,7 @@ export class ProviderSurvey {
 
   /** The list of machines lags, so only a consistent read shows that there is none. */
   private async isOrphan({ owner, name }: DiscoveredInstance): Promise<boolean> {
-    return Boolean(owner?.isOurs && !(await this.store.machines.readByUid(owner.uid, name)));
+    return Boolean(owner?.isOurs && !asOwner(await this.store.machines.readByUid(owner.uid, name)));
   }
 
   private hosts(): AddressHolder {

@@ -5,6 +5,7 @@ import {
   noSuchNode,
   whyInstanceIsRefused,
   whyNodeIsRefused,
+  whyOrphanIsRefused,
   whyRolesDiffer,
 } from '../../kubernetes/adoption/refusals';
 import { nodePath } from '../../kubernetes/cluster-client';
@@ -64,7 +65,9 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
     if (!found) {
       throw new PermanentError('InvalidSpec', `The provider ${ref.provider} has no instance ${id}.`);
     }
-    refuse(whyInstanceIsRefused(hasTagsOf(ref, found) ? { ...found, owner: undefined } : found));
+    const isTagged = hasTagsOf(ref, found);
+    if (!isTagged) refuse(await whyOrphanIsRefused(found, store.machines));
+    refuse(whyInstanceIsRefused(isTagged ? { ...found, owner: undefined } : found));
     return found;
   }
 

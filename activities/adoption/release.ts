@@ -33,6 +33,9 @@ const POLL_MS = 600;
 export const hasTagsOf = ({ uid }: MachineRef, { owner }: DiscoveredInstance): boolean =>
   owner?.isOurs === true && owner.uid === uid;
 
+/** An orphan had its marks before its adoption began, and nothing would find it or its Node without them. */
+const leavesOrphan = ({ wasOrphan, adopted }: MachineRef): boolean => Boolean(wasOrphan) && !adopted;
+
 export function releaseActivities({ providers, clusters, guard, store }: Services): ReleaseActivities {
   /** An instance that has never started is of no use without its machine, and nothing would find it without its tags. */
   async function removeIfUnstarted(ref: MachineRef, id: string): Promise<WaitReason | undefined> {
@@ -52,6 +55,7 @@ export function releaseActivities({ providers, clusters, guard, store }: Service
 
   return {
     async releaseNode(ref) {
+      if (leavesOrphan(ref)) return;
       const client = clusters.of(ref);
       const node = await client.nodeOf(ref);
       // The marks of another machine stay, also on this machine's own Node.
@@ -60,7 +64,8 @@ export function releaseActivities({ providers, clusters, guard, store }: Service
       }
     },
 
-    releaseInstance(ref, adopted, poll) {
+    async releaseInstance(ref, adopted, poll) {
+      if (leavesOrphan(ref)) return done(null);
       const hasRun = adopted !== undefined || hasComeUp(ref);
       const removed = new Set<string>();
       let polls = 0;

@@ -15,6 +15,7 @@ import { reclaim } from '../../kubernetes/node-settings';
 import { isServerNode, type Node, type Secret } from '../../kubernetes/objects';
 import { createNode, removeNode } from '../../kubernetes/restore/nodes';
 import { isStarting } from '../../model/cluster/managed/inventory';
+import { hasGivenUpOrphan } from '../../model/machine/record';
 import { type MachineRef, refOf } from '../../model/machine/ref';
 import { isServer, UID_LABEL } from '../../model/machine/roles';
 import type { MachineRecord } from '../../model/stored/machine';
@@ -117,7 +118,8 @@ async function removeOldNodes(
     if (isServerNode(node)) return remove(node);
     // A gone instance's addresses may be another host's by now.
     const owner = ended.find((machine) => isNodeOf(node, { ...identityOf(machine), addresses: undefined }));
-    if (owner) await (owner.status.kept ? unmarkNode(api, node, spec) : remove(node));
+    if (!owner || hasGivenUpOrphan(owner)) return;
+    await (owner.status.kept ? unmarkNode(api, node, spec) : remove(node));
   });
   return leaving.length > 0
     ? `Waiting for the finalizers of the old Node ${someOf(leaving.sort())}.`

@@ -8,7 +8,7 @@ import type { AuditEvent } from '../../model/audit';
 import { Backoff } from '../../model/backoff';
 import { isManaged } from '../../model/cluster/managed/state';
 import { FORCE_SKIPS_DRAIN, withWayOut } from '../../model/machine/deletion';
-import { hasComeUp, isKept } from '../../model/machine/record';
+import { asOwner, hasComeUp, isKept } from '../../model/machine/record';
 import { type MachineRef, refOf } from '../../model/machine/ref';
 import {
   done,
@@ -172,7 +172,7 @@ export function orphanActivities(services: Services): OrphanActivities {
     const listed = (await store.fleet.machinesSoon({ provider })).find(
       ({ metadata }) => metadata.uid === uid,
     );
-    return store.machines.readByUid(uid, listed?.metadata.name ?? name);
+    return asOwner(await store.machines.readByUid(uid, listed?.metadata.name ?? name));
   }
 
   /** Gives the Node that this delete has begun to drain to the machine that has adopted it, unless that is drained too. */

@@ -1,4 +1,5 @@
 import { PAUSED } from '../../model/installation/pause';
+import { asOwner } from '../../model/machine/record';
 import { whyUnlisted } from '../../model/machine/unreadable';
 import { sentenceOf } from '../../model/problem';
 import type { Orphan } from '../../model/provider/schema';
@@ -83,11 +84,11 @@ export class ProviderSync {
     const orphans: Orphan[] = [];
     for (const instance of [...inventory.values()].flat()) {
       const listed = byUid.get(instance.uid);
-      if (orphanAction(instance, listed) === 'keep') continue;
+      if (orphanAction(instance, asOwner(listed)) === 'keep') continue;
       // The list of machines lags, so an instance is destroyed or reported only after a consistent read.
       const read = await this.services.store.machines
         .readByUid(instance.uid, listed?.metadata.name ?? instance.name)
-        .then((machine) => ({ machine }), ignoreUnreadable);
+        .then((machine) => ({ machine: asOwner(machine) }), ignoreUnreadable);
       // A machine that cannot be read may claim it.
       if (!read) continue;
       const { machine } = read;

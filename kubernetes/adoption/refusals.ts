@@ -1,6 +1,8 @@
 // Why an instance or a Node cannot be adopted. The plan and the saga both ask here.
 import type { ClusterSpec } from '../../model/cluster/schema';
+import { hasGivenUpOrphan } from '../../model/machine/record';
 import { type Role, runsEtcd } from '../../model/machine/roles';
+import type { MachineRecord } from '../../model/stored/machine';
 import { withFullStop } from '../../model/text';
 import { notReadyCause } from '../health';
 import { machineUidOf } from '../identity';
@@ -26,6 +28,20 @@ export function whyInstanceIsRefused({
   return state === 'running'
     ? undefined
     : `Only a running instance can be adopted, and ${id} is not: ${withFullStop(detail)}`;
+}
+
+/**
+ * An orphan's machine gets the UID in its tags, and a UID gets only one create. Tenure does not tag it anew, because its
+ * provider finds such parts as its cloud-init image by that UID.
+ */
+export async function whyOrphanIsRefused(
+  { id, name, owner }: { id: string; name: string; owner?: { uid: string; isOurs: boolean } },
+  machines: { readByUid(uid: string, likelyName: string): Promise<MachineRecord | undefined> },
+): Promise<string | undefined> {
+  const earlier = owner?.isOurs ? await machines.readByUid(owner.uid, name) : undefined;
+  if (!earlier || !hasGivenUpOrphan(earlier)) return undefined;
+  const { metadata, spec } = earlier;
+  return `The instance ${id} is still an orphan. The machine ${metadata.name} did not finish adopting it, and no other can have the UID in its tags while Temporal retains that one. To adopt it now, see that ${metadata.name} is deleted, take Tenure's tags off the instance on its platform, and try again. To destroy it: tenure delete orphan ${spec.provider}/${id}`;
 }
 
 export const noSuchNode = (cluster: string, name: string): string =>

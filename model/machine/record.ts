@@ -19,6 +19,19 @@ export function withUserData<Owner extends { spec: MachineSpec }>(
 export const isBeingAdopted = ({ spec, footprint }: Pick<MachineRecord, 'spec' | 'footprint'>): boolean =>
   spec.adopt !== undefined && !footprint.adopted;
 
+/**
+ * Whether the machine was to adopt an orphan, and has failed or was deleted first. It has the UID in that instance's tags
+ * and no say over the instance, which is still an orphan.
+ */
+export const hasGivenUpOrphan = (record: MachineRecord): boolean =>
+  isBeingAdopted(record) &&
+  Boolean(record.footprint.wasOrphan) &&
+  (record.deletion !== undefined || record.status.phase === 'Failed');
+
+/** Takes the machine with the UID in an instance's tags, and returns it if the instance is that machine's. */
+export const asOwner = <Found extends MachineRecord>(record: Found | undefined): Found | undefined =>
+  record && !hasGivenUpOrphan(record) ? record : undefined;
+
 /** Whether its instance has been seen running, whatever state the platform shows now. */
 export const hasComeUp = ({ served, addresses }: CreatedResources): boolean => Boolean(served || addresses);
 

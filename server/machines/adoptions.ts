@@ -2,7 +2,11 @@ import { z } from 'zod';
 import { withTimeout } from '../../io/timeout';
 import { type Match, matchOf } from '../../kubernetes/adoption/match';
 import { controllerWarnings, rolesOf } from '../../kubernetes/adoption/node';
-import { whyInstanceIsRefused, whyNodeIsRefused } from '../../kubernetes/adoption/refusals';
+import {
+  whyInstanceIsRefused,
+  whyNodeIsRefused,
+  whyOrphanIsRefused,
+} from '../../kubernetes/adoption/refusals';
 import { machineUidOf } from '../../kubernetes/identity';
 import type { Node } from '../../kubernetes/objects';
 import { includes, placeOfMachine, placeOnProvider } from '../../model/access/scope';
@@ -104,6 +108,7 @@ export function adoptionRoutes(api: Api, backend: Backend, platforms: Platforms)
         const { instance } = match;
         const forgotten = (await isForgotten(backend, instance)) ? instance.owner!.uid : undefined;
         const refusal =
+          (await backend.use((store) => whyOrphanIsRefused(instance, store.machines))) ??
           whyInstanceIsRefused(forgotten ? { ...instance, owner: undefined } : instance) ??
           (forgotten === machineUidOf(node)
             ? undefined

@@ -6,6 +6,7 @@ import {
   noSuchNode,
   whyInstanceIsRefused,
   whyNodeIsRefused,
+  whyOrphanIsRefused,
   whyRolesDiffer,
 } from '../../kubernetes/adoption/refusals';
 import { nodePath } from '../../kubernetes/cluster-client';
@@ -45,8 +46,12 @@ export async function orphanedUid(
     (await withTimeout(driver?.discover?.(spec.adopt.instanceId), DEADLINE_MS, backend.clock).catch(
       () => [],
     )) ?? [];
-  if (!found || !(await isForgotten(backend, found))) return undefined;
-  // An adoption that failed later would take the orphan's tags off, and nothing would list it any more.
+  if (!found) return undefined;
+  if (!(await isForgotten(backend, found))) {
+    refuseIf(await backend.use(({ machines }) => whyOrphanIsRefused(found, machines)));
+    return undefined;
+  }
+  // An adoption that failed later would use the orphan's UID up.
   refuseIf(whyInstanceIsRefused({ ...found, owner: undefined }));
   refuseIf(await whyNodeIsNotOrphans(backend, platforms, machine, found));
   return found.owner!.uid;

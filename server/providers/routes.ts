@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { includes, placeOnProvider, type Scope } from '../../model/access/scope';
 import { optionsSentence } from '../../model/machine/deletion';
+import { asOwner } from '../../model/machine/record';
 import { madeAgain } from '../../model/manifests/assumptions';
 import { name } from '../../model/manifests/fields';
 import { type Orphan, orphan as orphanSchema, providerStatus } from '../../model/provider/schema';
@@ -66,7 +67,7 @@ export function providerRoutes(api: Api, backend: Backend): void {
       } as const;
       await backend.use(async ({ audit, watchers, machines, pause }) => {
         // The list of orphans is as old as the provider's last sync.
-        const machine = await machines.readByUid(target.uid, target.name);
+        const machine = asOwner(await machines.readByUid(target.uid, target.name));
         refuseIf(
           machine?.spec.adopt?.instanceId === instanceId &&
             machine.status.phase !== 'Deleted' &&

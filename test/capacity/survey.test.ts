@@ -90,7 +90,7 @@ function installation(instances: Instance[]) {
       pause: { current: async () => undefined },
       machines: {
         readByUid: async (uid: string) =>
-          phases.has(uid) ? { status: { phase: phases.get(uid) } } : undefined,
+          phases.has(uid) ? { spec: {}, status: { phase: phases.get(uid) } } : undefined,
       },
       watchers: { report: async () => far.report, withProgress: async (orphans: unknown) => orphans },
     };

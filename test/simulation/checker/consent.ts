@@ -1,7 +1,7 @@
 import type { MachineRecord } from '../../../model/stored/machine';
 import type { Host } from '../world/host';
 import { labelOf } from '../world/records';
-import type { Entry, Ledger } from './ledger';
+import { type Entry, isAdoptingOrphan, type Ledger } from './ledger';
 import { has } from './requests';
 
 /** Tenure makes, deletes and destroys only what somebody has asked it to. `pool-decisions.ts` judges a pool's own decisions. */
@@ -71,6 +71,13 @@ export function checkConsent(ledger: Ledger) {
     if (deletion) return deletion.keep ? 'which is to be kept' : undefined;
     return `whose machine ${labelOf(record)} is ${status.phase}, and is not being deleted`;
   }
+
+  world.on('hostRetagged', (host, by, before) => {
+    const entry = by === 'tenure' && before && !host.tags ? ledger.entries.get(before.uid) : undefined;
+    // A call that lets go of an instance can outlast a restore.
+    if (!isAdoptingOrphan(entry) || ledger.isInRace(ledger.restoredAt)) return;
+    violate(entry!.record, 'nothing is left', `takes the tags off the orphan ${host}, which it has not got`);
+  });
 
   world.on('hostRetagged', (host, by, before) => {
     const entry = ledger.of(host);

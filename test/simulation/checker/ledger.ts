@@ -30,6 +30,9 @@ export interface Entry {
   deletedAt?: number;
 }
 
+export const isAdoptingOrphan = (entry: Entry | undefined) =>
+  Boolean(entry?.record.footprint.wasOrphan && !entry.record.footprint.adopted);
+
 export interface LedgerEvents {
   /** A machine is there for the first time, and not through a restore. */
   appeared: [entry: Entry];
@@ -98,9 +101,11 @@ export class Ledger extends Emitter<LedgerEvents> {
     return host.tags?.uid === uid && !host.isDestroyed && this.isOurs(host);
   }
 
-  /** The machine whose UID is in the host's tags. */
+  /** The machine whose UID is in the host's tags. An orphan whose adoption has failed, or is deleted, still has none. */
   of(host: Host) {
-    return this.isOurs(host) ? this.entries.get(host.tags!.uid) : undefined;
+    const entry = this.isOurs(host) ? this.entries.get(host.tags!.uid) : undefined;
+    const hasEnded = entry?.record.deletion || entry?.record.status.phase === 'Failed';
+    return hasEnded && isAdoptingOrphan(entry) ? undefined : entry;
   }
 
   hostsOf(uid: string) {
