@@ -1,6 +1,7 @@
 import type { Clock } from '../../io/clock';
 import { isServerNode, type Node } from '../../kubernetes/objects';
 import type { ClusterStatus } from '../../model/cluster/schema';
+import { isBeingAdopted } from '../../model/machine/record';
 import { isServer } from '../../model/machine/roles';
 import type { MachineRecord } from '../../model/stored/machine';
 import type { ClusterOwnership } from './ownership';
@@ -24,7 +25,9 @@ export class ControlPlaneOwner {
 
   async update(all: ReadonlyMap<string, Node>, machines: MachineRecord[]): Promise<void> {
     const nodes = [...all.values()].filter(isServerNode);
-    const servers = machines.filter(({ spec, footprint }) => isServer(spec.roles) && footprint.cluster);
+    const servers = machines.filter(
+      (machine) => isServer(machine.spec.roles) && machine.footprint.cluster && !isBeingAdopted(machine),
+    );
     const situation = [...nodes, ...servers].map(({ metadata }) => metadata.uid).join();
     if (situation === this.asked?.situation && this.clock.now() < this.asked.againAt) return;
     const ref = { clusterName: this.clusterName, cluster: servers[0]?.footprint.cluster };

@@ -6,7 +6,7 @@ import { isServerNode, isUnreachable, type Node } from '../../kubernetes/objects
 import { isManaged } from '../../model/cluster/managed/state';
 import type { EtcdMember } from '../../model/cluster/quorum';
 import type { ClusterSpec } from '../../model/cluster/schema';
-import { isKept } from '../../model/machine/record';
+import { isBeingAdopted, isKept } from '../../model/machine/record';
 import type { MachineRef } from '../../model/machine/ref';
 import { canAskEtcd, isServer, runsEtcd } from '../../model/machine/roles';
 import type { Deletion, MachineRecord } from '../../model/stored/machine';
@@ -90,7 +90,8 @@ export class ClusterOwnership {
 
   /** `nodes` are the cluster's control-plane and etcd Nodes. Throws if etcd has to be asked, and does not answer. */
   async isAllTenures(ref: ClusterRef, nodes: Node[], machines: MachineRecord[]): Promise<boolean> {
-    const servers = machines.filter(({ spec }) => isServer(spec.roles));
+    // The instance of an adoption that has not finished outlives its machine.
+    const servers = machines.filter((machine) => isServer(machine.spec.roles) && !isBeingAdopted(machine));
     // In a cluster that Tenure has founded, a Node is someone else's only if it was let go or added by hand.
     if (wasFoundedByTenure(ref.cluster!.spec)) {
       return nodes.every((node) => machineUidOf(node) || hasMachine(node, servers));
