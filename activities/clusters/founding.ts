@@ -21,7 +21,7 @@ import { blockedBy, done, type PollOptions, type PollResult } from '../../model/
 import type { MachineRecord } from '../../model/stored/machine';
 import type { ClusterRecord, Founding } from '../../model/stored/owners';
 import type { DiscoveredInstance } from '../../providers/interface';
-import { isGone } from '../../providers/runtime/configured-provider';
+import { type ConfiguredProvider, isGone } from '../../providers/runtime/configured-provider';
 import type { Dependencies } from '../dependencies';
 import { pollUntil } from '../runtime/poll';
 
@@ -44,15 +44,6 @@ export interface FoundingActivities {
 const POLL_MS = 500;
 /** A platform may shorten a machine's name, but not to fewer characters than this. */
 const NAME_KEPT = 20;
-
-/**
- * Some platforms give an ID out again, so the instance must also have the machine's UID or name. A part of the name is not
- * enough if it is another machine's. Where the name is a tag too, an instance without tags is named by its ID.
- */
-function mayBeInstanceOf({ uid, name }: MachineRecord['metadata'], found: DiscoveredInstance): boolean {
-  if (found.owner) return found.owner.uid === uid || found.name === name;
-  return found.name === found.id || found.name.includes(name.slice(0, NAME_KEPT));
-}
 
 export function foundingActivities({ store, providers, clusters }: Dependencies): FoundingActivities {
   /** All waiting machines of a cluster share one read of it. */
@@ -100,20 +91,35 @@ export function foundingActivities({ store, providers, clusters }: Dependencies)
   }
 
   /**
+   * The instance's ID decides, because anybody can change a name or take tags off. Some platforms give an ID out again,
+   * which shows only if another machine has made the instance. In another account the ID means nothing, so the name decides.
+   */
+  async function mayBeInstanceOf(
+    { metadata: { uid, name }, footprint: { scope } }: MachineRecord,
+    found: DiscoveredInstance,
+    provider: ConfiguredProvider,
+  ): Promise<boolean> {
+    const { owner } = found;
+    if (owner?.uid === uid || found.name === name) return true;
+    if (scope !== undefined && scope !== (await provider.accountId())) {
+      return !owner && (found.name === found.id || found.name.includes(name.slice(0, NAME_KEPT)));
+    }
+    if (!owner) return true;
+    return owner.isOurs && (await store.machines.readByUid(owner.uid, found.name))?.spec.adopt !== undefined;
+  }
+
+  /**
    * An instance that has lost its tags looks gone, and may still found the cluster. A host is still there after its
    * clean-up.
    */
-  async function whyInstanceRemains({
-    metadata,
-    spec,
-    footprint,
-  }: MachineRecord): Promise<string | undefined> {
+  async function whyInstanceRemains(record: MachineRecord): Promise<string | undefined> {
+    const { metadata, spec, footprint } = record;
     const provider = providers.byName.get(spec.provider);
     if (!provider || provider.type.hosts || !footprint.instance) return undefined;
     const [found] = (await provider.driver.discover?.(footprint.instance.id)) ?? [];
     if (!found || ['gone', 'leftoverDisk', 'neverStarted'].includes(found.state)) return undefined;
-    return mayBeInstanceOf(metadata, found)
-      ? `The machine ${metadata.name} has failed to found the cluster. The instance ${found.id} (${found.name}) still exists, and may be its own that has lost its tags. If it is, delete it on the provider ${spec.provider}, and otherwise rename it.`
+    return (await mayBeInstanceOf(record, found, provider))
+      ? `The machine ${metadata.name} has failed to found the cluster. The instance ${found.id} (${found.name}) still exists, and may be its own that has lost its tags. If it is, delete it on the provider ${spec.provider}. If it is another VM that has got the same ID, move that to a new ID.`
       : undefined;
   }
 

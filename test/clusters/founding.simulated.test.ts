@@ -1,9 +1,10 @@
 // Who may found a cluster, and when, with a fault at every step.
 import { ApplicationFailure } from '@temporalio/common';
 import type { Machine } from '../../client';
+import { ConfiguredProvider } from '../../providers/runtime/configured-provider';
 import { CREATE_STEPS } from '../../workflows/create';
 import { kernel, MINUTE } from '../simulation/kernel';
-import { DISTRIBUTIONS, inClusterLab } from '../simulation/scenarios/cluster-lab';
+import { DISTRIBUTIONS, inClusterLab, manifest, PATIENCE } from '../simulation/scenarios/cluster-lab';
 import type { Host } from '../simulation/world/host';
 import { gate, until } from '../support/waiting';
 
@@ -143,7 +144,9 @@ describe.each(DISTRIBUTIONS)('the right to found a cluster of %s', (distribution
 describe("what a discovery shows under a failed founder's instance ID", () => {
   const current = inClusterLab();
 
-  /** Returns the machine that is next to found the cluster. */
+  afterEach(() => jest.restoreAllMocks());
+
+  /** Returns the VM of a founder that has failed because of this change. */
   async function afterChange(change: (host: Host) => object) {
     const lab = current();
     await lab.applyCluster();
@@ -158,17 +161,47 @@ describe("what a discovery shows under a failed founder's instance ID", () => {
       return result;
     });
     await lab.shows(await lab.create('node-1', 'server'), { phase: 'Failed' });
-    return lab.create('second', 'server');
+    return lab.cloud.hosts[0]!;
   }
 
   test("holds nobody up if it is another machine's, whose name is only similar", async () => {
     const tags = { installation: 'another', uid: kernel.random.uuid(), name: 'node-10' };
-    const second = await afterChange(() => ({ name: tags.name, tags }));
-    await current().shows(second, { phase: 'Running' });
+    await afterChange(() => ({ name: tags.name, tags }));
+    await current().shows(await current().create('second', 'server'), { phase: 'Running' });
   });
 
-  test('holds the next founder up if its name has gone with its tags, as on EC2', async () => {
-    const second = await afterChange(({ id }) => ({ name: id }));
-    await current().shows(second, { waitingFor: expect.stringContaining('still exists') });
+  async function expectHeldUp(second: Machine) {
+    const lab = current();
+    const { waitingFor } = await until(async () => {
+      const { status } = await lab.read(second);
+      return (status.instanceId || status.waitingFor.includes('still exists')) && status;
+    }, PATIENCE.timeoutMs);
+    expect(waitingFor).toContain('still exists');
+    lab.cloud.console.delete(lab.cloud.hosts[0]!, 'person');
+    await lab.shows(second, { phase: 'Running' });
+  }
+
+  test('holds the next founder up if it has no tags, whatever its name is', async () => {
+    await afterChange(() => ({ name: 'rescued' }));
+    await expectHeldUp(await current().create('second', 'server'));
+  });
+
+  test('holds the next founder up if another machine has adopted it', async () => {
+    const lab = current();
+    const host = await afterChange(() => ({ name: 'rescued' }));
+    lab.cloud.console.start(host);
+    await until(() => host.isOn, PATIENCE.timeoutMs);
+    const spec = { provider: 'cloud', adopt: { instanceId: host.id } };
+    await lab.shows(await lab.tenure.machines.create(manifest('Machine', 'rescued', spec)), {
+      phase: 'Running',
+    });
+    await expectHeldUp(await lab.create('second', 'server'));
+  });
+
+  test('holds nobody up if it has another name, in another account', async () => {
+    const lab = current();
+    await afterChange(() => ({ name: 'stranger' }));
+    jest.spyOn(ConfiguredProvider.prototype, 'accountId').mockResolvedValue('another account');
+    await lab.shows(await lab.create('second', 'server'), { phase: 'Running' });
   });
 });
