@@ -68,6 +68,34 @@ async function expectClean(lab: ClusterLab, host: Host, members: Host[]) {
   }, 2 * MINUTE);
 }
 
+/** Lets Temporal forget every workflow that has ended, the host's machine among them. */
+async function forgetMachine({ world: { tenure } }: ClusterLab, host: Host) {
+  tenure.temporal.settings.retentionMs = DAY;
+  kernel.skipsQuietTime = true;
+  await kernel.sleep(2 * DAY);
+  kernel.skipsQuietTime = false;
+  expect(tenure.temporal.find(`delete/${host.tags!.uid}`)).toBeUndefined();
+}
+
+async function keepCluster({ tenure: { clusters } }: ClusterLab) {
+  await clusters.waitUntilDeleted(await clusters.delete('prod', { keep: true }), PATIENCE);
+}
+
+/** Returns what the delete of the orphan says once it has these words, and fails if its host is gone before then. */
+async function heldBy(lab: ClusterLab, host: Host, words: string) {
+  const isGone = () => host.isDestroyed || !host.tags;
+  let waitingFor = '';
+  await until(async () => {
+    const orphans = await lab.tenure.orphans.list();
+    waitingFor = orphans.find(({ instanceId }) => instanceId === host.id)?.waitingFor ?? '';
+    return isGone() || waitingFor.includes(words);
+  }, PATIENCE.timeoutMs);
+  expect(isGone()).toBe(false);
+  return waitingFor;
+}
+
+const UNKNOWN = 'no Cluster has the certificate authority of this host';
+
 describe('a quarantined server', () => {
   const current = inClusterLab('rke2', { withRacks: true });
 
@@ -111,15 +139,9 @@ describe('a quarantined server', () => {
 
   test('loses such a member also when Temporal has forgotten its machine', async () => {
     const lab = current();
-    const { temporal } = lab.world.tenure;
     const host = await quarantine(lab, 2);
-    const [members, { uid }] = [membersOf(lab), host.tags!];
-    temporal.settings.retentionMs = DAY;
-    kernel.skipsQuietTime = true;
-    await kernel.sleep(2 * DAY);
-    kernel.skipsQuietTime = false;
-    temporal.expire();
-    expect(temporal.find(`delete/${uid}`)).toBeUndefined();
+    const members = membersOf(lab);
+    await forgetMachine(lab, host);
 
     joinDuringCleanUp(lab, host);
     await comeBack(lab, host);
@@ -235,9 +257,9 @@ describe('a quarantined server', () => {
 
   test('stays beside a cluster that was kept, and whose quorum needs it, until it is abandoned', async () => {
     const lab = current();
-    const { clusters, orphans } = lab.tenure;
+    const { orphans } = lab.tenure;
     const host = await quarantine(lab, 1);
-    await clusters.waitUntilDeleted(await clusters.delete('prod', { keep: true }), PATIENCE);
+    await keepCluster(lab);
     await comeBack(lab, host);
     await kernel.sleep(3 * MINUTE);
     expect([Boolean(host.tags), lab.plane.etcd.hasQuorum]).toEqual([true, true]);
@@ -246,13 +268,133 @@ describe('a quarantined server', () => {
     await until(() => !host.tags, PATIENCE.timeoutMs);
     await untilOrphanEnds(lab, host);
   });
+
+  test.each(['a later Cluster of its name', 'a move'])(
+    'stays beside a cluster that was kept, also when %s has taken the record of that',
+    async (cause) => {
+      const lab = current();
+      const { temporal } = lab.world.tenure;
+      const host = await quarantine(lab, 1);
+      await keepCluster(lab);
+      if (cause === 'a move') {
+        // An export has the deleted machines that have leftovers, and no deleted Cluster.
+        temporal.remove(temporal.get('cluster/prod'));
+      } else {
+        await lab.applyCluster({ endpoint: { host: '192.0.2.20', virtualIp: true } });
+        await lab.deleteCluster();
+      }
+      await comeBack(lab, host);
+      await heldBy(lab, host, '--abandon');
+    },
+  );
+
+  test('whose machine and Cluster are forgotten is cleaned with abandon, and not with force', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 1);
+    await keepCluster(lab);
+    await forgetMachine(lab, host);
+    expect(await lab.tenure.orphans.list()).toEqual([]);
+    await comeBack(lab, host);
+    expect(await heldBy(lab, host, UNKNOWN)).not.toContain('--force');
+
+    const first = orphanRun(lab, host);
+    await lab.tenure.orphans.delete('racks', host.id, { force: true });
+    await until(() => orphanRun(lab, host) !== first && orphanRun(lab, host)!.memo.waitingFor);
+    expect([Boolean(host.tags), lab.plane.etcd.hasQuorum]).toEqual([true, true]);
+
+    await lab.tenure.orphans.delete('racks', host.id, { abandon: true });
+    await until(() => !host.tags, PATIENCE.timeoutMs);
+    await untilOrphanEnds(lab, host);
+  });
+
+  test('whose machine is forgotten does not take a later Cluster of the same name for its own', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 1);
+    const { etcd } = lab.plane;
+    await keepCluster(lab);
+    await forgetMachine(lab, host);
+    await lab.applyCluster({ endpoint: { host: '192.0.2.20', virtualIp: true } });
+    await lab.shows(await lab.create('other', 'server'), { phase: 'Running' });
+    lab.racks!.link.set('refusing');
+    host.boot('person');
+    await until(() => etcd.voters.length === 2, PATIENCE.timeoutMs);
+    lab.racks!.link.set('up');
+    await heldBy(lab, host, UNKNOWN);
+    expect(lab.plane.etcd.members).toHaveLength(1);
+  });
+
+  test('is offered abandon while its cluster gives no answer, and nothing while its clean-up fails', async () => {
+    const lab = current();
+    const host = await quarantine(lab, 2);
+    await comeBackToSilence(lab, host);
+    expect(await heldBy(lab, host, '--abandon')).not.toContain('--force');
+
+    const server = lab.racks!.servers.get(host)!;
+    const run = server.run.bind(server);
+    server.run = (action, variables) => {
+      if (action === 'clean') throw new Error('it has no pgrep');
+      return run(action, variables);
+    };
+    lab.cluster.api.link.set('up');
+    expect(await heldBy(lab, host, 'it has no pgrep')).not.toMatch(/--force|--abandon/);
+  });
+});
+
+describe.each([
+  ['rke2', 'worker'],
+  ['kubeadm', 'server'],
+] as const)('a quarantined %s %s', (distribution, role) => {
+  const current = inClusterLab(distribution, { withRacks: true });
+
+  test('waits for nobody when its machine and its Cluster are forgotten', async () => {
+    const lab = current();
+    await lab.applyCluster();
+    for (const name of ['first', 'second']) {
+      await lab.shows(await lab.create(name, 'server'), { phase: 'Running' });
+    }
+    const sleeper = await lab.shows(await lab.create('sleeper', role, { provider: 'racks' }), {
+      phase: 'Running',
+    });
+    const host = lab.hostOf(sleeper);
+    host.powerOff('person');
+    await lab.deleted(sleeper, { force: true });
+    await keepCluster(lab);
+    await forgetMachine(lab, host);
+    host.boot('person');
+    await until(() => !host.tags, PATIENCE.timeoutMs);
+    expect(orphanRun(lab, host)).toBeUndefined();
+  });
+});
+
+describe('an orphan that has the last API server', () => {
+  const current = inClusterLab('rke2');
+
+  test('goes with abandon, as its wait says', async () => {
+    const lab = current();
+    const running = async (name: string, fields?: object) =>
+      lab.shows(await lab.create(name, 'server', fields), { phase: 'Running' });
+    await lab.applyCluster();
+    const first = await running('first');
+    await running('store', { roles: ['etcd'] });
+    const restore = lab.backUp();
+    const host = lab.hostOf(await running('lost'));
+    await restore();
+    await lab.tenure.installation.resume();
+    await lab.deleted(first);
+    await until(async () => (await lab.tenure.orphans.list()).length > 0, PATIENCE.timeoutMs);
+
+    await lab.tenure.orphans.delete('cloud', host.id);
+    expect(await heldBy(lab, host, 'last working API server')).toContain('--abandon');
+    await lab.tenure.orphans.delete('cloud', host.id, { abandon: true });
+    await until(() => !membersOf(lab).includes(host), PATIENCE.timeoutMs);
+  });
 });
 
 describe('a quarantined server that was adopted without a server token', () => {
   const current = inClusterLab('rke2', { withRacks: true });
 
   /** Leaves a single server, beside which the host has joined etcd again unseen. */
-  async function hideMember(lab: ClusterLab) {
+  async function hideMember(lab: ClusterLab, whileOff?: (host: Host) => Promise<void>) {
     const prod = new HandMadeCluster(lab, { servers: 3, workers: 0 });
     await prod.adopt();
     const [second, third] = await Promise.all([2, 3].map((n) => lab.tenure.machines.get(`prod-server-${n}`)));
@@ -261,18 +403,17 @@ describe('a quarantined server that was adopted without a server token', () => {
     await lab.deleted(third!, { force: true, shrink: true });
     await lab.deleted(second!, { force: true, shrink: true });
     const members = membersOf(lab);
+    await whileOff?.(host);
     await comeBack(lab, host);
-    const waitingFor = await eventually(async () => {
-      const [orphan] = await lab.tenure.orphans.list();
-      expect(orphan?.waitingFor).toContain('may be an etcd member that the quorum needs');
-      return orphan!.waitingFor;
-    }, PATIENCE.timeoutMs);
-    return { prod, host, members, waitingFor };
+    return { prod, host, members };
   }
+
+  const HIDDEN = 'may be an etcd member that the quorum needs';
 
   test('waits for one, and is cleaned when its Cluster has got it', async () => {
     const lab = current();
-    const { prod, host, members, waitingFor } = await hideMember(lab);
+    const { prod, host, members } = await hideMember(lab);
+    const waitingFor = await heldBy(lab, host, HIDDEN);
     await prod.apply({ serverToken: lab.cluster.manifest.spec.serverToken });
     await expectClean(lab, host, members);
     expect(waitingFor).toContain('the Cluster has no spec.serverToken');
@@ -283,7 +424,23 @@ describe('a quarantined server that was adopted without a server token', () => {
   test('is cleaned when a takeover has brought one', async () => {
     const lab = current();
     const { prod, host, members } = await hideMember(lab);
+    await heldBy(lab, host, HIDDEN);
     await prod.apply({ version: prod.version });
     await expectClean(lab, host, members);
+  });
+
+  test('waits for its Cluster and then for the token, when its machine and its Cluster are forgotten', async () => {
+    const lab = current();
+    const { prod, host, members } = await hideMember(lab, async (host) => {
+      await keepCluster(lab);
+      await forgetMachine(lab, host);
+    });
+    await heldBy(lab, host, UNKNOWN);
+    await prod.apply();
+    await heldBy(lab, host, HIDDEN);
+    await prod.apply({ serverToken: lab.cluster.manifest.spec.serverToken });
+    await until(() => !host.tags, PATIENCE.timeoutMs);
+    await untilOrphanEnds(lab, host);
+    expect(membersOf(lab).map(String)).toEqual(members.map(String));
   });
 });

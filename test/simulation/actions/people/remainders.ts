@@ -72,6 +72,7 @@ function resortsIn(world: World) {
       words.includes('has no spec.serverToken') ||
       // Or it is a quarantined server, whose cluster has gone since, and its Cluster too.
       words.includes('keys do not exist') ||
+      words.includes('no Cluster has the certificate authority') ||
       (origin && ![...world.clusters.values()].some(({ api }) => api.origin === origin)) ||
       (host?.isBareMetal && !host.isReachable) ||
       clusters.some((name) => name && !world.clusters.get(name)?.api.isServing);

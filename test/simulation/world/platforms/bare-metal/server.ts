@@ -145,8 +145,9 @@ export class Server implements SshServer {
 
   private readFile(uid: string, path: string) {
     this.assertCarries(uid, 'read_files');
-    const content = this.racks.world.controlPlanes.servers.get(this.host)?.plane?.keys.files?.[path];
-    return btoa(content ?? '');
+    const { cluster, keys } = this.racks.world.controlPlanes.servers.get(this.host)?.plane ?? {};
+    const isServerCa = path === `/var/lib/rancher/${cluster?.distribution}/server/tls/server-ca.crt`;
+    return btoa((isServerCa ? cluster!.ca.cert : keys?.files?.[path]) ?? '');
   }
 
   private assertCarries(uid: string, action: string) {
