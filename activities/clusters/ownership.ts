@@ -63,7 +63,9 @@ export class ClusterOwnership {
     if (await clusters.read(ref.clusterName!)) return false;
     // A cluster that lives on is as silent as a dead one, once Tenure has removed its keys.
     const last = await clusters.readLatest(ref.clusterName!);
-    if (last?.deletion?.keep || last?.status.controlPlaneOwner === 'others') return false;
+    // Only its own record says which it is. A move leaves that behind, and a later Cluster of its name hides it.
+    if (!last || (isManaged(ref.cluster!.spec) && last.metadata.uid !== ref.cluster!.id)) return false;
+    if (last.deletion?.keep || last.status.controlPlaneOwner === 'others') return false;
     return this.ownsControlPlane(ref);
   }
 

@@ -117,14 +117,14 @@ export class EtcdCluster {
   }
 
   /** Beside a single voter, this throws unless it is now impossible for the host to join. */
-  async blockJoin(ref: MemberRef): Promise<void> {
+  async blockJoin(ref: MemberRef, advice = 'switch the host off'): Promise<void> {
     if (!this.membership.blockJoins) return;
     const members = await this.memberList.next(0);
     if (ownMember(members, ref)) throw new Error(`The etcd member of ${ref.name} has only now been listed.`);
     if (members.filter(({ learner }) => !learner).length !== 1) return;
     await this.membership.blockJoins(ref.uid).catch((error: unknown) => {
       throw new Error(
-        `etcd would lose its quorum if ${ref.name} joined it while it is destroyed, and Tenure cannot keep it out (${messageOf(error)}). If this lasts, switch the host off, or let the Temporal workers reach port 2379 of the other server.`,
+        `etcd would lose its quorum if ${ref.name} joined it while it is destroyed, and Tenure cannot keep it out (${messageOf(error)}). If this lasts, ${advice}, or let the Temporal workers reach port 2379 of the other server.`,
         { cause: error },
       );
     });
@@ -153,6 +153,8 @@ export class EtcdCluster {
       ? `${name} has the cluster's last working API server. Add another control-plane machine, or delete the cluster.`
       : await this.whyEndpointStays(ref);
     if (!reason) return undefined;
+    // An orphan has no machine that could say so.
+    if (ref.deletion?.abandon) return undefined;
     if (addressed(await this.store.machines.holders(name), uid)?.deletion?.abandon) return undefined;
     return `${reason} A delete with --abandon gives up the API.`;
   }

@@ -1,5 +1,7 @@
 // A quarantined host has been removed from etcd and fenced. But an RKE2 or k3s server that starts and finds its member
 // removed joins again, and the fence keeps only its kubelet out. To clean such a host could cost the quorum.
+import { joinCa } from '../../kubernetes/join/address';
+import { hasServerCa, SERVER_CA_FILES } from '../../kubernetes/rancher/server-ca';
 import type { MachineRef } from '../../model/machine/ref';
 import { runsEtcd } from '../../model/machine/roles';
 import { blockedBy, type WaitReason } from '../../model/machine/wait';
@@ -18,6 +20,9 @@ const SUPERVISOR = { pauseMs: 10_000, tries: 12 };
 
 export const HOST_IS_SILENT = blockedBy('It is cleaned when it answers.');
 
+/** No option of a delete helps with this, because the provider cannot clean the host either. */
+export class HostNotConfigured extends Error {}
+
 /** A server of the control plane before a restore has the data of another etcd, and so joins none. */
 export function mayRejoin({ cluster, roles, deletion }: MachineRef): boolean {
   if (!cluster || cluster.spec.distribution === 'kubeadm' || deletion?.forRestore) return false;
@@ -35,7 +40,33 @@ export async function lookAtHost(
 ): Promise<Host> {
   const [host] = (await providers.get(provider).driver.discover?.(id)) ?? [{ addresses }];
   if (host) return host;
-  throw new Error(`The provider ${provider} no longer has the host ${id}. Put it back until it is cleaned.`);
+  throw new HostNotConfigured(
+    `The provider ${provider} no longer has the host ${id}. Put it back until it is cleaned.`,
+  );
+}
+
+/**
+ * For a host whose machine is forgotten: returns those of the clusters whose etcd it would join, which are none if its
+ * own is not among them or its provider cannot ask it. Returns undefined if the host shows that it is no server.
+ */
+export async function clustersOfServer(
+  { clusters, providers }: Needs,
+  provider: string,
+  instance: Instance,
+  candidates: MachineRef[],
+): Promise<MachineRef[] | undefined> {
+  const files = await providers.get(provider).driver.readFiles?.(instance, SERVER_CA_FILES);
+  if (!files) return [];
+  if (files.every((file) => file === '')) return undefined;
+  const caOf = async ({ cluster }: MachineRef): Promise<string> =>
+    joinCa(cluster!.spec, (await clusters.get(cluster!.spec).api()).kubeconfig, clusters.secrets);
+  const own: MachineRef[] = [];
+  for (const ref of candidates.filter(({ cluster }) => cluster!.spec.distribution !== 'kubeadm')) {
+    // A Cluster whose authority cannot be read is not known to be the host's, and must not hide the one that is.
+    const ca = await caOf(ref).catch(() => '');
+    if (files.some((file) => hasServerCa(file, ca))) own.push(ref);
+  }
+  return own;
 }
 
 /** Removes the member that the host has added, and keeps it from adding one that the quorum would need. */
@@ -57,7 +88,7 @@ export async function keepOutOfEtcd(
     host,
     'Repair that, or see to it that the host has no etcd member before you abandon it.',
   );
-  await etcd.blockJoin(host);
+  await etcd.blockJoin(host, 'see to it that the host has no etcd member before you abandon it');
   return undefined;
 }
 

@@ -19,7 +19,7 @@ import { addressesOf, apiStateOf, mayRun } from '../../providers/runtime/states'
 import type { ClusterOwnership } from '../clusters/ownership';
 import type { Dependencies } from '../dependencies';
 import { type EtcdClusters, isJoinUnfinished } from '../etcd/cluster';
-import { HOST_IS_SILENT, keepOutOfEtcd, lookAtHost, mayRejoin } from '../etcd/quarantine';
+import { clustersOfServer, HOST_IS_SILENT, keepOutOfEtcd, lookAtHost, mayRejoin } from '../etcd/quarantine';
 import { drainOptions } from '../nodes/drain-options';
 
 export interface DestroyRequest {
@@ -51,10 +51,19 @@ const RESTORED: Evidence = {
   detail: 'A restore from a snapshot replaces its whole control plane.',
 };
 
-export const CLUSTER_IS_UNKNOWN = blockedBy(
-  'It may be serving in a cluster that Tenure does not know: it is not switched off, and no Cluster has a Node for it. ' +
+const mayServeUnseen = (why: string): WaitReason =>
+  blockedBy(`It may be serving in a cluster that Tenure does not know: ${why}`);
+
+export const CLUSTER_IS_UNKNOWN = mayServeUnseen(
+  'it is not switched off, and no Cluster has a Node for it. ' +
     'If it is a node, apply its Cluster or correct the kubeconfig, and Tenure drains it. ' +
     'Otherwise switch it off, or delete it with --force, which destroys it without a drain or a check of etcd.',
+);
+
+export const ETCD_IS_UNKNOWN = mayServeUnseen(
+  'an RKE2 or k3s server joins etcd again when it starts, and no Cluster has the certificate authority of this host. ' +
+    'Apply its Cluster, and Tenure removes its member. ' +
+    'Otherwise see to it that the host has no etcd member, and delete it with --abandon.',
 );
 
 /** Under `abandon`, a cluster that has returned only errors for this long is no longer asked. */
@@ -136,19 +145,29 @@ export class ProofFinder {
   /** A quarantined host has been taken out of its cluster and fenced. Only its etcd member can have come back. */
   private async inQuarantine(): Promise<Finding> {
     const { instance, request, services } = this;
-    const refs = (await inEachCluster(services, request)).filter(mayRejoin);
-    if (refs.length === 0) return this.stopped();
+    const refs = await inEachCluster(services, request);
+    if (!request.unknown && !refs.some(mayRejoin)) return this.stopped();
     const host = await lookAtHost(services, request.ref, instance);
     if (host.unreachable && request.checkOnly) return HOST_IS_SILENT;
     // Its provider cleans no such host, and only checks whether a person has.
     if (host.unmarked) return this.stopped();
-    for (const ref of refs) {
+    const own =
+      request.unknown && !host.unreachable
+        ? await clustersOfServer(services, request.ref.provider, instance, refs)
+        : undefined;
+    // This comes first, because to keep the host out of a cluster also keeps that cluster's own new servers out.
+    const isEtcdUnknown = own?.length === 0;
+    if (isEtcdUnknown && !(await request.options()).abandon) return ETCD_IS_UNKNOWN;
+    // A server whose join was cut short can get its keys at any moment, and then be any cluster's.
+    for (const ref of own?.length ? own : refs.filter(mayRejoin)) {
       if (await services.ownership.hasEnded(ref)) continue;
       if (request.checkOnly) return blockedBy('It may have joined etcd again.');
       const waitReason = await keepOutOfEtcd(services, ref, host);
       if (waitReason) return waitReason;
     }
-    return this.stopped();
+    if (request.unknown && host.unreachable) return HOST_IS_SILENT;
+    if (!isEtcdUnknown) return this.stopped();
+    return { kind: 'toldTo', detail: 'No Cluster has its certificate authority, and it is abandoned.' };
   }
 
   private async inClusters(): Promise<Finding> {

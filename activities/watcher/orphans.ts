@@ -25,8 +25,19 @@ import type { CurrentMachine, MachineRecord } from '../../model/stored/machine';
 import type { Instance } from '../../providers/interface';
 import type { ConfiguredProvider } from '../../providers/runtime/configured-provider';
 import { apiStateOf, isInert, stateInWords } from '../../providers/runtime/states';
-import { HOST_IS_SILENT, letOthersJoin, mayRejoin, removeLateMember } from '../etcd/quarantine';
-import { CLUSTER_IS_UNKNOWN, type DestroyRequest, inEachCluster } from '../instances/proof-finder';
+import {
+  HOST_IS_SILENT,
+  HostNotConfigured,
+  letOthersJoin,
+  mayRejoin,
+  removeLateMember,
+} from '../etcd/quarantine';
+import {
+  CLUSTER_IS_UNKNOWN,
+  type DestroyRequest,
+  ETCD_IS_UNKNOWN,
+  inEachCluster,
+} from '../instances/proof-finder';
 import { removeOwnNodes } from '../nodes/removal';
 import { callingWorkflow } from '../runtime/context';
 import { pollUntil } from '../runtime/poll';
@@ -185,9 +196,17 @@ export function orphanActivities(services: Services): OrphanActivities {
   }
 
   /** A cluster can live on after its Cluster's delete, and no request to Tenure can then say that all of it may go. */
-  async function withoutCluster(reason: WaitReason, { clusterName }: MachineRef): Promise<WaitReason> {
+  async function withoutCluster(
+    reason: WaitReason,
+    { clusterName }: MachineRef,
+    { state }: Instance,
+  ): Promise<WaitReason> {
     if (!isBlocked(reason) || !clusterName || (await store.clusters.read(clusterName))) return reason;
-    const wayOut = `The Cluster ${clusterName} has been deleted. If nothing of it is needed any more, delete the instance on its platform.`;
+    const byHand =
+      state === 'quarantined'
+        ? 'clean the host by hand, or reinstall it'
+        : 'delete the instance on its platform';
+    const wayOut = `The Cluster ${clusterName} has been deleted. If nothing of it is needed any more, ${byHand}.`;
     return { ...reason, waitingFor: `${reason.waitingFor} ${wayOut}` };
   }
 
@@ -226,9 +245,19 @@ export function orphanActivities(services: Services): OrphanActivities {
       const cleanUps = new Backoff(CLEAN_AGAIN);
       const looks = new Backoff(LOOK_AGAIN);
       let pauseMs = 0;
+      let isQuarantined = orphan.state === 'quarantined';
+      let lacksProof = false;
+      /** A quarantined host has no drain for `force` to skip, and `abandon` stands in only for its proof. */
+      const explain = (error: unknown): WaitReason => {
+        const reason = retryingAfter(sentenceOf(error));
+        const hasWayOut = !isQuarantined || (lacksProof && !(error instanceof HostNotConfigured));
+        return hasWayOut ? { ...reason, waitingFor: withWayOut(reason, !isQuarantined) } : reason;
+      };
       const takeStep = async (): Promise<PollResult> => {
+        lacksProof = false;
         const provider = providers.get(orphan.provider);
         const instance = await lookUp(provider, orphan);
+        if (instance) isQuarantined = instance.state === 'quarantined';
         const machine = await machineOf(orphan);
         const request = requestFor(orphan, machine, instance);
         // An orphan is looked for in the account in which it was listed, which need not be that of its machine.
@@ -247,15 +276,18 @@ export function orphanActivities(services: Services): OrphanActivities {
           if (hasDrained) await callOff(machine!);
           return done(null);
         }
-        const lastObjection = async (): Promise<string | undefined> =>
-          isClaimed(await machineOf(orphan)) ? CLAIMED : undefined;
+        const lastObjection = async (): Promise<string | undefined> => {
+          lacksProof = false;
+          return isClaimed(await machineOf(orphan)) ? CLAIMED : undefined;
+        };
+        lacksProof = true;
         const waitReason =
           instance.state === 'terminating'
             ? undefined
             : await guard.destroy(instance, { ...request, lastObjection }, drains);
         // The watcher starts this workflow again when the host answers.
         if (waitReason === HOST_IS_SILENT) return done(null);
-        if (waitReason === CLUSTER_IS_UNKNOWN) pauseMs = looks.next();
+        if (waitReason === CLUSTER_IS_UNKNOWN || waitReason === ETCD_IS_UNKNOWN) pauseMs = looks.next();
         if (!waitReason && instance.state === 'quarantined') {
           const refs = (await inEachCluster(services, request)).filter(mayRejoin);
           for (const ref of refs) await letOthersJoin(services, ref);
@@ -267,17 +299,14 @@ export function orphanActivities(services: Services): OrphanActivities {
             return untilGone(uncleaned);
           }
         }
-        return waitReason ? withoutCluster(waitReason, request.ref) : untilGone(instance);
+        return waitReason ? withoutCluster(waitReason, request.ref, instance) : untilGone(instance);
       };
       return pollUntil(
         poll,
         async () => {
           await sleep(pauseMs, store.clock);
           pauseMs = 1_000;
-          return takeStep().catch((error: unknown) => {
-            const reason = retryingAfter(sentenceOf(error));
-            return { ...reason, waitingFor: withWayOut(reason, true) };
-          });
+          return takeStep().catch(explain);
         },
         store.clock,
       );

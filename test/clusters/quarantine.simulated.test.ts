@@ -386,7 +386,7 @@ describe('an orphan that has the last API server', () => {
     await lab.tenure.orphans.delete('cloud', host.id);
     expect(await heldBy(lab, host, 'last working API server')).toContain('--abandon');
     await lab.tenure.orphans.delete('cloud', host.id, { abandon: true });
-    await until(() => !membersOf(lab).includes(host), PATIENCE.timeoutMs);
+    await until(() => host.isDestroyed, PATIENCE.timeoutMs);
   });
 });
 
