@@ -23,9 +23,8 @@ import { type Answer, Updates } from './updates';
 export class AddressStore {
   /** One read serves every machine that waits for an address. It leaves large labels out. */
   readonly poll: SharedPoll<AddressState>;
-  /** The result of the last poll. In a Temporal worker, the audit trail's collector polls every few seconds. */
-  lastRead?: AddressState;
   readonly labels: AddressLabelStore;
+  private latest?: { state: AddressState; at: number };
   private readonly updates: Updates;
   private readonly workflow: StoredWorkflows<AddressState, []>;
 
@@ -34,7 +33,11 @@ export class AddressStore {
     private readonly audit: AuditWriter,
     private readonly clock: Clock,
   ) {
-    this.poll = new SharedPoll(async () => (this.lastRead = await this.readStored()), clock);
+    this.poll = new SharedPoll(async () => {
+      const at = clock.monotonic();
+      this.latest = { state: await this.readStored(), at };
+      return this.latest.state;
+    }, clock);
     this.updates = new Updates(client, clock);
     this.workflow = new StoredWorkflows(client, definitions.addressPools, clock);
     this.labels = new AddressLabelStore(client, clock);
@@ -43,6 +46,12 @@ export class AddressStore {
   async read(): Promise<AddressState> {
     const state = await this.readStored();
     return { ...state, pools: await Promise.all(state.pools.map((pool) => this.labels.putBack(pool))) };
+  }
+
+  /** The result of a {@link poll} that began less than `maxAgeMs` ago. It polls only if there has been none. */
+  async recent(maxAgeMs: number): Promise<AddressState> {
+    const { latest } = this;
+    return latest && this.clock.monotonic() - latest.at < maxAgeMs ? latest.state : this.poll.next(0);
   }
 
   /** Throws a 409 if the request is refused. The answer is empty if there is no such pool. */

@@ -10,6 +10,8 @@ type ByAccount = ProviderReport['unleasedAddresses'];
 
 /** A survey reads all of a platform's instances, so a slow one gets a longer rest. */
 const REST = { leastMs: 40_000, timesItsLength: 10 };
+/** All of a process's watchers go by one read of the address pools for this long. */
+const POOLS_GOOD_FOR_MS = 30_000;
 
 /**
  * Keeps track, for a provider's watcher, of the address pools' addresses that its instances have without a lease. A lease
@@ -33,22 +35,11 @@ export class UnleasedAddresses {
 
   /** Begins a survey if one is due. Nobody waits for it, so that it delays no news of a machine's instance. */
   look(orphanAddresses: ProviderReport['orphanAddresses']): void {
-    const { addresses, clock } = this.store;
-    const state = addresses.lastRead;
-    if (this.isBusy || !state?.pools.length) return;
-    const situation = JSON.stringify([state.pools.map(({ spec }) => spec.ranges), orphanAddresses]);
-    const began = clock.now();
-    if (situation === this.last?.situation && began < this.last.againAt) return;
+    if (this.isBusy) return;
     this.isBusy = true;
-    void this.read(state)
-      .then(
-        () => {
-          const restMs = Math.max(REST.leastMs, REST.timesItsLength * (clock.now() - began));
-          this.last = { situation, againAt: began + restMs };
-        },
-        // What is known stays, and the next round tries again.
-        () => {},
-      )
+    void this.surveyIfDue(orphanAddresses)
+      // What is known stays, and the next round tries again.
+      .catch(() => {})
       .finally(() => (this.isBusy = false));
   }
 
@@ -74,6 +65,18 @@ export class UnleasedAddresses {
     const updated = entries.length > 0 ? Object.fromEntries(entries) : undefined;
     this.expected = [known, updated];
     return updated;
+  }
+
+  private async surveyIfDue(orphanAddresses: ProviderReport['orphanAddresses']): Promise<void> {
+    const { addresses, clock } = this.store;
+    const state = await addresses.recent(POOLS_GOOD_FOR_MS);
+    if (state.pools.length === 0) return;
+    const situation = JSON.stringify([state.pools.map(({ spec }) => spec.ranges), orphanAddresses]);
+    const began = clock.now();
+    if (situation === this.last?.situation && began < this.last.againAt) return;
+    await this.read(state);
+    const restMs = Math.max(REST.leastMs, REST.timesItsLength * (clock.now() - began));
+    this.last = { situation, againAt: began + restMs };
   }
 
   private async read(before: AddressState): Promise<void> {

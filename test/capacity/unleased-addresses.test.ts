@@ -1,6 +1,8 @@
 import { UnleasedAddresses } from '../../activities/watcher/unleased-addresses';
 import { applyAddressRequest, noAddresses } from '../../model/addresses/leases';
 import type { ProviderReport } from '../../model/stored/providers';
+import { AddressStore } from '../../store/addresses';
+import { StoredWorkflows } from '../../store/stored/workflows';
 import { TestClock } from '../support/clock';
 
 const [ONE, OTHER] = ['10.0.0.12', '10.0.0.13'];
@@ -17,10 +19,13 @@ function watched() {
     accountId: async () => platform.account,
     driver: { discover: async () => platform.addresses.map((address) => ({ addresses: [address] })) },
   };
-  const store = { clock, addresses: { lastRead: state, poll: { next: async () => state } } };
+  const reads = jest.spyOn(StoredWorkflows.prototype, 'read').mockClear().mockResolvedValue(state);
+  const store = { clock, addresses: new AddressStore({} as never, {} as never, clock) };
   let stored: ProviderReport['unleasedAddresses'];
   const report = (process: UnleasedAddresses) => (stored = process.updated(stored));
   return {
+    clock,
+    reads,
     newProcess: () => new UnleasedAddresses(provider as never, store as never),
     /** A round in which the provider gives no answer. */
     report,
@@ -48,4 +53,17 @@ test('an address that is still listed under new credentials is free when it goes
   await survey(process, { addresses: [ONE, OTHER] });
   await survey(process, { account: 'second', addresses: [ONE] });
   expect(await survey(process, { addresses: [] })).toEqual({ first: [OTHER] });
+});
+
+test('a new address pool is noticed although nothing else reads them, and most rounds read nothing', async () => {
+  const { clock, reads, newProcess, survey } = watched();
+  const process = newProcess();
+  reads.mockResolvedValueOnce(undefined);
+  for (let round = 0; round < 20; round++) {
+    process.look(undefined);
+    await clock.advance(1_000);
+  }
+  expect(reads).toHaveBeenCalledTimes(1);
+  await clock.advance(10_000);
+  expect(await survey(process, { addresses: [ONE] })).toEqual({ first: [ONE] });
 });
