@@ -106,6 +106,12 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations: { summary: 'Tenure cannot read the record of a machine: tenure get machines.' }
+      - alert: TenureResourcesUnreadable
+        expr: max by (kind) (tenure_resources_unreadable) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          { summary: 'Tenure cannot read the record of a {{ $labels.kind }}. The dashboard names it.' }
       - alert: TenureOrphans
         expr: max by (provider) (tenure_orphans) > 0
         for: 1h

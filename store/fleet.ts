@@ -107,14 +107,15 @@ export class Fleet {
 
   /**
    * Every machine that can be read, newest first, as of a read that began less than `maxAgeMs` before this call. Whoever
-   * passes them on must also pass on those that cannot be read.
+   * passes them on must also pass on those that cannot be read. A read for a user looks further back for late changes.
    */
   async newestFirst(
     maxAgeMs: number,
+    { isForUser = true } = {},
   ): Promise<{ sorted: readonly SortedMachine[]; unreadable: UnreadableRun[] }> {
     const age = this.clock.now() - this.readAt.last;
     if (age < 0 || age >= maxAgeMs) {
-      this.hasReader = true;
+      this.hasReader ||= isForUser;
       await this.poll.next(READER_PAUSE_MS);
     }
     this.sorted ??= [...this.byWorkflow.values()]

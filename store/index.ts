@@ -2,7 +2,6 @@ import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 import { type Clock, systemClock } from '../io/clock';
 import { clusterRefusal } from '../model/kinds/owner';
-import type { UnreadableMachine } from '../model/machine/unreadable';
 import type { PlainRecord, PoolRecord } from '../model/stored/owners';
 import { AddressStore } from './addresses';
 import { AdoptionClaims } from './adoptions';
@@ -22,7 +21,6 @@ import { QuotaLedger } from './quota-ledger';
 import { SignOuts } from './sign-outs';
 import { pool } from './stored/definitions';
 import { plainDefinition } from './stored/plain';
-import type { UnreadableRun } from './unreadable';
 import { WatcherStore } from './watchers';
 
 /** All of Tenure's records, which live in one Temporal namespace. */
@@ -82,18 +80,8 @@ export class Store {
     return this.client.withAbortSignal(signal, work);
   }
 
-  /** It names the machines that cannot be read, which are not among the others. */
-  async overview(): Promise<Overview & { unreadable: UnreadableMachine[] }> {
-    const view = this.fleet.view();
-    const records = view.then(({ readable }) => readable);
-    return { ...(await readOverview(this.client, records)), unreadable: (await view).partly({}).unreadable };
-  }
-
-  /** Like {@link overview}, for a user who waits, and whose scope may hide some machines. */
-  async overviewToShow(): Promise<Overview & { unreadable: UnreadableRun[] }> {
-    const listed = this.fleet.newestFirst(0);
-    const records = listed.then(({ sorted }) => sorted.map(({ record }) => record));
-    return { ...(await readOverview(this.client, records)), unreadable: (await listed).unreadable };
+  overview(options: { isForUser: boolean }): Promise<Overview> {
+    return readOverview(this.client, this.fleet, options);
   }
 
   async isOpen(workflowId: string): Promise<boolean> {

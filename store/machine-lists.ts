@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import type { Clock } from '../io/clock';
 import { SharedPoll } from '../io/shared-poll';
 import { shortHash } from '../model/hash';
-import { keysFor, type MachineFilter, matches } from '../model/machine/filter';
+import { keysFor, keysOf, type MachineFilter, matches } from '../model/machine/filter';
 import { mergeSagas } from '../model/machine/record';
 import type { UnreadableMachine } from '../model/machine/unreadable';
 import { TenureError } from '../model/problem';
@@ -11,7 +11,7 @@ import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import type { Fleet } from './fleet';
 import type { MachineStore } from './machines';
 import { sagas } from './stored/definitions';
-import { readMachines, unreadableIn } from './unreadable';
+import { readMachines, tryRead, unreadableIn, type UnreadableRun } from './unreadable';
 import {
   allVisible,
   type ListedRun,
@@ -111,11 +111,7 @@ export class MachineLists {
       records.push(record);
       last = key;
     }
-    return {
-      records: await this.withProgress(records),
-      unreadable: unreadableIn(unreadable, filter),
-      continue: next,
-    };
+    return this.withProgress({ records, unreadable: unreadableIn(unreadable, filter), continue: next });
   }
 
   private async storedPage(
@@ -137,20 +133,13 @@ export class MachineLists {
       const taken = rest.slice(0, limit - records.length);
       records.push(...taken);
       if (taken.length < rest.length) {
-        return {
-          records: await this.withProgress(records),
-          unreadable,
-          continue: writePosition(taken.at(-1)!.metadata.uid, token),
-        };
+        const next = writePosition(taken.at(-1)!.metadata.uid, token);
+        return this.withProgress({ records, unreadable, continue: next });
       }
       after = '';
       token = page.nextPageToken;
     } while (token && records.length < limit);
-    return {
-      records: await this.withProgress(records),
-      unreadable,
-      continue: token && writePosition('', token),
-    };
+    return this.withProgress({ records, unreadable, continue: token && writePosition('', token) });
   }
 
   private async deletedIn(runs: ListedRun[], filter: MachineFilter): Promise<MachineRecord[]> {
@@ -162,11 +151,14 @@ export class MachineLists {
     );
   }
 
-  private async withProgress(records: MachineRecord[]): Promise<MachineRecord[]> {
-    const ids = records.flatMap((record) => record.sagas.map((saga) => sagas[saga].id(record.metadata.uid)));
-    if (ids.length === 0) return records;
+  private async withProgress(page: MachinePage): Promise<MachinePage> {
+    const ids = page.records.flatMap(({ sagas: own, metadata }) =>
+      own.map((saga) => sagas[saga].id(metadata.uid)),
+    );
+    if (ids.length === 0) return page;
     for (const id of ids) this.wantedSagas.add(id);
-    return records.map(progressIn(await this.openSagas.next(READER_PAUSE_MS)));
+    const { records, unreadable } = addProgress(page.records, await this.openSagas.next(READER_PAUSE_MS));
+    return { ...page, records, unreadable: [...page.unreadable, ...unreadableIn(unreadable, {})] };
   }
 
   /** A saga's progress is in its own memo, and not in the cache. All who wait for a page share one read of those. */
@@ -192,18 +184,28 @@ export async function listSagas(client: Client, workflowIds: string[]): Promise<
   return newestRuns(runs.filter(({ closedAt, type }) => !closedAt || type !== sagas.maintenance.type));
 }
 
-/** Returns a function that adds to a copy of a record what these runs say of its sagas. */
-export function progressIn(runs: ListedRun[]): (record: MachineRecord) => MachineRecord {
+/** Adds to copies of the records what these runs say of their sagas. A machine cannot be read if one of its sagas cannot. */
+export function addProgress(
+  listed: MachineRecord[],
+  runs: ListedRun[],
+): { records: MachineRecord[]; unreadable: UnreadableRun[] } {
   const byId = new Map(runs.map((run) => [run.workflowId, run]));
-  return (record) => {
+  const unreadable: UnreadableRun[] = [];
+  const records = listed.flatMap((record) => {
     if (record.sagas.length === 0) return record;
+    const { name, uid } = record.metadata;
     const current = { ...record };
-    mergeSagas(current, (saga) => {
-      const run = byId.get(sagas[saga].id(record.metadata.uid));
-      return run && sagas[saga].read(run);
-    });
-    return current;
-  };
+    const error = tryRead(() =>
+      mergeSagas(current, (saga) => {
+        const run = byId.get(sagas[saga].id(uid));
+        return run && sagas[saga].read(run);
+      }),
+    );
+    if (!(error instanceof TenureError)) return current;
+    unreadable.push({ name, message: error.message, keywords: keysOf(record) });
+    return [];
+  });
+  return { records, unreadable };
 }
 
 function termsFor(filter: MachineFilter): string[] {

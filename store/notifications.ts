@@ -4,13 +4,16 @@ import type { ExportedOutbox } from '../model/installation/export';
 import { HAD_FAILED } from '../model/notifications/failures';
 import { type OutboxChange, receiverStatusOf } from '../model/notifications/outbox';
 import type { ReceiverStatus } from '../model/notifications/schema';
+import { TenureError } from '../model/problem';
 import type { FailedMachine, NotificationBatch, Outbox } from '../model/stored/notifications';
 import { outboxChanged } from '../workflows/messages/definitions';
+import type { Memo } from '../workflows/messages/memo';
 import { SEARCH_ATTRIBUTES } from '../workflows/messages/search-attributes';
 import { retentionMsOf } from './retention';
 import { sagas } from './stored/definitions';
 import { notificationBatch, notifier } from './stored/notifications';
 import { ONCE, REPLACE, StoredWorkflows } from './stored/workflows';
+import { tryRead } from './unreadable';
 import { allVisible } from './visibility';
 
 /** A new receiver gets its outbox within this time, and also hears of the failures in between. */
@@ -87,10 +90,20 @@ export class NotificationStore {
     return began + everyMs;
   }
 
-  /** The machines that had failed, and whose deletes have begun since this time. It lags a moment. */
-  async failedAndDeleted(since: number): Promise<FailedMachine[]> {
+  /**
+   * The machines that had failed, and whose deletes have begun since this time. It lags a moment. `error` is set if the
+   * failures of any cannot be read.
+   */
+  async failedAndDeleted(since: number): Promise<{ machines: FailedMachine[]; error?: TenureError }> {
     const query = `WorkflowType = '${sagas.delete.type}' AND ${SEARCH_ATTRIBUTES.keys.name} = '${HAD_FAILED}' AND StartTime >= '${new Date(since).toISOString()}'`;
-    return (await allVisible(this.client, query)).flatMap((run) => sagas.delete.read(run).failed ?? []);
+    // The rest of such a memo does not matter here, so it need not be readable.
+    const found = (await allVisible(this.client, query)).map(({ workflowId, memo }) =>
+      tryRead(() => sagas.delete.read({ workflowId, memo: { failed: memo.failed } as Memo })),
+    );
+    return {
+      machines: found.flatMap((each) => (each instanceof TenureError ? [] : (each.failed ?? []))),
+      error: found.find((each) => each instanceof TenureError),
+    };
   }
 
   async exportAll(): Promise<ExportedOutbox[]> {
@@ -105,7 +118,9 @@ export class NotificationStore {
         if (batch) batches.push([number, batch]);
         else if (number >= outbox.next) break;
       }
-      const imported = [...(outbox.imported ?? []), ...(await this.failedAndDeleted(outbox.horizon))];
+      const { machines, error } = await this.failedAndDeleted(outbox.horizon);
+      if (error) throw error;
+      const imported = [...(outbox.imported ?? []), ...machines];
       exported.push({ outbox: { ...outbox, imported }, batches });
     }
     return exported;

@@ -1,4 +1,4 @@
-// One memo that cannot be read must neither keep the other machines from being shown, nor make its own look gone.
+// One memo that cannot be read must neither keep the other records from being shown, nor make its own look gone.
 import { type MachineFilter, mayMatch } from '../model/machine/filter';
 import type { UnreadableMachine } from '../model/machine/unreadable';
 import { TenureError } from '../model/problem';
@@ -11,16 +11,23 @@ export interface UnreadableRun extends UnreadableMachine {
   keywords: string[];
 }
 
-export function readMachines(run: ListedRun): MachineRecord[] | UnreadableRun {
+/** Returns what `read` returns, or the error that says why a memo cannot be read. */
+export function tryRead<State>(read: () => State): State | TenureError {
   try {
-    return machine.read(run);
+    return read();
   } catch (error) {
-    if (!(error instanceof TenureError)) throw error;
-    return { name: run.name() ?? run.workflowId, message: error.message, keywords: run.keywords() };
+    if (error instanceof TenureError) return error;
+    throw error;
   }
 }
 
-/** For a `catch` after a read of one machine. It gives nothing for a record that cannot be read, and throws any other error. */
+export function readMachines(run: ListedRun): MachineRecord[] | UnreadableRun {
+  const found = tryRead(() => machine.read(run));
+  if (!(found instanceof TenureError)) return found;
+  return { name: run.name() ?? run.workflowId, message: found.message, keywords: run.keywords() };
+}
+
+/** For a `catch` after a read of one record. It gives nothing if that cannot be read, and throws any other error. */
 export function ignoreUnreadable(error: unknown): undefined {
   if (error instanceof TenureError && error.status === 503) return undefined;
   throw error;

@@ -1,13 +1,14 @@
 import pLimit from 'p-limit';
+import { mayBeAmong } from '../../model/kinds/unreadable';
 import { workIn } from '../../model/notifications/endings';
 import { failedSince } from '../../model/notifications/failures';
 import type { ReceiverSettings } from '../../model/notifications/schema';
 import { kindOf } from '../../model/notifications/types';
-import type { FailedMachine, Told } from '../../model/stored/notifications';
+import type { Told } from '../../model/stored/notifications';
 import type { Store } from '../../store';
 import { ignoreUnreadable } from '../../store/unreadable';
 import { Changes, FAILED, keyOf } from './changes';
-import type { Lookout } from './lookout';
+import type { Failures, Lookout } from './lookout';
 import type { OpenOutbox } from './open-outbox';
 
 /**
@@ -35,16 +36,20 @@ export class Collector {
   ) {}
 
   async collectFailures(settings: ReceiverSettings): Promise<void> {
-    const { machines, current } = await this.lookout.failures();
+    const failures = await this.lookout.failures();
     const now = this.store.clock.now();
     const isWide = now - (this.wideReads.at(-1) ?? 0) >= WIDE.everyMs;
-    const earlier = isWide ? await this.readSinceHorizon() : [];
+    const { horizon, imported = [] } = this.outbox.state;
+    const deleted = isWide ? await this.store.notifications.failedAndDeleted(horizon) : undefined;
+    const earlier = deleted ? [...imported, ...deleted.machines] : [];
     await this.append(settings, async (changes) => {
-      changes.addFailures([...earlier, ...machines], current);
-      await this.resolvePassed(changes, current);
+      changes.addFailures([...earlier, ...failures.machines], failures.current);
+      await this.resolvePassed(changes, failures);
       changes.forgetOldFailures();
     });
-    if (!isWide) return;
+    if (!deleted) return;
+    // The horizon does not pass a failure that cannot be read, so that a release that can read it still finds it.
+    if (deleted.error) this.wideReads.length = 0;
     this.wideReads.push(now);
     if (this.wideReads.length > WIDE.reads) this.outbox.moveHorizon(this.wideReads.shift()! - WIDE.lateMs);
   }
@@ -58,13 +63,14 @@ export class Collector {
         ...survey.problems.keys(),
         ...work.map((each) => keyOf(each.type, each.subject)),
       ]);
-      // A machine that cannot be read may still have its problem.
+      // What cannot be read may still have its problem, which the same problem of a namesake would resolve too.
       const isSurveyed = ({ type, subject }: Told): boolean =>
-        type !== FAILED &&
-        !(kindOf(type) === 'machine' && survey.unreadable.some(({ name }) => name === subject.name));
+        type !== FAILED && !mayBeAmong(survey.unreadable, kindOf(type), subject.name);
       const absent = Object.keys(told).filter((key) => isSurveyed(told[key]!) && !present.has(key));
       for (const key of this.longAbsent(absent)) changes.resolve(key);
-      for (const { problem, since } of survey.problems.values()) changes.addProblem(problem, since);
+      for (const { problem, since } of survey.problems.values()) {
+        if (isSurveyed(problem)) changes.addProblem(problem, since);
+      }
       for (const each of work) changes.addWork(each);
     });
   }
@@ -80,16 +86,13 @@ export class Collector {
     });
   }
 
-  private async readSinceHorizon(): Promise<FailedMachine[]> {
-    const { horizon, imported = [] } = this.outbox.state;
-    return [...imported, ...(await this.store.notifications.failedAndDeleted(horizon))];
-  }
-
   /** A list can lag or skip a machine, so only its own record shows that a failure has passed. */
-  private async resolvePassed(changes: Changes, current: Set<string>): Promise<void> {
+  private async resolvePassed(changes: Changes, { current, unreadable }: Failures): Promise<void> {
     const { told } = this.outbox.state;
-    // A failure that has just been found is not held up by its check.
-    const doubtful = changes.openFailures.filter(([key]) => told[key] && !current.has(key));
+    // A failure that has just been found is not held up by its check. Those that cannot be read would use up every round's checks.
+    const doubtful = changes.openFailures.filter(
+      ([key, { subject }]) => told[key] && !current.has(key) && !unreadable.has(subject.name),
+    );
     const limit = pLimit(CHECKS.atOnce);
     const passed = await Promise.all(
       doubtful.slice(0, CHECKS.aRound).map(([key, { subject, time }]) =>

@@ -1,5 +1,5 @@
 import { SharedPoll } from '../../io/shared-poll';
-import type { UnreadableMachine } from '../../model/machine/unreadable';
+import type { UnreadableResource } from '../../model/kinds/unreadable';
 import { failedSince, failuresOf } from '../../model/notifications/failures';
 import { type Problem, problemsIn, type Surveyed } from '../../model/notifications/problems';
 import type { FailedMachine } from '../../model/stored/notifications';
@@ -11,10 +11,12 @@ export interface Failures {
   machines: FailedMachine[];
   /** The keys of the failures that machines are in now. */
   current: Set<string>;
+  /** The names of the machines that cannot be read. */
+  unreadable: Set<string>;
 }
 
 export interface Survey extends Surveyed {
-  unreadable: UnreadableMachine[];
+  unreadable: UnreadableResource[];
   /** By their keys. */
   problems: Map<string, { problem: Problem; since: number }>;
 }
@@ -46,19 +48,22 @@ export class Lookout {
 
   private async readFailures(): Promise<Failures> {
     const { fleet, notifications, clock } = this.store;
-    const { readable: records } = await fleet.view();
-    const machines = await notifications.failedAndDeleted(clock.now() - RECENT_MS);
+    const { readable: records, unreadable } = (await fleet.view()).partly({});
+    const { machines } = await notifications.failedAndDeleted(clock.now() - RECENT_MS);
     const current = new Set<string>();
     for (const record of records) {
       const [failed, since] = [failuresOf(record), failedSince(record)];
       if (failed) machines.push(failed);
       if (failed && since) current.add(failureKey(failed.subject, since));
     }
-    return { machines, current };
+    return { machines, current, unreadable: new Set(unreadable.map(({ name }) => name)) };
   }
 
   private async readSurvey(): Promise<Survey> {
-    const [overview, pause] = await Promise.all([this.store.overview(), this.store.pause.current()]);
+    const [overview, pause] = await Promise.all([
+      this.store.overview({ isForUser: false }),
+      this.store.pause.current(),
+    ]);
     const [surveyed, now] = [{ ...overview, pause }, this.store.clock.now()];
     this.problems = new Map(
       problemsIn(surveyed).map((problem) => {

@@ -82,7 +82,7 @@ export function Dashboard({ token, signOut }: { token: string; signOut: (reason?
           <p class="callout bad" role="alert">
             {whyUnlisted(unreadable[0])}
             {unreadable.length > 1 &&
-              ` The same goes for ${someOf(unreadable.slice(1).map(({ name }) => name))}.`}
+              ` The same goes for ${someOf(unreadable.slice(1).map(({ kind, name }) => name ?? `a ${kind}`))}.`}
           </p>
         )}
         {!fleet && !outage && (

@@ -1,7 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Caller } from '../../model/access/caller';
 import { type Kind, KINDS, type Resources } from '../../model/kinds/events';
-import type { UnreadableMachine } from '../../model/machine/unreadable';
+import type { UnreadableResource } from '../../model/kinds/unreadable';
 import { messageOf, TenureError } from '../../model/problem';
 import type { Client } from '../client';
 import { unless } from '../http';
@@ -15,8 +15,8 @@ export interface Live {
   caller?: Caller;
   /** Why what is shown may be out of date. */
   outage?: string;
-  /** The fleet lacks these machines, or has them as they were last seen. */
-  unreadable?: UnreadableMachine[];
+  /** The fleet lacks these, or has them as they were last seen. */
+  unreadable?: UnreadableResource[];
 }
 
 const collator = new Intl.Collator('en', { numeric: true });

@@ -1,9 +1,9 @@
 import type { Cluster } from '../cluster/schema';
 import type { Machine } from '../machine/schema';
-import type { UnreadableMachine } from '../machine/unreadable';
 import type { Pool } from '../pool/schema';
 import type { Host } from '../provider/host';
 import type { Orphan, ProviderStatus } from '../provider/schema';
+import { mayBeAmong, type UnreadableResource } from './unreadable';
 
 export interface Resources {
   machine: Machine;
@@ -26,12 +26,12 @@ export type Change = {
 
 /**
  * One event of `GET /v1/events`. A stream begins with a change for everything that exists. `synced` ends each
- * batch of changes, and is repeated while there are none. It names the machines that cannot be read, if there are any.
+ * batch of changes, and is repeated while there are none. It names what cannot be read, if there is any such thing.
  */
 export type FleetEvent =
-  Change | { type: 'synced'; unreadable?: UnreadableMachine[] } | { type: 'unavailable'; message: string };
+  Change | { type: 'synced'; unreadable?: UnreadableResource[] } | { type: 'unavailable'; message: string };
 
 /** Such an item is not removed. It stays as it was last seen. */
-export function isUnreadable({ kind, item }: Change, unreadable: UnreadableMachine[] = []): boolean {
-  return kind === 'machine' && unreadable.some(({ name }) => name === item.metadata.name);
+export function isUnreadable({ kind, key, item }: Change, unreadable: UnreadableResource[] = []): boolean {
+  return mayBeAmong(unreadable, kind, 'metadata' in item ? item.metadata.name : key);
 }

@@ -7,5 +7,7 @@ export const unreadableMachine = z.object({
 });
 export type UnreadableMachine = z.output<typeof unreadableMachine>;
 
-export const whyUnlisted = ({ name, message }: UnreadableMachine): string =>
-  `The machine ${name} exists, but cannot be listed. ${message}`;
+export function whyUnlisted(unreadable: { kind?: string; name?: string; message: string }): string {
+  const { kind = 'machine', name, message } = unreadable;
+  return `${name ? `The ${kind} ${name}` : `A ${kind}`} exists, but cannot be listed. ${message}`;
+}

@@ -18,7 +18,7 @@ import type { MachineSpec } from '../../model/machine/schema';
 import type { Host } from '../../model/provider/host';
 import type { ProviderStatus } from '../../model/provider/schema';
 
-const ASK_AN_ADMIN = 'Ask an admin for the cause.';
+export const ASK_AN_ADMIN = 'Ask an admin for the cause.';
 
 /** The spec of each machine that the token can see, by UID. */
 export type OwnMachines = ReadonlyMap<string, MachineSpec>;

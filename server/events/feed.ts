@@ -1,11 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { SharedPoll } from '../../io/shared-poll';
-import type { Change, Kind, Resources } from '../../model/kinds/events';
+import { type Change, isUnreadable, type Kind, type Resources } from '../../model/kinds/events';
 import type { Machine } from '../../model/machine/schema';
 import type { MachineRecord } from '../../model/stored/machine';
-import type { Overview } from '../../store/overview';
-import type { UnreadableRun } from '../../store/unreadable';
+import type { Overview, UnreadableRecord } from '../../store/overview';
 import type { Backend } from '../backend';
 import { presentMachine, presentOwner } from '../kinds/present';
 import { withUserDataDrift } from '../pools/user-data-drift';
@@ -19,8 +18,8 @@ export interface Snapshot {
   items: Map<string, Change>;
   /** The final state of the machines that have been deleted since the previous snapshot. */
   departed: Map<string, Change>;
-  /** These machines exist too. */
-  unreadable: UnreadableRun[];
+  /** These exist too. */
+  unreadable: UnreadableRecord[];
 }
 
 const INTERVAL_MS = 1_000;
@@ -43,7 +42,7 @@ export class Feed {
 
   private async read(): Promise<Snapshot> {
     const items = new Map<string, Change>();
-    const overview = await this.backend.use((store) => store.overviewToShow());
+    const overview = await this.backend.use((store) => store.overview({ isForUser: true }));
     const pools = await Promise.all(
       overview.pools.map((pool) =>
         withUserDataDrift(pool, async () => overview.machines, this.backend.secrets),
@@ -81,13 +80,17 @@ export class Feed {
     return { items, departed, unreadable: overview.unreadable };
   }
 
-  private changesIn({ machines, pools, clusters, claims, reports }: Overview): Change[] {
+  private changesIn({ machines, pools, clusters, claims, reports, unreadable }: Overview): Change[] {
     const { backend, presented } = this;
     const change = (kind: Kind, key: string, item: Resources[Kind]): Change =>
       ({ type: 'changed', kind, key, item }) as Change;
-    return [
+    const configured = [
       ...presentProviders(backend, reports).map((each) => change('provider', each.name, each)),
       ...presentHosts(backend, claims).map((each) => change('host', `${each.provider}/${each.name}`, each)),
+    ];
+    return [
+      // Without its record, a host would be shown as free, and a provider as not checked yet.
+      ...configured.filter((each) => !isUnreadable(each, unreadable)),
       ...reports
         .flatMap(({ orphans }) => orphans)
         .map((each) => change('orphan', `${each.provider}/${each.instanceId}`, each)),

@@ -7,19 +7,14 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Clock } from '../../io/clock';
 import { type Change, type FleetEvent, isUnreadable, KINDS } from '../../model/kinds/events';
-import type { UnreadableMachine } from '../../model/machine/unreadable';
 import { oneOf } from '../../model/manifests/fields';
 import { messageOf } from '../../model/problem';
-import { unreadableIn } from '../../store/unreadable';
 import type { Access } from '../access';
-import { itemsIn } from '../access/scoped-view';
 import { route } from '../http/route';
 import { type Api, flag, query } from '../http/routing';
 import { withoutUserData } from '../kinds/present';
 import type { Feed, Snapshot } from './feed';
-
-/** A snapshot as one viewer may see it. */
-type View = Omit<Snapshot, 'unreadable'> & { unreadable: UnreadableMachine[] };
+import { type View, viewOf } from './view';
 
 const HEARTBEAT_MS = 5_000;
 /** A viewer that reads nothing for this long is disconnected. Node waits twice as long if its last write had begun. */
@@ -48,14 +43,7 @@ export function eventRoutes(api: Api, feed: Feed, access: Access, clock: Clock):
       const frames = userData && request.grant.role === 'admin' ? whole : withheld;
       // A stream ends when its token is withdrawn, or gets other rights.
       const wanted = async (): Promise<boolean> => !reply.raw.destroyed && access.stillHolds(request.grant);
-      const scoped = {
-        next: () =>
-          feed.next().then(({ items, departed, unreadable }) => ({
-            items: itemsIn(request.grant, items),
-            departed,
-            unreadable: !kind || kind === 'machine' ? unreadableIn(unreadable, { scope: request.grant }) : [],
-          })),
-      };
+      const scoped = { next: async () => viewOf(await feed.next(), request.grant, kind) };
       async function* chunks(): AsyncGenerator<string | Buffer> {
         yield 'retry: 1000\n\n';
         for await (const batch of batchesFor(

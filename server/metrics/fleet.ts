@@ -16,9 +16,13 @@ export async function fleetMetrics(feed: Feed, clock: Clock): Promise<string> {
   gauge('ready', 'Whether Temporal and a Temporal worker answer.').set(snapshot ? 1 : 0);
   if (!snapshot) return registry.metrics();
 
+  const unreadableOf = (kind: string): number =>
+    snapshot.unreadable.filter((each) => each.kind === kind).length;
   gauge('machines_unreadable', 'Machines whose records cannot be read. No other metric counts them.').set(
-    snapshot.unreadable.length,
+    unreadableOf('machine'),
   );
+  const unreadable = gauge('resources_unreadable', 'Other resources whose records cannot be read.', 'kind');
+  for (const kind of ['pool', 'cluster', 'provider', 'host']) unreadable.set({ kind }, unreadableOf(kind));
   const machines = gauge('machines', 'Machines by phase.', 'provider', 'phase');
   const providers = gauge('provider_up', "Whether the provider's watcher can rely on it.", 'provider');
   const orphans = gauge('orphans', 'Instances that have no machine.', 'provider');

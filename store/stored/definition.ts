@@ -66,16 +66,27 @@ export function define<State, Key extends unknown[]>(definition: Definition<Stat
     const isValid = (state === undefined && z.validate(schema, state)) || z.validate(shape(), state);
     const issue = isValid ? undefined : shape().safeParse(state).error?.issues[0];
     if (!issue) return state as State;
-    throw new TenureError(
-      503,
-      `Tenure cannot read what the workflow ${workflowId} has stored (${['memo', ...issue.path].join('.')}: ${issue.message}). If a later release has written it, run that release.`,
-    );
+    throw unreadable(workflowId, `${['memo', ...issue.path].join('.')}: ${issue.message}`);
+  }
+
+  // The migrations and `stateIn` get a memo that has not been checked yet.
+  function stateOf(memo: Memo, workflowId: string): unknown {
+    try {
+      return definition.stateIn(migrations.reduce((older, migrate) => migrate(older), memo));
+    } catch {
+      throw unreadable(workflowId, 'memo: unknown format');
+    }
   }
 
   return {
     ...definition,
     check,
-    read: ({ workflowId, memo = {} }) =>
-      check(definition.stateIn(migrations.reduce((older, migrate) => migrate(older), memo)), workflowId),
+    read: ({ workflowId, memo = {} }) => check(stateOf(memo, workflowId), workflowId),
   };
 }
+
+const unreadable = (workflowId: string, cause: string): TenureError =>
+  new TenureError(
+    503,
+    `Tenure cannot read what the workflow ${workflowId} has stored (${cause}). If a later release has written it, run that release.`,
+  );

@@ -91,6 +91,18 @@ tests:
           - exp_labels: { provider: racks, severity: info }
             exp_annotations: { summary: 'Hosts of racks could not be cleaned: tenure get hosts.' }
 
+  - name: The record of a pool cannot be read
+    interval: 1m
+    input_series:
+      - { series: 'tenure_resources_unreadable{kind="pool"}', values: 1+0x10 }
+      - { series: 'tenure_resources_unreadable{kind="host"}', values: 0+0x10 }
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: TenureResourcesUnreadable
+        exp_alerts:
+          - exp_labels: { kind: pool, severity: critical }
+            exp_annotations: { summary: 'Tenure cannot read the record of a pool. The dashboard names it.' }
+
   - name: Someone forgets to resume
     interval: 1m
     input_series:

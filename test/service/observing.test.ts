@@ -181,7 +181,7 @@ describe('the event stream', () => {
     };
     const feed = new Feed({
       clock: systemClock,
-      use: (work: (store: object) => unknown) => work({ overviewToShow: overview }),
+      use: (work: (store: object) => unknown) => work({ overview }),
       providers: new Map(),
     } as never);
     return {

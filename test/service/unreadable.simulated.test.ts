@@ -115,10 +115,10 @@ test('the event stream names it, and removes it only once it has gone, also afte
   await nextSynced();
 
   setReadable(false);
-  await nextSynced([LATER]);
+  await nextSynced([{ kind: 'machine', ...LATER }]);
   await api.stop('SIGKILL');
   await site.start('api');
-  await nextSynced([LATER]);
+  await nextSynced([{ kind: 'machine', ...LATER }]);
   expect(removed()).toEqual([]);
 
   await site.tenure.machines.delete('later');
