@@ -79,7 +79,7 @@ describeUnlessMissing(CHROMIUM_MISSING, 'the dashboard', () => {
     await shows('Machines', /get an address/);
     await page.keyboard.press('/');
     await page.keyboard.type('ADDRESS');
-    expect(page.url()).toContain('?q=ADDRESS');
+    await eventually(() => expect(page.url()).toContain('?q=ADDRESS'));
     while ((await page.locator(':focus').innerText()) !== 'no-lease') await page.keyboard.press('Tab');
     await page.keyboard.press('Enter');
     await shows('What holds it up', /check that its network hands one out/);
