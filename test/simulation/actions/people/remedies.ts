@@ -44,7 +44,7 @@ export function clearTheWay(
     world.platforms.get(host.provider)!.console.delete?.(host, 'person');
     return true;
   }
-  if (host && words.includes('Clean it by hand')) {
+  if (host && /Clean it by hand|last etcd member.*clean the host by hand/.test(words)) {
     say(`admin cleans ${host} by hand, as Tenure says`, where.name, host.name);
     world.platforms.get(host.provider)!.console.clean?.(host);
     return true;
