@@ -269,6 +269,22 @@ describe('a quarantined server', () => {
     await untilOrphanEnds(lab, host);
   });
 
+  test('that is the last member of a deleted Cluster is free once it is cleaned by hand, as its wait says', async () => {
+    const lab = current();
+    await new HandMadeCluster(lab, { servers: 1, workers: 0 }).adopt();
+    const server = await lab.tenure.machines.get('prod-server-1');
+    const host = lab.hostOf(server);
+    host.cutOff(true);
+    await lab.deleted(server, { force: true, abandon: true, shrink: true });
+    await keepCluster(lab);
+    host.cutOff(false);
+    expect(await heldBy(lab, host, 'clean the host by hand')).toContain('last etcd member');
+
+    lab.racks!.console.clean!(host);
+    await untilOrphanEnds(lab, host);
+    await eventually(async () => expect(await lab.tenure.orphans.list()).toEqual([]), 2 * MINUTE);
+  });
+
   test.each(['a later Cluster of its name', 'a move'])(
     'stays beside a cluster that was kept, also when %s has taken the record of that',
     async (cause) => {
