@@ -178,7 +178,7 @@ export interface Provider<Fields = Record<string, unknown>> {
   scriptState?(instance: Instance, id: string): Promise<ScriptState>;
   /** For a provider that hands out hosts: whether one that fits these fields answers, and has this address or name. */
   offersAddress?(fields: Fields, address: string): Promise<boolean>;
-  /** Returns the contents of these files of a running instance, in their order, and '' for one that it lacks. No error may quote them. */
+  /** Returns the contents of these files of a running or quarantined instance, in their order, and '' for one that it lacks. No error may quote them. */
   readFiles?(instance: Instance, paths: string[]): Promise<string[]>;
   /** Returns every instance that is not gone, tagged or not, or only the one with this ID. It needs `adopt` and `release`. */
   discover?(id?: string): Promise<DiscoveredInstance[]>;

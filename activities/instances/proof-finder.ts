@@ -62,7 +62,7 @@ export const CLUSTER_IS_UNKNOWN = mayServeUnseen(
 
 export const ETCD_IS_UNKNOWN = mayServeUnseen(
   'an RKE2 or k3s server joins etcd again when it starts, and no Cluster has the certificate authority of this host. ' +
-    'Apply its Cluster, and Tenure removes its member. ' +
+    'Apply its Cluster, and Tenure removes its member if its provider can read files from it. ' +
     'Otherwise see to it that the host has no etcd member, and delete it with --abandon.',
 );
 
