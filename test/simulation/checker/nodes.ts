@@ -1,5 +1,6 @@
 import { machineUidOf } from '../../../kubernetes/identity';
 import { isManaged } from '../../../model/cluster/managed/state';
+import { hasGivenUpOrphan } from '../../../model/machine/record';
 import { UID_LABEL } from '../../../model/machine/roles';
 import { labelOf } from '../world/records';
 import type { Entry, Ledger } from './ledger';
@@ -35,7 +36,8 @@ export function checkNodes(ledger: Ledger) {
   function checkRemains(entry: Entry) {
     const { metadata, spec } = entry.record;
     const objects = world.clusters.get(spec.cluster!)?.api.objects;
-    if (!objects || endsWithCluster(entry)) return;
+    // What has the UID of an orphan whose adoption was given up is that orphan's, and goes with its delete.
+    if (!objects || endsWithCluster(entry) || hasGivenUpOrphan(entry.record)) return;
     const violate = (what: string) =>
       world.violate('nothing is left', `${what} of ${labelOf(entry.record)} is left.`, metadata.name);
     const token = objects.list('secrets').find((each) => each.metadata.labels?.[UID_LABEL] === metadata.uid);
