@@ -59,8 +59,12 @@ export function orphanAction(
     if (isLeftUnstarted(instance, machine)) return 'destroy';
     return hasEnded(machine) && instance.state !== 'leftoverDisk' ? 'release' : 'keep';
   }
-  // A host can stay switched off for longer than Temporal retains its machine, so it is cleaned even without one.
-  if (instance.state === 'quarantined') return 'destroy';
+  if (instance.state === 'quarantined') {
+    // Until its machine's teardown has ended, the host may have a Node that somebody has uncordoned.
+    const isUnfinished = machine && !hasEnded(machine) && machine.footprint.instance?.id === instance.id;
+    // A host can stay switched off for longer than Temporal retains its machine, so it is cleaned even without one.
+    return isUnfinished ? 'keep' : 'destroy';
+  }
   if (!machine) return 'report';
   if (hasEnded(machine)) return instance.mayBeRestored ? 'report' : 'destroy';
   const { footprint } = machine;

@@ -382,6 +382,32 @@ describe.each([
   });
 });
 
+describe('a quarantined host whose machine has failed to be deleted', () => {
+  const current = inClusterLab('kubeadm', { withRacks: true });
+
+  test('is not cleaned while it may have a Node, and is once that delete is resumed', async () => {
+    const lab = current();
+    await lab.applyCluster();
+    await lab.shows(await lab.create('first', 'server'), { phase: 'Running' });
+    const fields = { provider: 'racks', timeouts: { delete: '2m' } };
+    const worker = await lab.shows(await lab.create('worker', 'worker', fields), { phase: 'Running' });
+    const host = lab.hostOf(worker);
+    const setFinalizers = (finalizers: string[] | null) =>
+      lab.cluster.api.objects.patch('nodes', 'worker', { metadata: { finalizers } });
+    setFinalizers(['example.com/hold']);
+    lab.racks!.link.set('refusing');
+    await lab.tenure.machines.delete('worker');
+    await lab.shows(worker, { phase: 'Failed', instanceState: 'quarantined' });
+    lab.racks!.link.set('up');
+    await kernel.sleep(3 * MINUTE);
+    expect(host.tags).toBeDefined();
+
+    setFinalizers(null);
+    await lab.deleted(worker);
+    await until(() => !host.tags, PATIENCE.timeoutMs);
+  });
+});
+
 describe('an orphan that has the last API server', () => {
   const current = inClusterLab('rke2');
 

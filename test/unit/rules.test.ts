@@ -58,6 +58,9 @@ test.each([
   ['an interrupted machine that never learnt its ID', 'neverStarted', { phase: 'Failed' }, 'keep'],
   ['a create that has not chosen yet', 'neverStarted', { phase: 'Provisioning' }, 'keep'],
   ['a machine that chose another', 'neverStarted', { phase: 'Running', id: '2' }, 'destroy'],
+  ['a machine whose delete has failed', 'quarantined', { phase: 'Failed', id: '1' }, 'keep'],
+  ['a Deleted machine', 'quarantined', { phase: 'Deleted', id: '1' }, 'destroy'],
+  ['a machine that chose another', 'quarantined', { phase: 'Running', id: '2' }, 'destroy'],
   ['a machine that chose another', 'running', { phase: 'Running', id: '2' }, 'report'],
 ])(
   'the watcher, for %s and an instance that is %s',
