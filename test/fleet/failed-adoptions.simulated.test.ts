@@ -8,8 +8,6 @@ import { HandMadeCluster } from '../simulation/scenarios/hand-made-cluster';
 import type { Host } from '../simulation/world/host';
 import { gate, until } from '../support/waiting';
 
-const current = inClusterLab();
-
 type Ending = 'fails' | 'is deleted' | 'is terminated';
 
 function nodeOn(lab: ClusterLab, host: Host) {
@@ -19,7 +17,8 @@ function nodeOn(lab: ClusterLab, host: Host) {
 
 function adopt(lab: ClusterLab, host: Host) {
   const { nodeName, isServer } = lab.world.kubelets.get(host)!;
-  return lab.create(nodeName, isServer ? 'server' : 'worker', { adopt: { instanceId: host.id } });
+  const provider = host.isBareMetal ? 'racks' : 'cloud';
+  return lab.create(nodeName, isServer ? 'server' : 'worker', { provider, adopt: { instanceId: host.id } });
 }
 
 /** Ends the adoption of a node just after it has marked the instance and the Node. */
@@ -46,15 +45,17 @@ async function adoptUntilIt(ending: Ending, lab: ClusterLab, host: Host): Promis
 }
 
 describe('an orphan', () => {
+  const current = inClusterLab('kubeadm', { withRacks: true });
+
   const listed = async ({ tenure }: ClusterLab, host: Host) =>
     (await tenure.orphans.list()).find(({ instanceId }) => instanceId === host.id);
 
-  /** Returns a worker node that a restore has forgotten. */
-  async function orphanedNode(lab: ClusterLab) {
+  /** Returns a node that a restore has forgotten. */
+  async function orphanedNode(lab: ClusterLab, role: 'server' | 'worker' = 'worker') {
     await lab.applyCluster();
     await lab.shows(await lab.create('first', 'server'), { phase: 'Running' });
     const restore = lab.backUp();
-    const host = lab.hostOf(await lab.shows(await lab.create('lost', 'worker'), { phase: 'Running' }));
+    const host = lab.hostOf(await lab.shows(await lab.create('lost', role), { phase: 'Running' }));
     await restore();
     await lab.tenure.installation.resume();
     return host;
@@ -108,6 +109,68 @@ describe('an orphan', () => {
     await lab.shows(await adopt(lab, host), { phase: 'Running' });
   });
 
+  test('that is a host is kept by its release once its adoption has failed, and can then be adopted', async () => {
+    const lab = current();
+    await lab.applyCluster();
+    await lab.shows(await lab.create('first', 'server'), { phase: 'Running' });
+    const lost = await lab.shows(await lab.create('lost', 'worker', { provider: 'racks' }), {
+      phase: 'Running',
+    });
+    const host = lab.hostOf(lost);
+    await expect(lab.tenure.hosts.release('racks', host.id)).rejects.toMatchObject({ status: 409 });
+    const restore = lab.backUp((id) => id.includes(lost.metadata.uid) || id.endsWith('/lost'));
+    await restore();
+    await lab.tenure.installation.resume();
+    await lab.deleted(await adoptUntilIt('fails', lab, host));
+
+    const refusal = expect.stringContaining(`tenure release host racks/${host.id}`);
+    const refused = await adopt(lab, host).catch((error: unknown) => error);
+    expect(await lab.tenure.hosts.release('racks', host.id)).toMatchObject({ state: 'Kept' });
+    expect(refused).toMatchObject({ status: 409, message: refusal });
+    await lab.shows(await adopt(lab, host), { phase: 'Running' });
+  });
+
+  test("is not given an unmarked Node on an admin's word", async () => {
+    const lab = current();
+    const host = await orphanedNode(lab);
+    const { objects } = lab.cluster.api;
+    const { conditions } = nodeOn(lab, host)!.status!;
+    objects.create('nodes', { metadata: { name: 'faceless' }, status: { conditions } });
+    const vouch = () =>
+      lab.create('faceless', 'worker', { adopt: { instanceId: host.id, unverified: true } });
+
+    const refusal = expect.stringContaining('does not count for an orphan');
+    await expect(vouch()).rejects.toMatchObject({ status: 409, message: refusal });
+    expect(machineUidOf(objects.require('nodes', 'faceless') as never)).toBe('');
+    await expectOrphan(lab, host, host.tags!.uid);
+  });
+
+  test.each(['has no machine', 'has failed to be adopted'])(
+    "that is a server and %s survives its founded Cluster's delete, so the worker nodes are drained",
+    async (state) => {
+      const lab = current();
+      const host = await orphanedNode(lab, 'server');
+      const machine = await lab.shows(await lab.create('worker', 'worker'), { phase: 'Running' });
+      if (state !== 'has no machine') await adoptUntilIt('fails', lab, host);
+      await expectDrainWithCluster(lab, machine);
+    },
+  );
+
+  test("that is a dead server does not hold up its founded Cluster's delete", async () => {
+    const lab = current();
+    await lab.applyCluster();
+    for (const name of ['first', 'second'])
+      await lab.shows(await lab.create(name, 'server'), { phase: 'Running' });
+    const restore = lab.backUp();
+    const host = lab.hostOf(await lab.shows(await lab.create('lost', 'server'), { phase: 'Running' }));
+    await restore();
+    await lab.tenure.installation.resume();
+    await until(async () => (await lab.status()).controlPlaneOwner === 'others', PATIENCE.timeoutMs);
+    lab.cloud.console.stop(host, 'person');
+    await until(async () => (await lab.status()).controlPlaneOwner === 'tenure', PATIENCE.timeoutMs);
+    await lab.deleteCluster();
+  });
+
   test('whose adoption has succeeded is let go of like any other instance', async () => {
     const lab = current();
     const host = await orphanedNode(lab);
@@ -116,23 +179,32 @@ describe('an orphan', () => {
   });
 });
 
-test("a control plane whose adoption has failed survives its Cluster's delete, so the worker nodes are drained", async () => {
-  const lab = current();
-  await new HandMadeCluster(lab, { servers: 1, workers: 1 }).apply();
-  await kernel.sleep(20 * SECOND);
-  const [server, worker] = [true, false].map((wanted) =>
-    lab.cloud.hosts.find((host) => lab.world.kubelets.get(host)?.isServer === wanted)!,
-  );
-  const machine = await lab.shows(await adopt(lab, worker!), { phase: 'Running' });
-  await adoptUntilIt('fails', lab, server!);
+describe('a control plane whose adoption has failed', () => {
+  const current = inClusterLab();
+
+  test("survives its Cluster's delete, so the worker nodes are drained", async () => {
+    const lab = current();
+    await new HandMadeCluster(lab, { servers: 1, workers: 1 }).apply();
+    await kernel.sleep(20 * SECOND);
+    const [server, worker] = [true, false].map((wanted) =>
+      lab.cloud.hosts.find((host) => lab.world.kubelets.get(host)?.isServer === wanted)!,
+    );
+    const machine = await lab.shows(await adopt(lab, worker!), { phase: 'Running' });
+    await adoptUntilIt('fails', lab, server!);
+    await expectDrainWithCluster(lab, machine);
+  });
+});
+
+async function expectDrainWithCluster(lab: ClusterLab, machine: Machine) {
+  const worker = lab.hostOf(machine);
   const workload = lab.cluster.workloads.add({ name: 'guarded', replicas: 1, isGuarded: true });
   workload.setBudget(0);
   await kernel.sleep(MINUTE);
 
   await lab.tenure.clusters.delete('prod');
   await until(
-    async () => worker!.isDestroyed || (await lab.read(machine)).status.waitingFor.includes('budget'),
+    async () => worker.isDestroyed || (await lab.read(machine)).status.waitingFor.includes('budget'),
     PATIENCE.timeoutMs,
   );
-  expect(worker!.isDestroyed).toBe(false);
-});
+  expect(worker.isDestroyed).toBe(false);
+}

@@ -74,8 +74,8 @@ export function checkConsent(ledger: Ledger) {
 
   world.on('hostRetagged', (host, by, before) => {
     const entry = by === 'tenure' && before && !host.tags ? ledger.entries.get(before.uid) : undefined;
-    // A call that lets go of an instance can outlast a restore.
-    if (!isAdoptingOrphan(entry) || ledger.isInRace(ledger.restoredAt)) return;
+    // A call that lets go of an instance can outlast a restore. A person takes a host's tags off through Tenure.
+    if (!isAdoptingOrphan(entry) || host.isBareMetal || ledger.isInRace(ledger.restoredAt)) return;
     violate(entry!.record, 'nothing is left', `takes the tags off the orphan ${host}, which it has not got`);
   });
 

@@ -90,10 +90,11 @@ export class ClusterLab {
     await this.startProcesses();
   }
 
-  /** Backs Temporal's database up, and returns the function that puts it back. */
-  backUp() {
+  /** Backs Temporal's database up, and returns the function that puts it back. `lacks` picks workflow IDs to leave out. */
+  backUp(lacks?: (workflowId: string) => boolean) {
     const { tenure } = this.world;
     const backup = tenure.temporal.backUp();
+    backup.runs = backup.runs.filter(({ start }) => !lacks?.(start.workflowId));
     return async () => {
       await Promise.all([this.worker, ...tenure.services].map((each) => each.stop()));
       tenure.temporal.stop();
