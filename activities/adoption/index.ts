@@ -5,6 +5,7 @@ import {
   noSuchNode,
   whyInstanceIsRefused,
   whyNodeIsRefused,
+  whyNotOnOrphan,
   whyOrphanIsRefused,
   whyRolesDiffer,
 } from '../../kubernetes/adoption/refusals';
@@ -114,7 +115,7 @@ export function adoptionActivities(dependencies: Dependencies): AdoptionActiviti
       const isOrphan = Boolean(ref.wasOrphan) && hasTagsOf(ref, found);
       if (cluster) {
         const node = await admissibleNode({ ...ref, cluster });
-        refuse(whyNotOn(node, found, unverified || (isOrphan && machineUidOf(node) === ref.uid)));
+        refuse(isOrphan ? whyNotOnOrphan(node, found, ref.uid) : whyNotOn(node, found, unverified));
       }
 
       // An orphan has the marks of its create, by which its provider finds its disks, and keeps them.

@@ -7,6 +7,7 @@ import { withFullStop } from '../../model/text';
 import { notReadyCause } from '../health';
 import { machineUidOf } from '../identity';
 import { isReady, type Node } from '../objects';
+import { type InstanceFacts, whyNotOn } from './match';
 import { controllerWarnings, rolesOf } from './node';
 
 export function whyInstanceIsRefused({
@@ -41,7 +42,19 @@ export async function whyOrphanIsRefused(
   const earlier = owner?.isOurs ? await machines.readByUid(owner.uid, name) : undefined;
   if (!earlier || !hasGivenUpOrphan(earlier)) return undefined;
   const { metadata, spec } = earlier;
-  return `The instance ${id} is still an orphan. The machine ${metadata.name} did not finish adopting it, and no other can have the UID in its tags while Temporal retains that one. To adopt it now, see that ${metadata.name} is deleted, take Tenure's tags off the instance on its platform, and try again. To destroy it: tenure delete orphan ${spec.provider}/${id}`;
+  return `The instance ${id} is still an orphan. The machine ${metadata.name} did not finish adopting it, and no other can have the UID in its tags while Temporal retains that one. To adopt it now, see that ${metadata.name} is deleted, take Tenure's tags off the instance on its platform, and try again. An ssh host loses them with tenure release host ${spec.provider}/${id}, and is then kept. To destroy it: tenure delete orphan ${spec.provider}/${id}`;
+}
+
+/**
+ * Only its mark vouches for an orphan's Node. An adoption that does not finish leaves the mark that it has put on, and
+ * the orphan's delete would then drain and remove a Node that someone has named by mistake.
+ */
+export function whyNotOnOrphan(node: Node, orphan: InstanceFacts, uid: string): string | undefined {
+  if (!whyNotOn(node, orphan, machineUidOf(node) === uid)) return undefined;
+  return (
+    whyNotOn(node, orphan, true) ??
+    `Nothing shows that the Node ${node.metadata.name} runs on the instance ${orphan.id}, and spec.adopt.unverified does not count for an orphan. If you are sure, take Tenure's tags off the instance on its platform, and adopt it with that field.`
+  );
 }
 
 export const noSuchNode = (cluster: string, name: string): string =>

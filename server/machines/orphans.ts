@@ -1,11 +1,11 @@
 // An orphan is adopted under the UID in its tags, so that neither the instance nor its Node needs new marks.
 import { withTimeout } from '../../io/timeout';
-import { whyNotOn } from '../../kubernetes/adoption/match';
 import {
   claimedBy,
   noSuchNode,
   whyInstanceIsRefused,
   whyNodeIsRefused,
+  whyNotOnOrphan,
   whyOrphanIsRefused,
   whyRolesDiffer,
 } from '../../kubernetes/adoption/refusals';
@@ -78,7 +78,7 @@ async function whyNodeIsNotOrphans(
   return (
     (isMarked ? undefined : await backend.use(({ machines }) => whyNodeIsRefused(node, machines))) ??
     whyRolesDiffer(node, cluster.spec, spec.roles) ??
-    whyNotOn(node, orphan, isMarked || spec.adopt!.unverified)
+    whyNotOnOrphan(node, orphan, orphan.owner!.uid)
   );
 }
 
