@@ -94,9 +94,10 @@ export class ClusterOwnership {
   async isAllTenures(ref: ClusterRef, nodes: Node[], machines: MachineRecord[]): Promise<boolean> {
     // The instance of an adoption that has not finished outlives its machine.
     const servers = machines.filter((machine) => isServer(machine.spec.roles) && !isBeingAdopted(machine));
-    // In a cluster that Tenure has founded, a Node is someone else's only if it was let go or added by hand.
+    // In a cluster that Tenure has founded, a Node outlives it only if it was let go, added by hand or forgotten.
     if (wasFoundedByTenure(ref.cluster!.spec)) {
-      return nodes.every((node) => machineUidOf(node) || hasMachine(node, servers));
+      const others = nodes.filter((node) => !hasMachine(node, servers));
+      return (await Promise.all(others.map((node) => this.endsByItsMark(node, machines)))).every(Boolean);
     }
     // An earlier delete has left such a Node. One that is only not Ready may be of a server that a restore has forgotten.
     const isLeft = (node: Node): boolean => machineUidOf(node) !== '' && isUnreachable(node);
@@ -122,6 +123,18 @@ export class ClusterOwnership {
       nodes.some((node) => hasMachine(node, servers)) &&
       nodes.every((node) => hasMachine(node, servers) || isLeft(node))
     );
+  }
+
+  /** Whether a Node has Tenure's mark, and is either a dead server's or that of a machine whose delete destroys it. */
+  private async endsByItsMark(node: Node, machines: MachineRecord[]): Promise<boolean> {
+    const uid = machineUidOf(node);
+    if (!uid) return false;
+    const listed = machines.find(({ metadata }) => metadata.uid === uid);
+    if (listed) return !isBeingAdopted(listed);
+    if (isUnreachable(node)) return true;
+    // The list of machines lags, so only a consistent read shows that the server is an orphan.
+    const machine = await this.services.store.machines.readByUid(uid, node.metadata.name);
+    return machine !== undefined && !isBeingAdopted(machine);
   }
 
   private async serverNodes(ref: ClusterRef): Promise<Node[]> {
