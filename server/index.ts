@@ -77,7 +77,7 @@ export async function createApi(setup: ApiSetup): Promise<Api> {
       for (const addRoutes of Object.values(KIND_ROUTES)) addRoutes(services);
       auditRoutes(v1, backend);
       providerRoutes(v1, backend);
-      hostRoutes(v1, backend);
+      hostRoutes(v1, backend, platforms);
       installationRoutes(v1, backend, platforms, configuration, setup.receivers);
       eventRoutes(v1, feed, access, backend.clock);
       callerRoutes(v1, access, backend, codec !== undefined);

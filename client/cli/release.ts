@@ -46,8 +46,8 @@ async function releaseHosts(tenure: Tenure, names: string[], uid: string | undef
     throw new TenureError(409, `The host ${busy.name} is ${busy.state}, so none was released.`);
   }
   for (const { provider, name, machine } of hosts) {
-    await tenure.hosts.release(provider, name, { uid: uid ?? machine?.uid });
-    done('host', name, 'released', { provider });
+    const { state } = await tenure.hosts.release(provider, name, { uid: uid ?? machine?.uid });
+    done('host', name, state === 'Kept' ? 'kept' : 'released', { provider });
   }
 }
 

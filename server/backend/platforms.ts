@@ -3,7 +3,10 @@ import type { ClusterClients } from '../../kubernetes/cluster-client';
 import { TenureError } from '../../model/problem';
 import type { Providers } from '../../providers/runtime/configured-provider';
 
-/** The API only reads providers and clusters, for what should pass through no history, such as a console. */
+/**
+ * The API reads providers and clusters, for what should pass through no history, such as a console. Its only write is to
+ * let go of an orphaned host.
+ */
 export interface Platforms {
   /** Called at each request. A provider's code is loaded at the first. */
   providers(): Promise<Providers>;

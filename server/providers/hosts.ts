@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import { placeOfClaim } from '../../model/access/scope';
+import { hasGivenUpOrphan } from '../../model/machine/record';
 import { name } from '../../model/manifests/fields';
-import { TenureError } from '../../model/problem';
+import { messageOf, TenureError } from '../../model/problem';
 import { isVacated } from '../../model/provider/claim';
-import { host as hostSchema } from '../../model/provider/host';
+import { type Host, host as hostSchema } from '../../model/provider/host';
 import type { Claim } from '../../model/stored/providers';
 import { hostIn } from '../access/scoped-view';
 import type { Backend } from '../backend';
+import type { Platforms } from '../backend/platforms';
 import { found } from '../http/problems';
 import { route } from '../http/route';
 import { type Api, listOf, onlyUid, writeQuery } from '../http/routing';
@@ -14,7 +16,24 @@ import { presentHosts } from './present';
 
 const host = hostSchema.meta({ id: 'Host' });
 
-export function hostRoutes(api: Api, backend: Backend): void {
+export function hostRoutes(api: Api, backend: Backend, platforms: Platforms): void {
+  async function isGivenUp({ machine: { uid, name } }: Claim): Promise<boolean> {
+    const machine = await backend.use(({ machines }) => machines.readByUid(uid, name));
+    return machine !== undefined && hasGivenUpOrphan(machine);
+  }
+
+  /** A host has no platform on which a person could take its tags off. It may still be a node, so it is kept. */
+  async function keep(claim: Claim): Promise<Host> {
+    const { provider, host: name, machine } = claim;
+    const { driver } = (await platforms.providers()).get(provider);
+    await driver.release!(machine.uid, name).catch((error: unknown) => {
+      throw new TenureError(502, `Cannot take Tenure's mark off the host ${name}: ${messageOf(error)}`);
+    });
+    return presentHosts(backend, [{ ...claim, stage: 'kept' }]).find(
+      (each) => each.provider === provider && each.name === name,
+    )!;
+  }
+
   route(api, 'GET /hosts', {
     id: 'listHosts',
     summary: 'List the bare-metal hosts, and which machine has each',
@@ -36,7 +55,7 @@ export function hostRoutes(api: Api, backend: Backend): void {
       uid: onlyUid.describe('Refuse the request unless the last machine of the host has this UID.'),
     }),
     answer: host,
-    refuses: [404, 409],
+    refuses: [404, 409, 502],
     async handle({ params: { provider, name }, query: { uid }, grant }) {
       const label = `host ${provider}/${name}`;
       const claim = await backend.use(({ claims }) => claims.read(provider, name));
@@ -46,7 +65,8 @@ export function hostRoutes(api: Api, backend: Backend): void {
       const { address, labels, state } = found(shown, label);
       const free = { provider, name, address, labels, state: 'Free', message: '' } as const;
       if (!claim || state === 'Free') return free;
-      if (!isVacated(claim)) {
+      const isOrphan = state === 'Claimed' && (await isGivenUp(claim));
+      if (!isVacated(claim) && !isOrphan) {
         throw new TenureError(
           409,
           `The ${label} is ${state}, by the machine ${claim.machine.name}. It can be released once that is deleted and the host is clean.`,
@@ -58,21 +78,25 @@ export function hostRoutes(api: Api, backend: Backend): void {
       );
       if (uid && uid !== claim.machine.uid) throw hasChanged;
 
-      const released: Claim = { ...claim, stage: 'released' };
-      await backend.use(async ({ audit, claims }) => {
-        await audit.recordOnce(
+      await backend.use(({ audit }) =>
+        audit.recordOnce(
           {
             kind: 'host',
             name: `${provider}/${name}`,
             uid: claim.machine.uid,
             action: 'release',
             by: grant.name,
-            reason: `It was ${state.toLowerCase()} after the machine ${claim.machine.name}.`,
+            reason: isOrphan
+              ? `It is kept, because the machine ${claim.machine.name} did not finish adopting it.`
+              : `It was ${state.toLowerCase()} after the machine ${claim.machine.name}.`,
           },
-          { place: placeOfClaim(claim) },
-        );
-        if (!(await claims.replace(claim, released))) throw hasChanged;
-      });
+          // A kept host is released once more, and that is another event.
+          { place: placeOfClaim(claim), key: isOrphan ? `keep ${label} ${claim.machine.uid}` : undefined },
+        ),
+      );
+      if (isOrphan) return keep(claim);
+      const released: Claim = { ...claim, stage: 'released' };
+      if (!(await backend.use(({ claims }) => claims.replace(claim, released)))) throw hasChanged;
       return free;
     },
   });
