@@ -159,8 +159,9 @@ describe('an orphan', () => {
   test("that is a dead server does not hold up its founded Cluster's delete", async () => {
     const lab = current();
     await lab.applyCluster();
-    for (const name of ['first', 'second'])
+    for (const name of ['first', 'second']) {
       await lab.shows(await lab.create(name, 'server'), { phase: 'Running' });
+    }
     const restore = lab.backUp();
     const host = lab.hostOf(await lab.shows(await lab.create('lost', 'server'), { phase: 'Running' }));
     await restore();
